@@ -1,0 +1,143 @@
+//! Reads that only the command line makes.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use aws_config::Region;
+use aws_sdk_applicationautoscaling::types::ServiceNamespace;
+use aws_sdk_ecs::types::CpuArchitecture;
+use aws_sdk_sqs::config::ProvideCredentials;
+use aws_sdk_sqs::types::QueueAttributeName;
+use aws_sdk_ssm::types::{InstanceInformationStringFilter, PingStatus, PlatformType};
+
+use super::Aws;
+use super::call::all_pages;
+use super::pacing::{Lane, Stage};
+use crate::config::{Queue, ServiceConfig, ServiceId};
+use crate::failure::{Answer, Failure};
+
+/// A person's network is slower than Lambda's, and there is no next tick to hurry for.
+const ATTEMPT: Duration = Duration::from_secs(15);
+const IDS_A_FILTER: usize = 50;
+
+pub struct TaskSize {
+    pub vcpu: f64,
+    pub gigabytes: f64,
+    pub arm: bool,
+}
+
+pub struct ManagedHost {
+    pub online: bool,
+    pub linux: bool,
+}
+
+impl Aws {
+    pub async fn connect(profile: Option<&str>, region: Option<&str>) -> anyhow::Result<Self> {
+        let mut loader = aws_config::from_env();
+        if let Some(profile) = profile {
+            loader = loader.profile_name(profile);
+        }
+        if let Some(region) = region {
+            loader = loader.region(Region::new(region.to_owned()));
+        }
+        let aws = Self::new(loader, ATTEMPT).await;
+        aws.config.region().context("no AWS region is set; pass --region, or set AWS_REGION or a profile's region")?;
+        let provider = aws.config.credentials_provider().context("the AWS SDK has no source of credentials")?;
+        provider.provide_credentials().await.map_err(|error| {
+            let of_profile = profile.map_or(String::new(), |profile| format!(" for profile {profile}"));
+            anyhow!("no AWS credentials{of_profile} ({error}); pass --profile, run `aws sso login`, or set AWS_ACCESS_KEY_ID")
+        })?;
+        Ok(aws)
+    }
+
+    pub async fn queue_arn(&self, queue: &Queue) -> Answer<String> {
+        let arn =
+            self.queue_attributes(queue, &[QueueAttributeName::QueueArn]).await?.remove(&QueueAttributeName::QueueArn);
+        arn.ok_or_else(|| Failure::other(format!("SQS gave no ARN for queue {queue}")))
+    }
+
+    /// Of the cluster and of the service.
+    pub async fn service_arns(&self, service: &ServiceConfig) -> Answer<(String, String)> {
+        let described = self.describe(&[service]).await.remove(0)?;
+        Ok((described.cluster_arn.unwrap_or_default(), described.service_arn.unwrap_or_default()))
+    }
+
+    /// The ARN that a cluster has in the group's account and region.
+    pub async fn cluster_arn_beside(&self, group: &str, cluster: &str) -> Answer<String> {
+        let group = self.group(group).await?;
+        Ok(match group.auto_scaling_group_arn().unwrap_or_default().split(':').collect::<Vec<_>>()[..] {
+            ["arn", partition, _, region, account, ..] if !cluster.starts_with("arn:") => {
+                format!("arn:{partition}:ecs:{region}:{account}:cluster/{cluster}")
+            }
+            _ => cluster.to_owned(),
+        })
+    }
+
+    pub async fn task_size(&self, task_definition: &str) -> Answer<Option<TaskSize>> {
+        let definition = self.task_definition(task_definition).await?;
+        let containers = definition.container_definitions();
+        let stated = |text: Option<&str>| text.and_then(|text| text.parse::<i32>().ok());
+        let cpu = stated(definition.cpu()).unwrap_or(containers.iter().map(|container| container.cpu).sum());
+        let memory = stated(definition.memory()).unwrap_or(
+            containers.iter().filter_map(|container| container.memory.or(container.memory_reservation)).sum(),
+        );
+        let arm = definition.runtime_platform().and_then(|platform| platform.cpu_architecture())
+            == Some(&CpuArchitecture::Arm64);
+        Ok((cpu > 0 && memory > 0).then(|| TaskSize {
+            vcpu: f64::from(cpu) / 1024.0,
+            gigabytes: f64::from(memory) / 1024.0,
+            arm,
+        }))
+    }
+
+    pub async fn scaling_policies(&self, service: &ServiceId) -> Answer<Vec<String>> {
+        let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
+        all_pages(async |token| {
+            let request = scaling.describe_scaling_policies().service_namespace(ServiceNamespace::Ecs);
+            let send = || request.resource_id(format!("service/{service}")).set_next_token(token).send();
+            let page = self
+                .call(Lane::Other, Stage::LookUp, &format!("list the scaling policies of service {service}"), send)
+                .await?;
+            Ok((page.scaling_policies().iter().map(|policy| policy.policy_name.clone()).collect(), page.next_token))
+        })
+        .await
+    }
+
+    /// Leaves out the instances that SSM does not know.
+    pub async fn managed_hosts(&self, instances: &[&str]) -> Answer<HashMap<String, ManagedHost>> {
+        let mut hosts = HashMap::new();
+        for ids in instances.chunks(IDS_A_FILTER) {
+            let ids = Some(ids.iter().map(ToString::to_string).collect());
+            let filter = InstanceInformationStringFilter::builder().key("InstanceIds").set_values(ids).build().ok();
+            let pages = all_pages(async |token| {
+                let filters = Some(filter.iter().cloned().collect());
+                let send =
+                    || self.ssm.describe_instance_information().set_filters(filters).set_next_token(token).send();
+                let page = self.call(Lane::Commands, Stage::LookUp, "list the hosts that SSM manages", send).await?;
+                Ok((page.instance_information_list.unwrap_or_default(), page.next_token))
+            });
+            hosts.extend(pages.await?.into_iter().filter_map(|host| {
+                let (online, linux) =
+                    (host.ping_status == Some(PingStatus::Online), host.platform_type == Some(PlatformType::Linux));
+                Some((host.instance_id?, ManagedHost { online, linux }))
+            }));
+        }
+        Ok(hosts)
+    }
+
+    /// The messages between two times that contain `term`, which must hold no quotation mark.
+    pub async fn log_messages(&self, log_group: &str, term: &str, from: i64, to: i64) -> Answer<Vec<String>> {
+        let logs = aws_sdk_cloudwatchlogs::Client::new(&self.config);
+        all_pages(async |token| {
+            let request = logs.filter_log_events().log_group_name(log_group).filter_pattern(format!("\"{term}\""));
+            let send = || request.start_time(from * 1000).end_time(to * 1000).set_next_token(token).send();
+            let page = self.call(Lane::Other, Stage::LookUp, &format!("read log group {log_group}"), send).await?;
+            Ok((
+                page.events.unwrap_or_default().into_iter().filter_map(|event| event.message).collect(),
+                page.next_token,
+            ))
+        })
+        .await
+    }
+}

@@ -1,0 +1,70 @@
+//! SQS.
+
+use std::collections::HashMap;
+
+use aws_sdk_sqs::types::QueueAttributeName as Attribute;
+
+use super::Aws;
+use super::pacing::{Lane, Stage};
+use crate::config::Queue;
+use crate::control::Depth;
+use crate::failure::{Answer, Failure};
+
+impl Aws {
+    pub(super) async fn queue_depth(&self, queue: &Queue) -> Answer<Depth> {
+        let wanted = [
+            Attribute::ApproximateNumberOfMessages,
+            Attribute::ApproximateNumberOfMessagesNotVisible,
+            Attribute::ApproximateNumberOfMessagesDelayed,
+            Attribute::VisibilityTimeout,
+        ];
+        let attributes = self.queue_attributes(queue, &wanted).await?;
+        let number = |name: &Attribute| {
+            let number = attributes.get(name).and_then(|text| text.parse::<u64>().ok());
+            number.ok_or_else(|| Failure::other(format!("SQS gave no count for {name} of queue {queue}")))
+        };
+        Ok(Depth {
+            visible: number(&wanted[0])?,
+            in_flight: number(&wanted[1])?,
+            delayed: number(&wanted[2]).unwrap_or(0),
+            visibility_timeout: number(&wanted[3]).unwrap_or(0).min(43_200) as u32,
+            fifo: queue.is_fifo(),
+        })
+    }
+
+    pub(super) async fn queue_attributes(
+        &self,
+        queue: &Queue,
+        wanted: &[Attribute],
+    ) -> Answer<HashMap<Attribute, String>> {
+        let url = self.queue_url(queue).await?;
+        let send = || self.sqs.get_queue_attributes().queue_url(url).set_attribute_names(Some(wanted.to_vec())).send();
+        let answer = self.call(Lane::Queues, Stage::Observe, &format!("read queue {queue}"), send).await?;
+        Ok(answer.attributes.unwrap_or_default())
+    }
+
+    async fn queue_url(&self, queue: &Queue) -> Answer<String> {
+        // The SDK calls its own region whatever a URL says, and might find another queue of that name.
+        if let (Some(region), Some(own)) = (&queue.region, self.config.region())
+            && region != own.as_ref()
+        {
+            return Err(Failure::other(format!(
+                "queue {queue} is in {region}, but headroom runs in {own}; they must share a region"
+            )));
+        }
+        if let Some(url) = queue.url.clone().or_else(|| self.queue_urls.borrow().get(queue).cloned()) {
+            return Ok(url);
+        }
+        let send = || {
+            self.sqs
+                .get_queue_url()
+                .queue_name(&queue.name)
+                .set_queue_owner_aws_account_id(queue.account.clone())
+                .send()
+        };
+        let url = self.call(Lane::Queues, Stage::Observe, &format!("find queue {queue}"), send).await?.queue_url;
+        let url = url.ok_or_else(|| Failure::missing(format!("SQS gave no URL for queue {queue}")))?;
+        self.queue_urls.borrow_mut().insert(queue.clone(), url.clone());
+        Ok(url)
+    }
+}

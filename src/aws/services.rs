@@ -1,0 +1,162 @@
+//! ECS services, and with them the scaler's [`Cloud`].
+
+use aws_sdk_ecs::types::{self, DeploymentRolloutState, SchedulingStrategy, ServiceField, TaskDefinition};
+use futures::future::try_join_all;
+
+use super::call::{all_pages, in_batches};
+use super::pacing::{Lane, Stage};
+use super::tasks::TasksOf;
+use super::{Aws, account_of};
+use crate::config::{Queue, ServiceConfig};
+use crate::control::{Depth, StopFacts, Tasks};
+use crate::failure::{Answer, Failure};
+use crate::scaler::{Cloud, Datum, Query, Series, Service};
+
+const SERVICES_A_CALL: usize = 10;
+const PROTECTIONS_A_CALL: usize = 10;
+
+impl Aws {
+    /// Services that are active and have a desired count to set.
+    pub(super) async fn describe(&self, services: &[&ServiceConfig]) -> Vec<Answer<types::Service>> {
+        let describe = async |batch: Vec<&&ServiceConfig>| {
+            let answer = self.describe_batch(&batch).await;
+            // IAM refuses a whole call for one service that the role lacks, so find out which.
+            if batch.len() > 1 && answer.as_ref().is_err_and(Failure::is_refusal) {
+                let singly = batch.iter().map(async |config| self.describe_batch(&[config]).await?.remove(0));
+                return Ok(futures::future::join_all(singly).await);
+            }
+            answer
+        };
+        in_batches(services, SERVICES_A_CALL, |config| &config.cluster, describe).await
+    }
+
+    async fn describe_batch(&self, batch: &[&&ServiceConfig]) -> Answer<Vec<Answer<types::Service>>> {
+        let cluster = &batch[0].cluster;
+        let names = batch.iter().map(|config| config.service.clone()).collect();
+        let send = || {
+            self.ecs.describe_services().cluster(cluster).set_services(Some(names)).include(ServiceField::Tags).send()
+        };
+        let answer =
+            self.call(Lane::Services, Stage::Observe, &format!("describe services in cluster {cluster}"), send).await?;
+        let find = |config: &&&ServiceConfig| {
+            let is_it = |service: &&types::Service| {
+                service.service_name() == Some(&config.id.name) && service.status() == Some("ACTIVE")
+            };
+            match answer.services().iter().find(is_it) {
+                None => Err(Failure::missing(format!(
+                    "service {} does not exist or is not active; correct its name or cluster",
+                    config.id
+                ))),
+                Some(service) if service.scheduling_strategy() == Some(&SchedulingStrategy::Daemon) => {
+                    Err(Failure::other(format!(
+                        "service {} is a daemon service, which has no desired count; make it a replica service, or remove the entry",
+                        config.id
+                    )))
+                }
+                Some(service) => Ok(service.clone()),
+            }
+        };
+        Ok(batch.iter().map(find).collect())
+    }
+
+    pub(super) async fn task_definition(&self, name: &str) -> Answer<TaskDefinition> {
+        let send = || self.ecs.describe_task_definition().task_definition(name).send();
+        let answer = self.call(Lane::Other, Stage::LookUp, &format!("describe task definition {name}"), send).await?;
+        answer.task_definition.ok_or_else(|| Failure::missing(format!("task definition {name} does not exist")))
+    }
+}
+
+impl Cloud for Aws {
+    async fn depth(&self, queue: &Queue) -> Answer<Depth> {
+        self.queue_depth(queue).await
+    }
+
+    async fn services(&self, services: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
+        self.describe(services).await.into_iter().map(|service| Ok(summarise(&service?, now))).collect()
+    }
+
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+        self.get_metrics(queries).await
+    }
+
+    /// One page of tasks is sample enough.
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<f64>> {
+        let (arns, _) = self.task_page(&service.cluster, TasksOf::Service(&service.id.name), None).await?;
+        let mut tasks = self.tasks(&service.cluster, &arns).await?;
+        tasks.sort_by_key(|task| std::cmp::Reverse(task.created_at));
+        Ok(tasks
+            .iter()
+            .filter_map(|task| Some(task.started_at?.as_secs_f64() - task.created_at?.as_secs_f64()))
+            .collect())
+    }
+
+    /// The shortest among the essential containers, since nothing says which of them is the worker.
+    async fn stop_timeout(&self, task_definition: &str) -> Answer<f64> {
+        let definition = self.task_definition(task_definition).await?;
+        let essential =
+            definition.container_definitions().iter().filter(|container| container.essential != Some(false));
+        let timeouts = essential.map(|container| container.stop_timeout.map_or(StopFacts::DEFAULT_TIMEOUT, f64::from));
+        Ok(timeouts.reduce(f64::min).unwrap_or(StopFacts::DEFAULT_TIMEOUT))
+    }
+
+    async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
+        let cluster = &service.cluster;
+        let arns =
+            all_pages(async |token| self.task_page(cluster, TasksOf::Service(&service.id.name), token).await).await?;
+        let what = &format!("read the task protection of service {}", service.id);
+        let batches = arns.chunks(PROTECTIONS_A_CALL).map(|arns| {
+            let send = || self.ecs.get_task_protection().cluster(cluster).set_tasks(Some(arns.to_vec())).send();
+            self.call(Lane::Protection, Stage::LookUp, what, send)
+        });
+        let batches = try_join_all(batches).await?;
+        Ok(batches.iter().flat_map(|batch| batch.protected_tasks()).filter(|task| task.protection_enabled).count()
+            as u32)
+    }
+
+    async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()> {
+        let send = || {
+            self.ecs
+                .update_service()
+                .cluster(&service.cluster)
+                .service(&service.service)
+                .desired_count(count as i32)
+                .send()
+        };
+        self.call(Lane::Updates, Stage::Apply, &format!("set the desired count of service {}", service.id), send)
+            .await
+            .map(drop)
+    }
+
+    async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
+        self.put_metrics(namespace, data).await
+    }
+}
+
+fn summarise(service: &types::Service, now: i64) -> Service {
+    let is_pause = |tag: &types::Tag| {
+        tag.key() == Some("headroom:paused")
+            && tag.value().is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+    };
+    let primary_set = service.task_sets().iter().find(|set| set.status() == Some("PRIMARY"));
+    Service {
+        tasks: Tasks {
+            desired: service.desired_count.max(0) as u32,
+            running: service.running_count.max(0) as u32,
+            rollout_age: rollout_start(service).map(|start| (now - start).max(0) as f64),
+            paused_by_tag: service.tags().iter().any(is_pause),
+        },
+        task_definition: service.task_definition().or_else(|| primary_set?.task_definition()).map(str::to_owned),
+        account: service.service_arn().and_then(account_of).map(str::to_owned),
+    }
+}
+
+/// Only ECS's own controller reports a rollout state. Under the others, a second set of tasks is the sign.
+fn rollout_start(service: &types::Service) -> Option<i64> {
+    let deployments = service.deployments().iter().filter(|deployment| deployment.status() != Some("INACTIVE"));
+    let in_progress =
+        deployments.clone().any(|deployment| deployment.rollout_state() == Some(&DeploymentRolloutState::InProgress));
+    let rolling = in_progress || deployments.clone().count() > 1 || service.task_sets().len() > 1;
+    let starts =
+        deployments.map(|deployment| deployment.created_at).chain(service.task_sets().iter().map(|set| set.created_at));
+    starts.flatten().map(|start| start.secs()).max().filter(|_| rolling)
+}

@@ -1,0 +1,91 @@
+//! The flags that say where the configuration is, and which account to ask.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::aws::Aws;
+use crate::config::{Config, Document, List, ServiceConfig, last_part};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Configuration and account")]
+pub struct Access {
+    /// Configuration files
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    config: Vec<PathBuf>,
+    /// An SSM path with a configuration document in each parameter
+    #[arg(long, value_name = "PATH")]
+    pub config_path: Option<String>,
+    /// The AWS profile
+    #[arg(long)]
+    profile: Option<String>,
+    /// The AWS region
+    #[arg(long)]
+    region: Option<String>,
+}
+
+impl Access {
+    pub async fn connect(&self) -> anyhow::Result<Aws> {
+        Aws::connect(self.profile.as_deref(), self.region.as_deref()).await
+    }
+
+    pub fn has_config(&self) -> bool {
+        !self.config.is_empty() || self.config_path.is_some()
+    }
+
+    pub async fn config(&self) -> anyhow::Result<Config> {
+        if !self.has_config() {
+            bail!("there is no configuration; pass --config FILE or --config-path PATH");
+        }
+        let mut documents = Vec::new();
+        for path in &self.config {
+            documents.push(Document { name: path.display().to_string(), text: read_text(path, Document::READ_LIMIT)? });
+        }
+        if let Some(path) = &self.config_path {
+            documents.extend(self.connect().await?.documents(path).await?);
+        }
+        Ok(Config::load(&documents))
+    }
+
+    /// The service of that name, or the only one.
+    pub async fn service(&self, name: Option<&str>) -> anyhow::Result<ServiceConfig> {
+        let config = self.config().await?;
+        let mut chosen = config
+            .services
+            .iter()
+            .filter(|service| name.is_none_or(|name| is_named(&service.id.cluster, &service.id.name, name)));
+        let problems: Vec<String> = config.problems_of(List::Services).map(ToString::to_string).collect();
+        let known = || config.services.iter().map(|service| service.id.to_string()).collect::<Vec<_>>().join(", ");
+        match (chosen.next(), chosen.next()) {
+            (Some(service), None) if name.is_some() || problems.is_empty() => Ok(service.clone()),
+            _ if !problems.is_empty() => bail!("{}", problems.join("\n")),
+            _ if config.services.is_empty() => bail!("the configuration lists no service; add one under `services:`"),
+            _ => bail!("choose one service with --service: {}", known()),
+        }
+    }
+}
+
+/// `name` is a service's name, `CLUSTER/NAME` or an ARN.
+pub fn is_named(cluster: &str, service: &str, name: &str) -> bool {
+    last_part(name) == service
+        && name.rsplit('/').nth(1).is_none_or(|given| given == cluster || given.ends_with(":service"))
+}
+
+/// A file, or standard input for `-`, as UTF-8 without a byte order mark.
+pub fn open(path: &Path) -> anyhow::Result<impl Read + use<>> {
+    let bytes: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?)
+    };
+    Ok(DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes))
+}
+
+pub fn read_text(path: &Path, limit: u64) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    open(path)?.take(limit).read_to_end(&mut bytes).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,183 @@
+//! `headroom backtest`.
+
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+
+use super::access::Access;
+use super::output::{Output, progress};
+use super::past::Past;
+use super::study::{Actual, Study};
+use super::trace;
+use super::workload::{Workload, plain_service};
+use crate::aws::Aws;
+use crate::aws::account::TaskSize;
+use crate::config::ServiceConfig;
+use crate::control::Span;
+use crate::control::estimate::{DEFAULT_STARTUP_TIME, median};
+use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Range, Service};
+use crate::sim::{Scenario, Traffic, Workers};
+
+/// Fargate's list prices in us-east-1, in dollars an hour for a vCPU and for a GB.
+const X86_PRICES: (f64, f64) = (0.04048, 0.004445);
+const ARM_PRICES: (f64, f64) = (0.03238, 0.00356);
+const SMALLEST_TASK: TaskSize = TaskSize { vcpu: 0.25, gigabytes: 0.5, arm: false };
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The queue's name, URL or ARN, when there is no configuration; several are one workload
+    #[arg(long, num_args = 1.., conflicts_with_all = ["config", "config_path"])]
+    queue: Vec<String>,
+    /// The ECS service, for its task counts, price and start-up time; or which one of the configuration
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
+    /// The service's cluster, when there is no configuration
+    #[arg(long, default_value = "default", requires = "service", conflicts_with_all = ["config", "config_path"])]
+    cluster: String,
+    /// How far back to read
+    #[arg(long, default_value_t = 14, value_parser = clap::value_parser!(i64).range(1..=14))]
+    days: i64,
+    /// The scaler's metric namespace
+    #[arg(long, default_value = DEFAULT_NAMESPACE)]
+    namespace: String,
+    #[command(flatten)]
+    workload: Workload,
+    #[command(flatten)]
+    access: Access,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Output> {
+    let workload = &args.workload;
+    let config = match (args.access.has_config(), args.queue.is_empty()) {
+        (true, _) => args.access.service(args.service.as_deref()).await?,
+        (false, false) => plain_service(&args.cluster, args.service.as_deref().unwrap_or("worker"), &args.queue)?,
+        (false, true) => bail!("there is nothing to replay; pass --queue NAME, or a configuration"),
+    };
+    let replayed = workload.apply(config.clone())?;
+    let queues = config.queues.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+
+    let aws = args.access.connect().await?;
+    let reading = progress("Reading history", None);
+    let now = Timestamp::now().as_second();
+    let mut visibility_timeout = u32::MAX;
+    for queue in &config.queues {
+        visibility_timeout = visibility_timeout.min(aws.depth(queue).await?.visibility_timeout);
+    }
+    let named = args.access.has_config() || args.service.is_some();
+    let service = if named { Some(aws.services(&[&config], now).await.remove(0)?) } else { None };
+    let account = service.as_ref().and_then(|service| service.account.as_deref());
+    let range = Range::last(args.days * 86_400, 60, now);
+    let past = Past::read(&aws, &config, account, named.then_some(&args.namespace), range).await?;
+    let sent: Vec<(i64, f64)> =
+        past.minutes.iter().filter_map(|minute| Some((minute.start, minute.sent?.round()))).collect();
+    if sent.iter().all(|&(_, count)| count == 0.0) {
+        bail!(
+            "CloudWatch has no history of messages sent to {queues} in the last {} days; check the region, or try `headroom simulate`",
+            args.days
+        );
+    }
+    let traffic = trace::from_minutes(&sent)?;
+
+    let mut assumptions = Vec::new();
+    let service_time = match workload.stated_service_time(&config) {
+        Some(stated) => stated,
+        None => {
+            assumptions.push(
+                "The service time is estimated from messages in flight and deleted; --service-time replaces it.".into(),
+            );
+            let estimate = past.service_time(replayed.rules.concurrency, visibility_timeout);
+            estimate.with_context(|| {
+                format!("the history of {queues} shows no messages being worked on; pass --service-time")
+            })?
+        }
+    };
+    let startup_time = match workload.stated_startup_time(&config) {
+        Some(stated) => stated,
+        None => startup_time(&aws, named.then_some(&config), &mut assumptions).await?,
+    };
+    let price = match workload.task_price {
+        Some(stated) => stated,
+        None => price(&aws, service.as_ref(), &mut assumptions).await?,
+    };
+    drop(reading);
+
+    let scenario = workload.scenario(&traffic, &replayed, Workers::new(service_time, startup_time));
+    let others = replayed.rules.promise().map_or(Vec::new(), |promise| other_promises(promise.max_wait));
+    let mut study = Study::run(format!("Queue {queues}"), &scenario, true, &others, Some(price));
+    study.actual = actual(&past, &traffic, &scenario, price, &mut assumptions);
+    study.assumptions.append(&mut assumptions);
+    study.present(workload.report.as_deref())
+}
+
+fn other_promises(max_wait: f64) -> Vec<f64> {
+    if max_wait < 4.0 {
+        vec![10.0, 60.0, 300.0]
+    } else {
+        vec![(max_wait / 2.0).round(), max_wait * 2.0, max_wait * 10.0]
+    }
+}
+
+async fn startup_time(
+    aws: &Aws,
+    service: Option<&ServiceConfig>,
+    assumptions: &mut Vec<String>,
+) -> anyhow::Result<f64> {
+    let measured = match service {
+        Some(service) => median(aws.startup_times(service).await?).filter(|&seconds| seconds >= 0.0),
+        None => None,
+    };
+    assumptions.push(match measured {
+        Some(_) => "The start-up time is that of the tasks running now; --startup-time replaces it.".into(),
+        None => format!(
+            "No task was there to time, so one is taken to start in {}; --startup-time replaces it.",
+            Span(DEFAULT_STARTUP_TIME)
+        ),
+    });
+    Ok(measured.unwrap_or(DEFAULT_STARTUP_TIME))
+}
+
+async fn price(aws: &Aws, service: Option<&Service>, assumptions: &mut Vec<String>) -> anyhow::Result<f64> {
+    let defined = match service.and_then(|service| service.task_definition.as_ref()) {
+        Some(definition) => aws.task_size(definition).await?,
+        None => None,
+    };
+    let origin = if defined.is_some() { "as defined" } else { "the smallest size, for want of a definition" };
+    let TaskSize { vcpu, gigabytes, arm } = defined.unwrap_or(SMALLEST_TASK);
+    let prices = if arm { ARM_PRICES } else { X86_PRICES };
+    let price = vcpu * prices.0 + gigabytes * prices.1;
+    assumptions.push(format!(
+        "A task has {vcpu} vCPU and {gigabytes} GB ({origin}), at Fargate's us-east-1 list price of ${price:.4} an hour; \
+         --task-price replaces it."
+    ));
+    Ok(price)
+}
+
+fn actual(
+    past: &Past,
+    traffic: &Traffic,
+    scenario: &Scenario,
+    price: f64,
+    assumptions: &mut Vec<String>,
+) -> Option<Actual> {
+    let recorded = past
+        .tasks
+        .as_ref()
+        .map(|(tasks, source)| (tasks.range(traffic.start..traffic.start + traffic.duration()), source));
+    let Some((tasks, source)) = recorded.filter(|(tasks, _)| tasks.clone().next().is_some()) else {
+        assumptions.push(
+            "No task counts were found, so what really ran is not shown; --cluster and --service say where to look."
+                .into(),
+        );
+        return None;
+    };
+    let (minutes, task_minutes) = tasks.fold((0, 0.0), |(minutes, sum), (_, count)| (minutes + 1, sum + count));
+    let task_hours = task_minutes / f64::from(minutes) * traffic.duration() as f64 / 3600.0;
+    assumptions.push(format!(
+        "What really ran comes from {source}, recorded for {minutes} of {} minutes; the rest count at that mean. Its share on \
+         time is rough: the messages of minutes whose oldest message was no older than the promise plus a service time.",
+        traffic.minutes.len()
+    ));
+    let aged = past.minutes.iter().filter_map(|minute| Some((minute.sent?, minute.oldest_age?)));
+    let punctual = aged.clone().filter(|&(_, age)| age <= scenario.max_wait + scenario.workers.service_time);
+    let on_time = punctual.map(|(sent, _)| sent).sum::<f64>() / aged.map(|(sent, _)| sent).sum::<f64>();
+    Some(Actual { task_hours, dollars: task_hours * price, on_time: on_time.is_finite().then_some(on_time.abs()) })
+}

@@ -1,0 +1,122 @@
+//! `headroom check`.
+
+mod group;
+mod service;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::ensure;
+use futures::future::{join, join_all};
+use serde::Serialize;
+use serde_json::json;
+
+use super::access::Access;
+use super::output::{Output, progress};
+use crate::aws::DEFAULT_PROBE_DOCUMENT;
+use crate::failure::Answer;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Validate the configuration files only
+    #[arg(long, conflicts_with_all = ["probe", "config_path"])]
+    offline: bool,
+    /// Run the host check, without its signal, on one in-service host of each group
+    #[arg(long)]
+    probe: bool,
+    /// The stack's SSM document
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_PROBE_DOCUMENT)]
+    probe_document: String,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Level {
+    Error,
+    Warning,
+    Note,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    level: Level,
+    subject: String,
+    /// With its remedy.
+    message: String,
+}
+
+/// What was found about one entry.
+#[derive(Default)]
+struct Findings {
+    subject: String,
+    found: Vec<Finding>,
+    /// (a list parameter of the template, an item that it needs)
+    lists: Vec<(&'static str, String)>,
+}
+
+impl Findings {
+    fn about(subject: String) -> Self {
+        Self { subject, ..Self::default() }
+    }
+
+    fn add(&mut self, level: Level, message: String) {
+        self.found.push(Finding { level, subject: self.subject.clone(), message });
+    }
+
+    /// What could not be looked at is an error: it has not been found sound.
+    fn answered<T>(&mut self, answer: Answer<T>) -> Option<T> {
+        let remedy = |refused| if refused { "; see the read-only policy in the manual" } else { "" };
+        answer.map_err(|failure| self.add(Level::Error, format!("{failure}{}", remedy(failure.is_refusal())))).ok()
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Output> {
+    let config = args.access.config().await?;
+    let empty = config.services.is_empty() && config.groups.is_empty();
+    ensure!(!empty || !config.problems.is_empty(), "the configuration is empty; list `services:` or `groups:`");
+    let problems = config.problems.iter().map(|problem| Finding {
+        level: Level::Error,
+        subject: problem.place.clone(),
+        message: problem.message.clone(),
+    });
+    let mut findings: Vec<Finding> = problems.collect();
+    let mut lists: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    if !args.offline && !empty {
+        let mut aws = args.access.connect().await?;
+        aws.probe_document = args.probe_document;
+        let _reading = progress("Checking the account", None);
+        let services = join_all(config.services.iter().map(|config| service::check(&aws, config)));
+        let (services, groups) =
+            join(services, join_all(config.groups.iter().map(|config| group::check(&aws, config, args.probe)))).await;
+        for entry in services.into_iter().chain(groups) {
+            findings.extend(entry.found);
+            for (list, item) in entry.lists {
+                lists.entry(list).or_default().insert(item);
+            }
+        }
+    }
+
+    let count = |level| findings.iter().filter(|finding| finding.level == level).count();
+    let (errors, warnings) = (count(Level::Error), count(Level::Warning));
+    let mut text = String::new();
+    for Finding { level, subject, message } in &findings {
+        text += &format!("{}: {subject}: {message}\n", json!(level).as_str().unwrap_or_default());
+    }
+    text += &format!(
+        "Services: {}. Groups: {}. Errors: {errors}. Warnings: {warnings}.\n",
+        config.services.len(),
+        config.groups.len()
+    );
+    if !lists.is_empty() {
+        text += "\nThe template's list parameters:\n";
+        for (list, items) in &lists {
+            text += &format!("  {list}={}\n", Vec::from_iter(items.iter().cloned()).join(","));
+        }
+    }
+    let services: Vec<String> = config.services.iter().map(|service| service.id.to_string()).collect();
+    let groups: Vec<&String> = config.groups.iter().map(|group| &group.group).collect();
+    let json =
+        json!({ "ok": errors == 0, "services": services, "groups": groups, "findings": findings, "parameters": lists });
+    Ok(Output::new(text, json)?.failing_with((errors > 0).then(|| "the check found errors".into())))
+}

@@ -1,0 +1,133 @@
+//! What can be wrong around a service.
+
+use jiff::Timestamp;
+
+use super::{Findings, Level};
+use crate::aws::Aws;
+use crate::cli::past::Past;
+use crate::config::ServiceConfig;
+use crate::control::estimate::{DEFAULT_STARTUP_TIME, median};
+use crate::control::{Depth, Guard, LONG_JOB_OVER_MEAN, Span};
+use crate::failure::{Failure, FailureKind};
+use crate::scaler::{Cloud, Range, Service};
+
+/// Seconds of history from which the length of jobs is judged.
+const HISTORY: i64 = 86_400;
+
+pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
+    let mut findings = Findings::about(format!("service {}", config.id));
+    let depth = queues(aws, config, &mut findings).await;
+    let now = Timestamp::now().as_second();
+    let Some(service) = findings.answered(aws.services(&[config], now).await.remove(0)) else {
+        return findings;
+    };
+    if let Some((cluster, service)) = findings.answered(aws.service_arns(config).await) {
+        findings.lists.extend([("ClusterArns", cluster), ("ServiceArns", service)]);
+    }
+    competing_policies(aws, config, &mut findings).await;
+    start_from_zero(aws, config, &mut findings).await;
+    if let Some(depth) = depth {
+        job_length(aws, config, &service, &depth, now, &mut findings).await;
+    }
+    findings
+}
+
+async fn queues(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) -> Option<Depth> {
+    let mut depths = Vec::new();
+    for queue in &config.queues {
+        let read =
+            async { Ok((aws.queue_arn(queue).await?, aws.depth(queue).await?)) }.await.map_err(|failure: Failure| {
+                match failure.kind {
+                    FailureKind::Missing => Failure::missing(format!(
+                        "{failure}; correct its name or the region, or allow sqs:GetQueueUrl on it"
+                    )),
+                    _ => failure,
+                }
+            });
+        let (arn, depth) = findings.answered(read).unzip();
+        findings.lists.extend(arn.map(|arn| ("QueueArns", arn)));
+        depths.push(depth);
+    }
+    depths.into_iter().collect::<Option<Vec<_>>>()?.into_iter().reduce(Depth::plus)
+}
+
+async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {
+    let policies = findings.answered(aws.scaling_policies(&config.id).await).unwrap_or_default();
+    if !policies.is_empty() {
+        // While headroom only watches, the old policy is meant to stay in charge.
+        let level = if config.dry_run || config.rules.paused { Level::Warning } else { Level::Error };
+        let message = format!(
+            "the Application Auto Scaling policy {} would fight headroom over the desired count; before going live, run `aws \
+             application-autoscaling deregister-scalable-target --service-namespace ecs --scalable-dimension \
+             ecs:service:DesiredCount --resource-id service/{}`",
+            policies.join(", "),
+            config.id
+        );
+        findings.add(level, message);
+    }
+}
+
+async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {
+    const TICK: f64 = 60.0;
+    let Some(promise) = config.rules.promise().filter(|_| config.bounds.min == 0 && config.bounds.max > 0) else {
+        return;
+    };
+    let startup_time = match promise.startup_time {
+        Some(stated) => stated,
+        None => findings.answered(aws.startup_times(config).await).and_then(median).unwrap_or(DEFAULT_STARTUP_TIME),
+    };
+    if promise.max_wait < startup_time + TICK {
+        let message = format!(
+            "from zero tasks a message waits up to {} (a tick, and a start-up time of {}), but max_wait is {}; set min_tasks: 1, or raise max_wait",
+            Span(startup_time + TICK),
+            Span(startup_time),
+            Span(promise.max_wait)
+        );
+        findings.add(Level::Warning, message);
+    }
+}
+
+async fn job_length(
+    aws: &Aws,
+    config: &ServiceConfig,
+    service: &Service,
+    depth: &Depth,
+    now: i64,
+    findings: &mut Findings,
+) {
+    let mut mean = config.rules.promise().and_then(|promise| promise.service_time);
+    if mean.is_none() {
+        let past = Past::read(aws, config, service.account.as_deref(), None, Range::last(HISTORY, 60, now)).await;
+        mean = findings
+            .answered(past)
+            .and_then(|past| past.service_time(config.rules.concurrency, depth.visibility_timeout));
+    }
+    let Some(mean) = mean else {
+        return findings.add(
+            Level::Note,
+            "the last day's metrics show no work, so the length of jobs is not checked; service_time would state it"
+                .into(),
+        );
+    };
+    let outlast = |what: &str, timeout: f64| {
+        format!("jobs take {} on average, so some outlast the {what} of {}", Span(mean), Span(timeout))
+    };
+
+    let visibility_timeout = f64::from(depth.visibility_timeout);
+    if mean * LONG_JOB_OVER_MEAN > visibility_timeout {
+        let remedy = "and are delivered twice; raise the queue's VisibilityTimeout, unless workers extend it";
+        findings.add(Level::Warning, format!("{} {remedy}", outlast("visibility timeout", visibility_timeout)));
+    }
+    let consequence = match config.rules.guard {
+        Guard::Protected | Guard::Idle => return,
+        Guard::Auto => "so without task protection nothing is scaled in while any message is in flight",
+        Guard::InFlight | Guard::None => "and a scale-in can cut them off",
+    };
+    if let Some(definition) = &service.task_definition
+        && let Some(timeout) = findings.answered(aws.stop_timeout(definition).await)
+        && mean * LONG_JOB_OVER_MEAN > timeout
+    {
+        let remedy = "have workers set ECS task protection, or raise the container's stopTimeout";
+        findings.add(Level::Warning, format!("{}, {consequence}; {remedy}", outlast("stop timeout", timeout)));
+    }
+}

@@ -1,0 +1,76 @@
+//! `headroom plan`.
+
+use futures::future::{join, join_all};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::access::Access;
+use super::output::{Output, progress, table};
+use crate::aws::DEFAULT_PROBE_DOCUMENT;
+use crate::control::Span;
+use crate::drainer::{self, InstanceRecord, Verdict};
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Record, Scaler};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The scaler's metric namespace
+    #[arg(long, default_value = DEFAULT_NAMESPACE)]
+    namespace: String,
+    /// The stack's SSM document; hosts are not asked, but their last answers are read
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_PROBE_DOCUMENT)]
+    probe_document: String,
+    #[command(flatten)]
+    access: Access,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Output> {
+    let config = args.access.config().await?;
+    let mut aws = args.access.connect().await?;
+    aws.probe_document = args.probe_document;
+    let _reading = progress("Reading the account", None);
+    let now = Timestamp::now().as_second();
+    let mut scaler = Scaler::new(args.namespace, Mode::ReadOnly);
+    let passes = config.groups.iter().map(|group| drainer::pass(&aws, group, None, drainer::Access::ReadOnly, now));
+    let (services, groups) = join(scaler.tick(&aws, &config.services, now), join_all(passes)).await;
+    let instances: Vec<&InstanceRecord> = groups.iter().flat_map(|group| &group.instances).collect();
+
+    let mut errors: Vec<String> = config.problems.iter().map(ToString::to_string).collect();
+    errors.extend(
+        services.iter().flat_map(|record| record.errors.iter().map(|error| format!("{}: {error}", record.service))),
+    );
+    errors.extend(groups.iter().flat_map(|group| group.errors.iter().map(|error| format!("{}: {error}", group.group))));
+    let warnings: Vec<&String> = services
+        .iter()
+        .flat_map(|record| &record.warnings)
+        .chain(groups.iter().flat_map(|group| &group.warnings))
+        .collect();
+
+    let mut parts = Vec::new();
+    if !services.is_empty() {
+        parts.push(table(&["service", ">current", ">wanted", "reason"], services.iter().map(service_row)));
+    }
+    if !instances.is_empty() {
+        parts.push(table(
+            &["group", "instance", ">waited", "would", "reason"],
+            instances.iter().map(|record| instance_row(record)),
+        ));
+    } else if !groups.is_empty() && groups.iter().all(|group| group.errors.is_empty()) {
+        parts.push("No instance is waiting.\n".into());
+    }
+    parts.extend(warnings.iter().map(|warning| format!("warning: {warning}\n")));
+    let json = json!({ "services": services, "instances": instances, "warnings": warnings, "errors": errors });
+    Ok(Output::new(parts.join("\n"), json)?.failing_with((!errors.is_empty()).then(|| errors.join("\n"))))
+}
+
+fn service_row(record: &Record) -> Vec<String> {
+    let (current, wanted) =
+        record.counts().map_or(("-".into(), "-".into()), |(current, wanted)| (current.to_string(), wanted.to_string()));
+    let mode = if record.dry_run { " (dry run)" } else { "" };
+    vec![format!("{}/{}{mode}", record.cluster, record.service), current, wanted, record.why()]
+}
+
+fn instance_row(record: &InstanceRecord) -> Vec<String> {
+    let step = if matches!(record.verdict, Some(Verdict::Idle | Verdict::Deadline)) { "complete" } else { "heartbeat" };
+    let waited = record.waited.map_or("-".into(), |waited| Span(waited).to_string());
+    vec![record.group.clone(), record.instance.clone(), waited, step.into(), record.why()]
+}

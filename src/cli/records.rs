@@ -1,0 +1,63 @@
+//! Finding decision records in whatever surrounds them: log prefixes, other lines, other JSON.
+
+use serde_json::Value;
+
+use crate::scaler::{RECORD_FORMAT, Record};
+
+const MARK: &str = "headroom_record";
+
+#[derive(Default)]
+pub struct Found {
+    pub records: Vec<Record>,
+    /// One for each record that could not be read.
+    pub faults: Vec<String>,
+}
+
+impl Found {
+    pub fn scan(&mut self, source: &str, text: &str) {
+        let (mut rest, mut line) = (text, 1);
+        while !rest.is_empty() {
+            let end_of_line = rest.find('\n').map_or(rest.len(), |index| index + 1);
+            let brace =
+                rest[..end_of_line].find('{').unwrap_or(end_of_line - usize::from(rest[..end_of_line].ends_with('\n')));
+            let mut values = serde_json::Deserializer::from_str(&rest[brace..]).into_iter::<Value>();
+            let place = format!("{source}, line {line}");
+            let taken = match rest[brace..].starts_with('{').then(|| values.next()) {
+                Some(Some(Ok(value))) => {
+                    self.collect(&place, value);
+                    brace + values.byte_offset()
+                }
+                _ => {
+                    if rest[..end_of_line].contains(MARK) || rest[brace..].starts_with("{\"level\"") {
+                        self.faults.push(format!("{place}: the record is truncated or damaged; copy its whole line"));
+                    }
+                    end_of_line
+                }
+            };
+            line += rest[..taken].matches('\n').count();
+            rest = &rest[taken..];
+        }
+    }
+
+    fn collect(&mut self, place: &str, value: Value) {
+        match value {
+            Value::Object(ref fields)
+                if fields.get(MARK).and_then(Value::as_u64).is_some_and(|format| format > u64::from(RECORD_FORMAT)) =>
+            {
+                self.faults.push(format!(
+                    "{place}: the record is in format {}, from a newer headroom; upgrade this one",
+                    fields[MARK]
+                ));
+            }
+            Value::Object(ref fields) if fields.contains_key(MARK) => match serde_json::from_value(value) {
+                Ok(record) => self.records.push(record),
+                Err(error) => self.faults.push(format!("{place}: the record cannot be read: {error}")),
+            },
+            Value::Object(fields) => fields.into_iter().for_each(|(_, value)| self.collect(place, value)),
+            Value::Array(items) => items.into_iter().for_each(|value| self.collect(place, value)),
+            // As in the output of `aws logs filter-log-events`.
+            Value::String(text) if text.contains(MARK) => self.scan(place, &text),
+            _ => {}
+        }
+    }
+}

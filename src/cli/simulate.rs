@@ -1,0 +1,54 @@
+//! `headroom simulate`.
+
+use std::path::PathBuf;
+
+use super::access::Access;
+use super::output::Output;
+use super::study::Study;
+use super::trace;
+use super::workload::{Workload, plain_service};
+use crate::control::estimate::DEFAULT_STARTUP_TIME;
+use crate::sim::{Workers, generated_day};
+
+const DEFAULT_SERVICE_TIME: f64 = 10.0;
+
+#[derive(clap::Args)]
+#[command(after_help = "Unless stated, a message takes 10s and a task starts in 60s.")]
+pub struct Args {
+    /// Arrivals to play: `timestamp,arrivals`, a CloudWatch export, or one timestamp a message
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    reading: trace::Reading,
+    /// Also play models of a fixed count, target tracking and KEDA
+    #[arg(long)]
+    compare: bool,
+    /// Which service of the configuration
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
+    #[command(flatten)]
+    workload: Workload,
+    #[command(flatten)]
+    access: Access,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Output> {
+    let workload = &args.workload;
+    let service = workload.apply(match args.access.has_config() || args.service.is_some() {
+        true => args.access.service(args.service.as_deref()).await?,
+        false => plain_service("simulated", "worker", &["jobs".into()])?,
+    })?;
+    let (title, traffic) = match &args.trace {
+        Some(path) => {
+            (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), trace::read(path, &args.reading)?)
+        }
+        None => ("A generated day".into(), generated_day(workload.seed)),
+    };
+    let workers = Workers::new(
+        workload.stated_service_time(&service).unwrap_or(DEFAULT_SERVICE_TIME),
+        workload.stated_startup_time(&service).unwrap_or(DEFAULT_STARTUP_TIME),
+    );
+    let scenario = workload.scenario(&traffic, &service, workers);
+    let study = Study::run(title, &scenario, args.compare || workload.report.is_some(), &[], workload.task_price);
+    study.present(workload.report.as_deref())
+}

@@ -1,0 +1,79 @@
+//! `headroom size`.
+
+use anyhow::ensure;
+use serde::Serialize;
+use serde_json::json;
+
+use super::output::{Output, percent, table};
+use super::values;
+use crate::control::Span;
+use crate::control::erlang::Steady;
+
+const HIGHEST_LOAD: f64 = 1e7;
+/// Counts shown on either side of the answer.
+const NEIGHBOURS: u32 = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Arrivals, such as 200/h, 30/min or 5/s
+    #[arg(long, value_parser = values::rate)]
+    rate: f64,
+    /// The mean time that a message takes
+    #[arg(long, value_name = "DURATION", value_parser = values::service_time)]
+    service_time: f64,
+    /// How long a message may wait
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = values::max_wait)]
+    max_wait: f64,
+    /// The percentage of messages that start within it
+    #[arg(long, default_value = "95", value_parser = values::percentile)]
+    percentile: f64,
+    /// Messages that one task works on at once
+    #[arg(long, default_value = "1", value_parser = values::concurrency)]
+    concurrency: u32,
+}
+
+#[derive(Serialize)]
+struct Count {
+    tasks: u32,
+    idle_worker: f64,
+    on_time: f64,
+    utilisation: f64,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Output> {
+    let load = args.rate * args.service_time;
+    ensure!(
+        load <= HIGHEST_LOAD,
+        "that traffic keeps more than {HIGHEST_LOAD} workers busy; check --rate and --service-time"
+    );
+    let steady = Steady { load, service_time: args.service_time };
+    let answer = steady.workers(args.max_wait, 1.0 - args.percentile / 100.0).div_ceil(args.concurrency);
+    let count = |tasks: u32| {
+        let workers = tasks * args.concurrency;
+        Count {
+            tasks,
+            idle_worker: 1.0 - steady.wait_chance(workers),
+            on_time: 1.0 - steady.late_chance(workers, args.max_wait),
+            utilisation: (load / f64::from(workers)).min(1.0),
+        }
+    };
+    let counts: Vec<Count> = (answer.saturating_sub(NEIGHBOURS).max(1)..=answer + NEIGHBOURS).map(count).collect();
+    let rows = counts.iter().map(|count| {
+        let mark = if count.tasks == answer { "<- the fewest that keep the promise" } else { "" };
+        vec![
+            count.tasks.to_string(),
+            percent(count.idle_worker),
+            percent(count.on_time),
+            percent(count.utilisation),
+            mark.into(),
+        ]
+    });
+    let text = format!(
+        "{answer} task{}, for {}% of messages to start within {}. On average {load:.1} workers are busy.\n\n{}",
+        if answer == 1 { "" } else { "s" },
+        args.percentile,
+        Span(args.max_wait),
+        table(&[">tasks", ">a worker is idle", ">on time", ">utilisation", ""], rows)
+    );
+    Output::new(text, json!({ "tasks": answer, "load": load, "counts": counts }))
+}

@@ -1,0 +1,32 @@
+//! A study in the terminal.
+
+use super::{Row, Study, chart};
+use crate::cli::output::table;
+
+pub fn summary(study: &Study) -> String {
+    let outcome = if study.ours.score.promise_kept { "kept" } else { "NOT kept" };
+    let mut parts = vec![
+        format!("{}: {}\n", study.title, study.period()),
+        chart::draw(study),
+        format!("The promise, {}, was {outcome}.\n", study.promise()),
+        rows("", study.comparison()),
+    ];
+    if !study.other_promises.is_empty() {
+        parts.push(rows("other promises", study.promises()));
+    }
+    parts.push(study.assumptions.iter().map(|assumption| format!("- {assumption}\n")).collect());
+    parts.join("\n")
+}
+
+fn rows(heading: &str, rows: Vec<Row>) -> String {
+    let mut headings = vec![heading, ">on time", ">p95 wait", ">task-hours", ">launches"];
+    headings.extend(rows.iter().any(|row| row.dollars.is_some()).then_some(">dollars"));
+    let cells = |row: Row| {
+        let on_time = if row.broken { format!("{} (broken)", row.on_time) } else { row.on_time };
+        [row.name, on_time, row.p95_wait, format!("{:.1}", row.task_hours), row.launches]
+            .into_iter()
+            .chain(row.dollars)
+            .collect()
+    };
+    table(&headings, rows.into_iter().map(cells))
+}

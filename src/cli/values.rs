@@ -1,0 +1,42 @@
+//! The values that flags take, with the ranges of the configuration's keys.
+
+use crate::config::{self, limits};
+
+pub fn max_wait(text: &str) -> Result<f64, String> {
+    config::duration(limits::MAX_WAIT)(&text.into())
+}
+
+pub fn service_time(text: &str) -> Result<f64, String> {
+    config::duration(limits::SERVICE_TIME)(&text.into())
+}
+
+pub fn startup_time(text: &str) -> Result<f64, String> {
+    config::duration(limits::STARTUP_TIME)(&text.into())
+}
+
+pub fn percentile(text: &str) -> Result<f64, String> {
+    config::number(limits::PERCENTILE)(&text.trim_end_matches('%').into())
+}
+
+pub fn concurrency(text: &str) -> Result<u32, String> {
+    config::count(limits::CONCURRENCY)(&text.into())
+}
+
+pub fn tasks(text: &str) -> Result<u32, String> {
+    config::count(limits::TASKS)(&text.into())
+}
+
+pub fn price(text: &str) -> Result<f64, String> {
+    config::number(0.0..=10_000.0)(&text.trim_start_matches('$').into())
+}
+
+/// Messages a second, from `200/h`, `5/min`, `100/5m` or `3/s`.
+pub fn rate(text: &str) -> Result<f64, String> {
+    let rate = text.split_once('/').and_then(|(count, period)| {
+        let period = period.trim();
+        let one = if period.starts_with(|letter: char| letter.is_ascii_digit()) { "" } else { "1" };
+        Some(count.trim().parse::<f64>().ok()? / config::parse_duration(&format!("{one}{period}")).ok()?)
+    });
+    rate.filter(|rate| rate.is_finite() && *rate >= 0.0)
+        .ok_or_else(|| "write a count and a period, such as 200/h, 30/min or 5/s".into())
+}

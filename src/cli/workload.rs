@@ -1,0 +1,103 @@
+//! The flags that `simulate` and `backtest` share. With a configuration, they override it.
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+use serde_json::json;
+
+use super::values;
+use crate::config::{Config, Document, ServiceConfig};
+use crate::control::policy::Policy;
+use crate::control::{MAX_TASKS, Promise};
+use crate::sim::{Scenario, Traffic, Workers};
+
+#[derive(clap::Args)]
+pub struct Workload {
+    /// How long a message may wait [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = values::max_wait)]
+    max_wait: Option<f64>,
+    /// The percentage of messages that start within it [default: 95]
+    #[arg(long, value_parser = values::percentile)]
+    percentile: Option<f64>,
+    /// The mean time that a message takes; the scaler is not told, and measures it
+    #[arg(long, value_name = "DURATION", value_parser = values::service_time)]
+    service_time: Option<f64>,
+    /// The mean time that a task takes to start; the scaler measures this too
+    #[arg(long, value_name = "DURATION", value_parser = values::startup_time)]
+    startup_time: Option<f64>,
+    /// Messages that one task works on at once [default: 1]
+    #[arg(long, value_parser = values::concurrency)]
+    concurrency: Option<u32>,
+    /// The fewest tasks; 0 scales to zero [default: 1]
+    #[arg(long, value_name = "TASKS", value_parser = values::tasks)]
+    min_tasks: Option<u32>,
+    /// The most tasks [default: 5000]
+    #[arg(long, value_name = "TASKS", value_parser = values::tasks)]
+    max_tasks: Option<u32>,
+    /// Time between ticks, as HEADROOM_TICK
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = crate::config::parse_tick)]
+    tick: u64,
+    /// Seeds the arrival, service and start-up times
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+    /// Dollars that one task costs an hour
+    #[arg(long, value_name = "DOLLARS", value_parser = values::price)]
+    pub task_price: Option<f64>,
+    /// Also write a self-contained HTML page, with the comparison
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+}
+
+/// A service with every default, for when there is no configuration.
+pub fn plain_service(cluster: &str, service: &str, queues: &[String]) -> anyhow::Result<ServiceConfig> {
+    let entry = json!({ "cluster": cluster, "service": service, "queue": queues, "max_tasks": MAX_TASKS });
+    let mut config =
+        Config::load(&[Document { name: "flags".into(), text: json!({ "services": [entry] }).to_string() }]);
+    match config.problems.pop() {
+        Some(problem) => bail!("{}", problem.message),
+        None => Ok(config.services.remove(0)),
+    }
+}
+
+impl Workload {
+    /// The service as it is simulated: live, and with the flags applied.
+    pub fn apply(&self, mut service: ServiceConfig) -> anyhow::Result<ServiceConfig> {
+        (service.dry_run, service.rules.paused) = (false, false);
+        service.rules.concurrency = self.concurrency.unwrap_or(service.rules.concurrency);
+        service.bounds.max = self.max_tasks.unwrap_or(service.bounds.max);
+        service.bounds.min = self.min_tasks.unwrap_or(service.bounds.min.min(service.bounds.max));
+        if service.bounds.min > service.bounds.max {
+            bail!(
+                "--min-tasks {} is above the maximum of {}; lower it, or raise --max-tasks",
+                service.bounds.min,
+                service.bounds.max
+            );
+        }
+        if let Policy::Wait(promise) = &mut service.rules.policy {
+            *promise = self.promise(promise.clone());
+        }
+        Ok(service)
+    }
+
+    fn promise(&self, base: Promise) -> Promise {
+        Promise {
+            max_wait: self.max_wait.unwrap_or(base.max_wait),
+            percentile: self.percentile.unwrap_or(base.percentile),
+            ..base
+        }
+    }
+
+    pub fn stated_service_time(&self, service: &ServiceConfig) -> Option<f64> {
+        self.service_time.or_else(|| service.rules.promise()?.service_time)
+    }
+
+    pub fn stated_startup_time(&self, service: &ServiceConfig) -> Option<f64> {
+        self.startup_time.or_else(|| service.rules.promise()?.startup_time)
+    }
+
+    /// A policy without a promise is scored against the flags' promise.
+    pub fn scenario<'a>(&self, traffic: &'a Traffic, service: &'a ServiceConfig, workers: Workers) -> Scenario<'a> {
+        let Promise { max_wait, percentile, .. } = self.promise(service.rules.promise().cloned().unwrap_or_default());
+        Scenario { traffic, service, workers, max_wait, percentile, tick: self.tick as i64, seed: self.seed }
+    }
+}

@@ -1,0 +1,82 @@
+//! One YAML text, parsed within limits.
+
+use serde_json::Value;
+
+const MOST_BYTES: usize = 2 << 20;
+const DEEPEST_NESTING: usize = 16;
+/// Counted with aliases expanded. Five thousand services with twenty keys each stay under it.
+const MOST_NODES: usize = 250_000;
+
+#[derive(Clone, Debug)]
+pub struct Document {
+    /// Where it came from, for messages: a file, a parameter or a variable.
+    pub name: String,
+    pub text: String,
+}
+
+/// What stands between two `---` lines.
+#[derive(Default)]
+pub struct Part {
+    pub defaults: Value,
+    pub services: Value,
+    pub groups: Value,
+}
+
+impl Document {
+    /// A reader need not take more than this to have a document accepted or refused.
+    pub const READ_LIMIT: u64 = MOST_BYTES as u64 + 4;
+
+    pub(super) fn parse(&self) -> Result<Vec<Part>, String> {
+        if self.text.len() > MOST_BYTES {
+            return Err(format!("the document is larger than {} MiB; split it into several", MOST_BYTES >> 20));
+        }
+        let options = serde_saphyr::options! {
+            budget: serde_saphyr::budget! {
+                max_depth: DEEPEST_NESTING,
+                max_nodes: MOST_NODES,
+                max_total_scalar_bytes: 4 * MOST_BYTES,
+                // One anchor shared by hundreds of services is ordinary; expansion is limited below.
+                enforce_alias_anchor_ratio: false,
+            },
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_NODES },
+            // Names such as `007` and `no` stay as they were written.
+            leading_zero_numbers_as_strings: true,
+            strict_booleans: true,
+            with_snippet: false,
+        };
+        let parts: Vec<Value> =
+            serde_saphyr::from_str_multiple_with_options(&self.text, options).map_err(|error| self.explain(&error))?;
+        parts.into_iter().map(Part::new).collect()
+    }
+
+    fn explain(&self, error: &serde_saphyr::Error) -> String {
+        let indented_by_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t') && !line.trim().is_empty();
+        match self.text.lines().position(indented_by_tab) {
+            Some(index) => format!("line {} is indented with a tab; YAML needs spaces ({error})", index + 1),
+            None => format!("cannot be read as YAML: {error}"),
+        }
+    }
+}
+
+impl Part {
+    fn new(value: Value) -> Result<Self, String> {
+        let Value::Object(keys) = value else {
+            return Err("the document is not a map; begin it with `services:` or `groups:`".into());
+        };
+        let mut part = Self::default();
+        for (key, value) in keys {
+            match key.as_str() {
+                "defaults" => part.defaults = value,
+                "services" => part.services = value,
+                "groups" => part.groups = value,
+                _ if key.starts_with("x-") => {}
+                _ => {
+                    return Err(format!(
+                        "unknown key `{key}` at the top; use defaults, services or groups, or begin it with x- to hold anchors"
+                    ));
+                }
+            }
+        }
+        Ok(part)
+    }
+}

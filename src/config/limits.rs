@@ -1,0 +1,16 @@
+//! The ranges that keys and flags share. Durations are in seconds.
+
+use std::ops::RangeInclusive;
+
+use super::values::DAY;
+use crate::control::MAX_TASKS;
+
+pub const TASKS: RangeInclusive<u32> = 0..=MAX_TASKS;
+pub const CONCURRENCY: RangeInclusive<u32> = 1..=10_000;
+/// SQS keeps a message for at most 14 days.
+pub const MAX_WAIT: RangeInclusive<f64> = 0.0..=14.0 * DAY;
+/// No count of workers makes a wait impossible.
+pub const PERCENTILE: RangeInclusive<f64> = 1.0..=99.999;
+/// SQS keeps a message in flight for at most 12 hours.
+pub const SERVICE_TIME: RangeInclusive<f64> = 0.001..=DAY / 2.0;
+pub const STARTUP_TIME: RangeInclusive<f64> = 0.0..=3600.0;

@@ -1,0 +1,119 @@
+//! Text to validated settings. A bad entry becomes a [`Problem`] and leaves the others alone.
+
+mod document;
+mod entry;
+mod group;
+pub mod limits;
+mod names;
+mod schedule;
+mod service;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::HashMap;
+use std::fmt;
+
+pub use document::Document;
+pub use group::{GroupConfig, HostCheck, OnDeadline};
+pub use names::{Queue, ServiceId, ecs_reference, last_part};
+pub use service::ServiceConfig;
+pub use values::{count, duration, number, parse_duration, parse_tick};
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub services: Vec<ServiceConfig>,
+    pub groups: Vec<GroupConfig>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum List {
+    Services,
+    Groups,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// `None` when a whole document is at fault.
+    pub list: Option<List>,
+    /// The document, and the entry in it.
+    pub place: String,
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.message)
+    }
+}
+
+impl Config {
+    pub fn load(documents: &[Document]) -> Self {
+        let mut loader = Loader::default();
+        for document in documents {
+            match document.parse() {
+                Ok(parts) => parts.iter().for_each(|part| loader.add(&document.name, part)),
+                Err(message) => {
+                    loader.config.problems.push(Problem { list: None, place: document.name.clone(), message })
+                }
+            }
+        }
+        loader.config
+    }
+
+    /// Each function ignores the other's list.
+    pub fn problems_of(&self, list: List) -> impl Iterator<Item = &Problem> {
+        self.problems.iter().filter(move |problem| problem.list.is_none_or(|own| own == list))
+    }
+}
+
+#[derive(Default)]
+struct Loader {
+    config: Config,
+    /// What is already taken, and by which entry.
+    claims: HashMap<String, String>,
+}
+
+impl Loader {
+    fn add(&mut self, document: &str, part: &document::Part) {
+        for (index, value) in entry::items(&part.services).iter().enumerate() {
+            let place = entry::place(document, "services", index, value.get("service"));
+            let service = service::read(value, &part.defaults).and_then(|service| {
+                let queues = service.queues.iter().map(|queue| format!("queue {queue}"));
+                self.claim(&place, [format!("service {}", service.id)].into_iter().chain(queues))?;
+                Ok(service)
+            });
+            match service {
+                Ok(service) => self.config.services.push(service),
+                Err(message) => self.config.problems.push(Problem { list: Some(List::Services), place, message }),
+            }
+        }
+        for (index, value) in entry::items(&part.groups).iter().enumerate() {
+            let place = entry::place(document, "groups", index, value.get("group"));
+            let group = group::read(value).and_then(|group| {
+                self.claim(&place, [format!("hook {} of group {}", group.hook, group.group)])?;
+                Ok(group)
+            });
+            match group {
+                Ok(group) => self.config.groups.push(group),
+                Err(message) => self.config.problems.push(Problem { list: Some(List::Groups), place, message }),
+            }
+        }
+    }
+
+    /// The first entry keeps its claim, so that a new document cannot switch off a running service.
+    fn claim(&mut self, place: &str, things: impl IntoIterator<Item = String>) -> Result<(), String> {
+        let mut claims = HashMap::new();
+        for thing in things {
+            if let Some(owner) = self.claims.get(&thing).or(claims.get(&thing)) {
+                return Err(format!("{thing} is listed twice, first in {owner}; remove one of the two"));
+            }
+            claims.insert(thing, place.to_owned());
+        }
+        self.claims.extend(claims);
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! The kinds of value that keys take. A number in quotes is a number.
+
+use std::ops::RangeInclusive;
+
+use jiff::SpanRelativeTo;
+use serde_json::Value;
+
+use super::entry::Parsed;
+use crate::control::Span;
+
+pub const DAY: f64 = 86_400.0;
+
+pub fn text(value: &Value) -> Parsed<String> {
+    match value {
+        Value::String(text) if !text.trim().is_empty() && !text.contains('\0') => Ok(text.clone()),
+        Value::Number(number) => Ok(number.to_string()),
+        _ => Err("write a name or other text, not empty".into()),
+    }
+}
+
+pub fn name(value: &Value) -> Parsed<String> {
+    text(value).map(|text| text.trim().to_owned())
+}
+
+pub fn flag(value: &Value) -> Parsed<bool> {
+    match value.as_bool().ok_or_else(|| name(value).unwrap_or_default().to_lowercase()).as_ref().map_err(String::as_str)
+    {
+        Ok(&flag) => Ok(flag),
+        Err("true" | "yes" | "on") => Ok(true),
+        Err("false" | "no" | "off") => Ok(false),
+        Err(_) => Err("write true or false".into()),
+    }
+}
+
+pub fn number(range: RangeInclusive<f64>) -> impl Fn(&Value) -> Parsed<f64> {
+    move |value| {
+        let number = name(value).ok().and_then(|text| text.parse().ok()).filter(|number| range.contains(number));
+        number.ok_or_else(|| format!("write a number from {} to {}", range.start(), range.end()))
+    }
+}
+
+pub fn count(range: RangeInclusive<u32>) -> impl Fn(&Value) -> Parsed<u32> {
+    let (least, most) = range.into_inner();
+    move |value| match number(f64::from(least)..=f64::from(most))(value) {
+        Ok(number) if number.fract() == 0.0 => Ok(number as u32),
+        _ => Err(format!("write a whole number from {least} to {most}")),
+    }
+}
+
+pub fn duration(range: RangeInclusive<f64>) -> impl Fn(&Value) -> Parsed<f64> {
+    move |value| match parse_duration(&name(value).unwrap_or_default())? {
+        seconds if range.contains(&seconds) => Ok(seconds),
+        _ => Err(format!("write a duration from {} to {}", Span(*range.start()), Span(*range.end()))),
+    }
+}
+
+/// Seconds, from `90s`, `5m`, `1h30m`, `2d` or a bare number.
+pub fn parse_duration(text: &str) -> Parsed<f64> {
+    let from_units = || {
+        let span: jiff::Span = text.trim().parse().ok()?;
+        Some(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_secs_f64())
+    };
+    let seconds =
+        text.trim().parse().ok().or_else(from_units).filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
+    seconds.ok_or_else(|| "write a duration such as 90s, 5m or 1h30m, or a number of seconds".into())
+}
+
+/// Whole seconds between ticks.
+pub fn parse_tick(text: &str) -> Parsed<u64> {
+    duration(10.0..=60.0)(&text.into()).map(|seconds| seconds.round() as u64)
+}
+
+pub fn one_of<T: Copy>(choices: &[(&'static str, T)]) -> impl Fn(&Value) -> Parsed<T> {
+    move |value| {
+        let given = name(value).unwrap_or_default();
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&given));
+        chosen.map(|&(_, choice)| choice).ok_or_else(|| {
+            format!("write one of {}", choices.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", "))
+        })
+    }
+}

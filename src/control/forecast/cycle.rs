@@ -1,0 +1,75 @@
+//! One repeating pattern, and how far it has been right.
+//!
+//! A cycle expects the change that came at the same point of its earlier turns. It takes their median,
+//! so a holiday or one odd day among them has no say. Its trust is the least-squares factor between
+//! the changes that it would have expected lately and those that came.
+
+use super::series::Series;
+
+/// A cycle counts only if it explains this share of the changes' variance. Of a hundred periods tried
+/// on noise, the luckiest explains less.
+const LEAST_SKILL: f64 = 0.15;
+const MOST_TURNS: usize = 7;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cycle {
+    /// In bins.
+    length: usize,
+    /// How many earlier turns are consulted.
+    turns: usize,
+    trust: f64,
+}
+
+impl Cycle {
+    /// Of the candidates (length, turns), the one that best foretold the last `trial` bins.
+    pub fn best(series: &Series, candidates: impl IntoIterator<Item = (usize, usize)>, trial: usize) -> Option<Self> {
+        let counts = series.counts();
+        let tried = candidates.into_iter().filter_map(|(length, turns)| {
+            let cycle = Self { length, turns, trust: 1.0 };
+            let (mut agreement, mut expected_squares, mut actual_squares) = (0.0, 0.0, 0.0);
+            for bin in counts.len().saturating_sub(trial).max(1)..counts.len() {
+                let Some(expected) = cycle.change(counts, bin - 1, bin) else { continue };
+                let actual = f64::from(counts[bin] - counts[bin - 1]);
+                agreement += expected * actual;
+                expected_squares += expected * expected;
+                actual_squares += actual * actual;
+            }
+            let trust = (agreement / expected_squares).min(1.0);
+            let skill = (2.0 * trust * agreement - trust * trust * expected_squares) / actual_squares;
+            // One turn is no trial: the pattern must have come round at least once more.
+            let proven = counts.len() >= 2 * length && agreement > 0.0 && skill >= LEAST_SKILL;
+            proven.then_some((skill, Self { trust, ..cycle }))
+        });
+        tried.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cycle)| cycle)
+    }
+
+    /// The largest rise in messages a second between just before `now` and any time up to `until`.
+    pub fn rise(&self, series: &Series, now: i64, until: i64) -> f64 {
+        // The measured rate takes a minute to show a rise that has begun.
+        let (Ok(from), Ok(to)) = (usize::try_from(series.index(now - 60)), usize::try_from(series.index(until))) else {
+            return 0.0;
+        };
+        let changes = (from + 1..=to).filter_map(|bin| self.change(series.counts(), from, bin));
+        self.trust * changes.fold(0.0, f64::max) / series.step as f64
+    }
+
+    pub fn period(&self, series: &Series) -> f64 {
+        self.length as f64 * series.step as f64
+    }
+
+    /// The median change from one bin to a later one over earlier turns; of two, the smaller.
+    fn change(&self, counts: &[f32], from: usize, to: usize) -> Option<f64> {
+        let mut changes = [0.0; MOST_TURNS];
+        let mut known = 0;
+        for back in (1..=self.turns.min(MOST_TURNS)).map(|turn| turn * self.length).take_while(|&back| back <= from) {
+            if let Some(later) = counts.get(to - back) {
+                changes[known] = later - counts[from - back];
+                known += 1;
+            }
+        }
+        let changes = &mut changes[..known];
+        changes.sort_unstable_by(f32::total_cmp);
+        let (lower, upper) = (changes[known.checked_sub(1)? / 2], changes[known / 2]);
+        Some(f64::from(0.0_f32.clamp(lower, upper)))
+    }
+}

@@ -1,0 +1,102 @@
+//! What the queue's own past says about the next few minutes.
+//!
+//! The forecast only ever adds to the measured rate, and only the rise that it expects. So when it is
+//! wrong it costs a few minutes of spare tasks, and can never hold back a scale-out.
+
+mod cycle;
+mod series;
+
+use serde::{Deserialize, Serialize};
+
+use super::Minute;
+use super::policy::LONGEST_LINGER;
+use cycle::Cycle;
+use series::Series;
+
+const DAY: i64 = 86_400;
+/// (seconds kept, seconds a bin) for days and weeks, and for cycles of up to two hours.
+pub const COARSE: (i64, i64) = (21 * DAY + 3600, 300);
+pub const FINE: (i64, i64) = (8 * 3600, 60);
+/// Seconds between looks at which cycle fits.
+const REFIT: i64 = 1800;
+/// Fewer wakings than this in a day are no pattern.
+const HABIT: f64 = 3.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outlook {
+    /// Messages a second that are about to be added to the rate.
+    pub rise: f64,
+    /// Seconds in the cycle that expects the rise.
+    pub period: Option<f64>,
+    /// The share of the last day's messages that would have found the service at zero tasks.
+    pub waking_share: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct History {
+    coarse: Series,
+    fine: Series,
+    fitted_at: Option<i64>,
+    long_cycle: Option<Cycle>,
+    short_cycle: Option<Cycle>,
+    waking_share: f64,
+}
+
+impl History {
+    /// From (start, messages sent) at the resolutions of [`COARSE`] and [`FINE`], oldest first.
+    pub fn new(coarse: &[(i64, f64)], fine: &[(i64, f64)]) -> Self {
+        Self {
+            coarse: Series::new(COARSE, coarse),
+            fine: Series::new(FINE, fine),
+            fitted_at: None,
+            long_cycle: None,
+            short_cycle: None,
+            waking_share: 0.0,
+        }
+    }
+
+    /// Grows by the minutes that every tick reads anyway, so history is read only once in a process.
+    pub fn learn(&mut self, now: i64, traffic: &[Minute]) {
+        let known = self.fine.end().unwrap_or(i64::MIN);
+        for minute in traffic.iter().filter(|minute| minute.end() > known.saturating_sub(COARSE.1)) {
+            let Some(sent) = minute.sent else { continue };
+            self.fine.set(minute.start, sent);
+            let bin = minute.end() - COARSE.1;
+            if let Some(total) = self.fine.total(bin, minute.end()).filter(|_| bin % COARSE.1 == 0) {
+                self.coarse.set(bin, total);
+            }
+        }
+        if self.fitted_at.is_none_or(|at| (now - at).abs() >= REFIT) {
+            self.fitted_at = Some(now);
+            self.refit();
+        }
+    }
+
+    fn refit(&mut self) {
+        let day = (DAY / COARSE.1) as usize;
+        self.long_cycle = Cycle::best(&self.coarse, [(day, 7), (7 * day, 3)], 7 * day);
+        self.short_cycle = Cycle::best(&self.fine, (5..=120).map(|minutes| (minutes, 5)), 180);
+
+        let counts = self.coarse.counts();
+        let silence = (LONGEST_LINGER as i64 / COARSE.1) as usize;
+        let last_day = &counts[counts.len().saturating_sub(day)..];
+        let woke = |bins: &&[f32]| bins[silence] > 0.0 && bins[..silence].iter().all(|&count| count == 0.0);
+        let wakings = last_day.windows(silence + 1).filter(woke).count() as f64;
+        let messages: f64 = last_day.iter().copied().map(f64::from).sum();
+        self.waking_share = if wakings >= HABIT { wakings / messages } else { 0.0 };
+    }
+
+    pub fn outlook(&self, now: i64, ahead: f64) -> Outlook {
+        let cycles = [(&self.long_cycle, &self.coarse), (&self.short_cycle, &self.fine)];
+        let rises = cycles.into_iter().filter_map(|(cycle, series)| {
+            let cycle = cycle.as_ref()?;
+            Some((cycle.rise(series, now, now + ahead as i64), cycle.period(series)))
+        });
+        let highest = rises.filter(|&(rise, _)| rise > 0.0).max_by(|a, b| a.0.total_cmp(&b.0));
+        Outlook {
+            rise: highest.map_or(0.0, |(rise, _)| rise),
+            period: highest.map(|(_, period)| period),
+            waking_share: self.waking_share,
+        }
+    }
+}

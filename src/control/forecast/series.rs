@@ -1,0 +1,54 @@
+//! Messages sent in equal bins of time, for a limited while.
+
+#[derive(Clone, Debug)]
+pub struct Series {
+    /// Seconds a bin.
+    pub step: i64,
+    capacity: usize,
+    start: i64,
+    counts: Vec<f32>,
+}
+
+impl Series {
+    pub fn new((span, step): (i64, i64), bins: &[(i64, f64)]) -> Self {
+        let capacity = (span / step) as usize;
+        let mut series = Self { step, capacity, start: 0, counts: Vec::with_capacity(capacity) };
+        for &(at, count) in bins {
+            series.set(at, count);
+        }
+        series
+    }
+
+    /// Bins that are skipped count as empty: SQS reports nothing for a queue that sleeps.
+    pub fn set(&mut self, at: i64, count: f64) {
+        let at = at - at.rem_euclid(self.step);
+        if self.end().is_none_or(|end| at - end >= self.capacity as i64 * self.step) {
+            self.counts.clear();
+            self.start = at;
+        }
+        let Ok(index) = usize::try_from(self.index(at)) else { return };
+        let expired = (index + 1).saturating_sub(self.capacity);
+        self.counts.drain(..expired.min(self.counts.len()));
+        self.start += expired as i64 * self.step;
+        self.counts.resize(self.counts.len().max(index - expired + 1), 0.0);
+        self.counts[index - expired] = count as f32;
+    }
+
+    pub fn counts(&self) -> &[f32] {
+        &self.counts
+    }
+
+    /// The bin that holds a time; it may lie outside the series.
+    pub fn index(&self, at: i64) -> i64 {
+        (at - self.start).div_euclid(self.step)
+    }
+
+    pub fn end(&self) -> Option<i64> {
+        (!self.counts.is_empty()).then(|| self.start + self.counts.len() as i64 * self.step)
+    }
+
+    pub fn total(&self, from: i64, to: i64) -> Option<f64> {
+        let bins = self.counts.get(usize::try_from(self.index(from)).ok()?..usize::try_from(self.index(to)).ok()?)?;
+        Some(bins.iter().copied().map(f64::from).sum())
+    }
+}

@@ -1,0 +1,59 @@
+//! The ECS check: an instance is busy until each of its tasks has really stopped.
+
+use futures::future::join_all;
+
+use super::{Finding, Fleet, LiveTask};
+use crate::config::{GroupConfig, last_part};
+use crate::failure::Answer;
+
+/// Tasks that a finding names; the rest are counted.
+const NAMED: usize = 5;
+
+/// One answer for each instance, in order.
+pub async fn check(
+    fleet: &impl Fleet,
+    group: &GroupConfig,
+    cluster: &str,
+    instances: &[&str],
+    may_drain: bool,
+) -> Vec<Answer<Finding>> {
+    let registered = match fleet.container_instances(cluster, instances).await {
+        Ok(registered) => registered,
+        Err(failure) => return vec![Err(failure); instances.len()],
+    };
+    // Until it drains, an empty instance may still be given a task.
+    let open: Vec<&str> =
+        registered.iter().filter(|found| may_drain && !found.draining).map(|found| found.arn.as_str()).collect();
+    let drained = fleet.drain(cluster, &open).await;
+    let checks = instances.iter().map(async |&instance| {
+        let mut work = Vec::new();
+        for found in registered.iter().filter(|found| found.instance == instance) {
+            open.iter().position(|&arn| arn == found.arn).map_or(Ok(()), |index| drained[index].clone())?;
+            work.extend(
+                fleet.live_tasks(cluster, &found.arn).await?.into_iter().filter(|task| !is_ignored(group, task)),
+            );
+        }
+        Ok(finding(&work))
+    });
+    join_all(checks).await
+}
+
+fn is_ignored(group: &GroupConfig, task: &LiveTask) -> bool {
+    group.ignore_tasks.iter().any(|name| match name.split_once(':') {
+        Some(("family", family)) => task.family == family,
+        Some(("service", service)) => task.service.as_deref() == Some(service),
+        _ => task.family == *name || task.service.as_deref() == Some(last_part(name)),
+    })
+}
+
+fn finding(work: &[LiveTask]) -> Finding {
+    if work.is_empty() {
+        return Finding::Idle;
+    }
+    let named = work
+        .iter()
+        .take(NAMED)
+        .map(|task| format!("{} {} ({})", task.service.as_ref().unwrap_or(&task.family), task.id, task.status));
+    let others = (work.len() > NAMED).then(|| format!("and {} more", work.len() - NAMED));
+    Finding::Busy(format!("ECS tasks: {}", named.chain(others).collect::<Vec<_>>().join(", ")))
+}

@@ -1,0 +1,79 @@
+//! What a pass found and did.
+
+use serde::Serialize;
+
+use super::{Finding, Verdict};
+use crate::control::Span;
+
+/// A drain with fewer seconds than this left, and past half of its time, is worth an operator's look.
+const NEAR_DEADLINE: f64 = 900.0;
+
+#[derive(Debug, Default)]
+pub struct GroupReport {
+    pub group: String,
+    pub instances: Vec<InstanceRecord>,
+    pub warnings: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct InstanceRecord {
+    pub group: String,
+    pub hook: String,
+    pub instance: String,
+    pub dry_run: bool,
+    /// `None` when our hook no longer held the instance, so that nothing was checked.
+    pub verdict: Option<Verdict>,
+    pub step: Step,
+    pub findings: Vec<Finding>,
+    /// Seconds since the instance began to leave, and until its deadline.
+    pub waited: Option<f64>,
+    pub left: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Held,
+    Continued,
+    Abandoned,
+    /// Our part was done already, though another hook may still hold the instance.
+    AlreadyDone,
+    /// A dry run or a plan.
+    Watched,
+}
+
+impl InstanceRecord {
+    pub fn still_waits(&self) -> bool {
+        matches!(self.step, Step::Held | Step::Watched)
+    }
+
+    pub fn reached_deadline(&self) -> bool {
+        self.verdict == Some(Verdict::Deadline) && matches!(self.step, Step::Continued | Step::Abandoned)
+    }
+
+    pub fn near_deadline(&self) -> bool {
+        let working = self.step == Step::Held
+            && matches!(self.verdict, Some(Verdict::Busy | Verdict::Unknown | Verdict::Deadline));
+        working && self.left.zip(self.waited).is_some_and(|(left, waited)| left < NEAR_DEADLINE.min(waited))
+    }
+
+    /// The verdict, what is still running and how long is left.
+    pub fn why(&self) -> String {
+        let verdict = match self.verdict {
+            None => return "this hook no longer holds it".into(),
+            Some(Verdict::Idle) => return "idle".into(),
+            Some(Verdict::Busy) => "busy",
+            Some(Verdict::Unknown) => "unknown",
+            Some(Verdict::Grace) => "within its grace",
+            Some(Verdict::Deadline) => "past its deadline",
+        };
+        let details = self.findings.iter().filter_map(|finding| match finding {
+            Finding::Idle => None,
+            Finding::Busy(detail) | Finding::Unknown(detail) => Some(detail.clone()),
+        });
+        let left =
+            self.left.map_or("no scaling activity says since when".into(), |left| format!("{} left", Span(left)));
+        [verdict.to_owned()].into_iter().chain(details).chain([left]).collect::<Vec<_>>().join("; ")
+    }
+}

@@ -1,0 +1,47 @@
+//! A call to AWS that did not succeed, in words for the operator.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// The queue, service, group or hook is not there.
+    Missing,
+    /// The lifecycle action is over: completed, or timed out.
+    NoActiveAction,
+    /// AWS understood the request and will not do it, so asking again will not help.
+    Refused,
+    /// The call was not made, because its turn under a rate limit would come too late.
+    Deferred,
+    Other,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub fn other(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Other, message)
+    }
+
+    pub fn missing(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Missing, message)
+    }
+
+    /// Whether the fault may lie with one item of a batch, and not with the service that was called.
+    pub fn is_refusal(&self) -> bool {
+        self.kind == FailureKind::Refused
+    }
+}
+
+pub type Answer<T> = Result<T, Failure>;
+
+/// Adds a failure to `errors`, unless it is there already.
+pub fn noted<T>(errors: &mut Vec<String>, answer: Answer<T>) -> Option<T> {
+    answer.map_err(|failure| (!errors.contains(&failure.message)).then(|| errors.push(failure.message))).ok()
+}

@@ -1,0 +1,76 @@
+//! What a tick needs of the world. AWS is one implementation, and the simulator another.
+
+use crate::config::{Queue, ServiceConfig};
+use crate::control::{Depth, Tasks};
+use crate::failure::Answer;
+
+/// A method that takes a list answers with a list of the same length and order. Batching, paging,
+/// pacing and time-outs are the implementation's business.
+pub trait Cloud {
+    async fn depth(&self, queue: &Queue) -> Answer<Depth>;
+    async fn services(&self, services: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>>;
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>>;
+    /// Seconds that some of the running tasks took to start, the newest task first.
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<f64>>;
+    async fn stop_timeout(&self, task_definition: &str) -> Answer<f64>;
+    async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32>;
+    /// Under a rate limit, the calls that were made first are served first.
+    async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()>;
+    async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Service {
+    pub tasks: Tasks,
+    /// A service under an external deployment controller may have none.
+    pub task_definition: Option<String>,
+    pub account: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Metric {
+    pub name: &'static str,
+    pub dimensions: Vec<(&'static str, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Statistic {
+    Sum,
+    Maximum,
+    SampleCount,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Range {
+    pub start: i64,
+    pub end: i64,
+    pub period: i64,
+}
+
+impl Range {
+    /// The last `span` seconds, in whole periods, with the period that is under way.
+    pub fn last(span: i64, period: i64, now: i64) -> Self {
+        let floor = |time: i64| time - time.rem_euclid(period);
+        Self { start: floor(now - span), end: floor(now) + period, period }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    pub namespace: String,
+    pub metric: Metric,
+    pub statistic: Statistic,
+    pub range: Range,
+    /// Set for a metric of another account.
+    pub account: Option<String>,
+}
+
+/// (start of the period, value), oldest first.
+pub type Series = Vec<(i64, f64)>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Datum {
+    pub metric: Metric,
+    pub at: i64,
+    pub value: f64,
+}

@@ -1,0 +1,111 @@
+//! Reads that are costly or rarely needed, spread over ticks. Who has waited longest goes first.
+
+use futures::future::{join, join_all};
+
+use super::observe::{account, read_together};
+use super::tracked::Last;
+use super::traffic::SENT;
+use super::turn::Turn;
+use super::{Cloud, Mode, Range, Series};
+use crate::control::Reason;
+use crate::control::forecast::{COARSE, FINE, History};
+use crate::failure::Answer;
+
+/// Services a tick. At two calls each, this is the burst that ECS allows for task look-ups.
+const BURST: usize = 50;
+/// After the first tick, one service in this many has its start-up time measured.
+const STARTUP_SHARE: usize = 32;
+/// Services a tick whose stop timeout and task protection are read.
+const STOP_FACTS: usize = 10;
+/// Seconds before a look-up is repeated, or tried again after a failure.
+const AGAIN: i64 = 900;
+/// The newest tasks that are averaged, and the number of tasks that the earlier figure counts for.
+const NEWEST_TASKS: usize = 20;
+const EARLIER_WEIGHT: f64 = 2.0;
+
+pub async fn background(cloud: &impl Cloud, turns: &mut [Turn<'_>], burst: bool) {
+    let startup_budget = if burst { BURST } else { turns.len().div_ceil(STARTUP_SHARE) };
+    let for_startup = longest_waiting(turns, startup_budget, startup_due, |turn| turn.tracked.tried_startup);
+    let for_history = longest_waiting(turns, BURST, history_due, |turn| turn.tracked.tried_history);
+
+    let startups = join_all(for_startup.iter().map(|&index| cloud.startup_times(turns[index].config)));
+    let queries = for_history.iter().map(|&index| {
+        let turn = &turns[index];
+        let queries =
+            |(span, step)| SENT.queries(&turn.config.queues, account(turn), Range::last(span, step, turn.now));
+        [COARSE, FINE].into_iter().flat_map(queries).collect()
+    });
+    let (startups, histories) = join(startups, read_together(cloud, queries.collect())).await;
+    for (index, answer) in for_startup.into_iter().zip(startups) {
+        learn_startup(&mut turns[index], answer);
+    }
+    for (index, answers) in for_history.into_iter().zip(histories) {
+        let turn = &mut turns[index];
+        turn.tracked.tried_history = Last(Some(turn.now));
+        if let Some(series) = turn.noted(answers.into_iter().collect::<Answer<Vec<Series>>>()) {
+            let (coarse, fine) = series.split_at(series.len() / 2);
+            turn.tracked.history = Some(History::new(&SENT.combine(coarse), &SENT.combine(fine)));
+        }
+    }
+}
+
+/// Fetches what a guard lacks, for the services that it alone keeps from scaling in.
+pub async fn before_scale_in(cloud: &impl Cloud, turns: &mut [Turn<'_>], mode: Mode) {
+    let blocked = |turn: &Turn| turn.held_by(&Reason::StopTimeoutUnknown) || turn.held_by(&Reason::ProtectionUnknown);
+    let budget = if mode == Mode::ReadOnly { BURST } else { STOP_FACTS };
+    let chosen = longest_waiting(turns, budget, blocked, |turn| turn.tracked.tried_stop_facts);
+    let chosen = turns.iter_mut().enumerate().filter(|(index, _)| chosen.contains(index));
+    join_all(chosen.map(|(_, turn)| learn_stop_facts(cloud, turn))).await;
+}
+
+async fn learn_stop_facts(cloud: &impl Cloud, turn: &mut Turn<'_>) {
+    turn.tracked.tried_stop_facts = Last(Some(turn.now));
+    if turn.held_by(&Reason::StopTimeoutUnknown)
+        && let Some(definition) = turn.service.as_ref().and_then(|service| service.task_definition.clone())
+        && let Some(timeout) = turn.noted(cloud.stop_timeout(&definition).await)
+    {
+        turn.tracked.stop_timeout = Some((definition, timeout));
+        turn.reconsider(|facts| facts.timeout = Some(timeout));
+    }
+    if turn.held_by(&Reason::ProtectionUnknown) {
+        let protected = turn.noted(cloud.protected_tasks(turn.config).await);
+        turn.reconsider(|facts| facts.protected_tasks = protected);
+    }
+}
+
+fn longest_waiting(turns: &[Turn], budget: usize, due: impl Fn(&Turn) -> bool, last: fn(&Turn) -> Last) -> Vec<usize> {
+    let mut indices: Vec<usize> = (0..turns.len()).filter(|&index| due(&turns[index])).collect();
+    indices.sort_by_key(|&index| last(&turns[index]));
+    indices.truncate(budget);
+    indices
+}
+
+fn history_due(turn: &Turn) -> bool {
+    let wanted = turn.config.rules.promise().is_some_and(|promise| promise.forecast);
+    let readable = turn.service.is_some() && turn.metrics_read && turn.tracked.unmetered_queue.is_none();
+    wanted && readable && turn.tracked.history.is_none() && turn.tracked.tried_history.due(AGAIN, turn.now)
+}
+
+/// Once at first, and then only when there are new tasks to learn from.
+fn startup_due(turn: &Turn) -> bool {
+    let wanted =
+        turn.config.rules.promise().map_or(!turn.config.schedules.is_empty(), |promise| promise.startup_time.is_none());
+    let tracked = &turn.tracked;
+    let launched = || tracked.memory.recent(turn.now).since_scale_out.is_some_and(|since| since < AGAIN as f64);
+    wanted
+        && turn.service.as_ref().is_some_and(|service| service.tasks.running > 0)
+        && tracked.tried_startup.due(AGAIN, turn.now)
+        && (tracked.startup_time.is_none() || launched())
+}
+
+fn learn_startup(turn: &mut Turn, answer: Answer<Vec<f64>>) {
+    turn.tracked.tried_startup = Last(Some(turn.now));
+    let times = turn.noted(answer).unwrap_or_default();
+    let times: Vec<f64> =
+        times.into_iter().filter(|seconds| (0.0..=3600.0).contains(seconds)).take(NEWEST_TASKS).collect();
+    if !times.is_empty() {
+        let (earlier, weight) = turn.tracked.startup_time.map_or((0.0, 0.0), |earlier| (earlier, EARLIER_WEIGHT));
+        turn.tracked.startup_time =
+            Some((times.iter().sum::<f64>() + earlier * weight) / (times.len() as f64 + weight));
+    }
+}

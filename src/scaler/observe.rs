@@ -1,0 +1,122 @@
+//! The reads of every tick: depth and counts, which are live, then state and rates.
+
+use futures::future::{join, join_all};
+
+use super::tracked::{Last, MINUTE};
+use super::turn::Turn;
+use super::{Cloud, Query, Range, Series, state, traffic};
+use crate::control::WINDOW;
+use crate::failure::Answer;
+
+/// Arrivals are read each minute. What the workers did changes slowly, and reads are billed.
+const WORK_EVERY: i64 = 60 + MINUTE;
+/// A warm read goes back this far: the metrics of a queue that wakes lag by up to 15 minutes.
+const OVERLAP: i64 = 1200;
+
+pub async fn live(cloud: &impl Cloud, turns: &mut [Turn<'_>]) {
+    // Queues that failed last time go last, so that calls which hang cannot crowd out the others.
+    let mut turns: Vec<&mut Turn> = turns.iter_mut().collect();
+    turns.sort_by_key(|turn| turn.tracked.depth_failed);
+    let configs: Vec<_> = turns.iter().map(|turn| turn.config).collect();
+    let Some(now) = turns.first().map(|turn| turn.now) else { return };
+    let depths = configs.iter().map(|config| join_all(config.queues.iter().map(|queue| cloud.depth(queue))));
+    let (services, depths) = join(cloud.services(&configs, now), join_all(depths)).await;
+    for ((turn, service), depths) in turns.into_iter().zip(services).zip(depths) {
+        turn.service = turn.noted(service);
+        turn.depths = turn.noted(depths.into_iter().collect());
+        turn.tracked.depth_failed = turn.depths.is_none();
+    }
+}
+
+/// Runs several services' queries as one batch, and hands each its own answers.
+pub async fn read_together(cloud: &impl Cloud, lists: Vec<Vec<Query>>) -> Vec<Vec<Answer<Series>>> {
+    let lengths: Vec<usize> = lists.iter().map(Vec::len).collect();
+    let queries: Vec<Query> = lists.into_iter().flatten().collect();
+    let mut answers = cloud.read_metrics(&queries).await.into_iter();
+    lengths.into_iter().map(|length| answers.by_ref().take(length).collect()).collect()
+}
+
+pub async fn metrics(cloud: &impl Cloud, namespace: &str, turns: &mut [Turn<'_>]) {
+    let mut turns: Vec<&mut Turn> = turns.iter_mut().filter(|turn| turn.service.is_some()).collect();
+    let due: Vec<&[traffic::Field]> = turns.iter().map(|turn| fields_due(turn)).collect();
+    let lists = turns.iter().zip(&due).flat_map(|(turn, fields)| {
+        let recall = if turn.tracked.recalled { Vec::new() } else { state::queries(namespace, turn.config, turn.now) };
+        let span = if turn.tracked.read_work.due(OVERLAP / 4, turn.now) { WINDOW } else { OVERLAP };
+        let range = Range::last(span, 60, turn.now);
+        [recall, fields.iter().flat_map(|field| field.queries(&turn.config.queues, account(turn), range)).collect()]
+    });
+    let mut answers = read_together(cloud, lists.collect()).await.into_iter();
+    for (turn, fields) in turns.iter_mut().zip(due) {
+        learn_state(turn, answers.next().unwrap_or_default());
+        learn_traffic(turn, fields, answers.next().unwrap_or_default());
+    }
+}
+
+pub fn account<'a>(turn: &'a Turn) -> Option<&'a str> {
+    turn.service.as_ref()?.account.as_deref()
+}
+
+fn fields_due(turn: &Turn) -> &'static [traffic::Field] {
+    let tracked = &turn.tracked;
+    if tracked.read_work == Last(None) {
+        &traffic::FIELDS
+    } else if !tracked.read_sent.due(MINUTE, turn.now) {
+        &[]
+    } else if tracked.read_work.due(WORK_EVERY, turn.now) {
+        &traffic::FIELDS[..traffic::FIELDS.len() - 1]
+    } else {
+        &traffic::FIELDS[..1]
+    }
+}
+
+fn learn_state(turn: &mut Turn, answers: Vec<Answer<Series>>) {
+    if turn.tracked.recalled {
+        return;
+    }
+    let Some(series) = turn.noted(answers.into_iter().collect::<Answer<Vec<Series>>>()) else {
+        turn.metrics_read = false;
+        return;
+    };
+    let tracked = &mut turn.tracked;
+    tracked.memory.absorb(state::recall(&series, turn.now));
+    tracked.startup_time = tracked.startup_time.or(tracked.memory.latest(|point| point.startup_time));
+    tracked.recalled = true;
+}
+
+fn learn_traffic(turn: &mut Turn, fields: &[traffic::Field], answers: Vec<Answer<Series>>) {
+    if fields.is_empty() {
+        return;
+    }
+    let queues = &turn.config.queues;
+    let foreign: Vec<bool> =
+        queues.iter().map(|queue| traffic::foreign_account(queue, account(turn)).is_some()).collect();
+    // Being refused another account's metrics is a way of working, not an outage.
+    let excused = answers.into_iter().zip(foreign.iter().cycle()).map(|(answer, &foreign)| match answer {
+        Err(_) if foreign && turn.tracked.memory.traffic.is_empty() => Ok(Series::new()),
+        answer => answer,
+    });
+    let series = excused.collect::<Answer<Vec<Series>>>();
+    let Some(series) = turn.noted(series) else {
+        turn.metrics_read = false;
+        return;
+    };
+    let tracked = &mut turn.tracked;
+    tracked.read_sent = Last(Some(turn.now));
+    if fields.len() > 1 {
+        tracked.read_work = tracked.read_sent;
+    }
+
+    // A silent queue adds nothing to a sum while it is empty. Otherwise the sum would be too low.
+    let has_messages = |index: usize| turn.depths.as_ref().is_some_and(|depths| !depths[index].is_empty());
+    let unmetered =
+        |&index: &usize| series[index].is_empty() && (foreign[index] || (queues.len() > 1 && has_messages(index)));
+    tracked.unmetered_queue = (0..queues.len()).find(unmetered).map(|index| queues[index].name.clone());
+    if tracked.unmetered_queue.is_some() {
+        return tracked.memory.traffic.clear();
+    }
+    for (field, series) in fields.iter().zip(series.chunks(queues.len())) {
+        for (start, value) in field.combine(series).into_iter().filter(|&(start, _)| start + 60 <= turn.now) {
+            (field.store)(tracked.memory.minute(start), value);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The queues' own CloudWatch metrics.
+
+use std::collections::BTreeMap;
+
+use super::state::is_sane;
+use super::{Metric, Query, Range, Series, Statistic};
+use crate::config::Queue;
+use crate::control::Minute;
+
+pub const NAMESPACE: &str = "AWS/SQS";
+
+pub struct Field {
+    pub name: &'static str,
+    statistic: Statistic,
+    /// How two queues' values make one.
+    merge: fn(f64, f64) -> f64,
+    pub store: fn(&mut Minute, f64),
+}
+
+const fn counter(name: &'static str, store: fn(&mut Minute, f64)) -> Field {
+    Field { name, statistic: Statistic::Sum, merge: |a, b| a + b, store }
+}
+
+pub const SENT: Field = counter("NumberOfMessagesSent", |minute, value| minute.sent = Some(value));
+pub const RECEIVED: Field = counter("NumberOfMessagesReceived", |minute, value| minute.received = Some(value));
+pub const DELETED: Field = counter("NumberOfMessagesDeleted", |minute, value| minute.deleted = Some(value));
+pub const OLDEST_AGE: Field = Field {
+    name: "ApproximateAgeOfOldestMessage",
+    statistic: Statistic::Maximum,
+    merge: f64::max,
+    store: |minute, value| minute.oldest_age = Some(value),
+};
+pub const IN_FLIGHT: Field = Field {
+    statistic: Statistic::Maximum,
+    ..counter("ApproximateNumberOfMessagesNotVisible", |minute, value| minute.in_flight = Some(value))
+};
+
+/// From the most often read to the least.
+pub const FIELDS: [Field; 5] = [SENT, RECEIVED, DELETED, OLDEST_AGE, IN_FLIGHT];
+
+pub fn foreign_account<'a>(queue: &'a Queue, own_account: Option<&str>) -> Option<&'a str> {
+    queue.account.as_deref().filter(|&account| Some(account) != own_account)
+}
+
+impl Field {
+    /// One for each queue.
+    pub fn queries(&self, queues: &[Queue], own_account: Option<&str>, range: Range) -> Vec<Query> {
+        let query = |queue: &Queue| Query {
+            namespace: NAMESPACE.into(),
+            metric: Metric { name: self.name, dimensions: vec![("QueueName", queue.name.clone())] },
+            statistic: self.statistic,
+            range,
+            account: foreign_account(queue, own_account).map(str::to_owned),
+        };
+        queues.iter().map(query).collect()
+    }
+
+    /// The queues as one. A counter's newest period is still filling, so a sum ends before the first of those.
+    pub fn combine(&self, queues: &[Series]) -> Series {
+        let newest = queues.iter().filter_map(|series| Some(series.last()?.0));
+        let end = match self.statistic {
+            Statistic::Sum => {
+                // A queue whose metrics ended long before the others' is asleep, not late.
+                const LONGEST_LAG: i64 = 900;
+                let latest = newest.clone().max().unwrap_or(0);
+                newest.filter(|&start| latest - start <= LONGEST_LAG).min().unwrap_or(0)
+            }
+            _ => i64::MAX,
+        };
+        let mut combined = BTreeMap::new();
+        for &(start, value) in queues.iter().flatten().filter(|&&(start, value)| start < end && is_sane(value)) {
+            combined.entry(start).and_modify(|total| *total = (self.merge)(*total, value)).or_insert(value);
+        }
+        combined.into_iter().collect()
+    }
+}

@@ -1,0 +1,44 @@
+//! CloudWatch custom metrics as a scaler meets them: by the minute, merged, and readable only later.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::scaler::{Datum, Metric, Query, Series};
+
+/// Seconds until a point can be read, and until a new metric can.
+const POINT_DELAY: i64 = 30;
+const NEW_METRIC_DELAY: i64 = 120;
+/// The longest cooldown, and then some.
+const KEPT_MINUTES: usize = 1500;
+
+#[derive(Default)]
+pub struct MetricStore {
+    metrics: HashMap<Metric, Stored>,
+}
+
+struct Stored {
+    created: i64,
+    /// The start of a minute, to its maximum and the time from which it can be read.
+    minutes: BTreeMap<i64, (f64, i64)>,
+}
+
+impl MetricStore {
+    pub fn write(&mut self, datum: &Datum, now: i64) {
+        let stored =
+            self.metrics.entry(datum.metric.clone()).or_insert(Stored { created: now, minutes: BTreeMap::new() });
+        let readable = (now + POINT_DELAY).max(stored.created + NEW_METRIC_DELAY);
+        let point = stored.minutes.entry(datum.at - datum.at.rem_euclid(60)).or_insert((datum.value, readable));
+        point.0 = point.0.max(datum.value);
+        if stored.minutes.len() > KEPT_MINUTES {
+            stored.minutes.pop_first();
+        }
+    }
+
+    pub fn read(&self, query: &Query, now: i64) -> Series {
+        let minutes = self
+            .metrics
+            .get(&query.metric)
+            .into_iter()
+            .flat_map(|stored| stored.minutes.range(query.range.start..query.range.end));
+        minutes.filter(|&(_, &(_, readable))| readable <= now).map(|(&start, &(value, _))| (start, value)).collect()
+    }
+}
