@@ -1,0 +1,592 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: headroom scales SQS workers on ECS to a promised wait, and drains EC2 instances before they go.
+
+Parameters:
+  Config:
+    Type: String
+    Default: ""
+    Description: The configuration as YAML or JSON, up to about 3.5 KB. For more, use ConfigPath.
+  ConfigPath:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(/[A-Za-z0-9_.-]+)*$
+    ConstraintDescription: must be empty, or a path such as /headroom with no slash at its end
+    Description: An SSM path with a configuration document in each parameter.
+  ServiceArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The ECS services that the scaler may change; wildcards are allowed. Empty means no scaler.
+  QueueArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The SQS queues whose depth the scaler may read; wildcards are allowed.
+  ClusterArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The ECS clusters of those services, and of groups that set ecs_cluster.
+  GroupNames:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The Auto Scaling groups whose instances the drainer may hold; wildcards are allowed. Empty means no drainer.
+  Namespace:
+    Type: String
+    Default: Headroom
+    AllowedPattern: ^(?!AWS/)[A-Za-z0-9_./-]{1,255}$
+    Description: The CloudWatch namespace of the state and metrics. Each stack in a region needs its own.
+  Tick:
+    Type: String
+    Default: 60s
+    AllowedPattern: ^(([1-5][0-9]|60)s?|1m)$
+    ConstraintDescription: must be from 10s to 60s
+    Description: Time between the scaler's ticks. Below 60s the function runs for most of each minute.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: Pass the same value to sam build.
+  ReservedConcurrency:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: Concurrency to reserve for each function; 0 reserves none, as a new account's low quota requires.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    Description: The SNS topic that alarms go to. Empty means no alarms.
+  CreateDashboard:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+
+Rules:
+  SomethingToDo:
+    Assertions:
+      - Assert: !Or [!Not [!Contains [!Ref ServiceArns, ""]], !Not [!Contains [!Ref GroupNames, ""]]]
+        AssertDescription: Set ServiceArns for the scaler, GroupNames for the drainer, or both.
+      - Assert: !Or [!Not [!Equals [!Ref Config, ""]], !Not [!Equals [!Ref ConfigPath, ""]]]
+        AssertDescription: Set Config or ConfigPath.
+  ScalerResources:
+    RuleCondition: !Not [!Contains [!Ref ServiceArns, ""]]
+    Assertions:
+      - Assert: !And [!Not [!Contains [!Ref QueueArns, ""]], !Not [!Contains [!Ref ClusterArns, ""]]]
+        AssertDescription: The scaler also needs QueueArns and ClusterArns; headroom check prints them.
+
+Conditions:
+  HasScaler: !Not [!Equals [!Join ["", !Ref ServiceArns], ""]]
+  HasDrainer: !Not [!Equals [!Join ["", !Ref GroupNames], ""]]
+  HasClusters: !Not [!Equals [!Join ["", !Ref ClusterArns], ""]]
+  HasConfigPath: !Not [!Equals [!Ref ConfigPath, ""]]
+  HasReservation: !Not [!Equals [!Ref ReservedConcurrency, "0"]]
+  HasTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  HasScalerAlarms: !And [!Condition HasScaler, !Condition HasTopic]
+  HasDrainerAlarms: !And [!Condition HasDrainer, !Condition HasTopic]
+  HasDashboard: !Equals [!Ref CreateDashboard, "true"]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    # Under a minute, so that an invocation ends before the next begins.
+    Timeout: 59
+    ReservedConcurrentExecutions: !If [HasReservation, !Ref ReservedConcurrency, !Ref AWS::NoValue]
+    # The next minute's run is better than a repeat of a stale one.
+    EventInvokeConfig:
+      MaximumRetryAttempts: 0
+      MaximumEventAgeInSeconds: 60
+    Environment:
+      Variables:
+        HEADROOM_CONFIG: !Ref Config
+        HEADROOM_CONFIG_PATH: !Ref ConfigPath
+        HEADROOM_NAMESPACE: !Ref Namespace
+
+Resources:
+  Scaler:
+    Type: AWS::Serverless::Function
+    Condition: HasScaler
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: headroom-scaler
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-scaler
+      CodeUri: .
+      MemorySize: 256
+      Role: !GetAtt ScalerRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref ScalerLogs
+      Environment:
+        Variables:
+          HEADROOM_TICK: !Ref Tick
+      Events:
+        EveryMinute:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            RetryPolicy:
+              MaximumRetryAttempts: 0
+              MaximumEventAgeInSeconds: 60
+
+  ScalerLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: HasScaler
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-scaler
+      RetentionInDays: !Ref LogRetentionDays
+
+  ScalerRole:
+    Type: AWS::IAM::Role
+    Condition: HasScaler
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Principal:
+              Service: lambda.amazonaws.com
+      Policies:
+        - PolicyName: scale
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [sqs:GetQueueUrl, sqs:GetQueueAttributes]
+                Resource: !Ref QueueArns
+              - Effect: Allow
+                Action: [ecs:DescribeServices, ecs:UpdateService]
+                Resource: !Ref ServiceArns
+              - Effect: Allow
+                Action: [ecs:ListTasks, ecs:DescribeTasks, ecs:GetTaskProtection]
+                Resource: "*"
+                Condition:
+                  ArnLike:
+                    ecs:cluster: !Ref ClusterArns
+              # IAM has no way to narrow these two reads.
+              - Effect: Allow
+                Action: [ecs:DescribeTaskDefinition, cloudwatch:GetMetricData]
+                Resource: "*"
+              - Effect: Allow
+                Action: [cloudwatch:PutMetricData]
+                Resource: "*"
+                Condition:
+                  StringEquals:
+                    cloudwatch:namespace: !Ref Namespace
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ScalerLogs.Arn
+              - !If
+                - HasConfigPath
+                - Effect: Allow
+                  Action: [ssm:GetParametersByPath]
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConfigPath}
+                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConfigPath}/*
+                - !Ref AWS::NoValue
+
+  Drainer:
+    Type: AWS::Serverless::Function
+    Condition: HasDrainer
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: headroom-drainer
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-drainer
+      CodeUri: .
+      MemorySize: 256
+      Role: !GetAtt DrainerRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref DrainerLogs
+      Environment:
+        Variables:
+          HEADROOM_PROBE_DOCUMENT: !Ref ProbeDocument
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            RetryPolicy:
+              MaximumRetryAttempts: 0
+              MaximumEventAgeInSeconds: 60
+        Terminating:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.autoscaling]
+              detail-type: [EC2 Instance-terminate Lifecycle Action]
+
+  DrainerLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: HasDrainer
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-drainer
+      RetentionInDays: !Ref LogRetentionDays
+
+  DrainerRole:
+    Type: AWS::IAM::Role
+    Condition: HasDrainer
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Principal:
+              Service: lambda.amazonaws.com
+      Policies:
+        - PolicyName: drain
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # IAM has no way to narrow these reads.
+              - Effect: Allow
+                Action:
+                  - autoscaling:DescribeAutoScalingGroups
+                  - autoscaling:DescribeLifecycleHooks
+                  - autoscaling:DescribeScalingActivities
+                  - autoscaling:DescribeWarmPool
+                  - ssm:ListCommandInvocations
+                Resource: "*"
+              # An ARN for each name. Join takes only a literal delimiter, hence the wildcards in it; a
+              # role cannot reach another account's groups in any case.
+              - Effect: Allow
+                Action: [autoscaling:RecordLifecycleActionHeartbeat, autoscaling:CompleteLifecycleAction]
+                Resource: !Split
+                  - ","
+                  - !Sub
+                    - arn:${AWS::Partition}:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/${Names}
+                    - Names: !Join [",arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/", !Ref GroupNames]
+                Condition:
+                  StringEquals:
+                    aws:RequestedRegion: !Ref AWS::Region
+              - Effect: Allow
+                Action: [ssm:SendCommand]
+                Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:document/${ProbeDocument}
+              - Effect: Allow
+                Action: [ssm:SendCommand]
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Condition:
+                  StringLike:
+                    ssm:resourceTag/aws:autoscaling:groupName: !Ref GroupNames
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt DrainerLogs.Arn
+              - !If
+                - HasClusters
+                - Effect: Allow
+                  Action: [ecs:ListContainerInstances]
+                  Resource: !Ref ClusterArns
+                - !Ref AWS::NoValue
+              - !If
+                - HasClusters
+                - Effect: Allow
+                  Action: [ecs:DescribeContainerInstances, ecs:UpdateContainerInstancesState, ecs:ListTasks, ecs:DescribeTasks]
+                  Resource: "*"
+                  Condition:
+                    ArnLike:
+                      ecs:cluster: !Ref ClusterArns
+                - !Ref AWS::NoValue
+              - !If
+                - HasConfigPath
+                - Effect: Allow
+                  Action: [ssm:GetParametersByPath]
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConfigPath}
+                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConfigPath}/*
+                - !Ref AWS::NoValue
+
+  # The tests take the script from here, run it under dash and BusyBox, and give it to shellcheck.
+  ProbeDocument:
+    Type: AWS::SSM::Document
+    Condition: HasDrainer
+    Properties:
+      Name: !Sub ${AWS::StackName}-probe
+      DocumentType: Command
+      UpdateMethod: NewVersion
+      Content:
+        schemaVersion: "2.2"
+        description: Says whether a process lives, and may signal it once. Text is in base64; a dash means none.
+        parameters:
+          PidFile: { type: String, default: "-", allowedPattern: "^[A-Za-z0-9+/=-]+$" }
+          Process: { type: String, default: "-", allowedPattern: "^[A-Za-z0-9+/=-]+$" }
+          Signal: { type: String, default: none, allowedValues: [none, TERM, INT, HUP, QUIT, USR1, USR2, TSTP, WINCH, ALRM] }
+          SignalPidFile: { type: String, default: "-", allowedPattern: "^[A-Za-z0-9+/=-]+$" }
+        mainSteps:
+          - action: aws:runShellScript
+            name: probe
+            inputs:
+              timeoutSeconds: "30"
+              runCommand:
+                - |
+                  #!/bin/sh
+                  # Prints one verdict and exits 0: to SSM any other status is a failure, and 194 a reboot.
+                  export LC_ALL=C
+                  newline='
+                  '
+
+                  verdict() {
+                    echo "headroom-probe: $*"
+                    exit 0
+                  }
+
+                  # Sets text. The x keeps a newline at the end from being dropped.
+                  decode() {
+                    text=''
+                    [ "$1" = - ] && return
+                    text=$(printf %s "$1" | base64 -d && echo x) || verdict unknown "the host cannot decode base64"
+                    text=${text%x}
+                  }
+
+                  # True if the process exists and is no zombie. Sets ticks, its start in 1/100 s after boot.
+                  lives() {
+                    if ! status=$(cat "/proc/$1/stat" 2>/dev/null); then
+                      [ -d "/proc/$1" ] && ! cat "/proc/$1/stat" >/dev/null 2>&1 && [ -d "/proc/$1" ] &&
+                        verdict unknown "process $1 cannot be read"
+                      return 1
+                    fi
+                    # The name before these fields may hold anything, brackets too.
+                    read -r state _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ threads _ ticks _ <<EOF
+                  ${status##*) }
+                  EOF
+                    # A main thread that has ended shows as a zombie while the others work on.
+                    case $state in Z | X) [ "$threads" -gt 1 ] ;; esac
+                  }
+
+                  # True if the file's process lives; sets pid. Sets doubt if the file has no clear meaning.
+                  owner_lives() {
+                    [ -e "$1" ] || return 1
+                    pid='' more=''
+                    [ -f "$1" ] && read -r pid more <<EOF
+                  $(head -c 256 <"$1" | tr '\r\n' '  ' | tr -d '\000\357\273\277')
+                  EOF
+                    while [ "${pid#0}" != "$pid" ]; do pid=${pid#0}; done
+                    case $pid in
+                      '' | 1 | *[!0-9]* | ????????*)
+                        doubt="the PID file is empty or does not begin with the PID of an application"
+                        return 1
+                        ;;
+                    esac
+                    if lives "$pid"; then
+                      booted=$(sed -n 's/^btime //p' /proc/stat)
+                      written=$(date -r "$1" +%s) || verdict unknown "the PID file's age cannot be read"
+                      # A process that started well after the file was written has only inherited the PID.
+                      [ $((${booted:-0} + ticks / 100)) -le $((written + 30)) ] && return
+                    fi
+                    [ -z "$more" ] || doubt="the PID file holds more than one PID"
+                    return 1
+                  }
+
+                  # True if the process in this folder of /proc goes by the name.
+                  is_named() {
+                    { comm=$(tr '\n' '\001' <"$1/comm") && words=$(tr '\000\n' '\n\001' <"$1/cmdline"); } 2>/dev/null || return 1
+                    comm=${comm%?}
+                    [ "$comm" = "$name" ] && return
+                    program=${words%%"$newline"*}
+                    case $program in "$name" | */"$name") return ;; esac
+                    # The kernel keeps only 15 characters of a name, and an interpreter goes by its script's.
+                    if [ ${#comm} -eq 15 ] && [ "${name#"$comm"}" != "$name" ]; then
+                      case $(readlink "$1/exe" 2>/dev/null) in */"$name" | */"$name (deleted)") return ;; esac
+                    else
+                      case ${program##*/} in
+                        sh | ash | dash | bash | ksh | zsh | busybox | python* | pypy* | perl* | ruby* | php* | lua*) ;;
+                        node | nodejs | deno | bun | java | dotnet | mono | Rscript) ;;
+                        *) return 1 ;;
+                      esac
+                    fi
+                    case $words$newline in *"$newline$name$newline"* | *"/$name$newline"*) return ;; esac
+                    return 1
+                  }
+
+                  # Making a folder is atomic, so of two probes at once only one gets to send.
+                  signal_once() {
+                    marker=${HEADROOM_MARKERS:-/run/headroom}/$1-$pid-$ticks
+                    mkdir -p "${marker%/*}" 2>/dev/null
+                    if mkdir "$marker" 2>/dev/null; then
+                      kill -s "$1" "$pid" 2>/dev/null || rmdir "$marker"
+                    fi
+                    [ -d "$marker" ] || ! lives "$pid" || verdict unknown "process $pid could not be signalled"
+                  }
+
+                  [ -r /proc/self/stat ] || verdict unknown "the host has no /proc"
+                  doubt=''
+                  signal='{{ Signal }}'
+
+                  decode '{{ SignalPidFile }}'
+                  if [ "$signal" != none ] && [ -n "$text" ] && owner_lives "$text"; then
+                    signal_once "$signal"
+                  fi
+
+                  decode '{{ PidFile }}'
+                  if [ -n "$text" ] && owner_lives "$text"; then
+                    verdict busy "process $pid, from the PID file, is running"
+                  fi
+
+                  decode '{{ Process }}'
+                  if [ -n "$text" ]; then
+                    name=$(printf %s "$text" | tr '\n' '\001')
+                    for folder in /proc/[0-9]*; do
+                      pid=${folder#/proc/}
+                      if [ "$pid" != $$ ] && is_named "$folder" && lives "$pid"; then
+                        verdict busy "process $pid, found by name, is running"
+                      fi
+                    done
+                  fi
+
+                  [ -z "$doubt" ] || verdict unknown "$doubt"
+                  verdict idle
+
+  NoTickAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScalerAlarms
+    Properties:
+      AlarmDescription: The scaler has not finished a tick for five minutes, so desired counts stand still.
+      Namespace: !Ref Namespace
+      MetricName: Errors
+      Dimensions: [{ Name: Function, Value: scaler }]
+      Statistic: SampleCount
+      Period: 60
+      EvaluationPeriods: 5
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopicArn]
+
+  ScalerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScalerAlarms
+    Properties:
+      AlarmDescription: The scaler had errors in three of five minutes. Its log has them at level ERROR.
+      Namespace: !Ref Namespace
+      MetricName: Errors
+      Dimensions: [{ Name: Function, Value: scaler }]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopicArn]
+
+  PromiseAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScalerAlarms
+    Properties:
+      AlarmDescription: Messages have waited longer than promised for five minutes. The dashboard says where, and headroom explain why.
+      Namespace: !Ref Namespace
+      MetricName: PromisesAtRisk
+      Dimensions: [{ Name: Function, Value: scaler }]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 5
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopicArn]
+
+  NoSweepAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasDrainerAlarms
+    Properties:
+      AlarmDescription: The drainer has not finished a sweep for five minutes, so hooks are running towards their timeout.
+      Namespace: !Ref Namespace
+      MetricName: InstancesWaiting
+      Dimensions: [{ Name: Function, Value: drainer }]
+      Statistic: SampleCount
+      Period: 60
+      EvaluationPeriods: 5
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopicArn]
+
+  DrainerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasDrainerAlarms
+    Properties:
+      AlarmDescription: The drainer had errors in three of five minutes. Its log has them at level ERROR.
+      Namespace: !Ref Namespace
+      MetricName: Errors
+      Dimensions: [{ Name: Function, Value: drainer }]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopicArn]
+
+  DrainDeadlineAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasDrainerAlarms
+    Properties:
+      AlarmDescription: An instance that is not known to be idle is within 15 minutes of its deadline. headroom plan shows which.
+      Namespace: !Ref Namespace
+      MetricName: DrainsNearDeadline
+      Dimensions: [{ Name: Function, Value: drainer }]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopicArn]
+
+  # Searches find a service by its metrics, so a new one appears without a deployment.
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 24, "height": 6, "properties": {
+            "title": "Age of the oldest message, in percent of max_wait", "region": "${AWS::Region}", "period": 60,
+            "annotations": {"horizontal": [{"label": "The promise", "value": 100}]},
+            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"WaitVsPromise\"', 'Maximum', 60)", "id": "found"}]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Desired tasks", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"DesiredTasks\"', 'Maximum', 60)", "id": "found"}]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Waiting messages", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"WaitingMessages\"', 'Maximum', 60)", "id": "found"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Arrivals a second", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"ArrivalRate\"', 'Maximum', 60)", "id": "found"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Service time in seconds", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"ServiceTime\"', 'Maximum', 60)", "id": "found"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Dry runs: tasks needed", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Mode,Service} MetricName=\"NeededTasks\"', 'Maximum', 60)", "id": "found"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Errors, and promises at risk", "region": "${AWS::Region}", "period": 60,
+            "metrics": [["${Namespace}", "Errors", "Function", "scaler", {"stat": "Sum"}],
+                        ["${Namespace}", "Errors", "Function", "drainer", {"stat": "Sum"}],
+                        ["${Namespace}", "PromisesAtRisk", "Function", "scaler", {"stat": "Maximum"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Instances draining", "region": "${AWS::Region}", "period": 60,
+            "metrics": [["${Namespace}", "InstancesWaiting", "Function", "drainer", {"stat": "Maximum"}],
+                        ["${Namespace}", "DrainsNearDeadline", "Function", "drainer", {"stat": "Maximum"}],
+                        ["${Namespace}", "DeadlinesReached", "Function", "drainer", {"stat": "Sum"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Longest drain in seconds", "region": "${AWS::Region}", "period": 60,
+            "metrics": [["${Namespace}", "LongestWait", "Function", "drainer", {"stat": "Maximum"}]]}}
+        ]}
+
+Outputs:
+  ScalerLogGroup:
+    Condition: HasScaler
+    Description: For headroom explain --log-group.
+    Value: !Ref ScalerLogs
+  ProbeDocument:
+    Condition: HasDrainer
+    Description: For headroom check --probe-document.
+    Value: !Ref ProbeDocument
