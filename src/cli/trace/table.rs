@@ -32,11 +32,17 @@ pub fn read(input: impl Read, head: &str, reading: &Reading) -> anyhow::Result<T
         .collect();
     let delimiter = delimiter(head);
     let decimal_mark = if delimiter == b';' { ',' } else { '.' };
-    let mut rows = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(input);
-    let (mut header, mut columns) = (Vec::new(), None);
-    for row in rows.byte_records() {
-        let row = row?;
-        let line = row.position().map_or(0, csv::Position::line);
+    // Only with one byte to end a row, and one at the very end, does the reader count lines as an editor does.
+    let ending = csv::Terminator::Any(if head.contains('\n') { b'\n' } else { b'\r' });
+    let mut rows = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .terminator(ending)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(input.chain(&b"\n"[..]));
+    let (mut header, mut columns, mut row) = (Vec::new(), None, csv::ByteRecord::new());
+    while rows.read_byte_record(&mut row)? {
+        let line = (rows.position().line() - 1).max(rows.position().record());
         let cells: Vec<String> =
             row.iter().map(|cell| String::from_utf8_lossy(cell).trim().trim_matches('"').to_owned()).collect();
         // A header comes again where exports were joined.
