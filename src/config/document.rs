@@ -42,6 +42,8 @@ impl Document {
             // Names such as `007` and `no` stay as they were written.
             leading_zero_numbers_as_strings: true,
             strict_booleans: true,
+            // So that `.inf` costs its entry, not the document.
+            non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
             with_snippet: false,
         };
         let parts: Vec<Value> =

@@ -73,8 +73,8 @@ impl Config {
 #[derive(Default)]
 struct Loader {
     config: Config,
-    /// What is already taken, and by which entry.
-    claims: HashMap<String, String>,
+    /// What is already taken: in which account, where that is known, and by which entry.
+    claims: HashMap<String, Vec<(Option<String>, String)>>,
 }
 
 impl Loader {
@@ -82,8 +82,8 @@ impl Loader {
         for (index, value) in entry::items(&part.services).iter().enumerate() {
             let place = entry::place(document, "services", index, value.get("service"));
             let service = service::read(value, &part.defaults).and_then(|service| {
-                let queues = service.queues.iter().map(|queue| format!("queue {queue}"));
-                self.claim(&place, [format!("service {}", service.id)].into_iter().chain(queues))?;
+                let queues = service.queues.iter().map(|queue| (format!("queue {queue}"), queue.account.clone()));
+                self.claim(&place, [(format!("service {}", service.id), None)].into_iter().chain(queues))?;
                 Ok(service)
             });
             match service {
@@ -94,7 +94,7 @@ impl Loader {
         for (index, value) in entry::items(&part.groups).iter().enumerate() {
             let place = entry::place(document, "groups", index, value.get("group"));
             let group = group::read(value).and_then(|group| {
-                self.claim(&place, [format!("hook {} of group {}", group.hook, group.group)])?;
+                self.claim(&place, [(format!("hook {} of group {}", group.hook, group.group), None)])?;
                 Ok(group)
             });
             match group {
@@ -105,15 +105,19 @@ impl Loader {
     }
 
     /// The first entry keeps its claim, so that a new document cannot switch off a running service.
-    fn claim(&mut self, place: &str, things: impl IntoIterator<Item = String>) -> Result<(), String> {
-        let mut claims = HashMap::new();
-        for thing in things {
-            if let Some(owner) = self.claims.get(&thing).or(claims.get(&thing)) {
-                return Err(format!("{thing} is listed twice, first in {owner}; remove one of the two"));
+    fn claim(&mut self, place: &str, things: impl IntoIterator<Item = (String, Option<String>)>) -> Result<(), String> {
+        for (thing, account) in things {
+            let owners = self.claims.entry(thing.clone()).or_default();
+            // A bare name may mean any account's queue, so it clashes with each of that name.
+            if let Some((_, owner)) =
+                owners.iter().find(|(other, _)| other.is_none() || account.is_none() || *other == account)
+            {
+                let message = format!("{thing} is listed twice, first in {owner}; remove one of the two");
+                self.claims.values_mut().for_each(|owners| owners.retain(|(_, owner)| owner != place));
+                return Err(message);
             }
-            claims.insert(thing, place.to_owned());
+            owners.push((account, place.to_owned()));
         }
-        self.claims.extend(claims);
         Ok(())
     }
 }

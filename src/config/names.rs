@@ -52,7 +52,6 @@ impl Queue {
     }
 }
 
-/// Without the account, so that a name and an ARN of one queue count as the same queue.
 impl fmt::Display for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)

@@ -1,1 +1,23 @@
+//! Settings for tests, from the keys that matter to them.
 
+use super::{Config, Document, GroupConfig, ServiceConfig};
+
+pub fn load(text: &str) -> Config {
+    Config::load(&[Document { name: "test.yaml".into(), text: text.into() }])
+}
+
+fn clean(text: &str) -> Config {
+    let config = load(text);
+    assert_eq!(config.problems, []);
+    config
+}
+
+/// The service `worker` on the queue `jobs`, unless the keys say otherwise.
+pub fn service(keys: &str) -> ServiceConfig {
+    let defaults = "cluster: prod, service: worker, queue: jobs, max_tasks: 100";
+    clean(&format!("{{defaults: {{{defaults}}}, services: [{{{keys}}}]}}")).services.remove(0)
+}
+
+pub fn group(keys: &str) -> GroupConfig {
+    clean(&format!("groups: [{{group: hosts, hook: drain, {keys}}}]")).groups.remove(0)
+}

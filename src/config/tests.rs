@@ -1,1 +1,211 @@
+use super::testing::{group, load, service};
+use super::*;
+use crate::control::policy::Policy;
+use crate::control::{Bounds, Guard, Promise};
 
+const CLEAN: &str =
+    "defaults:\n  cluster: prod\nservices:\n  - service: a\n    queue: a\n    max_wait: 90s\n    max_tasks: 10\n";
+
+/// The one problem of a bad entry that stands beside a good one.
+fn problem_of(keys: &str) -> String {
+    let defaults = "defaults: {cluster: prod, queue: q, max_tasks: 9}";
+    let config = load(&format!("{defaults}\nservices:\n- {{service: good, queue: other}}\n- {{service: bad, {keys}}}"));
+    assert_eq!((config.services.len(), config.problems.len()), (1, 1), "{keys}");
+    config.problems[0].to_string()
+}
+
+#[test]
+fn unstated_keys_take_their_documented_defaults() {
+    let plain = service("");
+    let promise = Promise { max_wait: 60.0, percentile: 95.0, service_time: None, startup_time: None, forecast: true };
+    assert_eq!(plain.rules.policy, Policy::Wait(promise));
+    assert_eq!(
+        (plain.bounds, plain.rules.guard, plain.rules.concurrency),
+        (Bounds { min: 1, max: 100 }, Guard::Auto, 1)
+    );
+    let backlog = service("policy: backlog, backlog_per_task: 5").rules;
+    assert_eq!((backlog.scale_out_cooldown, backlog.scale_in_cooldown), (60.0, 300.0));
+}
+
+#[test]
+fn a_bad_entry_is_named_with_its_key_value_and_remedy_and_disables_only_itself() {
+    for (keys, expected) in [
+        ("max_wiat: 5s", "max_wiat: \"5s\": unknown key; did you mean max_wait?"),
+        ("max_wait: soon", "max_wait: \"soon\": write a duration such as 90s"),
+        ("max_wait: -5", "max_wait: -5: write a duration"),
+        ("max_wait: NaN", "max_wait: \"NaN\": write a duration"),
+        ("percentile: 100", "percentile: 100: write a number from 1 to 99.999"),
+        ("concurrency: 0", "concurrency: 0: write a whole number from 1"),
+        ("min_tasks: 1.5", "min_tasks: 1.5: write a whole number"),
+        ("min_tasks: 10", "min_tasks: 10: lower it to max_tasks (9)"),
+        ("max_tasks: null", "max_tasks is missing; add it"),
+        ("step: 2", "step: 2: a key of another policy; remove it, or set policy: threshold"),
+        ("policy: backlog", "backlog_per_task is missing"),
+        (
+            "policy: threshold, scale_out_above: 5, scale_in_below: 6",
+            "scale_in_below: 6: lower it to scale_out_above (5)",
+        ),
+        ("scale_in_guard: always", "write one of auto, in_flight, protected, idle, none"),
+        ("queue: 'a b'", "queue: \"a b\": write a queue's name"),
+        ("queue: other", "queue other is listed twice, first in test.yaml, services[0] (good)"),
+        ("queue: 'arn:aws:sqs:us-east-1:123456789012:other'", "queue other is listed twice"),
+        ("cluster: 'é'", "write the cluster's name"),
+        (
+            "schedules: [{cron: '0 9 * *', duration: 1h, min_tasks: 1}]",
+            "schedules[0]: cron: \"0 9 * *\": write five fields",
+        ),
+        ("schedules: [{cron: '0 9 30 2 *', duration: 1h, min_tasks: 1}]", "no such date"),
+        (
+            "schedules: [{cron: '0 9 * * *', duration: 1h, time_zone: Mars/Base, min_tasks: 1}]",
+            "\"Mars/Base\": unknown time zone",
+        ),
+        ("schedules: [{cron: '0 9 * * *', duration: 1h}]", "add min_tasks, max_tasks or both"),
+    ] {
+        let problem = problem_of(keys);
+        assert!(problem.starts_with("test.yaml, services[1] (bad): ") && problem.contains(expected), "{problem}");
+    }
+}
+
+#[test]
+fn a_value_that_is_no_number_disables_only_its_entry() {
+    for value in [".nan", ".inf", "-.inf", "1e999"] {
+        assert!(problem_of(&format!("percentile: {value}")).contains("write a number from"));
+    }
+}
+
+#[test]
+fn a_default_that_the_policy_lacks_is_passed_over() {
+    let config = load(
+        "defaults: {cluster: c, max_wait: 5s, max_tasks: 3}\nservices: [{service: a, queue: a, policy: backlog, backlog_per_task: 9}]",
+    );
+    assert_eq!((config.services.len(), config.problems.len()), (1, 0));
+}
+
+#[test]
+fn of_a_service_in_two_documents_the_first_stays_and_a_broken_document_costs_only_itself() {
+    let document = |name: &str, text: &str| Document { name: name.into(), text: text.into() };
+    let again =
+        "services: [{cluster: 'arn:aws:ecs:us-east-1:123456789012:cluster/prod', service: a, queue: b, max_tasks: 1}]";
+    let config = Config::load(&[document("one", CLEAN), document("two", again), document("three", "services: [")]);
+    assert_eq!(config.services.iter().map(|service| service.bounds.max).collect::<Vec<_>>(), [10]);
+    assert!(config.problems[0].to_string().contains("service prod/a is listed twice, first in one"));
+    assert_eq!(config.problems_of(List::Groups).map(|problem| &problem.place[..]).collect::<Vec<_>>(), ["three"]);
+}
+
+#[test]
+fn queues_of_one_name_in_two_accounts_are_two_queues() {
+    let arn = |account| format!("'arn:aws:sqs:us-east-1:{account}:jobs'");
+    assert_eq!(service(&format!("queue: [{}, {}]", arn("111111111111"), arn("222222222222"))).queues.len(), 2);
+}
+
+#[test]
+fn yaml_as_people_save_it_reads_like_the_clean_file() {
+    let settings = |text: &str| {
+        let config = load(text);
+        assert_eq!(config.problems, [], "{text:?}");
+        format!("{:?}", config.services)
+    };
+    for variant in [
+        CLEAN.replace('\n', "\r\n"),
+        format!("\u{feff}{CLEAN}"),
+        format!("# ours\n---\n{}\n---\n", CLEAN.replace("10", "10  # at most")),
+        CLEAN.replace("10", "\"10\""),
+        CLEAN.replace("90s", "1m30s"),
+        CLEAN.replace("90s", "'90'"),
+        CLEAN.replace("90s", "90 seconds"),
+        format!("x-shared: &shared {{max_tasks: 10}}\n{}", CLEAN.replace("max_tasks: 10", "<<: *shared")),
+        "{\n\t\"services\": [{\"cluster\": \"prod\", \"service\": \"a\", \"queue\": [\"a\"], \"max_wait\": 90, \"max_tasks\": 10}]\n}".into(),
+    ] {
+        assert_eq!(settings(&variant), settings(CLEAN));
+    }
+}
+
+#[test]
+fn a_tab_is_named_with_its_line() {
+    let problem = load(&CLEAN.replace("    queue", "\tqueue")).problems.remove(0);
+    assert!(problem.message.contains("line 5 is indented with a tab"), "{problem}");
+}
+
+#[test]
+fn size_nesting_and_alias_bombs_are_refused() {
+    let levels = (1..12).map(|level| format!("x-{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
+    let bomb = format!("x-0: &a0 [x]\n{}", levels.collect::<String>());
+    for text in [
+        format!("{CLEAN}#{}", "x".repeat(2 << 20)),
+        format!("services: {}{}", "[".repeat(5000), "]".repeat(5000)),
+        bomb,
+    ] {
+        let config = load(&text);
+        assert!(config.services.is_empty() && config.problems.len() == 1 && config.problems[0].list.is_none());
+    }
+}
+
+#[test]
+fn five_thousand_services_may_share_an_anchor() {
+    let entries: String = (0..5000).map(|n| format!("- {{<<: *all, service: s{n}, queue: q{n}}}\n")).collect();
+    assert_eq!(load(&format!("x-all: &all {{cluster: c, max_tasks: 5}}\nservices:\n{entries}")).services.len(), 5000);
+}
+
+#[test]
+fn queues_go_by_name_url_or_arn() {
+    for (text, account, region) in [
+        ("jobs.fifo", None, None),
+        ("arn:aws-cn:sqs:cn-north-1:123456789012:jobs.fifo", Some("123456789012"), Some("cn-north-1")),
+        ("https://sqs.eu-west-1.amazonaws.com/123456789012/jobs.fifo", Some("123456789012"), Some("eu-west-1")),
+        ("https://eu-west-1.queue.amazonaws.com/123456789012/jobs.fifo", Some("123456789012"), Some("eu-west-1")),
+        ("https://queue.amazonaws.com/123456789012/jobs.fifo", Some("123456789012"), Some("us-east-1")),
+        ("http://127.0.0.1:5000/123456789012/jobs.fifo", Some("123456789012"), None),
+    ] {
+        let queue: Queue = text.parse().unwrap();
+        assert_eq!(
+            (&queue.name[..], queue.account.as_deref(), queue.region.as_deref()),
+            ("jobs.fifo", account, region)
+        );
+    }
+}
+
+#[test]
+fn a_group_needs_a_check_and_a_signal_needs_a_process() {
+    for (keys, expected) in [
+        ("dry_run: true", "add ecs_cluster, pid_file, process or grace"),
+        ("process: a, signal: TERM", "add pid_file or signal_pid_file"),
+        ("pid_file: /a, signal: KILL", "write one of TERM"),
+        ("pid_file: app.pid", "write an absolute path"),
+        ("grace: 2h, deadline: 1h", "outlast the deadline"),
+        ("grace: 1m, ignore_tasks: [agent]", "add ecs_cluster"),
+    ] {
+        let problem = load(&format!("groups: [{{group: g, hook: h, {keys}}}]")).problems.remove(0);
+        assert!(problem.message.contains(expected) && problem.list == Some(List::Groups), "{problem}");
+    }
+    assert_eq!(group("pid_file: /a, signal: sigusr1").host.unwrap().signal, Some(("USR1", "/a".into())));
+}
+
+#[test]
+fn the_manual_lists_every_key_and_its_examples_load() {
+    let reference = include_str!("../../docs/configuration.md");
+    for key in super::service::keys().into_iter().chain(super::schedule::KEYS).chain(super::group::KEYS) {
+        assert!(reference.contains(&format!("| `{key}` |")), "{key} is not in the reference");
+    }
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let pages = std::fs::read_dir(root.join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([root.join("README.md")]);
+    let mut examples = 0;
+    for page in pages.filter(|page| page.is_file()) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let blocks = text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+        for block in blocks.filter(|block| block.lines().any(|line| line == "services:" || line == "groups:")) {
+            assert_eq!(load(block).problems, [], "in {}", page.display());
+            examples += 1;
+        }
+    }
+    assert!(examples >= 8, "only {examples} examples were found");
+}
+
+#[test]
+fn the_stored_sample_of_format_1_opens_whole() {
+    let config = load(include_str!("../../docs/samples/config-1.yaml"));
+    assert_eq!((config.services.len(), config.groups.len(), &config.problems[..]), (3, 2, &[][..]));
+    assert_eq!(config.services[0].rules.promise().map(|promise| promise.max_wait), Some(30.0));
+}
