@@ -4,10 +4,12 @@ use super::{Depth, Guard, Reason, Situation};
 
 /// With exponential service times, 95% of messages end within three times the mean.
 pub const LONG_JOB_OVER_MEAN: f64 = 3.0;
+/// Seconds of watching before a long job is sure to have shown in SQS's late metrics.
+const LONG_JOBS_SHOW: f64 = 300.0;
 
 /// The count below which the guard lets no scale-in go, and why.
 pub fn floor(situation: &Situation, depth: &Depth) -> (u32, Reason) {
-    let Situation { rules, tasks, estimate, stop, .. } = situation;
+    let Situation { rules, tasks, estimate, recent, stop, .. } = situation;
     let occupied = rules.tasks(estimate.occupied);
     let in_flight = (occupied, Reason::GuardInFlight { tasks: occupied });
     let protected = |count: u32| (occupied.max(count), Reason::GuardProtected { protected: count, occupied });
@@ -21,7 +23,10 @@ pub fn floor(situation: &Situation, depth: &Depth) -> (u32, Reason) {
         (Guard::Idle, ..) => idle(true),
         (Guard::Auto, ..) if depth.in_flight == 0 => in_flight,
         (Guard::Auto, None, _) => (tasks.desired, Reason::StopTimeoutUnknown),
-        (Guard::Auto, Some(timeout), _) if jobs_end_within(situation, timeout) => in_flight,
+        (Guard::Auto, Some(timeout), _) if jobs_end_within(situation, timeout) => match recent.watched_for {
+            watched_for if watched_for < LONG_JOBS_SHOW => (tasks.desired, Reason::NoHistory { watched_for }),
+            _ => in_flight,
+        },
         (_, _, None) => (tasks.desired, Reason::ProtectionUnknown),
         (Guard::Auto, _, Some(0)) => idle(false),
         (_, _, Some(count)) => protected(count),

@@ -1,6 +1,6 @@
 //! The ECS check: an instance is busy until each of its tasks has really stopped.
 
-use futures::future::join_all;
+use futures::StreamExt;
 
 use super::{Finding, Fleet, LiveTask};
 use crate::config::{GroupConfig, last_part};
@@ -8,6 +8,9 @@ use crate::failure::Answer;
 
 /// Tasks that a finding names; the rest are counted.
 const NAMED: usize = 5;
+/// An instance takes three calls. When ECS's rate limit allows too few for all, it is better to finish
+/// some instances than to begin every one.
+const AT_ONCE: usize = 32;
 
 /// One answer for each instance, in order.
 pub async fn check(
@@ -35,7 +38,7 @@ pub async fn check(
         }
         Ok(finding(&work))
     });
-    join_all(checks).await
+    futures::stream::iter(checks).buffered(AT_ONCE).collect().await
 }
 
 fn is_ignored(group: &GroupConfig, task: &LiveTask) -> bool {

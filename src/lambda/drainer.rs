@@ -36,7 +36,7 @@ async fn invoke(aws: &Aws, source: &mut Source, event: &Value, allowed: Duration
     })?;
     aws.allow(allowed);
     let now = Timestamp::now().as_second();
-    let problems = source.refresh(aws, List::Groups, now).await;
+    let problems = source.refresh(async |path| aws.documents(path).await, List::Groups, now).await;
     problems.iter().for_each(|problem| tracing::error!("{problem}"));
 
     let groups = &source.config.groups;

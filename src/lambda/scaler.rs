@@ -45,7 +45,8 @@ impl Function {
     async fn invoke(&mut self, allowed: Duration) -> Result<Value, Error> {
         let (start, end) = (Instant::now(), Instant::now() + allowed);
         self.aws.allow(allowed);
-        let mut problems = self.source.refresh(&self.aws, List::Services, Timestamp::now().as_second()).await;
+        let read = async |path: &str| self.aws.documents(path).await;
+        let mut problems = self.source.refresh(read, List::Services, Timestamp::now().as_second()).await;
         let interval = interval().unwrap_or_else(|problem| {
             problems.push(problem);
             MINUTE

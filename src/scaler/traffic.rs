@@ -69,6 +69,8 @@ impl Field {
         };
         let mut combined = BTreeMap::new();
         for &(start, value) in queues.iter().flatten().filter(|&&(start, value)| start < end && is_sane(value)) {
+            // What is nearly, but not quite, zero would overflow a ratio.
+            let value = (value * 1e6).round() / 1e6;
             combined.entry(start).and_modify(|total| *total = (self.merge)(*total, value)).or_insert(value);
         }
         combined.into_iter().collect()

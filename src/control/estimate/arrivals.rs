@@ -23,6 +23,9 @@ const JUMP: f64 = 5.0;
 /// Jitter is not gone after a minute: real traffic stays high or low for a few. The filter follows
 /// part of it by allowing this much more drift than was fitted.
 const EAGERNESS: f64 = 2.5;
+/// A smoothed rate never quite reaches zero. After this many quiet seconds it is set there, early enough
+/// that the patience of a scale-in has run out when the last task is due to go.
+const SILENT_AFTER: f64 = LONGEST_LINGER - 300.0;
 
 /// In messages a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,7 +90,7 @@ fn between(before: &Point, after: &Point, service_time: f64, workers_midway: Opt
 pub fn smooth(evidence: &Evidence, samples: &[Sample], horizon: f64, quiet_for: f64) -> Option<Arrivals> {
     let counts: Vec<f64> = evidence.memory.traffic.iter().filter_map(|minute| minute.sent).collect();
     let typical = median(counts.clone())? / 60.0;
-    if quiet_for >= LONGEST_LINGER {
+    if quiet_for >= SILENT_AFTER {
         return Some(Arrivals::default());
     }
     let Movement { drift, jitter } = Movement::fit(&counts);

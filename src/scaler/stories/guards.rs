@@ -1,0 +1,72 @@
+//! Scale-in guards. Unless a story says otherwise, ten tasks run and three hold a message.
+
+use super::Story;
+use crate::control::Reason;
+
+fn three_of_ten_busy(keys: &str) -> Story {
+    let story = Story::new(keys, 10);
+    story.depth(0, 3);
+    story
+}
+
+const EAGER: &str = "policy: backlog, backlog_per_task: 100";
+
+#[test]
+fn with_defaults_three_half_hour_jobs_on_ten_tasks_lose_no_job() {
+    let mut story = three_of_ten_busy("");
+    assert_eq!(story.run(30), [10; 30]);
+    let warning = story.tick().warnings.remove(0);
+    assert!(warning.contains("task protection") && warning.contains("stopTimeout"), "{warning}");
+    story.depth(0, 0);
+    assert_eq!(story.run(12)[11], 1);
+}
+
+#[test]
+fn auto_sees_long_jobs_behind_a_short_mean() {
+    Story::warm_and_cold("", 10, |mut story| {
+        story.steady(600.0, 4);
+        for _ in 0..30 {
+            story.queue().oldest_age += 60.0;
+            assert_eq!(story.run(1), [10]);
+        }
+    });
+}
+
+#[test]
+fn auto_scales_in_where_jobs_end_within_the_stop_timeout() {
+    for (stop_timeout, scales_in) in [(30.0, false), (120.0, true)] {
+        let mut story = three_of_ten_busy("");
+        story.steady(6.0, 3);
+        story.service().stop_timeout = Some(stop_timeout);
+        assert_eq!(story.run(30)[29] < 10, scales_in);
+    }
+}
+
+#[test]
+fn auto_trusts_task_protection_where_tasks_use_it() {
+    let mut story = three_of_ten_busy(EAGER);
+    story.service().protected = 4;
+    assert_eq!(story.run(8)[7], 4);
+    assert_eq!(story.next_reason(), Reason::GuardProtected { protected: 4, occupied: 3 });
+}
+
+#[test]
+fn each_named_guard_has_its_floor() {
+    for (guard, floor) in
+        [("none", 1), ("in_flight", 3), ("in_flight, concurrency: 2", 2), ("protected", 5), ("idle", 10)]
+    {
+        let mut story = three_of_ten_busy(&format!("{EAGER}, scale_in_guard: {guard}"));
+        story.service().protected = 5;
+        assert_eq!(story.run(10)[9], floor, "{guard}");
+    }
+}
+
+#[test]
+fn a_guard_that_cannot_look_holds() {
+    for guard in ["auto", "protected"] {
+        let mut story = three_of_ten_busy(&format!("{EAGER}, scale_in_guard: {guard}"));
+        story.cloud.failing = vec!["tasks"];
+        assert_eq!(story.run(10), [10; 10]);
+        assert_eq!(story.tick().errors, ["tasks failed"]);
+    }
+}

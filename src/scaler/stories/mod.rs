@@ -1,0 +1,105 @@
+//! Named stories: the real tick, on a fake clock, against readings that the story dictates.
+
+mod depth_policies;
+mod fleet;
+mod guards;
+mod properties;
+mod queues;
+mod rules;
+mod schedules;
+mod script;
+mod stored;
+mod wait;
+
+use std::cell::RefMut;
+
+use futures::FutureExt;
+
+use super::{DEFAULT_NAMESPACE, Mode, Record, Scaler};
+use crate::config::ServiceConfig;
+use crate::config::testing::service;
+use crate::control::Reason;
+use script::{Script, ScriptedQueue, ScriptedService};
+
+/// 2026-03-04T12:00:07Z
+const START: i64 = 1_772_625_607;
+
+struct Story {
+    cloud: Script,
+    scaler: Scaler,
+    services: Vec<ServiceConfig>,
+    /// Every tick is a new process.
+    cold: bool,
+}
+
+impl Story {
+    /// One service with this many tasks running, on an empty queue.
+    fn new(keys: &str, tasks: u32) -> Self {
+        Self::of(vec![service(keys)], tasks, START)
+    }
+
+    fn of(services: Vec<ServiceConfig>, tasks: u32, start: i64) -> Self {
+        Self {
+            cloud: Script::new(&services, tasks, start),
+            scaler: Scaler::new(DEFAULT_NAMESPACE, Mode::Live),
+            services,
+            cold: false,
+        }
+    }
+
+    /// Tells a story twice: to one process, and to a new one at every tick.
+    fn warm_and_cold(keys: &str, tasks: u32, tell: impl Fn(Self)) {
+        for cold in [false, true] {
+            tell(Self { cold, ..Self::new(keys, tasks) });
+        }
+    }
+
+    fn queue(&self) -> RefMut<'_, ScriptedQueue> {
+        self.cloud.queue(&self.services[0].queues[0].name)
+    }
+
+    fn service(&self) -> RefMut<'_, ScriptedService> {
+        self.cloud.service(&self.services[0].id.name)
+    }
+
+    fn depth(&self, visible: u64, in_flight: u64) {
+        let depth = &mut self.queue().depth;
+        (depth.visible, depth.in_flight) = (visible, in_flight);
+    }
+
+    /// So many messages a minute arrive and get done, and keep so many workers busy.
+    fn steady(&self, a_minute: f64, busy: u64) {
+        self.depth(0, busy);
+        self.queue().flow = [a_minute; 3];
+    }
+
+    fn desired(&self) -> u32 {
+        self.service().tasks.desired
+    }
+
+    fn tick_all_after(&mut self, seconds: i64) -> Vec<Record> {
+        self.cloud.advance(seconds);
+        if self.cold {
+            self.scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
+        }
+        self.scaler.tick(&self.cloud, &self.services, self.cloud.now).now_or_never().unwrap()
+    }
+
+    fn tick_after(&mut self, seconds: i64) -> Record {
+        self.tick_all_after(seconds).remove(0)
+    }
+
+    fn tick(&mut self) -> Record {
+        self.tick_after(60)
+    }
+
+    /// The desired count after each of so many minutes.
+    fn run(&mut self, minutes: usize) -> Vec<u32> {
+        (0..minutes).map(|_| (self.tick(), self.desired()).1).collect()
+    }
+
+    /// The reason that settles the next tick.
+    fn next_reason(&mut self) -> Reason {
+        self.tick().decision.unwrap().reasons.pop().unwrap()
+    }
+}

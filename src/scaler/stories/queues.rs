@@ -1,0 +1,59 @@
+//! Several queues, another account's queue, and FIFO queues.
+
+use super::Story;
+use crate::control::Reason;
+
+const FOREIGN: &str = "queue: 'arn:aws:sqs:us-east-1:999999999999:jobs', scale_in_guard: in_flight";
+
+#[test]
+fn several_queues_are_one_workload() {
+    let mut story = Story::new("queue: [jobs, urgent]", 20);
+    story.steady(120.0, 4);
+    story.cloud.queue("urgent").flow = [60.0; 3];
+    story.cloud.queue("urgent").depth.in_flight = 2;
+    story.run(15);
+    let estimate = story.tick().situation.unwrap().estimate;
+    assert!((estimate.arrivals.unwrap().rate - 3.0).abs() < 0.01 && estimate.service_time == Some(2.0), "{estimate:?}");
+}
+
+#[test]
+fn one_unreadable_queue_of_several_holds_the_count() {
+    let mut story = Story::new("queue: [jobs, urgent]", 20);
+    story.cloud.failing = vec!["urgent"];
+    assert_eq!(story.run(30), [20; 30]);
+}
+
+#[test]
+fn another_accounts_queue_without_metrics_is_scaled_from_depth_and_the_record_says_so() {
+    let mut story = Story::new(FOREIGN, 2);
+    story.steady(100.0, 2);
+    story.run(10);
+    story.depth(900, 2);
+    assert_eq!(story.run(2), [4, 8]);
+    let record = story.tick();
+    assert!(record.errors.is_empty() && record.warnings[0].contains("cross-account observability"), "{record:?}");
+    story.depth(0, 0);
+    assert_eq!(story.run(15)[14], 1);
+}
+
+#[test]
+fn another_accounts_queue_with_shared_metrics_is_like_our_own() {
+    let mut story = Story::new(FOREIGN, 12);
+    story.cloud.foreign_metrics_shared = true;
+    story.steady(100.0, 10);
+    story.run(10);
+    let record = story.tick();
+    assert!(record.warnings.is_empty() && record.situation.unwrap().estimate.service_time == Some(6.0));
+}
+
+#[test]
+fn few_fifo_groups_cap_the_useful_workers_until_more_turn_up() {
+    Story::warm_and_cold("queue: jobs.fifo, service_time: 5s, scale_in_guard: in_flight", 2, |mut story| {
+        story.queue().flow = [100.0, 36.0, 36.0];
+        story.depth(5000, 3);
+        assert_eq!(story.run(20)[10..], [4; 10]);
+        assert_eq!(story.next_reason(), Reason::FewGroups { tasks: 4 });
+        story.depth(5000, 4);
+        assert!(story.run(1)[0] > 4);
+    });
+}

@@ -1,0 +1,234 @@
+//! The safety rules, which hold under every policy.
+
+use super::Story;
+use crate::control::Reason;
+use crate::control::estimate::Stall;
+use crate::scaler::Action;
+
+const KNOWN: &str = "service_time: 6s, max_wait: 30s, scale_in_guard: in_flight";
+
+/// Ten workers' worth of steady traffic, watched for long enough to have settled.
+fn settled(keys: &str) -> Story {
+    let mut story = Story::new(keys, 12);
+    story.steady(100.0, 10);
+    story.run(20);
+    story
+}
+
+#[test]
+fn a_doubled_late_or_lost_tick_does_no_harm() {
+    let mut story = settled(KNOWN);
+    let usual = story.desired();
+    for seconds in [0, 1, 95, 25, 180, 60] {
+        story.tick_after(seconds);
+        assert!(story.desired().abs_diff(usual) <= 1, "{} after {seconds} s, from {usual}", story.desired());
+    }
+}
+
+#[test]
+fn a_clock_that_jumps_either_way_scales_nothing_in() {
+    for jump in [-86_400, 86_400 * 400] {
+        let mut story = settled(KNOWN);
+        let before = story.desired();
+        story.depth(0, 0);
+        story.cloud.now += jump;
+        story.tick_after(0);
+        assert_eq!(story.desired(), before);
+    }
+}
+
+#[test]
+fn any_message_at_zero_tasks_starts_one_on_that_tick_even_in_a_cooldown() {
+    for policy in [
+        "max_wait: 1d",
+        "policy: backlog, backlog_per_task: 100",
+        "policy: threshold, scale_out_above: 50, scale_in_below: 5",
+    ] {
+        for (visible, in_flight, delayed) in [(1, 0, 0), (0, 1, 0), (0, 0, 1)] {
+            let mut story = Story::new(&format!("min_tasks: 0, scale_out_cooldown: 1h, {policy}"), 0);
+            story.run(3);
+            story.depth(visible, in_flight);
+            story.queue().depth.delayed = delayed;
+            assert_eq!(story.run(1), [1], "{policy}");
+        }
+    }
+}
+
+#[test]
+fn one_empty_reading_never_takes_a_service_to_zero() {
+    Story::warm_and_cold("min_tasks: 0, max_wait: 1h, service_time: 5s", 1, |mut story| {
+        for _ in 0..5 {
+            story.depth(0, 1);
+            story.run(2);
+            story.depth(0, 0);
+            assert_eq!(story.run(1), [1]);
+        }
+        assert_eq!(story.run(1), [0], "a second one does, where the promise allows");
+    });
+}
+
+#[test]
+fn half_an_hour_of_empty_readings_takes_a_tight_promise_to_zero() {
+    Story::warm_and_cold(&format!("min_tasks: 0, {KNOWN}"), 12, |mut story| {
+        story.steady(100.0, 10);
+        story.run(20);
+        story.steady(0.0, 0);
+        assert_eq!(story.run(31)[28..], [1, 1, 0]);
+    });
+}
+
+#[test]
+fn short_jobs_that_no_reading_catches_hold_the_last_task() {
+    let mut story = Story::new("min_tasks: 0, max_wait: 10m", 1);
+    story.steady(60.0, 0);
+    assert!(story.run(90).iter().all(|&tasks| tasks == 1));
+}
+
+#[test]
+fn without_depth_the_count_holds() {
+    let mut story = settled(KNOWN);
+    let before = story.desired();
+    story.steady(0.0, 0);
+    story.cloud.failing = vec!["depth"];
+    assert_eq!(story.run(45), [before; 45]);
+    let record = story.tick();
+    assert_eq!((record.errors, record.decision.unwrap().reasons), (vec!["depth failed".into()], vec![Reason::NoDepth]));
+}
+
+#[test]
+fn without_state_a_service_scales_out_but_never_in() {
+    let mut story = Story { cold: true, ..Story::new(KNOWN, 50) };
+    story.cloud.failing = vec!["write"];
+    story.steady(10.0, 1);
+    assert_eq!(story.run(40), [50; 40]);
+    story.depth(5000, 50);
+    assert_eq!(story.run(1), [100]);
+}
+
+#[test]
+fn without_cloudwatch_a_backlog_is_still_served_and_nothing_scales_in() {
+    Story::warm_and_cold("", 2, |mut story| {
+        story.cloud.failing = vec!["read", "write"];
+        story.depth(10_000, 2);
+        assert_eq!(story.run(4), [4, 8, 16, 32]);
+        story.depth(0, 0);
+        assert_eq!(story.run(40), [32; 40]);
+    });
+}
+
+#[test]
+fn a_rollout_holds_scale_in_for_up_to_an_hour_and_only_the_maximum_overrides_it() {
+    let mut story = Story::new(KNOWN, 150);
+    story.service().tasks.rollout_age = Some(600.0);
+    assert_eq!(story.run(15), [100; 15]);
+    assert!(matches!(story.next_reason(), Reason::Rollout { .. }));
+    story.service().tasks.rollout_age = Some(3600.0);
+    assert_eq!(story.run(1), [1]);
+}
+
+#[test]
+fn a_dead_dependency_stops_the_adding_and_a_step_is_tried_later() {
+    Story::warm_and_cold("max_tasks: 5000, scale_in_guard: in_flight", 12, |mut story| {
+        story.steady(100.0, 10);
+        story.run(20);
+        story.queue().flow = [100.0, 2000.0, 0.0];
+        let counts: Vec<u32> = (1..=30).map(|minute| (story.depth(100 * minute, 1000), story.run(1)[0]).1).collect();
+        let record = story.tick();
+        assert!(record.warnings[0].contains("More tasks have not got more messages done"), "{record:?}");
+        let steps = counts[8..].windows(2).filter(|pair| pair[1] > pair[0]).count();
+        assert!((1..=3).contains(&steps) && counts[29] < counts[8] * 3 / 2, "{counts:?}");
+    });
+}
+
+#[test]
+fn work_that_stays_level_while_tasks_are_added_is_a_stall() {
+    let mut story = Story::new("max_tasks: 5000, max_wait: 10m", 10);
+    story.steady(300.0, 10);
+    story.run(20);
+    story.queue().flow = [400.0, 300.0, 300.0];
+    for minute in 1..=55 {
+        story.depth(100 * minute, u64::from(story.desired()));
+        story.tick();
+    }
+    assert!(story.desired() < 60, "{}", story.desired());
+    assert_eq!(story.tick().situation.unwrap().estimate.stall, Some(Stall::NoProgress));
+}
+
+#[test]
+fn tasks_that_cannot_start_stop_the_adding() {
+    let mut story = settled(&format!("max_tasks: 5000, {KNOWN}"));
+    story.service().tasks_never_start = true;
+    story.queue().flow = [300.0, 120.0, 120.0];
+    let counts: Vec<u32> = (1..=14).map(|minute| (story.depth(180 * minute, 12), story.run(1)[0]).1).collect();
+    assert_eq!(counts[4], counts[12], "{counts:?}");
+    assert!(matches!(story.next_reason(), Reason::Stalled { stall: Stall::NotStarting { .. }, .. }));
+}
+
+#[test]
+fn long_jobs_that_have_begun_are_work_and_get_one_worker_a_message_at_most() {
+    let mut story = Story::new("max_tasks: 5000", 1);
+    for _ in 0..25 {
+        let begun = u64::from(story.desired()).min(700);
+        let newly = begun - story.queue().depth.in_flight;
+        story.queue().flow = [0.0, newly as f64, 0.0];
+        story.depth(700 - begun, begun);
+        assert_eq!(story.tick().warnings, [""; 0]);
+    }
+    assert_eq!(story.desired(), 700);
+}
+
+#[test]
+fn the_live_count_is_the_truth_whoever_set_it() {
+    let mut story = settled(KNOWN);
+    let usual = story.desired();
+    story.service().tasks.desired = 2;
+    assert!(story.run(1)[0] >= usual);
+    story.service().tasks.desired = 60;
+    assert_eq!(story.tick().counts(), Some((60, 60)));
+    assert!(story.run(6)[5] <= usual + 2);
+}
+
+#[test]
+fn a_cooldown_starts_only_once_ecs_accepted_the_change() {
+    Story::warm_and_cold("policy: backlog, backlog_per_task: 10, scale_out_cooldown: 10m", 1, |mut story| {
+        story.depth(100, 0);
+        story.cloud.failing = vec!["update"];
+        for _ in 0..4 {
+            assert_eq!(story.tick().action, Action::Failed);
+        }
+        story.cloud.failing.clear();
+        assert_eq!(story.run(1), [10]);
+    });
+}
+
+#[test]
+fn a_paused_service_is_left_alone_whatever_the_bounds() {
+    let mut story = Story::new("paused: true, max_tasks: 0", 7);
+    assert_eq!((story.next_reason(), story.desired()), (Reason::Paused { by_tag: false }, 7));
+
+    let mut story = Story::new("min_tasks: 5", 0);
+    story.service().tasks.paused_by_tag = true;
+    assert_eq!((story.next_reason(), story.desired()), (Reason::Paused { by_tag: true }, 0));
+    story.service().tasks.paused_by_tag = false;
+    assert_eq!(story.run(1), [5]);
+}
+
+#[test]
+fn a_dry_run_decides_and_records_but_changes_nothing_and_keeps_its_state_apart() {
+    let mut story = Story::new("dry_run: true, policy: backlog, backlog_per_task: 10", 1);
+    story.depth(100, 0);
+    let record = story.tick();
+    assert_eq!((record.action, record.counts(), story.desired()), (Action::Proposed, Some((1, 10)), 1));
+    let written = story.cloud.written.borrow();
+    assert!(
+        !written.is_empty()
+            && written.iter().all(|datum| datum.metric.dimensions.contains(&("Mode", "dry-run".into())))
+    );
+}
+
+#[test]
+fn a_maximum_of_zero_stops_the_service_past_every_guard() {
+    let mut story = Story::new("max_tasks: 0, min_tasks: 2, scale_in_guard: idle", 5);
+    story.depth(100, 5);
+    assert_eq!(story.run(2), [0, 0]);
+}

@@ -1,0 +1,167 @@
+//! A [`Cloud`] that reports what it is told to.
+
+use std::cell::{RefCell, RefMut};
+use std::collections::{BTreeMap, HashMap};
+
+use crate::config::{Queue, ServiceConfig};
+use crate::control::{Depth, Tasks};
+use crate::failure::{Answer, Failure, FailureKind};
+use crate::scaler::traffic::{self, FIELDS};
+use crate::scaler::{Cloud, Datum, Query, Series, Service};
+use crate::sim::MetricStore;
+
+const METRIC_LAG: i64 = 120;
+pub const OWN_ACCOUNT: &str = "123456789012";
+
+#[derive(Default)]
+pub struct ScriptedQueue {
+    pub depth: Depth,
+    /// Sent, received and deleted a minute.
+    pub flow: [f64; 3],
+    pub oldest_age: f64,
+    /// Each past minute's values, in the order of [`FIELDS`].
+    pub minutes: BTreeMap<i64, [f64; 5]>,
+}
+
+#[derive(Default)]
+pub struct ScriptedService {
+    pub tasks: Tasks,
+    /// Otherwise they are running half a minute after they are asked for.
+    pub tasks_never_start: bool,
+    pub startup_times: Vec<f64>,
+    pub stop_timeout: Option<f64>,
+    pub protected: u32,
+}
+
+#[derive(Default)]
+pub struct Script {
+    pub now: i64,
+    /// Calls that fail: `depth`, `services`, `read`, `write`, `update`, `tasks`, or a queue's or service's name.
+    pub failing: Vec<&'static str>,
+    pub updates_a_tick: Option<usize>,
+    pub foreign_metrics_shared: bool,
+    /// Since the clock last moved.
+    pub updates: RefCell<Vec<String>>,
+    pub reads: RefCell<Vec<Query>>,
+    pub written: RefCell<Vec<Datum>>,
+    pub store: RefCell<MetricStore>,
+    queues: RefCell<HashMap<String, ScriptedQueue>>,
+    services: RefCell<HashMap<String, ScriptedService>>,
+}
+
+impl Script {
+    pub fn new(services: &[ServiceConfig], tasks: u32, now: i64) -> Self {
+        let script = Self { now, ..Self::default() };
+        for config in services {
+            script.service(&config.id.name).tasks = Tasks { desired: tasks, running: tasks, ..Tasks::default() };
+            for queue in &config.queues {
+                script.queue(&queue.name).depth =
+                    Depth { visibility_timeout: 30, fifo: queue.is_fifo(), ..Depth::default() };
+            }
+        }
+        script
+    }
+
+    pub fn queue(&self, name: &str) -> RefMut<'_, ScriptedQueue> {
+        RefMut::map(self.queues.borrow_mut(), |queues| queues.entry(name.into()).or_default())
+    }
+
+    pub fn service(&self, name: &str) -> RefMut<'_, ScriptedService> {
+        RefMut::map(self.services.borrow_mut(), |services| services.entry(name.into()).or_default())
+    }
+
+    pub fn advance(&mut self, seconds: i64) {
+        for minute in self.now / 60..(self.now + seconds) / 60 {
+            for queue in self.queues.get_mut().values_mut() {
+                let [sent, received, deleted] = queue.flow;
+                queue
+                    .minutes
+                    .insert(minute * 60, [sent, received, deleted, queue.oldest_age, queue.depth.in_flight as f64]);
+            }
+        }
+        self.now += seconds;
+        self.updates.get_mut().clear();
+        for service in self.services.get_mut().values_mut() {
+            let started = seconds >= 30 && !service.tasks_never_start;
+            service.tasks.running =
+                if started { service.tasks.desired } else { service.tasks.running.min(service.tasks.desired) };
+        }
+    }
+
+    fn unless_failing<T>(&self, names: [&str; 2], value: T) -> Answer<T> {
+        names
+            .iter()
+            .find(|name| self.failing.contains(name))
+            .map_or(Ok(value), |name| Err(Failure::other(format!("{name} failed"))))
+    }
+
+    fn series(&self, query: &Query) -> Series {
+        if query.namespace != traffic::NAMESPACE {
+            return self.store.borrow().read(query, self.now);
+        }
+        let field = FIELDS.iter().position(|field| field.name == query.metric.name).unwrap();
+        let mut periods = BTreeMap::new();
+        let visible = query.account.is_none() || self.foreign_metrics_shared;
+        for (&start, values) in self.queue(&query.metric.dimensions[0].1).minutes.range(query.range.start..) {
+            if visible && start <= self.now - METRIC_LAG {
+                *periods.entry(start - start % query.range.period).or_default() += values[field];
+            }
+        }
+        periods.into_iter().collect()
+    }
+}
+
+impl Cloud for Script {
+    async fn depth(&self, queue: &Queue) -> Answer<Depth> {
+        self.unless_failing(["depth", &queue.name], self.queue(&queue.name).depth)
+    }
+
+    async fn services(&self, services: &[&ServiceConfig], _: i64) -> Vec<Answer<Service>> {
+        let describe = |name: &String| {
+            let service = Service {
+                tasks: self.service(name).tasks,
+                task_definition: Some(name.clone()),
+                account: Some(OWN_ACCOUNT.into()),
+            };
+            self.unless_failing(["services", name], service)
+        };
+        services.iter().map(|config| describe(&config.id.name)).collect()
+    }
+
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+        self.reads.borrow_mut().extend_from_slice(queries);
+        queries.iter().map(|query| self.unless_failing(["read", ""], self.series(query))).collect()
+    }
+
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<f64>> {
+        self.unless_failing(["tasks", ""], self.service(&service.id.name).startup_times.clone())
+    }
+
+    async fn stop_timeout(&self, task_definition: &str) -> Answer<f64> {
+        self.unless_failing(["tasks", ""], self.service(task_definition).stop_timeout.unwrap_or(30.0))
+    }
+
+    async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
+        self.unless_failing(["tasks", ""], self.service(&service.id.name).protected)
+    }
+
+    async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()> {
+        self.unless_failing(["update", ""], ())?;
+        if Some(self.updates.borrow().len()) == self.updates_a_tick {
+            return Err(Failure::new(FailureKind::Deferred, "no turn"));
+        }
+        self.updates.borrow_mut().push(service.id.name.clone());
+        self.service(&service.id.name).tasks.desired = count;
+        Ok(())
+    }
+
+    async fn write_metrics(&self, _: &str, data: &[Datum]) -> Vec<Answer<()>> {
+        let write = |datum: &Datum| {
+            self.unless_failing(["write", ""], ())?;
+            self.store.borrow_mut().write(datum, self.now);
+            self.written.borrow_mut().push(datum.clone());
+            Ok(())
+        };
+        data.iter().map(write).collect()
+    }
+}

@@ -1,0 +1,163 @@
+//! The `wait` policy.
+
+use super::{START, Story};
+use crate::control::Reason;
+use crate::scaler::traffic::SENT;
+
+#[test]
+fn steady_traffic_gets_erlang_cs_count_and_a_small_reserve_and_then_holds() {
+    Story::warm_and_cold("max_wait: 20s, percentile: 80, scale_in_guard: in_flight", 40, |mut story| {
+        story.steady(200.0 / 60.0, 10);
+        let counts = story.run(70);
+        assert!((14..=17).contains(&counts[69]) && counts[40..].iter().all(|&count| count == counts[69]), "{counts:?}");
+    });
+}
+
+#[test]
+fn the_service_time_is_measured_on_the_first_tick_when_the_queue_has_history() {
+    let mut story = Story::new("max_wait: 0s", 20);
+    story.steady(600.0, 20);
+    story.cloud.advance(3600);
+    let record = story.tick();
+    assert_eq!(record.situation.unwrap().estimate.service_time, Some(2.0));
+    assert!(story.desired() >= 29, "Erlang C asks for 29, not {}", story.desired());
+}
+
+#[test]
+fn the_start_up_time_comes_from_ecs_unless_it_is_stated() {
+    for (keys, expected) in [("", 150.0), ("startup_time: 20s", 20.0)] {
+        let mut story = Story::new(keys, 2);
+        story.service().startup_times = vec![140.0, 160.0, -3.0];
+        assert_eq!(story.tick().situation.unwrap().estimate.startup_time, expected);
+    }
+}
+
+#[test]
+fn without_a_service_time_a_backlog_at_most_doubles_the_tasks_each_start_up_time() {
+    Story::warm_and_cold("startup_time: 3m", 3, |mut story| {
+        story.depth(0, 0);
+        story.run(3);
+        story.depth(10_000, 3);
+        assert_eq!(story.run(5), [6, 6, 6, 12, 12]);
+    });
+}
+
+#[test]
+fn a_backlog_gets_the_tasks_that_start_it_by_its_deadline() {
+    let mut story = Story::new("service_time: 10s, max_wait: 5m", 1);
+    story.run(10);
+    story.depth(1000, 1);
+    // A new task starts about 1 + (300 - 60) / 10 = 25 of them in time.
+    assert!(matches!(story.next_reason(), Reason::Deadlines { .. }));
+    assert!((40..=55).contains(&story.desired()), "{}", story.desired());
+}
+
+#[test]
+fn the_reserve_is_small_on_steady_traffic_and_larger_on_bursty() {
+    let tasks_after_swinging_by = |swing: f64| {
+        let mut story = Story::new("service_time: 5s, max_wait: 10s, forecast: false, scale_in_guard: in_flight", 60);
+        for minute in 0..60 {
+            let a_minute = 600.0 + swing * [0.0, 1.0, -0.5, -1.0, 0.5, 1.0, -1.0][minute % 7];
+            story.steady(a_minute, (a_minute / 12.0) as u64);
+            story.tick();
+        }
+        story.steady(600.0, 50);
+        story.run(6)[5]
+    };
+    let (steady, bursty) = (tasks_after_swinging_by(0.0), tasks_after_swinging_by(300.0));
+    assert!(steady <= 56 && bursty >= steady + 10, "{steady} and {bursty}");
+}
+
+/// Eight days on which traffic rose twentyfold at 12:30 for two hours. The story begins at 12:00.
+fn with_a_daily_step(keys: &str) -> Story {
+    let story = Story::new(&format!("service_time: 6s, max_wait: 20s, scale_in_guard: in_flight, {keys}"), 4);
+    for minute in START / 60 - 8 * 1440..START / 60 {
+        let a_minute = if (750..870).contains(&(minute % 1440)) { 400.0 } else { 20.0 };
+        story.queue().minutes.insert(minute * 60, [a_minute, a_minute, a_minute, 0.0, a_minute / 10.0]);
+    }
+    story.steady(20.0, 2);
+    story
+}
+
+#[test]
+fn the_forecast_has_tasks_running_before_a_daily_step() {
+    let mut story = with_a_daily_step("forecast: true");
+    assert!(story.run(29)[20] < 8, "and not long before");
+    assert!(story.service().tasks.running >= 40, "at 12:29, {:?}", story.service().tasks);
+    assert!(with_a_daily_step("forecast: false").run(30)[29] < 8);
+}
+
+#[test]
+fn a_holiday_costs_minutes_of_spare_tasks() {
+    let spare_minutes = with_a_daily_step("").run(120).iter().filter(|&&tasks| tasks >= 8).count();
+    assert!((1..=8).contains(&spare_minutes), "{spare_minutes}");
+}
+
+#[test]
+fn a_wrong_forecast_does_not_hold_back_a_scale_out() {
+    // At 14:30 every earlier day fell quiet; today a surge comes instead.
+    let surge = |keys| {
+        let mut story = with_a_daily_step(keys);
+        story.steady(400.0, 40);
+        story.run(148);
+        story.depth(600, u64::from(story.desired()));
+        story.run(1)[0]
+    };
+    assert!(surge("forecast: true") >= surge("forecast: false").max(80));
+}
+
+#[test]
+fn a_batch_every_half_hour_is_learnt_within_hours() {
+    let mut story = Story::new("service_time: 6s, max_wait: 20s, scale_in_guard: in_flight", 1);
+    let mut ready = Vec::new();
+    for minute in 0..240 {
+        let on = minute % 30 >= 25;
+        if minute % 30 == 25 {
+            ready.push(story.service().tasks.running);
+        }
+        story.steady(if on { 200.0 } else { 0.0 }, if on { 20 } else { 0 });
+        story.tick();
+    }
+    assert!(ready[0] == 1 && ready[4..].iter().all(|&tasks| tasks >= 20), "{ready:?}");
+}
+
+#[test]
+fn a_tight_promise_keeps_a_task_for_messages_that_habitually_come_alone() {
+    let mut story = Story::new("min_tasks: 0, max_wait: 10s, service_time: 5s", 1);
+    for minute in START / 60 - 1440..START / 60 {
+        story.queue().minutes.insert(minute * 60, [f64::from(minute % 97 == 0), 0.0, 0.0, 0.0, 0.0]);
+    }
+    assert_eq!(story.run(60), [1; 60]);
+}
+
+#[test]
+fn however_often_it_ticks_cloudwatch_is_used_once_a_minute_and_history_once() {
+    let mut story = Story::new("", 5);
+    story.steady(50.0, 4);
+    for _ in 0..60 {
+        story.tick_after(10);
+    }
+    let reads = story.cloud.reads.borrow();
+    let of_sent = |recent: bool| {
+        reads
+            .iter()
+            .filter(|query| query.metric.name == SENT.name && (query.range.end - query.range.start < 7200) == recent)
+            .count()
+    };
+    assert_eq!((of_sent(true), of_sent(false)), (10, 2));
+    assert_eq!(story.cloud.written.borrow().iter().filter(|datum| datum.metric.name == "NeededTasks").count(), 10);
+}
+
+#[test]
+fn late_messages_put_the_promise_at_risk_at_whatever_count() {
+    let mut story = Story::new("max_tasks: 2, max_wait: 2m, service_time: 10s", 2);
+    story.run(5);
+    story.depth(500, 2);
+    let at_risk: Vec<bool> = (0..6)
+        .map(|_| {
+            story.queue().oldest_age += 60.0;
+            story.tick().promise_at_risk()
+        })
+        .collect();
+    assert!(!at_risk[0] && at_risk[3..] == [true; 3], "{at_risk:?}");
+}

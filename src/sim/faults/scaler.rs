@@ -1,0 +1,159 @@
+//! The scaler under faults. Invariants: bounds hold, nothing is scaled in on missing data, and within
+//! ten minutes of the last fault messages are on time with a sensible count.
+
+use std::cell::{Cell, RefCell};
+
+use futures::future::join_all;
+
+use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
+use crate::config::testing::service;
+use crate::config::{Queue, ServiceConfig};
+use crate::control::{Depth, WINDOW};
+use crate::failure::Answer;
+use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Scaler, Series, Service};
+use crate::sim::tests::{scenario, traffic};
+use crate::sim::{Plant, SimCloud, Workers};
+
+const CALM_MINUTES: i64 = 15;
+
+/// What one invocation sees of the cloud, and is held to.
+struct Faulty<'a> {
+    cloud: &'a SimCloud<'a>,
+    luck: &'a Luck,
+    desired_seen: Cell<u32>,
+    data_missing: Cell<bool>,
+    broken: &'a RefCell<Option<Broken>>,
+}
+
+impl Faulty<'_> {
+    async fn needed_call(&self) -> Answer<()> {
+        self.luck.call().await.inspect_err(|_| self.data_missing.set(true))
+    }
+}
+
+impl Cloud for Faulty<'_> {
+    async fn depth(&self, queue: &Queue) -> Answer<Depth> {
+        self.needed_call().await?;
+        self.cloud.depth(queue).await
+    }
+
+    async fn services(&self, services: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
+        if let Err(failure) = self.needed_call().await {
+            return vec![Err(failure); services.len()];
+        }
+        self.desired_seen.set(self.cloud.plant.borrow().tasks().desired);
+        self.cloud.services(services, now).await
+    }
+
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+        let mut answers = self.cloud.read_metrics(queries).await;
+        let (partial, stale) = (self.luck.strikes(), self.luck.strikes());
+        for (answer, query) in answers.iter_mut().zip(queries) {
+            let is_history = query.range.end - query.range.start > 2 * WINDOW;
+            if partial && let Err(failure) = if is_history { self.luck.call().await } else { self.needed_call().await }
+            {
+                *answer = Err(failure);
+            } else if stale && let Ok(series) = answer {
+                series.truncate(series.len().saturating_sub(self.luck.between(1..8) as usize));
+            }
+        }
+        answers
+    }
+
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<f64>> {
+        self.luck.call().await?;
+        self.cloud.startup_times(service).await
+    }
+
+    async fn stop_timeout(&self, task_definition: &str) -> Answer<f64> {
+        self.needed_call().await?;
+        self.cloud.stop_timeout(task_definition).await
+    }
+
+    async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
+        self.needed_call().await?;
+        self.cloud.protected_tasks(service).await
+    }
+
+    async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()> {
+        let (bounds, seen) = (service.bounds, self.desired_seen.get());
+        if !(bounds.min..=bounds.max).contains(&count) {
+            self.broken.replace(Some(format!("{count} tasks is outside {bounds:?}")));
+        } else if self.data_missing.get() && count < seen.min(bounds.max) {
+            self.broken.replace(Some(format!("scaled in from {seen} to {count} on missing data")));
+        }
+        self.luck.call().await?;
+        self.cloud.set_desired(service, count).await?;
+        // The change went through, but its answer may not.
+        self.luck.call().await
+    }
+
+    async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
+        match self.luck.call().await {
+            Ok(()) => self.cloud.write_metrics(namespace, data).await,
+            failed => vec![failed; data.len()],
+        }
+    }
+}
+
+fn run(seed: u64) -> Result<(), Broken> {
+    let luck = Luck::new(seed);
+    let (max_wait, concurrency, min) = (luck.pick(&[20, 60, 180]), luck.pick(&[1, 4]), luck.pick(&[0, 2]));
+    let config =
+        service(&format!("max_wait: {max_wait}, concurrency: {concurrency}, min_tasks: {min}, max_tasks: 150"));
+    let (service_time, bad_minutes) = (luck.pick(&[5.0, 20.0]), luck.between(3..30));
+    let (load_before, load) = (luck.between(3..25) as f64, luck.between(3..25) as f64);
+    let a_minute = |load: f64| load * 60.0 / service_time;
+    let traffic = traffic(seed, &[(CALM_MINUTES as usize + 1, a_minute(load_before)), (60, a_minute(load))]);
+    let scenario = crate::sim::Scenario {
+        seed,
+        ..scenario(&traffic, &config, Workers::new(service_time, luck.pick(&[30.0, 60.0])))
+    };
+    let cloud = SimCloud::new(Plant::new(&scenario));
+
+    let (faults_end, severity) = (CALM_MINUTES + bad_minutes, luck.pick(&[0.1, 0.3, 0.6]));
+    let new_process = || Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
+    let (mut processes, broken) = ([new_process(), new_process()], RefCell::new(None));
+    let mut seen = Vec::new();
+    for minute in 0..faults_end + RECOVERY {
+        luck.severity.set(if (CALM_MINUTES..faults_end).contains(&minute) { severity } else { 0.0 });
+        for (second, overlapping) in luck.invocations() {
+            let now = cloud.advance(minute * 60 + second);
+            if luck.strikes() {
+                processes = if luck.strikes() { [new_process(), new_process()] } else { processes };
+                processes.swap(0, 1);
+            }
+            if luck.strikes() && luck.strikes() {
+                // A second writer, who knows no bounds.
+                cloud.plant.borrow_mut().set_desired(luck.between(0..170) as u32);
+            }
+            let ticks = processes.iter_mut().take(1 + usize::from(overlapping)).map(async |process| {
+                let view = Faulty {
+                    cloud: &cloud,
+                    luck: &luck,
+                    desired_seen: Cell::new(0),
+                    data_missing: Cell::new(false),
+                    broken: &broken,
+                };
+                process.tick(&view, std::slice::from_ref(&config), now).await
+            });
+            run_to_end(join_all(ticks));
+            broken.take().map_or(Ok(()), |what| Err(format!("minute {minute}: {what}")))?;
+        }
+        if minute >= faults_end {
+            let plant = cloud.plant.borrow();
+            let (age, workers) =
+                (plant.reported[minute as usize - 1].oldest_age, config.rules.workers(plant.tasks().desired));
+            if age <= f64::from(max_wait) && (load / 2.0..=3.0 * load + 12.0).contains(&workers) {
+                return Ok(());
+            }
+            seen.push((age.round(), workers));
+        }
+    }
+    Err(format!("no return to normal at a load of {load}; (oldest age, workers) by minute: {seen:?}"))
+}
+
+#[test]
+fn the_scaler_holds_its_invariants() {
+    for_each_seed(run);
+}
