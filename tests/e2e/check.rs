@@ -1,0 +1,123 @@
+//! `check`: a sound account, and then one fault at a time.
+
+use crate::cli::{Run, with_file};
+use crate::support::account::{Account, Fault, Group, Host, Instance, State};
+
+const CONFIG: &str = "
+services:
+- {cluster: prod, service: orders, queue: orders, max_tasks: 9, max_wait: 30s, min_tasks: 1}
+groups:
+- {group: hosts, hook: drain, ecs_cluster: prod, pid_file: /run/app.pid, signal: TERM}";
+
+fn check(flags: &str, config: &str, spoil: impl FnOnce(&mut State)) -> (Run, Account) {
+    let account = Account::new();
+    account.add_worker("orders", 2, 0);
+    let mut state = account.state();
+    state.metrics.steady_traffic("orders", 3600, 60.0, 2.0);
+    let instances = [("i-1".into(), Instance::new("InService", 0.0))].into();
+    state.groups.insert("hosts".into(), Group { hook: "drain", heartbeat_timeout: 3600.0, instances });
+    state.container_instances.insert("i-1".into(), false);
+    state.hosts.insert("i-1".into(), Host::Says("busy process 7 is running", 0.0));
+    spoil(&mut state);
+    drop(state);
+    let run = with_file(&account, &format!("check {flags}--config"), config);
+    assert_eq!(account.writes(), Vec::from_iter(flags.contains("--probe").then_some("ssm:SendCommand")));
+    (run, account)
+}
+
+/// A finding at this level has all of these texts: the fault, and its remedy.
+#[track_caller]
+fn finds(level: &str, texts: [&str; 2], config: &str, spoil: impl FnOnce(&mut State)) {
+    let (run, _) = check("", config, spoil);
+    let found = run.out.lines().any(|line| line.starts_with(level) && texts.iter().all(|text| line.contains(text)));
+    assert!(found && run.succeeded == (level != "error"), "{}{}", run.out, run.err);
+}
+
+#[test]
+fn a_sound_account_passes_and_the_templates_lists_are_printed() {
+    let (run, _) = check("", CONFIG, |_| {});
+    assert!(run.succeeded, "{run:#?}");
+    run.says("Errors: 0. Warnings: 0.").says("GroupNames=hosts\n");
+    run.says("ClusterArns=arn:aws:ecs:us-east-1:123456789012:cluster/prod\n");
+    run.says("ServiceArns=arn:aws:ecs:us-east-1:123456789012:service/prod/orders\n");
+    run.says("QueueArns=arn:aws:sqs:us-east-1:123456789012:orders\n");
+    assert_eq!(check("--json ", CONFIG, |_| {}).0.json()["ok"], true);
+}
+
+#[test]
+fn offline_validates_the_configuration_and_calls_nothing() {
+    let (run, account) = check("--offline ", &CONFIG.replace("30s", "soon"), |_| {});
+    run.says("(orders): max_wait: \"soon\": write a duration");
+    assert!(!run.succeeded && account.actions().is_empty());
+}
+
+#[test]
+fn a_missing_queue_service_group_or_hook() {
+    finds("error", ["cannot find queue orders", "correct its name"], CONFIG, |state| state.queues.clear());
+    finds("error", ["prod/orders does not exist", "correct its name"], CONFIG, |state| state.services.clear());
+    finds("error", ["group hosts does not exist", "correct its name"], CONFIG, |state| state.groups.clear());
+    finds("error", ["no terminate hook named other", "put-lifecycle-hook"], &CONFIG.replace("drain", "other"), |_| {});
+}
+
+#[test]
+fn a_daemon_service() {
+    finds("error", ["is a daemon service", "replica"], CONFIG, |state| {
+        state.services.get_mut("orders").unwrap().daemon = true
+    });
+}
+
+#[test]
+fn a_competing_policy_is_an_error_unless_headroom_only_watches() {
+    let compete = |state: &mut State| state.services.get_mut("orders").unwrap().scaling_policy = Some("on-cpu");
+    finds("error", ["policy on-cpu", "deregister-scalable-target"], CONFIG, compete);
+    finds("warning", ["policy on-cpu", "before going live"], &CONFIG.replace("min_tasks: 1", "dry_run: true"), compete);
+}
+
+#[test]
+fn jobs_longer_than_the_stop_timeout_or_the_visibility_timeout() {
+    let slow = |state: &mut State| state.metrics.steady_traffic("orders", 3600, 2.0, 3.0);
+    finds(
+        "warning",
+        ["jobs take 1m 30s on average, so some outlast the stop timeout of 30s", "task protection"],
+        CONFIG,
+        slow,
+    );
+    finds("warning", ["visibility timeout of 1m", "VisibilityTimeout"], CONFIG, slow);
+    finds("note", ["not checked", "service_time"], CONFIG, |state| state.metrics.steady.clear());
+}
+
+#[test]
+fn a_promise_that_cannot_be_kept_from_zero() {
+    finds("warning", ["from zero tasks", "min_tasks: 1"], &CONFIG.replace("min_tasks: 1", "min_tasks: 0"), |_| {});
+}
+
+#[test]
+fn a_hook_timeout_that_is_too_short() {
+    finds("warning", ["too short", "3600"], CONFIG, |state| {
+        state.groups.get_mut("hosts").unwrap().heartbeat_timeout = 60.0
+    });
+}
+
+#[test]
+fn hosts_that_ssm_cannot_reach_that_run_windows_or_that_are_in_no_such_cluster() {
+    finds("error", ["SSM cannot reach i-1", "SSM Agent"], CONFIG, |state| state.hosts.clear());
+    finds("error", ["Windows", "ecs_cluster or grace"], CONFIG, |state| {
+        drop(state.hosts.insert("i-1".into(), Host::Windows))
+    });
+    finds("error", ["none of its instances", "correct ecs_cluster"], CONFIG, |state| state.container_instances.clear());
+}
+
+#[test]
+fn what_could_not_be_looked_at_is_not_called_sound() {
+    let deny = |state: &mut State| state.faults.push(("application-autoscaling", "", Fault::Denied));
+    finds("error", ["not authorized", "read-only policy"], CONFIG, deny);
+}
+
+#[test]
+fn the_probe_sends_no_signal_and_catches_a_mistyped_pid_file() {
+    let (run, account) = check("--probe ", CONFIG, |_| {});
+    assert!(run.says("is found on i-1").succeeded);
+    assert_eq!(account.inputs("ssm:SendCommand")[0]["Parameters"]["Signal"][0], "none");
+    let (run, _) = check("--probe ", CONFIG, |state| drop(state.hosts.insert("i-1".into(), Host::Says("idle", 0.0))));
+    assert!(!run.says("\"/run/app.pid\" matches no live process on i-1").succeeded);
+}

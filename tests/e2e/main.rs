@@ -1,0 +1,15 @@
+//! The built programs, run as processes. One binary, because each takes long to link.
+//!
+//! Tests marked `ignore` need tools that `.ci/test` installs.
+
+mod backtest;
+mod check;
+mod cli;
+mod drainer;
+mod moto;
+mod plan_and_explain;
+mod probe;
+mod scaler;
+mod simulate;
+mod support;
+mod template;

@@ -1,0 +1,70 @@
+//! The built scaler against moto's server: a stand-in for AWS that others wrote.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use aws_sdk_ecs::types::ContainerDefinition;
+use aws_sdk_sqs::config::Credentials;
+use aws_sdk_ssm::types::ParameterType;
+use serde_json::json;
+
+use crate::support::lambda::{Function, SCALER};
+use crate::support::{Running, sealed};
+
+const CONFIG: &str = "
+defaults: {cluster: prod, max_tasks: 20}
+services:
+- {service: wait, queue: wait}
+- {service: backlog, queue: backlog, policy: backlog, backlog_per_task: 2}
+- {service: threshold, queue: threshold, policy: threshold, scale_out_above: 5, scale_in_below: 1, step: 3}";
+const NAMES: [&str; 3] = ["wait", "backlog", "threshold"];
+
+fn start_moto() -> (Running, String) {
+    let mut command = sealed("moto_server", "http://127.0.0.1:9");
+    command.env("PATH", std::env::var_os("PATH").unwrap()).args(["--host", "127.0.0.1", "--port", "0"]);
+    let mut server = Running(command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
+    let mut log = BufReader::new(server.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+    let url = log.find_map(|line| Some(line.split_once("Running on ")?.1.trim().to_owned())).unwrap();
+    std::thread::spawn(move || log.count());
+    (server, url)
+}
+
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn each_policy_scales_from_a_configuration_in_ssm_and_the_state_is_read_back() {
+    let (_server, url) = start_moto();
+    let credentials = Credentials::new("test", "test", None, None, "test");
+    let aws =
+        aws_config::from_env().endpoint_url(&url).region("us-east-1").credentials_provider(credentials).load().await;
+    let (ecs, sqs, ssm) =
+        (aws_sdk_ecs::Client::new(&aws), aws_sdk_sqs::Client::new(&aws), aws_sdk_ssm::Client::new(&aws));
+    ssm.put_parameter().name("/headroom/services").value(CONFIG).r#type(ParameterType::String).send().await.unwrap();
+    ecs.create_cluster().cluster_name("prod").send().await.unwrap();
+    let container = ContainerDefinition::builder().name("worker").image("worker").memory(128).build();
+    ecs.register_task_definition().family("worker").container_definitions(container).send().await.unwrap();
+    for name in NAMES {
+        ecs.create_service()
+            .cluster("prod")
+            .service_name(name)
+            .task_definition("worker")
+            .desired_count(0)
+            .send()
+            .await
+            .unwrap();
+        let queue = sqs.create_queue().queue_name(name).send().await.unwrap().queue_url.unwrap();
+        for _ in 0..12 {
+            sqs.send_message().queue_url(&queue).message_body("job").send().await.unwrap();
+        }
+    }
+
+    let cold_tick = || Function::start(SCALER, &url, &[("HEADROOM_CONFIG_PATH", "/headroom")]).scheduled();
+    let first = cold_tick();
+    assert_eq!(first.result, Ok(json!({ "services": 3, "ticks": 1, "changed": 3, "errors": 0 })), "{first:#?}");
+    let second = cold_tick();
+    assert_eq!(second.metric("Errors"), 0.0);
+    assert!(second.record("threshold")["situation"]["recent"]["since_scale_out"].is_number(), "{second:#?}");
+    for (name, expected) in NAMES.into_iter().zip([1, 6, 3]) {
+        let described = ecs.describe_services().cluster("prod").services(name).send().await.unwrap();
+        assert_eq!(described.services()[0].desired_count, expected, "{name}");
+    }
+}

@@ -1,0 +1,105 @@
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{ID, Outcome, State, page, text};
+
+pub struct Group {
+    pub hook: &'static str,
+    pub heartbeat_timeout: f64,
+    pub instances: BTreeMap<String, Instance>,
+}
+
+#[derive(Clone)]
+pub struct Instance {
+    pub state: &'static str,
+    /// The description of its unfinished activity, up to the instance's id.
+    pub activity: Option<&'static str>,
+    pub since: f64,
+    pub heartbeat_at: f64,
+    /// `CONTINUE`, `ABANDON` or `timed out`.
+    pub result: Option<String>,
+    /// Another hook keeps it waiting once ours is done.
+    pub held_by_another: bool,
+}
+
+impl Instance {
+    pub fn new(state: &'static str, now: f64) -> Self {
+        let activity = state.ends_with(":Wait").then_some("Terminating EC2 instance");
+        Self { state, activity, since: now, heartbeat_at: now, result: None, held_by_another: false }
+    }
+
+    fn waits_for_us(&self) -> bool {
+        self.state.ends_with(":Wait") && self.result.is_none()
+    }
+}
+
+impl Group {
+    fn listed(&self, warm: bool) -> impl Iterator<Item = Value> {
+        let present =
+            self.instances.iter().filter(|(_, instance)| instance.result.is_none() || instance.held_by_another);
+        present.filter(move |(_, instance)| instance.state.starts_with("Warmed:") == warm).map(
+            |(id, instance)| json!({ "InstanceId": id, "LifecycleState": instance.state, "HealthStatus": "Healthy" }),
+        )
+    }
+}
+
+impl State {
+    pub(super) fn time_out_hooks(&mut self) {
+        let now = self.now();
+        for group in self.groups.values_mut() {
+            for instance in group.instances.values_mut().filter(|instance| instance.waits_for_us()) {
+                let timeout = group.heartbeat_timeout;
+                if now >= (instance.heartbeat_at + timeout).min(instance.since + 100.0 * timeout) {
+                    instance.result = Some("timed out".into());
+                }
+            }
+        }
+    }
+
+    pub(super) fn autoscaling(&mut self, operation: &str, input: &Value) -> Outcome {
+        let (now, skipped) = (self.now(), self.skipped);
+        let name = text(input.get("AutoScalingGroupName").unwrap_or(&input["AutoScalingGroupNames.member.1"]));
+        let group = match self.groups.get_mut(name) {
+            Some(group) => group,
+            None if operation == "DescribeAutoScalingGroups" => return Ok(json!({ "AutoScalingGroups": [] })),
+            None => return Err(("ValidationError", format!("Group {name} not found"))),
+        };
+        Ok(match operation {
+            "DescribeAutoScalingGroups" => json!({ "AutoScalingGroups": [{
+                "AutoScalingGroupName": name,
+                "AutoScalingGroupARN": format!("arn:aws:autoscaling:us-east-1:{ID}:autoScalingGroup:1:autoScalingGroupName/{name}"),
+                "Instances": group.listed(false).collect::<Vec<_>>(),
+                "WarmPoolConfiguration": group.listed(true).next().map(|_| json!({ "MinSize": 0 })),
+            }] }),
+            "DescribeWarmPool" => page(group.listed(true), "Instances", 50, "NextToken", input),
+            "DescribeLifecycleHooks" => json!({ "LifecycleHooks": [{
+                "LifecycleHookName": group.hook,
+                "LifecycleTransition": "autoscaling:EC2_INSTANCE_TERMINATING",
+                "HeartbeatTimeout": group.heartbeat_timeout as u64,
+            }] }),
+            "DescribeScalingActivities" => {
+                let time = |at: f64| jiff::Timestamp::from_second((at - skipped) as i64).unwrap().to_string();
+                let unfinished = group.instances.iter().filter_map(|(id, instance)| {
+                    Some(json!({ "Description": format!("{}: {id}", instance.activity?), "StartTime": time(instance.since) }))
+                });
+                let launches = group.instances.keys().map(|id| {
+                    let long_ago = time(now - 9e5);
+                    json!({ "Description": format!("Launching a new EC2 instance: {id}"), "StartTime": long_ago, "EndTime": long_ago })
+                });
+                page(unfinished.chain(launches), "Activities", 100, "NextToken", input)
+            }
+            "RecordLifecycleActionHeartbeat" | "CompleteLifecycleAction" => {
+                let id = text(&input["InstanceId"]);
+                let ours = input["LifecycleHookName"] == group.hook;
+                let instance = group.instances.get_mut(id).filter(|instance| ours && instance.waits_for_us());
+                let instance = instance
+                    .ok_or(("ValidationError", format!("No active Lifecycle Action found with instance ID {id}")))?;
+                (instance.heartbeat_at, instance.result) =
+                    (now, input["LifecycleActionResult"].as_str().map(Into::into));
+                json!({})
+            }
+            _ => panic!("{operation} is not modelled"),
+        })
+    }
+}

@@ -1,0 +1,157 @@
+use serde_json::{Value, json};
+
+use super::{ID, Outcome, State, name, page, text};
+
+/// Its task definition has the same name.
+#[derive(Default)]
+pub struct Service {
+    pub desired: u64,
+    pub daemon: bool,
+    pub paused_by_tag: bool,
+    pub rolling_out: bool,
+    pub stop_timeout: Option<u64>,
+    pub scaling_policy: Option<&'static str>,
+}
+
+#[derive(Clone, Default)]
+pub struct Task {
+    pub family: &'static str,
+    pub service: Option<String>,
+    pub instance: String,
+    pub startup_time: f64,
+    pub protected: bool,
+    /// It is told to stop as soon as its instance drains, if it belongs to a service.
+    pub ends_at: f64,
+}
+
+fn arn(kind: &str, name: impl std::fmt::Display) -> String {
+    format!("arn:aws:ecs:us-east-1:{ID}:{kind}/{name}")
+}
+
+impl State {
+    pub(super) fn ecs(&mut self, operation: &str, input: &Value) -> Outcome {
+        if operation != "DescribeTaskDefinition" && name(&input["cluster"]) != "prod" {
+            return Err(("ClusterNotFoundException", "Cluster not found.".into()));
+        }
+        let number = |arn: &Value| name(arn).parse::<usize>().unwrap();
+        Ok(match operation {
+            "DescribeServices" => {
+                // ECS promises no order.
+                let found = self
+                    .batch(&input["services"], 10)
+                    .iter()
+                    .rev()
+                    .filter_map(|asked| self.service(name(asked), input));
+                json!({ "services": found.collect::<Vec<_>>() })
+            }
+            "UpdateService" => {
+                self.services.get_mut(name(&input["service"])).unwrap().desired =
+                    input["desiredCount"].as_u64().unwrap();
+                json!({})
+            }
+            "DescribeTaskDefinition" => {
+                let service = &self.services[name(&input["taskDefinition"]).trim_end_matches(":1")];
+                let containers = json!([{ "name": "worker", "stopTimeout": service.stop_timeout }]);
+                json!({ "taskDefinition": { "cpu": "1024", "memory": "2048", "containerDefinitions": containers } })
+            }
+            "ListTasks" => {
+                let listed = self.tasks.iter().enumerate().filter(|(_, task)| self.is_listed(task, input));
+                page(listed.map(|(id, _)| arn("task/prod", id).into()), "taskArns", 100, "nextToken", input)
+            }
+            "DescribeTasks" => {
+                let tasks = self.batch(&input["tasks"], 100).iter().map(|arn| self.task(arn, &self.tasks[number(arn)]));
+                json!({ "tasks": tasks.collect::<Vec<_>>() })
+            }
+            "GetTaskProtection" => {
+                let tasks = self
+                    .batch(&input["tasks"], 10)
+                    .iter()
+                    .map(|arn| json!({ "protectionEnabled": self.tasks[number(arn)].protected }));
+                json!({ "protectedTasks": tasks.collect::<Vec<_>>() })
+            }
+            "ListContainerInstances" => {
+                let found =
+                    self.container_instances.keys().filter(|id| text(&input["filter"]).contains(&format!("'{id}'")));
+                page(
+                    found.map(|id| arn("container-instance/prod", id).into()),
+                    "containerInstanceArns",
+                    100,
+                    "nextToken",
+                    input,
+                )
+            }
+            "DescribeContainerInstances" => {
+                let described = self.batch(&input["containerInstances"], 100).iter().map(|arn| {
+                    let status = if self.container_instances[name(arn)] { "DRAINING" } else { "ACTIVE" };
+                    json!({ "containerInstanceArn": arn, "ec2InstanceId": name(arn), "status": status })
+                });
+                json!({ "containerInstances": described.collect::<Vec<_>>() })
+            }
+            "UpdateContainerInstancesState" => {
+                for arn in self.batch(&input["containerInstances"], 10) {
+                    self.container_instances.insert(name(arn).into(), input["status"] == "DRAINING");
+                }
+                json!({})
+            }
+            _ => panic!("{operation} is not modelled"),
+        })
+    }
+
+    fn service(&self, name: &str, input: &Value) -> Option<Value> {
+        let service = self.services.get(name)?;
+        let shows_tag = service.paused_by_tag && input["include"][0] == "TAGS";
+        Some(json!({
+            "serviceName": name,
+            "serviceArn": arn("service/prod", name),
+            "clusterArn": arn("cluster", "prod"),
+            "taskDefinition": arn("task-definition", format!("{name}:1")),
+            "status": "ACTIVE",
+            "schedulingStrategy": if service.daemon { "DAEMON" } else { "REPLICA" },
+            "desiredCount": service.desired,
+            "runningCount": service.desired,
+            "tags": shows_tag.then(|| json!([{ "key": "headroom:paused", "value": "true" }])),
+            "deployments": [{
+                "status": "PRIMARY",
+                "createdAt": self.shown(self.now() - 600.0),
+                "rolloutState": if service.rolling_out { "IN_PROGRESS" } else { "COMPLETED" },
+            }],
+        }))
+    }
+
+    fn should_stop(&self, task: &Task) -> bool {
+        let draining = self.container_instances.get(&task.instance) == Some(&true);
+        self.now() >= task.ends_at || (draining && task.service.is_some())
+    }
+
+    /// By the status that a task should have, as ECS does it, and not by the one that it has.
+    fn is_listed(&self, task: &Task, input: &Value) -> bool {
+        let owned = match input["serviceName"].as_str() {
+            Some(service) => task.service.as_deref() == Some(service),
+            None => task.instance == name(&input["containerInstance"]),
+        };
+        owned && self.should_stop(task) == (input["desiredStatus"] == "STOPPED")
+    }
+
+    fn task(&self, task_arn: &Value, task: &Task) -> Value {
+        let status = if self.now() >= task.ends_at {
+            "STOPPED"
+        } else if self.should_stop(task) {
+            "STOPPING"
+        } else {
+            "RUNNING"
+        };
+        json!({
+            "taskArn": task_arn,
+            "taskDefinitionArn": arn("task-definition", format!("{}:7", task.family)),
+            "group": task.service.as_ref().map_or(format!("family:{}", task.family), |service| format!("service:{service}")),
+            "lastStatus": status,
+            "createdAt": 1e9,
+            "startedAt": 1e9 + task.startup_time,
+        })
+    }
+
+    pub(super) fn scaling_policies(&self, input: &Value) -> Value {
+        let policy = self.services[name(&input["ResourceId"])].scaling_policy;
+        json!({ "ScalingPolicies": Vec::from_iter(policy.map(|name| json!({ "PolicyName": name }))) })
+    }
+}

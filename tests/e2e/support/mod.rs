@@ -1,0 +1,42 @@
+//! What the built programs run against: a loopback account, and Lambda's side of the Runtime API.
+
+pub mod account;
+pub mod http;
+pub mod lambda;
+pub mod template;
+
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+pub fn project_file(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn read(path: &str) -> String {
+    std::fs::read_to_string(project_file(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+}
+
+/// A program that inherits no AWS setting, and can reach nothing but `endpoint`.
+pub fn sealed(program: impl AsRef<std::ffi::OsStr>, endpoint: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs([
+        ("AWS_ACCESS_KEY_ID", "test"),
+        ("AWS_SECRET_ACCESS_KEY", "test"),
+        ("AWS_REGION", "us-east-1"),
+        ("AWS_ENDPOINT_URL", endpoint),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("AWS_CONFIG_FILE", "/dev/null"),
+        ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+    ]);
+    command
+}
+
+/// A process that ends with the test.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
