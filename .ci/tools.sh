@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# Installs the tools that the tests use, and keeps AWS's tools off the network. To be sourced.
+
+export AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1
+export AWS_ENDPOINT_URL=http://127.0.0.1:9 AWS_EC2_METADATA_DISABLED=true SAM_CLI_TELEMETRY=0
+unset AWS_PROFILE AWS_SESSION_TOKEN
+
+debian_packages() {
+  local as_root=()
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  command -v apt-get >/dev/null || { echo "Install these, and run this again: $*" >&2; exit 1; }
+  "${as_root[@]}" apt-get update -q
+  "${as_root[@]}" apt-get install -qy "$@"
+}
+
+# Each of these has a Debian package of its own name.
+programs() {
+  local program missing=()
+  for program; do command -v "$program" >/dev/null || missing+=("$program"); done
+  [ ${#missing[@]} = 0 ] || debian_packages "${missing[@]}"
+}
+
+# A Python program in an environment of its own, since moto and SAM want different libraries.
+python_tool() {
+  local folder="$PWD/target/tools/$1" requirement=$2
+  python3 -c 'import ensurepip' 2>/dev/null || debian_packages python3-venv
+  [ -x "$folder/bin/pip" ] || python3 -m venv "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check "$requirement"
+  PATH="$folder/bin:$PATH"
+}
