@@ -52,6 +52,16 @@ fn offline_validates_the_configuration_and_calls_nothing() {
 }
 
 #[test]
+fn a_scheduled_limit_outside_the_services_own_bounds() {
+    let with =
+        |limit: &str| CONFIG.replace("30s,", &format!("30s, schedules: [{{cron: 0 9 * * *, duration: 1h, {limit}}}],"));
+    finds("warning", ["schedules[0]: min_tasks: 0 is outside", "lower its min_tasks"], &with("min_tasks: 0"), |_| {});
+    finds("warning", ["min_tasks: 10 is outside", "raise its max_tasks"], &with("min_tasks: 10"), |_| {});
+    finds("warning", ["max_tasks: 10 is outside", "raise its max_tasks"], &with("max_tasks: 10"), |_| {});
+    check("--offline ", &with("min_tasks: 2, max_tasks: 9"), |_| {}).0.says("Errors: 0. Warnings: 0.");
+}
+
+#[test]
 fn a_missing_queue_service_group_or_hook() {
     finds("error", ["cannot find queue orders", "correct its name"], CONFIG, |state| state.queues.clear());
     finds("error", ["prod/orders does not exist", "correct its name"], CONFIG, |state| state.services.clear());

@@ -81,6 +81,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         message: problem.message.clone(),
     });
     let mut findings: Vec<Finding> = problems.collect();
+    findings.extend(config.services.iter().flat_map(|config| service::idle_schedules(config).found));
     let mut lists: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
     if !args.offline && !empty {
         let mut aws = args.access.connect().await?;

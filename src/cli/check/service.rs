@@ -7,7 +7,7 @@ use crate::aws::Aws;
 use crate::cli::past::Past;
 use crate::config::ServiceConfig;
 use crate::control::estimate::{DEFAULT_STARTUP_TIME, median};
-use crate::control::{Depth, Guard, LONG_JOB_OVER_MEAN, Span};
+use crate::control::{Bounds, Depth, Guard, LONG_JOB_OVER_MEAN, Span};
 use crate::failure::{Failure, FailureKind};
 use crate::scaler::{Cloud, Range, Service};
 
@@ -28,6 +28,27 @@ pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
     start_from_zero(aws, config, &mut findings).await;
     if let Some(depth) = depth {
         job_length(aws, config, &service, &depth, now, &mut findings).await;
+    }
+    findings
+}
+
+/// Schedules only narrow the service's own bounds, so a limit outside them is not what its author meant.
+pub fn idle_schedules(config: &ServiceConfig) -> Findings {
+    let mut findings = Findings::about(format!("service {}", config.id));
+    let Bounds { min, max } = config.bounds;
+    for (index, schedule) in config.schedules.iter().enumerate() {
+        let mut warn = |key: &str, tasks: u32, remedy: &str| {
+            let fault = format!("{key}: {tasks} is outside the service's own {min} to {max}, which still apply");
+            findings.add(Level::Warning, format!("schedules[{index}]: {fault}; {remedy}"));
+        };
+        match schedule.min_tasks {
+            Some(tasks) if tasks < min => warn("min_tasks", tasks, "lower its min_tasks, and schedule the higher one"),
+            Some(tasks) if tasks > max => warn("min_tasks", tasks, "raise its max_tasks"),
+            _ => {}
+        }
+        if let Some(tasks) = schedule.max_tasks.filter(|&tasks| tasks > max) {
+            warn("max_tasks", tasks, "raise its max_tasks, and schedule the lower one");
+        }
     }
     findings
 }

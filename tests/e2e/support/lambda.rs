@@ -15,6 +15,7 @@ pub const SCALER: &str = env!("CARGO_BIN_EXE_headroom-scaler");
 pub const DRAINER: &str = env!("CARGO_BIN_EXE_headroom-drainer");
 
 pub struct Function {
+    #[allow(dead_code, reason = "only the benchmark reads it")]
     pub process: Running,
     /// Lambda's time limit for each invocation.
     pub timeout: Duration,
@@ -28,6 +29,7 @@ pub struct Invocation {
     /// The response, or the error's message.
     pub result: Result<Value, String>,
     pub log: Vec<Value>,
+    #[allow(dead_code, reason = "only the benchmark reads it")]
     pub ended: Instant,
 }
 
