@@ -19,7 +19,8 @@ impl Steady {
         if f64::from(workers) <= self.load {
             return 1.0;
         }
-        let blocking = self.blocking().find(|&(count, _)| count == workers);
+        // Far above the load the chance rounds to zero, and stays there.
+        let blocking = self.blocking().take_while(|&(_, chance)| chance > 0.0).find(|&(count, _)| count == workers);
         self.delay(workers, blocking.map_or(0.0, |(_, chance)| chance))
     }
 
@@ -32,6 +33,9 @@ impl Steady {
     pub fn workers(self, max_wait: f64, late: f64) -> u32 {
         if self.load.is_nan() || self.load <= 0.0 {
             return 0;
+        }
+        if self.load >= f64::from(u32::MAX) {
+            return u32::MAX;
         }
         self.blocking()
             .filter(|&(workers, _)| f64::from(workers) > self.load)
@@ -146,6 +150,7 @@ mod tests {
         assert_eq!(steady(f64::NAN, 1.0).workers(0.0, 0.05), 0);
         assert_eq!(steady(f64::INFINITY, 1.0).workers(0.0, 0.05), u32::MAX);
         assert_eq!(steady(10.0, 1.0).late_chance(10, 1000.0), 1.0);
+        assert_eq!(steady(10.0, 1.0).late_chance(u32::MAX, 0.0), 0.0);
     }
 
     proptest! {
