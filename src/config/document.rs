@@ -53,9 +53,14 @@ impl Document {
 
     fn explain(&self, error: &serde_saphyr::Error) -> String {
         let indented_by_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t') && !line.trim().is_empty();
-        match self.text.lines().position(indented_by_tab) {
-            Some(index) => format!("line {} is indented with a tab; YAML needs spaces ({error})", index + 1),
-            None => format!("cannot be read as YAML: {error}"),
+        // Text copied from a web page has these, and they look like spaces.
+        let spaced_wrongly =
+            |line: &str| line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}');
+        let line_that = |test: &dyn Fn(&str) -> bool| self.text.lines().position(test).map(|index| index + 1);
+        match (line_that(&indented_by_tab), line_that(&spaced_wrongly)) {
+            (Some(line), _) => format!("line {line} is indented with a tab; YAML needs spaces ({error})"),
+            (_, Some(line)) => format!("line {line} has a no-break space; YAML needs ordinary ones ({error})"),
+            _ => format!("cannot be read as YAML: {error}"),
         }
     }
 }

@@ -127,6 +127,12 @@ fn a_tab_is_named_with_its_line() {
 }
 
 #[test]
+fn a_no_break_space_is_named_with_its_line() {
+    let problem = load(&CLEAN.replace("queue: ", "queue:\u{a0}")).problems.remove(0);
+    assert!(problem.message.contains("line 5 has a no-break space"), "{problem}");
+}
+
+#[test]
 fn size_nesting_and_alias_bombs_are_refused() {
     let levels = (1..12).map(|level| format!("x-{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
     let bomb = format!("x-0: &a0 [x]\n{}", levels.collect::<String>());

@@ -22,13 +22,15 @@ struct Reader {
     times: TimeParser,
     bins: Bins,
     first_row: Option<(u64, String)>,
+    /// An empty count is a gap, but a column of nothing else is a mistake.
+    any_count: bool,
 }
 
 pub fn read(input: impl Read, head: &str, reading: &Reading) -> anyhow::Result<Traffic> {
     let orders = reading.date_order.map_or(vec![DateOrder::Dmy, DateOrder::Mdy], |order| vec![order]);
     let mut readers: Vec<Reader> = orders
         .into_iter()
-        .map(|order| Reader { times: TimeParser::new(order), bins: Bins::new(), first_row: None })
+        .map(|order| Reader { times: TimeParser::new(order), bins: Bins::new(), first_row: None, any_count: false })
         .collect();
     let delimiter = delimiter(head);
     let decimal_mark = if delimiter == b';' { ',' } else { '.' };
@@ -75,6 +77,9 @@ pub fn read(input: impl Read, head: &str, reading: &Reading) -> anyhow::Result<T
         }
         _ if columns.is_some_and(|columns| columns.count.is_none()) => {
             from_minutes(&Vec::from_iter(readers.remove(0).bins))
+        }
+        [reader, ..] if columns.is_some() && !reader.any_count => {
+            bail!("the column of counts is empty in every row; fill it in, or choose another with --column")
         }
         _ => from_bins(&readers[0].bins),
     }
@@ -151,6 +156,7 @@ impl Reader {
         match columns.count.map(cell) {
             None => *self.bins.entry(time - time % 60).or_default() += 1.0,
             Some(text) => {
+                self.any_count |= !text.is_empty();
                 let count = if text.is_empty() { Some(0.0) } else { counts::parse(text, decimal_mark) };
                 let count = count
                     .with_context(|| format!("{text:?} is not a count of messages; write a whole number, 0 or more"))?;

@@ -117,6 +117,7 @@ fn digits_may_be_grouped() {
 #[test]
 fn a_trace_that_is_empty_or_past_a_limit_is_refused() {
     assert!(error("timestamp,arrivals\n").contains("no row has a time"));
+    assert!(error("timestamp,arrivals\n1773532800,\n1773532860,\n").contains("empty in every row"));
     assert!(error("1773532800,1\n1873532800,1\n").contains("the limit is 100"));
     assert!(error("1773532800,1e12\n").contains("the limit is a billion"));
 }
