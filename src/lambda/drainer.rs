@@ -26,7 +26,7 @@ pub async fn run_drainer() -> Result<(), Error> {
     let handler = async |event: LambdaEvent<Value>| {
         invoke(&aws, &mut *source.lock().await, &event.payload, time_allowed(&event.context)).await
     };
-    lambda_runtime::run(service_fn(|event| handler(event))).await
+    lambda_runtime::run(service_fn(&handler)).await
 }
 
 async fn invoke(aws: &Aws, source: &mut Source, event: &Value, allowed: Duration) -> Result<Value, Error> {

@@ -32,7 +32,7 @@ pub async fn run_scaler() -> Result<(), Error> {
     // The event says only that it is time: the time itself comes from the clock.
     let handler =
         async |event: LambdaEvent<IgnoredAny>| function.lock().await.invoke(time_allowed(&event.context)).await;
-    lambda_runtime::run(service_fn(|event| handler(event))).await
+    lambda_runtime::run(service_fn(&handler)).await
 }
 
 struct Function {
