@@ -45,7 +45,10 @@ pub fn measure(evidence: &Evidence, tick: f64) -> Option<f64> {
 /// The mean of the busy workers, and whether messages were waiting throughout.
 fn busy_during(evidence: &Evidence, minute: &Minute) -> Option<(f64, bool)> {
     let Some(points) = around(&evidence.memory.points, minute) else {
-        return minute.in_flight.map(|in_flight| (in_flight.min(evidence.running_workers().max(1.0)), false));
+        // No more were busy than there were workers. The count that was seen next is the nearest to that.
+        let next = evidence.memory.points.iter().find(|point| point.at >= minute.start);
+        let workers = next.map_or(evidence.running_workers(), |point| evidence.rules.workers(point.desired));
+        return minute.in_flight.map(|in_flight| (in_flight.min(workers.max(1.0)), false));
     };
     let busy_time: f64 = points
         .windows(2)

@@ -24,6 +24,19 @@ fn the_service_time_is_measured_on_the_first_tick_when_the_queue_has_history() {
 }
 
 #[test]
+fn a_scale_in_does_not_shorten_the_service_time_of_minutes_that_no_tick_saw() {
+    Story::warm_and_cold("scale_in_guard: in_flight", 20, |mut story| {
+        story.steady(60.0, 20);
+        story.cloud.advance(3600);
+        story.steady(6.0, 2);
+        story.run(8);
+        assert!(story.desired() < 10, "{}", story.desired());
+        let measured = story.tick().situation.unwrap().estimate.service_time.unwrap();
+        assert!((19.0..21.0).contains(&measured), "{measured}");
+    });
+}
+
+#[test]
 fn the_start_up_time_comes_from_ecs_unless_it_is_stated() {
     for (keys, expected) in [("", 150.0), ("startup_time: 20s", 20.0)] {
         let mut story = Story::new(keys, 2);
