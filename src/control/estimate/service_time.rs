@@ -19,7 +19,8 @@ pub fn measure(evidence: &Evidence, tick: f64) -> Option<f64> {
     let earlier = evidence.memory.before(evidence.now).iter().rev().find_map(|point| point.service_time);
     let (mut busy_time, mut finished, mut observations) = (0.0, 0.0, 0.0);
     for minute in evidence.memory.traffic.iter().rev() {
-        let (Some(deleted), Some((busy, saturated))) = (minute.deleted, busy_during(evidence, minute)) else {
+        let busy = busy_during(evidence, minute).or_else(|| unwatched(evidence, minute).filter(|_| earlier.is_none()));
+        let (Some(deleted), Some((busy, saturated))) = (minute.deleted, busy) else {
             continue;
         };
         busy_time += busy * 60.0;
@@ -44,12 +45,7 @@ pub fn measure(evidence: &Evidence, tick: f64) -> Option<f64> {
 
 /// The mean of the busy workers, and whether messages were waiting throughout.
 fn busy_during(evidence: &Evidence, minute: &Minute) -> Option<(f64, bool)> {
-    let Some(points) = around(&evidence.memory.points, minute) else {
-        // No more were busy than there were workers. The count that was seen next is the nearest to that.
-        let next = evidence.memory.points.iter().find(|point| point.at >= minute.start);
-        let workers = next.map_or(evidence.running_workers(), |point| evidence.rules.workers(point.desired));
-        return minute.in_flight.map(|in_flight| (in_flight.min(workers.max(1.0)), false));
-    };
+    let points = around(&evidence.memory.points, minute)?;
     let busy_time: f64 = points
         .windows(2)
         .map(|pair| {
@@ -59,6 +55,12 @@ fn busy_during(evidence: &Evidence, minute: &Minute) -> Option<(f64, bool)> {
         })
         .sum();
     Some((busy_time / 60.0, points.iter().all(|point| point.waiting > 0.0)))
+}
+
+/// The same for a minute that no tick saw. In flight is only an upper limit on busy, and the workers
+/// of that time are unknown, so this is good for a first figure and no more.
+fn unwatched(evidence: &Evidence, minute: &Minute) -> Option<(f64, bool)> {
+    minute.in_flight.map(|in_flight| (in_flight.min(evidence.running_workers().max(1.0)), false))
 }
 
 /// The points within a minute, and one on either side.
