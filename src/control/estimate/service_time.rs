@@ -14,6 +14,8 @@ const SCANT: f64 = 30.0;
 /// A first figure needs this many finished messages.
 const FIRST_FIGURE: f64 = 3.0;
 const SHORTEST: f64 = 0.001;
+/// Seconds between readings. Any further apart, and workers can come, work and go unseen.
+const ONE_LOST_TICK: i64 = 150;
 
 pub fn measure(evidence: &Evidence, tick: f64) -> Option<f64> {
     let earlier = evidence.memory.before(evidence.now).iter().rev().find_map(|point| point.service_time);
@@ -45,7 +47,8 @@ pub fn measure(evidence: &Evidence, tick: f64) -> Option<f64> {
 
 /// The mean of the busy workers, and whether messages were waiting throughout.
 fn busy_during(evidence: &Evidence, minute: &Minute) -> Option<(f64, bool)> {
-    let points = around(&evidence.memory.points, minute)?;
+    let close = |points: &&[Point]| points.windows(2).all(|pair| pair[1].at - pair[0].at <= ONE_LOST_TICK);
+    let points = around(&evidence.memory.points, minute).filter(close)?;
     let busy_time: f64 = points
         .windows(2)
         .map(|pair| {

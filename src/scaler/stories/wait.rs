@@ -37,6 +37,19 @@ fn a_scale_in_does_not_shorten_the_service_time_of_minutes_that_no_tick_saw() {
 }
 
 #[test]
+fn work_done_between_distant_ticks_does_not_shorten_the_service_time() {
+    Story::warm_and_cold("", 2, |mut story| {
+        story.steady(24.0, 2);
+        story.run(20);
+        story.steady(240.0, 20);
+        story.cloud.advance(180);
+        story.steady(24.0, 2);
+        story.run(6);
+        assert_eq!(story.tick().situation.unwrap().estimate.service_time, Some(5.0));
+    });
+}
+
+#[test]
 fn the_start_up_time_comes_from_ecs_unless_it_is_stated() {
     for (keys, expected) in [("", 150.0), ("startup_time: 20s", 20.0)] {
         let mut story = Story::new(keys, 2);
