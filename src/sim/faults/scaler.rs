@@ -22,6 +22,8 @@ struct Faulty<'a> {
     luck: &'a Luck,
     desired_seen: Cell<u32>,
     data_missing: Cell<bool>,
+    /// The count was read, and no change of it was refused.
+    in_charge: Cell<bool>,
     broken: &'a RefCell<Option<Broken>>,
 }
 
@@ -41,6 +43,7 @@ impl Cloud for Faulty<'_> {
         if let Err(failure) = self.needed_call().await {
             return vec![Err(failure); services.len()];
         }
+        self.in_charge.set(true);
         self.desired_seen.set(self.cloud.plant.borrow().tasks().desired);
         self.cloud.services(services, now).await
     }
@@ -82,7 +85,7 @@ impl Cloud for Faulty<'_> {
         } else if self.data_missing.get() && count < seen.min(bounds.max) {
             self.broken.replace(Some(format!("scaled in from {seen} to {count} on missing data")));
         }
-        self.luck.call().await?;
+        self.luck.call().await.inspect_err(|_| self.in_charge.set(false))?;
         self.cloud.set_desired(service, count).await?;
         // The change went through, but its answer may not.
         self.luck.call().await
@@ -125,7 +128,7 @@ fn run(seed: u64) -> Result<(), Broken> {
             }
             if luck.strikes() && luck.strikes() {
                 // A second writer, who knows no bounds.
-                cloud.plant.borrow_mut().set_desired(luck.between(0..170) as u32);
+                cloud.plant.borrow_mut().set_desired(luck.between(0..200) as u32);
             }
             let ticks = processes.iter_mut().take(1 + usize::from(overlapping)).map(async |process| {
                 let view = Faulty {
@@ -133,9 +136,14 @@ fn run(seed: u64) -> Result<(), Broken> {
                     luck: &luck,
                     desired_seen: Cell::new(0),
                     data_missing: Cell::new(false),
+                    in_charge: Cell::new(false),
                     broken: &broken,
                 };
-                process.tick(&view, std::slice::from_ref(&config), now).await
+                process.tick(&view, std::slice::from_ref(&config), now).await;
+                let count = cloud.plant.borrow().tasks().desired;
+                if view.in_charge.get() && !(config.bounds.min..=config.bounds.max).contains(&count) {
+                    broken.replace(Some(format!("left {count} tasks, outside {:?}", config.bounds)));
+                }
             });
             run_to_end(join_all(ticks));
             broken.take().map_or(Ok(()), |what| Err(format!("minute {minute}: {what}")))?;
