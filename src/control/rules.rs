@@ -65,6 +65,11 @@ impl Promise {
     pub fn allowance(&self) -> f64 {
         1.0 - self.percentile / 100.0
     }
+
+    /// The wait that plans aim at. Aimed at `max_wait` itself, half of the messages would miss it by a little.
+    pub fn aim(&self) -> f64 {
+        0.95 * self.max_wait
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

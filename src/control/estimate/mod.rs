@@ -109,8 +109,9 @@ impl Estimate {
             estimate.cohorts = backlog::cohorts(evidence, &samples, waiting, promise.max_wait);
             estimate.caution = caution::update(evidence, promise, &estimate);
             if let Some(history) = evidence.history {
-                estimate.outlook =
-                    history.outlook(evidence.now, horizon + estimate.tick - promise.max_wait.min(horizon));
+                // As far as the next tick's tasks cannot reach, and a tick more unless the queue bridges it.
+                let ahead = horizon + (estimate.tick - promise.max_wait).max(0.0);
+                estimate.outlook = history.outlook(evidence.now, ahead);
             }
         }
         estimate

@@ -16,9 +16,6 @@ use crate::control::{Promise, Situation};
 const CATCH_UP: f64 = 1.0;
 /// The relative error of a measured service time.
 const SERVICE_TIME_ERROR: f64 = 0.04;
-/// A plan that aims at the deadline itself makes half of the messages miss it by a little, so plans
-/// aim at this share of `max_wait`.
-const AIM: f64 = 0.95;
 
 /// The deadline that asks for the most.
 #[derive(Clone, Copy, Default)]
@@ -38,12 +35,17 @@ pub struct Deadlines<'a> {
 }
 
 impl Deadlines<'_> {
+    /// Seconds to the nearest deadline for which it is worth launching tasks.
+    pub fn soonest(&self) -> f64 {
+        let estimate = &self.situation.estimate;
+        estimate.slow_startup() + (CATCH_UP * estimate.startup_time).max(self.service_time.min(estimate.tick))
+    }
+
     /// Covers every message that waits, and those to come that fall due within `horizon` seconds.
     pub fn demand(&self, arrivals: Arrivals, caution: f64, horizon: f64) -> Demand {
         let estimate = &self.situation.estimate;
-        let max_wait = self.promise.max_wait * AIM;
-        let startup = estimate.slow_startup();
-        let soonest = startup + (CATCH_UP * estimate.startup_time).max(self.service_time.min(estimate.tick));
+        let max_wait = self.promise.aim();
+        let (startup, soonest) = (estimate.slow_startup(), self.soonest());
         let last_chance = horizon.max(soonest);
 
         let cohorts = estimate.cohorts.iter().map(|cohort| max_wait - cohort.youngest);

@@ -39,7 +39,9 @@ pub fn propose(promise: &Promise, situation: &Situation, depth: &Depth) -> Propo
     let model = Model { deadlines: Deadlines { situation, promise, service_time }, can_react };
     let is_stream = |rate: f64| rate * reaction_time >= STREAM;
     let now = Arrivals { rate: if can_react && !is_stream(arrivals.rate) { 0.0 } else { arrivals.rate }, ..arrivals };
-    let soon = Arrivals { rate: now.rate + if can_react { 0.0 } else { estimate.outlook.rise }, ..now };
+    // A rush needs more than a start: the tasks launched on sight of it must also have time to work it off.
+    let can_catch_up = promise.max_wait >= estimate.tick + model.deadlines.soonest();
+    let soon = Arrivals { rate: now.rate + if can_catch_up { 0.0 } else { estimate.outlook.rise }, ..now };
 
     let (at_least, mut reasons) = model.least(now, soon);
     let wakes_too_often = !can_react && estimate.outlook.waking_share > promise.allowance() * LOW_CHANCE;
@@ -63,7 +65,10 @@ impl Model<'_> {
     fn least(&self, now: Arrivals, soon: Arrivals) -> (u32, Vec<Reason>) {
         let Deadlines { situation, promise, service_time } = self.deadlines;
         let (caution, horizon) = (situation.estimate.caution, situation.reaction_time());
-        let rate = if self.can_react { now.sustained.min(now.rate) } else { now.rate };
+        // A steady state suits a rate that lasts. What is new counts only for the part of the reaction
+        // time that the queue cannot bridge; the deadlines below see all of it.
+        let bridged = (promise.max_wait / horizon).min(1.0);
+        let rate = now.rate - bridged * (now.rate - now.sustained).max(0.0);
         let (load, mut least) = (rate * service_time, self.steady(rate, promise.allowance()));
         let mut reasons = vec![match self.can_react {
             true => Reason::BaseLoad { load, tasks: least },

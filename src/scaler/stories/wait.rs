@@ -94,9 +94,27 @@ fn the_reserve_is_small_on_steady_traffic_and_larger_on_bursty() {
     assert!(steady <= 56 && bursty >= steady + 10, "{steady} and {bursty}");
 }
 
+#[test]
+fn a_new_rise_counts_as_steady_traffic_only_as_far_as_the_queue_cannot_bridge_it() {
+    let steady_load_after_doubling = |max_wait: u32| {
+        let keys = format!("min_tasks: 60, service_time: 6s, startup_time: 60s, max_wait: {max_wait}");
+        let mut story = Story::new(&keys, 60);
+        story.steady(200.0, 20);
+        story.run(50);
+        story.steady(400.0, 40);
+        story.run(10);
+        match story.tick().decision.unwrap().reasons[0] {
+            Reason::Steady { load, .. } | Reason::BaseLoad { load, .. } => load.round(),
+            ref other => panic!("{other:?}"),
+        }
+    };
+    // None, half and all of the reaction time.
+    assert_eq!([0, 63, 130].map(steady_load_after_doubling), [40.0, 30.0, 20.0]);
+}
+
 /// Eight days on which traffic rose twentyfold at 12:30 for two hours. The story begins at 12:00.
-fn with_a_daily_step(keys: &str) -> Story {
-    let story = Story::new(&format!("service_time: 6s, max_wait: 20s, scale_in_guard: in_flight, {keys}"), 4);
+fn with_a_daily_step(max_wait: u32, keys: &str) -> Story {
+    let story = Story::new(&format!("service_time: 6s, max_wait: {max_wait}, scale_in_guard: in_flight, {keys}"), 4);
     for minute in START / 60 - 8 * 1440..START / 60 {
         let a_minute = if (750..870).contains(&(minute % 1440)) { 400.0 } else { 20.0 };
         story.queue().minutes.insert(minute * 60, [a_minute, a_minute, a_minute, 0.0, a_minute / 10.0]);
@@ -107,15 +125,22 @@ fn with_a_daily_step(keys: &str) -> Story {
 
 #[test]
 fn the_forecast_has_tasks_running_before_a_daily_step() {
-    let mut story = with_a_daily_step("forecast: true");
+    let mut story = with_a_daily_step(20, "forecast: true");
     assert!(story.run(29)[20] < 8, "and not long before");
     assert!(story.service().tasks.running >= 40, "at 12:29, {:?}", story.service().tasks);
-    assert!(with_a_daily_step("forecast: false").run(30)[29] < 8);
+    assert!(with_a_daily_step(20, "forecast: false").run(30)[29] < 8);
+}
+
+#[test]
+fn the_forecast_is_used_until_the_promise_leaves_time_to_start_tasks_and_catch_up() {
+    let ready_for_the_step = |max_wait| with_a_daily_step(max_wait, "startup_time: 60s").run(30)[29] >= 25;
+    // The reaction time is 126 s, and catching up takes another 60.
+    assert_eq!([20, 120, 130, 180, 190].map(ready_for_the_step), [true, true, true, true, false]);
 }
 
 #[test]
 fn a_holiday_costs_minutes_of_spare_tasks() {
-    let spare_minutes = with_a_daily_step("").run(120).iter().filter(|&&tasks| tasks >= 8).count();
+    let spare_minutes = with_a_daily_step(20, "").run(120).iter().filter(|&&tasks| tasks >= 8).count();
     assert!((1..=8).contains(&spare_minutes), "{spare_minutes}");
 }
 
@@ -123,7 +148,7 @@ fn a_holiday_costs_minutes_of_spare_tasks() {
 fn a_wrong_forecast_does_not_hold_back_a_scale_out() {
     // At 14:30 every earlier day fell quiet; today a surge comes instead.
     let surge = |keys| {
-        let mut story = with_a_daily_step(keys);
+        let mut story = with_a_daily_step(20, keys);
         story.steady(400.0, 40);
         story.run(148);
         story.depth(600, u64::from(story.desired()));
