@@ -62,18 +62,13 @@ impl Fleet {
         let (time, calls) = (invocation.ended - start, self.account.state().calls.len());
         let summary = invocation.result.unwrap();
         assert!(summary["errors"] == 0 && summary["changed"] == 0, "{summary}");
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.scaler.process.0.id())).unwrap_or_default();
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<f64>().ok());
         println!(
             "{:8}  {label} {:6} ms {:12} ms {:16.2} {:9.0} MB",
             self.size,
             time.as_millis(),
             calls as u128 * LATENCY.as_millis(),
             calls as f64 / self.size as f64,
-            peak.unwrap_or(f64::NAN) / 1024.0
+            self.scaler.peak_memory().unwrap_or(f64::NAN)
         );
     }
 }

@@ -15,8 +15,7 @@ pub const SCALER: &str = env!("CARGO_BIN_EXE_headroom-scaler");
 pub const DRAINER: &str = env!("CARGO_BIN_EXE_headroom-drainer");
 
 pub struct Function {
-    #[allow(dead_code, reason = "only the benchmark reads it")]
-    pub process: Running,
+    process: Running,
     /// Lambda's time limit for each invocation.
     pub timeout: Duration,
     events: Sender<(String, Duration)>,
@@ -29,7 +28,7 @@ pub struct Invocation {
     /// The response, or the error's message.
     pub result: Result<Value, String>,
     pub log: Vec<Value>,
-    #[allow(dead_code, reason = "only the benchmark reads it")]
+    #[allow(dead_code, reason = "only the benchmarks read it")]
     pub ended: Instant,
 }
 
@@ -83,6 +82,14 @@ impl Function {
     /// The invocation of each minute.
     pub fn scheduled(&mut self) -> Invocation {
         self.invoke(&event("schedule-rule"))
+    }
+
+    /// In megabytes; only Linux tells.
+    #[allow(dead_code, reason = "only the benchmarks call it")]
+    pub fn peak_memory(&self) -> Option<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).ok()?;
+        let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+        Some(kilobytes.trim().parse::<f64>().ok()? / 1024.0)
     }
 }
 
