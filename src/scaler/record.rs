@@ -66,7 +66,7 @@ impl Record {
     pub fn promise_at_risk(&self) -> bool {
         self.situation.as_ref().is_some_and(|situation| {
             let promise = situation.rules.promise().filter(|_| !self.dry_run);
-            promise.is_some_and(|promise| situation.estimate.is_late(promise))
+            promise.is_some_and(|promise| situation.estimate.has_waited(promise.max_wait))
         })
     }
 }

@@ -51,8 +51,7 @@ pub fn update(evidence: &Evidence, promise: &Promise, estimate: &Estimate) -> f6
     let started = estimate.busy / service_time * elapsed;
     let just_late = f64::from(estimate.oldest_wait() < promise.max_wait + elapsed);
     // Ages are inferred, and peak between ticks: a wait past the plans' aim is taken for a late one.
-    let is_late = estimate.waiting > 0.0 && estimate.oldest_wait() >= promise.aim();
-    let late = if is_late { started.max(just_late) } else { 0.0 };
+    let late = if estimate.has_waited(promise.aim()) { started.max(just_late) } else { 0.0 };
     let step = (late / (TARGET * promise.allowance()) - started) / (usual_rate * RELAXATION);
     within_limits(estimate.caution + step.clamp(-LARGEST_STEP, LARGEST_STEP), promise)
 }

@@ -11,7 +11,7 @@ mod startup;
 use serde::{Deserialize, Serialize};
 
 use super::forecast::{History, Outlook};
-use super::{Depth, Memory, Point, Promise, Rules, Tasks};
+use super::{Depth, Memory, Point, Rules, Tasks};
 pub use arrivals::Arrivals;
 pub use backlog::Cohort;
 pub use progress::Stall;
@@ -126,8 +126,8 @@ impl Estimate {
         self.cohorts.first().map_or(0.0, |cohort| cohort.oldest)
     }
 
-    pub fn is_late(&self, promise: &Promise) -> bool {
-        self.waiting > 0.0 && self.oldest_wait() >= promise.max_wait
+    pub fn has_waited(&self, seconds: f64) -> bool {
+        self.waiting > 0.0 && self.oldest_wait() >= seconds
     }
 
     pub fn waiting_longer_than(&self, age: f64) -> f64 {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Evidence;
 use super::occupancy::LARGEST_BATCH;
 use super::service_time::around;
+use crate::control::memory::LONGEST_GAP;
 use crate::control::{Depth, Point};
 
 /// A task that is not running after this many start-up times, and after `SLOWEST_START`, is not coming.
@@ -108,7 +109,7 @@ impl Work {
 fn no_progress(evidence: &Evidence, depth: &Depth, backlog: &[Point]) -> Option<Stall> {
     let minutes: Vec<Work> = (evidence.memory.traffic.iter())
         .filter_map(|minute| {
-            let busy = around(backlog, minute)?.iter().map(|point| point.busy);
+            let busy = around(backlog, minute, LONGEST_GAP)?.iter().map(|point| point.busy);
             let (fewest_workers, most_workers) = (busy.clone().reduce(f64::min)?, busy.reduce(f64::max)?);
             Some(Work { fewest_workers, most_workers, received: minute.received?, deleted: minute.deleted? })
         })

@@ -47,8 +47,7 @@ pub fn measure(evidence: &Evidence, tick: f64) -> Option<f64> {
 
 /// The mean of the busy workers, and whether messages were waiting throughout.
 fn busy_during(evidence: &Evidence, minute: &Minute) -> Option<(f64, bool)> {
-    let close = |points: &&[Point]| points.windows(2).all(|pair| pair[1].at - pair[0].at <= ONE_LOST_TICK);
-    let points = around(&evidence.memory.points, minute).filter(close)?;
+    let points = around(&evidence.memory.points, minute, ONE_LOST_TICK)?;
     let busy_time: f64 = points
         .windows(2)
         .map(|pair| {
@@ -66,18 +65,19 @@ fn unwatched(evidence: &Evidence, minute: &Minute) -> Option<(f64, bool)> {
     minute.in_flight.map(|in_flight| (in_flight.min(evidence.running_workers().max(1.0)), false))
 }
 
-/// The points within a minute, and one on either side.
-pub fn around<'a>(points: &'a [Point], minute: &Minute) -> Option<&'a [Point]> {
+/// The points within a minute, and one on either side, if no gap between them is over `longest_gap` seconds.
+pub fn around<'a>(points: &'a [Point], minute: &Minute, longest_gap: i64) -> Option<&'a [Point]> {
     let first = points.partition_point(|point| point.at <= minute.start).checked_sub(1)?;
     let points = points.get(first..=points.partition_point(|point| point.at < minute.end()))?;
-    points.windows(2).all(|pair| pair[1].at - pair[0].at <= LONGEST_GAP).then_some(points)
+    points.windows(2).all(|pair| pair[1].at - pair[0].at <= longest_gap).then_some(points)
 }
 
 /// While nothing waits, the oldest message is one that is being worked on. A minute is taken off for
 /// any wait that fell between two readings.
 pub fn longest_job(memory: &Memory) -> Option<f64> {
     let nothing_waited = |minute: &&Minute| {
-        around(&memory.points, minute).is_some_and(|points| points.iter().all(|point| point.waiting == 0.0))
+        around(&memory.points, minute, LONGEST_GAP)
+            .is_some_and(|points| points.iter().all(|point| point.waiting == 0.0))
     };
     let ages = memory.traffic.iter().filter(nothing_waited).filter_map(|minute| minute.oldest_age);
     ages.map(|age| (age - 60.0).max(0.0)).reduce(f64::max)

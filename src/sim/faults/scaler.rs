@@ -8,13 +8,17 @@ use futures::future::join_all;
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::service;
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, WINDOW};
+use crate::control::{Bounds, Depth, WINDOW};
 use crate::failure::Answer;
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Scaler, Series, Service};
 use crate::sim::tests::{scenario, traffic};
 use crate::sim::{Plant, SimCloud, Workers};
 
 const CALM_MINUTES: i64 = 15;
+
+fn is_outside(bounds: Bounds, count: u32) -> bool {
+    !(bounds.min..=bounds.max).contains(&count)
+}
 
 /// What one invocation sees of the cloud, and is held to.
 struct Faulty<'a> {
@@ -80,7 +84,7 @@ impl Cloud for Faulty<'_> {
 
     async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()> {
         let (bounds, seen) = (service.bounds, self.desired_seen.get());
-        if !(bounds.min..=bounds.max).contains(&count) {
+        if is_outside(bounds, count) {
             self.broken.replace(Some(format!("{count} tasks is outside {bounds:?}")));
         } else if self.data_missing.get() && count < seen.min(bounds.max) {
             self.broken.replace(Some(format!("scaled in from {seen} to {count} on missing data")));
@@ -141,7 +145,7 @@ fn run(seed: u64) -> Result<(), Broken> {
                 };
                 process.tick(&view, std::slice::from_ref(&config), now).await;
                 let count = cloud.plant.borrow().tasks().desired;
-                if view.in_charge.get() && !(config.bounds.min..=config.bounds.max).contains(&count) {
+                if view.in_charge.get() && is_outside(config.bounds, count) {
                     broken.replace(Some(format!("left {count} tasks, outside {:?}", config.bounds)));
                 }
             });
