@@ -12,7 +12,7 @@ use support::lambda::{Function, SCALER};
 
 const LATENCY: Duration = Duration::from_millis(20);
 /// Services whose history one tick reads.
-const HISTORIES_A_TICK: usize = 50;
+const HISTORIES_A_TICK: usize = 20;
 
 fn main() {
     println!("services  tick      time  calls in a row  calls a service  peak memory");

@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 pub mod account;
 mod call;
+mod definitions;
 mod fleet;
 mod hosts;
 mod metrics;

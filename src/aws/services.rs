@@ -1,14 +1,14 @@
 //! ECS services, and with them the scaler's [`Cloud`].
 
-use aws_sdk_ecs::types::{self, DeploymentRolloutState, SchedulingStrategy, ServiceField, TaskDefinition};
+use aws_sdk_ecs::types::{self, DeploymentRolloutState, LaunchType, SchedulingStrategy, ServiceField};
 use futures::future::try_join_all;
 
 use super::call::{all_pages, in_batches};
 use super::pacing::{Lane, Stage};
 use super::tasks::TasksOf;
-use super::{Aws, account_of};
+use super::{Aws, account_of, definitions};
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, StopFacts, Tasks};
+use crate::control::{Depth, Seconds, StopFacts, Tasks};
 use crate::failure::{Answer, Failure};
 use crate::scaler::{Cloud, Datum, Query, Series, Service};
 
@@ -58,12 +58,6 @@ impl Aws {
         };
         Ok(batch.iter().map(find).collect())
     }
-
-    pub(super) async fn task_definition(&self, name: &str) -> Answer<TaskDefinition> {
-        let send = || self.ecs.describe_task_definition().task_definition(name).send();
-        let answer = self.call(Lane::Other, Stage::LookUp, &format!("describe task definition {name}"), send).await?;
-        answer.task_definition.ok_or_else(|| Failure::missing(format!("task definition {name} does not exist")))
-    }
 }
 
 impl Cloud for Aws {
@@ -80,23 +74,22 @@ impl Cloud for Aws {
     }
 
     /// One page of tasks is sample enough.
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<f64>> {
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
         let (arns, _) = self.task_page(&service.cluster, TasksOf::Service(&service.id.name), None).await?;
         let mut tasks = self.tasks(&service.cluster, &arns).await?;
         tasks.sort_by_key(|task| std::cmp::Reverse(task.created_at));
         Ok(tasks
             .iter()
-            .filter_map(|task| Some(task.started_at?.as_secs_f64() - task.created_at?.as_secs_f64()))
+            .filter_map(|task| Some(Seconds(task.started_at?.as_secs_f64() - task.created_at?.as_secs_f64())))
             .collect())
     }
 
-    /// The shortest among the essential containers, since nothing says which of them is the worker.
-    async fn stop_timeout(&self, task_definition: &str) -> Answer<f64> {
-        let definition = self.task_definition(task_definition).await?;
-        let essential =
-            definition.container_definitions().iter().filter(|container| container.essential != Some(false));
-        let timeouts = essential.map(|container| container.stop_timeout.map_or(StopFacts::DEFAULT_TIMEOUT, f64::from));
-        Ok(timeouts.reduce(f64::min).unwrap_or(StopFacts::DEFAULT_TIMEOUT))
+    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts> {
+        let containers = match &service.task_definition {
+            Some(name) => self.task_definition(name).await?.container_definitions.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        Ok(StopFacts { fargate: service.fargate, ..definitions::stop_facts(&containers, config.container.as_deref())? })
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
@@ -142,10 +135,12 @@ fn summarise(service: &types::Service, now: i64) -> Service {
         tasks: Tasks {
             desired: service.desired_count.max(0) as u32,
             running: service.running_count.max(0) as u32,
-            rollout_age: rollout_start(service).map(|start| (now - start).max(0) as f64),
+            rollout_age: rollout_start(service).map(|start| Seconds::between(start.min(now), now)),
             paused_by_tag: service.tags().iter().any(is_pause),
         },
         task_definition: service.task_definition().or_else(|| primary_set?.task_definition()).map(str::to_owned),
+        fargate: service.launch_type() == Some(&LaunchType::Fargate)
+            || service.capacity_provider_strategy().iter().any(|item| item.capacity_provider().starts_with("FARGATE")),
         account: service.service_arn().and_then(account_of).map(str::to_owned),
     }
 }

@@ -6,21 +6,16 @@ use jiff::Timestamp;
 use super::access::Access;
 use super::output::{Output, progress};
 use super::past::Past;
+use super::prices::{self, SMALLEST_TASK};
 use super::study::{Actual, Study};
 use super::trace;
 use super::workload::{Workload, plain_service};
 use crate::aws::Aws;
-use crate::aws::account::TaskSize;
 use crate::config::ServiceConfig;
-use crate::control::Span;
-use crate::control::estimate::{DEFAULT_STARTUP_TIME, median};
+use crate::control::DEFAULT_STARTUP_TIME;
+use crate::control::Seconds;
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Range, Service};
-use crate::sim::{Scenario, Traffic, Workers};
-
-/// Fargate's list prices in us-east-1, in dollars an hour for a vCPU and for a GB.
-const X86_PRICES: (f64, f64) = (0.04048, 0.004445);
-const ARM_PRICES: (f64, f64) = (0.03238, 0.00356);
-const SMALLEST_TASK: TaskSize = TaskSize { vcpu: 0.25, gigabytes: 0.5, arm: false };
+use crate::sim::{Played, Shield, Workers};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -98,38 +93,48 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         Some(stated) => stated,
         None => price(&aws, service.as_ref(), &mut assumptions).await?,
     };
+    let mut workers =
+        Workers { visibility_timeout: Seconds(visibility_timeout.into()), ..Workers::new(service_time, startup_time) };
+    if let Some(service) = &service {
+        let stop = aws.stop_facts(&config, service).await?;
+        (workers.stop_timeout, workers.fargate) = (stop.timeout.unwrap_or(workers.stop_timeout), stop.fargate);
+        if stop.agent {
+            workers.shield = Shield::Agent;
+        } else if aws.protected_tasks(&config).await? > 0 {
+            workers.shield = Shield::Protection;
+        }
+    }
     drop(reading);
 
-    let scenario = workload.scenario(&traffic, &replayed, Workers::new(service_time, startup_time));
+    let played = [workload.played(traffic, &replayed)];
+    let scenario = workload.scenario(&played, &replayed, workers);
     let others = replayed.rules.promise().map_or(Vec::new(), |promise| other_promises(promise.max_wait));
     let mut study = Study::run(format!("Queue {queues}"), &scenario, true, &others, Some(price));
-    study.actual = actual(&past, &traffic, &scenario, price, &mut assumptions);
+    study.actual = actual(&past, &played[0], price, &mut assumptions);
     study.assumptions.append(&mut assumptions);
     study.present(workload.report.as_deref())
 }
 
-fn other_promises(max_wait: f64) -> Vec<f64> {
-    if max_wait < 4.0 {
-        vec![10.0, 60.0, 300.0]
-    } else {
-        vec![(max_wait / 2.0).round(), max_wait * 2.0, max_wait * 10.0]
-    }
+fn other_promises(Seconds(max_wait): Seconds) -> Vec<Seconds> {
+    let others =
+        if max_wait < 4.0 { [10.0, 60.0, 300.0] } else { [(max_wait / 2.0).round(), max_wait * 2.0, max_wait * 10.0] };
+    others.map(Seconds).into()
 }
 
 async fn startup_time(
     aws: &Aws,
     service: Option<&ServiceConfig>,
     assumptions: &mut Vec<String>,
-) -> anyhow::Result<f64> {
+) -> anyhow::Result<Seconds> {
     let measured = match service {
-        Some(service) => median(aws.startup_times(service).await?).filter(|&seconds| seconds >= 0.0),
+        Some(service) => Seconds::median(aws.startup_times(service).await?).filter(|&time| time >= Seconds::ZERO),
         None => None,
     };
     assumptions.push(match measured {
         Some(_) => "The start-up time is that of the tasks running now; --startup-time replaces it.".into(),
         None => format!(
             "No task was there to time, so one is taken to start in {}; --startup-time replaces it.",
-            Span(DEFAULT_STARTUP_TIME)
+            DEFAULT_STARTUP_TIME
         ),
     });
     Ok(measured.unwrap_or(DEFAULT_STARTUP_TIME))
@@ -141,9 +146,8 @@ async fn price(aws: &Aws, service: Option<&Service>, assumptions: &mut Vec<Strin
         None => None,
     };
     let origin = if defined.is_some() { "as defined" } else { "the smallest size, for want of a definition" };
-    let TaskSize { vcpu, gigabytes, arm } = defined.unwrap_or(SMALLEST_TASK);
-    let prices = if arm { ARM_PRICES } else { X86_PRICES };
-    let price = vcpu * prices.0 + gigabytes * prices.1;
+    let size = defined.unwrap_or(SMALLEST_TASK);
+    let (vcpu, gigabytes, price) = (size.vcpu, size.gigabytes, prices::task_hour(&size));
     assumptions.push(format!(
         "A task has {vcpu} vCPU and {gigabytes} GB ({origin}), at Fargate's us-east-1 list price of ${price:.4} an hour; \
          --task-price replaces it."
@@ -153,8 +157,7 @@ async fn price(aws: &Aws, service: Option<&Service>, assumptions: &mut Vec<Strin
 
 fn actual(
     past: &Past,
-    traffic: &Traffic,
-    scenario: &Scenario,
+    Played { traffic, max_wait, .. }: &Played,
     price: f64,
     assumptions: &mut Vec<String>,
 ) -> Option<Actual> {
@@ -173,11 +176,8 @@ fn actual(
     let task_hours = task_minutes / f64::from(minutes) * traffic.duration() as f64 / 3600.0;
     assumptions.push(format!(
         "What really ran comes from {source}, recorded for {minutes} of {} minutes; the rest count at that mean. Its share on \
-         time is rough: the messages of minutes whose oldest message was no older than the promise plus a service time.",
+         time is an estimate from SQS's counts of each minute.",
         traffic.minutes.len()
     ));
-    let aged = past.minutes.iter().filter_map(|minute| Some((minute.sent?, minute.oldest_age?)));
-    let punctual = aged.clone().filter(|&(_, age)| age <= scenario.max_wait + scenario.workers.service_time);
-    let on_time = punctual.map(|(sent, _)| sent).sum::<f64>() / aged.map(|(sent, _)| sent).sum::<f64>();
-    Some(Actual { task_hours, dollars: task_hours * price, on_time: on_time.is_finite().then_some(on_time.abs()) })
+    Some(Actual { task_hours, dollars: task_hours * price, on_time: past.on_time(*max_wait), interrupted: None })
 }

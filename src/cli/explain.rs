@@ -13,8 +13,7 @@ use super::access::{Access, is_named, read_text};
 use super::output::{Output, progress};
 use super::records::Found;
 use crate::config::{ecs_reference, last_part};
-use crate::control::{Situation, Span, decide};
-use crate::scaler::Record;
+use crate::scaler::{Record, Situation};
 
 /// Seconds before the time asked for in which a record is looked for, and after it for the log's delay.
 const NEARBY: i64 = 600;
@@ -117,12 +116,13 @@ fn explain(record: Record) -> Explained {
         record.warnings.iter().filter(|warning| !sentences.contains(warning)).cloned().collect();
     sentences.extend(warnings);
     sentences.extend(record.errors.iter().map(|error| format!("Error: {error}")));
-    let replay = match record.situation.as_ref().zip(record.decision.as_ref()) {
+    let replay = match record.counts() {
         None => Replay::NoDecision,
         Some(_) if record.version != env!("CARGO_PKG_VERSION") => Replay::OtherVersion,
-        Some((situation, recorded)) => match decide(situation).desired {
-            desired if desired == recorded.desired => Replay::Same,
-            desired => Replay::Differs { desired },
+        Some((_, recorded)) => match record.replay().map(|decision| decision.desired) {
+            None => Replay::OtherVersion,
+            Some(desired) if desired == recorded => Replay::Same,
+            Some(desired) => Replay::Differs { desired },
         },
     };
     sentences.extend(match replay {
@@ -143,24 +143,20 @@ fn describe(Situation { tasks, depth, estimate, rules, bounds, .. }: &Situation)
         depth.map(|depth| format!("{} messages were visible and {} in flight.", depth.visible, depth.in_flight)),
     );
     if estimate.failed >= 1.0 {
-        sentences.push(format!("About {:.0} of those in flight had failed, and occupied no worker.", estimate.failed));
+        sentences.push(format!(
+            "About {:.0} of those in flight had failed or were parked, and occupied no worker.",
+            estimate.failed
+        ));
     }
     let Some(promise) = rules.promise() else { return sentences };
-    sentences.push(format!(
-        "The promise: {}% of messages start within {}.",
-        promise.percentile,
-        Span(promise.max_wait)
-    ));
+    sentences.push(format!("The promise: {}% of messages start within {}.", promise.percentile, promise.max_wait));
     if estimate.waiting > 0.0 {
-        sentences.push(format!("The oldest waiting message was about {} old.", Span(estimate.oldest_wait())));
+        sentences.push(format!("The oldest waiting message was about {} old.", estimate.cohorts.oldest_wait()));
     }
     if let (Some(arrivals), Some(service_time)) = (estimate.arrivals, estimate.service_time) {
         sentences.push(format!(
             "{:.2} messages a second were arriving (give or take {:.2}), each took {}, and a task started in {}.",
-            arrivals.rate,
-            arrivals.spread,
-            Span(service_time),
-            Span(estimate.startup_time)
+            arrivals.rate.0, arrivals.spread.0, service_time, estimate.startup_time
         ));
     }
     sentences

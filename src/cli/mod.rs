@@ -7,6 +7,7 @@ mod explain;
 mod output;
 mod past;
 mod plan;
+mod prices;
 mod records;
 mod simulate;
 mod size;

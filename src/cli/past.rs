@@ -2,52 +2,60 @@
 
 use std::collections::BTreeMap;
 
-use crate::aws::Aws;
 use crate::config::ServiceConfig;
-use crate::control::{Memory, Minute};
+use crate::control::{Minute, Seconds, wait_at_end};
 use crate::failure::Answer;
-use crate::scaler::traffic::FIELDS;
+use crate::scaler::traffic::{FIELDS, VISIBLE};
 use crate::scaler::{Cloud, Metric, Query, Range, Series, Statistic, state};
 
 pub struct Past {
     /// Oldest first.
     pub minutes: Vec<Minute>,
+    /// The start of a minute to the messages that waited in it.
+    visible: BTreeMap<i64, f64>,
     /// The start of a minute to the tasks that ran in it, and who recorded that.
     pub tasks: Option<(BTreeMap<i64, f64>, &'static str)>,
+}
+
+/// The messages that started in a minute, and whether they were late.
+#[derive(Clone, Copy)]
+pub struct Starts {
+    pub messages: f64,
+    pub late: bool,
 }
 
 impl Past {
     /// Task counts are looked for if `namespace`, the scaler's, is given.
     pub async fn read(
-        aws: &Aws,
+        cloud: &impl Cloud,
         service: &ServiceConfig,
         account: Option<&str>,
         namespace: Option<&str>,
         range: Range,
     ) -> Answer<Self> {
-        let queries: Vec<Query> =
-            FIELDS.iter().flat_map(|field| field.queries(&service.queues, account, range)).collect();
-        let series: Vec<Series> = aws.read_metrics(&queries).await.into_iter().collect::<Answer<_>>()?;
-        let mut memory = Memory::default();
-        for (field, series) in FIELDS.iter().zip(series.chunks(service.queues.len())) {
-            field.combine(series).into_iter().for_each(|(start, value)| (field.store)(memory.minute(start), value));
+        let fields = FIELDS.iter().chain([&VISIBLE]);
+        let queries: Vec<Query> = fields.flat_map(|field| field.queries(&service.queues, account, range)).collect();
+        let series: Vec<Series> = cloud.read_metrics(&queries).await.into_iter().collect::<Answer<_>>()?;
+        let (stored, visible) = series.split_at(FIELDS.len() * service.queues.len());
+        let mut past =
+            Self { minutes: Vec::new(), visible: VISIBLE.combine(visible).into_iter().collect(), tasks: None };
+        for (field, series) in FIELDS.iter().zip(stored.chunks(service.queues.len())) {
+            for (start, value) in field.combine(series) {
+                (field.store)(Minute::entry(&mut past.minutes, start), value);
+            }
         }
-        let mut past = Self { minutes: memory.traffic, tasks: None };
         if let Some(namespace) = namespace {
             let (sources, queries): (Vec<_>, Vec<_>) = task_counts(service, namespace, range).into_iter().unzip();
-            let series: Vec<Series> = aws.read_metrics(&queries).await.into_iter().collect::<Answer<_>>()?;
-            let fullest = series
-                .into_iter()
-                .zip(sources)
-                .filter(|(series, _)| !series.is_empty())
-                .max_by_key(|(series, _)| series.len());
+            let series: Vec<Series> = cloud.read_metrics(&queries).await.into_iter().collect::<Answer<_>>()?;
+            let recorded = series.into_iter().zip(sources).filter(|(series, _)| !series.is_empty());
+            let fullest = recorded.max_by_key(|(series, _)| series.len());
             past.tasks = fullest.map(|(series, source)| (series.into_iter().collect(), source));
         }
         Ok(past)
     }
 
     /// By Little's law, less the time that failed messages spent waiting for their next delivery.
-    pub fn service_time(&self, concurrency: u32, visibility_timeout: u32) -> Option<f64> {
+    pub fn service_time(&self, concurrency: u32, visibility_timeout: u32) -> Option<Seconds> {
         let (mut held, mut at_most_busy, mut deleted, mut undeleted) = (0.0, 0.0, 0.0, 0.0);
         for minute in &self.minutes {
             let (Some(in_flight), Some(done)) = (minute.in_flight, minute.deleted) else { continue };
@@ -60,8 +68,30 @@ impl Past {
         }
         // Workers may shorten the timeout of a message that failed, and then the correction overshoots.
         let working = Some(held - undeleted.max(0.0) * f64::from(visibility_timeout)).filter(|&working| working > 0.0);
-        Some(working.unwrap_or(held).min(at_most_busy) / deleted).filter(|seconds| seconds.is_normal())
+        Some(working.unwrap_or(held).min(at_most_busy) / deleted).filter(|seconds| seconds.is_normal()).map(Seconds)
     }
+
+    /// SQS's own age runs on while a message is worked on. So the wait is found by counting the waiting
+    /// messages back through the arrivals, and stands for all that started in its minute.
+    pub fn starts(&self, max_wait: Seconds) -> impl Iterator<Item = Starts> {
+        self.minutes.iter().enumerate().filter_map(move |(index, minute)| {
+            let wait = wait_at_end(&self.minutes[..=index], *self.visible.get(&minute.start)?);
+            let late = wait.min(minute.oldest_age.unwrap_or(wait)) > max_wait;
+            Some(Starts { messages: minute.received.or(minute.deleted)?, late })
+        })
+    }
+
+    /// An estimate, from 0 to 1.
+    pub fn on_time(&self, max_wait: Seconds) -> Option<f64> {
+        on_time(self.starts(max_wait))
+    }
+}
+
+pub fn on_time(starts: impl Iterator<Item = Starts>) -> Option<f64> {
+    let (all, late) = starts.fold((0.0, 0.0), |(all, late), starts| {
+        (all + starts.messages, late + if starts.late { starts.messages } else { 0.0 })
+    });
+    (all > 0.0).then(|| 1.0 - late / all)
 }
 
 /// Of sources that reach equally far, the last is used.
@@ -77,4 +107,39 @@ fn task_counts(service: &ServiceConfig, namespace: &str, range: Range) -> [(&'st
         ("Container Insights", ecs("ECS/ContainerInsights", "RunningTaskCount")),
         ("headroom's own metrics", state::query(namespace, state::metric(service, state::DESIRED), range)),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::config::testing::service;
+    use crate::sim::tests::{played, scenario, workers};
+    use crate::sim::{Plant, SimCloud, generated_day};
+
+    #[test]
+    fn the_share_on_time_is_estimated_to_within_two_points_for_short_jobs_and_long() {
+        for (service_time, thinned, max_wait, tasks) in [
+            (2.0, 1, 10, [5, 8, 16]),
+            (10.0, 1, 60, [28, 40, 70]),
+            (120.0, 6, 60, [55, 80, 160]),
+            (600.0, 20, 300, [75, 110, 170]),
+        ] {
+            let (config, mut day) = (service(&format!("max_wait: {max_wait}")), generated_day(5));
+            day.minutes.iter_mut().for_each(|count| *count /= thinned);
+            let (range, queues) = (Range::last(day.duration(), 60, day.start + day.duration()), played(day, &config));
+            for tasks in tasks {
+                let cloud = SimCloud::new(
+                    Plant::with_tasks(&scenario(&queues, &config, workers(service_time)), tasks),
+                    &config,
+                );
+                cloud.advance(86_400);
+                let past = Past::read(&cloud, &config, None, None, range).now_or_never().unwrap().unwrap();
+                let (estimate, truth) =
+                    (past.on_time(queues[0].max_wait).unwrap(), cloud.plant.into_inner().finish().on_time);
+                assert!((estimate - truth).abs() < 0.02, "{service_time} s on {tasks} tasks: {estimate} for {truth}");
+            }
+        }
+    }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::access::Access;
 use super::output::{Output, progress, table};
 use crate::aws::DEFAULT_PROBE_DOCUMENT;
-use crate::control::Span;
+use crate::control::Seconds;
 use crate::drainer::{self, InstanceRecord, Verdict};
 use crate::scaler::{DEFAULT_NAMESPACE, Mode, Record, Scaler};
 
@@ -71,6 +71,6 @@ fn service_row(record: &Record) -> Vec<String> {
 
 fn instance_row(record: &InstanceRecord) -> Vec<String> {
     let step = if matches!(record.verdict, Some(Verdict::Idle | Verdict::Deadline)) { "complete" } else { "heartbeat" };
-    let waited = record.waited.map_or("-".into(), |waited| Span(waited).to_string());
+    let waited = record.waited.map_or("-".into(), |waited| Seconds(waited).to_string());
     vec![record.group.clone(), record.instance.clone(), waited, step.into(), record.why()]
 }

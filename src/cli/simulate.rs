@@ -7,13 +7,15 @@ use super::output::Output;
 use super::study::Study;
 use super::trace;
 use super::workload::{Workload, plain_service};
-use crate::control::estimate::DEFAULT_STARTUP_TIME;
+use crate::control::{DEFAULT_STARTUP_TIME, Seconds};
 use crate::sim::{Workers, generated_day};
 
-const DEFAULT_SERVICE_TIME: f64 = 10.0;
+const DEFAULT_SERVICE_TIME: Seconds = Seconds(10.0);
 
 #[derive(clap::Args)]
-#[command(after_help = "Unless stated, a message takes 10s and a task starts in 60s.")]
+#[command(
+    after_help = "Unless stated, a message takes 10s, and a task starts in 60s and is killed 30s after it is stopped."
+)]
 pub struct Args {
     /// Arrivals to play: `timestamp,arrivals`, a CloudWatch export, or one timestamp a message
     #[arg(long, value_name = "FILE")]
@@ -48,7 +50,8 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         workload.stated_service_time(&service).unwrap_or(DEFAULT_SERVICE_TIME),
         workload.stated_startup_time(&service).unwrap_or(DEFAULT_STARTUP_TIME),
     );
-    let scenario = workload.scenario(&traffic, &service, workers);
+    let queues = [workload.played(traffic, &service)];
+    let scenario = workload.scenario(&queues, &service, workers);
     let study = Study::run(title, &scenario, args.compare || workload.report.is_some(), &[], workload.task_price);
     study.present(workload.report.as_deref())
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::output::{Output, percent, table};
 use super::values;
-use crate::control::Span;
+use crate::control::Seconds;
 use crate::control::erlang::Steady;
 
 const HIGHEST_LOAD: f64 = 1e7;
@@ -20,10 +20,10 @@ pub struct Args {
     rate: f64,
     /// The mean time that a message takes
     #[arg(long, value_name = "DURATION", value_parser = values::service_time)]
-    service_time: f64,
+    service_time: Seconds,
     /// How long a message may wait
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = values::max_wait)]
-    max_wait: f64,
+    max_wait: Seconds,
     /// The percentage of messages that start within it
     #[arg(long, default_value = "95", value_parser = values::percentile)]
     percentile: f64,
@@ -41,19 +41,19 @@ struct Count {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Output> {
-    let load = args.rate * args.service_time;
+    let load = args.rate * args.service_time.0;
     ensure!(
         load <= HIGHEST_LOAD,
         "that traffic keeps more than {HIGHEST_LOAD} workers busy; check --rate and --service-time"
     );
-    let steady = Steady { load, service_time: args.service_time };
-    let answer = steady.workers(args.max_wait, 1.0 - args.percentile / 100.0).div_ceil(args.concurrency);
+    let steady = Steady { load, service_time: args.service_time.0 };
+    let answer = steady.workers(args.max_wait.0, 1.0 - args.percentile / 100.0).div_ceil(args.concurrency);
     let count = |tasks: u32| {
         let workers = tasks * args.concurrency;
         Count {
             tasks,
             idle_worker: 1.0 - steady.wait_chance(workers),
-            on_time: 1.0 - steady.late_chance(workers, args.max_wait),
+            on_time: 1.0 - steady.late_chance(workers, args.max_wait.0),
             utilisation: (load / f64::from(workers)).min(1.0),
         }
     };
@@ -72,7 +72,7 @@ pub fn run(args: &Args) -> anyhow::Result<Output> {
         "{answer} task{}, for {}% of messages to start within {}. On average {load:.1} workers are busy.\n\n{}",
         if answer == 1 { "" } else { "s" },
         args.percentile,
-        Span(args.max_wait),
+        args.max_wait,
         table(&[">tasks", ">a worker is idle", ">on time", ">utilisation", ""], rows)
     );
     Output::new(text, json!({ "tasks": answer, "load": load, "counts": counts }))

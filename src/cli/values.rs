@@ -1,17 +1,30 @@
 //! The values that flags take, with the ranges of the configuration's keys.
 
 use crate::config::{self, limits};
+use crate::control::{Guard, Seconds};
 
-pub fn max_wait(text: &str) -> Result<f64, String> {
+pub fn max_wait(text: &str) -> Result<Seconds, String> {
     config::duration(limits::MAX_WAIT)(&text.into())
 }
 
-pub fn service_time(text: &str) -> Result<f64, String> {
+pub fn service_time(text: &str) -> Result<Seconds, String> {
     config::duration(limits::SERVICE_TIME)(&text.into())
 }
 
-pub fn startup_time(text: &str) -> Result<f64, String> {
+pub fn startup_time(text: &str) -> Result<Seconds, String> {
     config::duration(limits::STARTUP_TIME)(&text.into())
+}
+
+pub fn stop_timeout(text: &str) -> Result<Seconds, String> {
+    config::duration(limits::STOP_TIMEOUT)(&text.into())
+}
+
+pub fn guard(text: &str) -> Result<Guard, String> {
+    config::guard(&text.into())
+}
+
+pub fn share(text: &str) -> Result<f64, String> {
+    config::share(&text.into())
 }
 
 pub fn percentile(text: &str) -> Result<f64, String> {

@@ -7,24 +7,23 @@ use serde_json::json;
 
 use super::values;
 use crate::config::{Config, Document, ServiceConfig};
-use crate::control::policy::Policy;
-use crate::control::{MAX_TASKS, Promise};
-use crate::sim::{Scenario, Traffic, Workers};
+use crate::control::{Guard, MAX_TASKS, Policy, Promise, Seconds, StopFacts};
+use crate::sim::{Played, Scenario, Shield, Traffic, Workers};
 
 #[derive(clap::Args)]
 pub struct Workload {
     /// How long a message may wait [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = values::max_wait)]
-    max_wait: Option<f64>,
+    max_wait: Option<Seconds>,
     /// The percentage of messages that start within it [default: 95]
     #[arg(long, value_parser = values::percentile)]
     percentile: Option<f64>,
     /// The mean time that a message takes; the scaler is not told, and measures it
     #[arg(long, value_name = "DURATION", value_parser = values::service_time)]
-    service_time: Option<f64>,
+    service_time: Option<Seconds>,
     /// The mean time that a task takes to start; the scaler measures this too
     #[arg(long, value_name = "DURATION", value_parser = values::startup_time)]
-    startup_time: Option<f64>,
+    startup_time: Option<Seconds>,
     /// Messages that one task works on at once [default: 1]
     #[arg(long, value_parser = values::concurrency)]
     concurrency: Option<u32>,
@@ -34,6 +33,15 @@ pub struct Workload {
     /// The most tasks [default: 5000]
     #[arg(long, value_name = "TASKS", value_parser = values::tasks)]
     max_tasks: Option<u32>,
+    /// How long a stopped task has before it is killed [default: the service's, or 30s]
+    #[arg(long, value_name = "DURATION", value_parser = values::stop_timeout)]
+    stop_timeout: Option<Seconds>,
+    /// What keeps a scale-in from cutting jobs off: auto, agent, protected, in_flight, idle or none [default: auto]
+    #[arg(long, value_name = "GUARD", value_parser = values::guard)]
+    scale_in_guard: Option<Guard>,
+    /// The share of jobs that scale-ins may cut off, such as 0.1%
+    #[arg(long, value_name = "PERCENT", value_parser = values::share)]
+    max_interrupted: Option<f64>,
     /// Time between ticks, as HEADROOM_TICK
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = crate::config::parse_tick)]
     tick: u64,
@@ -73,6 +81,11 @@ impl Workload {
                 service.bounds.max
             );
         }
+        service.rules.guard = self.scale_in_guard.unwrap_or(service.rules.guard);
+        service.rules.max_interrupted = self.max_interrupted.or(service.rules.max_interrupted);
+        if self.max_interrupted.is_some() && service.rules.guard != Guard::Auto {
+            bail!("--max-interrupted applies only under the guard auto; pass --scale-in-guard auto, or leave it out");
+        }
         if let Policy::Wait(promise) = &mut service.rules.policy {
             *promise = self.promise(promise.clone());
         }
@@ -87,17 +100,29 @@ impl Workload {
         }
     }
 
-    pub fn stated_service_time(&self, service: &ServiceConfig) -> Option<f64> {
+    pub fn stated_service_time(&self, service: &ServiceConfig) -> Option<Seconds> {
         self.service_time.or_else(|| service.rules.promise()?.service_time)
     }
 
-    pub fn stated_startup_time(&self, service: &ServiceConfig) -> Option<f64> {
+    pub fn stated_startup_time(&self, service: &ServiceConfig) -> Option<Seconds> {
         self.startup_time.or_else(|| service.rules.promise()?.startup_time)
     }
 
     /// A policy without a promise is scored against the flags' promise.
-    pub fn scenario<'a>(&self, traffic: &'a Traffic, service: &'a ServiceConfig, workers: Workers) -> Scenario<'a> {
+    pub fn played(&self, traffic: Traffic, service: &ServiceConfig) -> Played {
         let Promise { max_wait, percentile, .. } = self.promise(service.rules.promise().cloned().unwrap_or_default());
-        Scenario { traffic, service, workers, max_wait, percentile, tick: self.tick as i64, seed: self.seed }
+        Played { traffic, max_wait, percentile }
+    }
+
+    /// A guard that counts on a shield is taken to have it.
+    pub fn scenario<'a>(&self, queues: &'a [Played], service: &'a ServiceConfig, mut workers: Workers) -> Scenario<'a> {
+        workers.stop_timeout = self.stop_timeout.unwrap_or(workers.stop_timeout);
+        workers.fargate &= workers.stop_timeout <= StopFacts::LONGEST_ON_FARGATE;
+        workers.shield = match service.rules.guard {
+            Guard::Agent => Shield::Agent,
+            Guard::Protected => Shield::Protection,
+            _ => workers.shield,
+        };
+        Scenario { queues, service, workers, tick: self.tick as i64, seed: self.seed }
     }
 }

@@ -67,8 +67,8 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
             .optional("ignore_tasks", |value| items(value).iter().map(name).collect())?
             .unwrap_or_default(),
         host: host_check(&entry)?,
-        grace: entry.optional("grace", duration(0.0..=2.0 * DAY))?,
-        deadline: entry.optional("deadline", duration(1.0..=366.0 * DAY))?,
+        grace: entry.optional("grace", duration(0.0..=2.0 * DAY))?.map(|grace| grace.0),
+        deadline: entry.optional("deadline", duration(1.0..=366.0 * DAY))?.map(|deadline| deadline.0),
         on_deadline: entry.optional("on_deadline", one_of(&on_deadline))?.unwrap_or(OnDeadline::Continue),
         dry_run: entry.optional("dry_run", flag)?.unwrap_or(false),
     };

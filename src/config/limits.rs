@@ -13,4 +13,5 @@ pub const MAX_WAIT: RangeInclusive<f64> = 0.0..=14.0 * DAY;
 pub const PERCENTILE: RangeInclusive<f64> = 1.0..=99.999;
 /// SQS keeps a message in flight for at most 12 hours.
 pub const SERVICE_TIME: RangeInclusive<f64> = 0.001..=DAY / 2.0;
+pub const STOP_TIMEOUT: RangeInclusive<f64> = 0.0..=DAY;
 pub const STARTUP_TIME: RangeInclusive<f64> = 0.0..=3600.0;

@@ -19,8 +19,8 @@ use std::fmt;
 pub use document::Document;
 pub use group::{GroupConfig, HostCheck, OnDeadline};
 pub use names::{Queue, ServiceId, ecs_reference, last_part};
-pub use service::ServiceConfig;
-pub use values::{count, duration, number, parse_duration, parse_tick};
+pub use service::{ServiceConfig, guard};
+pub use values::{count, duration, number, parse_duration, parse_tick, share};
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {

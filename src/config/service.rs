@@ -4,12 +4,11 @@ use serde_json::Value;
 
 use super::entry::{Entry, Parsed, items};
 use super::names::{Queue, ServiceId, ecs_reference, last_part};
-use super::values::{DAY, count, duration, flag, name, number, one_of};
+use super::values::{DAY, count, duration, flag, name, number, one_of, share};
 use super::{limits, schedule};
-use crate::control::policy::{Backlog, Policy, Threshold};
-use crate::control::{Bounds, Guard, MAX_TASKS, Promise, Rules, Schedule};
+use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Schedule, Seconds};
 
-const COMMON_KEYS: [&str; 13] = [
+const COMMON_KEYS: [&str; 15] = [
     "cluster",
     "service",
     "queue",
@@ -20,6 +19,8 @@ const COMMON_KEYS: [&str; 13] = [
     "scale_out_cooldown",
     "scale_in_cooldown",
     "scale_in_guard",
+    "max_interrupted",
+    "container",
     "schedules",
     "paused",
     "dry_run",
@@ -53,10 +54,11 @@ const POLICIES: [(&str, &PolicyReader); 3] = [
     ),
 ];
 
-const GUARDS: [(&str, Guard); 5] = [
+const GUARDS: [(&str, Guard); 6] = [
     ("auto", Guard::Auto),
     ("in_flight", Guard::InFlight),
     ("protected", Guard::Protected),
+    ("agent", Guard::Agent),
     ("idle", Guard::Idle),
     ("none", Guard::None),
 ];
@@ -69,6 +71,8 @@ pub struct ServiceConfig {
     /// As written. An ARN goes to ECS whole, so that one of another account or region finds nothing here.
     pub cluster: String,
     pub service: String,
+    /// The worker's, where the task definition leaves that in doubt.
+    pub container: Option<String>,
     pub queues: Vec<Queue>,
     pub rules: Rules,
     pub bounds: Bounds,
@@ -94,6 +98,7 @@ pub fn read(value: &Value, defaults: &Value) -> Result<ServiceConfig, String> {
     }
     Ok(ServiceConfig {
         queues: entry.required("queue", queues, "the queue's name, URL or ARN")?,
+        container: entry.optional("container", name)?,
         bounds: bounds(&entry)?,
         rules: rules(&entry)?,
         schedules: entry.optional("schedules", |value| Ok(schedule::read_all(value)))?.transpose()?.unwrap_or_default(),
@@ -127,14 +132,23 @@ fn rules(entry: &Entry) -> Result<Rules, String> {
         }
     }
     let cooldown = |key| entry.optional(key, duration(0.0..=DAY));
+    let guard = entry.optional("scale_in_guard", guard)?.unwrap_or(Guard::Auto);
+    if guard != Guard::Auto && entry.sets("max_interrupted") {
+        return Err(entry.error("max_interrupted", "it applies only under scale_in_guard: auto; remove one of the two"));
+    }
     Ok(Rules {
         policy: (policy.read)(entry)?,
         concurrency: entry.optional("concurrency", count(limits::CONCURRENCY))?.unwrap_or(1),
-        scale_out_cooldown: cooldown("scale_out_cooldown")?.unwrap_or(policy.default_cooldowns.0),
-        scale_in_cooldown: cooldown("scale_in_cooldown")?.unwrap_or(policy.default_cooldowns.1),
-        guard: entry.optional("scale_in_guard", one_of(&GUARDS))?.unwrap_or(Guard::Auto),
+        scale_out_cooldown: cooldown("scale_out_cooldown")?.unwrap_or(Seconds(policy.default_cooldowns.0)),
+        scale_in_cooldown: cooldown("scale_in_cooldown")?.unwrap_or(Seconds(policy.default_cooldowns.1)),
+        guard,
+        max_interrupted: entry.optional("max_interrupted", share)?,
         paused: entry.optional("paused", flag)?.unwrap_or(false),
     })
+}
+
+pub fn guard(value: &Value) -> Parsed<Guard> {
+    one_of(&GUARDS)(value)
 }
 
 fn wait(entry: &Entry) -> Result<Policy, String> {
@@ -151,7 +165,7 @@ fn wait(entry: &Entry) -> Result<Policy, String> {
 fn backlog(entry: &Entry) -> Result<Policy, String> {
     let per_task =
         entry.required("backlog_per_task", number(0.01..=MOST_MESSAGES), "the visible messages for each task")?;
-    Ok(Policy::Backlog(Backlog { per_task }))
+    Ok(Policy::Backlog { per_task })
 }
 
 fn threshold(entry: &Entry) -> Result<Policy, String> {
@@ -160,5 +174,5 @@ fn threshold(entry: &Entry) -> Result<Policy, String> {
     if below > above {
         return Err(entry.error("scale_in_below", &format!("lower it to scale_out_above ({above}) or less")));
     }
-    Ok(Policy::Threshold(Threshold { above, below, step: entry.optional("step", count(1..=MAX_TASKS))?.unwrap_or(1) }))
+    Ok(Policy::Threshold { above, below, step: entry.optional("step", count(1..=MAX_TASKS))?.unwrap_or(1) })
 }

@@ -1,7 +1,6 @@
 use super::testing::{group, load, service};
 use super::*;
-use crate::control::policy::Policy;
-use crate::control::{Bounds, Guard, Promise};
+use crate::control::{Bounds, Guard, Policy, Promise, Seconds};
 
 const CLEAN: &str =
     "defaults:\n  cluster: prod\nservices:\n  - service: a\n    queue: a\n    max_wait: 90s\n    max_tasks: 10\n";
@@ -17,14 +16,15 @@ fn problem_of(keys: &str) -> String {
 #[test]
 fn unstated_keys_take_their_documented_defaults() {
     let plain = service("");
-    let promise = Promise { max_wait: 60.0, percentile: 95.0, service_time: None, startup_time: None, forecast: true };
+    let promise =
+        Promise { max_wait: Seconds(60.0), percentile: 95.0, service_time: None, startup_time: None, forecast: true };
     assert_eq!(plain.rules.policy, Policy::Wait(promise));
     assert_eq!(
         (plain.bounds, plain.rules.guard, plain.rules.concurrency),
         (Bounds { min: 1, max: 100 }, Guard::Auto, 1)
     );
     let backlog = service("policy: backlog, backlog_per_task: 5").rules;
-    assert_eq!((backlog.scale_out_cooldown, backlog.scale_in_cooldown), (60.0, 300.0));
+    assert_eq!((backlog.scale_out_cooldown.0, backlog.scale_in_cooldown.0), (60.0, 300.0));
 }
 
 #[test]
@@ -45,7 +45,9 @@ fn a_bad_entry_is_named_with_its_key_value_and_remedy_and_disables_only_itself()
             "policy: threshold, scale_out_above: 5, scale_in_below: 6",
             "scale_in_below: 6: lower it to scale_out_above (5)",
         ),
-        ("scale_in_guard: always", "write one of auto, in_flight, protected, idle, none"),
+        ("scale_in_guard: always", "write one of auto, in_flight, protected, agent, idle, none"),
+        ("max_interrupted: 0.1", "max_interrupted: 0.1: write a percentage with its sign"),
+        ("max_interrupted: 1%, scale_in_guard: idle", "it applies only under scale_in_guard: auto"),
         ("queue: 'a b'", "queue: \"a b\": write a queue's name"),
         ("queue: other", "queue other is listed twice, first in test.yaml, services[0] (good)"),
         ("queue: 'arn:aws:sqs:us-east-1:123456789012:other'", "queue other is listed twice"),
@@ -213,5 +215,5 @@ fn the_manual_lists_every_key_and_its_examples_load() {
 fn the_stored_sample_of_format_1_opens_whole() {
     let config = load(include_str!("../../docs/samples/config-1.yaml"));
     assert_eq!((config.services.len(), config.groups.len(), &config.problems[..]), (3, 2, &[][..]));
-    assert_eq!(config.services[0].rules.promise().map(|promise| promise.max_wait), Some(30.0));
+    assert_eq!(config.services[0].rules.promise().map(|promise| promise.max_wait), Some(Seconds(30.0)));
 }

@@ -6,7 +6,7 @@ use jiff::SpanRelativeTo;
 use serde_json::Value;
 
 use super::entry::Parsed;
-use crate::control::Span;
+use crate::control::Seconds;
 
 pub const DAY: f64 = 86_400.0;
 
@@ -39,6 +39,14 @@ pub fn number(range: RangeInclusive<f64>) -> impl Fn(&Value) -> Parsed<f64> {
     }
 }
 
+/// From 0 to 1. A bare `0.1` might mean a tenth or a thousandth, so only 0 can do without the sign.
+pub fn share(value: &Value) -> Parsed<f64> {
+    let text = name(value).unwrap_or_default();
+    let percent = number(0.0..=100.0)(&text.trim_end_matches('%').into()).ok();
+    let percent = percent.filter(|&percent| percent == 0.0 || text.ends_with('%'));
+    percent.map(|percent| percent / 100.0).ok_or_else(|| "write a percentage with its sign, such as 0.1%, or 0".into())
+}
+
 pub fn count(range: RangeInclusive<u32>) -> impl Fn(&Value) -> Parsed<u32> {
     let (least, most) = range.into_inner();
     move |value| match number(f64::from(least)..=f64::from(most))(value) {
@@ -47,10 +55,10 @@ pub fn count(range: RangeInclusive<u32>) -> impl Fn(&Value) -> Parsed<u32> {
     }
 }
 
-pub fn duration(range: RangeInclusive<f64>) -> impl Fn(&Value) -> Parsed<f64> {
+pub fn duration(range: RangeInclusive<f64>) -> impl Fn(&Value) -> Parsed<Seconds> {
     move |value| match parse_duration(&name(value).unwrap_or_default())? {
-        seconds if range.contains(&seconds) => Ok(seconds),
-        _ => Err(format!("write a duration from {} to {}", Span(*range.start()), Span(*range.end()))),
+        seconds if range.contains(&seconds) => Ok(Seconds(seconds)),
+        _ => Err(format!("write a duration from {} to {}", Seconds(*range.start()), Seconds(*range.end()))),
     }
 }
 
@@ -67,7 +75,7 @@ pub fn parse_duration(text: &str) -> Parsed<f64> {
 
 /// Whole seconds between ticks.
 pub fn parse_tick(text: &str) -> Parsed<u64> {
-    duration(10.0..=60.0)(&text.into()).map(|seconds| seconds.round() as u64)
+    duration(10.0..=60.0)(&text.into()).map(|seconds| seconds.0.round() as u64)
 }
 
 pub fn one_of<T: Copy>(choices: &[(&'static str, T)]) -> impl Fn(&Value) -> Parsed<T> {

@@ -1,30 +1,38 @@
-//! The scaler's thinking, free of clocks, networks and logs.
+//! The scaler's thinking, free of clocks, networks and logs. [`step`] is the way in.
 //!
-//! A tick passes through three stages. [`estimate`] turns readings and [`Memory`] into the state of
-//! the queue. A [`policy`] proposes a count from that. [`decide`] applies the safety rules, which are
-//! the same for every policy. Times are seconds, and instants are seconds since 1970.
+//! | Stage | Hands on |
+//! |---|---|
+//! | 1. `queue` | what waits and what runs, right now |
+//! | 2. `workload` | the arrival rate, the service and start-up times, and the margin |
+//! | 3. `forecast` | what the queue's history expects. It reads weeks of counts, so it is made beforehand and observed |
+//! | 4. `size` | the least count to run and the most to keep |
+//! | 5. `scale_in` | how far the count may fall |
+//! | 6. `step` | the count within its bounds |
 
-mod decide;
-pub mod erlang;
-pub mod estimate;
-pub mod forecast;
-mod guard;
+mod evidence;
+mod forecast;
 mod memory;
 mod observation;
-pub mod policy;
+mod queue;
 mod reason;
 mod rules;
+mod scale_in;
 mod schedule;
-mod situation;
+mod size;
+mod step;
+mod tuning;
+mod units;
+mod workload;
 
-pub use decide::{Decision, decide};
-pub use guard::LONG_JOB_OVER_MEAN;
-pub use memory::{Memory, Point, Recent, WINDOW};
-pub use observation::{Depth, Minute, Tasks};
-pub use reason::{Reason, Span};
-pub use rules::{Bounds, Guard, MAX_TASKS, Promise, Rules};
+pub use forecast::{COARSE, FINE, History};
+pub use memory::{Learnt, Memory, Point, WINDOW};
+pub use observation::{Depth, Minute, Observation, Outlook, StopFacts, Tasks};
+pub use reason::{Decision, Reason, Remedy, Stall};
+pub use rules::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules};
+pub use scale_in::{Exposure, NEARLY_ALWAYS, remedies};
 pub use schedule::{Schedule, bounds_at};
-pub use situation::{Situation, StopFacts};
-
-/// Ticks closer together than this are one tick, delivered twice.
-pub const SAME_TICK: f64 = 5.0;
+pub use size::erlang;
+pub use step::{Outcome, step};
+pub use tuning::Tuning;
+pub use units::{MINUTE, Rate, Seconds, median};
+pub use workload::{Arrivals, Backlog, DEFAULT_STARTUP_TIME, Launch, wait_at_end};

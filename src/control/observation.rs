@@ -2,6 +2,28 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::rules::Bounds;
+use super::units::{Rate, Seconds};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    pub tasks: Tasks,
+    /// With the schedules that are active applied.
+    pub bounds: Bounds,
+    /// `None` when SQS could not be read.
+    pub depth: Option<Depth>,
+    /// The last hour, oldest first.
+    pub traffic: Vec<Minute>,
+    /// CloudWatch answered for the state and for the rates.
+    pub metrics_read: bool,
+    /// From launch to running, by ECS's task timestamps.
+    pub launch_time: Option<Seconds>,
+    pub outlook: Outlook,
+    pub stop: StopFacts,
+    /// Nothing that is decided will be done, so a late message says nothing about the margin.
+    pub dry_run: bool,
+}
+
 /// Messages in the workload's queues right now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Depth {
@@ -37,8 +59,8 @@ impl Depth {
 pub struct Tasks {
     pub desired: u32,
     pub running: u32,
-    /// Seconds since an unfinished deployment began.
-    pub rollout_age: Option<f64>,
+    /// Since an unfinished deployment began.
+    pub rollout_age: Option<Seconds>,
     /// The service carries the tag `headroom:paused=true`.
     pub paused_by_tag: bool,
 }
@@ -52,12 +74,56 @@ pub struct Minute {
     pub deleted: Option<f64>,
     /// Read only while the service time is unknown, to measure it on the first tick.
     pub in_flight: Option<f64>,
-    /// Seconds that the oldest message had been in the queue, being worked on or not.
-    pub oldest_age: Option<f64>,
+    /// How long the oldest message had been in the queue, being worked on or not.
+    pub oldest_age: Option<Seconds>,
 }
 
 impl Minute {
     pub fn end(&self) -> i64 {
         self.start + 60
     }
+
+    /// The one of `minutes` that begins at `start`, which is added if it is missing.
+    pub fn entry(minutes: &mut Vec<Self>, start: i64) -> &mut Self {
+        let index = minutes.binary_search_by_key(&start, |minute| minute.start).unwrap_or_else(|index| {
+            minutes.insert(index, Self { start, ..Self::default() });
+            index
+        });
+        &mut minutes[index]
+    }
+}
+
+/// What weeks of the queue's history come to for this tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outlook {
+    /// What recurring traffic is about to add.
+    pub rise: Rate,
+    /// Of the cycle that expects the rise.
+    pub period: Option<Seconds>,
+    /// The share of the last day's messages that would have found the service at zero tasks.
+    pub waking_share: f64,
+    /// The spare capacity that the rushes of recent days would have taken.
+    #[serde(default)]
+    pub rush: Rate,
+}
+
+/// What stopping a task would do. It is looked up only when a scale-in depends on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StopFacts {
+    /// From SIGTERM to SIGKILL, for the worker's container.
+    pub timeout: Option<Seconds>,
+    /// Tasks under ECS scale-in protection.
+    pub protected_tasks: Option<u32>,
+    /// The tasks run on Fargate, which limits the timeout.
+    #[serde(default)]
+    pub fargate: bool,
+    /// `headroom-agent` runs the worker.
+    #[serde(default)]
+    pub agent: bool,
+}
+
+impl StopFacts {
+    /// ECS's stop timeout for a container that sets none.
+    pub const DEFAULT_TIMEOUT: Seconds = Seconds(30.0);
+    pub const LONGEST_ON_FARGATE: Seconds = Seconds(120.0);
 }

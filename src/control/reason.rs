@@ -1,50 +1,201 @@
-//! Why a count came about: numbers for programs, and sentences for people.
+//! A count, and why it came about: numbers for programs, and sentences for people.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::estimate::Stall;
+use super::rules::Bounds;
+use super::units::{Rate, Seconds};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub desired: u32,
+    /// The count below which the policy does not want to go; later ticks wait on its maximum.
+    pub needed: u32,
+    /// In the order in which they applied: the last one settled the count.
+    pub reasons: Vec<Reason>,
+}
+
+impl Decision {
+    pub(super) fn at_least(&mut self, floor: u32, reason: Reason) {
+        if self.desired < floor {
+            self.desired = floor;
+            self.reasons.push(reason);
+        }
+    }
+
+    pub(super) fn at_most(&mut self, ceiling: u32, reason: Reason) {
+        if self.desired > ceiling {
+            self.desired = ceiling;
+            self.reasons.push(reason);
+        }
+    }
+
+    pub(super) fn bound(&mut self, Bounds { min, max }: Bounds) {
+        self.at_most(max, Reason::Maximum { tasks: max });
+        self.at_least(min, Reason::Minimum { tasks: min });
+        self.needed = self.needed.min(max);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Stall {
+    NotStarting { missing: u32 },
+    NoProgress,
+    FewGroups { workers: f64 },
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotStarting { missing } => write!(f, "Tasks that were asked for are not starting ({missing})"),
+            Self::NoProgress => write!(f, "More tasks have not got more messages done"),
+            Self::FewGroups { workers } => write!(f, "The FIFO message groups keep only {workers:.0} workers busy"),
+        }
+    }
+}
+
+/// A way to scale in without cutting off more jobs than the owner wants.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Remedy {
+    StopTimeout { timeout: Seconds },
+    Agent,
+    TaskProtection,
+    Budget,
+}
+
+impl Remedy {
+    pub fn list(remedies: &[Self]) -> String {
+        remedies.iter().map(Self::to_string).collect::<Vec<_>>().join(", or ")
+    }
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::StopTimeout { timeout } => write!(f, "raise the container's stopTimeout to {}", timeout.0),
+            Self::Agent => write!(f, "run the worker under headroom-agent"),
+            Self::TaskProtection => write!(f, "have the worker set ECS task protection"),
+            Self::Budget => write!(f, "allow more jobs to be redone with max_interrupted"),
+        }
+    }
+}
 
 /// Part of the record format: add variants and fields, never rename or remove one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Reason {
-    Steady { load: f64, tasks: u32 },
-    BaseLoad { load: f64, tasks: u32 },
-    Deadlines { messages: f64, within: f64, tasks: u32 },
-    Reserve { messages: f64, within: f64, tasks: u32 },
-    Forecast { rate: f64, tasks: u32 },
-    Keep { tasks: u32 },
-    FromDepth { rate_known: bool, tasks: u32 },
-    Backlog { messages: f64, per_task: f64, tasks: u32 },
-    Threshold { messages: f64, above: f64, below: f64, tasks: u32 },
-    FewGroups { tasks: u32 },
-    Stalled { stall: Stall, retry_in: Option<f64> },
+    Steady {
+        load: f64,
+        tasks: u32,
+    },
+    BaseLoad {
+        load: f64,
+        tasks: u32,
+    },
+    Deadlines {
+        messages: f64,
+        within: Seconds,
+        tasks: u32,
+    },
+    Reserve {
+        messages: f64,
+        within: Seconds,
+        tasks: u32,
+    },
+    Forecast {
+        rate: Rate,
+        tasks: u32,
+    },
+    Keep {
+        tasks: u32,
+    },
+    FromDepth {
+        rate_known: bool,
+        tasks: u32,
+    },
+    Backlog {
+        messages: f64,
+        per_task: f64,
+        tasks: u32,
+    },
+    Threshold {
+        messages: f64,
+        above: f64,
+        below: f64,
+        tasks: u32,
+    },
+    FewGroups {
+        tasks: u32,
+    },
+    Stalled {
+        stall: Stall,
+        retry_in: Option<Seconds>,
+    },
     Wake,
-    LastTask { quiet_for: f64, linger: f64 },
-    Patience { tasks: u32, span: f64 },
-    Settling { left: f64 },
-    ScaleOutCooldown { left: f64 },
-    ScaleInCooldown { left: f64 },
+    Repeated,
+    LastTask {
+        quiet_for: Seconds,
+        linger: Seconds,
+    },
+    Patience {
+        tasks: u32,
+        span: Seconds,
+    },
+    Settling {
+        left: Seconds,
+    },
+    ScaleOutCooldown {
+        left: Seconds,
+    },
+    ScaleInCooldown {
+        left: Seconds,
+    },
     NoDepth,
     NoMetrics,
-    NoHistory { watched_for: f64 },
-    Rollout { age: f64 },
-    GuardInFlight { tasks: u32 },
-    GuardProtected { protected: u32, occupied: u32 },
-    GuardIdle { in_flight: u64, chosen: bool },
+    NoHistory {
+        watched_for: Seconds,
+    },
+    Rollout {
+        age: Seconds,
+    },
+    GuardInFlight {
+        tasks: u32,
+    },
+    GuardProtected {
+        protected: u32,
+        occupied: u32,
+    },
+    GuardIdle {
+        in_flight: u64,
+        chosen: bool,
+    },
+    /// `held` tasks stay because a running job outlasts the stop timeout with this chance.
+    GuardCuts {
+        held: u32,
+        chance: f64,
+        timeout: Seconds,
+        remedies: Vec<Remedy>,
+    },
     StopTimeoutUnknown,
     ProtectionUnknown,
-    Minimum { tasks: u32 },
-    Maximum { tasks: u32 },
-    Paused { by_tag: bool },
+    Minimum {
+        tasks: u32,
+    },
+    Maximum {
+        tasks: u32,
+    },
+    Paused {
+        by_tag: bool,
+    },
 }
 
 impl Reason {
     /// Whether the operator has something to look into.
     pub fn is_warning(&self) -> bool {
-        matches!(self, Self::Stalled { .. } | Self::GuardIdle { chosen: false, .. })
+        matches!(self, Self::Stalled { .. } | Self::GuardCuts { .. })
     }
 }
 
@@ -60,20 +211,15 @@ impl fmt::Display for Reason {
                 Count(tasks)
             ),
             Self::Deadlines { messages, within, tasks } => {
-                write!(
-                    f,
-                    "{messages:.0} waiting messages must start within {}, which takes {}.",
-                    Span(within),
-                    Count(tasks)
-                )
+                write!(f, "{messages:.0} waiting messages must start within {}, which takes {}.", within, Count(tasks))
             }
             Self::Reserve { messages, within, tasks } => write!(
                 f,
                 "Up to {messages:.0} messages, waiting or yet to come, must start within {}, which takes {}.",
-                Span(within),
+                within,
                 Count(tasks)
             ),
-            Self::Forecast { rate, tasks } => {
+            Self::Forecast { rate: Rate(rate), tasks } => {
                 write!(
                     f,
                     "Recurring traffic is about to bring {rate:.2} messages a second, which takes {}.",
@@ -103,28 +249,26 @@ impl fmt::Display for Reason {
                 write!(f, "Workers idle while FIFO messages wait: the message groups can use at most {}.", Count(tasks))
             }
             Self::Stalled { stall, retry_in: Some(left) } => {
-                write!(f, "{stall}, so none are added; the next trial is in {}.", Span(left))
+                write!(f, "{stall}, so none are added; the next trial is in {}.", left)
             }
-            Self::Stalled { stall, retry_in: None } => write!(f, "{stall}, so only a small step is tried."),
+            Self::Stalled { stall, retry_in: None } => write!(f, "{stall}, so only a step is tried."),
+            Self::Repeated => write!(f, "This tick has run already, so its count stands."),
             Self::Wake => write!(f, "There is a message and no task, so one starts."),
-            Self::LastTask { quiet_for, linger } => write!(
-                f,
-                "The last task stays until the queue has been quiet for {} (so far {}).",
-                Span(linger),
-                Span(quiet_for)
-            ),
-            Self::Patience { tasks, span } => {
-                write!(f, "The need was {} within the last {}.", Count(tasks), Span(span))
+            Self::LastTask { quiet_for, linger } => {
+                write!(f, "The last task stays until the queue has been quiet for {} (so far {}).", linger, quiet_for)
             }
-            Self::Settling { left } => write!(f, "The last scale-out has another {} to show its effect.", Span(left)),
-            Self::ScaleOutCooldown { left } => write!(f, "The scale-out cooldown has {} left.", Span(left)),
-            Self::ScaleInCooldown { left } => write!(f, "The scale-in cooldown has {} left.", Span(left)),
+            Self::Patience { tasks, span } => {
+                write!(f, "The need was {} within the last {}.", Count(tasks), span)
+            }
+            Self::Settling { left } => write!(f, "The last scale-out has another {} to show its effect.", left),
+            Self::ScaleOutCooldown { left } => write!(f, "The scale-out cooldown has {} left.", left),
+            Self::ScaleInCooldown { left } => write!(f, "The scale-in cooldown has {} left.", left),
             Self::NoDepth => write!(f, "The queue's depth could not be read, so the count holds."),
             Self::NoMetrics => write!(f, "CloudWatch could not be read, so nothing is scaled in."),
             Self::NoHistory { watched_for } => {
-                write!(f, "The service has been watched for only {}, so nothing is scaled in.", Span(watched_for))
+                write!(f, "The service has been watched for only {}, so nothing is scaled in.", watched_for)
             }
-            Self::Rollout { age } => write!(f, "A deployment began {} ago, so nothing is scaled in.", Span(age)),
+            Self::Rollout { age } => write!(f, "A deployment began {} ago, so nothing is scaled in.", age),
             Self::GuardInFlight { tasks } => write!(
                 f,
                 "The guard keeps the {} that messages in flight occupy; scale_in_guard: none lifts it.",
@@ -137,10 +281,17 @@ impl fmt::Display for Reason {
             ),
             Self::GuardIdle { in_flight, chosen } => write!(
                 f,
-                "The guard keeps every task while messages are in flight ({in_flight}){}. Cheaper: have workers set ECS \
-                 task protection, raise the container's stopTimeout, or set scale_in_guard: in_flight if a stopped job \
-                 can be redone.",
-                if chosen { "" } else { ", as jobs are not known to end within the stop timeout" }
+                "The guard keeps every task while messages are in flight ({in_flight}){}. To scale in sooner, {}.",
+                if chosen { "" } else { ", as jobs are not known to end within the stop timeout" },
+                Remedy::list(&[Remedy::Agent, Remedy::TaskProtection])
+            ),
+            Self::GuardCuts { held, chance, timeout, ref remedies } => write!(
+                f,
+                "The guard keeps {} more than needed, as up to {:.0}% of the running jobs would outlast the stop \
+                 timeout of {timeout}. To scale in sooner, {}.",
+                Count(held),
+                (chance * 100.0).ceil(),
+                Remedy::list(remedies)
             ),
             Self::StopTimeoutUnknown => write!(f, "The stop timeout has not been read, so nothing is scaled in."),
             Self::ProtectionUnknown => write!(f, "Task protection has not been read, so nothing is scaled in."),
@@ -162,18 +313,5 @@ struct Count(u32);
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} task{}", self.0, if self.0 == 1 { "" } else { "s" })
-    }
-}
-
-/// Seconds, as people write them: `250ms`, `1.5s`, `1m 30s`.
-pub struct Span(pub f64);
-
-impl fmt::Display for Span {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            seconds if seconds > 0.0 && seconds < 1.0 => write!(f, "{:.0}ms", seconds * 1000.0),
-            seconds if seconds < 10.0 => write!(f, "{}s", (seconds * 10.0).round() / 10.0),
-            seconds => write!(f, "{:#}", jiff::SignedDuration::from_secs(seconds.round() as i64)),
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::policy::Policy;
+use super::units::Seconds;
 
 /// ECS's limit on one service.
 pub const MAX_TASKS: u32 = 5000;
@@ -13,11 +13,14 @@ pub struct Rules {
     pub policy: Policy,
     /// Messages that one task works on at once; at least 1.
     pub concurrency: u32,
-    /// Least seconds between scale-outs.
-    pub scale_out_cooldown: f64,
-    /// Least seconds from any change to a scale-in.
-    pub scale_in_cooldown: f64,
+    /// The least time between scale-outs.
+    pub scale_out_cooldown: Seconds,
+    /// The least time from any change to a scale-in.
+    pub scale_in_cooldown: Seconds,
     pub guard: Guard,
+    /// The share of jobs, from 0 to 1, that scale-ins under [`Guard::Auto`] may cut off.
+    #[serde(default)]
+    pub max_interrupted: Option<f64>,
     pub paused: bool,
 }
 
@@ -40,23 +43,39 @@ impl Rules {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Policy {
+    Wait(Promise),
+    /// A task for every so many visible messages.
+    Backlog {
+        per_task: f64,
+    },
+    /// `step` tasks out above one count of visible messages, and in below another.
+    Threshold {
+        above: f64,
+        below: f64,
+        step: u32,
+    },
+}
+
 /// The settings of the `wait` policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Promise {
-    /// Seconds; 0 means that a worker is idle when a message arrives.
-    pub max_wait: f64,
+    /// Zero means that a worker is idle when a message arrives.
+    pub max_wait: Seconds,
     /// Above 0 and below 100.
     pub percentile: f64,
-    /// Seconds; replaces the measurement.
-    pub service_time: Option<f64>,
-    /// Seconds; replaces the measurement.
-    pub startup_time: Option<f64>,
+    /// Replaces the measurement.
+    pub service_time: Option<Seconds>,
+    /// Replaces the measurement.
+    pub startup_time: Option<Seconds>,
     pub forecast: bool,
 }
 
 impl Default for Promise {
     fn default() -> Self {
-        Self { max_wait: 60.0, percentile: 95.0, service_time: None, startup_time: None, forecast: true }
+        Self { max_wait: Seconds(60.0), percentile: 95.0, service_time: None, startup_time: None, forecast: true }
     }
 }
 
@@ -64,11 +83,6 @@ impl Promise {
     /// The share of messages that may be late.
     pub fn allowance(&self) -> f64 {
         1.0 - self.percentile / 100.0
-    }
-
-    /// The wait that plans aim at. Aimed at `max_wait` itself, half of the messages would miss it by a little.
-    pub fn aim(&self) -> f64 {
-        0.95 * self.max_wait
     }
 }
 
@@ -78,6 +92,7 @@ pub enum Guard {
     Auto,
     InFlight,
     Protected,
+    Agent,
     Idle,
     None,
 }

@@ -4,36 +4,37 @@ use croner::Cron;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::Bounds;
+use super::rules::Bounds;
+use super::units::Seconds;
 
-/// A window that opens by the local clock and lasts `duration` seconds of real time.
+/// A window that opens by the local clock and lasts `duration` of real time.
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub cron: Cron,
     pub time_zone: TimeZone,
-    pub duration: f64,
+    pub duration: Seconds,
     pub min_tasks: Option<u32>,
     pub max_tasks: Option<u32>,
 }
 
 impl Schedule {
-    /// Whether a window is open at any time from now to `lead` seconds ahead.
-    fn open_within(&self, now: i64, lead: f64) -> bool {
-        let Ok(earliest) = Timestamp::from_second(now - self.duration as i64) else {
+    /// Whether a window is open at any time from now to `lead` ahead.
+    fn open_within(&self, now: i64, lead: Seconds) -> bool {
+        let Ok(earliest) = Timestamp::from_second(now - self.duration.0 as i64) else {
             return false;
         };
         let opening = self.cron.find_next_occurrence(&earliest.to_zoned_datetime(self.time_zone.clone()), false);
-        opening.is_ok_and(|opening| opening.timestamp().as_second() <= now + lead as i64)
+        opening.is_ok_and(|opening| opening.timestamp().as_second() <= now + lead.0 as i64)
     }
 }
 
 /// The highest active minimum and the lowest active maximum; the maximum wins. A minimum applies
-/// `lead` seconds early, so that its tasks are running when the window opens.
-pub fn bounds_at(base: Bounds, schedules: &[Schedule], now: i64, lead: f64) -> Bounds {
+/// `lead` early, so that its tasks are running when the window opens.
+pub fn bounds_at(base: Bounds, schedules: &[Schedule], now: i64, lead: Seconds) -> Bounds {
     let active = |limit: fn(&Schedule) -> Option<u32>, lead| {
         schedules.iter().filter_map(move |schedule| limit(schedule).filter(|_| schedule.open_within(now, lead)))
     };
-    let max = active(|schedule| schedule.max_tasks, 0.0).fold(base.max, u32::min);
+    let max = active(|schedule| schedule.max_tasks, Seconds::ZERO).fold(base.max, u32::min);
     let min = active(|schedule| schedule.min_tasks, lead).fold(base.min, u32::max);
     Bounds { min: min.min(max), max }
 }

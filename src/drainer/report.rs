@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Finding, Verdict};
-use crate::control::Span;
+use crate::control::Seconds;
 
 /// A drain with fewer seconds than this left, and past half of its time, is worth an operator's look.
 const NEAR_DEADLINE: f64 = 900.0;
@@ -73,7 +73,7 @@ impl InstanceRecord {
             Finding::Busy(detail) | Finding::Unknown(detail) => Some(detail.clone()),
         });
         let left =
-            self.left.map_or("no scaling activity says since when".into(), |left| format!("{} left", Span(left)));
+            self.left.map_or("no scaling activity says since when".into(), |left| format!("{} left", Seconds(left)));
         [verdict.to_owned()].into_iter().chain(details).chain([left]).collect::<Vec<_>>().join("; ")
     }
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Hook;
 use crate::config::GroupConfig;
-use crate::control::Span;
+use crate::control::Seconds;
 
 /// The deadline comes this long before the hook's limit, so that a few sweeps may fail and our own
 /// result still applies.
@@ -66,7 +66,7 @@ pub fn hook_warnings(group: &GroupConfig, hook: Hook) -> Vec<String> {
         warnings.push(format!(
             "the heartbeat timeout of hook {} is {}, too short for a sweep each minute; raise it to 3600 seconds",
             group.hook,
-            Span(hook.heartbeat_timeout)
+            Seconds(hook.heartbeat_timeout)
         ));
     }
     for (key, seconds) in [("deadline", group.deadline), ("grace", group.grace)] {
@@ -74,9 +74,9 @@ pub fn hook_warnings(group: &GroupConfig, hook: Hook) -> Vec<String> {
             warnings.push(format!(
                 "{key} is {}, but hook {} holds an instance for at most {} (48 hours or 100 heartbeat timeouts); \
                  shorten it, or raise the heartbeat timeout",
-                Span(seconds),
+                Seconds(seconds),
                 group.hook,
-                Span(hook.limit())
+                Seconds(hook.limit())
             ));
         }
     }

@@ -3,24 +3,16 @@
 use futures::future::join_all;
 
 use super::tracked::{Last, MINUTE};
-use super::turn::Turn;
+use super::turn::{Decided, Turn};
 use super::{Action, Cloud, Datum, state};
-use crate::control::Point;
 use crate::failure::FailureKind;
-
-/// Minutes of the wait that a new process writes again, to cover the metrics' lag.
-const WAIT_BACKFILL: usize = 5;
 
 pub async fn counts(cloud: &impl Cloud, turns: &mut [Turn<'_>]) {
     let mut changes: Vec<(f64, u32, &mut Turn)> = Vec::new();
     for turn in turns {
-        match &turn.outcome {
-            Some((situation, decision)) if turn.action == Action::Proposed && !turn.config.dry_run => {
-                changes.push((
-                    urgency(situation.tasks.desired, decision.desired, turn.tracked.unapplied),
-                    decision.desired,
-                    turn,
-                ));
+        match turn.counts() {
+            Some((current, wanted)) if current != wanted && !turn.config.dry_run => {
+                changes.push((urgency(current, wanted, turn.tracked.unapplied), wanted, turn));
             }
             _ => turn.tracked.unapplied = 0,
         }
@@ -57,49 +49,20 @@ pub async fn state(cloud: &impl Cloud, namespace: &str, turns: &mut [Turn<'_>]) 
     }
 }
 
-/// Adds the tick to the service's memory, and returns what of it is due in CloudWatch.
+/// Notes the count that ECS now holds, and returns what of the tick is due in CloudWatch.
 fn remember(turn: &mut Turn) -> Vec<Datum> {
-    let Some((situation, decision)) = &turn.outcome else { return Vec::new() };
-    let (config, now, tracked, estimate) = (turn.config, turn.now, &mut turn.tracked, &situation.estimate);
-    let before = situation.tasks.desired;
-    let desired = if turn.action == Action::Changed { decision.desired } else { before };
-    let mut data = Vec::new();
-    if desired != before && situation.recent.watched_for == 0.0 {
-        // A cooldown is read back as a step in the series, so the step needs its lower end.
-        data.extend(state::datum(config, state::DESIRED, now - 60, f64::from(before)));
-    }
-    if situation.depth.is_some() {
-        let point = Point {
-            at: now,
-            waiting: estimate.waiting,
-            busy: estimate.busy,
-            desired,
-            needed: decision.needed,
-            arrival_rate: estimate.arrivals.map(|arrivals| arrivals.rate),
-            service_time: estimate.service_time,
-            startup_time: tracked.startup_time,
-            caution: config.rules.promise().map(|_| estimate.caution),
-        };
-        tracked.memory.remember(point);
-        data.extend(state::data(config, &point));
-    } else {
-        tracked.memory.saw_desired(now, desired);
-        data.extend(state::datum(config, state::DESIRED, now, f64::from(desired)));
-    }
-    if !tracked.wrote_state.due(MINUTE, now) {
+    let Some(Decided { seen, outcome, memory }) = &mut turn.decided else { return Vec::new() };
+    let (config, now, before) = (turn.config, turn.now, seen.tasks.desired);
+    let desired = if turn.action == Action::Changed { outcome.decision.desired } else { before };
+    memory.saw_desired(now, desired);
+    if !turn.tracked.wrote_state.due(MINUTE, now) {
         return Vec::new();
     }
-    tracked.wrote_state = Last(Some(now));
-
-    if let Some(promise) = config.rules.promise() {
-        let ages = tracked.memory.traffic.iter().rev().filter_map(|minute| Some((minute.start, minute.oldest_age?)));
-        let ages: Vec<_> =
-            ages.take_while(|&(start, _)| Some(start) > tracked.wrote_wait_for).take(WAIT_BACKFILL).collect();
-        tracked.wrote_wait_for = ages.first().map(|&(start, _)| start).or(tracked.wrote_wait_for);
-        let share = |(start, age): (i64, f64)| {
-            state::datum(config, state::WAIT_VS_PROMISE, start, 100.0 * age / promise.max_wait.max(1.0))
-        };
-        data.extend(ages.into_iter().filter_map(share));
+    turn.tracked.wrote_state = Last(Some(now));
+    let mut data = state::data(config, now, desired, seen.depth.map(|_| (&*outcome, &memory.learnt)));
+    if desired != before && memory.unbroken(now).is_empty() {
+        // A cooldown is read back as a step in the series, so the step needs its lower end.
+        data.extend(state::data(config, now - 60, before, None));
     }
     data
 }

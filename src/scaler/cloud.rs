@@ -1,7 +1,7 @@
 //! What a tick needs of the world. AWS is one implementation, and the simulator another.
 
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, Tasks};
+use crate::control::{Depth, Seconds, StopFacts, Tasks};
 use crate::failure::Answer;
 
 /// A method that takes a list answers with a list of the same length and order. Batching, paging,
@@ -10,9 +10,10 @@ pub trait Cloud {
     async fn depth(&self, queue: &Queue) -> Answer<Depth>;
     async fn services(&self, services: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>>;
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>>;
-    /// Seconds that some of the running tasks took to start, the newest task first.
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<f64>>;
-    async fn stop_timeout(&self, task_definition: &str) -> Answer<f64>;
+    /// The time that some of the running tasks took to start, the newest task first.
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>>;
+    /// All but the count of protected tasks, which changes from tick to tick.
+    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts>;
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32>;
     /// Under a rate limit, the calls that were made first are served first.
     async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()>;
@@ -24,6 +25,7 @@ pub struct Service {
     pub tasks: Tasks,
     /// A service under an external deployment controller may have none.
     pub task_definition: Option<String>,
+    pub fargate: bool,
     pub account: Option<String>,
 }
 

@@ -7,12 +7,14 @@ use super::tracked::Last;
 use super::traffic::SENT;
 use super::turn::Turn;
 use super::{Cloud, Mode, Range, Series};
-use crate::control::Reason;
-use crate::control::forecast::{COARSE, FINE, History};
+use crate::config::limits;
+use crate::control::{COARSE, FINE, History, Reason, Seconds};
 use crate::failure::Answer;
 
 /// Services a tick. At two calls each, this is the burst that ECS allows for task look-ups.
 const BURST: usize = 50;
+/// Services a tick whose history is read. The answers take a megabyte each while they are decoded.
+const HISTORIES: usize = 20;
 /// After the first tick, one service in this many has its start-up time measured.
 const STARTUP_SHARE: usize = 32;
 /// Services a tick whose stop timeout and task protection are read.
@@ -26,7 +28,7 @@ const EARLIER_WEIGHT: f64 = 2.0;
 pub async fn background(cloud: &impl Cloud, turns: &mut [Turn<'_>], burst: bool) {
     let startup_budget = if burst { BURST } else { turns.len().div_ceil(STARTUP_SHARE) };
     let for_startup = longest_waiting(turns, startup_budget, startup_due, |turn| turn.tracked.tried_startup);
-    let for_history = longest_waiting(turns, BURST, history_due, |turn| turn.tracked.tried_history);
+    let for_history = longest_waiting(turns, HISTORIES, history_due, |turn| turn.tracked.tried_history);
 
     let startups = join_all(for_startup.iter().map(|&index| cloud.startup_times(turns[index].config)));
     let queries = for_history.iter().map(|&index| {
@@ -61,15 +63,15 @@ pub async fn before_scale_in(cloud: &impl Cloud, turns: &mut [Turn<'_>], mode: M
 async fn learn_stop_facts(cloud: &impl Cloud, turn: &mut Turn<'_>) {
     turn.tracked.tried_stop_facts = Last(Some(turn.now));
     if turn.held_by(&Reason::StopTimeoutUnknown)
-        && let Some(definition) = turn.service.as_ref().and_then(|service| service.task_definition.clone())
-        && let Some(timeout) = turn.noted(cloud.stop_timeout(&definition).await)
+        && let Some(service) = turn.service.clone()
+        && let Some(facts) = turn.noted(cloud.stop_facts(turn.config, &service).await)
     {
-        turn.tracked.stop_timeout = Some((definition, timeout));
-        turn.reconsider(|facts| facts.timeout = Some(timeout));
+        turn.tracked.stop_facts = Some((turn.worker(), facts));
+        turn.reconsider(|seen| seen.stop = facts);
     }
     if turn.held_by(&Reason::ProtectionUnknown) {
         let protected = turn.noted(cloud.protected_tasks(turn.config).await);
-        turn.reconsider(|facts| facts.protected_tasks = protected);
+        turn.reconsider(|seen| seen.stop.protected_tasks = protected);
     }
 }
 
@@ -91,21 +93,25 @@ fn startup_due(turn: &Turn) -> bool {
     let wanted =
         turn.config.rules.promise().map_or(!turn.config.schedules.is_empty(), |promise| promise.startup_time.is_none());
     let tracked = &turn.tracked;
-    let launched = || tracked.memory.recent(turn.now).since_scale_out.is_some_and(|since| since < AGAIN as f64);
+    let launched = || tracked.memory.scaled_out_at.is_some_and(|at| turn.now - at < AGAIN);
     wanted
         && turn.service.as_ref().is_some_and(|service| service.tasks.running > 0)
         && tracked.tried_startup.due(AGAIN, turn.now)
-        && (tracked.startup_time.is_none() || launched())
+        && (tracked.launch_time.is_none() || launched())
 }
 
-fn learn_startup(turn: &mut Turn, answer: Answer<Vec<f64>>) {
+fn learn_startup(turn: &mut Turn, answer: Answer<Vec<Seconds>>) {
     turn.tracked.tried_startup = Last(Some(turn.now));
     let times = turn.noted(answer).unwrap_or_default();
-    let times: Vec<f64> =
-        times.into_iter().filter(|seconds| (0.0..=3600.0).contains(seconds)).take(NEWEST_TASKS).collect();
+    let times: Vec<f64> = times
+        .into_iter()
+        .map(|time| time.0)
+        .filter(|time| limits::STARTUP_TIME.contains(time))
+        .take(NEWEST_TASKS)
+        .collect();
     if !times.is_empty() {
-        let (earlier, weight) = turn.tracked.startup_time.map_or((0.0, 0.0), |earlier| (earlier, EARLIER_WEIGHT));
-        turn.tracked.startup_time =
-            Some((times.iter().sum::<f64>() + earlier * weight) / (times.len() as f64 + weight));
+        let (earlier, weight) = turn.tracked.launch_time.map_or((0.0, 0.0), |earlier| (earlier.0, EARLIER_WEIGHT));
+        turn.tracked.launch_time =
+            Some(Seconds((times.iter().sum::<f64>() + earlier * weight) / (times.len() as f64 + weight)));
     }
 }

@@ -4,7 +4,9 @@ mod apply;
 mod cloud;
 mod lookups;
 mod observe;
+mod readings;
 mod record;
+mod situation;
 pub mod state;
 #[cfg(test)]
 mod stories;
@@ -17,6 +19,7 @@ use std::collections::HashMap;
 use crate::config::{Queue, ServiceConfig, ServiceId};
 pub use cloud::{Cloud, Datum, Metric, Query, Range, Series, Service, Statistic};
 pub use record::{Action, RECORD_FORMAT, Record};
+pub use situation::Situation;
 use tracked::Tracked;
 use turn::Turn;
 

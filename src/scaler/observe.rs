@@ -2,14 +2,14 @@
 
 use futures::future::{join, join_all};
 
+use super::cloud::{Cloud, Query, Range, Series, Service};
+use super::state;
 use super::tracked::{Last, MINUTE};
+use super::traffic::{FIELDS, IN_FLIGHT, foreign_account};
 use super::turn::Turn;
-use super::{Cloud, Query, Range, Series, state, traffic};
-use crate::control::WINDOW;
+use crate::control::{Minute, WINDOW};
 use crate::failure::Answer;
 
-/// Arrivals are read each minute. What the workers did changes slowly, and reads are billed.
-const WORK_EVERY: i64 = 60 + MINUTE;
 /// A warm read goes back this far: the metrics of a queue that wakes lag by up to 15 minutes.
 const OVERLAP: i64 = 1200;
 
@@ -38,17 +38,19 @@ pub async fn read_together(cloud: &impl Cloud, lists: Vec<Vec<Query>>) -> Vec<Ve
 
 pub async fn metrics(cloud: &impl Cloud, namespace: &str, turns: &mut [Turn<'_>]) {
     let mut turns: Vec<&mut Turn> = turns.iter_mut().filter(|turn| turn.service.is_some()).collect();
-    let due: Vec<&[traffic::Field]> = turns.iter().map(|turn| fields_due(turn)).collect();
+    let due: Vec<Vec<usize>> = turns.iter().map(|turn| fields_due(turn)).collect();
     let lists = turns.iter().zip(&due).flat_map(|(turn, fields)| {
         let recall = if turn.tracked.recalled { Vec::new() } else { state::queries(namespace, turn.config, turn.now) };
-        let span = if turn.tracked.read_work.due(OVERLAP / 4, turn.now) { WINDOW } else { OVERLAP };
-        let range = Range::last(span, 60, turn.now);
-        [recall, fields.iter().flat_map(|field| field.queries(&turn.config.queues, account(turn), range)).collect()]
+        let queries = |&field: &usize| {
+            let span = if turn.tracked.read[field].due(OVERLAP / 4, turn.now) { WINDOW } else { OVERLAP };
+            FIELDS[field].queries(&turn.config.queues, account(turn), Range::last(span, 60, turn.now))
+        };
+        [fields.iter().flat_map(queries).collect(), recall]
     });
     let mut answers = read_together(cloud, lists.collect()).await.into_iter();
     for (turn, fields) in turns.iter_mut().zip(due) {
+        learn_traffic(turn, &fields, answers.next().unwrap_or_default());
         learn_state(turn, answers.next().unwrap_or_default());
-        learn_traffic(turn, fields, answers.next().unwrap_or_default());
     }
 }
 
@@ -56,43 +58,36 @@ pub fn account<'a>(turn: &'a Turn) -> Option<&'a str> {
     turn.service.as_ref()?.account.as_deref()
 }
 
-fn fields_due(turn: &Turn) -> &'static [traffic::Field] {
+/// As indices into [`FIELDS`]. Arrivals come first, and are among them if any is.
+fn fields_due(turn: &Turn) -> Vec<usize> {
     let tracked = &turn.tracked;
-    if tracked.read_work == Last(None) {
-        &traffic::FIELDS
-    } else if !tracked.read_sent.due(MINUTE, turn.now) {
-        &[]
-    } else if tracked.read_work.due(WORK_EVERY, turn.now) {
-        &traffic::FIELDS[..traffic::FIELDS.len() - 1]
-    } else {
-        &traffic::FIELDS[..1]
-    }
+    let due = |&field: &usize| tracked.read[field].due((FIELDS[field].every - 1) * 60 + MINUTE, turn.now);
+    // The past count in flight serves only for a first service time.
+    let wanted = |&field: &usize| FIELDS[field].name != IN_FLIGHT.name || tracked.read[field] == Last(None);
+    (0..FIELDS.len()).filter(|field| due(&0) && due(field) && wanted(field)).collect()
 }
 
 fn learn_state(turn: &mut Turn, answers: Vec<Answer<Series>>) {
-    if turn.tracked.recalled {
-        return;
-    }
+    let Some(Service { tasks, .. }) = turn.service.as_ref().filter(|_| !turn.tracked.recalled).cloned() else { return };
     let Some(series) = turn.noted(answers.into_iter().collect::<Answer<Vec<Series>>>()) else {
         turn.metrics_read = false;
         return;
     };
-    let tracked = &mut turn.tracked;
-    tracked.memory.absorb(state::recall(&series, turn.now));
-    tracked.startup_time = tracked.startup_time.or(tracked.memory.latest(|point| point.startup_time));
-    tracked.recalled = true;
+    let witness = state::Witness { tasks, depth: turn.depth(), traffic: &turn.tracked.traffic };
+    turn.tracked.memory.absorb(state::recall(turn.config, &series, &witness, turn.now));
+    turn.tracked.memory.align(turn.now);
+    turn.tracked.recalled = true;
 }
 
-fn learn_traffic(turn: &mut Turn, fields: &[traffic::Field], answers: Vec<Answer<Series>>) {
+fn learn_traffic(turn: &mut Turn, fields: &[usize], answers: Vec<Answer<Series>>) {
     if fields.is_empty() {
         return;
     }
     let queues = &turn.config.queues;
-    let foreign: Vec<bool> =
-        queues.iter().map(|queue| traffic::foreign_account(queue, account(turn)).is_some()).collect();
+    let foreign: Vec<bool> = queues.iter().map(|queue| foreign_account(queue, account(turn)).is_some()).collect();
     // Being refused another account's metrics is a way of working, not an outage.
     let excused = answers.into_iter().zip(foreign.iter().cycle()).map(|(answer, &foreign)| match answer {
-        Err(_) if foreign && turn.tracked.memory.traffic.is_empty() => Ok(Series::new()),
+        Err(_) if foreign && turn.tracked.traffic.is_empty() => Ok(Series::new()),
         answer => answer,
     });
     let series = excused.collect::<Answer<Vec<Series>>>();
@@ -101,10 +96,7 @@ fn learn_traffic(turn: &mut Turn, fields: &[traffic::Field], answers: Vec<Answer
         return;
     };
     let tracked = &mut turn.tracked;
-    tracked.read_sent = Last(Some(turn.now));
-    if fields.len() > 1 {
-        tracked.read_work = tracked.read_sent;
-    }
+    fields.iter().for_each(|&field| tracked.read[field] = Last(Some(turn.now)));
 
     // A silent queue adds nothing to a sum while it is empty. Otherwise the sum would be too low.
     let has_messages = |index: usize| turn.depths.as_ref().is_some_and(|depths| !depths[index].is_empty());
@@ -112,11 +104,11 @@ fn learn_traffic(turn: &mut Turn, fields: &[traffic::Field], answers: Vec<Answer
         |&index: &usize| series[index].is_empty() && (foreign[index] || (queues.len() > 1 && has_messages(index)));
     tracked.unmetered_queue = (0..queues.len()).find(unmetered).map(|index| queues[index].name.clone());
     if tracked.unmetered_queue.is_some() {
-        return tracked.memory.traffic.clear();
+        return tracked.traffic.clear();
     }
-    for (field, series) in fields.iter().zip(series.chunks(queues.len())) {
+    for (field, series) in fields.iter().map(|&field| &FIELDS[field]).zip(series.chunks(queues.len())) {
         for (start, value) in field.combine(series).into_iter().filter(|&(start, _)| start + 60 <= turn.now) {
-            (field.store)(tracked.memory.minute(start), value);
+            (field.store)(Minute::entry(&mut tracked.traffic, start), value);
         }
     }
 }

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::control::{Decision, Situation};
+use super::situation::Situation;
+use crate::control::Decision;
 
 /// Raised only when a field changes its meaning. A field that is added must have a default.
 pub const RECORD_FORMAT: u32 = 1;
@@ -45,6 +46,11 @@ impl Record {
         Some((self.situation.as_ref()?.tasks.desired, self.decision.as_ref()?.desired))
     }
 
+    /// What this version decides from the record's readings.
+    pub fn replay(&self) -> Option<Decision> {
+        self.situation.as_ref()?.replay(self.time.as_second(), self.dry_run)
+    }
+
     pub fn headline(&self) -> String {
         let what = match (self.counts(), self.action) {
             (None, _) => "no decision".into(),
@@ -66,7 +72,7 @@ impl Record {
     pub fn promise_at_risk(&self) -> bool {
         self.situation.as_ref().is_some_and(|situation| {
             let promise = situation.rules.promise().filter(|_| !self.dry_run);
-            promise.is_some_and(|promise| situation.estimate.has_waited(promise.max_wait))
+            promise.is_some_and(|promise| situation.estimate.cohorts.has_waited(promise.max_wait))
         })
     }
 }

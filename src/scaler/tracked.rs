@@ -1,7 +1,7 @@
 //! What a warm process knows of one service, and which reads are due.
 
-use crate::control::Memory;
-use crate::control::forecast::History;
+use super::traffic::FIELDS;
+use crate::control::{DEFAULT_STARTUP_TIME, History, Memory, Minute, Rules, Seconds, StopFacts, WINDOW};
 
 /// A minute, less the seconds by which an invocation may come early.
 pub const MINUTE: i64 = 55;
@@ -18,24 +18,26 @@ impl Last {
     }
 }
 
+/// A task definition's name, and a container in it.
+pub type Worker = (Option<String>, Option<String>);
+
 #[derive(Default)]
 pub struct Tracked {
     pub memory: Memory,
+    pub traffic: Vec<Minute>,
     pub history: Option<History>,
     /// `memory` holds what CloudWatch holds.
     pub recalled: bool,
-    pub startup_time: Option<f64>,
-    /// A task definition, which never changes, and its stop timeout.
-    pub stop_timeout: Option<(String, f64)>,
+    pub launch_time: Option<Seconds>,
+    /// They hold for as long as the worker is the same, since a task definition never changes.
+    pub stop_facts: Option<(Worker, StopFacts)>,
     pub ticked: Last,
     pub wrote_state: Last,
-    pub read_sent: Last,
-    pub read_work: Last,
+    /// For each of the queue's metrics.
+    pub read: [Last; FIELDS.len()],
     pub tried_history: Last,
     pub tried_startup: Last,
     pub tried_stop_facts: Last,
-    /// The start of the last minute whose wait was written.
-    pub wrote_wait_for: Option<i64>,
     /// A queue that makes the workload's rates unknown.
     pub unmetered_queue: Option<String>,
     pub depth_failed: bool,
@@ -44,9 +46,16 @@ pub struct Tracked {
 }
 
 impl Tracked {
+    /// As far as it is known before this tick's step.
+    pub fn startup_time(&self, rules: &Rules) -> Seconds {
+        let stated = rules.promise().and_then(|promise| promise.startup_time);
+        stated.or(self.memory.learnt.startup_time).or(self.launch_time).unwrap_or(DEFAULT_STARTUP_TIME)
+    }
+
     pub fn begin(&mut self, now: i64) {
         self.recalled &= !self.ticked.due(JUST_BEFORE, now);
         self.ticked = Last(Some(now));
         self.memory.align(now);
+        self.traffic.retain(|minute| (0..=WINDOW).contains(&(now - minute.end())));
     }
 }

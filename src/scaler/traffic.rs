@@ -2,40 +2,45 @@
 
 use std::collections::BTreeMap;
 
+use super::cloud::{Metric, Query, Range, Series, Statistic};
 use super::state::is_sane;
-use super::{Metric, Query, Range, Series, Statistic};
 use crate::config::Queue;
-use crate::control::Minute;
+use crate::control::{Minute, Seconds};
 
 pub const NAMESPACE: &str = "AWS/SQS";
 
 pub struct Field {
     pub name: &'static str,
+    /// Minutes between reads. Each is billed, and what the workers did changes slowly.
+    pub every: i64,
     statistic: Statistic,
     /// How two queues' values make one.
     merge: fn(f64, f64) -> f64,
     pub store: fn(&mut Minute, f64),
 }
 
-const fn counter(name: &'static str, store: fn(&mut Minute, f64)) -> Field {
-    Field { name, statistic: Statistic::Sum, merge: |a, b| a + b, store }
+const fn counter(name: &'static str, every: i64, store: fn(&mut Minute, f64)) -> Field {
+    Field { name, every, statistic: Statistic::Sum, merge: |a, b| a + b, store }
 }
 
-pub const SENT: Field = counter("NumberOfMessagesSent", |minute, value| minute.sent = Some(value));
-pub const RECEIVED: Field = counter("NumberOfMessagesReceived", |minute, value| minute.received = Some(value));
-pub const DELETED: Field = counter("NumberOfMessagesDeleted", |minute, value| minute.deleted = Some(value));
+pub const SENT: Field = counter("NumberOfMessagesSent", 1, |minute, value| minute.sent = Some(value));
+pub const RECEIVED: Field = counter("NumberOfMessagesReceived", 4, |minute, value| minute.received = Some(value));
+pub const DELETED: Field = counter("NumberOfMessagesDeleted", 2, |minute, value| minute.deleted = Some(value));
 pub const OLDEST_AGE: Field = Field {
     name: "ApproximateAgeOfOldestMessage",
+    every: 2,
     statistic: Statistic::Maximum,
     merge: f64::max,
-    store: |minute, value| minute.oldest_age = Some(value),
+    store: |minute, value| minute.oldest_age = Some(Seconds(value)),
 };
 pub const IN_FLIGHT: Field = Field {
     statistic: Statistic::Maximum,
-    ..counter("ApproximateNumberOfMessagesNotVisible", |minute, value| minute.in_flight = Some(value))
+    ..counter("ApproximateNumberOfMessagesNotVisible", 2, |minute, value| minute.in_flight = Some(value))
 };
+/// Only the command line reads this: a tick has the live count.
+pub const VISIBLE: Field =
+    Field { statistic: Statistic::Maximum, ..counter("ApproximateNumberOfMessagesVisible", 1, |_, _| ()) };
 
-/// From the most often read to the least.
 pub const FIELDS: [Field; 5] = [SENT, RECEIVED, DELETED, OLDEST_AGE, IN_FLIGHT];
 
 pub fn foreign_account<'a>(queue: &'a Queue, own_account: Option<&str>) -> Option<&'a str> {

@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::tracked::Tracked;
-use super::{Action, RECORD_FORMAT, Record, Service};
+use super::cloud::Service;
+use super::record::{Action, RECORD_FORMAT, Record};
+use super::situation::Situation;
+use super::tracked::{Tracked, Worker};
 use crate::config::ServiceConfig;
-use crate::control::estimate::{Estimate, Evidence};
-use crate::control::{Decision, Depth, Reason, Situation, StopFacts, bounds_at, decide};
+use crate::control::{Depth, Memory, Observation, Outcome, Outlook, Reason, Tuning, bounds_at, step};
 use crate::failure::{Answer, noted};
 
 /// A scheduled minimum starts this many mean start-up times early, so that slow starters make it too.
@@ -20,26 +21,23 @@ pub struct Turn<'a> {
     /// One for each queue; `None` if any could not be read.
     pub depths: Option<Vec<Depth>>,
     pub metrics_read: bool,
-    pub outcome: Option<(Situation, Decision)>,
+    pub decided: Option<Decided>,
     pub action: Action,
     pub errors: Vec<String>,
+}
+
+pub struct Decided {
+    pub seen: Observation,
+    pub outcome: Outcome,
+    /// It replaces the tracked memory when the turn ends. Until then the step can be taken again.
+    pub memory: Memory,
 }
 
 impl<'a> Turn<'a> {
     pub fn new(config: &'a ServiceConfig, mut tracked: Tracked, now: i64) -> Self {
         tracked.begin(now);
-        let action = Action::Failed;
-        Self {
-            config,
-            tracked,
-            now,
-            service: None,
-            depths: None,
-            metrics_read: true,
-            outcome: None,
-            action,
-            errors: Vec::new(),
-        }
+        let (action, errors) = (Action::Failed, Vec::new());
+        Self { config, tracked, now, service: None, depths: None, metrics_read: true, decided: None, action, errors }
     }
 
     /// Puts a failure on the record.
@@ -47,67 +45,72 @@ impl<'a> Turn<'a> {
         noted(&mut self.errors, answer)
     }
 
+    pub fn depth(&self) -> Option<Depth> {
+        self.depths.as_ref()?.iter().copied().reduce(Depth::plus)
+    }
+
+    pub fn worker(&self) -> Worker {
+        (self.service.as_ref().and_then(|service| service.task_definition.clone()), self.config.container.clone())
+    }
+
     pub fn decide(&mut self) {
         let Some(Service { tasks, .. }) = self.service else { return };
-        let ServiceConfig { rules, bounds, schedules, .. } = self.config;
-        let Tracked { memory, history, startup_time, .. } = &mut self.tracked;
-        memory.saw_desired(self.now, tasks.desired);
-        if let Some(history) = history {
-            history.learn(self.now, &memory.traffic);
-        }
-        let depth = self.depths.as_ref().and_then(|depths| depths.iter().copied().reduce(Depth::plus));
-        let paused = rules.paused || tasks.paused_by_tag;
-        let estimate = Estimate::new(&Evidence {
-            now: self.now,
-            rules,
-            tasks: &tasks,
-            depth: depth.as_ref(),
-            memory,
-            history: history.as_ref().filter(|_| rules.promise().is_some_and(|promise| promise.forecast)),
-            startup_time: *startup_time,
-            hands_tied: paused
-                || self.config.dry_run
-                || tasks.desired >= bounds_at(*bounds, schedules, self.now, 0.0).max,
-        });
-        let situation = Situation {
-            rules: rules.clone(),
-            bounds: bounds_at(*bounds, schedules, self.now, estimate.tick + SCHEDULE_LEAD * estimate.startup_time),
+        let outlook = self.outlook();
+        let (ServiceConfig { rules, bounds, schedules, dry_run, .. }, tracked) = (self.config, &self.tracked);
+        let lead = tracked.memory.tick(self.now) + tracked.startup_time(rules) * SCHEDULE_LEAD;
+        let stop = tracked.stop_facts.as_ref().filter(|(worker, _)| *worker == self.worker());
+        self.conclude(Observation {
             tasks,
-            depth,
+            bounds: bounds_at(*bounds, schedules, self.now, lead),
+            depth: self.depth(),
+            traffic: tracked.traffic.clone(),
             metrics_read: self.metrics_read,
-            estimate,
-            recent: memory.recent(self.now),
-            stop: StopFacts { timeout: self.known_stop_timeout(), protected_tasks: None },
-        };
-        self.conclude(situation);
+            launch_time: tracked.launch_time,
+            outlook,
+            stop: stop.map(|&(_, facts)| facts).unwrap_or_default(),
+            dry_run: *dry_run,
+        });
     }
 
-    pub fn reconsider(&mut self, learn: impl FnOnce(&mut StopFacts)) {
-        if let Some((mut situation, _)) = self.outcome.take() {
-            learn(&mut situation.stop);
-            self.conclude(situation);
+    fn outlook(&mut self) -> Outlook {
+        let (rules, tracked) = (&self.config.rules, &mut self.tracked);
+        let startup_time = tracked.startup_time(rules);
+        let promise = rules.promise().filter(|promise| promise.forecast);
+        let Some((promise, history)) = promise.zip(tracked.history.as_mut()) else { return Outlook::default() };
+        history.learn(self.now, &tracked.traffic);
+        history.outlook(promise, &Tuning::default(), tracked.memory.tick(self.now), startup_time, self.now)
+    }
+
+    /// Decides again, with one more fact.
+    pub fn reconsider(&mut self, learn: impl FnOnce(&mut Observation)) {
+        if let Some(Decided { mut seen, .. }) = self.decided.take() {
+            learn(&mut seen);
+            self.conclude(seen);
         }
     }
 
-    fn conclude(&mut self, situation: Situation) {
-        let decision = decide(&situation);
-        self.action = if decision.desired == situation.tasks.desired { Action::Held } else { Action::Proposed };
-        self.outcome = Some((situation, decision));
+    fn conclude(&mut self, seen: Observation) {
+        let (outcome, memory) =
+            step(&self.config.rules, &Tuning::default(), self.tracked.memory.clone(), &seen, self.now);
+        self.action = if outcome.decision.desired == seen.tasks.desired { Action::Held } else { Action::Proposed };
+        self.decided = Some(Decided { seen, outcome, memory });
+    }
+
+    /// The desired count before the tick, and the one decided on.
+    pub fn counts(&self) -> Option<(u32, u32)> {
+        self.decided.as_ref().map(|decided| (decided.seen.tasks.desired, decided.outcome.decision.desired))
     }
 
     pub fn held_by(&self, reason: &Reason) -> bool {
-        self.outcome.as_ref().is_some_and(|(_, decision)| decision.reasons.last() == Some(reason))
+        self.decided.as_ref().is_some_and(|decided| decided.outcome.decision.reasons.last() == Some(reason))
     }
 
-    fn known_stop_timeout(&self) -> Option<f64> {
-        let Some(current) = &self.service.as_ref()?.task_definition else {
-            return Some(StopFacts::DEFAULT_TIMEOUT);
-        };
-        self.tracked.stop_timeout.as_ref().filter(|(definition, _)| definition == current).map(|&(_, timeout)| timeout)
-    }
-
-    pub fn finish(self) -> (Tracked, Record) {
-        let (situation, decision) = self.outcome.unzip();
+    pub fn finish(mut self) -> (Tracked, Record) {
+        let stored = self.decided.map(|Decided { seen, outcome, memory }| {
+            let before = std::mem::replace(&mut self.tracked.memory, memory);
+            (outcome.decision.clone(), Situation::new(&self.config.rules, &before, &seen, outcome, self.now))
+        });
+        let (decision, situation) = stored.unzip();
         let reasons = decision.iter().flat_map(|decision| &decision.reasons);
         let mut warnings: Vec<String> = reasons.filter(|reason| reason.is_warning()).map(Reason::to_string).collect();
         warnings.extend(self.tracked.unmetered_queue.as_ref().map(|queue| {

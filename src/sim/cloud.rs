@@ -2,22 +2,43 @@
 
 use std::cell::RefCell;
 
-use super::Plant;
+use futures::FutureExt;
+
+use super::plant::Plant;
+use super::scenario::Scenario;
+use super::score::Score;
 use super::store::MetricStore;
 use crate::config::{Queue, ServiceConfig};
-use crate::control::Depth;
+use crate::control::{Depth, Seconds, StopFacts};
 use crate::failure::Answer;
-use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT};
-use crate::scaler::{Cloud, Datum, Query, Series, Service, Statistic};
+use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
+use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Record, Scaler, Series, Service, Statistic};
+
+impl Scenario<'_> {
+    /// Plays the traffic with the real scaler in charge.
+    pub fn run(&self, mut on_record: impl FnMut(Record)) -> Score {
+        // EventBridge fires some seconds into the minute.
+        const FIRST_TICK: i64 = 7;
+        let cloud = SimCloud::new(Plant::new(self), self.service);
+        let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
+        for elapsed in (FIRST_TICK..self.duration()).step_by(self.tick as usize) {
+            let now = cloud.advance(elapsed);
+            let tick = scaler.tick(&cloud, std::slice::from_ref(self.service), now);
+            tick.now_or_never().expect("the simulated cloud answers at once").into_iter().for_each(&mut on_record);
+        }
+        cloud.plant.into_inner().finish()
+    }
+}
 
 pub struct SimCloud<'a> {
     pub plant: RefCell<Plant<'a>>,
+    queues: &'a [Queue],
     store: RefCell<MetricStore>,
 }
 
 impl<'a> SimCloud<'a> {
-    pub fn new(plant: Plant<'a>) -> Self {
-        Self { plant: RefCell::new(plant), store: RefCell::default() }
+    pub fn new(plant: Plant<'a>, service: &'a ServiceConfig) -> Self {
+        Self { plant: RefCell::new(plant), queues: &service.queues, store: RefCell::default() }
     }
 
     /// Moves to so many seconds into the run, and returns the time of day.
@@ -26,27 +47,29 @@ impl<'a> SimCloud<'a> {
         self.now()
     }
 
-    pub fn into_plant(self) -> Plant<'a> {
-        self.plant.into_inner()
+    fn now(&self) -> i64 {
+        self.plant.borrow().time()
     }
 
-    fn now(&self) -> i64 {
-        let plant = self.plant.borrow();
-        plant.traffic.start + plant.now
+    /// A queue with no traffic of its own is empty.
+    fn line(&self, name: &str) -> Option<usize> {
+        self.queues.iter().position(|queue| queue.name == name).filter(|&index| index < self.plant.borrow().lines.len())
     }
 
     /// Minutes late, and the newest minute of a counter is only half there.
-    fn queue_metric(&self, query: &Query) -> Series {
+    fn queue_metric(&self, query: &Query) -> Option<Series> {
         let plant = self.plant.borrow();
-        let newest = (plant.now - plant.workers.metric_lag).div_euclid(60);
+        let line = &plant.lines[self.line(&query.metric.dimensions[0].1)?];
+        let newest = (plant.now - plant.workers.metric_lag.0 as i64).div_euclid(60);
         let value = |minute: i64| {
-            let reported = usize::try_from(minute).ok().and_then(|index| plant.reported.get(index));
+            let reported = usize::try_from(minute).ok().and_then(|index| line.reported.get(index));
             let value = match query.metric.name {
-                name if name == SENT.name => f64::from(plant.traffic.sent(minute)?),
+                name if name == SENT.name => f64::from(line.traffic.sent(minute)?),
                 name if name == RECEIVED.name => f64::from(reported?.received),
                 name if name == DELETED.name => f64::from(reported?.deleted),
-                name if name == IN_FLIGHT.name => reported?.in_flight as f64,
-                name if name == OLDEST_AGE.name => reported?.oldest_age,
+                name if name == VISIBLE.name => reported?.depth.visible as f64,
+                name if name == IN_FLIGHT.name => reported?.depth.in_flight as f64,
+                name if name == OLDEST_AGE.name => reported?.oldest_age.floor(),
                 _ => return None,
             };
             match query.statistic {
@@ -57,43 +80,42 @@ impl<'a> SimCloud<'a> {
         };
         let periods = (query.range.start..query.range.end).step_by(query.range.period as usize);
         let period = |start: i64| {
-            let first = (start - plant.traffic.start).div_euclid(60);
+            let first = (start - line.traffic.start).div_euclid(60);
             Some((start, (first..first + query.range.period / 60).filter_map(value).reduce(|a, b| a + b)?))
         };
-        periods.filter_map(period).collect()
+        Some(periods.filter_map(period).collect())
     }
 }
 
 impl Cloud for SimCloud<'_> {
-    async fn depth(&self, _: &Queue) -> Answer<Depth> {
-        Ok(self.plant.borrow().depth())
+    async fn depth(&self, queue: &Queue) -> Answer<Depth> {
+        Ok(self.line(&queue.name).map(|index| self.plant.borrow().depth(index)).unwrap_or_default())
     }
 
     async fn services(&self, services: &[&ServiceConfig], _: i64) -> Vec<Answer<Service>> {
-        let service =
-            Service { tasks: self.plant.borrow().tasks(), task_definition: Some("simulated".into()), account: None };
-        vec![Ok(service); services.len()]
+        vec![Ok(Service { tasks: self.plant.borrow().tasks(), ..Service::default() }); services.len()]
     }
 
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         let read = |query: &Query| match query.namespace.as_str() {
-            traffic::NAMESPACE => self.queue_metric(query),
+            traffic::NAMESPACE => self.queue_metric(query).unwrap_or_default(),
             _ => self.store.borrow().read(query, self.now()),
         };
         queries.iter().map(read).map(Ok).collect()
     }
 
-    async fn startup_times(&self, _: &ServiceConfig) -> Answer<Vec<f64>> {
-        Ok(self.plant.borrow().startup_times().collect())
+    async fn startup_times(&self, _: &ServiceConfig) -> Answer<Vec<Seconds>> {
+        let plant = self.plant.borrow();
+        Ok(plant.crew.startup_times(plant.now as f64).collect())
     }
 
-    /// A simulated task always finishes its messages.
-    async fn stop_timeout(&self, _: &str) -> Answer<f64> {
-        Ok(f64::MAX)
+    async fn stop_facts(&self, _: &ServiceConfig, _: &Service) -> Answer<StopFacts> {
+        Ok(self.plant.borrow().workers.stop_facts())
     }
 
     async fn protected_tasks(&self, _: &ServiceConfig) -> Answer<u32> {
-        Ok(0)
+        let plant = self.plant.borrow();
+        Ok(plant.crew.protected(plant.now as f64))
     }
 
     async fn set_desired(&self, _: &ServiceConfig, count: u32) -> Answer<()> {

@@ -4,7 +4,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Poisson, StandardNormal};
 
-use super::Traffic;
+use super::arrivals::Traffic;
 
 /// A Wednesday, at midnight UTC.
 const START: i64 = 1_772_582_400;

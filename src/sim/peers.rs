@@ -7,8 +7,10 @@ use std::collections::VecDeque;
 
 use serde::Serialize;
 
-use super::{Plant, Scenario, Score};
-use crate::control::bounds_at;
+use super::plant::Plant;
+use super::scenario::Scenario;
+use super::score::Score;
+use crate::control::{Seconds, bounds_at};
 
 /// Halvings of a setting's range, on a logarithmic scale.
 pub const TRIALS: usize = 8;
@@ -37,11 +39,11 @@ impl Peer {
     pub fn tune(self, scenario: &Scenario, on_trial: impl Fn()) -> (f64, Score) {
         let concurrency = f64::from(scenario.service.rules.concurrency);
         // The backlog that one task works off in `max_wait`: the target that AWS's guide recommends.
-        let backlog = concurrency * (scenario.max_wait / scenario.workers.service_time).max(1.0);
-        let tasks_for = |a_minute: f64| a_minute / 60.0 * scenario.workers.service_time / concurrency;
-        let minutes = &scenario.traffic.minutes;
-        let mean_tasks = tasks_for(scenario.traffic.messages() as f64 / minutes.len() as f64);
-        let ample = (1.5 * tasks_for(minutes.iter().copied().max().map_or(0.0, f64::from)) + 10.0) as u32;
+        let backlog = concurrency * (scenario.queues[0].max_wait / scenario.workers.service_time).max(1.0);
+        let tasks_for = |a_minute: f64| a_minute / 60.0 * scenario.workers.service_time.0 / concurrency;
+        let minutes = scenario.arrivals();
+        let mean_tasks = tasks_for(minutes.iter().sum::<f64>() / minutes.len() as f64);
+        let ample = (1.5 * tasks_for(minutes.iter().copied().fold(0.0, f64::max)) + 10.0) as u32;
         let (mut generous, mut thrifty) = match self {
             Self::Fixed => (
                 f64::from(ample.min(scenario.service.bounds.max)) * 1.05 + 1.0,
@@ -79,9 +81,9 @@ impl Peer {
 /// Asks `wanted` for a count every `period` seconds, and holds it within the service's bounds.
 pub fn steer(scenario: &Scenario, mut plant: Plant, period: usize, mut wanted: impl FnMut(&Plant) -> u32) -> Score {
     let service = scenario.service;
-    for elapsed in (0..scenario.traffic.duration()).step_by(period) {
+    for elapsed in (0..scenario.duration()).step_by(period) {
         plant.advance(elapsed);
-        let bounds = bounds_at(service.bounds, &service.schedules, scenario.traffic.start + elapsed, 0.0);
+        let bounds = bounds_at(service.bounds, &service.schedules, plant.time(), Seconds::ZERO);
         plant.set_desired(wanted(&plant).clamp(bounds.min, bounds.max));
     }
     plant.finish()
@@ -110,7 +112,7 @@ fn target_tracking(target: f64) -> impl FnMut(&Plant) -> u32 {
         if wanted != tasks.desired {
             changed_at = plant.now;
         }
-        points.push(plant.depth().visible as f64 / f64::from(tasks.running.max(1)));
+        points.push(plant.whole_depth().visible as f64 / f64::from(tasks.running.max(1)));
         wanted
     }
 }
@@ -122,7 +124,7 @@ fn keda(queue_length: f64) -> impl FnMut(&Plant) -> u32 {
     const STABILISATION: usize = 300 / 15;
     let mut window = VecDeque::new();
     move |plant| {
-        let (current, depth) = (plant.tasks().desired, plant.depth());
+        let (current, depth) = (plant.tasks().desired, plant.whole_depth());
         let exact = (depth.visible + depth.in_flight) as f64 / queue_length;
         let wanted = if (exact / f64::from(current) - 1.0).abs() <= 0.1 { current } else { exact.ceil() as u32 };
         window.push_front(wanted);

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Scenario, Traffic};
+use super::scenario::{Played, Scenario};
 
 /// A run's timeline has at most this many bins.
 const MOST_BINS: usize = 480;
@@ -16,6 +16,8 @@ pub struct Score {
     pub messages: u64,
     /// The share of messages that started within `max_wait`, from 0 to 1.
     pub on_time: f64,
+    /// Jobs that a scale-in cut off, and that were done again.
+    pub interrupted: u64,
     pub promise_kept: bool,
     /// Seconds, to within 1%.
     pub p95_wait: f64,
@@ -25,6 +27,16 @@ pub struct Score {
     pub launches: u64,
     #[serde(skip)]
     pub timeline: Vec<Bin>,
+    /// Where each has a promise of its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub queues: Vec<QueueScore>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct QueueScore {
+    pub on_time: f64,
+    pub interrupted: u64,
+    pub promise_kept: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,33 +47,59 @@ pub struct Bin {
     pub wait: f64,
 }
 
+impl Score {
+    /// From a tally for each queue.
+    pub fn new(scenario: &Scenario, tallies: &[Tally], task_hours: f64, launches: u64) -> Self {
+        let queues = tallies.iter().zip(scenario.queues).map(|(tally, queue)| {
+            let on_time = 1.0 - tally.late as f64 / queue.traffic.messages().max(1) as f64;
+            QueueScore { on_time, promise_kept: on_time >= queue.percentile / 100.0, interrupted: tally.interrupted }
+        });
+        let queues: Vec<QueueScore> = queues.collect();
+        let (arrivals, last) = (scenario.arrivals(), &tallies[tallies.len() - 1]);
+        let timeline = arrivals.chunks(last.minutes_a_bin).enumerate().map(|(bin, minutes)| Bin {
+            arrivals_a_minute: minutes.iter().sum::<f64>() / minutes.len() as f64,
+            tasks: last.task_minutes[bin] / minutes.len() as f64,
+            wait: percentile([&last.waits[bin]], scenario.last().percentile),
+        });
+        let messages = arrivals.iter().sum::<f64>();
+        let work_seconds: f64 = tallies.iter().map(|tally| tally.work_seconds).sum();
+        Self {
+            messages: messages as u64,
+            on_time: 1.0 - tallies.iter().map(|tally| tally.late as f64).sum::<f64>() / messages.max(1.0),
+            interrupted: queues.iter().map(|queue| queue.interrupted).sum(),
+            promise_kept: queues.iter().all(|queue| queue.promise_kept),
+            p95_wait: percentile(tallies.iter().flat_map(|tally| &tally.waits), 95.0),
+            task_hours,
+            work_hours: work_seconds / scenario.service.rules.workers(1) / 3600.0,
+            launches,
+            timeline: timeline.collect(),
+            queues: if queues.len() > 1 { queues } else { Vec::new() },
+        }
+    }
+}
+
+/// What became of one queue's messages.
 pub struct Tally {
-    pub launches: u64,
+    pub interrupted: u64,
     pub work_seconds: f64,
     max_wait: f64,
-    percentile: f64,
-    duration: f64,
     minutes_a_bin: usize,
     late: u64,
-    task_seconds: f64,
     task_minutes: Vec<f64>,
     waits: Vec<[u32; BUCKETS]>,
 }
 
 impl Tally {
-    pub fn new(scenario: &Scenario) -> Self {
-        let minutes = scenario.traffic.minutes.len();
+    pub fn new(queue: &Played) -> Self {
+        let minutes = queue.traffic.minutes.len();
         let minutes_a_bin = minutes.div_ceil(MOST_BINS).max(1);
         let bins = minutes.div_ceil(minutes_a_bin);
         Self {
-            launches: 0,
+            interrupted: 0,
             work_seconds: 0.0,
-            max_wait: scenario.max_wait,
-            percentile: scenario.percentile,
-            duration: scenario.traffic.duration() as f64,
+            max_wait: queue.max_wait.0,
             minutes_a_bin,
             late: 0,
-            task_seconds: 0.0,
             task_minutes: vec![0.0; bins],
             waits: vec![[0; BUCKETS]; bins],
         }
@@ -74,36 +112,14 @@ impl Tally {
         self.waits[bin][bucket.min(BUCKETS - 1)] += 1;
     }
 
-    pub fn minute_ended(&mut self, minute: usize, tasks: usize) {
-        self.task_minutes[minute / self.minutes_a_bin] += tasks as f64;
-    }
-
-    pub fn bill(&mut self, from: f64, to: f64) {
-        self.task_seconds += to.min(self.duration) - from.max(0.0);
-    }
-
-    pub fn score(self, traffic: &Traffic) -> Score {
-        let timeline = traffic.minutes.chunks(self.minutes_a_bin).enumerate().map(|(bin, minutes)| Bin {
-            arrivals_a_minute: minutes.iter().copied().map(f64::from).sum::<f64>() / minutes.len() as f64,
-            tasks: self.task_minutes[bin] / minutes.len() as f64,
-            wait: percentile(&self.waits[bin..=bin], self.percentile),
-        });
-        let on_time = 1.0 - self.late as f64 / traffic.messages().max(1) as f64;
-        Score {
-            messages: traffic.messages(),
-            on_time,
-            promise_kept: on_time >= self.percentile / 100.0,
-            p95_wait: percentile(&self.waits, 95.0),
-            task_hours: self.task_seconds / 3600.0,
-            work_hours: self.work_seconds / 3600.0,
-            launches: self.launches,
-            timeline: timeline.collect(),
-        }
+    pub fn minute_ended(&mut self, minute: usize, tasks: u32) {
+        self.task_minutes[minute / self.minutes_a_bin] += f64::from(tasks);
     }
 }
 
-fn percentile(bins: &[[u32; BUCKETS]], percentile: f64) -> f64 {
-    let counts: Vec<f64> = (0..BUCKETS).map(|bucket| bins.iter().map(|bin| f64::from(bin[bucket])).sum()).collect();
+fn percentile<'a>(bins: impl IntoIterator<Item = &'a [u32; BUCKETS]>, percentile: f64) -> f64 {
+    let mut counts = [0.0; BUCKETS];
+    bins.into_iter().for_each(|bin| counts.iter_mut().zip(bin).for_each(|(sum, &count)| *sum += f64::from(count)));
     let mut left = counts.iter().sum::<f64>() * percentile / 100.0;
     let bucket = counts.iter().position(|count| {
         left -= count;

@@ -1,13 +1,20 @@
 //! The simulator against theory, and the scaler against the simulator.
 
+use futures::FutureExt;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Poisson;
 
 use super::peers::Peer;
 use super::*;
+use crate::config::ServiceConfig;
 use crate::config::testing::service;
 use crate::control::erlang::Steady;
+use crate::control::{Promise, Seconds};
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Record, Scaler, Situation};
+
+/// For the tests that are about the count, and not about the jobs that a scale-in cuts off.
+const FREE: &str = "scale_in_guard: in_flight";
 
 /// Poisson traffic, from (minutes, messages a minute).
 pub fn traffic(seed: u64, stretches: &[(usize, f64)]) -> Traffic {
@@ -17,35 +24,50 @@ pub fn traffic(seed: u64, stretches: &[(usize, f64)]) -> Traffic {
     Traffic { start: 1_772_582_400, history: Vec::new(), minutes: minutes.collect() }
 }
 
-pub fn scenario<'a>(traffic: &'a Traffic, service: &'a ServiceConfig, workers: Workers) -> Scenario<'a> {
-    let promise = service.rules.promise().cloned().unwrap_or_default();
-    Scenario {
-        traffic,
-        service,
-        workers,
-        max_wait: promise.max_wait,
-        percentile: promise.percentile,
-        tick: 60,
-        seed: 1,
-    }
+pub fn workers(service_time: f64) -> Workers {
+    Workers::new(Seconds(service_time), Seconds(60.0))
 }
 
-fn play(keys: &str, workers: Workers, stretches: &[(usize, f64)]) -> (Score, Vec<Record>) {
-    let mut records = Vec::new();
-    let score = scenario(&traffic(1, stretches), &service(keys), workers).run(|record| records.push(record));
+pub fn played(traffic: Traffic, service: &ServiceConfig) -> [Played; 1] {
+    let Promise { max_wait, percentile, .. } = service.rules.promise().cloned().unwrap_or_default();
+    [Played { traffic, max_wait, percentile }]
+}
+
+pub fn scenario<'a>(queues: &'a [Played], service: &'a ServiceConfig, workers: Workers) -> Scenario<'a> {
+    Scenario { queues, service, workers, tick: 60, seed: 1 }
+}
+
+fn play_traffic(keys: &str, workers: Workers, traffic: Traffic) -> (Score, Vec<Record>) {
+    let (config, mut records) = (service(keys), Vec::new());
+    let score = scenario(&played(traffic, &config), &config, workers).run(|record| records.push(record));
     (score, records)
 }
 
+fn play(keys: &str, workers: Workers, stretches: &[(usize, f64)]) -> (Score, Vec<Record>) {
+    play_traffic(keys, workers, traffic(1, stretches))
+}
+
+fn estimate<T>(record: &Record, field: fn(&Situation) -> T) -> T {
+    field(record.situation.as_ref().unwrap())
+}
+
 fn service_time(record: &Record) -> f64 {
-    record.situation.as_ref().unwrap().estimate.service_time.unwrap()
+    estimate(record, |situation| situation.estimate.service_time.unwrap().0)
+}
+
+/// A generated day for jobs so long that a twentieth of its messages are work enough.
+fn thin_day() -> Traffic {
+    let day = generated_day(2);
+    let thinned = |counts: &[u32]| counts.iter().map(|count| count.div_ceil(20)).collect();
+    Traffic { history: thinned(&day.history), minutes: thinned(&day.minutes), ..day }
 }
 
 #[test]
 fn at_a_fixed_count_the_queue_agrees_with_erlang_c() {
     for (tasks, concurrency, max_wait) in [(14, 1, 2.0), (6, 2, 5.0), (13, 1, 0.0)] {
         let config = service(&format!("concurrency: {concurrency}, max_wait: {max_wait}"));
-        let traffic = traffic(7, &[(20_000, 60.0)]);
-        let score = Peer::Fixed.play(&scenario(&traffic, &config, Workers::new(10.0, 60.0)), f64::from(tasks));
+        let traffic = played(traffic(7, &[(20_000, 60.0)]), &config);
+        let score = Peer::Fixed.play(&scenario(&traffic, &config, workers(10.0)), f64::from(tasks));
         let theory = 1.0 - Steady { load: 10.0, service_time: 10.0 }.late_chance(tasks * concurrency, max_wait);
         assert!((score.on_time - theory).abs() < 0.01, "{} against {theory}", score.on_time);
         assert!((score.task_hours - f64::from(tasks) * 20_000.0 / 60.0).abs() < 1e-6);
@@ -55,7 +77,7 @@ fn at_a_fixed_count_the_queue_agrees_with_erlang_c() {
 #[test]
 fn on_steady_traffic_the_promise_is_kept_without_flapping() {
     for max_wait in ["5s", "60s", "5m"] {
-        let (score, records) = play(&format!("max_wait: {max_wait}"), Workers::new(10.0, 60.0), &[(600, 120.0)]);
+        let (score, records) = play(&format!("max_wait: {max_wait}, {FREE}"), workers(10.0), &[(600, 120.0)]);
         let steps: Vec<i64> = records
             .iter()
             .filter_map(Record::counts)
@@ -69,8 +91,7 @@ fn on_steady_traffic_the_promise_is_kept_without_flapping() {
 
 #[test]
 fn a_batch_due_in_a_day_gets_one_worker_which_goes_promptly() {
-    let (score, records) =
-        play("max_wait: 1d, min_tasks: 0", Workers::new(10.0, 60.0), &[(15, 0.0), (2, 1500.0), (600, 0.0)]);
+    let (score, records) = play("max_wait: 1d, min_tasks: 0", workers(10.0), &[(15, 0.0), (2, 1500.0), (600, 0.0)]);
     assert_eq!((score.on_time, score.launches), (1.0, 1));
     assert!(
         score.task_hours < score.work_hours + 0.1 && records.last().unwrap().counts() == Some((0, 0)),
@@ -81,9 +102,7 @@ fn a_batch_due_in_a_day_gets_one_worker_which_goes_promptly() {
 
 #[test]
 fn a_longer_wait_buys_higher_utilisation_and_fewer_launches() {
-    let run = |max_wait| {
-        scenario(&generated_day(1), &service(&format!("max_wait: {max_wait}")), Workers::new(10.0, 60.0)).run(drop)
-    };
+    let run = |max_wait| play_traffic(&format!("max_wait: {max_wait}, {FREE}"), workers(10.0), generated_day(1)).0;
     let (tight, loose) = (run("20s"), run("15m"));
     assert!(tight.promise_kept && loose.promise_kept);
     assert!(
@@ -96,9 +115,11 @@ fn a_longer_wait_buys_higher_utilisation_and_fewer_launches() {
 
 #[test]
 fn batch_receives_and_failed_messages_do_not_fool_the_service_time() {
-    let plain = Workers::new(5.0, 60.0);
-    for workers in [Workers { batch: 10, ..plain }, Workers { failing: 0.03, visibility_timeout: 600, ..plain }] {
-        let (score, records) = play("", workers, &[(180, 300.0)]);
+    let plain = workers(5.0);
+    for workers in
+        [Workers { batch: 10, ..plain }, Workers { failing: 0.03, visibility_timeout: Seconds(600.0), ..plain }]
+    {
+        let (score, records) = play(FREE, workers, &[(180, 300.0)]);
         let mean = records[60..].iter().map(service_time).sum::<f64>() / 120.0;
         assert!((4.5..5.7).contains(&mean) && score.promise_kept, "{mean} and {} for {workers:?}", score.on_time);
     }
@@ -106,8 +127,9 @@ fn batch_receives_and_failed_messages_do_not_fool_the_service_time() {
 
 #[test]
 fn the_service_time_follows_a_change_within_minutes() {
-    let (traffic, config) = (traffic(1, &[(60, 300.0)]), service(""));
-    let cloud = SimCloud::new(Plant::new(&scenario(&traffic, &config, Workers::new(4.0, 60.0))));
+    let config = service(FREE);
+    let traffic = played(traffic(1, &[(60, 300.0)]), &config);
+    let cloud = SimCloud::new(Plant::new(&scenario(&traffic, &config, workers(4.0))), &config);
     let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
     let mut tick = |minute: i64| {
         scaler
@@ -117,18 +139,83 @@ fn the_service_time_follows_a_change_within_minutes() {
             .remove(0)
     };
     let before = service_time(&(0..40).map(&mut tick).last().unwrap());
-    cloud.plant.borrow_mut().workers.service_time = 12.0;
-    let after = service_time(&(40..50).map(&mut tick).last().unwrap());
+    cloud.plant.borrow_mut().workers.service_time = Seconds(12.0);
+    let after = service_time(&(40..55).map(&mut tick).last().unwrap());
     assert!((3.4..4.6).contains(&before) && (10.5..13.5).contains(&after), "{before}, then {after}");
 }
 
 #[test]
 fn each_peer_is_tuned_to_keep_the_promise_and_headroom_costs_less() {
-    let (day, config) = (generated_day(3), service("max_tasks: 500"));
-    let scenario = scenario(&day, &config, Workers::new(10.0, 60.0));
+    let config = service(&format!("max_tasks: 500, {FREE}"));
+    let day = played(generated_day(3), &config);
+    let scenario = scenario(&day, &config, workers(10.0));
     let ours = scenario.run(drop);
     for peer in Peer::ALL {
         let (_, theirs) = peer.tune(&scenario, || ());
         assert!(ours.promise_kept && theirs.promise_kept && ours.task_hours < theirs.task_hours, "{peer:?}");
     }
+}
+
+#[test]
+fn parked_messages_rests_tiny_jobs_and_a_slow_boot_cost_about_the_work() {
+    let waves = [(40, 1.0), (40, 2.0), (40, 3.0), (40, 1.5), (40, 3.0), (40, 1.0)];
+    for (a_minute, workers) in [
+        (100.0, Workers { parked: (0.14, Seconds(3600.0)), ..workers(4.0) }),
+        (100.0, Workers { rest: Seconds(1.0), ..workers(3.0) }),
+        (1500.0, Workers { rest: Seconds(0.05), ..workers(0.05) }),
+        (60.0, Workers { boot: Seconds(120.0), ..workers(10.0) }),
+    ] {
+        let (score, _) = play(
+            &format!("max_wait: 90s, {FREE}"),
+            workers,
+            &waves.map(|(minutes, times)| (minutes, times * a_minute)),
+        );
+        let cost = score.task_hours / score.work_hours;
+        assert!(score.promise_kept && cost < 1.4, "{} on time at {cost} times the work for {workers:?}", score.on_time);
+    }
+}
+
+#[test]
+fn the_start_up_time_includes_a_boot_that_ecs_does_not_see() {
+    let waves = [(30, 60.0), (30, 240.0)].repeat(4);
+    let (_, records) = play(FREE, Workers { boot: Seconds(120.0), ..workers(10.0) }, &waves);
+    let measured = estimate(records.last().unwrap(), |situation| situation.estimate.startup_time.0);
+    assert!((140.0..220.0).contains(&measured), "{measured}");
+}
+
+#[test]
+fn a_few_long_jobs_behind_a_backlog_are_not_cut_off() {
+    let mixed = Workers { long_jobs: (1.0 / 400.0, Seconds(600.0)), ..workers(2.0) };
+    for seed in 1..=5 {
+        let batch = traffic(seed, &[(10, 0.0), (1, 24_000.0), (180, 0.0)]);
+        let (score, records) = play_traffic("max_wait: 1h, max_tasks: 20", mixed, batch);
+        assert_eq!((score.interrupted, records.last().unwrap().counts()), (0, Some((1, 1))), "seed {seed}");
+    }
+}
+
+#[test]
+fn long_jobs_cost_much_by_default_are_cut_off_without_a_guard_and_cost_little_with_the_agent() {
+    let run = |keys: &str, shield| {
+        let workers = Workers { shield, stop_timeout: Seconds(120.0), ..workers(300.0) };
+        play_traffic(&format!("max_wait: 10m, {keys}"), workers, thin_day()).0
+    };
+    let (auto, free, agent) = (run("", Shield::None), run(FREE, Shield::None), run("", Shield::Agent));
+    let budget = run("max_interrupted: 1%", Shield::None);
+    assert!(auto.interrupted == 0 && auto.task_hours > 1.5 * free.task_hours && free.interrupted > 50, "{auto:?}");
+    assert!(agent.interrupted == 0 && agent.promise_kept && agent.task_hours < 1.1 * free.task_hours, "{agent:?}");
+    assert!(budget.interrupted * 100 <= budget.messages && budget.task_hours < 0.85 * auto.task_hours, "{budget:?}");
+}
+
+#[test]
+fn a_stopped_task_cuts_off_the_jobs_that_outlast_its_timeout_and_they_are_done_again() {
+    let config = service("");
+    let queues = played(traffic(1, &[(10, 600.0), (200, 0.0)]), &config);
+    let mut plant = Plant::with_tasks(&scenario(&queues, &config, workers(30.0)), 250);
+    plant.advance(300);
+    plant.set_desired(50);
+    plant.advance(200 * 60);
+    let deleted: u64 = plant.lines[0].reported.iter().map(|minute| u64::from(minute.deleted)).sum();
+    let score = plant.finish();
+    // Of 200 busy workers, 1 in e has more than its mean left.
+    assert!((55..95).contains(&score.interrupted) && deleted == score.messages, "{}", score.interrupted);
 }

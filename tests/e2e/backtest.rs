@@ -13,6 +13,7 @@ fn account() -> Account {
     state.metrics.steady_traffic("orders", HOURS * 3600, 60.0, 5.0);
     state.metrics.steady.insert("ECS/ContainerInsights RunningTaskCount prod orders".into(), (HOURS * 3600, 20.0));
     state.tasks.push(Task { service: Some("orders".into()), startup_time: 45.0, ends_at: f64::MAX, ..Task::default() });
+    state.services.get_mut("orders").unwrap().stop_timeout = Some(120);
     drop(state);
     account
 }
@@ -34,14 +35,19 @@ fn a_service_gives_what_really_ran_its_price_and_its_start_up_time() {
     let number = |pointer| study.pointer(pointer).and_then(|value| value.as_f64()).unwrap();
     assert_eq!((number("/service_time"), number("/startup_time")), (5.0, 45.0));
     assert!((number("/actual/task_hours") - 20.0 * number("/minutes") / 60.0).abs() < 1e-6);
-    assert!((number("/dollars") / number("/task_hours") - (0.04048 + 2.0 * 0.004445)).abs() < 1e-9);
+    let own_bill = number("/dollars") - number("/task_hours") * (0.04048 + 2.0 * 0.004445);
+    assert!((4.0..5.0).contains(&(own_bill / number("/minutes") * 43_200.0)), "{own_bill}");
+    assert_eq!((number("/stop_timeout"), number("/actual/on_time")), (120.0, 1.0));
     assert!(number("/task_hours") < number("/actual/task_hours") / 2.0);
     assert!(number("/other_promises/2/task_hours") < number("/other_promises/0/task_hours"));
     assert_eq!(account.writes(), [""; 0]);
 
     let study =
         headroom(&account, "backtest --json --queue orders --cluster prod --service orders --task-price 2").json();
-    assert_eq!(study["dollars"].as_f64(), study["task_hours"].as_f64().map(|hours| 2.0 * hours));
+    assert_eq!(
+        study["peers"][0]["dollars"].as_f64(),
+        study["peers"][0]["task_hours"].as_f64().map(|hours| 2.0 * hours)
+    );
 }
 
 #[test]

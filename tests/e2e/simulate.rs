@@ -42,6 +42,24 @@ fn a_trace_gives_the_same_json_however_it_was_saved_and_another_seed_does_not() 
 }
 
 #[test]
+fn jobs_that_are_cut_off_stand_beside_each_cost_and_a_costly_guard_has_its_remedies_priced() {
+    let falling = trace().lines().take(61).map(|row| format!("{row}\n")).collect::<String>()
+        + &(0..60).map(|minute| format!("2026-03-04T11:{minute:02}:00Z,5\n")).collect::<String>();
+    let run = |flags| {
+        with_file(&Account::new(), &format!("simulate --json --service-time 2m --compare {flags}--trace"), &falling)
+            .json()
+    };
+    let (guarded, free) = (run(""), run("--scale-in-guard in_flight --stop-timeout 10s "));
+    assert!(guarded["interrupted"] == 0 && free["interrupted"].as_u64() > Some(5), "{free}");
+    assert!(free["peers"][2]["interrupted"].as_u64() > Some(5) && free["remedies"][0].is_null());
+    let agent = &guarded["remedies"][0];
+    assert!(
+        agent["remedy"]["kind"] == "agent" && agent["task_hours"].as_f64() < guarded["task_hours"].as_f64(),
+        "{agent}"
+    );
+}
+
+#[test]
 fn a_bad_row_is_named_by_its_line() {
     with_file(&Account::new(), "simulate --trace", trace().replace("10:03:00Z,30", "10:03:00Z,lots"))
         .fails_in_one_sentence("line 5");

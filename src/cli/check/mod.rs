@@ -1,6 +1,7 @@
 //! `headroom check`.
 
 mod group;
+mod jobs;
 mod service;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,17 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{Findings, Level};
+use super::{Findings, Level, jobs};
 use crate::aws::Aws;
-use crate::cli::past::Past;
 use crate::config::ServiceConfig;
-use crate::control::estimate::{DEFAULT_STARTUP_TIME, median};
-use crate::control::{Bounds, Depth, Guard, LONG_JOB_OVER_MEAN, Span};
+use crate::control::{Bounds, DEFAULT_STARTUP_TIME, Depth, MINUTE, Seconds};
 use crate::failure::{Failure, FailureKind};
-use crate::scaler::{Cloud, Range, Service};
-
-/// Seconds of history from which the length of jobs is judged.
-const HISTORY: i64 = 86_400;
+use crate::scaler::Cloud;
 
 pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
     let mut findings = Findings::about(format!("service {}", config.id));
@@ -27,7 +22,7 @@ pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
     competing_policies(aws, config, &mut findings).await;
     start_from_zero(aws, config, &mut findings).await;
     if let Some(depth) = depth {
-        job_length(aws, config, &service, &depth, now, &mut findings).await;
+        jobs::check(aws, config, &service, &depth, now, &mut findings).await;
     }
     findings
 }
@@ -89,66 +84,22 @@ async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Fi
 }
 
 async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {
-    const TICK: f64 = 60.0;
     let Some(promise) = config.rules.promise().filter(|_| config.bounds.min == 0 && config.bounds.max > 0) else {
         return;
     };
     let startup_time = match promise.startup_time {
         Some(stated) => stated,
-        None => findings.answered(aws.startup_times(config).await).and_then(median).unwrap_or(DEFAULT_STARTUP_TIME),
+        None => {
+            findings.answered(aws.startup_times(config).await).and_then(Seconds::median).unwrap_or(DEFAULT_STARTUP_TIME)
+        }
     };
-    if promise.max_wait < startup_time + TICK {
+    if promise.max_wait < startup_time + MINUTE {
         let message = format!(
             "from zero tasks a message waits up to {} (a tick, and a start-up time of {}), but max_wait is {}; set min_tasks: 1, or raise max_wait",
-            Span(startup_time + TICK),
-            Span(startup_time),
-            Span(promise.max_wait)
+            startup_time + MINUTE,
+            startup_time,
+            promise.max_wait
         );
         findings.add(Level::Warning, message);
-    }
-}
-
-async fn job_length(
-    aws: &Aws,
-    config: &ServiceConfig,
-    service: &Service,
-    depth: &Depth,
-    now: i64,
-    findings: &mut Findings,
-) {
-    let mut mean = config.rules.promise().and_then(|promise| promise.service_time);
-    if mean.is_none() {
-        let past = Past::read(aws, config, service.account.as_deref(), None, Range::last(HISTORY, 60, now)).await;
-        mean = findings
-            .answered(past)
-            .and_then(|past| past.service_time(config.rules.concurrency, depth.visibility_timeout));
-    }
-    let Some(mean) = mean else {
-        return findings.add(
-            Level::Note,
-            "the last day's metrics show no work, so the length of jobs is not checked; service_time would state it"
-                .into(),
-        );
-    };
-    let outlast = |what: &str, timeout: f64| {
-        format!("jobs take {} on average, so some outlast the {what} of {}", Span(mean), Span(timeout))
-    };
-
-    let visibility_timeout = f64::from(depth.visibility_timeout);
-    if mean * LONG_JOB_OVER_MEAN > visibility_timeout {
-        let remedy = "and are delivered twice; raise the queue's VisibilityTimeout, unless workers extend it";
-        findings.add(Level::Warning, format!("{} {remedy}", outlast("visibility timeout", visibility_timeout)));
-    }
-    let consequence = match config.rules.guard {
-        Guard::Protected | Guard::Idle => return,
-        Guard::Auto => "so without task protection nothing is scaled in while any message is in flight",
-        Guard::InFlight | Guard::None => "and a scale-in can cut them off",
-    };
-    if let Some(definition) = &service.task_definition
-        && let Some(timeout) = findings.answered(aws.stop_timeout(definition).await)
-        && mean * LONG_JOB_OVER_MEAN > timeout
-    {
-        let remedy = "have workers set ECS task protection, or raise the container's stopTimeout";
-        findings.add(Level::Warning, format!("{}, {consequence}; {remedy}", outlast("stop timeout", timeout)));
     }
 }

@@ -1,7 +1,7 @@
 //! Arrivals, tasks and wait over time, in block characters.
 
 use super::Study;
-use crate::control::Span;
+use crate::control::Seconds;
 use crate::sim::Bin;
 
 const COLUMNS: usize = 68;
@@ -24,7 +24,7 @@ pub fn draw(study: &Study) -> String {
     [
         panel("arrivals a minute", &columns(|bin| bin.arrivals_a_minute), None, whole),
         panel("tasks", &columns(|bin| bin.tasks), None, whole),
-        panel(&wait_title, &columns(|bin| bin.wait), Some(study.max_wait), |seconds| Span(seconds).to_string()),
+        panel(&wait_title, &columns(|bin| bin.wait), Some(study.max_wait.0), |seconds| Seconds(seconds).to_string()),
         format!("{:GUTTER$}  {first:<22}{middle:^24}{last:>22}\n", ""),
     ]
     .concat()

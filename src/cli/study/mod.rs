@@ -2,6 +2,7 @@
 
 mod chart;
 mod report;
+mod runs;
 mod text;
 
 use std::path::Path;
@@ -11,13 +12,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::output::{Output, percent, progress};
-use crate::control::Span;
-use crate::control::policy::Policy;
+use crate::control::{Remedy, Seconds};
 use crate::sim::peers::{Peer, TRIALS};
-use crate::sim::{Scenario, Score};
+use crate::sim::{Scenario, Shield};
+use runs::{Modelled, OtherPromise, Priced, Remedied, Runs, TRIED_BUDGET, side_by_side};
 
 const PEER_NOTE: &str = "The peers are models, written from their published rules. Each has the cheapest setting found \
-                         that keeps the promise on this very traffic; headroom is told only its configuration.";
+                         that keeps the promise on this very traffic, however many jobs it cuts off; headroom is told only its \
+                         configuration.";
 
 #[derive(Serialize)]
 pub struct Study {
@@ -26,10 +28,11 @@ pub struct Study {
     title: String,
     start: Timestamp,
     minutes: usize,
-    max_wait: f64,
+    max_wait: Seconds,
     percentile: f64,
-    service_time: f64,
-    startup_time: f64,
+    service_time: Seconds,
+    startup_time: Seconds,
+    stop_timeout: Seconds,
     concurrency: u32,
     seed: u64,
     #[serde(flatten)]
@@ -37,36 +40,18 @@ pub struct Study {
     pub actual: Option<Actual>,
     peers: Vec<Modelled>,
     other_promises: Vec<OtherPromise>,
+    /// What the run would have been with each, where its guard cost much.
+    remedies: Vec<Remedied>,
     pub assumptions: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Priced {
-    #[serde(flatten)]
-    score: Score,
-    dollars: Option<f64>,
 }
 
 #[derive(Serialize)]
 pub struct Actual {
     pub on_time: Option<f64>,
+    /// Never known: AWS does not count them.
+    pub interrupted: Option<u64>,
     pub task_hours: f64,
     pub dollars: f64,
-}
-
-#[derive(Serialize)]
-struct Modelled {
-    model: Peer,
-    setting: f64,
-    #[serde(flatten)]
-    run: Priced,
-}
-
-#[derive(Serialize)]
-struct OtherPromise {
-    max_wait: f64,
-    #[serde(flatten)]
-    run: Priced,
 }
 
 /// One line of a comparison, for the terminal and the page alike.
@@ -75,6 +60,7 @@ struct Row {
     name: String,
     on_time: String,
     broken: bool,
+    cut_off: String,
     p95_wait: String,
     task_hours: f64,
     dollars: Option<String>,
@@ -87,7 +73,8 @@ impl Priced {
             name,
             on_time: percent(self.score.on_time),
             broken: !self.score.promise_kept,
-            p95_wait: Span(self.score.p95_wait).to_string(),
+            cut_off: self.score.interrupted.to_string(),
+            p95_wait: Seconds(self.score.p95_wait).to_string(),
             task_hours: self.score.task_hours,
             dollars: self.dollars.map(|dollars| format!("${dollars:.2}")),
             launches: self.score.launches.to_string(),
@@ -97,53 +84,48 @@ impl Priced {
 
 impl Study {
     /// `price` is in dollars a task-hour.
-    pub fn run(title: String, scenario: &Scenario, compare: bool, other_waits: &[f64], price: Option<f64>) -> Self {
-        let peers = if compare { &Peer::ALL[..] } else { &[] };
-        let bar = &progress("Simulating", Some((1 + other_waits.len() + peers.len() * TRIALS) as u64));
-        let priced = |score: Score| Priced { dollars: price.map(|price| price * score.task_hours), score };
-        let run = |max_wait: f64| {
-            let mut service = scenario.service.clone();
-            if let Policy::Wait(promise) = &mut service.rules.policy {
-                promise.max_wait = max_wait;
+    pub fn run(title: String, scenario: &Scenario, compare: bool, other_waits: &[Seconds], price: Option<f64>) -> Self {
+        let (runs, models) = (Runs { scenario, price }, if compare { &Peer::ALL[..] } else { &[] });
+        let bar = progress("Simulating", Some((1 + other_waits.len() + models.len() * TRIALS) as u64));
+        let (ours, remedies) = runs.ours();
+        bar.inc(1);
+        let remedies = side_by_side(remedies, |remedy| runs.remedied(remedy));
+        let other_promises = side_by_side(other_waits, |&max_wait| (runs.other_promise(max_wait), bar.inc(1)).0);
+        let peers = side_by_side(models, |&model| runs.peer(model, || bar.inc(1)));
+
+        let (workers, queue, concurrency) = (scenario.workers, scenario.last(), scenario.service.rules.concurrency);
+        let stopping = match workers.shield {
+            Shield::None => {
+                format!("is killed {} after it is stopped; a job that is cut off is done again", workers.stop_timeout)
             }
-            let score = Scenario { service: &service, max_wait, ..*scenario }.run(drop);
-            bar.inc(1);
-            priced(score)
+            Shield::Protection => "is protected while it has a job".into(),
+            Shield::Agent => "finishes its jobs under headroom-agent before it leaves".into(),
         };
-        let (ours, other_promises, peers) = std::thread::scope(|threads| {
-            let tuning: Vec<_> =
-                peers.iter().map(|&peer| (peer, threads.spawn(move || peer.tune(scenario, || bar.inc(1))))).collect();
-            let others = other_waits.iter().map(|&max_wait| OtherPromise { max_wait, run: run(max_wait) });
-            let peers = tuning.into_iter().map(|(model, thread)| {
-                let (setting, score) = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                Modelled { model, setting, run: priced(score) }
-            });
-            (run(scenario.max_wait), others.collect(), peers.collect())
-        });
-        let workers = scenario.workers;
-        let model = format!(
+        let mut assumptions = vec![format!(
             "Messages arrive at random within each minute and take {} on average (exponential). A task starts in about {}, \
-             works on {} at once, and finishes them when stopped. Metrics are {} late.",
-            Span(workers.service_time),
-            Span(workers.startup_time),
-            scenario.service.rules.concurrency,
-            Span(workers.metric_lag as f64)
-        );
+             works on {concurrency} at once, and {stopping}. Metrics are {} late.",
+            workers.service_time, workers.startup_time, workers.metric_lag
+        )];
+        assumptions
+            .extend(price.map(|_| format!("Headroom's dollars include its own bill, ${:.2}.", runs.own_dollars())));
+        assumptions.extend(compare.then(|| PEER_NOTE.into()));
         Self {
             title,
-            start: Timestamp::from_second(scenario.traffic.start).unwrap_or_default(),
-            minutes: scenario.traffic.minutes.len(),
-            max_wait: scenario.max_wait,
-            percentile: scenario.percentile,
+            start: Timestamp::from_second(queue.traffic.start).unwrap_or_default(),
+            minutes: queue.traffic.minutes.len(),
+            max_wait: queue.max_wait,
+            percentile: queue.percentile,
             service_time: workers.service_time,
             startup_time: workers.startup_time,
-            concurrency: scenario.service.rules.concurrency,
+            stop_timeout: workers.stop_timeout,
+            concurrency,
             seed: scenario.seed,
             ours,
             actual: None,
             peers,
             other_promises,
-            assumptions: [model].into_iter().chain(compare.then(|| PEER_NOTE.into())).collect(),
+            remedies,
+            assumptions,
         }
     }
 
@@ -157,13 +139,13 @@ impl Study {
     }
 
     fn promise(&self) -> String {
-        format!("{}% of messages start within {}", self.percentile, Span(self.max_wait))
+        format!("{}% of messages start within {}", self.percentile, self.max_wait)
     }
 
     fn period(&self) -> String {
         let length = match self.minutes {
             minutes if minutes > 3 * 1440 => format!("{:.1} days", minutes as f64 / 1440.0),
-            minutes => Span(minutes as f64 * 60.0).to_string(),
+            minutes => Seconds(minutes as f64 * 60.0).to_string(),
         };
         format!("{} messages in {length} from {} UTC", self.ours.score.messages, self.start.strftime("%Y-%m-%d %H:%M"))
     }
@@ -186,8 +168,18 @@ impl Study {
         [self.ours.row("headroom".into())].into_iter().chain(actual).chain(peers).collect()
     }
 
+    fn remedies(&self) -> Vec<Row> {
+        let name = |remedy| match remedy {
+            Remedy::StopTimeout { timeout } => format!("a stop timeout of {timeout}"),
+            Remedy::Agent => "headroom-agent".into(),
+            Remedy::TaskProtection => "task protection in the worker".into(),
+            Remedy::Budget => format!("max_interrupted: {}%", TRIED_BUDGET * 100.0),
+        };
+        self.remedies.iter().map(|remedied| remedied.run.row(name(remedied.remedy))).collect()
+    }
+
     fn promises(&self) -> Vec<Row> {
-        let name = |max_wait| format!("{}% within {}", self.percentile, Span(max_wait));
+        let name = |max_wait: Seconds| format!("{}% within {}", self.percentile, max_wait);
         self.other_promises.iter().map(|other| other.run.row(name(other.max_wait))).collect()
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Study;
-use crate::control::Span;
+use crate::control::Seconds;
 use crate::sim::Bin;
 
 /// Drawn in a box of 1,000 by 100, which the page stretches.
@@ -28,9 +28,9 @@ pub fn page(study: &Study) -> anyhow::Result<String> {
     let charts = [
         chart("Messages arriving a minute".into(), "arrivals", bins, |bin| bin.arrivals_a_minute, None, number),
         chart("Tasks that headroom runs".into(), "tasks", bins, |bin| bin.tasks, None, number),
-        chart(wait_title, "wait", bins, |bin| bin.wait, Some(study.max_wait), |seconds| Span(seconds).to_string()),
+        chart(wait_title, "wait", bins, |bin| bin.wait, Some(study.max_wait.0), |seconds| Seconds(seconds).to_string()),
     ];
-    let (comparison, promises) = (study.comparison(), study.promises());
+    let (comparison, promises, remedies) = (study.comparison(), study.promises(), study.remedies());
     let kept = study.peers.iter().filter(|peer| peer.run.score.promise_kept);
     let cheapest_peer =
         kept.map(|peer| (peer.run.score.task_hours, "the cheapest modelled peer")).min_by(|a, b| a.0.total_cmp(&b.0));
@@ -45,9 +45,10 @@ pub fn page(study: &Study) -> anyhow::Result<String> {
         "saving": saving,
         "charts": charts,
         "times": ([0.0, 0.25, 0.5, 0.75, 1.0].map(|share| study.time_label(share))),
-        "most_hours": comparison.iter().chain(&promises).map(|row| row.task_hours).fold(1e-9, f64::max),
+        "most_hours": comparison.iter().chain(&promises).chain(&remedies).map(|row| row.task_hours).fold(1e-9, f64::max),
         "comparison": comparison,
         "promises": promises,
+        "remedies": remedies,
         "assumptions": study.assumptions,
     });
     // The name's ending turns escaping on.

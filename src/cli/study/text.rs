@@ -11,6 +11,10 @@ pub fn summary(study: &Study) -> String {
         format!("The promise, {}, was {outcome}.\n", study.promise()),
         rows("", study.comparison()),
     ];
+    if !study.remedies.is_empty() {
+        parts.push("The guard kept spare tasks, so as to cut off fewer jobs.\n".into());
+        parts.push(rows("with a remedy", study.remedies()));
+    }
     if !study.other_promises.is_empty() {
         parts.push(rows("other promises", study.promises()));
     }
@@ -19,11 +23,11 @@ pub fn summary(study: &Study) -> String {
 }
 
 fn rows(heading: &str, rows: Vec<Row>) -> String {
-    let mut headings = vec![heading, ">on time", ">p95 wait", ">task-hours", ">launches"];
+    let mut headings = vec![heading, ">on time", ">p95 wait", ">jobs cut off", ">task-hours", ">launches"];
     headings.extend(rows.iter().any(|row| row.dollars.is_some()).then_some(">dollars"));
     let cells = |row: Row| {
         let on_time = if row.broken { format!("{} (broken)", row.on_time) } else { row.on_time };
-        [row.name, on_time, row.p95_wait, format!("{:.1}", row.task_hours), row.launches]
+        [row.name, on_time, row.p95_wait, row.cut_off, format!("{:.1}", row.task_hours), row.launches]
             .into_iter()
             .chain(row.dollars)
             .collect()

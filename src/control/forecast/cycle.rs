@@ -18,6 +18,8 @@ pub struct Cycle {
     /// How many earlier turns are consulted.
     turns: usize,
     trust: f64,
+    /// The share of the changes' variance that it explained.
+    pub skill: f64,
 }
 
 impl Cycle {
@@ -25,7 +27,7 @@ impl Cycle {
     pub fn best(series: &Series, candidates: impl IntoIterator<Item = (usize, usize)>, trial: usize) -> Option<Self> {
         let counts = series.counts();
         let tried = candidates.into_iter().filter_map(|(length, turns)| {
-            let cycle = Self { length, turns, trust: 1.0 };
+            let cycle = Self { length, turns, trust: 1.0, skill: 0.0 };
             let (mut agreement, mut expected_squares, mut actual_squares) = (0.0, 0.0, 0.0);
             for bin in counts.len().saturating_sub(trial).max(1)..counts.len() {
                 let Some(expected) = cycle.change(counts, bin - 1, bin) else { continue };
@@ -38,9 +40,9 @@ impl Cycle {
             let skill = (2.0 * trust * agreement - trust * trust * expected_squares) / actual_squares;
             // One turn is no trial: the pattern must have come round at least once more.
             let proven = counts.len() >= 2 * length && agreement > 0.0 && skill >= LEAST_SKILL;
-            proven.then_some((skill, Self { trust, ..cycle }))
+            proven.then_some(Self { trust, skill, ..cycle })
         });
-        tried.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cycle)| cycle)
+        tried.max_by(|a, b| a.skill.total_cmp(&b.skill))
     }
 
     /// The largest rise in messages a second between just before `now` and any time up to `until`.

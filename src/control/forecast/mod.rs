@@ -1,36 +1,28 @@
-//! What the queue's own past says about the next few minutes.
+//! Stage 3: what the queue's own past says about the next few minutes.
 //!
-//! The forecast only ever adds to the measured rate, and only the rise that it expects. So when it is
-//! wrong it costs a few minutes of spare tasks, and can never hold back a scale-out.
+//! The forecast only ever adds to the measured rate. So when it is wrong it costs spare tasks, and can
+//! never hold back a scale-out.
 
 mod cycle;
+mod rush;
 mod series;
 
-use serde::{Deserialize, Serialize};
-
-use super::Minute;
-use super::policy::LONGEST_LINGER;
+use super::observation::{Minute, Outlook};
+use super::rules::Promise;
+use super::size::LONGEST_LINGER;
+use super::tuning::Tuning;
+use super::units::{Rate, Seconds};
 use cycle::Cycle;
 use series::Series;
 
 const DAY: i64 = 86_400;
-/// (seconds kept, seconds a bin) for days and weeks, and for cycles of up to two hours.
+/// (seconds kept, seconds a bin) for days and weeks, and for rushes and cycles of up to two hours.
 pub const COARSE: (i64, i64) = (21 * DAY + 3600, 300);
-pub const FINE: (i64, i64) = (8 * 3600, 60);
+pub const FINE: (i64, i64) = (7 * DAY, 60);
 /// Seconds between looks at which cycle fits.
 const REFIT: i64 = 1800;
 /// Fewer wakings than this in a day are no pattern.
 const HABIT: f64 = 3.0;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Outlook {
-    /// Messages a second that are about to be added to the rate.
-    pub rise: f64,
-    /// Seconds in the cycle that expects the rise.
-    pub period: Option<f64>,
-    /// The share of the last day's messages that would have found the service at zero tasks.
-    pub waking_share: f64,
-}
 
 #[derive(Clone, Debug)]
 pub struct History {
@@ -40,6 +32,8 @@ pub struct History {
     long_cycle: Option<Cycle>,
     short_cycle: Option<Cycle>,
     waking_share: f64,
+    /// The reserve for rushes, when it was found, and for which promise and reaction time.
+    rush: Option<(Rate, i64, Promise, Seconds)>,
 }
 
 impl History {
@@ -52,6 +46,7 @@ impl History {
             long_cycle: None,
             short_cycle: None,
             waking_share: 0.0,
+            rush: None,
         }
     }
 
@@ -78,7 +73,7 @@ impl History {
         self.short_cycle = Cycle::best(&self.fine, (5..=120).map(|minutes| (minutes, 5)), 180);
 
         let counts = self.coarse.counts();
-        let silence = (LONGEST_LINGER as i64 / COARSE.1) as usize;
+        let silence = (LONGEST_LINGER.0 as i64 / COARSE.1) as usize;
         let last_day = &counts[counts.len().saturating_sub(day)..];
         let woke = |bins: &&[f32]| bins[silence] > 0.0 && bins[..silence].iter().all(|&count| count == 0.0);
         let wakings = last_day.windows(silence + 1).filter(woke).count() as f64;
@@ -86,17 +81,49 @@ impl History {
         self.waking_share = if wakings >= HABIT { wakings / messages } else { 0.0 };
     }
 
-    pub fn outlook(&self, now: i64, ahead: f64) -> Outlook {
+    pub fn outlook(
+        &mut self,
+        promise: &Promise,
+        tuning: &Tuning,
+        tick: Seconds,
+        startup_time: Seconds,
+        now: i64,
+    ) -> Outlook {
+        let reaction_time = tick + startup_time * tuning.slow_start;
+        // As far as the next tick's tasks cannot reach, and a tick more unless the queue bridges it.
+        let ahead = reaction_time + (tick - promise.max_wait).max(Seconds::ZERO);
         let cycles = [(&self.long_cycle, &self.coarse), (&self.short_cycle, &self.fine)];
         let rises = cycles.into_iter().filter_map(|(cycle, series)| {
             let cycle = cycle.as_ref()?;
-            Some((cycle.rise(series, now, now + ahead as i64), cycle.period(series)))
+            Some((cycle.rise(series, now, now + ahead.0 as i64), cycle.period(series)))
         });
         let highest = rises.filter(|&(rise, _)| rise > 0.0).max_by(|a, b| a.0.total_cmp(&b.0));
         Outlook {
-            rise: highest.map_or(0.0, |(rise, _)| rise),
-            period: highest.map(|(_, period)| period),
+            rise: Rate(highest.map_or(0.0, |(rise, _)| rise)),
+            period: highest.map(|(_, period)| Seconds(period)),
             waking_share: self.waking_share,
+            rush: self.rush(promise, reaction_time, tuning, now),
+        }
+    }
+
+    /// Playing the days again is the dearest thing in a tick, so its result is kept while it applies.
+    fn rush(&mut self, promise: &Promise, reaction_time: Seconds, tuning: &Tuning, now: i64) -> Rate {
+        // Rushes that come by the clock are foreseen, and need no reserve.
+        if self.short_cycle.is_some_and(|cycle| cycle.skill > tuning.foreseen) {
+            return Rate::ZERO;
+        }
+        match &self.rush {
+            Some((reserve, at, promised, reaction))
+                if (now - at).abs() < DAY / 4
+                    && promised == promise
+                    && (*reaction / reaction_time).ln().abs() < 0.2 =>
+            {
+                *reserve
+            }
+            _ => {
+                let reserve = rush::reserve(self.fine.counts(), promise, reaction_time, tuning);
+                self.rush.insert((reserve, now, promise.clone(), reaction_time)).0
+            }
         }
     }
 }

@@ -46,7 +46,12 @@ fn threshold_steps_out_above_and_in_below_at_the_pace_of_its_cooldowns() {
         story.queue().flow = [100.0; 3];
         story.run(3);
         story.depth(5000, 0);
-        let out = story.run(7);
+        let mut minute = || {
+            let done = 25.0 * f64::from(story.desired());
+            story.queue().flow = [done; 3];
+            story.run(1)[0]
+        };
+        let out = [(); 7].map(|()| minute());
         assert_eq!(out, [6, 6, 6, 8, 8, 8, 10], "cold: {}", story.cold);
         story.depth(0, 0);
         let counts = story.run(18);

@@ -45,10 +45,10 @@ fn under_a_rate_limit_the_most_urgent_scale_out_goes_first_and_nobody_starves() 
 
 #[test]
 fn history_is_spread_over_ticks() {
-    let mut story = fleet(120, "", 1);
+    let mut story = fleet(50, "", 1);
     let mut read_history = || {
         story.tick_all_after(60);
         story.cloud.reads.take().iter().filter(|query| query.range.period == 300).count()
     };
-    assert_eq!([read_history(), read_history(), read_history(), read_history()], [50, 50, 20, 0]);
+    assert_eq!([read_history(), read_history(), read_history(), read_history()], [20, 20, 10, 0]);
 }

@@ -1,7 +1,7 @@
 //! Scale-in guards. Unless a story says otherwise, ten tasks run and three hold a message.
 
 use super::Story;
-use crate::control::Reason;
+use crate::control::{Reason, Remedy};
 
 fn three_of_ten_busy(keys: &str) -> Story {
     let story = Story::new(keys, 10);
@@ -16,7 +16,7 @@ fn with_defaults_three_half_hour_jobs_on_ten_tasks_lose_no_job() {
     let mut story = three_of_ten_busy("");
     assert_eq!(story.run(30), [10; 30]);
     let warning = story.tick().warnings.remove(0);
-    assert!(warning.contains("task protection") && warning.contains("stopTimeout"), "{warning}");
+    assert!(warning.contains("keeps 3 tasks more") && warning.contains("headroom-agent"), "{warning}");
     story.depth(0, 0);
     assert_eq!(story.run(12)[11], 1);
 }
@@ -43,6 +43,37 @@ fn auto_scales_in_where_jobs_end_within_the_stop_timeout() {
 }
 
 #[test]
+fn a_budget_is_spent_on_scale_ins_and_a_budget_of_nothing_allows_none() {
+    let tasks_left = |keys: &str| {
+        let mut story = three_of_ten_busy(keys);
+        story.steady(6.0, 3);
+        story.run(50)[49]
+    };
+    let left = ["max_interrupted: 0", "max_interrupted: 0.1%", "max_interrupted: 10%"].map(tasks_left);
+    assert!(left[0] == 10 && (6..10).contains(&left[1]) && left[2] <= 5, "{left:?}");
+}
+
+#[test]
+fn a_longer_stop_timeout_is_offered_only_where_fargate_has_one_that_would_do() {
+    let offers_it = |a_minute: f64, stop_timeout: f64| {
+        let mut story = three_of_ten_busy("");
+        story.steady(a_minute, 3);
+        story.service().stop_timeout = Some(stop_timeout);
+        story.run(30);
+        let Reason::GuardCuts { remedies, .. } = story.next_reason() else { panic!("the guard does not hold") };
+        matches!(remedies[0], Remedy::StopTimeout { .. })
+    };
+    assert_eq!([offers_it(6.0, 30.0), offers_it(1.0, 30.0), offers_it(1.0, 120.0)], [true, false, false]);
+}
+
+#[test]
+fn auto_scales_in_freely_where_the_agent_runs_the_worker() {
+    let mut story = three_of_ten_busy(EAGER);
+    story.service().agent = true;
+    assert_eq!(story.run(8)[7], 1);
+}
+
+#[test]
 fn auto_trusts_task_protection_where_tasks_use_it() {
     let mut story = three_of_ten_busy(EAGER);
     story.service().protected = 4;
@@ -53,7 +84,7 @@ fn auto_trusts_task_protection_where_tasks_use_it() {
 #[test]
 fn each_named_guard_has_its_floor() {
     for (guard, floor) in
-        [("none", 1), ("in_flight", 3), ("in_flight, concurrency: 2", 2), ("protected", 5), ("idle", 10)]
+        [("none", 1), ("in_flight", 3), ("in_flight, concurrency: 2", 2), ("protected", 5), ("idle", 10), ("agent", 1)]
     {
         let mut story = three_of_ten_busy(&format!("{EAGER}, scale_in_guard: {guard}"));
         story.service().protected = 5;

@@ -3,6 +3,7 @@
 mod depth_policies;
 mod fleet;
 mod guards;
+mod hardships;
 mod properties;
 mod queues;
 mod rules;
@@ -15,7 +16,7 @@ use std::cell::RefMut;
 
 use futures::FutureExt;
 
-use super::{DEFAULT_NAMESPACE, Mode, Record, Scaler};
+use super::{DEFAULT_NAMESPACE, Datum, Mode, Record, Scaler, state};
 use crate::config::ServiceConfig;
 use crate::config::testing::service;
 use crate::control::Reason;
@@ -73,6 +74,12 @@ impl Story {
         self.queue().flow = [a_minute; 3];
     }
 
+    /// As another writer would, just now.
+    fn store(&self, name: &'static str, value: f64) {
+        let datum = Datum { metric: state::metric(&self.services[0], name), at: self.cloud.now, value };
+        self.cloud.store.borrow_mut().write(&datum, self.cloud.now);
+    }
+
     fn desired(&self) -> u32 {
         self.service().tasks.desired
     }
@@ -96,6 +103,11 @@ impl Story {
     /// The desired count after each of so many minutes.
     fn run(&mut self, minutes: usize) -> Vec<u32> {
         (0..minutes).map(|_| (self.tick(), self.desired()).1).collect()
+    }
+
+    /// In seconds, as the next tick measures it.
+    fn next_service_time(&mut self) -> f64 {
+        self.tick().situation.unwrap().estimate.service_time.unwrap().0
     }
 
     /// The reason that settles the next tick.

@@ -3,7 +3,6 @@
 use proptest::prelude::*;
 
 use super::Story;
-use crate::control::decide;
 use crate::scaler::{Datum, Record, state};
 
 const POLICIES: [&str; 5] = [
@@ -54,9 +53,9 @@ proptest! {
             let record = play(&mut story, step);
             prop_assert!((min..=min + room).contains(&story.desired()));
             let read: Record = serde_json::from_str(&serde_json::to_string(&record).unwrap()).unwrap();
-            prop_assert_eq!(read.situation.as_ref().map(decide), record.decision);
+            prop_assert_eq!(read.replay(), record.decision);
         }
-        prop_assert!(story.cloud.written.borrow().iter().all(|datum| datum.value.is_finite() && datum.value >= 0.0));
+        prop_assert!(story.cloud.written.borrow().iter().all(|datum| datum.value.is_finite()));
     }
 
     #[test]

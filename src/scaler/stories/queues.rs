@@ -1,7 +1,7 @@
 //! Several queues, another account's queue, and FIFO queues.
 
 use super::Story;
-use crate::control::Reason;
+use crate::control::{Reason, Seconds};
 
 const FOREIGN: &str = "queue: 'arn:aws:sqs:us-east-1:999999999999:jobs', scale_in_guard: in_flight";
 
@@ -13,7 +13,10 @@ fn several_queues_are_one_workload() {
     story.cloud.queue("urgent").depth.in_flight = 2;
     story.run(15);
     let estimate = story.tick().situation.unwrap().estimate;
-    assert!((estimate.arrivals.unwrap().rate - 3.0).abs() < 0.01 && estimate.service_time == Some(2.0), "{estimate:?}");
+    assert!(
+        (estimate.arrivals.unwrap().rate.0 - 3.0).abs() < 0.01 && estimate.service_time == Some(Seconds(2.0)),
+        "{estimate:?}"
+    );
 }
 
 #[test]
@@ -43,7 +46,7 @@ fn another_accounts_queue_with_shared_metrics_is_like_our_own() {
     story.steady(100.0, 10);
     story.run(10);
     let record = story.tick();
-    assert!(record.warnings.is_empty() && record.situation.unwrap().estimate.service_time == Some(6.0));
+    assert!(record.warnings.is_empty() && record.situation.unwrap().estimate.service_time == Some(Seconds(6.0)));
 }
 
 #[test]

@@ -1,8 +1,7 @@
 //! The safety rules, which hold under every policy.
 
 use super::Story;
-use crate::control::Reason;
-use crate::control::estimate::Stall;
+use crate::control::{Reason, Seconds, Stall};
 use crate::scaler::Action;
 
 const KNOWN: &str = "service_time: 6s, max_wait: 30s, scale_in_guard: in_flight";
@@ -119,10 +118,10 @@ fn without_cloudwatch_a_backlog_is_still_served_and_nothing_scales_in() {
 #[test]
 fn a_rollout_holds_scale_in_for_up_to_an_hour_and_only_the_maximum_overrides_it() {
     let mut story = Story::new(KNOWN, 150);
-    story.service().tasks.rollout_age = Some(600.0);
+    story.service().tasks.rollout_age = Some(Seconds(600.0));
     assert_eq!(story.run(15), [100; 15]);
     assert!(matches!(story.next_reason(), Reason::Rollout { .. }));
-    story.service().tasks.rollout_age = Some(3600.0);
+    story.service().tasks.rollout_age = Some(Seconds(3600.0));
     assert_eq!(story.run(1), [1]);
 }
 

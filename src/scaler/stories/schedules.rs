@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Story;
 use crate::config::testing::service;
-use crate::control::{Bounds, bounds_at};
+use crate::control::{Bounds, Seconds, bounds_at};
 
 fn at(time: &str) -> i64 {
     time.parse::<Timestamp>().unwrap().as_second()
@@ -13,7 +13,7 @@ fn at(time: &str) -> i64 {
 /// The times (UTC) at which a window opens and closes in the 36 hours from `from`.
 fn edges(schedule: &str, from: &str) -> Vec<String> {
     let config = service(&format!("schedules: [{{{schedule}, min_tasks: 9}}]"));
-    let open = |now: i64| bounds_at(config.bounds, &config.schedules, now, 0.0).min == 9;
+    let open = |now: i64| bounds_at(config.bounds, &config.schedules, now, Seconds::ZERO).min == 9;
     let times = (0..36 * 60).map(|minute| at(from) + 60 * minute).filter(|&now| open(now) != open(now - 60));
     times.map(|now| Timestamp::from_second(now).unwrap().strftime("%d %H:%M").to_string()).collect()
 }
@@ -45,7 +45,7 @@ fn the_highest_minimum_and_the_lowest_maximum_apply_and_the_maximum_wins() {
             "schedules: [{}]",
             limits.iter().map(|limit| always(limit)).collect::<Vec<_>>().join(",")
         ));
-        bounds_at(config.bounds, &config.schedules, at("2026-03-04T12:00Z"), 0.0)
+        bounds_at(config.bounds, &config.schedules, at("2026-03-04T12:00Z"), Seconds::ZERO)
     };
     assert_eq!(bounds(&["min_tasks: 5", "min_tasks: 8", "max_tasks: 30", "max_tasks: 20"]), Bounds { min: 8, max: 20 });
     assert_eq!(bounds(&["min_tasks: 8", "max_tasks: 0"]), Bounds { min: 0, max: 0 });

@@ -4,7 +4,7 @@ use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap};
 
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, Tasks};
+use crate::control::{Depth, Seconds, StopFacts, Tasks};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::scaler::traffic::{self, FIELDS};
 use crate::scaler::{Cloud, Datum, Query, Series, Service};
@@ -31,6 +31,7 @@ pub struct ScriptedService {
     pub startup_times: Vec<f64>,
     pub stop_timeout: Option<f64>,
     pub protected: u32,
+    pub agent: bool,
 }
 
 #[derive(Default)]
@@ -121,6 +122,7 @@ impl Cloud for Script {
             let service = Service {
                 tasks: self.service(name).tasks,
                 task_definition: Some(name.clone()),
+                fargate: true,
                 account: Some(OWN_ACCOUNT.into()),
             };
             self.unless_failing(["services", name], service)
@@ -133,12 +135,17 @@ impl Cloud for Script {
         queries.iter().map(|query| self.unless_failing(["read", ""], self.series(query))).collect()
     }
 
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<f64>> {
-        self.unless_failing(["tasks", ""], self.service(&service.id.name).startup_times.clone())
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
+        self.unless_failing(
+            ["tasks", ""],
+            self.service(&service.id.name).startup_times.iter().copied().map(Seconds).collect(),
+        )
     }
 
-    async fn stop_timeout(&self, task_definition: &str) -> Answer<f64> {
-        self.unless_failing(["tasks", ""], self.service(task_definition).stop_timeout.unwrap_or(30.0))
+    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<StopFacts> {
+        let ScriptedService { stop_timeout, agent, .. } = *self.service(&config.id.name);
+        let timeout = Some(Seconds(stop_timeout.unwrap_or(30.0)));
+        self.unless_failing(["tasks", ""], StopFacts { timeout, agent, fargate: true, protected_tasks: None })
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Story;
-use crate::control::Point;
+use crate::config::testing::service;
+use crate::control::{Learnt, Point, Seconds, Tasks};
+use crate::scaler::state::Witness;
 use crate::scaler::{Action, Record, Series, state};
 
 #[test]
@@ -11,22 +13,38 @@ fn state_metrics_of_format_1_are_recalled_whole() {
     let sample: BTreeMap<String, Series> =
         serde_json::from_str(include_str!("../../../docs/samples/state-1.json")).unwrap();
     let now = 1_772_625_727;
-    let queries = state::queries("Headroom", &Story::new("", 0).services[0], now);
+    let config = service("");
+    let queries = state::queries("Headroom", &config, now);
     assert_eq!(queries[0].metric.dimensions, [("Cluster", "prod".into()), ("Service", "worker".into())]);
     let series: Vec<Series> = queries.iter().map(|query| sample[query.metric.name].clone()).collect();
-    let memory = state::recall(&series, now);
-    let newest = Point {
-        at: now - 60,
-        waiting: 42.0,
-        busy: 12.0,
-        desired: 15,
-        needed: 16,
-        arrival_rate: Some(2.25),
-        service_time: Some(6.1),
-        startup_time: Some(48.0),
-        caution: Some(1.3),
-    };
-    assert_eq!((memory.points.len(), memory.points[1], memory.recent(now).since_scale_out), (2, newest, Some(60.0)));
+    let memory = state::recall(&config, &series, &Witness { tasks: Tasks::default(), depth: None, traffic: &[] }, now);
+    let newest = Point { at: now - 60, waiting: 42.0, busy: 12.0, running: 12, desired: 15, needed: 16 };
+    assert_eq!((memory.points.len(), memory.points[1], memory.scaled_out_at), (2, newest, Some(now - 60)));
+    let Learnt { service_time, startup_time, caution, .. } = memory.learnt;
+    assert_eq!((service_time, startup_time, caution), (Some(Seconds(6.1)), Some(Seconds(48.0)), Some(1.3)));
+}
+
+#[test]
+fn a_scaler_that_is_upgraded_carries_on_from_an_hour_of_format_1_without_a_dip() {
+    let mut story = Story::new("max_wait: 20s, scale_in_guard: in_flight", 24);
+    story.steady(200.0, 20);
+    let stored = [
+        ("WaitingMessages", 0.0),
+        ("BusyWorkers", 20.0),
+        ("DesiredTasks", 24.0),
+        ("NeededTasks", 24.0),
+        ("ArrivalRate", 3.33),
+        ("ServiceTime", 6.0),
+        ("StartupTime", 60.0),
+        ("Caution", 1.6),
+    ];
+    for _ in 0..60 {
+        story.cloud.advance(60);
+        stored.into_iter().for_each(|(name, value)| story.store(name, value));
+    }
+    // Erlang C asks for 21.
+    let counts = story.run(30);
+    assert!(counts.is_sorted_by(|a, b| a >= b) && counts[29] >= 21, "{counts:?}");
 }
 
 #[test]
@@ -34,7 +52,7 @@ fn a_record_of_format_1_opens_whole() {
     let mut sample: serde_json::Value =
         serde_json::from_str(include_str!("../../../docs/samples/record-1.json")).unwrap();
     let record: Record = serde_json::from_value(sample.clone()).unwrap();
-    assert_eq!(record.action, Action::Changed);
+    assert_eq!((record.action, record.replay()), (Action::Changed, None));
     sample.as_object_mut().unwrap().retain(|key, _| key != "level" && key != "message");
     assert_contains(&serde_json::to_value(record).unwrap(), &sample);
 }

@@ -18,8 +18,7 @@ fn the_service_time_is_measured_on_the_first_tick_when_the_queue_has_history() {
     let mut story = Story::new("max_wait: 0s", 20);
     story.steady(600.0, 20);
     story.cloud.advance(3600);
-    let record = story.tick();
-    assert_eq!(record.situation.unwrap().estimate.service_time, Some(2.0));
+    assert_eq!(story.next_service_time(), 2.0);
     assert!(story.desired() >= 29, "Erlang C asks for 29, not {}", story.desired());
 }
 
@@ -31,7 +30,7 @@ fn a_scale_in_does_not_shorten_the_service_time_of_minutes_that_no_tick_saw() {
         story.steady(6.0, 2);
         story.run(8);
         assert!(story.desired() < 10, "{}", story.desired());
-        let measured = story.tick().situation.unwrap().estimate.service_time.unwrap();
+        let measured = story.next_service_time();
         assert!((19.0..21.0).contains(&measured), "{measured}");
     });
 }
@@ -45,7 +44,7 @@ fn work_done_between_distant_ticks_does_not_shorten_the_service_time() {
         story.cloud.advance(180);
         story.steady(24.0, 2);
         story.run(6);
-        assert_eq!(story.tick().situation.unwrap().estimate.service_time, Some(5.0));
+        assert_eq!(story.next_service_time().round(), 5.0);
     });
 }
 
@@ -54,7 +53,7 @@ fn the_start_up_time_comes_from_ecs_unless_it_is_stated() {
     for (keys, expected) in [("", 150.0), ("startup_time: 20s", 20.0)] {
         let mut story = Story::new(keys, 2);
         story.service().startup_times = vec![140.0, 160.0, -3.0];
-        assert_eq!(story.tick().situation.unwrap().estimate.startup_time, expected);
+        assert_eq!(story.tick().situation.unwrap().estimate.startup_time.0, expected);
     }
 }
 

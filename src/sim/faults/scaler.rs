@@ -8,11 +8,11 @@ use futures::future::join_all;
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::service;
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Bounds, Depth, WINDOW};
+use crate::control::{Bounds, Depth, Seconds, StopFacts, WINDOW};
 use crate::failure::Answer;
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Scaler, Series, Service};
-use crate::sim::tests::{scenario, traffic};
-use crate::sim::{Plant, SimCloud, Workers};
+use crate::sim::tests::{played, scenario, traffic};
+use crate::sim::{Plant, Scenario, SimCloud, Workers};
 
 const CALM_MINUTES: i64 = 15;
 
@@ -67,14 +67,14 @@ impl Cloud for Faulty<'_> {
         answers
     }
 
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<f64>> {
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
         self.luck.call().await?;
         self.cloud.startup_times(service).await
     }
 
-    async fn stop_timeout(&self, task_definition: &str) -> Answer<f64> {
+    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts> {
         self.needed_call().await?;
-        self.cloud.stop_timeout(task_definition).await
+        self.cloud.stop_facts(config, service).await
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
@@ -112,11 +112,9 @@ fn run(seed: u64) -> Result<(), Broken> {
     let (load_before, load) = (luck.between(3..25) as f64, luck.between(3..25) as f64);
     let a_minute = |load: f64| load * 60.0 / service_time;
     let traffic = traffic(seed, &[(CALM_MINUTES as usize + 1, a_minute(load_before)), (60, a_minute(load))]);
-    let scenario = crate::sim::Scenario {
-        seed,
-        ..scenario(&traffic, &config, Workers::new(service_time, luck.pick(&[30.0, 60.0])))
-    };
-    let cloud = SimCloud::new(Plant::new(&scenario));
+    let workers = Workers::new(Seconds(service_time), Seconds(luck.pick(&[30.0, 60.0])));
+    let (queues, workers) = (played(traffic, &config), Workers { stop_timeout: Seconds(600.0), ..workers });
+    let cloud = SimCloud::new(Plant::new(&Scenario { seed, ..scenario(&queues, &config, workers) }), &config);
 
     let (faults_end, severity) = (CALM_MINUTES + bad_minutes, luck.pick(&[0.1, 0.3, 0.6]));
     let new_process = || Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
@@ -154,8 +152,8 @@ fn run(seed: u64) -> Result<(), Broken> {
         }
         if minute >= faults_end {
             let plant = cloud.plant.borrow();
-            let (age, workers) =
-                (plant.reported[minute as usize - 1].oldest_age, config.rules.workers(plant.tasks().desired));
+            let age = (plant.now as f64 - plant.lines[0].next_visible()).max(0.0);
+            let workers = config.rules.workers(plant.tasks().desired);
             if age <= f64::from(max_wait) && (load / 2.0..=3.0 * load + 12.0).contains(&workers) {
                 return Ok(());
             }

@@ -25,6 +25,7 @@ impl Metrics {
             ("NumberOfMessagesReceived", a_minute),
             ("NumberOfMessagesDeleted", a_minute),
             ("ApproximateNumberOfMessagesNotVisible", in_flight),
+            ("ApproximateNumberOfMessagesVisible", 0.0),
             ("ApproximateAgeOfOldestMessage", 3.0),
         ] {
             self.steady.insert(format!("AWS/SQS {name} {queue}"), (seconds, value));

@@ -1,0 +1,83 @@
+//! Whether a service's jobs outlast its timeouts, and what its guard makes of that.
+
+use super::{Findings, Level};
+use crate::aws::Aws;
+use crate::cli::past::Past;
+use crate::config::ServiceConfig;
+use crate::control::{Depth, Exposure, Guard, NEARLY_ALWAYS, Remedy, Seconds, StopFacts, remedies};
+use crate::scaler::{Cloud, Range, Service};
+
+/// Seconds of history from which the length of jobs is judged.
+const HISTORY: i64 = 86_400;
+/// One exponential job in twenty takes more than this many times the mean.
+const LONG_OVER_MEAN: f64 = 3.0;
+
+pub async fn check(
+    aws: &Aws,
+    config: &ServiceConfig,
+    service: &Service,
+    depth: &Depth,
+    now: i64,
+    findings: &mut Findings,
+) {
+    let stop = findings.answered(aws.stop_facts(config, service).await);
+    let has_agent = config.rules.guard == Guard::Agent || stop.is_some_and(|stop| stop.agent);
+    let protected = findings.answered(aws.protected_tasks(config).await);
+    if has_agent && protected == Some(0) && service.tasks.running > 0 {
+        let message = "headroom-agent should protect every task, but none is protected, so a scale-in cuts jobs off; \
+                       allow the task role ecs:UpdateTaskProtection, and read the agent's warnings in the container's log";
+        findings.add(Level::Error, message.into());
+    }
+
+    let past = Past::read(aws, config, service.account.as_deref(), None, Range::last(HISTORY, 60, now)).await;
+    let measured =
+        findings.answered(past).and_then(|past| past.service_time(config.rules.concurrency, depth.visibility_timeout));
+    let Some(mean) = config.rules.promise().and_then(|promise| promise.service_time).or(measured) else {
+        let message =
+            "the last day's metrics show no work, so the length of jobs is not checked; service_time would state it";
+        return findings.add(Level::Note, message.into());
+    };
+    let visibility_timeout = Seconds(depth.visibility_timeout.into());
+    if mean * LONG_OVER_MEAN > visibility_timeout {
+        let remedy = "and are delivered twice; raise the queue's VisibilityTimeout, unless workers extend it";
+        findings.add(Level::Warning, format!("{} {remedy}", outlast(mean, "visibility timeout", visibility_timeout)));
+    }
+    if let Some(stop) = stop.filter(|_| !has_agent && protected == Some(0)) {
+        stop_timeout(config, service, depth, stop, mean, findings);
+    }
+}
+
+fn stop_timeout(
+    config: &ServiceConfig,
+    service: &Service,
+    depth: &Depth,
+    stop: StopFacts,
+    mean: Seconds,
+    findings: &mut Findings,
+) {
+    let (rules, exposure) = (&config.rules, Exposure::of_mean(mean));
+    let Some(timeout) = stop.timeout.filter(|&timeout| exposure.chance(timeout) > NEARLY_ALWAYS) else { return };
+    let mut remedies = remedies(stop, exposure);
+    let consequence = match rules.guard {
+        Guard::Protected | Guard::Idle | Guard::Agent => return,
+        Guard::Auto if rules.max_interrupted > Some(0.0) => return,
+        Guard::Auto => {
+            let needed = rules.tasks(depth.in_flight as f64 + depth.visible as f64).max(config.bounds.min);
+            let idle = if depth.in_flight == 0 { 0 } else { service.tasks.desired.saturating_sub(needed) };
+            format!(
+                "so nothing is scaled in while a job runs, which now holds {idle} idle tasks of {}",
+                service.tasks.desired
+            )
+        }
+        Guard::InFlight | Guard::None => {
+            remedies.retain(|&remedy| remedy != Remedy::Budget);
+            "and a scale-in can cut them off".into()
+        }
+    };
+    let message = format!("{}, {consequence}; {}", outlast(mean, "stop timeout", timeout), Remedy::list(&remedies));
+    findings.add(Level::Warning, message);
+}
+
+fn outlast(mean: Seconds, what: &str, timeout: Seconds) -> String {
+    format!("jobs take {mean} on average, so some outlast the {what} of {timeout}")
+}

@@ -1,0 +1,76 @@
+//! Readings that mislead.
+
+use super::Story;
+use crate::control::{Reason, Stall};
+
+#[test]
+fn a_rush_asks_for_as_many_tasks_while_a_few_are_being_replaced() {
+    let after_rush = |replaced: u32| {
+        let mut story = Story::new("max_tasks: 5000, scale_in_guard: in_flight, min_tasks: 24", 24);
+        story.steady(120.0, 20);
+        story.run(30);
+        story.service().tasks_never_start = true;
+        story.service().tasks.running -= replaced;
+        story.depth(2000, u64::from(24 - replaced));
+        f64::from(story.run(1)[0])
+    };
+    let (whole, short) = (after_rush(0), after_rush(3));
+    assert!(whole > 200.0 && (short / whole - 1.0).abs() < 0.1, "{whole} and {short}");
+}
+
+#[test]
+fn another_consumers_work_is_not_taken_for_that_of_tasks_that_cannot_start() {
+    let mut story = Story::new("scale_in_guard: in_flight", 12);
+    story.steady(60.0, 10);
+    story.run(30);
+    story.service().tasks_never_start = true;
+    story.service().tasks.running = 0;
+    story.steady(600.0, 1);
+    story.run(40);
+    assert!((9.0..11.0).contains(&story.next_service_time()));
+    let reasons = story.tick().decision.unwrap().reasons;
+    assert!(reasons.iter().any(|reason| matches!(reason, Reason::Stalled { stall: Stall::NotStarting { .. }, .. })));
+}
+
+#[test]
+fn without_rates_a_backlog_that_does_not_shrink_gets_more_tasks_long_before_it_is_due() {
+    Story::warm_and_cold("queue: 'arn:aws:sqs:us-east-1:999999999999:jobs', max_wait: 5h", 1, |mut story| {
+        story.depth(5000, 1);
+        assert!(story.run(30)[29] >= 16);
+    });
+}
+
+#[test]
+fn a_worker_that_deletes_on_receipt_keeps_its_task_until_the_job_can_have_ended() {
+    Story::warm_and_cold("min_tasks: 0, max_wait: 10m, service_time: 10m", 1, |mut story| {
+        let counts: Vec<u32> = (0..70)
+            .map(|minute| (story.steady(f64::from(minute == 0 || minute == 14), 0), story.run(1)[0]).1)
+            .collect();
+        let last_stop = counts.iter().rposition(|&tasks| tasks > 0).unwrap();
+        assert!(counts[4..=34].iter().all(|&tasks| tasks > 0) && last_stop < 60, "{counts:?}");
+    });
+}
+
+#[test]
+fn state_that_contradicts_the_readings_is_not_trusted() {
+    for name in ["BusyWorkers", "WaitingMessages", "NeededTasks", "ServiceTime", "StartupTime", "Caution"] {
+        let mut story = Story { cold: true, ..Story::new("max_tasks: 5000, scale_in_guard: in_flight", 10) };
+        story.steady(80.0, 8);
+        story.run(20);
+        let counts: Vec<u32> = (0..10).map(|_| (story.store(name, 1e12), story.run(1)[0]).1).collect();
+        assert!(counts.iter().all(|&tasks| tasks <= 12), "{name}: {counts:?}");
+    }
+}
+
+#[test]
+fn parked_messages_stay_known_in_a_new_process_and_behind_many_workers() {
+    Story::warm_and_cold("min_tasks: 10, max_tasks: 5000, scale_in_guard: in_flight", 10, |mut story| {
+        story.steady(60.0, 4);
+        story.run(30);
+        story.queue().oldest_age = 1800.0;
+        story.steady(60.0, 150);
+        story.run(30);
+        story.service().tasks.desired = 200;
+        assert_eq!(story.run(20)[19], 10);
+    });
+}
