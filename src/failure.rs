@@ -15,8 +15,14 @@ pub enum FailureKind {
     NoActiveAction,
     /// AWS understood the request and will not do it, so asking again will not help.
     Refused,
-    /// The call was not made, because its turn under a rate limit would come too late.
+    /// The fault is the host's: SSM cannot reach it, or the probe fails there.
+    Unreachable,
+    /// A rate limit left no turn for the call in this run.
     Deferred,
+    /// ECS protects no more tasks of a service than it wants.
+    Blocked,
+    /// The count was changed by someone else after it was read.
+    Superseded,
     Other,
 }
 
@@ -35,7 +41,7 @@ impl Failure {
 
     /// Whether the fault may lie with one item of a batch, and not with the service that was called.
     pub fn is_refusal(&self) -> bool {
-        self.kind == FailureKind::Refused
+        matches!(self.kind, FailureKind::Refused | FailureKind::Unreachable)
     }
 }
 

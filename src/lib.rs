@@ -1,10 +1,12 @@
 //! An autoscaler for SQS workers on ECS, and a drainer for EC2 Auto Scaling groups.
 //!
-//! The library exists for the package's three binaries; the manual describes those.
+//! The library exists for the package's four programs; the manual describes those.
 
-// Some of what the functions share with the command line is used only there.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+// Some of what the functions share with the command line and the agent is used only there.
+#![cfg_attr(not(all(feature = "cli", feature = "agent", target_os = "linux")), allow(dead_code, unused_imports))]
 
+#[cfg(all(feature = "agent", target_os = "linux"))]
+mod agent;
 mod aws;
 #[cfg(feature = "cli")]
 mod cli;
@@ -13,10 +15,17 @@ mod control;
 mod drainer;
 mod failure;
 mod lambda;
+#[cfg(all(feature = "agent", target_os = "linux"))]
+mod processes;
+mod rota;
 mod scaler;
 #[cfg(feature = "cli")]
 mod sim;
+#[cfg(all(feature = "agent", target_os = "linux"))]
+mod watch;
 
+#[cfg(all(feature = "agent", target_os = "linux"))]
+pub use agent::run_agent;
 #[cfg(feature = "cli")]
 pub use cli::run as run_cli;
 pub use lambda::{run_drainer, run_scaler};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use aws_config::Region;
+use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_sdk_applicationautoscaling::types::ServiceNamespace;
 use aws_sdk_ecs::types::CpuArchitecture;
 use aws_sdk_sqs::config::ProvideCredentials;
@@ -36,7 +37,9 @@ impl Aws {
     pub async fn connect(profile: Option<&str>, region: Option<&str>) -> anyhow::Result<Self> {
         let mut loader = aws_config::from_env();
         if let Some(profile) = profile {
-            loader = loader.profile_name(profile);
+            // Otherwise keys in the environment would win over the profile that was asked for.
+            let credentials = ProfileFileCredentialsProvider::builder().profile_name(profile);
+            loader = loader.profile_name(profile).credentials_provider(credentials.build());
         }
         if let Some(region) = region {
             loader = loader.region(Region::new(region.to_owned()));
@@ -100,6 +103,25 @@ impl Aws {
                 .call(Lane::Other, Stage::LookUp, &format!("list the scaling policies of service {service}"), send)
                 .await?;
             Ok((page.scaling_policies().iter().map(|policy| policy.policy_name.clone()).collect(), page.next_token))
+        })
+        .await
+    }
+
+    pub async fn scheduled_actions(&self, service: &ServiceId) -> Answer<Vec<String>> {
+        let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
+        all_pages(async |token| {
+            let request = scaling.describe_scheduled_actions().service_namespace(ServiceNamespace::Ecs);
+            let send = || request.resource_id(format!("service/{service}")).set_next_token(token).send();
+            let page = self
+                .call(Lane::Other, Stage::LookUp, &format!("list the scheduled actions of service {service}"), send)
+                .await?;
+            let actions = page.scheduled_actions().iter().map(|action| {
+                let limits = action.scalable_target_action().map_or([None; 2], |to| [to.min_capacity, to.max_capacity]);
+                let [min, max] = limits.map(|limit| limit.map_or("unchanged".into(), |limit| limit.to_string()));
+                let (name, zone) = (action.scheduled_action_name(), action.timezone().unwrap_or("UTC"));
+                format!("{name} at {} {zone}, minimum {min}, maximum {max}", action.schedule())
+            });
+            Ok((actions.collect(), page.next_token))
         })
         .await
     }

@@ -1,9 +1,13 @@
-//! One SDK call: paced, cut off in time, and with its error put into one sentence.
+//! One SDK call: paced, tried again, cut off in time, and with its error put into one sentence.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::error::Error;
+use std::time::Duration;
 
+use aws_sdk_sqs::config::http::HttpResponse;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
-use tokio::time::timeout_at;
+use tokio::time::{sleep, timeout_at};
 
 use super::Aws;
 use super::pacing::{Lane, Stage};
@@ -17,13 +21,50 @@ const MISSING: [&str; 6] = [
     "ResourceNotFoundException",
     "InvalidDocument",
 ];
-const REFUSED: [&str; 5] = [
-    "AccessDenied",
-    "AccessDeniedException",
-    "InvalidParameterException",
-    "InvalidInstanceId",
-    "UnsupportedPlatformType",
-];
+const REFUSED: [&str; 3] = ["AccessDenied", "AccessDeniedException", "InvalidParameterException"];
+const UNREACHABLE: [&str; 2] = ["InvalidInstanceId", "UnsupportedPlatformType"];
+
+/// Tries of a call that fails or hangs. One that is throttled has more than fit into a function's minute.
+const TRIES: u32 = 3;
+const THROTTLED_TRIES: u32 = 60;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Why one try failed.
+pub(super) struct Cause {
+    failure: Failure,
+    /// The same request may well succeed.
+    passing: bool,
+}
+
+impl From<Failure> for Cause {
+    fn from(failure: Failure) -> Self {
+        Self { failure, passing: false }
+    }
+}
+
+impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E, HttpResponse>> for Cause {
+    fn from(error: SdkError<E, HttpResponse>) -> Self {
+        let status = error.raw_response().map(|response| response.status().as_u16());
+        let (code, message) = (error.code().unwrap_or_default(), error.message().unwrap_or_default());
+        let kind = match code {
+            "ValidationError" if message.starts_with("No active Lifecycle Action") => FailureKind::NoActiveAction,
+            "RequestLimitExceeded" | "TooManyRequestsException" => FailureKind::Deferred,
+            _ if code.contains("Throttl") || status == Some(429) => FailureKind::Deferred,
+            _ if MISSING.contains(&code) => FailureKind::Missing,
+            _ if REFUSED.contains(&code) => FailureKind::Refused,
+            _ if UNREACHABLE.contains(&code) => FailureKind::Unreachable,
+            _ => FailureKind::Other,
+        };
+        let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+        let text = match status {
+            _ if !code.is_empty() => format!("{code}: {message}"),
+            Some(status) => format!("{error} (HTTP {status})"),
+            None => format!("{error} ({})", root.map(ToString::to_string).unwrap_or_default()),
+        };
+        Self { failure: Failure::new(kind, text), passing: code.is_empty() || status >= Some(500) }
+    }
+}
 
 impl Aws {
     /// `what` completes "cannot ...". The SDK's futures are large, so one is made only on its turn.
@@ -32,41 +73,44 @@ impl Aws {
         lane: Lane,
         stage: Stage,
         what: &str,
-        send: impl FnOnce() -> F,
+        send: impl FnOnce() -> F + Clone,
     ) -> Answer<T>
     where
-        E: Error + ProvideErrorMetadata + 'static,
-        F: Future<Output = Result<T, SdkError<E>>>,
+        E: Into<Cause>,
+        F: Future<Output = Result<T, E>>,
     {
-        let paced = async {
-            let Some(_turn) = self.pacing.turn(lane, stage).await else {
-                return Err((FailureKind::Deferred, "AWS's rate limit leaves no turn in this run".to_owned()));
-            };
-            Box::pin(send()).await.map_err(|error| cause(&error))
+        let (gate, so_far) = (self.pacing.gate(lane), RefCell::new(no_turn()));
+        let tries = async {
+            let (mut failures, mut throttles) = (0, 0);
+            while let Some(turn) = self.pacing.turn(lane, stage).await {
+                so_far.replace(Failure::other("no answer in time"));
+                let Cause { failure, passing } = match Box::pin(send.clone()()).await {
+                    Ok(output) => return (gate.succeeded(), Some(output)).1,
+                    Err(error) => error.into(),
+                };
+                let throttled = failure.kind == FailureKind::Deferred;
+                so_far.replace(failure);
+                drop(turn);
+                // One resource that is always throttled must not slow its whole lane to a crawl.
+                if throttled && throttles == 0 {
+                    gate.throttled();
+                }
+                *(if throttled { &mut throttles } else { &mut failures }) += 1;
+                if !(throttled || passing) || failures == TRIES || throttles == THROTTLED_TRIES {
+                    break;
+                }
+                sleep(LONGEST_PAUSE.min(FIRST_PAUSE * 2_u32.pow(10.min(failures + throttles)))).await;
+            }
+            None
         };
-        let answer = timeout_at(self.pacing.deadline(stage), paced).await;
-        let answer = answer.unwrap_or_else(|_| Err((FailureKind::Other, "no answer in time".to_owned())));
-        answer.map_err(|(kind, cause)| Failure::new(kind, format!("cannot {what}: {cause}")))
+        let output = timeout_at(self.pacing.deadline(stage), tries).await.ok().flatten();
+        let Failure { kind, message } = so_far.into_inner();
+        output.ok_or_else(|| Failure::new(kind, format!("cannot {what}: {message}")))
     }
 }
 
-fn cause<E: Error + ProvideErrorMetadata + 'static>(error: &SdkError<E>) -> (FailureKind, String) {
-    let Some(code) = error.code() else {
-        let chain = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-        let cause = match error.raw_response() {
-            Some(response) => format!("HTTP {}", response.status()),
-            None => chain.last().map(ToString::to_string).unwrap_or_default(),
-        };
-        return (FailureKind::Other, format!("{error} ({cause})"));
-    };
-    let message = error.message().unwrap_or_default();
-    let kind = match code {
-        "ValidationError" if message.starts_with("No active Lifecycle Action") => FailureKind::NoActiveAction,
-        _ if MISSING.contains(&code) => FailureKind::Missing,
-        _ if REFUSED.contains(&code) => FailureKind::Refused,
-        _ => FailureKind::Other,
-    };
-    (kind, format!("{code}: {message}"))
+fn no_turn() -> Failure {
+    Failure::new(FailureKind::Deferred, "there was no turn for it in this run")
 }
 
 /// Fetches pages until there is no token. `page` returns a page's items and the next token.
@@ -83,17 +127,19 @@ pub(super) async fn all_pages<T>(
 }
 
 /// Answers each item from a batch of at most `size` items that share its key. `batch` answers in order.
+/// Batches ask for their turn in the order of their first items.
 pub(super) async fn in_batches<'a, I, K: Ord, T>(
     items: &'a [I],
     size: usize,
     key: impl Fn(&'a I) -> K,
     batch: impl AsyncFn(Vec<&'a I>) -> Answer<Vec<Answer<T>>>,
 ) -> Vec<Answer<T>> {
-    let mut order: Vec<usize> = (0..items.len()).collect();
-    order.sort_by_key(|&index| key(&items[index]));
-    let batches = order.chunk_by(|&a, &b| key(&items[a]) == key(&items[b])).flat_map(|same| same.chunks(size));
+    let mut by_key: BTreeMap<K, Vec<usize>> = BTreeMap::new();
+    items.iter().enumerate().for_each(|(index, item)| by_key.entry(key(item)).or_default().push(index));
+    let mut batches: Vec<&[usize]> = by_key.values().flat_map(|same| same.chunks(size)).collect();
+    batches.sort_unstable();
     let batch = &batch;
-    let answers = batches.map(|indices| async move {
+    let answers = batches.into_iter().map(|indices| async move {
         let answers = batch(indices.iter().map(|&index| &items[index]).collect()).await;
         indices
             .iter()

@@ -1,20 +1,20 @@
 //! Auto Scaling groups and container instances: the drainer's [`Fleet`].
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use aws_sdk_autoscaling::types::{self, AutoScalingGroup};
 use aws_sdk_ecs::types::{ContainerInstanceStatus, DesiredStatus};
+use futures::future::try_join_all;
 
 use super::Aws;
 use super::call::{all_pages, in_batches};
 use super::pacing::{Lane, Stage};
 use super::tasks::TasksOf;
 use crate::config::{GroupConfig, OnDeadline, last_part};
-use crate::drainer::{ContainerInstance, Fleet, Hook, Instance, LiveTask, Members};
+use crate::control::Seconds;
+use crate::drainer::{ContainerInstance, Fleet, Hook, Instance, LiveTask, Members, Starts};
 use crate::failure::{Answer, Failure};
 
-/// Six weeks of activities are kept, newest first; an unfinished one is among the first of them.
-const ACTIVITY_PAGES: usize = 10;
 /// Instance ids in one filter, which may be 2,000 characters long.
 const IDS_A_FILTER: usize = 50;
 const DRAINS_A_CALL: usize = 10;
@@ -64,7 +64,9 @@ impl Fleet for Aws {
                 "group {group} has no terminate hook named {hook}; add it with `aws autoscaling put-lifecycle-hook`"
             ))
         })?;
-        Ok(found.heartbeat_timeout.map_or(Hook::default(), |seconds| Hook { heartbeat_timeout: f64::from(seconds) }))
+        Ok(found
+            .heartbeat_timeout
+            .map_or(Hook::default(), |seconds| Hook { heartbeat_timeout: Seconds(seconds.into()) }))
     }
 
     async fn members(&self, group: &str) -> Answer<Members> {
@@ -81,39 +83,40 @@ impl Fleet for Aws {
         Ok(Members { instances: instances.collect(), warm_pool_failure: pool.err() })
     }
 
-    async fn leaving_since(&self, group: &str, instances: &[&str]) -> Answer<HashMap<String, i64>> {
-        let (mut starts, mut token) = (HashMap::new(), None);
-        for _ in 0..ACTIVITY_PAGES {
-            let send = || {
-                self.autoscaling
-                    .describe_scaling_activities()
-                    .auto_scaling_group_name(group)
-                    .set_next_token(token)
-                    .send()
-            };
-            let page = self
-                .call(Lane::Groups, Stage::LookUp, &format!("describe the activities of group {group}"), send)
-                .await?;
+    /// Six weeks of activities are kept, newest first, but none lasts longer than a hook can.
+    async fn leaving_since(&self, group: &str, instances: &[&str]) -> Starts {
+        let (mut starts, mut token) = (Starts::default(), None);
+        let (what, wanted) =
+            (&format!("describe the activities of group {group}"), &HashSet::<_>::from_iter(instances.iter().copied()));
+        let too_old = jiff::Timestamp::now().as_second() - Hook::LONGEST.0 as i64 - 3600;
+        loop {
+            let request = self.autoscaling.describe_scaling_activities().auto_scaling_group_name(group);
+            let page =
+                match self.call(Lane::Groups, Stage::Prepare, what, || request.set_next_token(token).send()).await {
+                    Ok(page) => page,
+                    Err(failure) => return Starts { failure: Some(failure), ..starts },
+                };
             for activity in page.activities().iter().filter(|activity| activity.end_time.is_none()) {
                 let description =
                     activity.description().filter(|text| !text.starts_with("Launching")).unwrap_or_default();
                 let mut words = description.split(|letter: char| !(letter.is_ascii_alphanumeric() || letter == '-'));
-                if let (Some(id), Some(start)) = (words.find(|word| instances.contains(word)), activity.start_time) {
-                    starts.entry(id.to_owned()).or_insert(start.secs());
+                if let (Some(id), Some(start)) = (words.find(|word| wanted.contains(word)), activity.start_time) {
+                    starts.found.entry(id.to_owned()).or_insert(start.secs());
                 }
             }
+            let past_them =
+                page.activities().last().and_then(|last| last.start_time).is_some_and(|start| start.secs() < too_old);
             token = page.next_token;
-            if token.is_none() || starts.len() == instances.len() {
-                break;
+            if token.is_none() || past_them || starts.found.len() == instances.len() {
+                return starts;
             }
         }
-        Ok(starts)
     }
 
     async fn heartbeat(&self, group: &GroupConfig, instance: &str) -> Answer<()> {
         let request = self.autoscaling.record_lifecycle_action_heartbeat().auto_scaling_group_name(&group.group);
         let send = || request.lifecycle_hook_name(&group.hook).instance_id(instance).send();
-        self.call(Lane::Groups, Stage::Apply, &format!("record a heartbeat for {instance}"), send).await.map(drop)
+        self.call(Lane::Groups, Stage::LookUp, &format!("record a heartbeat for {instance}"), send).await.map(drop)
     }
 
     async fn complete(&self, group: &GroupConfig, instance: &str, result: OnDeadline) -> Answer<()> {
@@ -128,8 +131,7 @@ impl Fleet for Aws {
 
     async fn container_instances(&self, cluster: &str, instances: &[&str]) -> Answer<Vec<ContainerInstance>> {
         let what = &format!("look up container instances in cluster {cluster}");
-        let mut found = Vec::new();
-        for ids in instances.chunks(IDS_A_FILTER) {
+        let batch = async |ids: &[&str]| {
             let filter = &format!("ec2InstanceId in ['{}']", ids.join("','"));
             let pages = all_pages(async |token| {
                 let send =
@@ -145,15 +147,17 @@ impl Fleet for Aws {
                 no_failures(what, described.failures())?;
                 Ok((described.container_instances.unwrap_or_default(), page.next_token))
             });
-            found.extend(pages.await?.into_iter().filter_map(|described| {
+            let found = pages.await?.into_iter().filter_map(|described| {
                 Some(ContainerInstance {
                     draining: described.status() != Some("ACTIVE"),
+                    connected: described.agent_connected,
                     instance: described.ec2_instance_id.filter(|id| ids.contains(&id.as_str()))?,
                     arn: described.container_instance_arn?,
                 })
-            }));
-        }
-        Ok(found)
+            });
+            Answer::Ok(found.collect::<Vec<_>>())
+        };
+        Ok(try_join_all(instances.chunks(IDS_A_FILTER).map(batch)).await?.into_iter().flatten().collect())
     }
 
     async fn drain(&self, cluster: &str, container_instances: &[&str]) -> Vec<Answer<()>> {

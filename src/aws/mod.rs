@@ -7,6 +7,10 @@ mod definitions;
 mod fleet;
 mod hosts;
 mod metrics;
+#[cfg(all(feature = "agent", target_os = "linux"))]
+pub mod own_host;
+#[cfg(all(feature = "agent", target_os = "linux"))]
+pub mod own_task;
 mod pacing;
 mod parameters;
 mod queues;
@@ -49,12 +53,15 @@ impl Aws {
         Self::new(aws_config::from_env(), ATTEMPT).await
     }
 
+    /// For a program that knows its region from where it runs.
+    async fn in_region(region: &str) -> Self {
+        Self::new(aws_config::from_env().region(aws_config::Region::new(region.to_owned())), ATTEMPT).await
+    }
+
     async fn new(loader: ConfigLoader, attempt: Duration) -> Self {
-        let timeouts = |attempt: Duration| {
-            TimeoutConfig::builder().operation_attempt_timeout(attempt).operation_timeout(2 * attempt).build()
-        };
-        let retries = RetryConfig::standard().with_initial_backoff(Duration::from_millis(200));
-        let config = loader.timeout_config(timeouts(attempt)).retry_config(retries).load().await;
+        let timeouts = |attempt: Duration| TimeoutConfig::builder().operation_attempt_timeout(attempt).build();
+        // The SDK's own retries would not wait their turn, so `call` makes them.
+        let config = loader.timeout_config(timeouts(attempt)).retry_config(RetryConfig::disabled()).load().await;
         let patient =
             aws_sdk_cloudwatch::config::Builder::from(&config).timeout_config(timeouts(attempt.max(METRICS_ATTEMPT)));
         Self {

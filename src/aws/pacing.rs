@@ -1,20 +1,31 @@
 //! When a call may start, and when it must have ended.
+//!
+//! Each kind of call has a bucket of tokens, as it has at AWS. Others in the account draw on AWS's bucket too,
+//! and some rates are not published, so ours refills more slowly after a throttle and faster after a success.
 
 use std::cell::Cell;
 use std::time::{Duration, SystemTime};
 
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep};
+
+/// What a throttle and a success do to a rate. Throttles within `ONE_EVENT` have the same cause.
+const SLOWER: f64 = 0.6;
+const FASTER: f64 = 1.02;
+const ONE_EVENT: Duration = Duration::from_millis(400);
+const SLOWEST: f64 = 0.5;
 
 /// Each stage must end by a share of the time budget, so that a hang in one leaves time for the rest.
 #[derive(Clone, Copy)]
 pub enum Stage {
     /// Depth, counts, hooks and waiting instances.
     Observe,
-    /// Metrics and heartbeats.
+    /// Metrics, activities and probes.
     Prepare,
-    /// Tasks and hosts.
+    /// Tasks, hosts and heartbeats.
     LookUp,
+    /// Earlier answers of hosts.
+    Recap,
     Apply,
     /// State and lifecycle results.
     Finish,
@@ -23,10 +34,11 @@ pub enum Stage {
 impl Stage {
     fn share(self) -> f64 {
         match self {
-            Self::Observe => 0.25,
-            Self::Prepare => 0.45,
-            Self::LookUp => 0.6,
-            Self::Apply => 0.85,
+            Self::Observe => 0.35,
+            Self::Prepare => 0.5,
+            Self::LookUp => 0.62,
+            Self::Recap => 0.78,
+            Self::Apply => 0.9,
             Self::Finish => 1.0,
         }
     }
@@ -44,28 +56,56 @@ pub enum Lane {
     Metrics,
     Groups,
     Commands,
+    Replies,
     Other,
 }
 
-/// For each lane in order: calls at once, and AWS's burst and refill a second where it publishes them.
-const LIMITS: [(usize, Option<(f64, f64)>); 10] = [
-    (48, None),
-    (16, Some((100.0, 20.0))),
-    (16, Some((50.0, 5.0))),
-    (16, Some((100.0, 20.0))),
-    (8, Some((100.0, 40.0))),
-    (16, Some((200.0, 80.0))),
-    (6, None),
-    (16, None),
-    (8, None),
-    (8, None),
+/// For each lane in order: calls at once, the burst, and the refill a second. Those of ECS are its published
+/// ones; the others are where the search for the real rate begins.
+const LIMITS: [(usize, f64, f64); 11] = [
+    (128, 5000.0, 5000.0),
+    (16, 100.0, 20.0),
+    (16, 50.0, 5.0),
+    (16, 100.0, 20.0),
+    (8, 100.0, 40.0),
+    (16, 200.0, 80.0),
+    (6, 500.0, 100.0),
+    (16, 400.0, 50.0),
+    (8, 100.0, 20.0),
+    (8, 100.0, 20.0),
+    (8, 200.0, 40.0),
 ];
 
-struct Gate {
+pub struct Gate {
+    line: Mutex<()>,
     open_calls: Semaphore,
-    limit: Option<(f64, f64)>,
-    /// When the bucket of tokens will be full again.
-    full_at: Cell<Instant>,
+    burst: f64,
+    fastest: f64,
+    rate: Cell<f64>,
+    /// As they stood at that time.
+    tokens: Cell<(f64, Instant)>,
+    slowed_at: Cell<Option<Instant>>,
+}
+
+impl Gate {
+    fn refill(&self, also: Duration) -> f64 {
+        let (tokens, at) = self.tokens.get();
+        let tokens = self.burst.min(tokens + (at.elapsed() + also).as_secs_f64() * self.rate.get());
+        self.tokens.set((tokens, Instant::now()));
+        tokens
+    }
+
+    pub fn succeeded(&self) {
+        self.rate.set(self.fastest.min(self.rate.get() * FASTER));
+    }
+
+    pub fn throttled(&self) {
+        self.tokens.set((0.0, Instant::now()));
+        if self.slowed_at.get().is_none_or(|at| at.elapsed() >= ONE_EVENT) {
+            self.slowed_at.set(Some(Instant::now()));
+            self.rate.set(SLOWEST.max(self.rate.get() * SLOWER));
+        }
+    }
 }
 
 pub struct Pacing {
@@ -77,14 +117,19 @@ pub struct Pacing {
 impl Default for Pacing {
     fn default() -> Self {
         let now = Instant::now();
+        let gate = |(calls, burst, rate)| Gate {
+            line: Mutex::new(()),
+            open_calls: Semaphore::new(calls),
+            burst,
+            fastest: rate,
+            rate: Cell::new(rate),
+            tokens: Cell::new((burst, now)),
+            slowed_at: Cell::new(None),
+        };
         Self {
-            gates: LIMITS.map(|(calls, limit)| Gate {
-                open_calls: Semaphore::new(calls),
-                limit,
-                full_at: Cell::new(now),
-            }),
+            gates: LIMITS.map(gate),
             began: Cell::new((now, SystemTime::now())),
-            budget: Cell::new(Duration::from_secs(3600)),
+            budget: Cell::new(Duration::from_secs(86_400)),
         }
     }
 }
@@ -96,29 +141,38 @@ impl Pacing {
         // AWS's buckets refill while this process is frozen, which only the wall clock is sure to show.
         let frozen = wall.elapsed().unwrap_or_default().saturating_sub(instant.elapsed());
         for gate in &self.gates {
-            gate.full_at.set(gate.full_at.get().checked_sub(frozen).unwrap_or(instant));
+            gate.rate.set(gate.fastest);
+            gate.refill(frozen);
         }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.began.get().0.elapsed()
     }
 
     pub fn deadline(&self, stage: Stage) -> Instant {
         self.began.get().0 + self.budget.get().mul_f64(stage.share())
     }
 
-    /// Waits for a turn, first come first served. `None`, at once, if the turn would come too late.
+    pub fn gate(&self, lane: Lane) -> &Gate {
+        &self.gates[lane as usize]
+    }
+
+    /// Waits for a turn, first come first served. `None` once a turn would leave no time for the answer.
     pub async fn turn(&self, lane: Lane, stage: Stage) -> Option<SemaphorePermit<'_>> {
-        let gate = &self.gates[lane as usize];
-        if let Some((burst, refill)) = gate.limit {
-            let now = Instant::now();
-            let full_at = gate.full_at.get().max(now) + Duration::from_secs_f64(1.0 / refill);
-            let wait = (full_at - now).saturating_sub(Duration::from_secs_f64(burst / refill));
-            if !wait.is_zero() && now + wait + self.budget.get() / 20 > self.deadline(stage) {
+        let gate = self.gate(lane);
+        let _first_in_line = gate.line.lock().await;
+        let permit = gate.open_calls.acquire().await.ok()?;
+        loop {
+            let tokens = gate.refill(Duration::ZERO);
+            let wait = Duration::from_secs_f64((1.0 - tokens).max(0.0) / gate.rate.get());
+            if Instant::now() + wait + (self.budget.get() / 50).min(Duration::from_secs(1)) > self.deadline(stage) {
                 return None;
+            } else if wait.is_zero() {
+                gate.tokens.set((tokens - 1.0, Instant::now()));
+                return Some(permit);
             }
-            gate.full_at.set(full_at);
-            if !wait.is_zero() {
-                sleep_until(now + wait).await;
-            }
+            sleep(wait).await;
         }
-        gate.open_calls.acquire().await.ok()
     }
 }

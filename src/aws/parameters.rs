@@ -21,7 +21,7 @@ impl Aws {
                     .send()
             };
             let page =
-                self.call(Lane::Other, Stage::Observe, &format!("read the configuration under {path}"), send).await?;
+                self.call(Lane::Other, Stage::Finish, &format!("read the configuration under {path}"), send).await?;
             Ok((page.parameters.unwrap_or_default(), page.next_token))
         })
         .await?;

@@ -1,28 +1,34 @@
 //! ECS services, and with them the scaler's [`Cloud`].
 
+use std::time::Duration;
+
 use aws_sdk_ecs::types::{self, DeploymentRolloutState, LaunchType, SchedulingStrategy, ServiceField};
 use futures::future::try_join_all;
 
-use super::call::{all_pages, in_batches};
+use super::call::{Cause, all_pages, in_batches};
 use super::pacing::{Lane, Stage};
 use super::tasks::TasksOf;
 use super::{Aws, account_of, definitions};
 use crate::config::{Queue, ServiceConfig};
 use crate::control::{Depth, Seconds, StopFacts, Tasks};
-use crate::failure::{Answer, Failure};
+use crate::failure::{Answer, Failure, FailureKind};
 use crate::scaler::{Cloud, Datum, Query, Series, Service};
 
 const SERVICES_A_CALL: usize = 10;
 const PROTECTIONS_A_CALL: usize = 10;
+/// ECS cannot make a change depend on the count before it. So this long into a tick, in which another tick
+/// or a person may have acted on newer readings, the count is read once more.
+const STALE: Duration = Duration::from_secs(2);
 
 impl Aws {
     /// Services that are active and have a desired count to set.
     pub(super) async fn describe(&self, services: &[&ServiceConfig]) -> Vec<Answer<types::Service>> {
         let describe = async |batch: Vec<&&ServiceConfig>| {
-            let answer = self.describe_batch(&batch).await;
+            let answer = self.describe_batch(&batch, Stage::Observe).await;
             // IAM refuses a whole call for one service that the role lacks, so find out which.
             if batch.len() > 1 && answer.as_ref().is_err_and(Failure::is_refusal) {
-                let singly = batch.iter().map(async |config| self.describe_batch(&[config]).await?.remove(0));
+                let singly =
+                    batch.iter().map(async |config| self.describe_batch(&[config], Stage::Observe).await?.remove(0));
                 return Ok(futures::future::join_all(singly).await);
             }
             answer
@@ -30,14 +36,13 @@ impl Aws {
         in_batches(services, SERVICES_A_CALL, |config| &config.cluster, describe).await
     }
 
-    async fn describe_batch(&self, batch: &[&&ServiceConfig]) -> Answer<Vec<Answer<types::Service>>> {
+    async fn describe_batch(&self, batch: &[&&ServiceConfig], stage: Stage) -> Answer<Vec<Answer<types::Service>>> {
         let cluster = &batch[0].cluster;
         let names = batch.iter().map(|config| config.service.clone()).collect();
         let send = || {
             self.ecs.describe_services().cluster(cluster).set_services(Some(names)).include(ServiceField::Tags).send()
         };
-        let answer =
-            self.call(Lane::Services, Stage::Observe, &format!("describe services in cluster {cluster}"), send).await?;
+        let answer = self.call(Lane::Services, stage, &format!("describe services in cluster {cluster}"), send).await?;
         let find = |config: &&&ServiceConfig| {
             let is_it = |service: &&types::Service| {
                 service.service_name() == Some(&config.id.name) && service.status() == Some("ACTIVE")
@@ -106,18 +111,19 @@ impl Cloud for Aws {
             as u32)
     }
 
-    async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()> {
-        let send = || {
-            self.ecs
-                .update_service()
-                .cluster(&service.cluster)
-                .service(&service.service)
-                .desired_count(count as i32)
-                .send()
+    async fn set_desired(&self, service: &ServiceConfig, from: u32, to: u32) -> Answer<()> {
+        let send = || async {
+            if self.pacing.elapsed() > STALE {
+                let live = self.describe_batch(&[&service], Stage::Apply).await?.remove(0)?.desired_count as u32;
+                if live != from && live != to {
+                    let message = format!("it was changed from {from} to {live} meanwhile");
+                    return Err(Cause::from(Failure::new(FailureKind::Superseded, message)));
+                }
+            }
+            let request = self.ecs.update_service().cluster(&service.cluster).service(&service.service);
+            Ok(request.desired_count(to as i32).send().await.map(drop)?)
         };
-        self.call(Lane::Updates, Stage::Apply, &format!("set the desired count of service {}", service.id), send)
-            .await
-            .map(drop)
+        self.call(Lane::Updates, Stage::Apply, &format!("set the desired count of service {}", service.id), send).await
     }
 
     async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {

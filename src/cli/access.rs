@@ -36,6 +36,15 @@ impl Access {
         !self.config.is_empty() || self.config_path.is_some()
     }
 
+    /// Refuses to write over the configuration, or over any of `also`.
+    pub fn guard_inputs(&self, output: Option<&Path>, also: &[PathBuf]) -> anyhow::Result<()> {
+        let Some(output) = output.and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
+        match self.config.iter().chain(also).find(|input| input.canonicalize().is_ok_and(|input| input == output)) {
+            Some(input) => bail!("{} is an input, and would be overwritten; write to another file", input.display()),
+            None => Ok(()),
+        }
+    }
+
     pub async fn config(&self) -> anyhow::Result<Config> {
         if !self.has_config() {
             bail!("there is no configuration; pass --config FILE or --config-path PATH");

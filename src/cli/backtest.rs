@@ -42,6 +42,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<Output> {
     let workload = &args.workload;
+    args.access.guard_inputs(workload.report.as_deref(), &[])?;
     let config = match (args.access.has_config(), args.queue.is_empty()) {
         (true, _) => args.access.service(args.service.as_deref()).await?,
         (false, false) => plain_service(&args.cluster, args.service.as_deref().unwrap_or("worker"), &args.queue)?,

@@ -58,7 +58,8 @@ pub async fn run() -> ExitCode {
     match execute(cli.command).await.and_then(|output| print(output, cli.json)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("headroom: {error:#}");
+            // There is nowhere left to say that this failed too.
+            let _ = writeln!(std::io::stderr(), "headroom: {error:#}");
             ExitCode::FAILURE
         }
     }
@@ -82,7 +83,9 @@ async fn execute(command: Command) -> anyhow::Result<Output> {
 }
 
 fn print(output: Output, json: bool) -> anyhow::Result<()> {
-    let text = if json { output.json } else { output.text };
+    let note = output.note.map_or(String::new(), |note| note + "\n");
+    let _ = std::io::stderr().write_all(if json { note.as_bytes() } else { b"" });
+    let text = if json { output.json } else { note + &output.text };
     match writeln!(std::io::stdout(), "{}", text.trim_end()) {
         // The reader, such as `head`, has what it wanted.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {}

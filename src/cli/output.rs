@@ -9,13 +9,15 @@ use serde::Serialize;
 pub struct Output {
     pub text: String,
     pub json: String,
+    /// A sentence for the person: above the text, or beside the JSON on standard error.
+    pub note: Option<String>,
     /// Set when there is something to show, and yet the command failed.
     pub failure: Option<String>,
 }
 
 impl Output {
     pub fn new(text: String, json: impl Serialize) -> anyhow::Result<Self> {
-        Ok(Self { text, json: serde_json::to_string_pretty(&json)?, failure: None })
+        Ok(Self { text, json: serde_json::to_string_pretty(&json)?, note: None, failure: None })
     }
 
     pub fn failing_with(self, failure: Option<String>) -> Self {

@@ -7,8 +7,7 @@ use serde_json::json;
 use super::access::Access;
 use super::output::{Output, progress, table};
 use crate::aws::DEFAULT_PROBE_DOCUMENT;
-use crate::control::Seconds;
-use crate::drainer::{self, InstanceRecord, Verdict};
+use crate::drainer::{self, Drainer, InstanceRecord, Verdict};
 use crate::scaler::{DEFAULT_NAMESPACE, Mode, Record, Scaler};
 
 #[derive(clap::Args)]
@@ -30,7 +29,9 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let _reading = progress("Reading the account", None);
     let now = Timestamp::now().as_second();
     let mut scaler = Scaler::new(args.namespace, Mode::ReadOnly);
-    let passes = config.groups.iter().map(|group| drainer::pass(&aws, group, None, drainer::Access::ReadOnly, now));
+    let drainer = Drainer::default();
+    let passes =
+        config.groups.iter().map(|group| drainer.pass((&aws, &aws), group, None, drainer::Access::ReadOnly, now));
     let (services, groups) = join(scaler.tick(&aws, &config.services, now), join_all(passes)).await;
     let instances: Vec<&InstanceRecord> = groups.iter().flat_map(|group| &group.instances).collect();
 
@@ -71,6 +72,6 @@ fn service_row(record: &Record) -> Vec<String> {
 
 fn instance_row(record: &InstanceRecord) -> Vec<String> {
     let step = if matches!(record.verdict, Some(Verdict::Idle | Verdict::Deadline)) { "complete" } else { "heartbeat" };
-    let waited = record.waited.map_or("-".into(), |waited| Seconds(waited).to_string());
+    let waited = record.waited.map_or("-".into(), |waited| waited.to_string());
     vec![record.group.clone(), record.instance.clone(), waited, step.into(), record.why()]
 }

@@ -20,8 +20,6 @@ pub struct Args {
     /// Arrivals to play: `timestamp,arrivals`, a CloudWatch export, or one timestamp a message
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    #[command(flatten)]
-    reading: trace::Reading,
     /// Also play models of a fixed count, target tracking and KEDA
     #[arg(long)]
     compare: bool,
@@ -30,6 +28,8 @@ pub struct Args {
     service: Option<String>,
     #[command(flatten)]
     workload: Workload,
+    #[command(flatten)]
+    reading: trace::Reading,
     #[command(flatten)]
     access: Access,
 }
@@ -40,11 +40,13 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         true => args.access.service(args.service.as_deref()).await?,
         false => plain_service("simulated", "worker", &["jobs".into()])?,
     })?;
-    let (title, traffic) = match &args.trace {
+    args.access.guard_inputs(workload.report.as_deref(), args.trace.as_slice())?;
+    let (title, traffic, note) = match &args.trace {
         Some(path) => {
-            (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), trace::read(path, &args.reading)?)
+            let (traffic, how) = trace::read(path, &args.reading)?;
+            (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), traffic, Some(how))
         }
-        None => ("A generated day".into(), generated_day(workload.seed)),
+        None => ("A generated day".into(), generated_day(workload.seed), None),
     };
     let workers = Workers::new(
         workload.stated_service_time(&service).unwrap_or(DEFAULT_SERVICE_TIME),
@@ -53,5 +55,5 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let queues = [workload.played(traffic, &service)];
     let scenario = workload.scenario(&queues, &service, workers);
     let study = Study::run(title, &scenario, args.compare || workload.report.is_some(), &[], workload.task_price);
-    study.present(workload.report.as_deref())
+    Ok(Output { note, ..study.present(workload.report.as_deref())? })
 }

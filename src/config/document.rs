@@ -48,6 +48,9 @@ impl Document {
         };
         let parts: Vec<Value> =
             serde_saphyr::from_str_multiple_with_options(&self.text, options).map_err(|error| self.explain(&error))?;
+        if parts.is_empty() {
+            return Err("the document is empty; list `services:` or `groups:` in it, or delete it".into());
+        }
         parts.into_iter().map(Part::new).collect()
     }
 

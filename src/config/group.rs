@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::entry::{Entry, Parsed, items};
 use super::names::ecs_reference;
-use super::values::{DAY, duration, flag, name, one_of, text};
+use super::values::{DAY, duration, flag, name, one_of};
+use crate::control::Seconds;
 
-pub const KEYS: [&str; 12] = [
+pub const KEYS: [&str; 13] = [
     "group",
     "hook",
     "ecs_cluster",
@@ -18,12 +19,15 @@ pub const KEYS: [&str; 12] = [
     "signal_pid_file",
     "grace",
     "deadline",
+    "unknown_deadline",
     "on_deadline",
     "dry_run",
 ];
 
+const MOST_ITEMS: usize = 20;
+
 /// Those that a program can catch. KILL and STOP would end or freeze the very work being waited for.
-const SIGNALS: [&str; 9] = ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "TSTP", "WINCH", "ALRM"];
+pub const SIGNALS: [&str; 9] = ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "TSTP", "WINCH", "ALRM"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupConfig {
@@ -32,21 +36,61 @@ pub struct GroupConfig {
     pub ecs_cluster: Option<String>,
     pub ignore_tasks: Vec<String>,
     pub host: Option<HostCheck>,
-    /// Seconds.
-    pub grace: Option<f64>,
-    /// Seconds; `None` is just short of the hook's limit.
-    pub deadline: Option<f64>,
+    pub grace: Option<Seconds>,
+    /// `None` is just short of the hook's limit.
+    pub deadline: Option<Seconds>,
+    /// For a host that cannot say whether it is busy.
+    pub unknown_deadline: Option<Seconds>,
     pub on_deadline: OnDeadline,
     pub dry_run: bool,
+    /// What is wrong with the entry. Its instances are then only kept from timing out.
+    pub fault: Option<String>,
+}
+
+impl GroupConfig {
+    /// With no check and no limit.
+    pub fn new(group: String, hook: String) -> Self {
+        Self {
+            group,
+            hook,
+            ecs_cluster: None,
+            ignore_tasks: Vec::new(),
+            host: None,
+            grace: None,
+            deadline: None,
+            unknown_deadline: None,
+            on_deadline: OnDeadline::Continue,
+            dry_run: false,
+            fault: None,
+        }
+    }
+
+    /// `None` for a dry run, which holds nothing.
+    pub fn only_holding(&self, fault: &str) -> Option<Self> {
+        (!self.dry_run).then(|| Self { fault: Some(fault.into()), ..Self::new(self.group.clone(), self.hook.clone()) })
+    }
 }
 
 /// What the probe does on a host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HostCheck {
-    pub pid_file: Option<String>,
-    pub process: Option<String>,
-    /// The signal's name, and the PID file of the process that gets it.
-    pub signal: Option<(&'static str, String)>,
+    /// Paths, which may hold `*`, `?` and `[...]`.
+    pub pid_files: Vec<String>,
+    pub processes: Vec<String>,
+    pub signal: Option<&'static str>,
+    /// Of the processes that get the signal, where those are not the watched ones.
+    pub signal_pid_files: Vec<String>,
+}
+
+impl HostCheck {
+    pub fn watches(&self) -> bool {
+        !self.pid_files.is_empty() || !self.processes.is_empty()
+    }
+
+    /// The host is busy until what was signalled has ended, unless that is a dispatcher which is only told to rest.
+    pub fn follows_signalled(&self) -> bool {
+        self.signal_pid_files.is_empty() || matches!(self.signal, Some("TERM" | "INT" | "QUIT"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -67,12 +111,14 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
             .optional("ignore_tasks", |value| items(value).iter().map(name).collect())?
             .unwrap_or_default(),
         host: host_check(&entry)?,
-        grace: entry.optional("grace", duration(0.0..=2.0 * DAY))?.map(|grace| grace.0),
-        deadline: entry.optional("deadline", duration(1.0..=366.0 * DAY))?.map(|deadline| deadline.0),
+        grace: entry.optional("grace", duration(0.0..=2.0 * DAY))?,
+        deadline: entry.optional("deadline", duration(1.0..=366.0 * DAY))?,
+        unknown_deadline: entry.optional("unknown_deadline", duration(1.0..=366.0 * DAY))?,
         on_deadline: entry.optional("on_deadline", one_of(&on_deadline))?.unwrap_or(OnDeadline::Continue),
         dry_run: entry.optional("dry_run", flag)?.unwrap_or(false),
+        fault: None,
     };
-    let checks_host = group.host.as_ref().is_some_and(|host| host.pid_file.is_some() || host.process.is_some());
+    let checks_host = group.host.as_ref().is_some_and(|host| host.watches());
     if group.ecs_cluster.is_none() && !checks_host && group.grace.is_none() {
         return Err("nothing says when an instance is idle; add ecs_cluster, pid_file, process or grace".into());
     }
@@ -85,21 +131,40 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
     Ok(group)
 }
 
+/// Of an entry that cannot be read as a whole: as much as it takes to hold its instances.
+pub fn salvage(value: &Value, fault: &str) -> Option<GroupConfig> {
+    let named = GroupConfig::new(name(&value["group"]).ok()?, hook(&value["hook"]).ok()?);
+    GroupConfig { dry_run: flag(&value["dry_run"]) == Ok(true), ..named }.only_holding(fault)
+}
+
 fn host_check(entry: &Entry) -> Result<Option<HostCheck>, String> {
-    let pid_file = entry.optional("pid_file", path)?;
-    let signal = match (entry.optional("signal", signal)?, entry.optional("signal_pid_file", path)?) {
-        (None, None) => None,
-        (None, Some(_)) => return Err(entry.error("signal_pid_file", "add signal, or remove it")),
-        (Some(signal), file) => {
-            let remedy = "add pid_file or signal_pid_file, to say which process gets it";
-            Some((signal, file.or(pid_file.clone()).ok_or_else(|| entry.error("signal", remedy))?))
-        }
+    let list = |key, item: fn(&Value) -> Parsed<String>| {
+        let read = |value: &Value| match items(value) {
+            items if items.len() > MOST_ITEMS => Err(format!("list at most {MOST_ITEMS}")),
+            items => items.iter().map(item).collect::<Parsed<Vec<_>>>(),
+        };
+        entry.optional(key, read).map(Option::unwrap_or_default)
     };
-    let check = HostCheck { pid_file, process: entry.optional("process", text)?, signal };
+    let mut check = HostCheck {
+        pid_files: list("pid_file", path)?,
+        processes: list("process", process)?,
+        signal: entry.optional("signal", signal)?,
+        signal_pid_files: list("signal_pid_file", path)?,
+    };
+    match check.signal {
+        None if !check.signal_pid_files.is_empty() => {
+            return Err(entry.error("signal_pid_file", "add signal, or remove it"));
+        }
+        Some(_) if check.pid_files.is_empty() && check.signal_pid_files.is_empty() => {
+            return Err(entry.error("signal", "add pid_file or signal_pid_file, to say which process gets it"));
+        }
+        _ if check.signal_pid_files == check.pid_files => check.signal_pid_files.clear(),
+        _ => {}
+    }
     Ok((check != HostCheck::default()).then_some(check))
 }
 
-fn hook(value: &Value) -> Parsed<String> {
+pub fn hook(value: &Value) -> Parsed<String> {
     match name(value)? {
         hook if hook == "ecs-managed-draining-termination-hook" => {
             Err("that hook is ECS's own; add one for headroom".into())
@@ -108,15 +173,27 @@ fn hook(value: &Value) -> Parsed<String> {
     }
 }
 
-/// A relative path would name no file on the host, and a missing PID file reads as idle.
-fn path(value: &Value) -> Parsed<String> {
-    text(value)
-        .ok()
-        .filter(|path| path.starts_with('/'))
-        .ok_or_else(|| "write an absolute path, such as /run/app.pid".into())
+/// A path that can name no file on the host is refused, because a missing PID file reads as idle.
+pub fn path(value: &Value) -> Parsed<String> {
+    match name(value).ok().filter(|path| path.starts_with('/')) {
+        None => Err("write an absolute path, such as /run/app.pid".into()),
+        Some(path)
+            if path.contains("**") || path.split('{').skip(1).any(|rest| rest.contains(',') || rest.contains("..")) =>
+        {
+            Err("only *, ? and [...] are expanded; write a list of paths".into())
+        }
+        Some(path) => Ok(path),
+    }
 }
 
-fn signal(value: &Value) -> Parsed<&'static str> {
+pub fn process(value: &Value) -> Parsed<String> {
+    let is_pattern = |name: &String| name.contains(['*', '|']) || name.starts_with('^') || name.ends_with('$');
+    Some(name(value)?)
+        .filter(|name| !is_pattern(name))
+        .ok_or_else(|| "a name is no pattern; write a list of whole names".into())
+}
+
+pub fn signal(value: &Value) -> Parsed<&'static str> {
     let given = name(value)?.to_uppercase();
     one_of(&SIGNALS.map(|signal| (signal, signal)))(&given.trim_start_matches("SIG").into())
 }

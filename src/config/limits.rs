@@ -6,6 +6,7 @@ use super::values::DAY;
 use crate::control::MAX_TASKS;
 
 pub const TASKS: RangeInclusive<u32> = 0..=MAX_TASKS;
+pub const SCHEDULES: usize = 100;
 pub const CONCURRENCY: RangeInclusive<u32> = 1..=10_000;
 /// SQS keeps a message for at most 14 days.
 pub const MAX_WAIT: RangeInclusive<f64> = 0.0..=14.0 * DAY;

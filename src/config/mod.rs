@@ -13,11 +13,11 @@ pub mod testing;
 mod tests;
 mod values;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 pub use document::Document;
-pub use group::{GroupConfig, HostCheck, OnDeadline};
+pub use group::{GroupConfig, HostCheck, OnDeadline, hook, path, process, signal};
 pub use names::{Queue, ServiceId, ecs_reference, last_part};
 pub use service::{ServiceConfig, guard};
 pub use values::{count, duration, number, parse_duration, parse_tick, share};
@@ -26,6 +26,8 @@ pub use values::{count, duration, number, parse_duration, parse_tick, share};
 pub struct Config {
     pub services: Vec<ServiceConfig>,
     pub groups: Vec<GroupConfig>,
+    /// Groups whose entries are at fault, but whose hooks must not time out.
+    pub held_groups: Vec<GroupConfig>,
     pub problems: Vec<Problem>,
 }
 
@@ -64,6 +66,15 @@ impl Config {
         loader.config
     }
 
+    /// While anything is wrong, a group that has gone missing may only be mistyped, so it is held too.
+    pub fn succeed(&mut self, earlier: &Self) {
+        let fault = self.problems_of(List::Groups).next().map(ToString::to_string);
+        let known = earlier.groups.iter().chain(&earlier.held_groups);
+        self.held_groups.extend(known.filter_map(|group| group.only_holding(fault.as_ref()?)));
+        let mut hooks: HashSet<_> = self.groups.iter().map(|group| (group.group.clone(), group.hook.clone())).collect();
+        self.held_groups.retain(|group| hooks.insert((group.group.clone(), group.hook.clone())));
+    }
+
     /// Each function ignores the other's list.
     pub fn problems_of(&self, list: List) -> impl Iterator<Item = &Problem> {
         self.problems.iter().filter(move |problem| problem.list.is_none_or(|own| own == list))
@@ -79,9 +90,10 @@ struct Loader {
 
 impl Loader {
     fn add(&mut self, document: &str, part: &document::Part) {
+        let defaults = service::Defaults::new(&part.defaults);
         for (index, value) in entry::items(&part.services).iter().enumerate() {
             let place = entry::place(document, "services", index, value.get("service"));
-            let service = service::read(value, &part.defaults).and_then(|service| {
+            let service = service::read(value, &defaults).and_then(|service| {
                 let queues = service.queues.iter().map(|queue| (format!("queue {queue}"), queue.account.clone()));
                 self.claim(&place, [(format!("service {}", service.id), None)].into_iter().chain(queues))?;
                 Ok(service)
@@ -99,7 +111,10 @@ impl Loader {
             });
             match group {
                 Ok(group) => self.config.groups.push(group),
-                Err(message) => self.config.problems.push(Problem { list: Some(List::Groups), place, message }),
+                Err(message) => {
+                    self.config.held_groups.extend(group::salvage(value, &message));
+                    self.config.problems.push(Problem { list: Some(List::Groups), place, message });
+                }
             }
         }
     }

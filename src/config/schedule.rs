@@ -1,5 +1,7 @@
 //! One item of a service's `schedules`.
 
+use std::sync::Arc;
+
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::Timestamp;
@@ -13,7 +15,10 @@ use crate::control::Schedule;
 
 pub const KEYS: [&str; 5] = ["cron", "duration", "time_zone", "min_tasks", "max_tasks"];
 
-pub fn read_all(value: &Value) -> Result<Vec<Schedule>, String> {
+pub fn read_all(value: &Value) -> Result<Arc<[Schedule]>, String> {
+    if items(value).len() > limits::SCHEDULES {
+        return Err(format!("schedules: list at most {} for a service", limits::SCHEDULES));
+    }
     let numbered = items(value).iter().enumerate();
     numbered.map(|(index, item)| read(item).map_err(|error| format!("schedules[{index}]: {error}"))).collect()
 }

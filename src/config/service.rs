@@ -1,5 +1,7 @@
 //! One entry of `services`.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::entry::{Entry, Parsed, items};
@@ -76,7 +78,7 @@ pub struct ServiceConfig {
     pub queues: Vec<Queue>,
     pub rules: Rules,
     pub bounds: Bounds,
-    pub schedules: Vec<Schedule>,
+    pub schedules: Arc<[Schedule]>,
     pub dry_run: bool,
 }
 
@@ -84,8 +86,20 @@ pub fn keys() -> Vec<&'static str> {
     COMMON_KEYS.iter().chain(POLICIES.iter().flat_map(|(_, policy)| policy.keys)).copied().collect()
 }
 
-pub fn read(value: &Value, defaults: &Value) -> Result<ServiceConfig, String> {
-    let entry = Entry::new(value, defaults, &keys())?;
+/// A document's `defaults`. Its schedules are dear to read, so that is done once for all its services.
+pub struct Defaults<'a> {
+    keys: &'a Value,
+    schedules: Result<Arc<[Schedule]>, String>,
+}
+
+impl<'a> Defaults<'a> {
+    pub fn new(keys: &'a Value) -> Self {
+        Self { keys, schedules: schedule::read_all(&keys["schedules"]) }
+    }
+}
+
+pub fn read(value: &Value, defaults: &Defaults) -> Result<ServiceConfig, String> {
+    let entry = Entry::new(value, defaults.keys, &keys())?;
     let cluster =
         entry.required("cluster", |value| ecs_reference("cluster", name(value)?), "the cluster's name or ARN")?;
     let service =
@@ -101,7 +115,7 @@ pub fn read(value: &Value, defaults: &Value) -> Result<ServiceConfig, String> {
         container: entry.optional("container", name)?,
         bounds: bounds(&entry)?,
         rules: rules(&entry)?,
-        schedules: entry.optional("schedules", |value| Ok(schedule::read_all(value)))?.transpose()?.unwrap_or_default(),
+        schedules: value.get("schedules").map_or_else(|| defaults.schedules.clone(), schedule::read_all)?,
         dry_run: entry.optional("dry_run", flag)?.unwrap_or(false),
         id,
         cluster,

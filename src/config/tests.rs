@@ -179,13 +179,15 @@ fn a_group_needs_a_check_and_a_signal_needs_a_process() {
         ("process: a, signal: TERM", "add pid_file or signal_pid_file"),
         ("pid_file: /a, signal: KILL", "write one of TERM"),
         ("pid_file: app.pid", "write an absolute path"),
+        ("pid_file: '/run/{a,b}.pid'", "write a list of paths"),
+        ("process: 'sidekiq*'", "a name is no pattern"),
         ("grace: 2h, deadline: 1h", "outlast the deadline"),
         ("grace: 1m, ignore_tasks: [agent]", "add ecs_cluster"),
     ] {
         let problem = load(&format!("groups: [{{group: g, hook: h, {keys}}}]")).problems.remove(0);
         assert!(problem.message.contains(expected) && problem.list == Some(List::Groups), "{problem}");
     }
-    assert_eq!(group("pid_file: /a, signal: sigusr1").host.unwrap().signal, Some(("USR1", "/a".into())));
+    assert_eq!(group("pid_file: /a, signal: sigusr1").host.unwrap().signal, Some("USR1"));
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn workers_that_may_hold_one(evidence: &Evidence) -> f64 {
     evidence.rules.workers(lately.map(|point| point.running).fold(evidence.seen.tasks.running, u32::max))
 }
 
-fn some_linger(evidence: &Evidence) -> bool {
+pub fn some_linger(evidence: &Evidence) -> bool {
     let oldest = evidence.seen.traffic.iter().rev().find_map(|minute| minute.oldest_age);
     oldest.zip(evidence.memory.learnt.service_time).is_some_and(|(age, job)| age > job * evidence.tuning.linger_age)
 }

@@ -2,6 +2,9 @@ use super::units::Seconds;
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
 pub struct Tuning {
+    pub probe: f64,
+    pub rush_floor: f64,
+    pub rush_tight: f64,
     pub linger_age: f64,
     pub regular: f64,
     pub fall_noise: f64,
@@ -62,6 +65,9 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
+            probe: 0.7,
+            rush_floor: 0.15,
+            rush_tight: 1.0,
             linger_age: 10.0,
             regular: 0.3,
             fall_noise: 1.5,

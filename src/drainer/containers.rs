@@ -2,7 +2,8 @@
 
 use futures::StreamExt;
 
-use super::{Finding, Fleet, LiveTask};
+use super::check::Finding;
+use super::fleet::{Fleet, LiveTask};
 use crate::config::{GroupConfig, last_part};
 use crate::failure::Answer;
 
@@ -10,7 +11,7 @@ use crate::failure::Answer;
 const NAMED: usize = 5;
 /// An instance takes three calls. When ECS's rate limit allows too few for all, it is better to finish
 /// some instances than to begin every one.
-const AT_ONCE: usize = 32;
+const AT_ONCE: usize = 16;
 
 /// One answer for each instance, in order.
 pub async fn check(
@@ -29,14 +30,15 @@ pub async fn check(
         registered.iter().filter(|found| may_drain && !found.draining).map(|found| found.arn.as_str()).collect();
     let drained = fleet.drain(cluster, &open).await;
     let checks = instances.iter().map(async |&instance| {
-        let mut work = Vec::new();
+        let (mut work, mut connected) = (Vec::new(), true);
         for found in registered.iter().filter(|found| found.instance == instance) {
             open.iter().position(|&arn| arn == found.arn).map_or(Ok(()), |index| drained[index].clone())?;
+            connected &= found.connected;
             work.extend(
                 fleet.live_tasks(cluster, &found.arn).await?.into_iter().filter(|task| !is_ignored(group, task)),
             );
         }
-        Ok(finding(&work))
+        Ok(finding(&work, connected))
     });
     futures::stream::iter(checks).buffered(AT_ONCE).collect().await
 }
@@ -49,7 +51,7 @@ fn is_ignored(group: &GroupConfig, task: &LiveTask) -> bool {
     })
 }
 
-fn finding(work: &[LiveTask]) -> Finding {
+fn finding(work: &[LiveTask], connected: bool) -> Finding {
     if work.is_empty() {
         return Finding::Idle;
     }
@@ -58,5 +60,10 @@ fn finding(work: &[LiveTask]) -> Finding {
         .take(NAMED)
         .map(|task| format!("{} {} ({})", task.service.as_ref().unwrap_or(&task.family), task.id, task.status));
     let others = (work.len() > NAMED).then(|| format!("and {} more", work.len() - NAMED));
-    Finding::Busy(format!("ECS tasks: {}", named.chain(others).collect::<Vec<_>>().join(", ")))
+    let tasks = format!("ECS tasks: {}", named.chain(others).collect::<Vec<_>>().join(", "));
+    if connected {
+        Finding::Busy(tasks)
+    } else {
+        Finding::Unknown(format!("the ECS agent is disconnected; it last reported {tasks}"))
+    }
 }

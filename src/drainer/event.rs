@@ -27,9 +27,16 @@ pub fn triggers(event: &Value) -> Result<Vec<Trigger>, String> {
             .as_str()
             .or(record["body"].as_str())
             .ok_or("a record has neither Sns.Message nor body")?;
-        trigger(&serde_json::from_str(text).map_err(|error| format!("a record's message is not JSON: {error}"))?)
+        message(text)
     };
     records.iter().map(unwrap).collect()
+}
+
+/// What comes through SNS and then SQS is in SNS's envelope, unless delivery is raw.
+fn message(text: &str) -> Result<Trigger, String> {
+    let value: Value =
+        serde_json::from_str(text).map_err(|error| format!("a record's message is not JSON: {error}"))?;
+    value["Message"].as_str().filter(|_| value["Type"] == "Notification").map_or_else(|| trigger(&value), message)
 }
 
 fn trigger(event: &Value) -> Result<Trigger, String> {

@@ -1,10 +1,9 @@
 //! What a pass needs of the world.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
-use super::Probe;
 use crate::config::{GroupConfig, OnDeadline};
+use crate::control::Seconds;
 use crate::failure::{Answer, Failure};
 
 /// Auto Scaling and ECS. A method that takes a list and returns answers returns one for each, in order.
@@ -13,7 +12,7 @@ pub trait Fleet {
     async fn hook(&self, group: &GroupConfig) -> Answer<Hook>;
     async fn members(&self, group: &str) -> Answer<Members>;
     /// The start of the unfinished activity that takes each instance out of service, where there is one.
-    async fn leaving_since(&self, group: &str, instances: &[&str]) -> Answer<HashMap<String, i64>>;
+    async fn leaving_since(&self, group: &str, instances: &[&str]) -> Starts;
     async fn heartbeat(&self, group: &GroupConfig, instance: &str) -> Answer<()>;
     async fn complete(&self, group: &GroupConfig, instance: &str, result: OnDeadline) -> Answer<()>;
     /// Leaves out the instances that are not in the cluster.
@@ -23,34 +22,31 @@ pub trait Fleet {
     async fn live_tasks(&self, cluster: &str, container_instance: &str) -> Answer<Vec<LiveTask>>;
 }
 
-/// Running the probe on instances.
-pub trait Hosts {
-    /// For each instance, the id of the command that it got.
-    async fn send(&self, instances: &[&str], probe: &Probe) -> Vec<Answer<String>>;
-    /// Both list only the runs that have ended.
-    async fn replies(&self, command: &str) -> Answer<Vec<Reply>>;
-    async fn replies_since(&self, instance: &str, since: i64) -> Answer<Vec<Reply>>;
-    /// Waits, unless the time for waiting is used up.
-    async fn pause(&self, length: Duration) -> bool;
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Hook {
-    /// Seconds.
-    pub heartbeat_timeout: f64,
+    pub heartbeat_timeout: Seconds,
 }
 
 impl Default for Hook {
     fn default() -> Self {
-        Self { heartbeat_timeout: 3600.0 }
+        Self { heartbeat_timeout: Seconds(3600.0) }
     }
 }
 
 impl Hook {
-    /// Seconds after which no heartbeat holds an instance.
-    pub fn limit(self) -> f64 {
-        (100.0 * self.heartbeat_timeout).min(48.0 * 3600.0)
+    pub const LONGEST: Seconds = Seconds(48.0 * 3600.0);
+
+    /// After this no heartbeat holds an instance.
+    pub fn limit(self) -> Seconds {
+        (self.heartbeat_timeout * 100.0).min(Self::LONGEST)
     }
+}
+
+/// What was read before a failure still counts.
+#[derive(Default)]
+pub struct Starts {
+    pub found: HashMap<String, i64>,
+    pub failure: Option<Failure>,
 }
 
 pub struct Members {
@@ -66,11 +62,30 @@ pub struct Instance {
     pub healthy: bool,
 }
 
+impl Instance {
+    pub fn is_terminating(&self) -> bool {
+        matches!(self.state.as_str(), "Terminating:Wait" | "Warmed:Terminating:Wait")
+    }
+
+    /// An instance waits there both on its way back to the warm pool and on its first way in.
+    pub fn is_entering_pool(&self) -> bool {
+        self.state == "Warmed:Pending:Wait"
+    }
+
+    /// Hooks also run on an instance that EC2 has terminated, which shows as unhealthy, and on a stopped one
+    /// that leaves a warm pool.
+    pub fn may_be_off(&self) -> bool {
+        !self.healthy || self.state == "Warmed:Terminating:Wait"
+    }
+}
+
 pub struct ContainerInstance {
     pub instance: String,
     pub arn: String,
     /// Or otherwise closed to new tasks.
     pub draining: bool,
+    /// Without its ECS agent, no task is ever reported as stopped.
+    pub connected: bool,
 }
 
 pub struct LiveTask {
@@ -78,13 +93,4 @@ pub struct LiveTask {
     pub family: String,
     pub service: Option<String>,
     pub status: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Reply {
-    pub instance: String,
-    pub sent_at: i64,
-    pub label: String,
-    /// What the probe printed, or the status with which it failed.
-    pub output: Result<String, String>,
 }

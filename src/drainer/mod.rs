@@ -1,8 +1,9 @@
 //! Holds a terminating instance until its work is done.
 //!
-//! It keeps no state. Each pass finds the waiting instances, heartbeats them, checks them, and lets the
-//! idle ones go. Every step can be repeated, so passes may overlap.
+//! It needs no state. Each pass finds the waiting instances, heartbeats and checks them, and lets the idle
+//! ones go. Every step can be repeated, so passes may overlap.
 
+mod check;
 mod containers;
 mod event;
 mod fleet;
@@ -11,9 +12,10 @@ mod probe;
 mod report;
 mod verdict;
 
+pub use check::{Access, Check, Finding, Leaver};
 pub use event::{Leaving, Trigger, triggers};
-pub use fleet::{ContainerInstance, Fleet, Hook, Hosts, Instance, LiveTask, Members, Reply};
-pub use pass::{Access, pass};
-pub use probe::{Probe, Probing};
+pub use fleet::{ContainerInstance, Fleet, Hook, Instance, LiveTask, Members, Starts};
+pub use pass::Drainer;
+pub use probe::{Hosts, Output, Probe, Reply};
 pub use report::{GroupReport, InstanceRecord, Step};
-pub use verdict::{Finding, Verdict, hook_warnings};
+pub use verdict::{Verdict, warnings};

@@ -2,16 +2,21 @@
 
 use serde::Serialize;
 
-use super::{Finding, Verdict};
+use super::check::Finding;
+use super::verdict::Verdict;
 use crate::control::Seconds;
 
-/// A drain with fewer seconds than this left, and past half of its time, is worth an operator's look.
-const NEAR_DEADLINE: f64 = 900.0;
+/// A drain with less than this left, and past half of its time, is worth an operator's look.
+const NEAR_DEADLINE: Seconds = Seconds(900.0);
 
 #[derive(Debug, Default)]
 pub struct GroupReport {
     pub group: String,
     pub instances: Vec<InstanceRecord>,
+    /// Some of its instances could not be listed.
+    pub incomplete: bool,
+    /// Checks and results that a rate limit put off to a later sweep.
+    pub deferred: usize,
     pub warnings: Vec<String>,
     pub errors: Vec<String>,
 }
@@ -26,9 +31,9 @@ pub struct InstanceRecord {
     pub verdict: Option<Verdict>,
     pub step: Step,
     pub findings: Vec<Finding>,
-    /// Seconds since the instance began to leave, and until its deadline.
-    pub waited: Option<f64>,
-    pub left: Option<f64>,
+    /// Since the instance began to leave, and until its deadline.
+    pub waited: Option<Seconds>,
+    pub left: Option<Seconds>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -70,10 +75,9 @@ impl InstanceRecord {
         };
         let details = self.findings.iter().filter_map(|finding| match finding {
             Finding::Idle => None,
-            Finding::Busy(detail) | Finding::Unknown(detail) => Some(detail.clone()),
+            Finding::Busy(detail) | Finding::Unknown(detail) | Finding::Unchecked(detail) => Some(detail.clone()),
         });
-        let left =
-            self.left.map_or("no scaling activity says since when".into(), |left| format!("{} left", Seconds(left)));
+        let left = self.left.map_or("no scaling activity says since when".into(), |left| format!("{left} left"));
         [verdict.to_owned()].into_iter().chain(details).chain([left]).collect::<Vec<_>>().join("; ")
     }
 }

@@ -2,27 +2,18 @@
 
 use serde::Serialize;
 
-use super::Hook;
+use super::check::Finding;
+use super::fleet::Hook;
 use crate::config::GroupConfig;
 use crate::control::Seconds;
 
 /// The deadline comes this long before the hook's limit, so that a few sweeps may fail and our own
 /// result still applies.
-const BEFORE_LIMIT: f64 = 300.0;
-/// An instance that its group calls unhealthy may never answer.
-const UNHEALTHY_PATIENCE: f64 = 1800.0;
+const BEFORE_LIMIT: Seconds = Seconds(300.0);
+/// The `unknown_deadline` of an instance that may be off, unless one is stated.
+const PATIENCE_IF_OFF: Seconds = Seconds(1800.0);
 /// With less, a few late or lost sweeps in a row let the hook time out.
-const SHORTEST_SAFE_TIMEOUT: f64 = 300.0;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(tag = "state", content = "detail", rename_all = "snake_case")]
-pub enum Finding {
-    Idle,
-    /// With what is still running.
-    Busy(String),
-    /// With why.
-    Unknown(String),
-}
+const SHORTEST_SAFE_TIMEOUT: Seconds = Seconds(300.0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,50 +26,69 @@ pub enum Verdict {
     Deadline,
 }
 
-/// Returns the verdict, and the seconds until the deadline. Without `waited`, no time counts as passed.
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    /// Since the instance began to leave. Without it, no time counts as passed.
+    pub waited: Option<Seconds>,
+    /// Since it was last known to be busy.
+    pub since_busy: Option<Seconds>,
+    pub may_be_off: bool,
+}
+
+/// Returns the verdict, and the time until the deadline.
 pub fn verdict(
     group: &GroupConfig,
     hook: Hook,
     findings: &[Finding],
-    waited: Option<f64>,
-    healthy: bool,
-) -> (Verdict, Option<f64>) {
-    let in_grace = group.grace.is_some_and(|grace| waited.unwrap_or(0.0) < grace);
-    let verdict = if findings.iter().any(|finding| matches!(finding, Finding::Busy(_))) {
+    standing: Standing,
+) -> (Verdict, Option<Seconds>) {
+    let any = |test: fn(&Finding) -> bool| findings.iter().any(test);
+    let verdict = if any(|finding| matches!(finding, Finding::Busy(_))) {
         Verdict::Busy
-    } else if in_grace {
+    } else if group.grace.is_some_and(|grace| standing.waited.unwrap_or_default() < grace) {
         Verdict::Grace
-    } else if findings.iter().any(|finding| matches!(finding, Finding::Unknown(_))) {
+    } else if any(|finding| *finding != Finding::Idle) {
         Verdict::Unknown
     } else {
         Verdict::Idle
     };
+    // Only the host's own silence runs out this patience; a check that was not made does not.
+    let is_silent = verdict == Verdict::Unknown && !any(|finding| matches!(finding, Finding::Unchecked(_)));
+    let patience = group.unknown_deadline.or(standing.may_be_off.then_some(PATIENCE_IF_OFF)).filter(|_| is_silent);
     let latest = hook.limit() - BEFORE_LIMIT;
-    let patience = if verdict == Verdict::Unknown && !healthy { UNHEALTHY_PATIENCE } else { latest };
-    let left = waited.map(|waited| (group.deadline.unwrap_or(latest).min(latest).min(patience) - waited).max(0.0));
-    (if verdict != Verdict::Idle && left == Some(0.0) { Verdict::Deadline } else { verdict }, left)
+    let left = standing.waited.map(|waited| {
+        let by_deadline = group.deadline.unwrap_or(latest).min(latest) - waited;
+        let by_silence = patience.map(|patience| patience - waited.min(standing.since_busy.unwrap_or(waited)));
+        by_deadline.min(by_silence.unwrap_or(by_deadline)).max(Seconds::ZERO)
+    });
+    (if verdict != Verdict::Idle && left == Some(Seconds::ZERO) { Verdict::Deadline } else { verdict }, left)
 }
 
-/// Settings that the hook cannot honour, each with its remedy.
-pub fn hook_warnings(group: &GroupConfig, hook: Hook) -> Vec<String> {
+/// Settings that cannot do what their owner meant, each with its remedy.
+pub fn warnings(group: &GroupConfig, hook: Hook) -> Vec<String> {
     let mut warnings = Vec::new();
     if hook.heartbeat_timeout < SHORTEST_SAFE_TIMEOUT {
         warnings.push(format!(
             "the heartbeat timeout of hook {} is {}, too short for a sweep each minute; raise it to 3600 seconds",
-            group.hook,
-            Seconds(hook.heartbeat_timeout)
+            group.hook, hook.heartbeat_timeout
         ));
     }
-    for (key, seconds) in [("deadline", group.deadline), ("grace", group.grace)] {
-        if let Some(seconds) = seconds.filter(|&seconds| seconds > hook.limit()) {
+    for (key, span) in [("deadline", group.deadline), ("grace", group.grace)] {
+        if let Some(span) = span.filter(|&span| span > hook.limit()) {
             warnings.push(format!(
-                "{key} is {}, but hook {} holds an instance for at most {} (48 hours or 100 heartbeat timeouts); \
+                "{key} is {span}, but hook {} holds an instance for at most {} (48 hours or 100 heartbeat timeouts); \
                  shorten it, or raise the heartbeat timeout",
-                Seconds(seconds),
                 group.hook,
-                Seconds(hook.limit())
+                hook.limit()
             ));
         }
+    }
+    if group.host.as_ref().is_some_and(|host| host.signal == Some("TSTP") && host.follows_signalled()) {
+        warnings.push(
+            "TSTP only quiets a worker, which then never exits, so each instance waits for its deadline; \
+             use TERM, with a shutdown timeout in the worker that its longest job fits into"
+                .into(),
+        );
     }
     warnings
 }
@@ -88,8 +98,16 @@ mod tests {
     use super::*;
     use crate::config::testing::group;
 
-    fn judge(keys: &str, findings: &[Finding], waited: Option<f64>, healthy: bool) -> Verdict {
-        verdict(&group(keys), Hook { heartbeat_timeout: 600.0 }, findings, waited, healthy).0
+    fn judge(keys: &str, findings: &[Finding], standing: Standing) -> Verdict {
+        verdict(&group(keys), Hook { heartbeat_timeout: Seconds(600.0) }, findings, standing).0
+    }
+
+    fn after(seconds: f64) -> Standing {
+        Standing { waited: Some(Seconds(seconds)), ..Standing::default() }
+    }
+
+    fn off_after(seconds: f64) -> Standing {
+        Standing { may_be_off: true, ..after(seconds) }
     }
 
     fn busy() -> Finding {
@@ -102,40 +120,61 @@ mod tests {
 
     #[test]
     fn an_instance_is_idle_only_when_every_check_says_so() {
-        assert_eq!(judge("process: a", &[Finding::Idle, Finding::Idle], Some(1.0), true), Verdict::Idle);
-        assert_eq!(judge("process: a", &[Finding::Idle, busy()], Some(1.0), true), Verdict::Busy);
-        assert_eq!(judge("process: a", &[Finding::Idle, unknown()], Some(1.0), true), Verdict::Unknown);
+        assert_eq!(judge("process: a", &[Finding::Idle, Finding::Idle], after(1.0)), Verdict::Idle);
+        assert_eq!(judge("process: a", &[Finding::Idle, busy()], after(1.0)), Verdict::Busy);
+        assert_eq!(judge("process: a", &[Finding::Idle, unknown()], after(1.0)), Verdict::Unknown);
     }
 
     #[test]
     fn grace_holds_an_idle_instance_and_never_ends_without_a_start() {
-        assert_eq!(judge("grace: 5m", &[], Some(299.0), true), Verdict::Grace);
-        assert_eq!(judge("grace: 5m", &[], Some(300.0), true), Verdict::Idle);
-        assert_eq!(judge("grace: 5m, deadline: 5m", &[], None, true), Verdict::Grace);
+        assert_eq!(judge("grace: 5m", &[], after(299.0)), Verdict::Grace);
+        assert_eq!(judge("grace: 5m", &[], after(300.0)), Verdict::Idle);
+        assert_eq!(judge("grace: 5m, deadline: 5m", &[], Standing::default()), Verdict::Grace);
     }
 
     #[test]
     fn the_deadline_is_the_stated_one_or_just_short_of_the_hooks_limit() {
-        assert_eq!(judge("process: a, deadline: 1h", &[busy()], Some(3599.0), true), Verdict::Busy);
-        assert_eq!(judge("process: a, deadline: 1h", &[busy()], Some(3600.0), true), Verdict::Deadline);
-        assert_eq!(judge("process: a, deadline: 1h", &[Finding::Idle], Some(3600.0), true), Verdict::Idle);
-        assert_eq!(judge("process: a", &[busy()], Some(59_699.0), true), Verdict::Busy);
-        assert_eq!(judge("process: a, deadline: 40h", &[busy()], Some(59_700.0), true), Verdict::Deadline);
+        assert_eq!(judge("process: a, deadline: 1h", &[busy()], after(3599.0)), Verdict::Busy);
+        assert_eq!(judge("process: a, deadline: 1h", &[busy()], after(3600.0)), Verdict::Deadline);
+        assert_eq!(judge("process: a, deadline: 1h", &[Finding::Idle], after(3600.0)), Verdict::Idle);
+        assert_eq!(judge("process: a", &[busy()], after(59_699.0)), Verdict::Busy);
+        assert_eq!(judge("process: a, deadline: 40h", &[busy()], after(59_700.0)), Verdict::Deadline);
     }
 
     #[test]
-    fn an_unhealthy_instance_may_be_unknown_for_half_an_hour_but_busy_for_longer() {
-        assert_eq!(judge("process: a", &[unknown()], Some(1799.0), false), Verdict::Unknown);
-        assert_eq!(judge("process: a", &[unknown()], Some(1800.0), false), Verdict::Deadline);
-        assert_eq!(judge("process: a", &[unknown()], Some(1800.0), true), Verdict::Unknown);
-        assert_eq!(judge("process: a", &[unknown(), busy()], Some(1800.0), false), Verdict::Busy);
-        assert_eq!(judge("process: a, grace: 1h", &[unknown()], Some(1800.0), false), Verdict::Grace);
+    fn an_instance_that_may_be_off_may_be_unknown_for_half_an_hour_but_busy_for_longer() {
+        assert_eq!(judge("process: a", &[unknown()], off_after(1799.0)), Verdict::Unknown);
+        assert_eq!(judge("process: a", &[unknown()], off_after(1800.0)), Verdict::Deadline);
+        assert_eq!(judge("process: a", &[unknown()], after(1800.0)), Verdict::Unknown);
+        assert_eq!(judge("process: a", &[unknown(), busy()], off_after(1800.0)), Verdict::Busy);
+        assert_eq!(judge("process: a, grace: 1h", &[unknown()], off_after(1800.0)), Verdict::Grace);
     }
 
     #[test]
-    fn a_short_timeout_and_an_unreachable_deadline_are_warned_of() {
-        let warnings = hook_warnings(&group("process: a, deadline: 2h"), Hook { heartbeat_timeout: 60.0 });
-        assert!(warnings[0].contains("too short") && warnings[1].contains("at most 1h 40m"), "{warnings:?}");
-        assert_eq!(hook_warnings(&group("process: a, deadline: 48h"), Hook::default()), [""; 0]);
+    fn the_unknown_deadline_counts_only_the_hosts_own_silence_since_it_was_last_busy() {
+        let keys = "process: a, unknown_deadline: 10m";
+        assert_eq!(judge(keys, &[unknown()], after(600.0)), Verdict::Deadline);
+        assert_eq!(judge(keys, &[busy()], after(9000.0)), Verdict::Busy);
+        assert_eq!(
+            judge(keys, &[unknown(), Finding::Unchecked("no turn".into())], off_after(9000.0)),
+            Verdict::Unknown
+        );
+        assert_eq!(
+            judge(keys, &[unknown()], Standing { since_busy: Some(Seconds(599.0)), ..after(9000.0) }),
+            Verdict::Unknown
+        );
+    }
+
+    #[test]
+    fn a_short_timeout_an_unreachable_deadline_and_a_signal_that_ends_nothing_are_warned_of() {
+        let found =
+            warnings(&group("pid_file: /a, signal: TSTP, deadline: 2h"), Hook { heartbeat_timeout: Seconds(60.0) });
+        assert!(
+            found[0].contains("too short") && found[1].contains("at most 1h 40m") && found[2].contains("never exits")
+        );
+        assert_eq!(
+            warnings(&group("pid_file: /a, signal: TSTP, signal_pid_file: /b, deadline: 48h"), Hook::default()),
+            [""; 0]
+        );
     }
 }

@@ -7,13 +7,16 @@ use jiff::Timestamp;
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 use tracing::Level;
 
 use super::source::Source;
 use super::{log, time_allowed, variable};
 use crate::aws::Aws;
-use crate::config::{GroupConfig, List};
-use crate::drainer::{Access, GroupReport, InstanceRecord, Leaving, Trigger, pass, triggers};
+use crate::config::{Config, GroupConfig, List};
+use crate::control::Seconds;
+use crate::drainer::{Access, Drainer, GroupReport, InstanceRecord, Leaving, Trigger, triggers};
+use crate::rota;
 
 /// Serves Lambda's invocations of the drainer until the process is ended.
 pub async fn run_drainer() -> Result<(), Error> {
@@ -22,26 +25,37 @@ pub async fn run_drainer() -> Result<(), Error> {
     if let Some(document) = variable("HEADROOM_PROBE_DOCUMENT") {
         aws.probe_document = document;
     }
-    let source = Mutex::new(Source::from_env());
+    let (source, drainer) = (Mutex::new(Source::from_env()), Drainer::default());
     let handler = async |event: LambdaEvent<Value>| {
-        invoke(&aws, &mut *source.lock().await, &event.payload, time_allowed(&event.context)).await
+        invoke(&aws, &drainer, &mut *source.lock().await, &event.payload, time_allowed(&event.context)).await
     };
     lambda_runtime::run(service_fn(&handler)).await
 }
 
-async fn invoke(aws: &Aws, source: &mut Source, event: &Value, allowed: Duration) -> Result<Value, Error> {
+async fn invoke(
+    aws: &Aws,
+    drainer: &Drainer,
+    source: &mut Source,
+    event: &Value,
+    allowed: Duration,
+) -> Result<Value, Error> {
     let triggers = triggers(event).map_err(|cause| {
         log::metrics("drainer", &[("Errors", 1.0)]);
         format!("malformed event: {cause}")
     })?;
+    let (end, now) = (Instant::now() + allowed, Timestamp::now().as_second());
     aws.allow(allowed);
-    let now = Timestamp::now().as_second();
-    let problems = source.refresh(async |path| aws.documents(path).await, List::Groups, now).await;
+    let work = async |config: &Config| {
+        aws.allow(end - Instant::now());
+        let mut groups: Vec<&GroupConfig> = config.groups.iter().chain(&config.held_groups).collect();
+        rota::rotate(&mut groups, now);
+        let targets = triggers.iter().flat_map(|trigger| targets(trigger, &groups));
+        let passes = targets.map(|(group, only)| drainer.pass((aws, aws), group, only, Access::Live, now));
+        (join_all(passes).await, groups.is_empty())
+    };
+    let ((reports, no_groups), problems) =
+        source.with(async |path| aws.documents(path).await, (List::Groups, now, allowed), work).await;
     problems.iter().for_each(|problem| tracing::error!("{problem}"));
-
-    let groups = &source.config.groups;
-    let targets = triggers.iter().flat_map(|trigger| targets(trigger, groups));
-    let reports = join_all(targets.map(|(group, only)| pass(aws, group, only, Access::Live, now))).await;
     reports.iter().for_each(log_report);
 
     let records = || reports.iter().flat_map(|report| &report.instances);
@@ -49,17 +63,19 @@ async fn invoke(aws: &Aws, source: &mut Source, event: &Value, allowed: Duration
     let errors = problems.len() + reports.iter().map(|report| report.errors.len()).sum::<usize>();
     let mut metrics =
         vec![("Errors", errors as f64), ("DeadlinesReached", count(InstanceRecord::reached_deadline) as f64)];
-    // Only a sweep sees every instance.
+    // Only a sweep sees every instance. One that could not must not say that none is waiting.
+    let blind = reports.iter().any(|report| report.incomplete) || (no_groups && !problems.is_empty());
     if triggers.contains(&Trigger::Sweep) {
+        metrics.push(("DrainsNearDeadline", count(InstanceRecord::near_deadline) as f64));
         let waits = records().filter(|record| record.still_waits()).filter_map(|record| record.waited);
-        metrics.extend([
+        let totals = [
             ("InstancesWaiting", count(InstanceRecord::still_waits) as f64),
-            ("LongestWait", waits.fold(0.0, f64::max)),
-            ("DrainsNearDeadline", count(InstanceRecord::near_deadline) as f64),
-        ]);
+            ("LongestWait", waits.fold(Seconds::ZERO, Seconds::max).0),
+        ];
+        metrics.extend(totals.into_iter().filter(|_| !blind));
     }
     log::metrics("drainer", &metrics);
-    match problems.into_iter().next().filter(|_| groups.is_empty()) {
+    match problems.into_iter().next().filter(|_| no_groups) {
         Some(problem) => Err(problem.into()),
         None => Ok(
             json!({ "instances": records().count(), "waiting": count(InstanceRecord::still_waits), "errors": errors }),
@@ -67,9 +83,9 @@ async fn invoke(aws: &Aws, source: &mut Source, event: &Value, allowed: Duration
     }
 }
 
-fn targets<'a>(trigger: &'a Trigger, groups: &'a [GroupConfig]) -> Vec<(&'a GroupConfig, Option<&'a str>)> {
+fn targets<'a>(trigger: &'a Trigger, groups: &[&'a GroupConfig]) -> Vec<(&'a GroupConfig, Option<&'a str>)> {
     let reason = match trigger {
-        Trigger::Sweep => return groups.iter().map(|group| (group, None)).collect(),
+        Trigger::Sweep => return groups.iter().map(|&group| (group, None)).collect(),
         Trigger::Leaving(Leaving { group, hook, instance }) => {
             match groups.iter().find(|own| own.group == *group && own.hook == *hook) {
                 Some(own) => return vec![(own, Some(instance))],
@@ -85,6 +101,13 @@ fn targets<'a>(trigger: &'a Trigger, groups: &'a [GroupConfig]) -> Vec<(&'a Grou
 fn log_report(report: &GroupReport) {
     report.errors.iter().for_each(|error| tracing::error!(group = report.group, "{error}"));
     report.warnings.iter().for_each(|warning| tracing::warn!(group = report.group, "{warning}"));
+    if report.deferred > 0 {
+        tracing::warn!(
+            group = report.group,
+            "AWS's rate limits put {} checks and results off to a later sweep",
+            report.deferred
+        );
+    }
     for record in &report.instances {
         let level = if record.reached_deadline() || record.near_deadline() { Level::WARN } else { Level::INFO };
         log::record(level, &format!("{} in {}: {}", record.instance, record.group, record.why()), record);

@@ -1,5 +1,6 @@
 //! `headroom-scaler`: one tick an invocation, or several.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use tracing::Level;
 use super::source::Source;
 use super::{log, namespace, time_allowed, variable};
 use crate::aws::Aws;
-use crate::config::{List, parse_tick};
+use crate::config::{Config, List, parse_duration, parse_tick};
 use crate::scaler::{Action, Mode, Record, Scaler};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -41,45 +42,71 @@ struct Function {
     scaler: Scaler,
 }
 
+#[derive(Default)]
+struct Totals {
+    services: usize,
+    ticks: u32,
+    changed: usize,
+    errors: usize,
+    at_risk: usize,
+}
+
 impl Function {
     async fn invoke(&mut self, allowed: Duration) -> Result<Value, Error> {
-        let (start, end) = (Instant::now(), Instant::now() + allowed);
-        self.aws.allow(allowed);
-        let read = async |path: &str| self.aws.documents(path).await;
-        let mut problems = self.source.refresh(read, List::Services, Timestamp::now().as_second()).await;
-        let interval = interval().unwrap_or_else(|problem| {
-            problems.push(problem);
-            MINUTE
-        });
-        problems.iter().for_each(|problem| tracing::error!("{problem}"));
-
-        let services = &self.source.config.services;
-        let (mut ticks, mut changed, mut errors, mut at_risk) = (0, 0, problems.len(), 0);
-        let mut next = Some(start);
-        while let Some(begin) = next {
-            sleep_until(begin).await;
-            ticks += 1;
-            let following = (start + interval * ticks).max(Instant::now() + interval / 2);
-            next = Some(following)
-                .filter(|&following| following + SHORTEST_TICK <= end && following + interval / 2 < start + MINUTE);
-            self.aws.allow(next.unwrap_or(end) - Instant::now());
-            let records = self.scaler.tick(&self.aws, services, Timestamp::now().as_second()).await;
-            records.iter().for_each(log_record);
-            changed += records.iter().filter(|record| record.action == Action::Changed).count();
-            errors += records.iter().filter(|record| !record.errors.is_empty()).count();
-            at_risk = records.iter().filter(|record| record.promise_at_risk()).count();
+        let (Self { aws, source, scaler }, start) = (self, Instant::now());
+        aws.allow(allowed);
+        let interval = interval();
+        let every = *interval.as_ref().unwrap_or(&MINUTE);
+        let work = async |config: &Config| run_ticks(aws, scaler, config, start..start + allowed, every).await;
+        let when = (List::Services, Timestamp::now().as_second(), allowed);
+        let (totals, mut problems) = source.with(async |path| aws.documents(path).await, when, work).await;
+        let Totals { services, ticks, changed, errors, at_risk } = totals;
+        if services == 0 && problems.is_empty() {
+            tracing::warn!("the configuration lists no service, so nothing is scaled");
         }
+        problems.extend(interval.err());
+        problems.iter().for_each(|problem| tracing::error!("{problem}"));
+        let errors = errors + problems.len();
         log::metrics("scaler", &[("Errors", errors as f64), ("PromisesAtRisk", at_risk as f64)]);
-        match problems.into_iter().next().filter(|_| services.is_empty()) {
+        match problems.into_iter().next().filter(|_| services == 0) {
             Some(problem) => Err(problem.into()),
-            None => Ok(json!({ "services": services.len(), "ticks": ticks, "changed": changed, "errors": errors })),
+            None => Ok(json!({ "services": services, "ticks": ticks, "changed": changed, "errors": errors })),
         }
     }
 }
 
+async fn run_ticks(
+    aws: &Aws,
+    scaler: &mut Scaler,
+    config: &Config,
+    Range { start, end }: Range<Instant>,
+    interval: Duration,
+) -> Totals {
+    let mut totals = Totals { services: config.services.len(), ..Totals::default() };
+    let mut next = Some(start);
+    while let Some(begin) = next {
+        sleep_until(begin).await;
+        totals.ticks += 1;
+        let following = (start + interval * totals.ticks).max(Instant::now() + interval / 2);
+        next = Some(following)
+            .filter(|&following| following + SHORTEST_TICK <= end && following + interval / 2 < start + MINUTE);
+        aws.allow(next.unwrap_or(end) - Instant::now());
+        let records = scaler.tick(aws, &config.services, Timestamp::now().as_second()).await;
+        records.iter().for_each(log_record);
+        totals.changed += records.iter().filter(|record| record.action == Action::Changed).count();
+        totals.errors += records.iter().filter(|record| !record.errors.is_empty()).count();
+        totals.at_risk = records.iter().filter(|record| record.promise_at_risk()).count();
+    }
+    totals
+}
+
 fn interval() -> Result<Duration, String> {
     let Some(text) = variable("HEADROOM_TICK") else { return Ok(MINUTE) };
-    parse_tick(&text).map(Duration::from_secs).map_err(|remedy| format!("HEADROOM_TICK: {text:?}: {remedy}"))
+    let seconds = parse_tick(&text).map_err(|remedy| format!("HEADROOM_TICK: {text:?}: {remedy}"))?;
+    if parse_duration(&text) != Ok(seconds as f64) {
+        tracing::warn!("HEADROOM_TICK: {text:?} does not go evenly into a minute, so ticks are {seconds}s apart");
+    }
+    Ok(Duration::from_secs(seconds))
 }
 
 fn log_record(record: &Record) {

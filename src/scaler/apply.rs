@@ -1,5 +1,7 @@
 //! The writes of a tick: desired counts, then state.
 
+use std::collections::HashSet;
+
 use futures::future::join_all;
 
 use super::tracked::{Last, MINUTE};
@@ -7,34 +9,39 @@ use super::turn::{Decided, Turn};
 use super::{Action, Cloud, Datum, state};
 use crate::failure::FailureKind;
 
+/// Where ECS's rate allows too few changes, every second one is the most urgent that is left, and the others
+/// go by the rota, so that nobody starves.
 pub async fn counts(cloud: &impl Cloud, turns: &mut [Turn<'_>]) {
-    let mut changes: Vec<(f64, u32, &mut Turn)> = Vec::new();
-    for turn in turns {
-        match turn.counts() {
-            Some((current, wanted)) if current != wanted && !turn.config.dry_run => {
-                changes.push((urgency(current, wanted, turn.tracked.unapplied), wanted, turn));
-            }
-            _ => turn.tracked.unapplied = 0,
+    let change = |(index, turn): (usize, &Turn)| {
+        let (from, to) = turn.counts().filter(|(from, to)| from != to && !turn.config.dry_run)?;
+        Some((index, from, to))
+    };
+    let by_rota: Vec<(usize, u32, u32)> = turns.iter().enumerate().filter_map(change).collect();
+    let mut by_urgency = by_rota.clone();
+    by_urgency.sort_by(|a, b| urgency(b.1, b.2).total_cmp(&urgency(a.1, a.2)));
+    let mut listed = HashSet::new();
+    let order = by_urgency.into_iter().zip(by_rota).flat_map(<[_; 2]>::from).filter(|change| listed.insert(change.0));
+    let updates = order.map(|(index, from, to)| {
+        let config = turns[index].config;
+        async move { (index, cloud.set_desired(config, from, to).await) }
+    });
+    for (index, answer) in join_all(updates).await {
+        let turn = &mut turns[index];
+        turn.action = match answer.as_ref().map_err(|failure| failure.kind) {
+            Ok(()) => Action::Changed,
+            Err(FailureKind::Deferred | FailureKind::Superseded) => Action::Deferred,
+            Err(_) => Action::Failed,
+        };
+        match answer {
+            Err(failure) if failure.kind == FailureKind::Superseded => turn.warnings.push(failure.message),
+            answer => drop(turn.noted(answer)),
         }
     }
-    changes.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let updates = changes.into_iter().map(|(_, count, turn)| async move {
-        let answer = cloud.set_desired(turn.config, count).await;
-        (turn.action, turn.tracked.unapplied) = match &answer {
-            Ok(()) => (Action::Changed, 0),
-            Err(failure) if failure.kind == FailureKind::Deferred => (Action::Deferred, turn.tracked.unapplied + 1),
-            Err(_) => (Action::Failed, (turn.tracked.unapplied + 1).min(1)),
-        };
-        turn.noted(answer);
-    });
-    join_all(updates).await;
 }
 
 /// A scale-out ranks from 0 to 1, by the share of its tasks that is missing, and a scale-in below 0.
-/// Each tick of waiting adds enough that after four, anything ranks above whatever is new.
-fn urgency(current: u32, wanted: u32, ticks_waited: u32) -> f64 {
-    let missing = (f64::from(wanted) - f64::from(current)) / f64::from(wanted.max(current));
-    missing + 0.5 * f64::from(ticks_waited)
+fn urgency(from: u32, to: u32) -> f64 {
+    (f64::from(to) - f64::from(from)) / f64::from(to.max(from))
 }
 
 pub async fn state(cloud: &impl Cloud, namespace: &str, turns: &mut [Turn<'_>]) {

@@ -5,7 +5,8 @@ use crate::control::{Depth, Seconds, StopFacts, Tasks};
 use crate::failure::Answer;
 
 /// A method that takes a list answers with a list of the same length and order. Batching, paging,
-/// pacing and time-outs are the implementation's business.
+/// pacing and time-outs are the implementation's business. Where calls are scarce, what is asked for
+/// first is served first.
 pub trait Cloud {
     async fn depth(&self, queue: &Queue) -> Answer<Depth>;
     async fn services(&self, services: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>>;
@@ -15,8 +16,8 @@ pub trait Cloud {
     /// All but the count of protected tasks, which changes from tick to tick.
     async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts>;
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32>;
-    /// Under a rate limit, the calls that were made first are served first.
-    async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()>;
+    /// Fails as superseded if the count is seen to be no longer `from`.
+    async fn set_desired(&self, service: &ServiceConfig, from: u32, to: u32) -> Answer<()>;
     async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>>;
 }
 

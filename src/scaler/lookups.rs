@@ -1,12 +1,13 @@
 //! Reads that are costly or rarely needed, spread over ticks. Who has waited longest goes first.
 
+use futures::StreamExt;
 use futures::future::{join, join_all};
 
 use super::observe::{account, read_together};
 use super::tracked::Last;
 use super::traffic::SENT;
 use super::turn::Turn;
-use super::{Cloud, Mode, Range, Series};
+use super::{Cloud, Range, Series};
 use crate::config::limits;
 use crate::control::{COARSE, FINE, History, Reason, Seconds};
 use crate::failure::Answer;
@@ -17,8 +18,6 @@ const BURST: usize = 50;
 const HISTORIES: usize = 20;
 /// After the first tick, one service in this many has its start-up time measured.
 const STARTUP_SHARE: usize = 32;
-/// Services a tick whose stop timeout and task protection are read.
-const STOP_FACTS: usize = 10;
 /// Seconds before a look-up is repeated, or tried again after a failure.
 const AGAIN: i64 = 900;
 /// The newest tasks that are averaged, and the number of tasks that the earlier figure counts for.
@@ -52,25 +51,22 @@ pub async fn background(cloud: &impl Cloud, turns: &mut [Turn<'_>], burst: bool)
 }
 
 /// Fetches what a guard lacks, for the services that it alone keeps from scaling in.
-pub async fn before_scale_in(cloud: &impl Cloud, turns: &mut [Turn<'_>], mode: Mode) {
-    let blocked = |turn: &Turn| turn.held_by(&Reason::StopTimeoutUnknown) || turn.held_by(&Reason::ProtectionUnknown);
-    let budget = if mode == Mode::ReadOnly { BURST } else { STOP_FACTS };
-    let chosen = longest_waiting(turns, budget, blocked, |turn| turn.tracked.tried_stop_facts);
-    let chosen = turns.iter_mut().enumerate().filter(|(index, _)| chosen.contains(index));
-    join_all(chosen.map(|(_, turn)| learn_stop_facts(cloud, turn))).await;
+pub async fn before_scale_in(cloud: &impl Cloud, turns: &mut [Turn<'_>]) {
+    // Where calls are scarce, it is better to finish some services than to begin every one.
+    const AT_ONCE: usize = 16;
+    futures::stream::iter(turns).for_each_concurrent(AT_ONCE, |turn| learn_stop_facts(cloud, turn)).await;
 }
 
 async fn learn_stop_facts(cloud: &impl Cloud, turn: &mut Turn<'_>) {
-    turn.tracked.tried_stop_facts = Last(Some(turn.now));
     if turn.held_by(&Reason::StopTimeoutUnknown)
         && let Some(service) = turn.service.clone()
-        && let Some(facts) = turn.noted(cloud.stop_facts(turn.config, &service).await)
+        && let Some(facts) = turn.unless_deferred(cloud.stop_facts(turn.config, &service).await)
     {
         turn.tracked.stop_facts = Some((turn.worker(), facts));
         turn.reconsider(|seen| seen.stop = facts);
     }
     if turn.held_by(&Reason::ProtectionUnknown) {
-        let protected = turn.noted(cloud.protected_tasks(turn.config).await);
+        let protected = turn.unless_deferred(cloud.protected_tasks(turn.config).await);
         turn.reconsider(|seen| seen.stop.protected_tasks = protected);
     }
 }
@@ -102,7 +98,7 @@ fn startup_due(turn: &Turn) -> bool {
 
 fn learn_startup(turn: &mut Turn, answer: Answer<Vec<Seconds>>) {
     turn.tracked.tried_startup = Last(Some(turn.now));
-    let times = turn.noted(answer).unwrap_or_default();
+    let times = turn.unless_deferred(answer).unwrap_or_default();
     let times: Vec<f64> = times
         .into_iter()
         .map(|time| time.0)

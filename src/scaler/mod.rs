@@ -17,6 +17,7 @@ mod turn;
 use std::collections::HashMap;
 
 use crate::config::{Queue, ServiceConfig, ServiceId};
+use crate::rota;
 pub use cloud::{Cloud, Datum, Metric, Query, Range, Series, Service, Statistic};
 pub use record::{Action, RECORD_FORMAT, Record};
 pub use situation::Situation;
@@ -53,12 +54,13 @@ impl Scaler {
             .iter()
             .map(|config| Turn::new(config, earlier.remove(&key(config)).unwrap_or_default(), now))
             .collect();
+        let moved = rota::rotate(&mut turns, now);
 
         observe::live(cloud, &mut turns).await;
         observe::metrics(cloud, &self.namespace, &mut turns).await;
         lookups::background(cloud, &mut turns, first_tick || self.mode == Mode::ReadOnly).await;
         turns.iter_mut().for_each(Turn::decide);
-        lookups::before_scale_in(cloud, &mut turns, self.mode).await;
+        lookups::before_scale_in(cloud, &mut turns).await;
         if self.mode == Mode::Live {
             apply::counts(cloud, &mut turns).await;
             apply::state(cloud, &self.namespace, &mut turns).await;
@@ -70,6 +72,7 @@ impl Scaler {
             self.tracked.insert(key, tracked);
             record
         };
+        turns.rotate_right(moved);
         turns.into_iter().map(finish).collect()
     }
 }

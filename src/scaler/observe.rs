@@ -14,17 +14,13 @@ use crate::failure::Answer;
 const OVERLAP: i64 = 1200;
 
 pub async fn live(cloud: &impl Cloud, turns: &mut [Turn<'_>]) {
-    // Queues that failed last time go last, so that calls which hang cannot crowd out the others.
-    let mut turns: Vec<&mut Turn> = turns.iter_mut().collect();
-    turns.sort_by_key(|turn| turn.tracked.depth_failed);
     let configs: Vec<_> = turns.iter().map(|turn| turn.config).collect();
     let Some(now) = turns.first().map(|turn| turn.now) else { return };
     let depths = configs.iter().map(|config| join_all(config.queues.iter().map(|queue| cloud.depth(queue))));
     let (services, depths) = join(cloud.services(&configs, now), join_all(depths)).await;
-    for ((turn, service), depths) in turns.into_iter().zip(services).zip(depths) {
+    for ((turn, service), depths) in turns.iter_mut().zip(services).zip(depths) {
         turn.service = turn.noted(service);
         turn.depths = turn.noted(depths.into_iter().collect());
-        turn.tracked.depth_failed = turn.depths.is_none();
     }
 }
 

@@ -37,12 +37,8 @@ pub struct Tracked {
     pub read: [Last; FIELDS.len()],
     pub tried_history: Last,
     pub tried_startup: Last,
-    pub tried_stop_facts: Last,
     /// A queue that makes the workload's rates unknown.
     pub unmetered_queue: Option<String>,
-    pub depth_failed: bool,
-    /// Ticks in a row on which a change of count did not get through.
-    pub unapplied: u32,
 }
 
 impl Tracked {

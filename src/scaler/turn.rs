@@ -8,7 +8,7 @@ use super::situation::Situation;
 use super::tracked::{Tracked, Worker};
 use crate::config::ServiceConfig;
 use crate::control::{Depth, Memory, Observation, Outcome, Outlook, Reason, Tuning, bounds_at, step};
-use crate::failure::{Answer, noted};
+use crate::failure::{Answer, FailureKind, noted};
 
 /// A scheduled minimum starts this many mean start-up times early, so that slow starters make it too.
 const SCHEDULE_LEAD: f64 = 1.5;
@@ -23,6 +23,7 @@ pub struct Turn<'a> {
     pub metrics_read: bool,
     pub decided: Option<Decided>,
     pub action: Action,
+    pub warnings: Vec<String>,
     pub errors: Vec<String>,
 }
 
@@ -36,13 +37,30 @@ pub struct Decided {
 impl<'a> Turn<'a> {
     pub fn new(config: &'a ServiceConfig, mut tracked: Tracked, now: i64) -> Self {
         tracked.begin(now);
-        let (action, errors) = (Action::Failed, Vec::new());
-        Self { config, tracked, now, service: None, depths: None, metrics_read: true, decided: None, action, errors }
+        let (action, warnings, errors) = (Action::Failed, Vec::new(), Vec::new());
+        Self {
+            config,
+            tracked,
+            now,
+            service: None,
+            depths: None,
+            metrics_read: true,
+            decided: None,
+            action,
+            warnings,
+            errors,
+        }
     }
 
     /// Puts a failure on the record.
     pub fn noted<T>(&mut self, answer: Answer<T>) -> Option<T> {
         noted(&mut self.errors, answer)
+    }
+
+    /// For a look-up that can wait: finding no turn is then no error.
+    pub fn unless_deferred<T>(&mut self, answer: Answer<T>) -> Option<T> {
+        let deferred = answer.as_ref().is_err_and(|failure| failure.kind == FailureKind::Deferred);
+        noted(if deferred { &mut self.warnings } else { &mut self.errors }, answer)
     }
 
     pub fn depth(&self) -> Option<Depth> {
@@ -113,6 +131,7 @@ impl<'a> Turn<'a> {
         let (decision, situation) = stored.unzip();
         let reasons = decision.iter().flat_map(|decision| &decision.reasons);
         let mut warnings: Vec<String> = reasons.filter(|reason| reason.is_warning()).map(Reason::to_string).collect();
+        warnings.append(&mut self.warnings);
         warnings.extend(self.tracked.unmetered_queue.as_ref().map(|queue| {
             format!(
                 "CloudWatch shows no metrics for queue {queue}, so depth alone decides. \

@@ -118,7 +118,7 @@ impl Cloud for SimCloud<'_> {
         Ok(plant.crew.protected(plant.now as f64))
     }
 
-    async fn set_desired(&self, _: &ServiceConfig, count: u32) -> Answer<()> {
+    async fn set_desired(&self, _: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
         self.plant.borrow_mut().set_desired(count);
         Ok(())
     }

@@ -84,6 +84,26 @@ fn a_competing_policy_is_an_error_unless_headroom_only_watches() {
 }
 
 #[test]
+fn a_scheduled_action_that_going_live_would_delete() {
+    let schedule =
+        |state: &mut State| state.services.get_mut("orders").unwrap().scheduled_action = Some("cron(0 7 ? * 2-6 *)");
+    finds("warning", ["morning at cron(0 7 ? * 2-6 *) UTC, minimum 8", "write it under schedules"], CONFIG, schedule);
+}
+
+#[test]
+fn an_agent_that_protects_no_task() {
+    let agent = |state: &mut State| {
+        state.services.get_mut("orders").unwrap().entry_point = vec!["/bin/headroom-agent", "run", "--"]
+    };
+    finds("error", ["none is protected", "ecs:UpdateTaskProtection"], CONFIG, agent);
+}
+
+#[test]
+fn a_signal_that_only_quiets() {
+    finds("warning", ["TSTP only quiets", "use TERM"], &CONFIG.replace("TERM", "TSTP"), |_| {});
+}
+
+#[test]
 fn jobs_longer_than_the_stop_timeout_or_the_visibility_timeout() {
     let slow = |state: &mut State| state.metrics.steady_traffic("orders", 3600, 2.0, 3.0);
     finds(

@@ -63,6 +63,7 @@ fn missing_credentials_or_region_and_a_denied_call_each_give_one_sentence() {
     let without = |variable| Run::of(command(&account, "backtest --queue jobs").env_remove(variable));
     without("AWS_ACCESS_KEY_ID").fails_in_one_sentence("no AWS credentials");
     without("AWS_REGION").fails_in_one_sentence("--region");
+    headroom(&account, "backtest --queue jobs --profile nope").fails_in_one_sentence("for profile nope");
     account.state().faults.push(("sqs", "", Fault::Denied));
     headroom(&account, "backtest --queue jobs").fails_in_one_sentence("not authorized to perform sqs:GetQueueUrl");
 }
@@ -81,6 +82,8 @@ fn a_reader_that_has_gone_is_no_error() {
     drop(reader);
     let run = Run::of(command(&Account::new(), "completions bash").stdout(writer));
     assert!(run.succeeded && run.err.is_empty(), "{run:?}");
+    let (_, writer) = std::io::pipe().unwrap();
+    assert_eq!(command(&Account::new(), "plan").stderr(writer).status().unwrap().code(), Some(1));
 }
 
 #[test]

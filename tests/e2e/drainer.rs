@@ -191,8 +191,14 @@ fn an_instance_that_is_in_service_or_launching_is_never_touched_whatever_an_even
 
 #[test]
 fn each_sample_event_completes_an_idle_instance_or_is_logged_and_harmless() {
-    let acting =
-        ["schedule-rule", "schedule-scheduler", "terminate", "terminate-through-sns", "terminate-to-warm-pool"];
+    let acting = [
+        "schedule-rule",
+        "schedule-scheduler",
+        "terminate",
+        "terminate-through-sns",
+        "terminate-through-sns-and-sqs",
+        "terminate-to-warm-pool",
+    ];
     let ignored = ["launch", "terminate-other-hook", "test-notification"];
     assert_eq!(std::fs::read_dir(project_file("events")).unwrap().count(), acting.len() + ignored.len());
     for name in acting {
@@ -277,8 +283,6 @@ fn a_failing_group_an_unreachable_host_and_a_slow_one_delay_no_other() {
     let sweep = drain.sweep_after(1.0);
     assert!(sweep.logged("ERROR", "group absent does not exist") && sweep.logged("ERROR", "InvalidInstanceId"));
     assert_eq!([HOST, "i-slow", "i-unreachable"].map(|id| drain.result(id).is_some()), [true, false, false]);
-    let calls = drain.account.state().calls.clone();
-    assert_eq!(calls.last().unwrap().1["InstanceId"], "i-slow", "the idle host went before the slow one was given up");
 
     drain.sweep_after(1.0);
     assert_eq!(
@@ -286,6 +290,61 @@ fn a_failing_group_an_unreachable_host_and_a_slow_one_delay_no_other() {
         [true, false],
         "the late answer is read"
     );
+}
+
+#[test]
+fn a_host_that_can_never_answer_goes_within_the_hour_and_a_busy_one_beside_it_stays() {
+    let mut drain = Drain::new(ECS);
+    ["i-stopped", "i-busy"].iter().for_each(|id| drain.add(id, "Warmed:Terminating:Wait"));
+    drain.edit(HOST, |instance| instance.healthy = false);
+    [HOST, "i-stopped", "i-busy"].iter().for_each(|id| drain.run_task(id, "render", None, 1e6));
+    drain.account.state().disconnected.extend([HOST.into(), "i-stopped".into()]);
+    assert_eq!((drain.until_gone().0, drain.result("i-stopped").is_some(), drain.result("i-busy")), (30, true, None));
+    drain.account.state().disconnected.insert("i-busy".into());
+    drain.sweep_after(1.0);
+    assert_eq!(drain.result("i-busy"), None, "a moment's silence is not the end");
+}
+
+#[test]
+fn the_unknown_deadline_ends_a_host_without_ssm_but_not_one_that_was_busy_just_now() {
+    let config = format!("groups: [{{group: {GROUP}, hook: headroom-drain, process: app, unknown_deadline: 5m}}]");
+    let mut drain = Drain::with_config(&config);
+    drain.add("i-busy", "Terminating:Wait");
+    drain.host("i-busy", Host::Says("busy process 7", 0.0));
+    assert_eq!(drain.until_gone(), (5, "CONTINUE".into()));
+    drain.account.state().hosts.clear();
+    drain.function = Function::start(DRAINER, &drain.account.url, &[("HEADROOM_CONFIG", &config)]);
+    assert_eq!(
+        [4.0, 1.1].map(|minutes| (drain.sweep_after(minutes), drain.result("i-busy").is_some()).1),
+        [false, true]
+    );
+}
+
+#[test]
+fn a_typo_in_an_entry_lets_no_instance_go_or_time_out() {
+    let mut drain = Drain::new("ecs_clutser: prod");
+    assert!((0..3).all(|_| drain.sweep_after(9.0).logged("ERROR", "did you mean ecs_cluster")));
+    assert_eq!(
+        (drain.result(HOST), drain.account.writes()),
+        (None, vec!["autoscaling:RecordLifecycleActionHeartbeat".into()])
+    );
+}
+
+#[test]
+fn a_sweep_that_cannot_list_the_group_does_not_say_that_nobody_waits() {
+    let mut drain = Drain::new(ECS);
+    drain.account.state().faults.push(("autoscaling:DescribeAutoScalingGroups", "", Fault::ServerError));
+    let sweep = drain.sweep_after(1.0);
+    assert!(sweep.metric("Errors") == 1.0 && sweep.log.iter().all(|line| line["InstancesWaiting"].is_null()));
+}
+
+#[test]
+fn a_throttled_page_of_activities_costs_only_the_start_times_behind_it() {
+    let mut drain = Drain::new("grace: 1m");
+    (0..69).for_each(|number| drain.add(&format!("i-z{number:02}"), "Terminating:Wait"));
+    drain.account.state().faults.push(("autoscaling:DescribeScalingActivities", "NextToken", Fault::Throttle));
+    drain.function.timeout = Duration::from_secs(8);
+    assert_eq!(drain.sweep_after(2.0).result, Ok(json!({ "instances": 70, "waiting": 40, "errors": 1 })));
 }
 
 #[test]

@@ -2,10 +2,12 @@
 //!
 //! Tests marked `ignore` need tools that `.ci/test` installs.
 
+mod agent;
 mod backtest;
 mod check;
 mod cli;
 mod drainer;
+mod generated;
 mod moto;
 mod plan_and_explain;
 mod probe;

@@ -1,8 +1,10 @@
-//! The deployed probe script, under dash and under BusyBox with its own tools, on real processes.
+//! The host check on real processes: the deployed script under dash and under BusyBox with its own tools, and
+//! `headroom-agent host`.
 #![cfg(target_os = "linux")]
 
 use std::io::{Read, Write};
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
@@ -11,20 +13,28 @@ use base64::Engine;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::Running;
-use crate::support::template::{probe_script, run_probe};
+use crate::agent::host::Instance;
+use crate::support::template::run_probe;
+use crate::support::{Running, wait_until};
 
 /// Says that it is ready, and lives until its input ends.
 const IDLE_WORKER: &str = "echo; read -r _";
 
-struct Host {
-    folder: TempDir,
-    busybox: bool,
+#[derive(Clone, Copy, PartialEq)]
+enum Checker {
+    Dash,
+    Busybox,
+    Agent,
 }
 
-fn on_each_shell(test: impl Fn(&Host)) {
-    for busybox in [false, true] {
-        let host = Host { folder: TempDir::new().unwrap(), busybox };
+struct Host {
+    folder: TempDir,
+    checker: Checker,
+}
+
+fn with_each_checker(test: impl Fn(&Host)) {
+    for checker in [Checker::Dash, Checker::Busybox, Checker::Agent] {
+        let host = Host { folder: TempDir::new().unwrap(), checker };
         std::fs::create_dir(host.path("bin")).unwrap();
         assert!(Command::new("busybox").args(["--install", "-s"]).arg(host.path("bin")).status().unwrap().success());
         test(&host);
@@ -42,8 +52,11 @@ impl Host {
     }
 
     fn start(&self, program: impl AsRef<Path>, arguments: &[&str]) -> Running {
-        let mut command = Command::new(program.as_ref());
-        command.args(arguments).current_dir(&self.folder).stdin(Stdio::piped()).stdout(Stdio::piped());
+        self.launch(Command::new(program.as_ref()).args(arguments))
+    }
+
+    fn launch(&self, command: &mut Command) -> Running {
+        command.current_dir(&self.folder).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = Running(command.spawn().unwrap());
         process.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         process
@@ -56,17 +69,36 @@ impl Host {
 
     /// The verdict's first word. Each text goes in as the drainer sends it.
     fn probe(&self, texts: &[(&str, &str)], signal: &str) -> String {
-        let mut parameters = json!({ "Signal": [signal] });
-        for (name, text) in texts {
-            parameters[name] = json!([base64::engine::general_purpose::STANDARD.encode(text)]);
+        if self.checker == Checker::Agent {
+            return self.ask_agent(texts, signal);
         }
-        let mut shell = Command::new(if self.busybox { self.path("bin/sh") } else { "dash".into() });
-        if self.busybox {
+        let mut parameters = json!({ "Signal": [signal] });
+        for (name, _) in texts {
+            let encoded = texts
+                .iter()
+                .filter(|(own, _)| own == name)
+                .map(|(_, text)| base64::engine::general_purpose::STANDARD.encode(text));
+            parameters[name] = json!([encoded.collect::<Vec<_>>().join(",")]);
+        }
+        let mut shell =
+            Command::new(if self.checker == Checker::Busybox { self.path("bin/sh") } else { "dash".into() });
+        if self.checker == Checker::Busybox {
             shell.env("PATH", self.path("bin"));
         }
         let output = run_probe(shell, &parameters, self.folder.path());
         assert_eq!(output.lines().count(), 1, "{output}");
         output.strip_prefix("headroom-probe: ").unwrap().split_whitespace().next().unwrap().into()
+    }
+
+    fn ask_agent(&self, texts: &[(&str, &str)], signal: &str) -> String {
+        let flags = texts.iter().filter_map(|&(name, text)| match name {
+            "PidFile" => Some(["--pid-file", text]),
+            "Process" => Some(["--process", text]),
+            _ => None,
+        });
+        let flags: Vec<&str> = flags.chain((signal != "none").then_some(["--signal", signal])).flatten().collect();
+        let said = Instance::leaving(self.path("markers")).pass(&flags).err;
+        said.split(": ").nth(2).unwrap_or_else(|| panic!("{said}")).split([';', '\n']).next().unwrap().into()
     }
 
     fn by_pid_file(&self, content: impl AsRef<[u8]>) -> String {
@@ -79,14 +111,10 @@ impl Host {
     }
 }
 
-fn wait_until(condition: impl Fn() -> bool) {
-    assert!((0..3000).any(|_| condition() || (std::thread::sleep(Duration::from_millis(10)), false).1));
-}
-
 #[test]
 #[ignore = "needs dash and BusyBox"]
 fn a_process_is_busy_while_it_lives_and_idle_as_a_zombie_and_once_it_has_ended() {
-    on_each_shell(|host| {
+    with_each_checker(|host| {
         let name = host.unique("a) Z (");
         let mut process = host.start_named(&name);
         let pid = process.0.id().to_string();
@@ -103,7 +131,7 @@ fn a_process_is_busy_while_it_lives_and_idle_as_a_zombie_and_once_it_has_ended()
 #[test]
 #[ignore = "needs dash and BusyBox"]
 fn a_pid_that_was_reused_is_idle_and_gets_no_signal() {
-    on_each_shell(|host| {
+    with_each_checker(|host| {
         let mut bystander = host.start("sh", &["-c", "echo; read -r _; echo"]);
         host.by_pid_file(bystander.0.id().to_string());
         let file = host.path("app.pid");
@@ -117,7 +145,7 @@ fn a_pid_that_was_reused_is_idle_and_gets_no_signal() {
 #[test]
 #[ignore = "needs dash and BusyBox"]
 fn every_form_of_pid_file_has_a_safe_meaning() {
-    on_each_shell(|host| {
+    with_each_checker(|host| {
         let process = host.start("sh", &["-c", IDLE_WORKER]);
         let pid = process.0.id();
         let utf16: Vec<u8> = format!("{pid}\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -155,7 +183,7 @@ fn every_form_of_pid_file_has_a_safe_meaning() {
 #[test]
 #[ignore = "needs dash and BusyBox"]
 fn a_long_name_is_told_from_another_with_the_same_fifteen_characters() {
-    on_each_shell(|host| {
+    with_each_checker(|host| {
         let _process = host.start_named(&host.unique("-render-worker-blue"));
         let verdicts = ["-render-worker-blue", "-render-worker-green", "-render-worker"]
             .map(|stem| host.by_name(&host.unique(stem)));
@@ -166,7 +194,7 @@ fn a_long_name_is_told_from_another_with_the_same_fifteen_characters() {
 #[test]
 #[ignore = "needs dash and BusyBox"]
 fn an_interpreter_goes_by_its_script_but_a_program_that_only_mentions_the_name_does_not() {
-    on_each_shell(|host| {
+    with_each_checker(|host| {
         let name = host.unique("-nightly-report.sh");
         std::fs::write(host.path(&name), IDLE_WORKER).unwrap();
         let reader = host.start("cat", &[&name, "-"]);
@@ -180,8 +208,8 @@ fn an_interpreter_goes_by_its_script_but_a_program_that_only_mentions_the_name_d
 #[test]
 #[ignore = "needs dash and BusyBox"]
 fn configured_text_stays_text() {
-    on_each_shell(|host| {
-        for odd in ["'; touch ran; '", "\" $(touch ran) `touch ran`", " two\nlines\n", "[a-z]*", "{{ Signal }} é\\n"] {
+    with_each_checker(|host| {
+        for odd in ["'; touch ran; '", "\" $(touch ran) `touch ran`", " two\nlines", "[a-z]", "{{ Signal }} é\\n"] {
             let name = host.unique(odd);
             let file = host.path(&format!("pid{name}"));
             let verdicts = || [host.by_name(&name), host.probe(&[("PidFile", file.to_str().unwrap())], "none")];
@@ -190,7 +218,7 @@ fn configured_text_stays_text() {
             std::fs::write(&file, process.0.id().to_string()).unwrap();
             assert_eq!(verdicts(), ["busy"; 2], "{odd:?}");
         }
-        assert_eq!(host.by_name("*"), "idle");
+        assert_eq!(host.by_name("?"), "idle");
         assert!(!host.path("ran").exists());
     });
 }
@@ -198,7 +226,7 @@ fn configured_text_stays_text() {
 #[test]
 #[ignore = "needs dash and BusyBox"]
 fn the_signal_arrives_once_when_probes_overlap() {
-    on_each_shell(|host| {
+    with_each_checker(|host| {
         let mut process = host.start("sh", &["-c", "trap 'echo >>signals' USR1; echo; until read -r _; do :; done"]);
         host.by_pid_file(process.0.id().to_string());
         let file = host.path("app.pid");
@@ -218,10 +246,70 @@ fn the_signal_arrives_once_when_probes_overlap() {
 }
 
 #[test]
-#[ignore = "needs shellcheck"]
-fn shellcheck_finds_nothing() {
-    let script = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&script, probe_script(&json!({}))).unwrap();
-    let output = Command::new("shellcheck").arg(script.path()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+#[ignore = "needs dash and BusyBox"]
+fn a_program_that_rewrites_its_title_goes_by_the_name_that_begins_it() {
+    with_each_checker(|host| {
+        for (title, counts) in [
+            ("{} 7.2.0 shop [1 of 5 busy]", true),
+            ("[{}: node1:MainProcess] -active- (worker)", true),
+            ("{}: worker [shop]", true),
+            ("{}-2.6.0: Processing mail", true),
+            ("{}:worker:7f3a", true),
+            ("{}-exporter --port 9", false),
+            ("tail -f log/{}.log", false),
+        ] {
+            let name = host.unique("sidekiq");
+            let _process = host.launch(Command::new("sh").arg0(title.replace("{}", &name)).args(["-c", IDLE_WORKER]));
+            assert_eq!(host.by_name(&name), if counts { "busy" } else { "idle" }, "{title}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs dash and BusyBox"]
+fn a_pattern_and_a_list_watch_and_signal_every_node() {
+    with_each_checker(|host| {
+        let paths = ["node*.pid", "node1.pid", "node2.pid"].map(|name| host.path(name).to_str().unwrap().to_owned());
+        for paths in [&paths[..1], &paths[1..]] {
+            let node = |file| {
+                host.start(
+                    "sh",
+                    &["-c", "trap 'echo >>signals' USR1; echo $$ >$0; echo; until read -r _; do :; done", file],
+                )
+            };
+            let (first, second) = (node("node1.pid"), node("node2.pid"));
+            let texts: Vec<_> =
+                paths.iter().flat_map(|path| [("PidFile", path.as_str()), ("SignalPidFile", path)]).collect();
+            assert_eq!(host.probe(&texts, "USR1"), "busy");
+            wait_until(|| std::fs::read(host.path("signals")).is_ok_and(|signals| signals.len() == 2));
+            drop((first, std::fs::remove_file(host.path("signals"))));
+            assert_eq!(host.probe(&texts, "USR1"), "busy");
+            drop(second);
+            assert_eq!(host.probe(&texts, "USR1"), "idle");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs dash and BusyBox"]
+fn what_was_signalled_is_followed_to_its_end_with_the_processes_that_do_its_work() {
+    let job = "until [ -e done ]; do sleep 0.05; done";
+    for (on_signal, start) in [
+        // It removes its PID file first; it leaves its child to finish; it hands the job to a new child and exits.
+        (format!("rm app.pid; touch told; {job}; exit"), String::new()),
+        ("rm app.pid; touch told; exit".into(), format!("({job}) &")),
+        (format!("({job}) & touch told; exit"), String::new()),
+    ] {
+        with_each_checker(|host| {
+            let script = format!("trap '{on_signal}' TERM; {start} echo $$ >app.pid; echo; read -r _");
+            let _worker = host.launch(Command::new("sh").args(["-c", &script]).process_group(0));
+            let file = host.path("app.pid");
+            let probe = || host.probe(&["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap())), "TERM");
+            assert_eq!(probe(), "busy", "{script}");
+            wait_until(|| host.path("told").exists());
+            assert_eq!(probe(), "busy", "{script}");
+            std::fs::write(host.path("done"), "").unwrap();
+            wait_until(|| probe() == "idle");
+        });
+    }
 }

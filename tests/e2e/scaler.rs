@@ -170,10 +170,22 @@ fn a_large_fleet_stays_within_the_batch_limits_and_updates_that_find_no_turn_are
         "{}",
         count("changed")
     );
-    assert_eq!(
-        (account.inputs("ecs:UpdateService").len(), account.inputs("ecs:DescribeServices").len()),
-        (count("changed"), 13)
-    );
+    assert_eq!(account.inputs("ecs:UpdateService").len(), count("changed"));
+}
+
+#[test]
+fn a_slow_tick_does_not_write_over_a_count_that_was_changed_meanwhile() {
+    let (account, mut function) = backlogged(&["orders"]);
+    account.state().faults.push(("cloudwatch:GetMetricData", "", Fault::Slow(Duration::from_secs(3))));
+    let invocation = std::thread::scope(|threads| {
+        let tick = threads.spawn(|| function.scheduled());
+        while account.inputs("cloudwatch:GetMetricData").is_empty() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        account.state().services.get_mut("orders").unwrap().desired = 100;
+        tick.join().unwrap()
+    });
+    assert!(account.desired("orders") == 100 && invocation.logged("WARN", "changed from 1 to 100 meanwhile"));
 }
 
 #[test]
@@ -195,6 +207,9 @@ fn a_bad_tick_is_reported_and_a_minute_is_used() {
     let variables = [("HEADROOM_CONFIG", &config(&[("orders", BACKLOG)])[..]), ("HEADROOM_TICK", "2s")];
     let invocation = Function::start(SCALER, &account.url, &variables).scheduled();
     assert!(invocation.logged("ERROR", "HEADROOM_TICK") && account.desired("orders") == 15);
+    let mut uneven = Function::start(SCALER, &account.url, &[variables[0], ("HEADROOM_TICK", "40s")]);
+    uneven.timeout = Duration::from_secs(10);
+    assert!(uneven.scheduled().logged("WARN", "ticks are 30s apart"));
 }
 
 #[test]

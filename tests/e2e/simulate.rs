@@ -60,6 +60,15 @@ fn jobs_that_are_cut_off_stand_beside_each_cost_and_a_costly_guard_has_its_remed
 }
 
 #[test]
+fn a_report_never_replaces_its_trace() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("a.csv"), trace()).unwrap();
+    Run::of(command(&Account::new(), "simulate --trace a.csv --report ./a.csv").current_dir(&folder))
+        .fails_in_one_sentence("overwritten");
+    assert_eq!(std::fs::read_to_string(folder.path().join("a.csv")).unwrap(), trace());
+}
+
+#[test]
 fn a_bad_row_is_named_by_its_line() {
     with_file(&Account::new(), "simulate --trace", trace().replace("10:03:00Z,30", "10:03:00Z,lots"))
         .fails_in_one_sentence("line 5");

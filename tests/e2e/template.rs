@@ -87,11 +87,16 @@ fn each_operation_in_the_source_is_in_a_role_and_each_read_in_the_command_lines_
             let service = if &found[1] == "scaling" { "application-autoscaling" } else { &found[1] };
             let operation: String = found[2].split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
             all.insert(format!("{service}:{operation}"));
-            of_functions.extend((!file.ends_with("account.rs")).then(|| format!("{service}:{operation}")));
+            of_functions.extend(
+                (!["account.rs", "own_host.rs"].iter().any(|name| file.ends_with(name)))
+                    .then(|| format!("{service}:{operation}")),
+            );
         }
     }
     assert_eq!(of_functions, without_logging(&role("ScalerRole") | &role("DrainerRole")));
-    all.retain(|action| crate::support::account::only_reads(action));
+    all.retain(|action| {
+        crate::support::account::only_reads(action) && action != "autoscaling:DescribeAutoScalingInstances"
+    });
     assert_eq!(all, command_line_policy());
 }
 

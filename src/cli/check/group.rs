@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Findings, Level};
 use crate::aws::Aws;
 use crate::config::{GroupConfig, HostCheck};
-use crate::drainer::{Finding, Fleet, Probe, Probing, hook_warnings};
+use crate::drainer::{Access, Check, Finding, Fleet, Leaver, warnings};
 
 pub async fn check(aws: &Aws, config: &GroupConfig, with_probe: bool) -> Findings {
     let mut findings = Findings::about(format!("group {}", config.group));
@@ -14,7 +14,7 @@ pub async fn check(aws: &Aws, config: &GroupConfig, with_probe: bool) -> Finding
     };
     findings.lists.push(("GroupNames", config.group.clone()));
     if let Some(hook) = findings.answered(aws.hook(config).await) {
-        hook_warnings(config, hook).into_iter().for_each(|warning| findings.add(Level::Warning, warning));
+        warnings(config, hook).into_iter().for_each(|warning| findings.add(Level::Warning, warning));
     }
     let in_service: Vec<&str> = members
         .instances
@@ -53,7 +53,8 @@ async fn reachable_host<'a>(aws: &Aws, instances: &[&'a str], findings: &mut Fin
         instances.iter().partition(|&&id| hosts.get(id).is_some_and(|host| host.online));
     let (linux, others): (Vec<&str>, Vec<&str>) = online.iter().partition(|&&id| hosts[id].linux);
     if !unreachable.is_empty() {
-        let remedy = "run the SSM Agent there, and give the instance role AmazonSSMManagedInstanceCore";
+        let remedy =
+            "run the SSM Agent there, and give the instance role AmazonSSMManagedInstanceCore; or set unknown_deadline";
         findings.add(
             Level::Error,
             format!("SSM cannot reach {}, which would wait until the deadline; {remedy}", unreachable.join(", ")),
@@ -71,30 +72,31 @@ async fn reachable_host<'a>(aws: &Aws, instances: &[&'a str], findings: &mut Fin
 
 /// Each setting is probed alone, since one that is right would hide another that is mistyped.
 async fn probe(aws: &Aws, check: &HostCheck, host: &str, findings: &mut Findings) {
-    let by_file = |file: &String| HostCheck { pid_file: Some(file.clone()), ..HostCheck::default() };
-    let signal_file = check.signal.as_ref().map(|(_, file)| file).filter(|&file| Some(file) != check.pid_file.as_ref());
-    let settings = [
-        check.pid_file.as_ref().map(|file| (format!("pid_file {file:?}"), by_file(file))),
-        signal_file.map(|file| (format!("signal_pid_file {file:?}"), by_file(file))),
-        check.process.as_ref().map(|name| {
-            (format!("process {name:?}"), HostCheck { process: Some(name.clone()), ..HostCheck::default() })
-        }),
-    ];
-    for (setting, check) in settings.into_iter().flatten() {
+    let by_file = |key: &str, file: &String| {
+        (format!("{key} {file:?}"), HostCheck { pid_files: vec![file.clone()], ..HostCheck::default() })
+    };
+    let by_name = |name: &String| {
+        (format!("process {name:?}"), HostCheck { processes: vec![name.clone()], ..HostCheck::default() })
+    };
+    let settings = (check.pid_files.iter().map(|file| by_file("pid_file", file)))
+        .chain(check.signal_pid_files.iter().map(|file| by_file("signal_pid_file", file)))
+        .chain(check.processes.iter().map(by_name));
+    for (setting, check) in settings {
         let now = Timestamp::now().as_second();
-        let mut probing = Probing::ask(aws, Probe::new(&check, false), &[host]).await;
-        while let Some(answers) = probing.next(now, |_| None).await {
-            for (_, answer) in answers {
-                match findings.answered(answer) {
-                    Some(Finding::Busy(detail)) => findings.add(Level::Note, format!("{setting} is found on {host}: {detail}")),
-                    Some(Finding::Unknown(why)) => findings.add(Level::Error, format!("{setting} on {host}: {why}; look at that host")),
-                    Some(Finding::Idle) => findings.add(
-                        Level::Error,
-                        format!("{setting} matches no live process on {host}, so a host would read as idle; correct it, unless it runs only during a job"),
-                    ),
-                    None => {}
-                }
+        let answer = aws.look(&check, &[Leaver { id: host, since: Some(now) }], Access::DryRun, now).await.remove(0);
+        let (level, message) = match findings.answered(answer) {
+            Some(Finding::Busy(detail)) => (Level::Note, format!("is found on {host}: {detail}")),
+            Some(Finding::Unknown(why) | Finding::Unchecked(why)) => {
+                (Level::Error, format!("on {host}: {why}; look at that host"))
             }
-        }
+            Some(Finding::Idle) => (
+                Level::Error,
+                format!(
+                    "matches no live process on {host}, so a host would read as idle; correct it, unless it runs only during a job"
+                ),
+            ),
+            None => continue,
+        };
+        findings.add(level, format!("{setting} {message}"));
     }
 }

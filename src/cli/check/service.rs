@@ -81,6 +81,15 @@ async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Fi
         );
         findings.add(level, message);
     }
+    // A role that was made from an earlier read-only policy may lack this call, which is no fault of the service.
+    let warnings = aws.scheduled_actions(&config.id).await.map_or_else(
+        |failure| vec![format!("{failure}; see the read-only policy in the manual")],
+        |actions| {
+            let fate = "is deleted when the scalable target is deregistered; save it, and write it under schedules";
+            actions.iter().map(|action| format!("the scheduled action {action}, {fate}")).collect()
+        },
+    );
+    warnings.into_iter().for_each(|warning| findings.add(Level::Warning, warning));
 }
 
 async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {

@@ -1,19 +1,21 @@
 //! The output of `aws cloudwatch get-metric-data` and `get-metric-statistics`.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 
 use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::counts;
+use super::reading::{Read, Reading, refuse_gauge};
 use super::times::{DateOrder, TimeParser};
-use super::{Bins, Reading, counts};
 use crate::scaler::traffic::SENT;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Export {
+    #[serde(default)]
+    label: String,
     #[serde(default)]
     metric_data_results: Vec<Metric>,
     #[serde(default)]
@@ -32,6 +34,7 @@ struct Metric {
     values: Vec<Value>,
 }
 
+/// Also from a list of the two.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Datapoint {
@@ -39,11 +42,26 @@ struct Datapoint {
     sum: Value,
 }
 
-pub fn read(input: impl Read, reading: &Reading) -> anyhow::Result<Bins> {
-    let export: Export = serde_json::from_reader(input).context("not the JSON of `aws cloudwatch get-metric-data`")?;
+pub fn read(input: impl std::io::Read, reading: &Reading) -> anyhow::Result<Read> {
+    let export = serde_json::from_reader(input).and_then(|json| match json {
+        // What is left of an export after `--query`.
+        Value::Array(_) if json[0].get("Values").is_some() => {
+            Ok(Export { metric_data_results: serde_json::from_value(json)?, ..Export::default() })
+        }
+        Value::Array(_) => Ok(Export { datapoints: serde_json::from_value(json)?, ..Export::default() }),
+        _ => serde_json::from_value(json),
+    });
+    let export = export.with_context(|| {
+        format!(
+            "not the JSON of `aws cloudwatch get-metric-data` or `get-metric-statistics` for the Sum of {}",
+            SENT.name
+        )
+    })?;
+    let mut label = &export.label;
     let mut points: Vec<(&Value, &Value)> =
         export.datapoints.iter().map(|point| (&point.timestamp, &point.sum)).collect();
     for metric in chosen(&export.metric_data_results, reading.column.as_deref())? {
+        label = &metric.label;
         ensure!(
             metric.timestamps.len() == metric.values.len(),
             "metric {} does not have a value for each timestamp",
@@ -51,16 +69,19 @@ pub fn read(input: impl Read, reading: &Reading) -> anyhow::Result<Bins> {
         );
         points.extend(metric.timestamps.iter().zip(&metric.values));
     }
+    refuse_gauge(label)?;
     let mut times = TimeParser::new(reading.date_order.unwrap_or(DateOrder::Mdy));
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let bin = |(time, count): (&Value, &Value)| {
-        let number = text(count).parse().ok().filter(|&number| counts::is_count(number));
+        let number = if count.is_null() { Some(0.0) } else { text(count).parse().ok() };
+        let number = number.filter(|&number| counts::is_count(number));
         let number = number.with_context(|| {
             format!("{count} at {time} is not a count of messages; export the Sum of {}", SENT.name)
         })?;
         Ok((times.parse(&text(time)).with_context(|| format!("{time} is not a time"))?, number))
     };
-    points.into_iter().map(bin).collect()
+    let columns = if label.is_empty() { "the datapoints".into() } else { format!("the metric {label:?}") };
+    Ok(Read { bins: points.into_iter().map(bin).collect::<anyhow::Result<_>>()?, by_the_minute: false, columns })
 }
 
 fn chosen<'a>(metrics: &'a [Metric], wanted: Option<&str>) -> anyhow::Result<Vec<&'a Metric>> {

@@ -1,169 +1,206 @@
 //! Delimited text: title rows, perhaps a header, then a time and perhaps a count in each row.
 
-use std::io::Read;
+use std::collections::VecDeque;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail, ensure};
 
+use super::columns::Columns;
+use super::counts;
+use super::reading::{Bins, Read, Reading};
 use super::times::{DateOrder, TimeParser};
-use super::{Bins, Reading, counts, from_bins, from_minutes};
-use crate::sim::Traffic;
 
-const COUNT_HEADINGS: [&str; 7] = ["numberofmessagessent", "arrivals", "count", "messages", "sent", "sum", "value"];
-
-/// Without a count, each row is one message.
-#[derive(Clone, Copy)]
-struct Columns {
-    time: usize,
-    count: Option<usize>,
-}
+/// Title rows that are kept, and rows with different times. A hundred days have 144,000 minutes.
+const MOST_TITLES: usize = 20;
+const MOST_BINS: usize = 2_000_000;
 
 /// The file under one reading of its dates. Both are followed until a date rules one out.
 struct Reader {
     times: TimeParser,
     bins: Bins,
     first_row: Option<(u64, String)>,
-    /// An empty count is a gap, but a column of nothing else is a mistake.
-    any_count: bool,
 }
 
-pub fn read(input: impl Read, head: &str, reading: &Reading) -> anyhow::Result<Traffic> {
+/// The column of counts so far.
+struct Counts {
+    decimal_mark: char,
+    mark_is_stated: bool,
+    /// A count that may be a fraction or grouped, and whether any other was written with no fraction.
+    ambiguous: Option<String>,
+    any_plain: bool,
+    /// An empty count is a gap, but a column of nothing else is a mistake.
+    any: bool,
+}
+
+pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow::Result<Read> {
     let orders = reading.date_order.map_or(vec![DateOrder::Dmy, DateOrder::Mdy], |order| vec![order]);
     let mut readers: Vec<Reader> = orders
         .into_iter()
-        .map(|order| Reader { times: TimeParser::new(order), bins: Bins::new(), first_row: None, any_count: false })
+        .map(|order| Reader { times: TimeParser::new(order), bins: Bins::new(), first_row: None })
         .collect();
     let delimiter = delimiter(head);
-    let decimal_mark = if delimiter == b';' { ',' } else { '.' };
+    let decimal_mark = reading.decimal_mark.unwrap_or(if delimiter == b';' { ',' } else { '.' });
+    let mut counts = Counts {
+        decimal_mark,
+        mark_is_stated: reading.decimal_mark.is_some(),
+        ambiguous: None,
+        any_plain: false,
+        any: false,
+    };
     // Only with one byte to end a row, and one at the very end, does the reader count lines as an editor does.
     let ending = csv::Terminator::Any(if head.contains('\n') { b'\n' } else { b'\r' });
-    let mut rows = csv::ReaderBuilder::new()
+    let mut rows = csv::ReaderBuilder::new();
+    let mut rows = rows
         .delimiter(delimiter)
         .terminator(ending)
         .has_headers(false)
         .flexible(true)
         .from_reader(input.chain(&b"\n"[..]));
-    let (mut header, mut columns, mut row) = (Vec::new(), None, csv::ByteRecord::new());
+    let (mut above, mut columns, mut row) = (VecDeque::<Vec<String>>::new(), None, csv::ByteRecord::new());
+    let (mut header, mut width) = (Vec::new(), 0);
     while rows.read_byte_record(&mut row)? {
         let line = (rows.position().line() - 1).max(rows.position().record());
-        let cells: Vec<String> =
-            row.iter().map(|cell| String::from_utf8_lossy(cell).trim().trim_matches('"').to_owned()).collect();
+        let cells = row.iter().map(|cell| String::from_utf8_lossy(cell).trim().trim_matches('"').to_owned());
+        let mut cells: Vec<String> = cells.filter(|cell| delimiter != b' ' || !cell.is_empty()).collect();
         // A header comes again where exports were joined.
-        if cells.iter().all(String::is_empty) || cells[0].starts_with('#') && cells.len() == 1 || cells == header {
+        if cells.iter().all(String::is_empty)
+            || cells[0].starts_with('#') && (cells.len() == 1 || delimiter == b' ')
+            || cells == header
+        {
             continue;
         }
+        let clock = join_date_and_clock(&mut cells);
         if columns.is_none() {
+            if let Some((clock, header)) = clock.zip(above.back_mut().filter(|header| header.len() > cells.len())) {
+                header.remove(clock);
+            }
             let mut is_time = |cell: &String| readers.iter_mut().any(|reader| reader.times.parse(cell).is_some());
             let times: Vec<usize> = (0..cells.len()).filter(|&index| is_time(&cells[index])).collect();
-            columns = Columns::find(&header, &cells, &times, reading).with_context(|| format!("line {line}"))?;
+            columns = Columns::find(above.make_contiguous(), &cells, &times, reading)
+                .with_context(|| format!("line {line}"))?;
+            width = columns
+                .as_ref()
+                .map(|columns| columns.headings.len())
+                .filter(|&width| width > 0)
+                .unwrap_or(cells.len());
         }
-        let Some(columns) = columns else {
-            header = cells;
+        let Some(columns) = &columns else {
+            header.clone_from(&cells);
+            above.push_back(cells);
+            above.drain(..above.len().saturating_sub(MOST_TITLES));
             continue;
         };
+        let count = columns
+            .count
+            .map(|index| counts.read(&cells, index, width))
+            .transpose()
+            .with_context(|| format!("line {line}"))?;
         let mut failure = None;
         readers.retain_mut(|reader| {
-            reader.add(columns, &cells, line, decimal_mark).map_err(|error| failure = Some(error)).is_ok()
+            reader.add(columns, &cells, count, line).map_err(|error| failure = Some(error)).is_ok()
         });
         if let Some(error) = failure.filter(|_| readers.is_empty()) {
             return Err(error.context(format!("line {line}")));
         }
     }
-    match &readers[..] {
-        [one, other] if one.bins != other.bins => {
-            let (line, date) = one.first_row.clone().unwrap_or_default();
-            bail!(
-                "line {line}: dates such as {date:?} are ambiguous, as day or month may come first; pass --date-order dmy or --date-order mdy"
-            )
-        }
-        _ if columns.is_some_and(|columns| columns.count.is_none()) => {
-            from_minutes(&Vec::from_iter(readers.remove(0).bins))
-        }
-        [reader, ..] if columns.is_some() && !reader.any_count => {
-            bail!("the column of counts is empty in every row; fill it in, or choose another with --column")
-        }
-        _ => from_bins(&readers[0].bins),
+    if let [one, other] = &readers[..]
+        && one.bins != other.bins
+    {
+        let (line, date) = one.first_row.clone().unwrap_or_default();
+        bail!(
+            "line {line}: dates such as {date:?} are ambiguous, as day or month may come first; pass --date-order dmy or --date-order mdy"
+        )
     }
+    let bins = readers.remove(0).bins;
+    let Some(columns) = columns else { return Ok(Read { bins, by_the_minute: true, columns: String::new() }) };
+    ensure!(
+        columns.count.is_none() || counts.any,
+        "the column of counts is empty in every row; fill it in, or choose another with --column"
+    );
+    ensure!(!columns.unnamed || are_regular(&bins), columns.doubt());
+    Ok(Read { bins, by_the_minute: columns.count.is_none(), columns: columns.describe() })
 }
 
-/// Judged from the last rows in sight, since titles may hold anything. A comma may be part of a number.
+/// Judged from the last rows in sight, since titles may hold anything. A comma may be part of a number, and a
+/// space part of a time.
 fn delimiter(head: &str) -> u8 {
     let rows: Vec<&str> =
         head.lines().rev().filter(|line| line.contains(|letter: char| letter.is_ascii_digit())).take(9).collect();
-    let common = |&mark: &u8| 2 * rows.iter().filter(|row| row.contains(char::from(mark))).count() > rows.len();
-    [b'\t', b';', b'|'].into_iter().find(common).unwrap_or(b',')
+    let most = |test: &mut dyn FnMut(&str) -> bool| 2 * rows.iter().filter(|row| test(row.trim())).count() > rows.len();
+    let mut parsers = [DateOrder::Dmy, DateOrder::Mdy].map(TimeParser::new);
+    let mut is_spaced =
+        |row: &str| row.contains(' ') && parsers.iter_mut().all(|parser| parser.parse(row.trim_matches('"')).is_none());
+    let marked = [b'\t', b';', b'|', b','].into_iter().find(|&mark| most(&mut |row| row.contains(char::from(mark))));
+    marked.unwrap_or_else(|| if most(&mut is_spaced) { b' ' } else { b',' })
 }
 
-impl Columns {
-    /// `None` for a title or a header. `times` lists the cells that hold a time.
-    fn find(header: &[String], cells: &[String], times: &[usize], reading: &Reading) -> anyhow::Result<Option<Self>> {
-        let heading = |index: usize| header.get(index).map_or(String::new(), |heading| heading.to_lowercase());
-        let headed_as_time = (0..header.len())
-            .find(|&index| header.len() > 1 && ["time", "date"].iter().any(|word| heading(index).starts_with(word)));
-        let begins_with_digit = |index: usize| {
-            cells.get(index).is_some_and(|cell| cell.starts_with(|letter: char| letter.is_ascii_digit()))
-        };
-        // A title may hold the time of the export, but only after its label.
-        let time = match headed_as_time {
-            Some(index) if times.contains(&index) || begins_with_digit(index) => index,
-            Some(index)
-                if (0..cells.len()).any(|other| other != index && counts::parse(&cells[other], '.').is_some()) =>
-            {
-                index
-            }
-            _ if times.first().is_some_and(|&index| index == 0 || begins_with_digit(0)) => times[0],
-            _ if begins_with_digit(0) && cells.len() > 1 && begins_with_digit(1) => 0,
-            _ => return Ok(None),
-        };
-        let others: Vec<usize> = (0..cells.len().max(header.len())).filter(|&index| index != time).collect();
-        let named = |name: &str| {
-            others
-                .iter()
-                .copied()
-                .find(|&index| heading(index).split_whitespace().any(|word| word == name) || heading(index) == name)
-        };
-        let choose = || anyhow!("choose the column that counts messages with --column: {}", header.join(", "));
-        if let Some(name) = &reading.column {
-            return Ok(Some(Self { time, count: Some(named(&name.to_lowercase()).ok_or_else(choose)?) }));
+/// Where the time of day has a cell of its own after the date's, makes them one. Returns where it was.
+fn join_date_and_clock(cells: &mut Vec<String>) -> Option<usize> {
+    let is_date = |cell: &str| !cell.contains(':') && cell.matches(['-', '/', '.']).count() == 2;
+    let is_clock = |cell: &str| cell.split_once(':').is_some_and(|(hour, _)| hour.parse::<u8>().is_ok());
+    let clock = 1 + cells.windows(2).position(|pair| is_date(&pair[0]) && is_clock(&pair[1]))?;
+    let text = cells.remove(clock);
+    cells[clock - 1] += &format!(" {text}");
+    Some(clock)
+}
+
+/// Counts come at even steps, give or take a few seconds, and single messages do not.
+fn are_regular(bins: &Bins) -> bool {
+    let gaps: Vec<i64> = bins.keys().zip(bins.keys().skip(1)).map(|(earlier, later)| later - earlier).collect();
+    let even = gaps.iter().filter(|&&gap| (gap >= 55 && (gap + 5) % 60 <= 10) || gap == gaps[0]).count();
+    2 * even > gaps.len() || gaps.is_empty()
+}
+
+impl Counts {
+    fn read(&mut self, cells: &[String], index: usize, width: usize) -> anyhow::Result<f64> {
+        let text = cells.get(index).map_or("", String::as_str);
+        if let Some(rest) = cells.get(index + 1).filter(|_| cells.iter().skip(width).any(|cell| !cell.is_empty()))
+            && rest.len() == 3
+            && rest.parse::<u16>().is_ok()
+        {
+            bail!(
+                "the row has a cell too many, so {text},{rest} may be one number; quote it, or write it without the comma"
+            );
         }
-        let repeated = |name: &str| others.iter().filter(|&&index| heading(index).contains(name)).count() > 1;
-        let by_heading = COUNT_HEADINGS.iter().filter(|name| !repeated(name)).find_map(|name| named(name));
-        let is_text = |index: usize| {
-            cells.get(index).is_some_and(|cell| cell.starts_with(char::is_alphabetic) || cell.len() > 20)
-        };
-        let is_blank = |index: usize| heading(index).is_empty() && cells.get(index).is_none_or(String::is_empty);
-        let candidates: Vec<usize> = others
-            .iter()
-            .copied()
-            .filter(|&index| !is_blank(index) && (header.is_empty() || !is_text(index)))
-            .collect();
-        match (by_heading, &candidates[..]) {
-            (Some(count), _) | (None, &[count]) => Ok(Some(Self { time, count: Some(count) })),
-            (None, []) => Ok(Some(Self { time, count: None })),
-            (None, _) => Err(choose()),
+        if counts::is_gap(text) {
+            return Ok(0.0);
         }
+        let count = if self.mark_is_stated {
+            counts::parse(text, self.decimal_mark)
+        } else {
+            counts::parse_either(text, self.decimal_mark)
+        };
+        self.any = true;
+        self.any_plain |= !text.contains(self.decimal_mark);
+        if !self.mark_is_stated && counts::is_ambiguous(text, self.decimal_mark) {
+            self.any_plain |= !text.ends_with("000");
+            self.ambiguous = Some(text.into());
+        }
+        if let Some(text) = self.ambiguous.as_ref().filter(|_| self.any_plain) {
+            bail!(
+                "{text:?} is ambiguous, as its mark may group thousands or begin a fraction; pass --decimal-mark . or --decimal-mark ,"
+            );
+        }
+        count.with_context(|| format!("{text:?} is not a count of messages; write a whole number, 0 or more"))
     }
 }
 
 impl Reader {
-    fn add(&mut self, columns: Columns, cells: &[String], line: u64, decimal_mark: char) -> anyhow::Result<()> {
-        let cell = |index: usize| cells.get(index).map_or("", String::as_str);
-        let text = cell(columns.time);
+    fn add(&mut self, columns: &Columns, cells: &[String], count: Option<f64>, line: u64) -> anyhow::Result<()> {
+        let text = cells.get(columns.time).map_or("", String::as_str);
         let time = self
             .times
             .parse(text)
             .with_context(|| format!("{text:?} is not a time; write it as 2026-03-04T12:00:00Z or in epoch seconds"))?;
         self.first_row.get_or_insert_with(|| (line, text.to_owned()));
-        match columns.count.map(cell) {
+        ensure!(
+            self.bins.len() < MOST_BINS,
+            "there are more than {MOST_BINS} different times; count the messages by the minute first"
+        );
+        match count {
             None => *self.bins.entry(time - time % 60).or_default() += 1.0,
-            Some(text) => {
-                self.any_count |= !text.is_empty();
-                let count = if text.is_empty() { Some(0.0) } else { counts::parse(text, decimal_mark) };
-                let count = count
-                    .with_context(|| format!("{text:?} is not a count of messages; write a whole number, 0 or more"))?;
-                if self.bins.insert(time, count).is_some_and(|earlier| earlier != count) {
-                    bail!("{:?} comes twice, with different counts; keep one row for each time", cell(columns.time));
-                }
-            }
+            Some(count) if self.bins.insert(time, count).is_none_or(|earlier| earlier == count) => {}
+            Some(_) if columns.unnamed => bail!("{text:?} comes twice, so {}", columns.doubt()),
+            Some(_) => bail!("{text:?} comes twice, with different counts; keep one row for each time"),
         }
         Ok(())
     }

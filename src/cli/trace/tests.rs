@@ -1,9 +1,14 @@
+use super::times::DateOrder;
 use super::*;
 
 const CLEAN: &str = "timestamp,arrivals\n2026-03-14T23:58:00Z,2\n2026-03-14T23:59:00Z,0\n2026-03-15T00:00:00Z,1\n2026-03-15T00:01:00Z,3\n";
 
 fn traffic(text: &str) -> anyhow::Result<Traffic> {
-    parse(text.as_bytes(), &Reading::default())
+    with(text, Reading::default())
+}
+
+fn with(text: &str, reading: Reading) -> anyhow::Result<Traffic> {
+    parse(text.as_bytes(), &reading).map(|(traffic, _)| traffic)
 }
 
 fn error(text: &str) -> String {
@@ -17,6 +22,81 @@ fn rows(format: &str, separator: &str) -> String {
         format!("{}{separator}{count}\n", time.parse::<jiff::Timestamp>().unwrap().strftime(format))
     };
     CLEAN.lines().skip(1).map(row).collect()
+}
+
+fn each(pattern: &str, between: &str) -> String {
+    let rows = CLEAN.lines().skip(1).filter_map(|row| row.split_once(','));
+    rows.map(|(time, count)| pattern.replace("{time}", time).replace("{count}", count))
+        .collect::<Vec<_>>()
+        .join(between)
+}
+
+#[test]
+fn it_says_how_it_read_the_file() {
+    let how = parse(CLEAN.as_bytes(), &Reading::default()).unwrap().1;
+    assert_eq!(
+        how,
+        r#"Read 6 messages in steps of 1m, from the times in column "timestamp" and the counts in column "arrivals"."#
+    );
+}
+
+#[test]
+fn a_number_that_could_be_two_is_never_guessed() {
+    let semicolons = "time;count\n1773532800;999\n1773532860;1,000\n1773532920;1,250\n";
+    assert!(error(semicolons).contains("line 3") && error(semicolons).contains("--decimal-mark"));
+    assert_eq!(with(semicolons, Reading { decimal_mark: Some('.'), ..Reading::default() }).unwrap().messages(), 3249);
+    assert!(error("time,count\n1773532800,1.042\n").contains("--decimal-mark"));
+    assert!(error("time,count\n1773532800,1,234\n").contains("a cell too many"));
+    assert!(error("1773532800,9\n1773532860,1,234\n").contains("a cell too many"));
+    for (text, messages) in [
+        ("time,count\n1773532800,\"1,234\"\n", 1234),
+        ("time;count\n1773532800;1.234\n", 1234),
+        ("time,count\n1773532800,7.000\n", 7),
+    ] {
+        assert_eq!(traffic(text).unwrap().messages(), messages);
+    }
+}
+
+#[test]
+fn a_column_of_other_numbers_is_not_summed() {
+    let rows: String = (0..18).map(|row| format!("{},{}\n", 1_773_532_800 + row * row * 3, 1000 + row)).collect();
+    for heading in ["id", "bytes"] {
+        let text = format!("created_at,{heading}\n{rows}");
+        assert!(error(&text).contains(&format!("column \"{heading}\" may not be a count")), "{}", error(&text));
+        assert_eq!(with(&text, Reading { row_per_message: true, ..Reading::default() }).unwrap().messages(), 18);
+    }
+    assert_eq!(traffic(&CLEAN.replace("arrivals", "orders")).unwrap().messages(), 6);
+}
+
+#[test]
+fn one_late_row_does_not_change_the_step() {
+    let rows = |late: i64| {
+        (0..12)
+            .map(|row| format!("{},300\n", 1_773_532_800 + row * 300 + late * i64::from(row == 4)))
+            .collect::<String>()
+    };
+    assert_eq!(traffic(&rows(60)).unwrap(), traffic(&rows(0)).unwrap());
+}
+
+#[test]
+fn a_queues_length_is_not_played_as_its_arrivals() {
+    let gauge = "ApproximateNumberOfMessagesVisible";
+    for text in [
+        CLEAN.replace("arrivals", gauge),
+        format!("Full label,jobs {gauge}\nLabel,jobs\n{}", rows("%s", ",")),
+        format!(
+            r#"{{"MetricDataResults": [{{"Id": "a", "Label": "{gauge}", "Timestamps": [1773532680], "Values": [2]}}]}}"#
+        ),
+        format!(r#"{{"Label": "{gauge}", "Datapoints": [{{"Timestamp": 1773532680, "Sum": 2}}]}}"#),
+    ] {
+        assert!(error(&text).contains("export the Sum of NumberOfMessagesSent"), "{text}");
+    }
+}
+
+#[test]
+fn the_limit_holds_for_what_has_no_size() {
+    let endless = b"[[".chain(std::io::repeat(b' '));
+    assert!(parse(endless, &Reading::default()).unwrap_err().to_string().contains("the limit of 64 MiB"));
 }
 
 #[test]
@@ -52,6 +132,14 @@ fn every_ordinary_form_is_the_same_traffic() {
         rows("%-m/%-d/%y %-I:%M %p", ","),
         rows("%d.%m.%Y %H:%M:%S", ";"),
         json.into(),
+        CLEAN.replace(",0\n", ",null\n"),
+        CLEAN.replace(',', "   "),
+        format!("date,time,count\n{}", rows("%Y-%m-%d,%H:%M", ",")),
+        format!("time count\n{}", rows("%Y-%m-%d %H:%M:%S", " ")),
+        format!("NumberOfMessagesSent\n{}", each("DATAPOINTS\t{count}.0\t{time}\tCount", "\n")),
+        each("{count}.0\t{time}\tCount", "\n"),
+        format!("[\n{}]", each(r#"{"Timestamp": "{time}", "Sum": {count}.0, "Unit": "Count"}"#, ",")),
+        format!("[{}]", each(r#"["{time}", {count}]"#, ",").replace(" 0]", " null]")),
         "sent_at\n1773532681\n1773532739.5\n1773532800\n1773532860\n1773532860\n1773532919\n".into(),
     ] {
         assert_eq!(traffic(&variant).unwrap_or_else(|error| panic!("{error:#}\n{variant}")), clean, "{variant}");
@@ -69,7 +157,7 @@ fn wider_bins_are_spread_over_their_minutes() {
 fn an_ambiguous_date_names_the_flag_that_settles_it() {
     let text = "timestamp,arrivals\n01/02/2026 10:00,5\n01/02/2026 10:01,6\n";
     assert!(error(text).contains("line 2") && error(text).contains("--date-order dmy"));
-    let start = |order| parse(text.as_bytes(), &Reading { date_order: Some(order), column: None }).unwrap().start;
+    let start = |order| with(text, Reading { date_order: Some(order), ..Reading::default() }).unwrap().start;
     assert_eq!(start(DateOrder::Dmy) - start(DateOrder::Mdy), 30 * 86_400);
 }
 
@@ -77,10 +165,7 @@ fn an_ambiguous_date_names_the_flag_that_settles_it() {
 fn several_counting_columns_name_the_flag_that_settles_it() {
     let text = "time,red,blue\n1773532800,1,2\n";
     assert!(error(text).contains("--column"));
-    assert_eq!(
-        parse(text.as_bytes(), &Reading { date_order: None, column: Some("Blue".into()) }).unwrap().minutes,
-        [2]
-    );
+    assert_eq!(with(text, Reading { column: Some("Blue".into()), ..Reading::default() }).unwrap().minutes, [2]);
 }
 
 #[test]
@@ -109,9 +194,9 @@ fn digits_may_be_grouped() {
         ("1.000", '.', 1.0),
         ("1.2E+03", '.', 1200.0),
     ] {
-        assert_eq!(counts::parse(text, mark), Some(expected), "{text}");
+        assert_eq!(counts::parse_either(text, mark), Some(expected), "{text}");
     }
-    assert_eq!((counts::parse("12.5", '.'), counts::parse("0.125", '.')), (None, None));
+    assert_eq!((counts::parse_either("12.5", '.'), counts::parse_either("0.125", '.')), (None, None));
 }
 
 #[test]

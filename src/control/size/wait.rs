@@ -32,7 +32,9 @@ pub fn propose(model: &Deadlines, arrivals: Arrivals) -> Proposal {
     let rise = if can_catch_up { Rate::ZERO } else { outlook.rise };
 
     let steered = workload.caution - neutral_caution(promise, tuning);
-    let rush = outlook.rush * (tuning.rush_scale * (steered * tuning.rush_steering).exp());
+    let rush = (outlook.rush * (tuning.rush_scale * (steered * tuning.rush_steering).exp())
+        + arrivals.sustained * (tuning.rush_floor * steered.max(0.0)))
+        * (1.0 - bridged).powf(tuning.rush_tight);
     let now = Plan {
         rate,
         spread: arrivals.spread * tuning.spread_scale,

@@ -7,6 +7,7 @@
 
 use super::shifts::{Pressure, Shift};
 use crate::control::evidence::Evidence;
+use crate::control::queue::some_linger;
 use crate::control::units::{MINUTE, Seconds};
 
 const SHORTEST: Seconds = Seconds(0.001);
@@ -33,6 +34,9 @@ pub fn measure(evidence: &Evidence, shifts: &[Shift]) -> Option<Seconds> {
     let usual = learnt.usual_service_time.unwrap_or(earlier);
     let filled = (tuning.enough_jobs - done).clamp(0.0, tuning.usual_weight) * (evidence.watched_for().0 / 3600.0);
     let measured = if done + filled > 0.0 { (worked + usual * filled) * (1.0 / (done + filled)) } else { earlier };
+    // Messages that linger may be parked, and then only a backlog can show it. So until one does, the figure sinks.
+    let unproven = some_linger(evidence) && shifts.iter().all(|shift| shift.pressure == Pressure::Slack);
+    let measured = if unproven { measured.min(usual * tuning.probe) } else { measured };
     Some(measured.min(ceiling(shifts)).max(SHORTEST))
 }
 

@@ -1,5 +1,7 @@
 //! Many services in one tick.
 
+use std::collections::HashSet;
+
 use super::{START, Story};
 use crate::config::testing::service;
 use crate::scaler::Action;
@@ -26,21 +28,41 @@ fn one_services_failure_never_costs_another_its_tick() {
 }
 
 #[test]
-fn under_a_rate_limit_the_most_urgent_scale_out_goes_first_and_nobody_starves() {
-    let mut story = fleet(4, BACKLOG, 10);
-    story.cloud.updates_a_tick = Some(1);
-    let mut served = Vec::new();
-    for _ in 0..12 {
-        // s0 wants to go in and s1 a little out, while s2 and s3 are always far too small.
-        for (name, tasks, visible) in [(0, 10, 2), (1, 10, 11), (2, 10, 50), (3, 10, 900)] {
-            story.cloud.service(&format!("s{name}")).tasks.desired = tasks;
-            story.cloud.queue(&format!("q{name}")).depth.visible = visible;
+fn where_changes_are_scarce_the_most_urgent_goes_first_and_nobody_starves_even_in_new_processes() {
+    let mut story = Story { cold: true, ..fleet(200, BACKLOG, 10) };
+    story.cloud.updates_a_tick = Some(50);
+    let mut served = HashSet::new();
+    for _ in 0..16 {
+        // Half want a little more, and the others are always far too small.
+        for number in 0..200 {
+            story.cloud.service(&format!("s{number}")).tasks.desired = 10;
+            story.cloud.queue(&format!("q{number}")).depth.visible = if number < 100 { 11 } else { 10 * number };
         }
         story.tick_all_after(60);
+        assert!(story.cloud.updates.borrow().first().is_none_or(|first| first == "s199"));
         served.extend(story.cloud.updates.take());
     }
-    assert_eq!(served[0], "s3");
-    assert!(["s0", "s1", "s2"].iter().all(|name| served.iter().any(|served| served == name)), "{served:?}");
+    assert_eq!(served.len(), 200);
+}
+
+#[test]
+fn where_reads_are_scarce_every_queue_is_read_in_turn_even_in_new_processes() {
+    let mut story = Story { cold: true, ..fleet(1000, BACKLOG, 1) };
+    story.cloud.depths_a_tick = Some(400);
+    (0..1000).for_each(|number| story.cloud.queue(&format!("q{number}")).depth.visible = 9);
+    (0..5).for_each(|_| drop(story.tick_all_after(60)));
+    assert!((0..1000).all(|number| story.cloud.service(&format!("s{number}")).tasks.desired == 9));
+}
+
+#[test]
+fn a_whole_fleet_makes_its_first_scale_in_on_one_tick() {
+    let mut story = fleet(60, "policy: backlog, backlog_per_task: 1, scale_in_cooldown: 0", 10);
+    for number in 0..60 {
+        story.cloud.queue(&format!("q{number}")).depth.in_flight = 2;
+        story.cloud.service(&format!("s{number}")).protected = 2;
+    }
+    story.tick_all_after(60);
+    assert!(story.tick_all_after(60).iter().all(|record| record.counts() == Some((10, 2))));
 }
 
 #[test]

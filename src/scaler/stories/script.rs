@@ -1,6 +1,6 @@
 //! A [`Cloud`] that reports what it is told to.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap};
 
 use crate::config::{Queue, ServiceConfig};
@@ -40,6 +40,8 @@ pub struct Script {
     /// Calls that fail: `depth`, `services`, `read`, `write`, `update`, `tasks`, or a queue's or service's name.
     pub failing: Vec<&'static str>,
     pub updates_a_tick: Option<usize>,
+    pub depths_a_tick: Option<usize>,
+    depths_read: Cell<usize>,
     pub foreign_metrics_shared: bool,
     /// Since the clock last moved.
     pub updates: RefCell<Vec<String>>,
@@ -82,6 +84,7 @@ impl Script {
         }
         self.now += seconds;
         self.updates.get_mut().clear();
+        self.depths_read.set(0);
         for service in self.services.get_mut().values_mut() {
             let started = seconds >= 30 && !service.tasks_never_start;
             service.tasks.running =
@@ -114,6 +117,10 @@ impl Script {
 
 impl Cloud for Script {
     async fn depth(&self, queue: &Queue) -> Answer<Depth> {
+        if Some(self.depths_read.get()) == self.depths_a_tick {
+            return Err(Failure::new(FailureKind::Deferred, "no turn"));
+        }
+        self.depths_read.update(|read| read + 1);
         self.unless_failing(["depth", &queue.name], self.queue(&queue.name).depth)
     }
 
@@ -152,7 +159,7 @@ impl Cloud for Script {
         self.unless_failing(["tasks", ""], self.service(&service.id.name).protected)
     }
 
-    async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()> {
+    async fn set_desired(&self, service: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
         self.unless_failing(["update", ""], ())?;
         if Some(self.updates.borrow().len()) == self.updates_a_tick {
             return Err(Failure::new(FailureKind::Deferred, "no turn"));

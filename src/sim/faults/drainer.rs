@@ -1,9 +1,8 @@
 //! The drainer under faults. Invariants: no instance is let go while it has work and time, none that
 //! is in service is touched, none is left to time out, and an idle one goes within ten minutes of the
-//! last fault.
+//! last fault, or of its turn where a large drain finds calls scarce.
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -11,14 +10,19 @@ use futures::future::join_all;
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::group;
 use crate::config::{GroupConfig, OnDeadline};
-use crate::drainer::{Access, ContainerInstance, Fleet, Hook, Hosts, Instance, LiveTask, Members, Probe, Reply, pass};
+use crate::control::Seconds;
+use crate::drainer::{
+    Access, ContainerInstance, Drainer, Fleet, Hook, Hosts, Instance, LiveTask, Members, Output, Probe, Reply, Starts,
+};
 use crate::failure::{Answer, Failure, FailureKind};
 
 /// Longer than any stretch of faults, and shorter than many jobs.
 const HOOK_TIMEOUT: i64 = 1800;
 const DEADLINE: i64 = 4200;
 const GRACE: i64 = 120;
-const UNHEALTHY_PATIENCE: i64 = 1800;
+/// Heartbeats, ECS checks, probes and results that one sweep gets through AWS's rate limits.
+const A_SWEEP: [u32; 4] = [350, 250, 400, 250];
+const LARGE_DRAIN: usize = 1000;
 
 struct Host {
     id: String,
@@ -28,6 +32,7 @@ struct Host {
     healthy: bool,
     heartbeat_at: i64,
     draining: bool,
+    probe_failed: bool,
     gone: bool,
 }
 
@@ -43,20 +48,29 @@ struct World {
     hosts: RefCell<Vec<Host>>,
     /// (command, when the answer can be read, the answer)
     replies: RefCell<Vec<(String, i64, Reply)>>,
+    calls_left: Cell<[u32; 4]>,
     broken: RefCell<Option<Broken>>,
 }
 
 impl World {
     /// A host that the drainer acts on.
     fn touch(&self, id: &str) -> RefMut<'_, Host> {
-        let host = RefMut::map(self.hosts.borrow_mut(), |hosts| hosts.iter_mut().find(|host| host.id == id).unwrap());
+        let host = RefMut::map(self.hosts.borrow_mut(), |hosts| &mut hosts[id[2..].parse::<usize>().unwrap()]);
         if host.leaves_at > self.now.get() {
             self.broken.replace(Some(format!("{id} was touched while in service")));
         }
         host
     }
 
-    async fn lifecycle_action(&self, id: &str) -> Answer<RefMut<'_, Host>> {
+    fn turn(&self, kind: usize) -> Answer<()> {
+        let mut left = self.calls_left.get();
+        left[kind] = left[kind].checked_sub(1).ok_or(Failure::new(FailureKind::Deferred, "no turn"))?;
+        self.calls_left.set(left);
+        Ok(())
+    }
+
+    async fn lifecycle_action(&self, kind: usize, id: &str) -> Answer<RefMut<'_, Host>> {
+        self.turn(kind)?;
         self.luck.call().await?;
         Some(self.touch(id)).filter(|host| !host.gone).ok_or(Failure::new(FailureKind::NoActiveAction, "over"))
     }
@@ -71,7 +85,7 @@ impl World {
 
 impl Fleet for World {
     async fn hook(&self, _: &GroupConfig) -> Answer<Hook> {
-        self.luck.call().await.map(|()| Hook { heartbeat_timeout: HOOK_TIMEOUT as f64 })
+        self.luck.call().await.map(|()| Hook { heartbeat_timeout: Seconds(HOOK_TIMEOUT as f64) })
     }
 
     async fn members(&self, _: &str) -> Answer<Members> {
@@ -84,20 +98,21 @@ impl Fleet for World {
         Ok(Members { instances: instances.collect(), warm_pool_failure: None })
     }
 
-    async fn leaving_since(&self, _: &str, instances: &[&str]) -> Answer<HashMap<String, i64>> {
-        self.luck.call().await?;
-        Ok(instances.iter().filter(|_| !self.luck.strikes()).map(|&id| (id.into(), self.touch(id).leaves_at)).collect())
+    async fn leaving_since(&self, _: &str, instances: &[&str]) -> Starts {
+        let failure = self.luck.call().await.err();
+        let found = instances.iter().filter(|_| !self.luck.strikes()).map(|&id| (id.into(), self.touch(id).leaves_at));
+        Starts { found: found.collect(), failure }
     }
 
     async fn heartbeat(&self, _: &GroupConfig, instance: &str) -> Answer<()> {
-        self.lifecycle_action(instance).await.map(|mut host| host.heartbeat_at = self.now.get())
+        self.lifecycle_action(0, instance).await.map(|mut host| host.heartbeat_at = self.now.get())
     }
 
     async fn complete(&self, _: &GroupConfig, instance: &str, _: OnDeadline) -> Answer<()> {
-        let (mut host, now) = (self.lifecycle_action(instance).await?, self.now.get());
+        let (mut host, now) = (self.lifecycle_action(3, instance).await?, self.now.get());
         let waited = now - host.leaves_at;
-        // An unhealthy host is given up only when nothing could be learnt, which takes a fault.
-        let given_up = !host.healthy && waited >= UNHEALTHY_PATIENCE && self.luck.severity.get() > 0.0;
+        // An unhealthy host is given up once its own probe fails, unless that has lately found it busy.
+        let given_up = !host.healthy && now >= host.leaves_at + 1800 && host.probe_failed;
         if now < host.idle_at() && waited < DEADLINE && !given_up {
             self.broken.replace(Some(format!("{instance} was let go {} s before it was idle", host.idle_at() - now)));
         }
@@ -109,7 +124,12 @@ impl Fleet for World {
         self.luck.call().await?;
         Ok(instances
             .iter()
-            .map(|&id| ContainerInstance { instance: id.into(), arn: id.into(), draining: self.touch(id).draining })
+            .map(|&id| ContainerInstance {
+                instance: id.into(),
+                arn: id.into(),
+                draining: self.touch(id).draining,
+                connected: true,
+            })
             .collect())
     }
 
@@ -119,6 +139,7 @@ impl Fleet for World {
     }
 
     async fn live_tasks(&self, _: &str, container_instance: &str) -> Answer<Vec<LiveTask>> {
+        self.turn(1)?;
         self.luck.call().await?;
         let task = LiveTask { id: "task".into(), family: "job".into(), service: None, status: "STOPPING".into() };
         Ok((self.now.get() < self.touch(container_instance).task_ends).then_some(task).into_iter().collect())
@@ -129,23 +150,30 @@ impl Hosts for World {
     async fn send(&self, instances: &[&str], probe: &Probe) -> Vec<Answer<String>> {
         let sent = self.luck.call().await;
         let (command, now) = (self.replies.borrow().len().to_string(), self.now.get());
-        for &id in instances.iter().filter(|_| sent.is_ok()) {
+        let turns: Vec<Answer<String>> =
+            instances.iter().map(|_| sent.clone().and(self.turn(2)).map(|()| command.clone())).collect();
+        for (&id, _) in instances.iter().zip(&turns).filter(|(_, turn)| turn.is_ok()) {
             let runs_at = now + if self.luck.strikes() { self.luck.between(1..120) } else { 0 };
             let verdict = if runs_at < self.touch(id).process_ends { "busy process" } else { "idle" };
-            let output =
-                if self.luck.strikes() { Err("TimedOut".into()) } else { Ok(format!("headroom-probe: {verdict}\n")) };
+            let fails = self.luck.strikes();
+            self.touch(id).probe_failed |= fails;
+            let output = if fails {
+                Output::Failed("TimedOut".into())
+            } else {
+                Output::Printed(format!("headroom-probe: {verdict}\n"))
+            };
             let reply = Reply { instance: id.into(), sent_at: now, label: probe.label.clone(), output };
             self.replies.borrow_mut().push((command.clone(), runs_at, reply));
         }
-        vec![sent.map(|()| command); instances.len()]
+        turns
     }
 
     async fn replies(&self, command: &str) -> Answer<Vec<Reply>> {
         self.ended(|own, _| own == command).await
     }
 
-    async fn replies_since(&self, instance: &str, since: i64) -> Answer<Vec<Reply>> {
-        self.ended(|_, reply| reply.instance == instance && reply.sent_at >= since).await
+    async fn replies_since(&self, instance: Option<&str>, since: i64) -> Answer<Vec<Reply>> {
+        self.ended(|_, reply| instance.is_none_or(|id| reply.instance == id) && reply.sent_at >= since).await
     }
 
     async fn pause(&self, _: Duration) -> bool {
@@ -158,9 +186,12 @@ fn run(seed: u64) -> Result<(), Broken> {
     let config = group(&format!("ecs_cluster: prod, pid_file: /run/a.pid, grace: {GRACE}, deadline: {DEADLINE}"));
     let faults_begin = luck.between(0..40);
     let (faults, severity) = (faults_begin..faults_begin + luck.between(3..25), luck.pick(&[0.1, 0.3, 0.6]));
-    let hosts = (0..4).map(|number| {
-        let leaves_at = luck.between(0..1800);
-        let end = || leaves_at + luck.pick(&[0, 1]) * luck.between(0..4800);
+    let size = if seed.is_multiple_of(60) { LARGE_DRAIN } else { 4 };
+    // A large drain needs several sweeps for one round of heartbeats, so it can bear only a shorter outage.
+    let (faults, turns) = if size == LARGE_DRAIN { (faults.start..faults.start + 5, 8) } else { (faults, 0) };
+    let hosts = (0..size).map(|number| {
+        let leaves_at = luck.between(0..if size == LARGE_DRAIN { 60 } else { 1800 });
+        let end = || leaves_at + luck.pick(&[0, 1]) * luck.between(0..if size == LARGE_DRAIN { 2400 } else { 4800 });
         let (id, healthy) = (format!("i-{number}"), luck.between(0..4) > 0);
         Host {
             id,
@@ -170,6 +201,7 @@ fn run(seed: u64) -> Result<(), Broken> {
             healthy,
             heartbeat_at: leaves_at,
             draining: false,
+            probe_failed: false,
             gone: false,
         }
     });
@@ -178,6 +210,7 @@ fn run(seed: u64) -> Result<(), Broken> {
         luck,
         now: Cell::new(0),
         replies: RefCell::default(),
+        calls_left: Cell::default(),
         broken: RefCell::default(),
     };
 
@@ -187,11 +220,17 @@ fn run(seed: u64) -> Result<(), Broken> {
         for (second, overlapping) in luck.invocations() {
             let now = minute * 60 + second;
             world.now.set(now);
+            world.calls_left.set(A_SWEEP);
+            // Every process is a new one.
+            let drainer = Drainer::default();
             // An event may come for any instance at any time: lost, on time, repeated or stray.
             let event = Some(format!("i-{}", luck.between(0..4))).filter(|_| luck.strikes());
             let passes = [Some(None), overlapping.then_some(None), event.as_deref().map(Some)];
             run_to_end(join_all(
-                passes.into_iter().flatten().map(|only| pass(&world, &config, only, Access::Live, now)),
+                passes
+                    .into_iter()
+                    .flatten()
+                    .map(|only| drainer.pass((&world, &world), &config, only, Access::Live, now)),
             ));
         }
         world.broken.take().map_or(Ok(()), |what| Err(format!("minute {minute}: {what}")))?;
@@ -200,7 +239,7 @@ fn run(seed: u64) -> Result<(), Broken> {
             let due = host.idle_at().min(host.leaves_at + DEADLINE) / 60 + 1;
             if minute * 60 - host.heartbeat_at >= HOOK_TIMEOUT {
                 return Err(format!("minute {minute}: {} was left to time out", host.id));
-            } else if minute > due.max(faults.end) + RECOVERY {
+            } else if minute > due.max(faults.end) + RECOVERY + turns {
                 return Err(format!("minute {minute}: {} has been free to go since minute {due}", host.id));
             }
             // A second writer: someone completes the action by hand.

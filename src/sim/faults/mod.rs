@@ -1,7 +1,9 @@
-//! Deterministic simulation of both functions on a bad day. A seed decides everything in a run.
+//! Deterministic simulation of both functions and the agent on a bad day. A seed decides everything in a run.
 //!
 //! `FAULT_SEEDS=0..10000` widens the range of seeds, and `FAULT_SEEDS=17..18` repeats one.
 
+#[cfg(all(feature = "agent", target_os = "linux"))]
+mod agents;
 mod drainer;
 mod scaler;
 
@@ -33,7 +35,7 @@ fn for_each_seed(run: fn(u64) -> Result<(), Broken>) {
     }
 }
 
-/// Chance, and the misfortunes that both functions share.
+/// Chance, and the misfortunes that all share.
 struct Luck {
     rng: RefCell<ChaCha8Rng>,
     /// The chance of each fault; 0 outside the bad stretch.

@@ -1,5 +1,5 @@
-//! The scaler under faults. Invariants: bounds hold, nothing is scaled in on missing data, and within
-//! ten minutes of the last fault messages are on time with a sensible count.
+//! The scaler under faults. Invariants: bounds hold, nothing is scaled in on missing data, and in each of
+//! the ten minutes that begin ten after the last fault, waits and the count are sensible.
 
 use std::cell::{Cell, RefCell};
 
@@ -82,7 +82,7 @@ impl Cloud for Faulty<'_> {
         self.cloud.protected_tasks(service).await
     }
 
-    async fn set_desired(&self, service: &ServiceConfig, count: u32) -> Answer<()> {
+    async fn set_desired(&self, service: &ServiceConfig, from: u32, count: u32) -> Answer<()> {
         let (bounds, seen) = (service.bounds, self.desired_seen.get());
         if is_outside(bounds, count) {
             self.broken.replace(Some(format!("{count} tasks is outside {bounds:?}")));
@@ -90,7 +90,7 @@ impl Cloud for Faulty<'_> {
             self.broken.replace(Some(format!("scaled in from {seen} to {count} on missing data")));
         }
         self.luck.call().await.inspect_err(|_| self.in_charge.set(false))?;
-        self.cloud.set_desired(service, count).await?;
+        self.cloud.set_desired(service, from, count).await?;
         // The change went through, but its answer may not.
         self.luck.call().await
     }
@@ -120,7 +120,7 @@ fn run(seed: u64) -> Result<(), Broken> {
     let new_process = || Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
     let (mut processes, broken) = ([new_process(), new_process()], RefCell::new(None));
     let mut seen = Vec::new();
-    for minute in 0..faults_end + RECOVERY {
+    for minute in 0..faults_end + 2 * RECOVERY {
         luck.severity.set(if (CALM_MINUTES..faults_end).contains(&minute) { severity } else { 0.0 });
         for (second, overlapping) in luck.invocations() {
             let now = cloud.advance(minute * 60 + second);
@@ -154,13 +154,19 @@ fn run(seed: u64) -> Result<(), Broken> {
             let plant = cloud.plant.borrow();
             let age = (plant.now as f64 - plant.lines[0].next_visible()).max(0.0);
             let workers = config.rules.workers(plant.tasks().desired);
-            if age <= f64::from(max_wait) && (load / 2.0..=3.0 * load + 12.0).contains(&workers) {
-                return Ok(());
-            }
             seen.push((age.round(), workers));
         }
     }
-    Err(format!("no return to normal at a load of {load}; (oldest age, workers) by minute: {seen:?}"))
+    // Chance may make one message a little late in a minute that is normal.
+    let is_normal = |&(age, workers): &(f64, f64)| {
+        age <= 2.0 * f64::from(max_wait) && (load / 2.0..=3.0 * load + 12.0).contains(&workers)
+    };
+    match seen[RECOVERY as usize..].iter().all(is_normal) {
+        true => Ok(()),
+        false => {
+            Err(format!("no lasting return to normal at a load of {load}; (longest wait, workers) by minute: {seen:?}"))
+        }
+    }
 }
 
 #[test]

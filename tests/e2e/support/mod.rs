@@ -40,3 +40,13 @@ impl Drop for Running {
         let _ = self.0.wait();
     }
 }
+
+/// For up to a minute, which only a fault takes.
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !condition() {
+        assert!(start.elapsed().as_secs() < 60, "it never came about");
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+}

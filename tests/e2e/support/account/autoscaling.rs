@@ -21,12 +21,13 @@ pub struct Instance {
     pub result: Option<String>,
     /// Another hook keeps it waiting once ours is done.
     pub held_by_another: bool,
+    pub healthy: bool,
 }
 
 impl Instance {
     pub fn new(state: &'static str, now: f64) -> Self {
         let activity = state.ends_with(":Wait").then_some("Terminating EC2 instance");
-        Self { state, activity, since: now, heartbeat_at: now, result: None, held_by_another: false }
+        Self { state, activity, since: now, heartbeat_at: now, result: None, held_by_another: false, healthy: true }
     }
 
     fn waits_for_us(&self) -> bool {
@@ -39,7 +40,7 @@ impl Group {
         let present =
             self.instances.iter().filter(|(_, instance)| instance.result.is_none() || instance.held_by_another);
         present.filter(move |(_, instance)| instance.state.starts_with("Warmed:") == warm).map(
-            |(id, instance)| json!({ "InstanceId": id, "LifecycleState": instance.state, "HealthStatus": "Healthy" }),
+            |(id, instance)| json!({ "InstanceId": id, "LifecycleState": instance.state, "HealthStatus": if instance.healthy { "Healthy" } else { "Unhealthy" } }),
         )
     }
 }
@@ -59,6 +60,15 @@ impl State {
 
     pub(super) fn autoscaling(&mut self, operation: &str, input: &Value) -> Outcome {
         let (now, skipped) = (self.now(), self.skipped);
+        if operation == "DescribeAutoScalingInstances" {
+            let owners = self
+                .groups
+                .iter()
+                .filter(|(_, group)| group.instances.contains_key(text(&input["InstanceIds.member.1"])));
+            return Ok(
+                json!({ "AutoScalingInstances": owners.map(|(name, _)| json!({ "AutoScalingGroupName": name })).collect::<Vec<_>>() }),
+            );
+        }
         let name = text(input.get("AutoScalingGroupName").unwrap_or(&input["AutoScalingGroupNames.member.1"]));
         let group = match self.groups.get_mut(name) {
             Some(group) => group,
@@ -83,11 +93,18 @@ impl State {
                 let unfinished = group.instances.iter().filter_map(|(id, instance)| {
                     Some(json!({ "Description": format!("{}: {id}", instance.activity?), "StartTime": time(instance.since) }))
                 });
-                let launches = group.instances.keys().map(|id| {
-                    let long_ago = time(now - 9e5);
-                    json!({ "Description": format!("Launching a new EC2 instance: {id}"), "StartTime": long_ago, "EndTime": long_ago })
-                });
-                page(unfinished.chain(launches), "Activities", 100, "NextToken", input)
+                let launches = |at: f64| {
+                    let launch = move |id| json!({ "Description": format!("Launching a new EC2 instance: {id}"), "StartTime": time(at), "EndTime": time(at + 45.0) });
+                    group.instances.keys().map(launch)
+                };
+                // Each instance that leaves has been replaced already.
+                page(
+                    launches(now - 45.0).chain(unfinished).chain(launches(now - 9e5)),
+                    "Activities",
+                    100,
+                    "NextToken",
+                    input,
+                )
             }
             "RecordLifecycleActionHeartbeat" | "CompleteLifecycleAction" => {
                 let id = text(&input["InstanceId"]);

@@ -11,6 +11,8 @@ pub struct Service {
     pub rolling_out: bool,
     pub stop_timeout: Option<u64>,
     pub scaling_policy: Option<&'static str>,
+    pub scheduled_action: Option<&'static str>,
+    pub entry_point: Vec<&'static str>,
 }
 
 #[derive(Clone, Default)]
@@ -30,7 +32,7 @@ fn arn(kind: &str, name: impl std::fmt::Display) -> String {
 
 impl State {
     pub(super) fn ecs(&mut self, operation: &str, input: &Value) -> Outcome {
-        if operation != "DescribeTaskDefinition" && name(&input["cluster"]) != "prod" {
+        if operation != "DescribeTaskDefinition" && !name(&input["cluster"]).starts_with("prod") {
             return Err(("ClusterNotFoundException", "Cluster not found.".into()));
         }
         let number = |arn: &Value| name(arn).parse::<usize>().unwrap();
@@ -51,7 +53,7 @@ impl State {
             }
             "DescribeTaskDefinition" => {
                 let service = &self.services[name(&input["taskDefinition"]).trim_end_matches(":1")];
-                let containers = json!([{ "name": "worker", "stopTimeout": service.stop_timeout }]);
+                let containers = json!([{ "name": "worker", "stopTimeout": service.stop_timeout, "entryPoint": service.entry_point }]);
                 json!({ "taskDefinition": { "cpu": "1024", "memory": "2048", "containerDefinitions": containers } })
             }
             "ListTasks" => {
@@ -83,7 +85,8 @@ impl State {
             "DescribeContainerInstances" => {
                 let described = self.batch(&input["containerInstances"], 100).iter().map(|arn| {
                     let status = if self.container_instances[name(arn)] { "DRAINING" } else { "ACTIVE" };
-                    json!({ "containerInstanceArn": arn, "ec2InstanceId": name(arn), "status": status })
+                    let connected = !self.disconnected.contains(name(arn));
+                    json!({ "containerInstanceArn": arn, "ec2InstanceId": name(arn), "status": status, "agentConnected": connected })
                 });
                 json!({ "containerInstances": described.collect::<Vec<_>>() })
             }
@@ -148,6 +151,11 @@ impl State {
             "createdAt": 1e9,
             "startedAt": 1e9 + task.startup_time,
         })
+    }
+
+    pub(super) fn scheduled_actions(&self, input: &Value) -> Value {
+        let action = |schedule| json!({ "ScheduledActionName": "morning", "Schedule": schedule, "ScalableTargetAction": { "MinCapacity": 8 } });
+        json!({ "ScheduledActions": Vec::from_iter(self.services[name(&input["ResourceId"])].scheduled_action.map(action)) })
     }
 
     pub(super) fn scaling_policies(&self, input: &Value) -> Value {

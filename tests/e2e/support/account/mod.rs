@@ -7,11 +7,11 @@ mod cloudwatch;
 mod ecs;
 mod sqs;
 mod ssm;
-mod wire;
+pub mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -34,11 +34,15 @@ pub struct State {
     /// (the start of an action, text in its input, what happens)
     pub faults: Vec<(&'static str, &'static str, Fault)>,
     pub latency: Duration,
+    /// (the start of the actions that share it, the limit)
+    pub rate_limits: Vec<(&'static [&'static str], Bucket)>,
     pub queues: BTreeMap<String, Queue>,
     pub services: BTreeMap<String, Service>,
     pub tasks: Vec<Task>,
     /// EC2 instances in cluster `prod`, and whether each is draining.
     pub container_instances: BTreeMap<String, bool>,
+    /// Those among them whose ECS agent is disconnected.
+    pub disconnected: BTreeSet<String>,
     pub groups: BTreeMap<String, Group>,
     pub hosts: BTreeMap<String, Host>,
     pub parameters: BTreeMap<String, String>,
@@ -55,10 +59,31 @@ pub enum Fault {
     Throttle,
     ServerError,
     Denied,
+    Slow(Duration),
+}
+
+/// It refills by the real clock, as the programs wait by it.
+pub struct Bucket {
+    burst: f64,
+    refill: f64,
+    tokens: (f64, Instant),
+}
+
+impl Bucket {
+    #[allow(dead_code, reason = "only the benchmarks call it")]
+    pub fn new(burst: f64, refill: f64) -> Self {
+        Self { burst, refill, tokens: (burst, Instant::now()) }
+    }
+
+    fn take(&mut self) -> bool {
+        let tokens = self.burst.min(self.tokens.0 + self.tokens.1.elapsed().as_secs_f64() * self.refill);
+        self.tokens = (if tokens >= 1.0 { tokens - 1.0 } else { tokens }, Instant::now());
+        tokens >= 1.0
+    }
 }
 
 /// The output, or an error's code and message.
-type Outcome = Result<Value, (&'static str, String)>;
+pub type Outcome = Result<Value, (&'static str, String)>;
 
 impl Account {
     pub fn new() -> Self {
@@ -67,7 +92,10 @@ impl Account {
         let address = super::http::serve(move |request| {
             let (action, input) = wire::decode(&request);
             let mut state = shared.lock().unwrap();
-            let (outcome, latency) = (state.answer(&action, &input), state.latency);
+            let (outcome, latency) = match state.fault(&action, &input) {
+                Some(Fault::Slow(latency)) => (state.answer(&action, &input), latency),
+                _ => (state.answer(&action, &input), state.latency),
+            };
             drop(state);
             std::thread::sleep(if outcome.is_some() { latency } else { Duration::from_secs(120) });
             Some(wire::encode(&action, outcome?))
@@ -133,11 +161,19 @@ impl State {
         time - self.skipped
     }
 
+    fn fault(&self, action: &str, input: &Value) -> Option<Fault> {
+        let applies =
+            |(start, text, _): &&(&str, &str, Fault)| action.starts_with(start) && input.to_string().contains(text);
+        self.faults.iter().find(applies).map(|&(_, _, fault)| fault)
+    }
+
     fn answer(&mut self, action: &str, input: &Value) -> Option<Outcome> {
         self.calls.push((action.into(), input.clone()));
-        let fault =
-            self.faults.iter().find(|(start, text, _)| action.starts_with(start) && input.to_string().contains(text));
-        Some(match (fault.map(|&(_, _, fault)| fault), action.split_once(':').unwrap()) {
+        let limit =
+            self.rate_limits.iter_mut().find(|(starts, _)| starts.iter().any(|start| action.starts_with(start)));
+        let throttled = limit.is_some_and(|(_, bucket)| !bucket.take()).then_some(Fault::Throttle);
+        let fault = throttled.or(self.fault(action, input)).filter(|fault| !matches!(fault, Fault::Slow(_)));
+        Some(match (fault, action.split_once(':').unwrap()) {
             (Some(Fault::Hang), _) => return None,
             (Some(Fault::Throttle), _) => Err(("ThrottlingException", "Rate exceeded".into())),
             (Some(Fault::ServerError), _) => Err((wire::SERVER_ERROR, "try again".into())),
@@ -148,6 +184,7 @@ impl State {
             (None, ("autoscaling", operation)) => self.autoscaling(operation, input),
             (None, ("ssm", operation)) => self.ssm(operation, input),
             (None, ("application-autoscaling", "DescribeScalingPolicies")) => Ok(self.scaling_policies(input)),
+            (None, ("application-autoscaling", "DescribeScheduledActions")) => Ok(self.scheduled_actions(input)),
             (None, ("logs", "FilterLogEvents")) => {
                 let term = text(&input["filterPattern"]).trim_matches('"');
                 let found = self.log_events.iter().filter(|message| message.contains(term));

@@ -42,8 +42,10 @@ impl State {
             "SendCommand" => self.send_command(input)?,
             "ListCommandInvocations" => {
                 let is = |field: &str, own: &str| input[field].as_str().is_none_or(|asked| asked == own);
-                let found =
-                    self.commands.iter().filter(|run| is("CommandId", &run.command) && is("InstanceId", &run.instance));
+                let after = text(&input["Filters"][1]["value"]).parse().map_or(0, jiff::Timestamp::as_second) as f64;
+                let found = self.commands.iter().rev().filter(|run| {
+                    is("CommandId", &run.command) && is("InstanceId", &run.instance) && self.shown(run.sent_at) >= after
+                });
                 let described = found.map(|run| {
                     let ended = self.now() >= run.ends_at;
                     json!({

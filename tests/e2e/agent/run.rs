@@ -1,0 +1,132 @@
+//! `headroom-agent run` and `install`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::AGENT;
+use super::cluster::Cluster;
+use crate::cli::Run;
+use crate::support::http::{Response, serve};
+use crate::support::{Running, sealed, wait_until};
+
+/// Never idle, and finishes its job on TERM.
+const PATIENT: &str =
+    r#"trap 'stop=1' TERM; until [ "$stop" ]; do echo begin >>$JOBS; sleep 1; echo end >>$JOBS; done"#;
+/// Dies on TERM, and is idle only for moments.
+const FRAGILE: &str =
+    "while :; do touch $JOBS.busy; echo begin >>$JOBS; sleep 0.5; echo end >>$JOBS; rm $JOBS.busy; sleep 0.2; done";
+
+fn alone(words: &[&str]) -> Command {
+    let mut command = sealed(AGENT, "http://127.0.0.1:9");
+    command.env("PATH", "/usr/bin:/bin").args(words);
+    command
+}
+
+#[test]
+fn six_tasks_become_two_and_then_none_with_no_job_cut_off_and_none_replaced() {
+    for (flags, worker) in [(&[][..], PATIENT), (&["--check", "test -e $JOBS.busy"], FRAGILE)] {
+        let cluster = Cluster::start(6, flags, worker);
+        for desired in [2, 0] {
+            cluster.service().desired = desired;
+            assert_eq!(cluster.settle(), (6, 0), "{worker}");
+        }
+    }
+}
+
+#[test]
+fn a_worker_behind_a_wrapper_that_dies_on_the_signal_still_finishes_its_job() {
+    let cluster = Cluster::start(2, &[], &format!("({PATIENT}); true"));
+    cluster.service().desired = 1;
+    assert_eq!(cluster.settle(), (2, 0));
+}
+
+#[test]
+fn a_deployment_and_a_draining_host_each_replace_every_task_once_with_no_job_cut_off() {
+    let cluster = Cluster::start(3, &[], PATIENT);
+    cluster.service().deployment += 1;
+    assert_eq!(cluster.settle(), (6, 0));
+    cluster.service().draining = true;
+    assert_eq!(cluster.settle(), (9, 0));
+}
+
+#[test]
+fn the_count_may_rise_again_or_fall_twice_while_tasks_are_leaving() {
+    for second in [5, 1] {
+        let cluster = Cluster::start(6, &[], &PATIENT.replace("sleep 1", "sleep 3"));
+        cluster.service().desired = 3;
+        wait_until(|| cluster.service().live().count() < 6);
+        cluster.service().desired = second;
+        assert_eq!(cluster.settle().1, 0);
+    }
+}
+
+#[test]
+fn a_job_that_never_ends_goes_at_the_deadline() {
+    let cluster = Cluster::start(1, &["--deadline", "1s"], "trap '' TERM; echo begin >>$JOBS; sleep 600");
+    cluster.service().desired = 0;
+    wait_until(|| cluster.service().tasks[0].ended);
+    assert_eq!(cluster.settle(), (1, 1));
+}
+
+#[test]
+fn a_task_that_may_not_read_its_service_gives_up_its_protection_and_works_on() {
+    let cluster = Cluster::start(1, &[], PATIENT);
+    cluster.service().denied = "ecs:DescribeServices";
+    wait_until(|| !cluster.service().tasks[0].protected);
+    assert_eq!(cluster.settle(), (1, 0));
+}
+
+#[test]
+fn with_no_permission_with_the_api_down_and_outside_ecs_the_worker_runs_and_its_exit_code_comes_out() {
+    let body = br#"{"error": {"Code": "AccessDeniedException"}}"#;
+    let denying =
+        format!("http://{}", serve(|_| Some(Response { status: 400, headers: Vec::new(), body: body.into() })));
+    let down = format!("http://{}", serve(|_| None));
+    for (uri, warning) in [(&denying[..], "ecs:UpdateTaskProtection"), (&down, "cannot ask"), ("", "no ECS task")] {
+        let mut command =
+            alone(&["run", "--", "sh", "-c", r#"printf '%s|' "$@"; exit 7"#, "-", "a b", "$(id)", "--poll"]);
+        let output = command.envs([("ECS_AGENT_URI", uri), ("ECS_CONTAINER_METADATA_URI_V4", uri)]).output().unwrap();
+        assert_eq!((output.status.code(), &output.stdout[..]), (Some(7), &b"a b|$(id)|--poll|"[..]));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(warning), "{output:?}");
+    }
+}
+
+#[test]
+fn input_and_signals_pass_through_and_orphans_are_reaped() {
+    let worker = "trap 'echo usr1' USR1; (sleep 0.1 & echo $!); until read -r line; do :; done; echo $line; kill -9 $$";
+    let mut agent = Running(
+        alone(&["run", "--", "sh", "-c", worker]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap(),
+    );
+    let mut lines = BufReader::new(agent.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let orphan = format!("/proc/{}", lines.next().unwrap());
+    wait_until(|| !std::fs::exists(&orphan).unwrap());
+    kill_process(Pid::from_child(&agent.0), Signal::USR1).unwrap();
+    assert_eq!(lines.next().unwrap(), "usr1");
+    writeln!(agent.0.stdin.as_mut().unwrap(), "hello").unwrap();
+    assert_eq!((lines.next().unwrap(), agent.0.wait().unwrap().code()), ("hello".into(), Some(137)));
+}
+
+#[test]
+fn a_bad_flag_gets_a_clear_error_before_the_worker_starts() {
+    for (flag, value, cause) in [
+        ("--signal", "KILL", "write one of TERM"),
+        ("--signal", "TSTP", "never exits"),
+        ("--poll", "0s", "from 1s to 1h"),
+        ("--deadline", "soon", "write a duration"),
+        ("--pid-file", "app.pid", "absolute path"),
+        ("--check", "if then", "Syntax error"),
+    ] {
+        let run = Run::of(&mut alone(&["run", flag, value, "--", "echo", "started"]));
+        assert!(!run.succeeded && run.out.is_empty() && run.err.contains(cause), "{run:?}");
+    }
+    assert_eq!(alone(&["run", "--", "no-such-worker"]).output().unwrap().status.code(), Some(127));
+}
+
+#[test]
+fn it_installs_a_copy_that_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(Run::of(alone(&["install"]).arg(folder.path().join("new"))).succeeded);
+    Run::of(Command::new(folder.path().join("new/headroom-agent")).arg("--version")).says("headroom-agent");
+}
