@@ -58,7 +58,7 @@ fn drain(label: &str, keys: &str, busy: fn(usize) -> bool) {
     let (account, id) = (limited(5.0), |number| format!("i-{number:017}"));
     let mut state = account.state();
     let instances = (0..SIZE).map(|number| (id(number), Instance::new("Terminating:Wait", state.now()))).collect();
-    state.groups.insert("hosts".into(), Group { hook: "drain", heartbeat_timeout: 600.0, instances });
+    state.groups.insert("hosts".into(), Group::new("drain", 600.0, instances));
     for number in 0..SIZE {
         state.container_instances.insert(id(number), false);
         state.tasks.extend(busy(number).then(|| Task { instance: id(number), ends_at: f64::MAX, ..Task::default() }));

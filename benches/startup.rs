@@ -21,7 +21,7 @@ fn main() {
     account.add_worker("worker", 10, 0);
     let instance = Instance::new("Terminating:Wait", account.state().now());
     let instances = [(HOST.into(), instance)].into();
-    account.state().groups.insert("hosts".into(), Group { hook: "drain", heartbeat_timeout: 3600.0, instances });
+    account.state().groups.insert("hosts".into(), Group::new("drain", 3600.0, instances));
 
     println!("function  median time  peak memory");
     for (name, binary, subject) in [("scaler", SCALER, "worker"), ("drainer", DRAINER, HOST)] {

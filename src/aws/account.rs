@@ -1,4 +1,4 @@
-//! Reads that only the command line makes.
+//! Calls that only the command line makes.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -68,7 +68,7 @@ impl Aws {
 
     /// The ARN that a cluster has in the group's account and region.
     pub async fn cluster_arn_beside(&self, group: &str, cluster: &str) -> Answer<String> {
-        let group = self.group(group).await?;
+        let group = self.group(group, Stage::LookUp).await?;
         Ok(match group.auto_scaling_group_arn().unwrap_or_default().split(':').collect::<Vec<_>>()[..] {
             ["arn", partition, _, region, account, ..] if !cluster.starts_with("arn:") => {
                 format!("arn:{partition}:ecs:{region}:{account}:cluster/{cluster}")
@@ -124,6 +124,69 @@ impl Aws {
             Ok((actions.collect(), page.next_token))
         })
         .await
+    }
+
+    /// What else sets a group's capacity: its policies and its scheduled actions; and its suspended processes.
+    pub async fn group_rivals(&self, name: &str) -> Answer<[Vec<String>; 3]> {
+        let policies = all_pages(async |token| {
+            let send =
+                || self.autoscaling.describe_policies().auto_scaling_group_name(name).set_next_token(token).send();
+            let page =
+                self.call(Lane::Groups, Stage::LookUp, &format!("list the policies of group {name}"), send).await?;
+            let enabled = page.scaling_policies().iter().filter(|policy| policy.enabled != Some(false));
+            Ok((enabled.filter_map(|policy| policy.policy_name.clone()).collect(), page.next_token))
+        });
+        let actions = all_pages(async |token| {
+            let send = || {
+                self.autoscaling.describe_scheduled_actions().auto_scaling_group_name(name).set_next_token(token).send()
+            };
+            let page = self
+                .call(Lane::Groups, Stage::LookUp, &format!("list the scheduled actions of group {name}"), send)
+                .await?;
+            Ok((
+                page.scheduled_update_group_actions()
+                    .iter()
+                    .filter_map(|action| action.scheduled_action_name.clone())
+                    .collect(),
+                page.next_token,
+            ))
+        });
+        let suspended = self.group(name, Stage::LookUp).await?.suspended_processes.into_iter().flatten();
+        Ok([policies.await?, actions.await?, suspended.filter_map(|process| process.process_name).collect()])
+    }
+
+    /// Sets one of our tags on a service or group, or with `None` removes it.
+    pub async fn tag(&self, config: &ServiceConfig, key: &str, value: Option<&str>) -> Answer<()> {
+        let (what, lane, stage) = (&format!("change the tag {key} of {}", config.id), Lane::Other, Stage::Apply);
+        if config.id.is_group() {
+            let tag = aws_sdk_autoscaling::types::Tag::builder()
+                .resource_id(&config.id.name)
+                .resource_type("auto-scaling-group")
+                .key(key);
+            return match value {
+                Some(value) => {
+                    let tag = tag.value(value).propagate_at_launch(false).build();
+                    self.call(lane, stage, what, || self.autoscaling.create_or_update_tags().tags(tag).send())
+                        .await
+                        .map(drop)
+                }
+                None => self
+                    .call(lane, stage, what, || self.autoscaling.delete_tags().tags(tag.build()).send())
+                    .await
+                    .map(drop),
+            };
+        }
+        let (_, arn) = self.service_arns(config).await?;
+        match value.map(|value| aws_sdk_ecs::types::Tag::builder().key(key).value(value).build()) {
+            Some(tag) => self
+                .call(lane, stage, what, || self.ecs.tag_resource().resource_arn(arn).tags(tag).send())
+                .await
+                .map(drop),
+            None => self
+                .call(lane, stage, what, || self.ecs.untag_resource().resource_arn(arn).tag_keys(key).send())
+                .await
+                .map(drop),
+        }
     }
 
     /// Leaves out the instances that SSM does not know.

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
-use aws_sdk_autoscaling::types::{self, AutoScalingGroup};
+use aws_sdk_autoscaling::types;
 use aws_sdk_ecs::types::{ContainerInstanceStatus, DesiredStatus};
 use futures::future::try_join_all;
 
 use super::Aws;
 use super::call::{all_pages, in_batches};
+use super::groups::TERMINATING;
 use super::pacing::{Lane, Stage};
 use super::tasks::TasksOf;
 use crate::config::{GroupConfig, OnDeadline, last_part};
@@ -20,22 +21,6 @@ const IDS_A_FILTER: usize = 50;
 const DRAINS_A_CALL: usize = 10;
 
 impl Aws {
-    pub(super) async fn group(&self, name: &str) -> Answer<AutoScalingGroup> {
-        let groups = all_pages(async |token| {
-            let send = || {
-                self.autoscaling
-                    .describe_auto_scaling_groups()
-                    .auto_scaling_group_names(name)
-                    .set_next_token(token)
-                    .send()
-            };
-            let page = self.call(Lane::Groups, Stage::Observe, &format!("describe group {name}"), send).await?;
-            Ok((page.auto_scaling_groups.unwrap_or_default(), page.next_token))
-        });
-        let group = groups.await?.into_iter().find(|group| group.auto_scaling_group_name() == Some(name));
-        group.ok_or_else(|| Failure::missing(format!("group {name} does not exist; correct its name")))
-    }
-
     async fn warm_pool(&self, name: &str) -> Answer<Vec<types::Instance>> {
         all_pages(async |token| {
             let send =
@@ -56,8 +41,7 @@ impl Fleet for Aws {
         let hooks =
             self.call(Lane::Groups, Stage::Observe, &format!("describe the hooks of group {group}"), send).await?;
         let found = hooks.lifecycle_hooks().iter().find(|found| {
-            found.lifecycle_hook_name() == Some(hook)
-                && found.lifecycle_transition() == Some("autoscaling:EC2_INSTANCE_TERMINATING")
+            found.lifecycle_hook_name() == Some(hook) && found.lifecycle_transition() == Some(TERMINATING)
         });
         let found = found.ok_or_else(|| {
             Failure::missing(format!(
@@ -70,7 +54,7 @@ impl Fleet for Aws {
     }
 
     async fn members(&self, group: &str) -> Answer<Members> {
-        let described = self.group(group).await?;
+        let described = self.group(group, Stage::Observe).await?;
         let has_pool = described.warm_pool_configuration.is_some() || described.warm_pool_size.is_some();
         let pool = if has_pool { self.warm_pool(group).await } else { Ok(Vec::new()) };
         let instances = described.instances().iter().chain(pool.iter().flatten()).filter_map(|instance| {

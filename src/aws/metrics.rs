@@ -69,6 +69,7 @@ impl Aws {
                 (MetricDatum::builder().metric_name(datum.metric.name).set_dimensions(dimensions(&datum.metric)))
                     .timestamp(DateTime::from_secs(datum.at))
                     .value(datum.value)
+                    .set_storage_resolution(datum.fine.then_some(1))
                     .build()
             });
             let send =
@@ -84,6 +85,7 @@ fn request(index: usize, query: &Query) -> MetricDataQuery {
     let metric = types::Metric::builder().namespace(&query.namespace).metric_name(query.metric.name);
     let statistic = match query.statistic {
         Statistic::Sum => "Sum",
+        Statistic::Average => "Average",
         Statistic::Maximum => "Maximum",
         Statistic::SampleCount => "SampleCount",
     };

@@ -3,9 +3,13 @@
 #[cfg(feature = "cli")]
 pub mod account;
 mod call;
+mod cloud;
 mod definitions;
 mod fleet;
+mod groups;
 mod hosts;
+#[cfg(feature = "cli")]
+pub mod inventory;
 mod metrics;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 pub mod own_host;
@@ -15,6 +19,7 @@ mod pacing;
 mod parameters;
 mod queues;
 mod services;
+mod target;
 mod tasks;
 
 use std::cell::RefCell;

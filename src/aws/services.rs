@@ -1,24 +1,24 @@
-//! ECS services, and with them the scaler's [`Cloud`].
+//! ECS services as a [`Target`].
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
 use aws_sdk_ecs::types::{self, DeploymentRolloutState, LaunchType, SchedulingStrategy, ServiceField};
 use futures::future::try_join_all;
 
 use super::call::{Cause, all_pages, in_batches};
 use super::pacing::{Lane, Stage};
+use super::target::{Target, own_tags};
 use super::tasks::TasksOf;
 use super::{Aws, account_of, definitions};
-use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, Seconds, StopFacts, Tasks};
-use crate::failure::{Answer, Failure, FailureKind};
-use crate::scaler::{Cloud, Datum, Query, Series, Service};
+use crate::config::ServiceConfig;
+use crate::control::{Seconds, StopFacts, Tasks};
+use crate::failure::{Answer, Failure};
+use crate::scaler::Service;
 
 const SERVICES_A_CALL: usize = 10;
 const PROTECTIONS_A_CALL: usize = 10;
-/// ECS cannot make a change depend on the count before it. So this long into a tick, in which another tick
-/// or a person may have acted on newer readings, the count is read once more.
-const STALE: Duration = Duration::from_secs(2);
+
+pub(super) struct Services<'a>(pub &'a Aws);
 
 impl Aws {
     /// Services that are active and have a desired count to set.
@@ -38,7 +38,7 @@ impl Aws {
 
     async fn describe_batch(&self, batch: &[&&ServiceConfig], stage: Stage) -> Answer<Vec<Answer<types::Service>>> {
         let cluster = &batch[0].cluster;
-        let names = batch.iter().map(|config| config.service.clone()).collect();
+        let names = Vec::from_iter(batch.iter().map(|config| config.service.clone()).collect::<BTreeSet<_>>());
         let send = || {
             self.ecs.describe_services().cluster(cluster).set_services(Some(names)).include(ServiceField::Tags).send()
         };
@@ -65,23 +65,19 @@ impl Aws {
     }
 }
 
-impl Cloud for Aws {
-    async fn depth(&self, queue: &Queue) -> Answer<Depth> {
-        self.queue_depth(queue).await
+impl Target for Services<'_> {
+    async fn describe(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
+        self.0.describe(configs).await.into_iter().map(|service| Ok(summarise(&service?, now))).collect()
     }
 
-    async fn services(&self, services: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
-        self.describe(services).await.into_iter().map(|service| Ok(summarise(&service?, now))).collect()
-    }
-
-    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
-        self.get_metrics(queries).await
+    async fn live_count(&self, config: &ServiceConfig) -> Answer<u32> {
+        Ok(self.0.describe_batch(&[&config], Stage::Apply).await?.remove(0)?.desired_count as u32)
     }
 
     /// One page of tasks is sample enough.
     async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
-        let (arns, _) = self.task_page(&service.cluster, TasksOf::Service(&service.id.name), None).await?;
-        let mut tasks = self.tasks(&service.cluster, &arns).await?;
+        let (arns, _) = self.0.task_page(&service.cluster, TasksOf::Service(&service.id.name), None).await?;
+        let mut tasks = self.0.tasks(&service.cluster, &arns).await?;
         tasks.sort_by_key(|task| std::cmp::Reverse(task.created_at));
         Ok(tasks
             .iter()
@@ -91,7 +87,7 @@ impl Cloud for Aws {
 
     async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts> {
         let containers = match &service.task_definition {
-            Some(name) => self.task_definition(name).await?.container_definitions.unwrap_or_default(),
+            Some(name) => self.0.task_definition(name).await?.container_definitions.unwrap_or_default(),
             None => Vec::new(),
         };
         Ok(StopFacts { fargate: service.fargate, ..definitions::stop_facts(&containers, config.container.as_deref())? })
@@ -100,53 +96,46 @@ impl Cloud for Aws {
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
         let cluster = &service.cluster;
         let arns =
-            all_pages(async |token| self.task_page(cluster, TasksOf::Service(&service.id.name), token).await).await?;
+            all_pages(async |token| self.0.task_page(cluster, TasksOf::Service(&service.id.name), token).await).await?;
         let what = &format!("read the task protection of service {}", service.id);
         let batches = arns.chunks(PROTECTIONS_A_CALL).map(|arns| {
-            let send = || self.ecs.get_task_protection().cluster(cluster).set_tasks(Some(arns.to_vec())).send();
-            self.call(Lane::Protection, Stage::LookUp, what, send)
+            let send = || self.0.ecs.get_task_protection().cluster(cluster).set_tasks(Some(arns.to_vec())).send();
+            self.0.call(Lane::Protection, Stage::LookUp, what, send)
         });
         let batches = try_join_all(batches).await?;
         Ok(batches.iter().flat_map(|batch| batch.protected_tasks()).filter(|task| task.protection_enabled).count()
             as u32)
     }
 
-    async fn set_desired(&self, service: &ServiceConfig, from: u32, to: u32) -> Answer<()> {
+    async fn set_desired(
+        &self,
+        config: &ServiceConfig,
+        count: u32,
+        unchanged: &impl AsyncFn() -> Answer<()>,
+    ) -> Answer<()> {
         let send = || async {
-            if self.pacing.elapsed() > STALE {
-                let live = self.describe_batch(&[&service], Stage::Apply).await?.remove(0)?.desired_count as u32;
-                if live != from && live != to {
-                    let message = format!("it was changed from {from} to {live} meanwhile");
-                    return Err(Cause::from(Failure::new(FailureKind::Superseded, message)));
-                }
-            }
-            let request = self.ecs.update_service().cluster(&service.cluster).service(&service.service);
-            Ok(request.desired_count(to as i32).send().await.map(drop)?)
+            unchanged().await?;
+            let request = self.0.ecs.update_service().cluster(&config.cluster).service(&config.service);
+            request.desired_count(count as i32).send().await.map(drop).map_err(Cause::from)
         };
-        self.call(Lane::Updates, Stage::Apply, &format!("set the desired count of service {}", service.id), send).await
-    }
-
-    async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
-        self.put_metrics(namespace, data).await
+        self.0.call(Lane::Updates, Stage::Apply, &format!("set the desired count of service {}", config.id), send).await
     }
 }
 
 fn summarise(service: &types::Service, now: i64) -> Service {
-    let is_pause = |tag: &types::Tag| {
-        tag.key() == Some("headroom:paused")
-            && tag.value().is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
-    };
     let primary_set = service.task_sets().iter().find(|set| set.status() == Some("PRIMARY"));
     Service {
         tasks: Tasks {
             desired: service.desired_count.max(0) as u32,
             running: service.running_count.max(0) as u32,
             rollout_age: rollout_start(service).map(|start| Seconds::between(start.min(now), now)),
-            paused_by_tag: service.tags().iter().any(is_pause),
+            paused_by_tag: false,
         },
         task_definition: service.task_definition().or_else(|| primary_set?.task_definition()).map(str::to_owned),
         fargate: service.launch_type() == Some(&LaunchType::Fargate)
             || service.capacity_provider_strategy().iter().any(|item| item.capacity_provider().starts_with("FARGATE")),
+        sizes: None,
+        tags: own_tags(service.tags().iter().map(|tag| (tag.key(), tag.value()))),
         account: service.service_arn().and_then(account_of).map(str::to_owned),
     }
 }

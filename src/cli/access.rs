@@ -19,6 +19,12 @@ pub struct Access {
     /// An SSM path with a configuration document in each parameter
     #[arg(long, value_name = "PATH")]
     pub config_path: Option<String>,
+    #[command(flatten)]
+    account: Account,
+}
+
+#[derive(clap::Args)]
+pub struct Account {
     /// The AWS profile
     #[arg(long)]
     profile: Option<String>,
@@ -27,9 +33,15 @@ pub struct Access {
     region: Option<String>,
 }
 
-impl Access {
+impl Account {
     pub async fn connect(&self) -> anyhow::Result<Aws> {
         Aws::connect(self.profile.as_deref(), self.region.as_deref()).await
+    }
+}
+
+impl Access {
+    pub async fn connect(&self) -> anyhow::Result<Aws> {
+        self.account.connect().await
     }
 
     pub fn has_config(&self) -> bool {
@@ -62,17 +74,28 @@ impl Access {
     /// The service of that name, or the only one.
     pub async fn service(&self, name: Option<&str>) -> anyhow::Result<ServiceConfig> {
         let config = self.config().await?;
-        let mut chosen = config
-            .services
-            .iter()
-            .filter(|service| name.is_none_or(|name| is_named(&service.id.cluster, &service.id.name, name)));
-        let problems: Vec<String> = config.problems_of(List::Services).map(ToString::to_string).collect();
-        let known = || config.services.iter().map(|service| service.id.to_string()).collect::<Vec<_>>().join(", ");
-        match (chosen.next(), chosen.next()) {
-            (Some(service), None) if name.is_some() || problems.is_empty() => Ok(service.clone()),
-            _ if !problems.is_empty() => bail!("{}", problems.join("\n")),
-            _ if config.services.is_empty() => bail!("the configuration lists no service; add one under `services:`"),
-            _ => bail!("choose one service with --service: {}", known()),
+        choose(&config, name).cloned()
+    }
+}
+
+pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a ServiceConfig> {
+    let is_meant =
+        |service: &&ServiceConfig| name.is_none_or(|name| is_named(&service.id.cluster, &service.id.name, name));
+    let chosen: Vec<&ServiceConfig> = config.services.iter().filter(is_meant).collect();
+    let problems: Vec<String> = config.problems_of(List::Services).map(ToString::to_string).collect();
+    let likeness = |service: &&ServiceConfig| {
+        (strsim::jaro_winkler(last_part(name.unwrap_or_default()), &service.id.name) * 1000.0) as u32
+    };
+    match (&chosen[..], name, config.services.iter().max_by_key(likeness)) {
+        (&[service], ..) if name.is_some() || problems.is_empty() => Ok(service),
+        ([] | [_], ..) if !problems.is_empty() => bail!("{}", problems.join("\n")),
+        (_, _, None) => bail!("the configuration lists no service; add one under `services:`"),
+        ([], Some(name), Some(nearest)) => {
+            bail!("the configuration has no service {name}; did you mean {}?", nearest.id)
+        }
+        _ => {
+            let names: Vec<String> = chosen.iter().map(|service| service.id.to_string()).collect();
+            bail!("choose one service{}: {}", if name.is_none() { " with --service" } else { "" }, names.join(", "))
         }
     }
 }

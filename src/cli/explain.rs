@@ -11,12 +11,15 @@ use serde::Serialize;
 
 use super::access::{Access, is_named, read_text};
 use super::output::{Output, progress};
-use super::records::Found;
-use crate::config::{ecs_reference, last_part};
-use crate::scaler::{Record, Situation};
+use super::records::{Found, MOST_RECORDS};
+use super::values;
+use crate::config::last_part;
+use crate::control::Seconds;
+use crate::scaler::{Action, Record, Situation};
 
 /// Seconds before the time asked for in which a record is looked for, and after it for the log's delay.
 const NEARBY: i64 = 600;
+const LARGEST_LOG: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +32,9 @@ pub struct Args {
     /// has an offset). With --service and no file, the record comes from the log group
     #[arg(long, value_name = "TIME", value_parser = time)]
     at: Option<Timestamp>,
+    /// Only the changes of this last while, a line each. With no file (- is standard input), they come from the log group
+    #[arg(long, value_name = "DURATION", value_parser = values::since, conflicts_with = "at")]
+    since: Option<Seconds>,
     /// The scaler's log group
     #[arg(long, value_name = "NAME", default_value = "/aws/lambda/headroom-scaler")]
     log_group: String,
@@ -53,15 +59,34 @@ enum Replay {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Output> {
-    let Found { mut records, faults } = find(&args).await?;
-    if let Some(name) = &args.service {
-        records.retain(|record| is_named(&record.cluster, &record.service, name));
-    }
-    if args.access.has_config() {
-        let services = args.access.config().await?.services;
-        records.retain(|record| {
-            services.iter().any(|own| own.id.cluster == record.cluster && own.id.name == record.service)
-        });
+    let config = if args.access.has_config() { Some(args.access.config().await?) } else { None };
+    let now = Timestamp::now().as_second();
+    let times = args
+        .at
+        .map(|at| (at.as_second() - NEARBY, at.as_second() + NEARBY))
+        .or(args.since.map(|since| (now - since.0 as i64, now + NEARBY)));
+    let wanted = |record: &Record| {
+        args.service.as_ref().is_none_or(|name| is_named(&record.cluster, &record.service, name))
+            && config.as_ref().is_none_or(|config| {
+                config.services.iter().any(|own| own.id.cluster == record.cluster && own.id.name == record.service)
+            })
+            && times.is_none_or(|(from, to)| (from..=to).contains(&record.time.as_second()))
+            && (args.since.is_none() || (record.action != Action::Held && record.decision.is_some()))
+    };
+    let mut found = Found { wanted: &wanted, records: Vec::new(), faults: Vec::new() };
+    find(&args, times, &mut found).await?;
+    let Found { mut records, faults, .. } = found;
+    ensure!(
+        records.len() + faults.len() <= MOST_RECORDS,
+        "there are more than {MOST_RECORDS} records; choose with --service, --at or --since"
+    );
+    let failure = (!faults.is_empty()).then(|| faults.join("\n"));
+    if let Some(since) = args.since {
+        records.sort_by_key(|record| record.time);
+        let lines: String =
+            records.iter().map(|record| format!("{} {} {}\n", record.time, record.headline(), record.why())).collect();
+        let text = if records.is_empty() { format!("No count changed in the last {since}.") } else { lines };
+        return Ok(Output::new(text, records.into_iter().map(explain).collect::<Vec<_>>())?.failing_with(failure));
     }
     if let Some(at) = args.at {
         let since = |record: &Record| record.time.as_second() - at.as_second();
@@ -77,39 +102,44 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let paragraph =
         |one: &Explained| format!("{} {}\n  {}\n", one.record.time, one.record.headline(), one.sentences.join("\n  "));
     let text = explained.iter().map(paragraph).collect::<Vec<_>>().join("\n");
-    Ok(Output::new(text, explained)?.failing_with((!faults.is_empty()).then(|| faults.join("\n"))))
+    Ok(Output::new(text, explained)?.failing_with(failure))
 }
 
-async fn find(args: &Args) -> anyhow::Result<Found> {
-    let mut found = Found::default();
-    match (&args.files[..], &args.service, args.at) {
-        ([], Some(service), Some(at)) => {
-            let name = ecs_reference("service", last_part(service).into())
-                .map_err(|remedy| anyhow::anyhow!("--service: {remedy}"))?;
-            let aws = args.access.connect().await?;
-            let _reading = progress("Reading the log", None);
-            let messages =
-                aws.log_messages(&args.log_group, &name, at.as_second() - NEARBY, at.as_second() + NEARBY).await?;
-            found.scan(&args.log_group, &messages.join("\n"));
-        }
-        ([], ..) => {
-            ensure!(
-                !std::io::stdin().is_terminal(),
-                "there are no records; name a file, pipe a log in, or pass --service and --at"
-            );
-            found.scan("standard input", &read_text("-".as_ref(), u64::MAX)?);
-        }
-        (files, ..) => {
-            for file in files {
-                found.scan(&file.display().to_string(), &read_text(file, u64::MAX)?);
-            }
-        }
+async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> anyhow::Result<()> {
+    let from_log = times.filter(|_| args.files.is_empty() && (args.service.is_some() || args.since.is_some()));
+    if let Some((from, to)) = from_log {
+        // The headline of every record that is no hold has the word.
+        let term = args.service.as_deref().filter(|_| args.since.is_none()).map_or("change", last_part);
+        ensure!(!term.contains(['"', '\\']), "--service: write the service's name");
+        let aws = args.access.connect().await?;
+        let _reading = progress("Reading the log", None);
+        found.scan(&args.log_group, &aws.log_messages(&args.log_group, term, from, to).await?.join("\n"));
+        return Ok(());
     }
-    Ok(found)
+    ensure!(
+        !(args.files.is_empty() && std::io::stdin().is_terminal()),
+        "there are no records; name a file, pipe a log in, or pass --since, or --service and --at"
+    );
+    for file in args.files.iter().map(PathBuf::as_path).chain(args.files.is_empty().then_some("-".as_ref())) {
+        let (text, source) = (
+            read_text(file, LARGEST_LOG + 1)?,
+            if file == "-" { "standard input".into() } else { file.display().to_string() },
+        );
+        ensure!(
+            text.len() as u64 <= LARGEST_LOG,
+            "{source} is larger than the limit of {} MiB; use a part of it",
+            LARGEST_LOG >> 20
+        );
+        found.scan(&source, &text);
+    }
+    Ok(())
 }
 
 fn explain(record: Record) -> Explained {
     let mut sentences = record.situation.as_ref().map_or(Vec::new(), describe);
+    sentences.extend(
+        record.late().filter_map(|late| Some(format!("Messages in queue {} were late.", late.queue.as_ref()?))),
+    );
     sentences.extend(record.decision.iter().flat_map(|decision| &decision.reasons).map(ToString::to_string));
     sentences.extend(record.dry_run.then(|| "This is a dry run, which changes nothing.".into()));
     let warnings: Vec<String> =

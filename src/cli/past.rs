@@ -20,6 +20,7 @@ pub struct Past {
 /// The messages that started in a minute, and whether they were late.
 #[derive(Clone, Copy)]
 pub struct Starts {
+    pub minute: i64,
     pub messages: f64,
     pub late: bool,
 }
@@ -34,8 +35,9 @@ impl Past {
         range: Range,
     ) -> Answer<Self> {
         let fields = FIELDS.iter().chain([&VISIBLE]);
-        let queries: Vec<Query> = fields.flat_map(|field| field.queries(&service.queues, account, range)).collect();
-        let series: Vec<Series> = cloud.read_metrics(&queries).await.into_iter().collect::<Answer<_>>()?;
+        let series =
+            by_the_minute(cloud, fields.flat_map(|field| field.queries(&service.queues, account, range)).collect())
+                .await?;
         let (stored, visible) = series.split_at(FIELDS.len() * service.queues.len());
         let mut past =
             Self { minutes: Vec::new(), visible: VISIBLE.combine(visible).into_iter().collect(), tasks: None };
@@ -46,7 +48,7 @@ impl Past {
         }
         if let Some(namespace) = namespace {
             let (sources, queries): (Vec<_>, Vec<_>) = task_counts(service, namespace, range).into_iter().unzip();
-            let series: Vec<Series> = cloud.read_metrics(&queries).await.into_iter().collect::<Answer<_>>()?;
+            let series = by_the_minute(cloud, queries).await?;
             let recorded = series.into_iter().zip(sources).filter(|(series, _)| !series.is_empty());
             let fullest = recorded.max_by_key(|(series, _)| series.len());
             past.tasks = fullest.map(|(series, source)| (series.into_iter().collect(), source));
@@ -77,7 +79,7 @@ impl Past {
         self.minutes.iter().enumerate().filter_map(move |(index, minute)| {
             let wait = wait_at_end(&self.minutes[..=index], *self.visible.get(&minute.start)?);
             let late = wait.min(minute.oldest_age.unwrap_or(wait)) > max_wait;
-            Some(Starts { messages: minute.received.or(minute.deleted)?, late })
+            Some(Starts { minute: minute.start, messages: minute.received.or(minute.deleted)?, late })
         })
     }
 
@@ -85,6 +87,39 @@ impl Past {
     pub fn on_time(&self, max_wait: Seconds) -> Option<f64> {
         on_time(self.starts(max_wait))
     }
+}
+
+/// CloudWatch keeps single minutes for 15 days. Older points stand for five, and are shared out among them.
+pub async fn by_the_minute(cloud: &impl Cloud, queries: Vec<Query>) -> Answer<Vec<Series>> {
+    const COARSE: i64 = 300;
+    let border = (jiff::Timestamp::now().as_second() - 29 * 43_200) / COARSE * COARSE;
+    let parts = |query: &Query| {
+        let Range { start, end, .. } = query.range;
+        let ranges = [
+            Range { start: start / COARSE * COARSE, end: end.min(border), period: COARSE },
+            Range { start: start.max(border), end, period: 60 },
+        ];
+        ranges
+            .into_iter()
+            .filter(|range| range.start < range.end)
+            .map(|range| Query { range, ..query.clone() })
+            .collect::<Vec<_>>()
+    };
+    let (owners, parts): (Vec<usize>, Vec<Query>) = (queries.iter().enumerate())
+        .flat_map(|(index, query)| parts(query).into_iter().map(move |part| (index, part)))
+        .unzip();
+    let mut series = vec![Series::new(); queries.len()];
+    for ((answer, part), owner) in cloud.read_metrics(&parts).await.into_iter().zip(&parts).zip(owners) {
+        let minutes = part.range.period / 60;
+        let divisor =
+            if matches!(part.statistic, Statistic::Sum | Statistic::SampleCount) { minutes as f64 } else { 1.0 };
+        series[owner].extend(
+            answer?
+                .into_iter()
+                .flat_map(|(start, value)| (0..minutes).map(move |minute| (start + 60 * minute, value / divisor))),
+        );
+    }
+    Ok(series)
 }
 
 pub fn on_time(starts: impl Iterator<Item = Starts>) -> Option<f64> {
@@ -95,17 +130,23 @@ pub fn on_time(starts: impl Iterator<Item = Starts>) -> Option<f64> {
 }
 
 /// Of sources that reach equally far, the last is used.
-fn task_counts(service: &ServiceConfig, namespace: &str, range: Range) -> [(&'static str, Query); 3] {
+pub fn task_counts(service: &ServiceConfig, namespace: &str, range: Range) -> Vec<(&'static str, Query)> {
+    let own = ("headroom's own metrics", state::query(namespace, state::metric(service, state::DESIRED), range));
+    if service.id.is_group() {
+        let metric =
+            Metric { name: "GroupTotalInstances", dimensions: vec![("AutoScalingGroupName", service.id.name.clone())] };
+        return vec![("the group's metrics", state::query("AWS/AutoScaling", metric, range)), own];
+    }
     let dimensions = vec![("ClusterName", service.id.cluster.clone()), ("ServiceName", service.id.name.clone())];
     let ecs = |namespace, name| state::query(namespace, Metric { name, dimensions: dimensions.clone() }, range);
-    [
+    vec![
         // Each running task reports one sample a minute.
         (
             "the samples of ECS's CPUUtilization",
             Query { statistic: Statistic::SampleCount, ..ecs("AWS/ECS", "CPUUtilization") },
         ),
         ("Container Insights", ecs("ECS/ContainerInsights", "RunningTaskCount")),
-        ("headroom's own metrics", state::query(namespace, state::metric(service, state::DESIRED), range)),
+        own,
     ]
 }
 
@@ -119,7 +160,8 @@ mod tests {
     use crate::sim::{Plant, SimCloud, generated_day};
 
     #[test]
-    fn the_share_on_time_is_estimated_to_within_two_points_for_short_jobs_and_long() {
+    fn the_share_on_time_is_estimated_to_within_two_points_for_short_jobs_and_long_and_five_from_old_data() {
+        let days_ago = |days: i64| (jiff::Timestamp::now().as_second() / 86_400 - days) * 86_400;
         for (service_time, thinned, max_wait, tasks) in [
             (2.0, 1, 10, [5, 8, 16]),
             (10.0, 1, 60, [28, 40, 70]),
@@ -128,8 +170,10 @@ mod tests {
         ] {
             let (config, mut day) = (service(&format!("max_wait: {max_wait}")), generated_day(5));
             day.minutes.iter_mut().for_each(|count| *count /= thinned);
-            let (range, queues) = (Range::last(day.duration(), 60, day.start + day.duration()), played(day, &config));
-            for tasks in tasks {
+            for (tasks, (age, error)) in tasks.into_iter().flat_map(|tasks| [(tasks, (2, 0.02)), (tasks, (20, 0.05))]) {
+                day.start = days_ago(age);
+                let (range, queues) =
+                    (Range::last(day.duration(), 60, day.start + day.duration()), played(day.clone(), &config));
                 let cloud = SimCloud::new(
                     Plant::with_tasks(&scenario(&queues, &config, workers(service_time)), tasks),
                     &config,
@@ -138,7 +182,10 @@ mod tests {
                 let past = Past::read(&cloud, &config, None, None, range).now_or_never().unwrap().unwrap();
                 let (estimate, truth) =
                     (past.on_time(queues[0].max_wait).unwrap(), cloud.plant.into_inner().finish().on_time);
-                assert!((estimate - truth).abs() < 0.02, "{service_time} s on {tasks} tasks: {estimate} for {truth}");
+                assert!(
+                    (estimate - truth).abs() < error,
+                    "{service_time} s on {tasks} tasks, {age} days ago: {estimate} for {truth}"
+                );
             }
         }
     }

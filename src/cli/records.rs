@@ -6,17 +6,21 @@ use crate::scaler::{RECORD_FORMAT, Record};
 
 const MARK: &str = "headroom_record";
 
-#[derive(Default)]
-pub struct Found {
+/// A record takes some 20 KB of memory.
+pub const MOST_RECORDS: usize = 10_000;
+
+pub struct Found<'a> {
+    /// Only these are kept.
+    pub wanted: &'a dyn Fn(&Record) -> bool,
     pub records: Vec<Record>,
     /// One for each record that could not be read.
     pub faults: Vec<String>,
 }
 
-impl Found {
+impl Found<'_> {
     pub fn scan(&mut self, source: &str, text: &str) {
         let (mut rest, mut line) = (text, 1);
-        while !rest.is_empty() {
+        while !rest.is_empty() && self.records.len() + self.faults.len() <= MOST_RECORDS {
             let end_of_line = rest.find('\n').map_or(rest.len(), |index| index + 1);
             let brace =
                 rest[..end_of_line].find('{').unwrap_or(end_of_line - usize::from(rest[..end_of_line].ends_with('\n')));
@@ -50,7 +54,7 @@ impl Found {
                 ));
             }
             Value::Object(ref fields) if fields.contains_key(MARK) => match serde_json::from_value(value) {
-                Ok(record) => self.records.push(record),
+                Ok(record) => self.records.extend(Some(record).filter(self.wanted)),
                 Err(error) => self.faults.push(format!("{place}: the record cannot be read: {error}")),
             },
             Value::Object(fields) => fields.into_iter().for_each(|(_, value)| self.collect(place, value)),

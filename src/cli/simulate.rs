@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
+use anyhow::ensure;
+
 use super::access::Access;
 use super::output::Output;
 use super::study::Study;
 use super::trace;
 use super::workload::{Workload, plain_service};
 use crate::control::{DEFAULT_STARTUP_TIME, Seconds};
-use crate::sim::{Workers, generated_day};
+use crate::sim::{Traffic, Workers, generated_day};
 
 const DEFAULT_SERVICE_TIME: Seconds = Seconds(10.0);
 
@@ -17,9 +19,10 @@ const DEFAULT_SERVICE_TIME: Seconds = Seconds(10.0);
     after_help = "Unless stated, a message takes 10s, and a task starts in 60s and is killed 30s after it is stopped."
 )]
 pub struct Args {
-    /// Arrivals to play: `timestamp,arrivals`, a CloudWatch export, or one timestamp a message
+    /// Arrivals to play: `timestamp,arrivals`, a CloudWatch export, or one timestamp a message.
+    /// Where each queue has a promise, give one for each, in their order
     #[arg(long, value_name = "FILE")]
-    trace: Option<PathBuf>,
+    trace: Vec<PathBuf>,
     /// Also play models of a fixed count, target tracking and KEDA
     #[arg(long)]
     compare: bool,
@@ -40,19 +43,23 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         true => args.access.service(args.service.as_deref()).await?,
         false => plain_service("simulated", "worker", &["jobs".into()])?,
     })?;
-    args.access.guard_inputs(workload.report.as_deref(), args.trace.as_slice())?;
-    let (title, traffic, note) = match &args.trace {
-        Some(path) => {
-            let (traffic, how) = trace::read(path, &args.reading)?;
-            (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), traffic, Some(how))
-        }
-        None => ("A generated day".into(), generated_day(workload.seed), None),
-    };
+    args.access.guard_inputs(workload.report.as_deref(), &args.trace)?;
+    let promises = service.earlier_promises.len() + 1;
+    ensure!(
+        args.trace.len() == promises || (promises, args.trace.len()) == (1, 0),
+        "pass one --trace for each promise, in the order of the queues; the service has {promises}"
+    );
+    let read = args.trace.iter().map(|path| trace::read(path, &args.reading));
+    let (mut traffic, notes): (Vec<Traffic>, Vec<String>) = read.collect::<anyhow::Result<_>>()?;
+    let names: Vec<_> = args.trace.iter().map(|path| path.file_name().unwrap_or_default().to_string_lossy()).collect();
+    let (title, note) =
+        if traffic.is_empty() { ("A generated day".into(), None) } else { (names.join(", "), Some(notes.join("\n"))) };
+    traffic = if traffic.is_empty() { vec![generated_day(workload.seed)] } else { trace::over_one_period(&traffic)? };
     let workers = Workers::new(
         workload.stated_service_time(&service).unwrap_or(DEFAULT_SERVICE_TIME),
         workload.stated_startup_time(&service).unwrap_or(DEFAULT_STARTUP_TIME),
     );
-    let queues = [workload.played(traffic, &service)];
+    let queues = workload.played(traffic, &service);
     let scenario = workload.scenario(&queues, &service, workers);
     let study = Study::run(title, &scenario, args.compare || workload.report.is_some(), &[], workload.task_price);
     Ok(Output { note, ..study.present(workload.report.as_deref())? })

@@ -19,6 +19,15 @@ pub fn stop_timeout(text: &str) -> Result<Seconds, String> {
     config::duration(limits::STOP_TIMEOUT)(&text.into())
 }
 
+pub fn override_length(text: &str) -> Result<Seconds, String> {
+    config::duration(60.0..=30.0 * 86_400.0)(&text.into())
+}
+
+/// As far back as CloudWatch keeps five-minute points.
+pub fn since(text: &str) -> Result<Seconds, String> {
+    config::duration(60.0..=62.0 * 86_400.0)(&text.into())
+}
+
 pub fn guard(text: &str) -> Result<Guard, String> {
     config::guard(&text.into())
 }

@@ -10,7 +10,7 @@ use crate::config::{Config, Document, ServiceConfig};
 use crate::control::{Guard, MAX_TASKS, Policy, Promise, Seconds, StopFacts};
 use crate::sim::{Played, Scenario, Shield, Traffic, Workers};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Workload {
     /// How long a message may wait [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = values::max_wait)]
@@ -68,9 +68,17 @@ pub fn plain_service(cluster: &str, service: &str, queues: &[String]) -> anyhow:
 }
 
 impl Workload {
+    /// As the flags' defaults are, but for the promise.
+    pub fn promising(max_wait: Seconds) -> Self {
+        Self { max_wait: Some(max_wait), tick: 60, seed: 1, ..Self::default() }
+    }
+
     /// The service as it is simulated: live, and with the flags applied.
     pub fn apply(&self, mut service: ServiceConfig) -> anyhow::Result<ServiceConfig> {
         (service.dry_run, service.rules.paused) = (false, false);
+        // The simulator has one kind of task, and no other services.
+        (service.bounds, service.overflow) = (service.whole_bounds(), None);
+        service.bounds.max = service.bounds.max.min(service.pool.take().map_or(u32::MAX, |pool| pool.max_tasks));
         service.rules.concurrency = self.concurrency.unwrap_or(service.rules.concurrency);
         service.bounds.max = self.max_tasks.unwrap_or(service.bounds.max);
         service.bounds.min = self.min_tasks.unwrap_or(service.bounds.min.min(service.bounds.max));
@@ -108,10 +116,18 @@ impl Workload {
         self.startup_time.or_else(|| service.rules.promise()?.startup_time)
     }
 
-    /// A policy without a promise is scored against the flags' promise.
-    pub fn played(&self, traffic: Traffic, service: &ServiceConfig) -> Played {
-        let Promise { max_wait, percentile, .. } = self.promise(service.rules.promise().cloned().unwrap_or_default());
-        Played { traffic, max_wait, percentile }
+    /// From one traffic, or one for each promise. A policy without a promise is scored against the flags' promise.
+    pub fn played(&self, traffic: Vec<Traffic>, service: &ServiceConfig) -> Vec<Played> {
+        let promises = service
+            .earlier_promises
+            .iter()
+            .cloned()
+            .chain([self.promise(service.rules.promise().cloned().unwrap_or_default())]);
+        traffic
+            .into_iter()
+            .zip(promises)
+            .map(|(traffic, Promise { max_wait, percentile, .. })| Played { traffic, max_wait, percentile })
+            .collect()
     }
 
     /// A guard that counts on a shield is taken to have it.

@@ -20,6 +20,7 @@ pub struct Part {
     pub defaults: Value,
     pub services: Value,
     pub groups: Value,
+    pub pools: Value,
 }
 
 impl Document {
@@ -79,10 +80,11 @@ impl Part {
                 "defaults" => part.defaults = value,
                 "services" => part.services = value,
                 "groups" => part.groups = value,
+                "pools" => part.pools = value,
                 _ if key.starts_with("x-") => {}
                 _ => {
                     return Err(format!(
-                        "unknown key `{key}` at the top; use defaults, services or groups, or begin it with x- to hold anchors"
+                        "unknown key `{key}` at the top; use defaults, services, groups or pools, or begin it with x- to hold anchors"
                     ));
                 }
             }

@@ -6,6 +6,7 @@ use super::values::DAY;
 use crate::control::MAX_TASKS;
 
 pub const TASKS: RangeInclusive<u32> = 0..=MAX_TASKS;
+pub const PROMISES: usize = 8;
 pub const SCHEDULES: usize = 100;
 pub const CONCURRENCY: RangeInclusive<u32> = 1..=10_000;
 /// SQS keeps a message for at most 14 days.

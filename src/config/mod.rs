@@ -5,7 +5,11 @@ mod entry;
 mod group;
 pub mod limits;
 mod names;
+mod pool;
+mod rules;
 mod schedule;
+#[cfg(test)]
+mod schema;
 mod service;
 #[cfg(test)]
 pub mod testing;
@@ -18,9 +22,11 @@ use std::fmt;
 
 pub use document::Document;
 pub use group::{GroupConfig, HostCheck, OnDeadline, hook, path, process, signal};
-pub use names::{Queue, ServiceId, ecs_reference, last_part};
-pub use service::{ServiceConfig, guard};
-pub use values::{count, duration, number, parse_duration, parse_tick, share};
+pub use names::{Queue, ServiceId, last_part};
+pub use pool::Pool;
+pub use rules::guard;
+pub use service::ServiceConfig;
+pub use values::{count, duration, flag, number, parse_duration, parse_tick, share};
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -63,6 +69,7 @@ impl Config {
                 }
             }
         }
+        loader.join_pools();
         loader.config
     }
 
@@ -84,6 +91,9 @@ impl Config {
 #[derive(Default)]
 struct Loader {
     config: Config,
+    /// With their places.
+    pools: Vec<(Pool, String)>,
+    places: Vec<String>,
     /// What is already taken: in which account, where that is known, and by which entry.
     claims: HashMap<String, Vec<(Option<String>, String)>>,
 }
@@ -92,14 +102,29 @@ impl Loader {
     fn add(&mut self, document: &str, part: &document::Part) {
         let defaults = service::Defaults::new(&part.defaults);
         for (index, value) in entry::items(&part.services).iter().enumerate() {
-            let place = entry::place(document, "services", index, value.get("service"));
+            let place = entry::place(document, "services", index, value.get("service").or(value.get("group")));
             let service = service::read(value, &defaults).and_then(|service| {
                 let queues = service.queues.iter().map(|queue| (format!("queue {queue}"), queue.account.clone()));
-                self.claim(&place, [(format!("service {}", service.id), None)].into_iter().chain(queues))?;
+                self.claim(
+                    &place,
+                    service.targets().map(|target| (format!("service {}", target.id), None)).chain(queues),
+                )?;
                 Ok(service)
             });
             match service {
-                Ok(service) => self.config.services.push(service),
+                Ok(service) => {
+                    self.config.services.push(service);
+                    self.places.push(place);
+                }
+                Err(message) => self.config.problems.push(Problem { list: Some(List::Services), place, message }),
+            }
+        }
+        for (index, value) in entry::items(&part.pools).iter().enumerate() {
+            let place = entry::place(document, "pools", index, value.get("pool"));
+            match pool::read(value)
+                .and_then(|pool| self.claim(&place, [(format!("pool {}", pool.name), None)]).map(|()| pool))
+            {
+                Ok(pool) => self.pools.push((pool, place)),
                 Err(message) => self.config.problems.push(Problem { list: Some(List::Services), place, message }),
             }
         }
@@ -115,6 +140,43 @@ impl Loader {
                     self.config.held_groups.extend(group::salvage(value, &message));
                     self.config.problems.push(Problem { list: Some(List::Groups), place, message });
                 }
+            }
+        }
+    }
+
+    /// Any document may join a pool, so this comes last.
+    fn join_pools(&mut self) {
+        let Config { services, problems, .. } = &mut self.config;
+        let mut complain = |place: &String, message| {
+            problems.push(Problem { list: Some(List::Services), place: place.clone(), message })
+        };
+        let mut places = self.places.iter();
+        services.retain_mut(|service| {
+            let (Some(place), Some(joined)) = (places.next(), &mut service.pool) else { return true };
+            let pool = self.pools.iter().find(|(pool, _)| pool.name == joined.name);
+            match pool {
+                Some((pool, _)) => *joined = pool.clone(),
+                None => complain(
+                    place,
+                    format!("pool: there is no pool {}; correct its name, or list it under pools", joined.name),
+                ),
+            }
+            pool.is_some()
+        });
+        for (pool, place) in &self.pools {
+            let members = services.iter().filter(|service| service.pool.as_ref() == Some(pool));
+            let (names, minimums): (Vec<_>, Vec<_>) =
+                members.map(|member| (member.id.to_string(), member.whole_bounds().min)).unzip();
+            let least: u32 = minimums.iter().sum();
+            if least > pool.max_tasks {
+                complain(
+                    place,
+                    format!(
+                        "the min_tasks of {} come to {least}, above max_tasks ({}); lower them, or raise it",
+                        names.join(", "),
+                        pool.max_tasks
+                    ),
+                );
             }
         }
     }

@@ -10,6 +10,19 @@ pub struct ServiceId {
     pub name: String,
 }
 
+impl ServiceId {
+    /// Where an EC2 Auto Scaling group has a cluster's place. No cluster can have this name.
+    const GROUPS: &str = "ec2:groups";
+
+    pub fn of_group(name: String) -> Self {
+        Self { cluster: Self::GROUPS.into(), name }
+    }
+
+    pub fn is_group(&self) -> bool {
+        self.cluster == Self::GROUPS
+    }
+}
+
 impl fmt::Display for ServiceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.cluster, self.name)

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -11,9 +10,9 @@ use serde_json::Value;
 use super::entry::{Entry, Parsed, items};
 use super::limits;
 use super::values::{DAY, count, duration, name};
-use crate::control::Schedule;
+use crate::control::{Opening, Schedule};
 
-pub const KEYS: [&str; 5] = ["cron", "duration", "time_zone", "min_tasks", "max_tasks"];
+pub const KEYS: [&str; 6] = ["cron", "from", "duration", "time_zone", "min_tasks", "max_tasks"];
 
 pub fn read_all(value: &Value) -> Result<Arc<[Schedule]>, String> {
     if items(value).len() > limits::SCHEDULES {
@@ -25,10 +24,16 @@ pub fn read_all(value: &Value) -> Result<Arc<[Schedule]>, String> {
 
 fn read(value: &Value) -> Result<Schedule, String> {
     let entry = Entry::new(value, &Value::Null, &KEYS)?;
+    let time_zone = entry.optional("time_zone", time_zone)?.unwrap_or(TimeZone::UTC);
+    let opening = match (entry.optional("cron", cron)?, entry.optional("from", |value| once(value, &time_zone))?) {
+        (Some(opening), None) | (None, Some(opening)) => opening,
+        (None, None) => return Err("cron is missing; add it with the times at which the window opens, such as \"30 11 * * MON-FRI\", or add from".into()),
+        (Some(_), Some(_)) => return Err(entry.error("from", "a window opens by cron or once; remove one of the two")),
+    };
     let schedule = Schedule {
-        cron: entry.required("cron", cron, "the time at which the window opens, such as \"30 11 * * MON-FRI\"")?,
+        opening,
         duration: entry.required("duration", duration(60.0..=366.0 * DAY), "the window's length, such as 2h")?,
-        time_zone: entry.optional("time_zone", time_zone)?.unwrap_or(TimeZone::UTC),
+        time_zone,
         min_tasks: entry.optional("min_tasks", count(limits::TASKS))?,
         max_tasks: entry.optional("max_tasks", count(limits::TASKS))?,
     };
@@ -41,7 +46,7 @@ fn read(value: &Value) -> Result<Schedule, String> {
     }
 }
 
-fn cron(value: &Value) -> Parsed<Cron> {
+fn cron(value: &Value) -> Parsed<Opening> {
     let remedy = |cause: &dyn std::fmt::Display| {
         format!("write five fields (minute hour day month weekday), such as \"30 11 * * MON-FRI\" ({cause})")
     };
@@ -50,7 +55,14 @@ fn cron(value: &Value) -> Parsed<Cron> {
     let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
     let cron = parser.parse(&name(value)?).map_err(|error| remedy(&error))?;
     let ever = cron.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), false);
-    ever.map(|_| cron).map_err(|_| remedy(&"no such date exists"))
+    ever.map_err(|_| remedy(&"no such date exists"))?;
+    Ok(Opening::Cron(Box::new(cron), name(value)?))
+}
+
+fn once(value: &Value, zone: &TimeZone) -> Parsed<Opening> {
+    let text = name(value)?;
+    let at = text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok());
+    at.map(Opening::Once).ok_or_else(|| "write a date and a time, such as \"2027-03-09 09:00\"".into())
 }
 
 fn time_zone(value: &Value) -> Parsed<TimeZone> {

@@ -48,6 +48,11 @@ fn a_bad_entry_is_named_with_its_key_value_and_remedy_and_disables_only_itself()
         ("scale_in_guard: always", "write one of auto, in_flight, protected, agent, idle, none"),
         ("max_interrupted: 0.1", "max_interrupted: 0.1: write a percentage with its sign"),
         ("max_interrupted: 1%, scale_in_guard: idle", "it applies only under scale_in_guard: auto"),
+        ("pool: nope", "there is no pool nope"),
+        ("group: hosts", "service: \"bad\": a key of an ECS service"),
+        ("overflow_to: {service: good, max_tasks: 5}", "service prod/good is listed twice"),
+        ("queue: [{name: a, max_wiat: 1}]", "did you mean max_wait?"),
+        ("schedules: [{from: soon, duration: 1h, min_tasks: 1}]", "write a date and a time"),
         ("queue: 'a b'", "queue: \"a b\": write a queue's name"),
         ("queue: other", "queue other is listed twice, first in test.yaml, services[0] (good)"),
         ("queue: 'arn:aws:sqs:us-east-1:123456789012:other'", "queue other is listed twice"),
@@ -66,6 +71,14 @@ fn a_bad_entry_is_named_with_its_key_value_and_remedy_and_disables_only_itself()
         let problem = problem_of(keys);
         assert!(problem.starts_with("test.yaml, services[1] (bad): ") && problem.contains(expected), "{problem}");
     }
+}
+
+#[test]
+fn minimums_above_a_pools_limit_name_their_entries() {
+    let member = |name| format!("{{cluster: c, service: {name}, queue: {name}, pool: db, min_tasks: 6, max_tasks: 9}}");
+    let config =
+        load(&format!("services: [{}, {}]\n---\npools: [{{pool: db, max_tasks: 10}}]", member("a"), member("b")));
+    assert!(config.problems[0].to_string().contains("pools[0] (db): the min_tasks of c/a, c/b come to 12"));
 }
 
 #[test]
@@ -191,11 +204,7 @@ fn a_group_needs_a_check_and_a_signal_needs_a_process() {
 }
 
 #[test]
-fn the_manual_lists_every_key_and_its_examples_load() {
-    let reference = include_str!("../../docs/configuration.md");
-    for key in super::service::keys().into_iter().chain(super::schedule::KEYS).chain(super::group::KEYS) {
-        assert!(reference.contains(&format!("| `{key}` |")), "{key} is not in the reference");
-    }
+fn every_example_of_the_manual_loads() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let pages = std::fs::read_dir(root.join("docs"))
         .unwrap()

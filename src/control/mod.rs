@@ -24,13 +24,13 @@ mod tuning;
 mod units;
 mod workload;
 
-pub use forecast::{COARSE, FINE, History};
+pub use forecast::{COARSE, FINE, History, Months};
 pub use memory::{Learnt, Memory, Point, WINDOW};
-pub use observation::{Depth, Minute, Observation, Outlook, StopFacts, Tasks};
+pub use observation::{Allotment, Claims, Depth, Minute, Observation, Outlook, Pin, StopFacts, Tasks};
 pub use reason::{Decision, Reason, Remedy, Stall};
 pub use rules::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules};
 pub use scale_in::{Exposure, NEARLY_ALWAYS, remedies};
-pub use schedule::{Schedule, bounds_at};
+pub use schedule::{Opening, Schedule, bounds_at};
 pub use size::erlang;
 pub use step::{Outcome, step};
 pub use tuning::Tuning;

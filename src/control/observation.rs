@@ -1,5 +1,6 @@
 //! What a tick reads.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rules::Bounds;
@@ -22,6 +23,33 @@ pub struct Observation {
     pub stop: StopFacts,
     /// Nothing that is decided will be done, so a late message says nothing about the margin.
     pub dry_run: bool,
+    pub claims: Claims,
+}
+
+/// What others ask of the service's count.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Claims {
+    /// Of the queues that workers take from first: their messages a second, and the one that needs most tasks.
+    pub ahead: Rate,
+    pub neediest: Option<(String, u32)>,
+    pub pin: Option<Pin>,
+    pub pool: Option<Allotment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    pub tasks: u32,
+    pub until: Timestamp,
+}
+
+/// A member's part of its pool.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allotment {
+    /// With more, it scales in, as far as its guard allows.
+    pub share: u32,
+    /// It scales out no further, because the others have not made room yet.
+    pub most: u32,
 }
 
 /// Messages in the workload's queues right now.
@@ -117,9 +145,12 @@ pub struct StopFacts {
     /// The tasks run on Fargate, which limits the timeout.
     #[serde(default)]
     pub fargate: bool,
-    /// `headroom-agent` runs the worker.
+    /// A task finishes its jobs before it goes: `headroom-agent` runs the worker, or a terminate hook holds it.
     #[serde(default)]
     pub agent: bool,
+    /// The tasks are EC2 instances.
+    #[serde(default)]
+    pub group: bool,
 }
 
 impl StopFacts {

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::observation::{Claims, Pin};
 use super::rules::Bounds;
 use super::units::{Rate, Seconds};
 
@@ -31,10 +33,19 @@ impl Decision {
         }
     }
 
-    pub(super) fn bound(&mut self, Bounds { min, max }: Bounds) {
+    pub(super) fn bound(&mut self, Bounds { min, max }: Bounds, claims: &Claims, current: u32) {
+        if let Some((queue, tasks)) = claims.neediest.clone() {
+            self.at_least(tasks.min(claims.pool.map_or(tasks, |pool| pool.share)), Reason::Queue { queue, tasks });
+        }
         self.at_most(max, Reason::Maximum { tasks: max });
         self.at_least(min, Reason::Minimum { tasks: min });
         self.needed = self.needed.min(max);
+        if let Some(Pin { tasks, until }) = claims.pin {
+            self.at_least(tasks, Reason::Pinned { tasks, until });
+        }
+        if let Some(tasks) = claims.pool.map(|pool| pool.most.max(current)) {
+            self.at_most(tasks, Reason::PoolFull { tasks });
+        }
     }
 }
 
@@ -64,6 +75,7 @@ pub enum Remedy {
     Agent,
     TaskProtection,
     Budget,
+    TerminateHook,
 }
 
 impl Remedy {
@@ -78,6 +90,7 @@ impl fmt::Display for Remedy {
             Self::StopTimeout { timeout } => write!(f, "raise the container's stopTimeout to {}", timeout.0),
             Self::Agent => write!(f, "run the worker under headroom-agent"),
             Self::TaskProtection => write!(f, "have the worker set ECS task protection"),
+            Self::TerminateHook => write!(f, "give the group a terminate hook and a drainer entry"),
             Self::Budget => write!(f, "allow more jobs to be redone with max_interrupted"),
         }
     }
@@ -190,6 +203,21 @@ pub enum Reason {
     Paused {
         by_tag: bool,
     },
+    Pinned {
+        tasks: u32,
+        until: Timestamp,
+    },
+    /// One that workers take from first, with a promise of its own.
+    Queue {
+        queue: String,
+        tasks: u32,
+    },
+    PoolShare {
+        tasks: u32,
+    },
+    PoolFull {
+        tasks: u32,
+    },
 }
 
 impl Reason {
@@ -253,6 +281,12 @@ impl fmt::Display for Reason {
             }
             Self::Stalled { stall, retry_in: None } => write!(f, "{stall}, so only a step is tried."),
             Self::Repeated => write!(f, "This tick has run already, so its count stands."),
+            Self::Pinned { tasks, until } => {
+                write!(f, "The service is pinned at {} or more until {until}.", Count(tasks))
+            }
+            Self::Queue { ref queue, tasks } => write!(f, "The promise for queue {queue} takes {}.", Count(tasks)),
+            Self::PoolShare { tasks } => write!(f, "Its pool is short of tasks, and this service's share is {tasks}."),
+            Self::PoolFull { tasks } => write!(f, "Its pool has room for only {}.", Count(tasks)),
             Self::Wake => write!(f, "There is a message and no task, so one starts."),
             Self::LastTask { quiet_for, linger } => {
                 write!(f, "The last task stays until the queue has been quiet for {} (so far {}).", linger, quiet_for)

@@ -10,21 +10,34 @@ use super::units::Seconds;
 /// A window that opens by the local clock and lasts `duration` of real time.
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    pub cron: Cron,
+    pub opening: Opening,
     pub time_zone: TimeZone,
     pub duration: Seconds,
     pub min_tasks: Option<u32>,
     pub max_tasks: Option<u32>,
 }
 
+#[derive(Clone, Debug)]
+pub enum Opening {
+    /// With its text as it was written.
+    Cron(Box<Cron>, String),
+    Once(Timestamp),
+}
+
 impl Schedule {
+    pub fn next_opening(&self, after: i64) -> Option<i64> {
+        match &self.opening {
+            Opening::Once(at) => Some(at.as_second()).filter(|&at| at > after),
+            Opening::Cron(cron, _) => {
+                let after = Timestamp::from_second(after).ok()?.to_zoned_datetime(self.time_zone.clone());
+                Some(cron.find_next_occurrence(&after, false).ok()?.timestamp().as_second())
+            }
+        }
+    }
+
     /// Whether a window is open at any time from now to `lead` ahead.
-    fn open_within(&self, now: i64, lead: Seconds) -> bool {
-        let Ok(earliest) = Timestamp::from_second(now - self.duration.0 as i64) else {
-            return false;
-        };
-        let opening = self.cron.find_next_occurrence(&earliest.to_zoned_datetime(self.time_zone.clone()), false);
-        opening.is_ok_and(|opening| opening.timestamp().as_second() <= now + lead.0 as i64)
+    pub fn open_within(&self, now: i64, lead: Seconds) -> bool {
+        self.next_opening(now - self.duration.0 as i64).is_some_and(|opening| opening <= now + lead.0 as i64)
     }
 }
 

@@ -2,13 +2,14 @@
 
 use super::evidence::Evidence;
 use super::memory::{Memory, Point};
-use super::observation::{Depth, Observation};
+use super::observation::{Allotment, Depth, Observation};
 use super::queue::{self, Queue};
 use super::reason::{Decision, Reason};
 use super::rules::{Guard, Rules};
 use super::scale_in::{self, Exposure};
 use super::size;
 use super::tuning::Tuning;
+use super::units::Seconds;
 use super::workload::{self, Workload};
 
 /// A decision, and what the stages found on the way to it.
@@ -43,7 +44,7 @@ pub fn step(rules: &Rules, tuning: &Tuning, mut memory: Memory, seen: &Observati
     if rules.paused || seen.tasks.paused_by_tag {
         outcome.decision = hold(Reason::Paused { by_tag: !rules.paused });
     } else {
-        outcome.decision.bound(seen.bounds);
+        outcome.decision.bound(seen.bounds, &seen.claims, current);
     }
     if seen.depth.is_some() {
         let (Queue { waiting, busy, .. }, needed) = (outcome.queue, outcome.decision.needed);
@@ -58,6 +59,10 @@ pub fn step(rules: &Rules, tuning: &Tuning, mut memory: Memory, seen: &Observati
 fn follow_policy(evidence: &Evidence, depth: &Depth, Outcome { queue, workload, exposure, .. }: &Outcome) -> Decision {
     let current = evidence.seen.tasks.desired;
     let mut proposal = size::propose(evidence, queue, workload);
+    if let Some(Allotment { share, .. }) = evidence.seen.claims.pool.filter(|pool| pool.share < proposal.keep) {
+        (proposal.at_least, proposal.keep, proposal.patience) = (proposal.at_least.min(share), share, Seconds::ZERO);
+        proposal.reasons.push(Reason::PoolShare { tasks: share });
+    }
     let reasons = std::mem::take(&mut proposal.reasons);
     let mut decision = Decision { desired: proposal.at_least.max(current), needed: proposal.keep, reasons };
     if current == 0 {

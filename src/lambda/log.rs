@@ -27,12 +27,17 @@ pub fn record(level: tracing::Level, message: &str, record: &impl Serialize) {
 /// A function's own metrics go through its log, in the embedded metric format. So they arrive even
 /// when CloudWatch's API is what failed.
 pub fn metrics(function: &str, values: &[(&str, f64)]) {
+    metrics_of(&[("Function", function)], values);
+}
+
+pub fn metrics_of(dimensions: &[(&str, &str)], values: &[(&str, f64)]) {
+    let keys: Vec<&str> = dimensions.iter().map(|&(key, _)| key).collect();
     let names: Vec<_> = values.iter().map(|(name, _)| json!({ "Name": name })).collect();
-    let directive = json!({ "Namespace": super::namespace(), "Dimensions": [["Function"]], "Metrics": names });
+    let directive = json!({ "Namespace": super::namespace(), "Dimensions": [keys], "Metrics": names });
     let mut line = json!({
         "_aws": { "Timestamp": Timestamp::now().as_millisecond(), "CloudWatchMetrics": [directive] },
-        "Function": function,
     });
+    dimensions.iter().for_each(|&(key, value)| line[key] = value.into());
     for &(name, value) in values {
         line[name] = value.into();
     }

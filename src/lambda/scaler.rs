@@ -93,6 +93,9 @@ async fn run_ticks(
         aws.allow(next.unwrap_or(end) - Instant::now());
         let records = scaler.tick(aws, &config.services, Timestamp::now().as_second()).await;
         records.iter().for_each(log_record);
+        if totals.ticks == 1 && variable("HEADROOM_ALARMS").is_some_and(|value| value == "true") {
+            records.iter().for_each(name_trouble);
+        }
         totals.changed += records.iter().filter(|record| record.action == Action::Changed).count();
         totals.errors += records.iter().filter(|record| !record.errors.is_empty()).count();
         totals.at_risk = records.iter().filter(|record| record.promise_at_risk()).count();
@@ -107,6 +110,22 @@ fn interval() -> Result<Duration, String> {
         tracing::warn!("HEADROOM_TICK: {text:?} does not go evenly into a minute, so ticks are {seconds}s apart");
     }
     Ok(Duration::from_secs(seconds))
+}
+
+/// Metrics that exist only while a service is in trouble, so that an alarm can name it, and they cost nothing otherwise.
+fn name_trouble(record: &Record) {
+    let service = [("Cluster", record.cluster.as_str()), ("Service", &record.service)];
+    for late in record.late().filter(|_| !record.dry_run) {
+        log::metrics_of(
+            &[&service[..], &[("Queue", late.queue.as_deref().unwrap_or("all"))]].concat(),
+            &[("Late", 1.0)],
+        );
+    }
+    for (name, count) in [("Failing", record.errors.len() as f64), ("HeldTasks", f64::from(record.held_tasks()))] {
+        if count > 0.0 {
+            log::metrics_of(&service, &[(name, count)]);
+        }
+    }
 }
 
 fn log_record(record: &Record) {

@@ -12,20 +12,21 @@ use crate::failure::FailureKind;
 /// Where ECS's rate allows too few changes, every second one is the most urgent that is left, and the others
 /// go by the rota, so that nobody starves.
 pub async fn counts(cloud: &impl Cloud, turns: &mut [Turn<'_>]) {
-    let change = |(index, turn): (usize, &Turn)| {
-        let (from, to) = turn.counts().filter(|(from, to)| from != to && !turn.config.dry_run)?;
-        Some((index, from, to))
-    };
-    let by_rota: Vec<(usize, u32, u32)> = turns.iter().enumerate().filter_map(change).collect();
+    let changes = turns
+        .iter()
+        .enumerate()
+        .flat_map(|(index, turn)| turn.changes().into_iter().map(move |change| (index, change)));
+    let by_rota: Vec<_> = changes.collect();
     let mut by_urgency = by_rota.clone();
-    by_urgency.sort_by(|a, b| urgency(b.1, b.2).total_cmp(&urgency(a.1, a.2)));
+    by_urgency.sort_by(|(_, a), (_, b)| urgency(b.1, b.2).total_cmp(&urgency(a.1, a.2)));
     let mut listed = HashSet::new();
-    let order = by_urgency.into_iter().zip(by_rota).flat_map(<[_; 2]>::from).filter(|change| listed.insert(change.0));
-    let updates = order.map(|(index, from, to)| {
-        let config = turns[index].config;
-        async move { (index, cloud.set_desired(config, from, to).await) }
-    });
-    for (index, answer) in join_all(updates).await {
+    let order =
+        by_urgency.into_iter().zip(by_rota).flat_map(<[_; 2]>::from).filter(|(_, change)| listed.insert(&change.0.id));
+    let updates = order.map(async |(index, (target, from, to))| (index, cloud.set_desired(target, from, to).await));
+    let mut answers = join_all(updates).await;
+    // Of a pair's two changes, a failure has the last word.
+    answers.sort_by_key(|(_, answer)| answer.is_err());
+    for (index, answer) in answers {
         let turn = &mut turns[index];
         turn.action = match answer.as_ref().map_err(|failure| failure.kind) {
             Ok(()) => Action::Changed,
@@ -45,7 +46,16 @@ fn urgency(from: u32, to: u32) -> f64 {
 }
 
 pub async fn state(cloud: &impl Cloud, namespace: &str, turns: &mut [Turn<'_>]) {
-    let lists: Vec<Vec<Datum>> = turns.iter_mut().map(remember).collect();
+    // Backwards, since a lane shares the count of the service that follows it.
+    let mut held = None;
+    let lists = turns.iter_mut().rev().map(|turn| {
+        if !turn.config.is_lane {
+            held = turn.counts().map(|(before, decided)| if turn.action == Action::Changed { decided } else { before });
+        }
+        held.map_or(Vec::new(), |desired| remember(turn, desired))
+    });
+    let mut lists: Vec<Vec<Datum>> = lists.collect();
+    lists.reverse();
     let lengths: Vec<usize> = lists.iter().map(Vec::len).collect();
     let data: Vec<Datum> = lists.into_iter().flatten().collect();
     let mut answers = cloud.write_metrics(namespace, &data).await.into_iter();
@@ -57,10 +67,9 @@ pub async fn state(cloud: &impl Cloud, namespace: &str, turns: &mut [Turn<'_>]) 
 }
 
 /// Notes the count that ECS now holds, and returns what of the tick is due in CloudWatch.
-fn remember(turn: &mut Turn) -> Vec<Datum> {
+fn remember(turn: &mut Turn, desired: u32) -> Vec<Datum> {
     let Some(Decided { seen, outcome, memory }) = &mut turn.decided else { return Vec::new() };
     let (config, now, before) = (turn.config, turn.now, seen.tasks.desired);
-    let desired = if turn.action == Action::Changed { outcome.decision.desired } else { before };
     memory.saw_desired(now, desired);
     if !turn.tracked.wrote_state.due(MINUTE, now) {
         return Vec::new();

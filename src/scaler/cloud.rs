@@ -1,7 +1,7 @@
 //! What a tick needs of the world. AWS is one implementation, and the simulator another.
 
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, Seconds, StopFacts, Tasks};
+use crate::control::{Bounds, Depth, Seconds, StopFacts, Tasks};
 use crate::failure::Answer;
 
 /// A method that takes a list answers with a list of the same length and order. Batching, paging,
@@ -27,6 +27,10 @@ pub struct Service {
     /// A service under an external deployment controller may have none.
     pub task_definition: Option<String>,
     pub fargate: bool,
+    /// A group's own minimum and maximum size.
+    pub sizes: Option<Bounds>,
+    /// Those whose keys begin with `headroom:`.
+    pub tags: Vec<(String, String)>,
     pub account: Option<String>,
 }
 
@@ -39,6 +43,7 @@ pub struct Metric {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Statistic {
     Sum,
+    Average,
     Maximum,
     SampleCount,
 }
@@ -76,4 +81,6 @@ pub struct Datum {
     pub metric: Metric,
     pub at: i64,
     pub value: f64,
+    /// It is kept by the second, and not by the minute.
+    pub fine: bool,
 }

@@ -9,7 +9,7 @@ use super::traffic::SENT;
 use super::turn::Turn;
 use super::{Cloud, Range, Series};
 use crate::config::limits;
-use crate::control::{COARSE, FINE, History, Reason, Seconds};
+use crate::control::{COARSE, FINE, History, Months, Reason, Seconds};
 use crate::failure::Answer;
 
 /// Services a tick. At two calls each, this is the burst that ECS allows for task look-ups.
@@ -48,6 +48,33 @@ pub async fn background(cloud: &impl Cloud, turns: &mut [Turn<'_>], burst: bool)
             turn.tracked.history = Some(History::new(&SENT.combine(coarse), &SENT.combine(fine)));
         }
     }
+    months(cloud, turns).await;
+}
+
+/// Today's date in the last two months: once a day, and once in a new process.
+async fn months(cloud: &impl Cloud, turns: &mut [Turn<'_>]) {
+    let due = |turn: &Turn| {
+        turn.tracked.history.as_ref().is_some_and(|history| !history.months.is_for(turn.now))
+            && turn.tracked.tried_months.due(AGAIN, turn.now)
+    };
+    let chosen = longest_waiting(turns, BURST, due, |turn| turn.tracked.tried_months);
+    let queries = chosen.iter().map(|&index| {
+        let (turn, range) = (&turns[index], |(start, end)| Range { start, end, period: Months::STEP });
+        Months::stretches(turn.now)
+            .into_iter()
+            .flat_map(|stretch| SENT.queries(&turn.config.queues, account(turn), range(stretch)))
+            .collect()
+    });
+    for (&index, answers) in chosen.iter().zip(read_together(cloud, queries.collect()).await) {
+        let turn = &mut turns[index];
+        let series = turn.unless_deferred(answers.into_iter().collect::<Answer<Vec<Series>>>());
+        turn.tracked.tried_months = Last(series.is_none().then_some(turn.now));
+        if let Some((series, history)) = series.zip(turn.tracked.history.as_mut()) {
+            let counts: Vec<Series> =
+                series.chunks(turn.config.queues.len()).map(|queues| SENT.combine_settled(queues, i64::MAX)).collect();
+            history.months = Months::new(turn.now, &counts);
+        }
+    }
 }
 
 /// Fetches what a guard lacks, for the services that it alone keeps from scaling in.
@@ -62,7 +89,7 @@ async fn learn_stop_facts(cloud: &impl Cloud, turn: &mut Turn<'_>) {
         && let Some(service) = turn.service.clone()
         && let Some(facts) = turn.unless_deferred(cloud.stop_facts(turn.config, &service).await)
     {
-        turn.tracked.stop_facts = Some((turn.worker(), facts));
+        (turn.tracked.stop_facts, turn.tracked.read_stop_facts) = (Some((turn.worker(), facts)), Last(Some(turn.now)));
         turn.reconsider(|seen| seen.stop = facts);
     }
     if turn.held_by(&Reason::ProtectionUnknown) {

@@ -4,6 +4,10 @@ mod apply;
 mod cloud;
 mod lookups;
 mod observe;
+mod overflow;
+pub mod overrides;
+mod packed;
+mod pools;
 mod readings;
 mod record;
 mod situation;
@@ -17,6 +21,7 @@ mod turn;
 use std::collections::HashMap;
 
 use crate::config::{Queue, ServiceConfig, ServiceId};
+use crate::control::Claims;
 use crate::rota;
 pub use cloud::{Cloud, Datum, Metric, Query, Range, Series, Service, Statistic};
 pub use record::{Action, RECORD_FORMAT, Record};
@@ -48,31 +53,41 @@ impl Scaler {
     /// Returns a record for each service, in order. A failure stays within its service's record.
     pub async fn tick(&mut self, cloud: &impl Cloud, services: &[ServiceConfig], now: i64) -> Vec<Record> {
         let key = |config: &ServiceConfig| (config.id.clone(), config.dry_run, config.queues.clone());
-        let first_tick = self.tracked.is_empty();
-        let mut earlier = std::mem::take(&mut self.tracked);
-        let mut turns: Vec<Turn> = services
-            .iter()
-            .map(|config| Turn::new(config, earlier.remove(&key(config)).unwrap_or_default(), now))
-            .collect();
-        let moved = rota::rotate(&mut turns, now);
+        let (first_tick, mut earlier) = (self.tracked.is_empty(), std::mem::take(&mut self.tracked));
+        let mut entries: Vec<(&ServiceConfig, Vec<ServiceConfig>)> =
+            services.iter().map(|config| (config, config.lanes().collect())).collect();
+        let moved = rota::rotate(&mut entries, now);
+        // A service's turn comes right after those of its lanes.
+        let configs = entries.iter().flat_map(|(config, lanes)| lanes.iter().chain([*config]));
+        let mut turns: Vec<Turn> =
+            configs.map(|config| Turn::new(config, earlier.remove(&key(config)).unwrap_or_default(), now)).collect();
 
         observe::live(cloud, &mut turns).await;
         observe::metrics(cloud, &self.namespace, &mut turns).await;
         lookups::background(cloud, &mut turns, first_tick || self.mode == Mode::ReadOnly).await;
-        turns.iter_mut().for_each(Turn::decide);
+        let mut claims = Claims::default();
+        for turn in &mut turns {
+            turn.decide(claims);
+            claims = turn.claims().filter(|_| turn.config.is_lane).unwrap_or_default();
+        }
+        pools::share_out(&mut turns);
         lookups::before_scale_in(cloud, &mut turns).await;
         if self.mode == Mode::Live {
             apply::counts(cloud, &mut turns).await;
             apply::state(cloud, &self.namespace, &mut turns).await;
         }
 
-        let finish = |turn: Turn| {
-            let key = key(turn.config);
+        let (mut records, mut lanes) = (Vec::new(), Vec::new());
+        for turn in turns {
+            let config = turn.config;
             let (tracked, record) = turn.finish();
-            self.tracked.insert(key, tracked);
-            record
-        };
-        turns.rotate_right(moved);
-        turns.into_iter().map(finish).collect()
+            self.tracked.insert(key(config), tracked);
+            match config.is_lane {
+                true => lanes.push(record),
+                false => records.push(Record { earlier_queues: std::mem::take(&mut lanes), ..record }),
+            }
+        }
+        records.rotate_right(moved);
+        records
     }
 }

@@ -10,16 +10,19 @@ use super::turn::Turn;
 use crate::control::{Minute, WINDOW};
 use crate::failure::Answer;
 
+/// With essential metrics, a queue that has been empty for an hour has its metrics read this much less often.
+const SLOWER_ASLEEP: i64 = 5;
 /// A warm read goes back this far: the metrics of a queue that wakes lag by up to 15 minutes.
 const OVERLAP: i64 = 1200;
 
 pub async fn live(cloud: &impl Cloud, turns: &mut [Turn<'_>]) {
-    let configs: Vec<_> = turns.iter().map(|turn| turn.config).collect();
     let Some(now) = turns.first().map(|turn| turn.now) else { return };
-    let depths = configs.iter().map(|config| join_all(config.queues.iter().map(|queue| cloud.depth(queue))));
-    let (services, depths) = join(cloud.services(&configs, now), join_all(depths)).await;
-    for ((turn, service), depths) in turns.iter_mut().zip(services).zip(depths) {
-        turn.service = turn.noted(service);
+    let targets: Vec<_> = turns.iter().flat_map(|turn| turn.config.targets()).collect();
+    let depths = turns.iter().map(|turn| join_all(turn.config.queues.iter().map(|queue| cloud.depth(queue))));
+    let (services, depths) = join(cloud.services(&targets, now), join_all(depths)).await;
+    let mut services = services.into_iter();
+    for (turn, depths) in turns.iter_mut().zip(depths) {
+        turn.learn_parts(services.by_ref().take(turn.config.targets().count()).collect());
         turn.depths = turn.noted(depths.into_iter().collect());
     }
 }
@@ -57,7 +60,10 @@ pub fn account<'a>(turn: &'a Turn) -> Option<&'a str> {
 /// As indices into [`FIELDS`]. Arrivals come first, and are among them if any is.
 fn fields_due(turn: &Turn) -> Vec<usize> {
     let tracked = &turn.tracked;
-    let due = |&field: &usize| tracked.read[field].due((FIELDS[field].every - 1) * 60 + MINUTE, turn.now);
+    let asleep = turn.depth().is_some_and(|depth| depth.is_empty())
+        && tracked.traffic.iter().all(|minute| minute.sent.unwrap_or(0.0) == 0.0);
+    let slower = if asleep && turn.config.essential_metrics { SLOWER_ASLEEP } else { 1 };
+    let due = |&field: &usize| tracked.read[field].due((FIELDS[field].every * slower - 1) * 60 + MINUTE, turn.now);
     // The past count in flight serves only for a first service time.
     let wanted = |&field: &usize| FIELDS[field].name != IN_FLIGHT.name || tracked.read[field] == Last(None);
     (0..FIELDS.len()).filter(|field| due(&0) && due(field) && wanted(field)).collect()

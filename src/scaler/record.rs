@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::situation::Situation;
-use crate::control::Decision;
+use crate::control::{Decision, Reason};
 
 /// Raised only when a field changes its meaning. A field that is added must have a default.
 pub const RECORD_FORMAT: u32 = 1;
@@ -18,6 +18,11 @@ pub struct Record {
     pub time: Timestamp,
     pub cluster: String,
     pub service: String,
+    /// Where each queue has a promise: the one that this record is about, and the records of those before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_queues: Vec<Record>,
     pub dry_run: bool,
     pub action: Action,
     pub warnings: Vec<String>,
@@ -68,11 +73,27 @@ impl Record {
         reason.map(ToString::to_string).or_else(|| self.errors.first().cloned()).unwrap_or_default()
     }
 
-    /// Messages are waiting longer than promised, whatever the count.
-    pub fn promise_at_risk(&self) -> bool {
-        self.situation.as_ref().is_some_and(|situation| {
-            let promise = situation.rules.promise().filter(|_| !self.dry_run);
-            promise.is_some_and(|promise| situation.estimate.cohorts.has_waited(promise.max_wait))
+    /// This record, and those of its earlier queues, where messages are waiting longer than promised.
+    pub fn late(&self) -> impl Iterator<Item = &Self> {
+        self.earlier_queues.iter().chain([self]).filter(|record| {
+            let promise = record.situation.as_ref().and_then(|situation| Some((situation, situation.rules.promise()?)));
+            promise.is_some_and(|(situation, promise)| situation.estimate.cohorts.has_waited(promise.max_wait))
         })
+    }
+
+    pub fn promise_at_risk(&self) -> bool {
+        !self.dry_run && self.late().next().is_some()
+    }
+
+    /// The tasks that only the guard keeps.
+    pub fn held_tasks(&self) -> u32 {
+        let Some(Decision { desired, needed, reasons }) = self.decision.as_ref().filter(|_| !self.dry_run) else {
+            return 0;
+        };
+        match reasons.last() {
+            Some(&Reason::GuardCuts { held, .. }) => held,
+            Some(Reason::GuardIdle { .. } | Reason::GuardProtected { .. }) => desired.saturating_sub(*needed),
+            _ => 0,
+        }
     }
 }

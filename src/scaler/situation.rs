@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::readings::Readings;
 use crate::control::{
-    Arrivals, Backlog, Bounds, Decision, Depth, Launch, Memory, Observation, Outcome, Outlook, Rate, Rules, Seconds,
-    Stall, StopFacts, Tasks, Tuning, step,
+    Arrivals, Backlog, Bounds, Claims, Decision, Depth, Launch, Memory, Observation, Outcome, Outlook, Rate, Rules,
+    Seconds, Stall, StopFacts, Tasks, Tuning, step,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Situation {
     pub estimate: Estimate,
     pub recent: Recent,
     pub stop: StopFacts,
+    #[serde(default)]
+    pub claims: Claims,
     /// Missing from the records of version 0.1.
     #[serde(default)]
     pub readings: Option<Readings>,
@@ -96,6 +98,7 @@ impl Situation {
             estimate,
             recent: Recent::new(memory, now),
             stop: seen.stop,
+            claims: seen.claims.clone(),
             readings: Some(Readings::new(memory, seen, now)),
         }
     }
@@ -112,6 +115,7 @@ impl Situation {
             launch_time: readings.launch_time,
             outlook: self.estimate.outlook,
             stop: self.stop,
+            claims: self.claims.clone(),
             dry_run,
         };
         Some(step(&self.rules, &Tuning::default(), readings.memory(now), &seen, now).0.decision)

@@ -1,6 +1,7 @@
 //! A service's memory as CloudWatch custom metrics. Their names and meanings are a stored format.
 
 use super::cloud::{Datum, Metric, Query, Range, Series, Statistic};
+use super::packed;
 use crate::config::{ServiceConfig, limits};
 use crate::control::{Depth, Learnt, MAX_TASKS, Memory, Minute, Outcome, Point, Seconds, Tasks, WINDOW, median};
 
@@ -15,7 +16,8 @@ pub const CAUTION: &str = "Caution";
 pub const ARRIVAL_RATE: &str = "ArrivalRate";
 pub const WAIT_VS_PROMISE: &str = "WaitVsPromise";
 
-const STATE: [&str; 7] = [WAITING, BUSY, DESIRED, NEEDED, SERVICE_TIME, STARTUP_TIME, CAUTION];
+/// In the order of their seconds in the packed form. The count always has a metric of its own.
+const STATE: [&str; 6] = [WAITING, BUSY, NEEDED, SERVICE_TIME, STARTUP_TIME, CAUTION];
 
 /// Anyone can write to a metric, and one bad value makes CloudWatch refuse a whole batch.
 pub fn is_sane(value: f64) -> bool {
@@ -24,6 +26,7 @@ pub fn is_sane(value: f64) -> bool {
 
 pub fn metric(config: &ServiceConfig, name: &'static str) -> Metric {
     let mut dimensions = vec![("Cluster", config.id.cluster.clone()), ("Service", config.id.name.clone())];
+    dimensions.extend(config.promised_queue().filter(|_| config.is_lane).map(|queue| ("Queue", queue.name.clone())));
     if config.dry_run {
         dimensions.push(("Mode", "dry-run".into()));
     }
@@ -49,7 +52,13 @@ pub fn data(config: &ServiceConfig, at: i64, desired: u32, found: Option<(&Outco
     // Rounded, because CloudWatch also refuses what is nearly, but not quite, zero.
     let datum = |(name, value): (_, Option<f64>)| {
         let value = value.filter(|value| is_sane(value.abs()))?;
-        Some(Datum { metric: metric(config, name), at, value: (value * 1e6).round() / 1e6 })
+        let fine = config.essential_metrics && name != DESIRED;
+        let (name, at) = if fine {
+            (packed::NAME, packed::slot(at, STATE.iter().position(|&own| own == name)?))
+        } else {
+            (name, at)
+        };
+        Some(Datum { metric: metric(config, name), at, value: (value * 1e6).round() / 1e6, fine })
     };
     values.into_iter().filter_map(datum).collect()
 }
@@ -61,8 +70,11 @@ pub fn query(namespace: &str, metric: Metric, range: Range) -> Query {
 
 pub fn queries(namespace: &str, config: &ServiceConfig, now: i64) -> Vec<Query> {
     let longest_cooldown = config.rules.scale_out_cooldown.max(config.rules.scale_in_cooldown).0 as i64;
-    let span = |name| if name == DESIRED { WINDOW.max(longest_cooldown + 120) } else { WINDOW };
-    STATE.map(|name| query(namespace, metric(config, name), Range::last(span(name), 60, now))).into()
+    let (hour, counts) = (Range::last(WINDOW, 60, now), Range::last(WINDOW.max(longest_cooldown + 120), 60, now));
+    let ranges = [(DESIRED, counts), (packed::NAME, Range { period: 1, ..hour })]
+        .into_iter()
+        .chain(STATE.map(|name| (name, hour)));
+    ranges.map(|(name, range)| query(namespace, metric(config, name), range)).collect()
 }
 
 /// What ECS and SQS themselves say. State that contradicts it is left out.
@@ -84,12 +96,15 @@ impl Witness<'_> {
 /// From the answers to [`queries`].
 pub fn recall(config: &ServiceConfig, series: &[Series], witness: &Witness, now: i64) -> Memory {
     let mut memory = Memory::default();
-    let [waiting, busy, desired, needed, service_time, startup_time, caution] = series else {
-        return memory;
-    };
+    let [desired, packed, by_minute @ ..] = series else { return memory };
+    let merged: Vec<Series> =
+        by_minute.iter().enumerate().map(|(index, series)| packed::merge(series, packed, index)).collect();
+    let [waiting, busy, needed, service_time, startup_time, caution] = &merged[..] else { return memory };
     let counts = desired.iter().filter(|&&(minute, count)| minute <= now && (0.0..=MAX_TASKS.into()).contains(&count));
-    let most_tasks =
-        counts.clone().map(|&(_, count)| count as u32).fold(witness.tasks.running.max(config.bounds.max), u32::max);
+    let most_tasks = counts
+        .clone()
+        .map(|&(_, count)| count as u32)
+        .fold(witness.tasks.running.max(config.whole_bounds().max), u32::max);
     let (most_waiting, most_busy) = (witness.most_waiting(), config.rules.workers(most_tasks));
     let mut service_times = Vec::new();
     for &(minute, count) in counts {

@@ -29,13 +29,17 @@ pub struct Tracked {
     /// `memory` holds what CloudWatch holds.
     pub recalled: bool,
     pub launch_time: Option<Seconds>,
-    /// They hold for as long as the worker is the same, since a task definition never changes.
+    /// They hold while the worker is the same, since a task definition never changes. A group's hooks may.
     pub stop_facts: Option<(Worker, StopFacts)>,
+    pub read_stop_facts: Last,
+    /// The first of two services could not start its tasks.
+    pub stuck: bool,
     pub ticked: Last,
     pub wrote_state: Last,
     /// For each of the queue's metrics.
     pub read: [Last; FIELDS.len()],
     pub tried_history: Last,
+    pub tried_months: Last,
     pub tried_startup: Last,
     /// A queue that makes the workload's rates unknown.
     pub unmetered_queue: Option<String>,
@@ -52,6 +56,7 @@ impl Tracked {
         self.recalled &= !self.ticked.due(JUST_BEFORE, now);
         self.ticked = Last(Some(now));
         self.memory.align(now);
+        self.stop_facts.take_if(|(_, facts)| facts.group && self.read_stop_facts.due(WINDOW / 4, now));
         self.traffic.retain(|minute| (0..=WINDOW).contains(&(now - minute.end())));
     }
 }

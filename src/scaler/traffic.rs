@@ -13,7 +13,7 @@ pub struct Field {
     pub name: &'static str,
     /// Minutes between reads. Each is billed, and what the workers did changes slowly.
     pub every: i64,
-    statistic: Statistic,
+    pub statistic: Statistic,
     /// How two queues' values make one.
     merge: fn(f64, f64) -> f64,
     pub store: fn(&mut Minute, f64),
@@ -39,7 +39,7 @@ pub const IN_FLIGHT: Field = Field {
 };
 /// Only the command line reads this: a tick has the live count.
 pub const VISIBLE: Field =
-    Field { statistic: Statistic::Maximum, ..counter("ApproximateNumberOfMessagesVisible", 1, |_, _| ()) };
+    Field { statistic: Statistic::Average, ..counter("ApproximateNumberOfMessagesVisible", 1, |_, _| ()) };
 
 pub const FIELDS: [Field; 5] = [SENT, RECEIVED, DELETED, OLDEST_AGE, IN_FLIGHT];
 
@@ -72,6 +72,11 @@ impl Field {
             }
             _ => i64::MAX,
         };
+        self.combine_settled(queues, end)
+    }
+
+    /// The same, of the periods before `end`.
+    pub fn combine_settled(&self, queues: &[Series], end: i64) -> Series {
         let mut combined = BTreeMap::new();
         for &(start, value) in queues.iter().flatten().filter(|&&(start, value)| start < end && is_sane(value)) {
             // What is nearly, but not quite, zero would overflow a ratio.

@@ -3,11 +3,15 @@
 use jiff::Timestamp;
 
 use super::cloud::Service;
+use super::overflow::Pair;
+use super::overrides::Overrides;
 use super::record::{Action, RECORD_FORMAT, Record};
 use super::situation::Situation;
 use super::tracked::{Tracked, Worker};
 use crate::config::ServiceConfig;
-use crate::control::{Depth, Memory, Observation, Outcome, Outlook, Reason, Tuning, bounds_at, step};
+use crate::control::{
+    Bounds, Claims, Decision, Depth, Memory, Observation, Outcome, Outlook, Pin, Reason, Tuning, bounds_at, step,
+};
 use crate::failure::{Answer, FailureKind, noted};
 
 /// A scheduled minimum starts this many mean start-up times early, so that slow starters make it too.
@@ -18,6 +22,9 @@ pub struct Turn<'a> {
     pub tracked: Tracked,
     pub now: i64,
     pub service: Option<Service>,
+    /// That, and the service that it overflows to.
+    pub parts: Vec<Service>,
+    pair: Option<Pair>,
     /// One for each queue; `None` if any could not be read.
     pub depths: Option<Vec<Depth>>,
     pub metrics_read: bool,
@@ -43,6 +50,8 @@ impl<'a> Turn<'a> {
             tracked,
             now,
             service: None,
+            parts: Vec::new(),
+            pair: None,
             depths: None,
             metrics_read: true,
             decided: None,
@@ -71,23 +80,76 @@ impl<'a> Turn<'a> {
         (self.service.as_ref().and_then(|service| service.task_definition.clone()), self.config.container.clone())
     }
 
-    pub fn decide(&mut self) {
-        let Some(Service { tasks, .. }) = self.service else { return };
-        let outlook = self.outlook();
-        let (ServiceConfig { rules, bounds, schedules, dry_run, .. }, tracked) = (self.config, &self.tracked);
-        let lead = tracked.memory.tick(self.now) + tracked.startup_time(rules) * SCHEDULE_LEAD;
+    /// Takes in what was described, one answer for each of its targets.
+    pub fn learn_parts(&mut self, parts: Vec<Answer<Service>>) {
+        self.parts = self.noted(parts.into_iter().collect()).unwrap_or_default();
+        self.service = self.parts.first().cloned();
+    }
+
+    pub fn decide(&mut self, mut claims: Claims) {
+        let Some(Service { mut tasks, sizes, tags, .. }) = self.service.clone() else { return };
+        let (config, outlook, now) = (self.config, self.outlook(), self.now);
+        let (tracked, startup_time) = (&self.tracked, self.tracked.startup_time(&config.rules));
+        if let (Some(second), [_, described]) = (&config.overflow, &self.parts[..]) {
+            let pair = Pair::new(
+                [tasks, described.tasks],
+                [config.bounds, second.bounds],
+                tracked.stuck,
+                (&tracked.memory, startup_time, now),
+            );
+            (tasks, self.pair) = (pair.as_one(), Some(pair));
+        }
+        let overrides = Overrides::read(&tags, config.whole_bounds().max, now);
+        let within_sizes = |count: u32| sizes.map_or(count, |sizes| count.clamp(sizes.min, sizes.max));
+        tasks.paused_by_tag |= overrides.paused;
+        claims.pin = overrides.pin.filter(|_| !config.is_lane).map(|pin| Pin { tasks: within_sizes(pin.tasks), ..pin });
+        let lead = tracked.memory.tick(now) + startup_time * SCHEDULE_LEAD;
+        let Bounds { min, max } = bounds_at(config.whole_bounds(), &config.schedules, now, lead);
         let stop = tracked.stop_facts.as_ref().filter(|(worker, _)| *worker == self.worker());
         self.conclude(Observation {
             tasks,
-            bounds: bounds_at(*bounds, schedules, self.now, lead),
+            bounds: Bounds { min: within_sizes(min), max: within_sizes(max) },
             depth: self.depth(),
             traffic: tracked.traffic.clone(),
             metrics_read: self.metrics_read,
             launch_time: tracked.launch_time,
             outlook,
             stop: stop.map(|&(_, facts)| facts).unwrap_or_default(),
-            dry_run: *dry_run,
+            dry_run: config.dry_run,
+            claims,
         });
+        self.errors.extend(overrides.faults);
+        self.tracked.stuck = self.pair.is_some_and(|pair| pair.stuck);
+    }
+
+    /// What this lane, with those before it, asks of the next.
+    pub fn claims(&self) -> Option<Claims> {
+        let (Decided { outcome, .. }, queue) = (self.decided.as_ref()?, self.config.promised_queue()?);
+        let queue = match outcome.decision.reasons.last() {
+            Some(Reason::Queue { queue, .. }) => queue,
+            _ => &queue.name,
+        };
+        let ahead = outcome.workload.arrivals.unwrap_or_default().rate;
+        Some(Claims { ahead, neediest: Some((queue.clone(), outcome.decision.desired)), ..Claims::default() })
+    }
+
+    /// For each target whose count is to change: from what, and to what.
+    pub fn changes(&self) -> Vec<(&'a ServiceConfig, u32, u32)> {
+        let decision = self.decided.as_ref().map(|decided| &decided.outcome.decision);
+        let is_paused = |decision: &&Decision| matches!(decision.reasons.last(), Some(Reason::Paused { .. }));
+        let Some(decision) =
+            decision.filter(|decision| !(is_paused(decision) || self.config.dry_run || self.config.is_lane))
+        else {
+            return Vec::new();
+        };
+        let counts = self.pair.map_or([decision.desired; 2], |pair| pair.split(decision));
+        let changes = self
+            .config
+            .targets()
+            .zip(&self.parts)
+            .zip(counts)
+            .map(|((target, part), to)| (target, part.tasks.desired, to));
+        changes.filter(|(_, from, to)| from != to).collect()
     }
 
     fn outlook(&mut self) -> Outlook {
@@ -138,12 +200,17 @@ impl<'a> Turn<'a> {
                  Another account's queue needs cross-account observability."
             )
         }));
+        if let Some(second) = self.config.overflow.as_ref().filter(|_| self.tracked.stuck) {
+            warnings.push(format!("The service's tasks are not starting, so {} runs them.", second.id));
+        }
         let record = Record {
             format: RECORD_FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             time: Timestamp::from_second(self.now).unwrap_or_default(),
             cluster: self.config.id.cluster.clone(),
             service: self.config.id.name.clone(),
+            queue: self.config.promised_queue().map(ToString::to_string),
+            earlier_queues: Vec::new(),
             dry_run: self.config.dry_run,
             action: self.action,
             warnings,

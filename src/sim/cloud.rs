@@ -81,7 +81,11 @@ impl<'a> SimCloud<'a> {
         let periods = (query.range.start..query.range.end).step_by(query.range.period as usize);
         let period = |start: i64| {
             let first = (start - line.traffic.start).div_euclid(60);
-            Some((start, (first..first + query.range.period / 60).filter_map(value).reduce(|a, b| a + b)?))
+            let total = (first..first + query.range.period / 60).filter_map(value).reduce(|a, b| a + b)?;
+            Some((
+                start,
+                if query.statistic == Statistic::Sum { total } else { total / (query.range.period / 60) as f64 },
+            ))
         };
         Some(periods.filter_map(period).collect())
     }

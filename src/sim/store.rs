@@ -17,7 +17,7 @@ pub struct MetricStore {
 
 struct Stored {
     created: i64,
-    /// The start of a minute, to its maximum and the time from which it can be read.
+    /// The start of a minute, or of a second, to its maximum and the time from which it can be read.
     minutes: BTreeMap<i64, (f64, i64)>,
 }
 
@@ -26,7 +26,10 @@ impl MetricStore {
         let stored =
             self.metrics.entry(datum.metric.clone()).or_insert(Stored { created: now, minutes: BTreeMap::new() });
         let readable = (now + POINT_DELAY).max(stored.created + NEW_METRIC_DELAY);
-        let point = stored.minutes.entry(datum.at - datum.at.rem_euclid(60)).or_insert((datum.value, readable));
+        let point = stored
+            .minutes
+            .entry(if datum.fine { datum.at } else { datum.at - datum.at.rem_euclid(60) })
+            .or_insert((datum.value, readable));
         point.0 = point.0.max(datum.value);
         if stored.minutes.len() > KEPT_MINUTES {
             stored.minutes.pop_first();

@@ -219,3 +219,31 @@ fn a_stopped_task_cuts_off_the_jobs_that_outlast_its_timeout_and_they_are_done_a
     // Of 200 busy workers, 1 in e has more than its mean left.
     assert!((55..95).contains(&score.interrupted) && deleted == score.messages, "{}", score.interrupted);
 }
+
+#[test]
+fn one_service_keeps_an_urgent_and_a_bulk_promise_for_no_more_than_two_services_cost() {
+    let (urgent, bulk) = (traffic(1, &[(480, 36.0)]), traffic(2, &[(1, 3000.0), (119, 0.0)].repeat(4)));
+    let alone = |keys: &str, traffic: &Traffic| {
+        play_traffic(&format!("{keys}, {FREE}"), workers(5.0), traffic.clone()).0.task_hours
+    };
+    let apart = alone("max_wait: 10s", &urgent) + alone("max_wait: 1h, min_tasks: 0", &bulk);
+    let config = service(&format!("queue: [{{name: urgent, max_wait: 10s}}, {{name: bulk, max_wait: 1h}}], {FREE}"));
+    let queues = [(urgent, 10.0), (bulk, 3600.0)].map(|(traffic, wait)| Played {
+        traffic,
+        max_wait: Seconds(wait),
+        percentile: 95.0,
+    });
+    let together = scenario(&queues, &config, workers(5.0)).run(drop);
+    assert!(
+        together.promise_kept && together.task_hours <= 1.05 * apart,
+        "{:?}, {} for {apart}",
+        together.queues,
+        together.task_hours
+    );
+
+    let (mut capped, mut late) = (config.clone(), Vec::new());
+    capped.bounds.max = 4;
+    scenario(&queues, &capped, workers(5.0))
+        .run(|record| late.extend(record.late().filter_map(|late| late.queue.clone())));
+    assert!(late.iter().filter(|queue| *queue == "bulk").count() > late.len() * 3 / 4, "{late:?}");
+}

@@ -20,6 +20,7 @@ pub struct Workers {
     /// What ECS tells the scaler about stopping a task, and then does.
     pub stop_timeout: Seconds,
     pub fargate: bool,
+    pub group: bool,
     pub shield: Shield,
     /// The share of deliveries that fail at once, and stay in flight until the visibility timeout.
     pub failing: f64,
@@ -52,6 +53,7 @@ impl Workers {
             boot: Seconds::ZERO,
             stop_timeout: StopFacts::DEFAULT_TIMEOUT,
             fargate: true,
+            group: false,
             shield: Shield::None,
             failing: 0.0,
             parked: (0.0, Seconds::ZERO),
@@ -64,7 +66,7 @@ impl Workers {
 
     pub fn stop_facts(&self) -> StopFacts {
         let (fargate, agent) = (self.fargate, self.shield == Shield::Agent);
-        StopFacts { timeout: Some(self.stop_timeout), fargate, agent, ..StopFacts::default() }
+        StopFacts { timeout: Some(self.stop_timeout), fargate, agent, group: self.group, protected_tasks: None }
     }
 
     /// In seconds.

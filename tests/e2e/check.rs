@@ -15,7 +15,7 @@ fn check(flags: &str, config: &str, spoil: impl FnOnce(&mut State)) -> (Run, Acc
     let mut state = account.state();
     state.metrics.steady_traffic("orders", 3600, 60.0, 2.0);
     let instances = [("i-1".into(), Instance::new("InService", 0.0))].into();
-    state.groups.insert("hosts".into(), Group { hook: "drain", heartbeat_timeout: 3600.0, instances });
+    state.groups.insert("hosts".into(), Group::new("drain", 3600.0, instances));
     state.container_instances.insert("i-1".into(), false);
     state.hosts.insert("i-1".into(), Host::Says("busy process 7 is running", 0.0));
     spoil(&mut state);
@@ -59,6 +59,22 @@ fn a_scheduled_limit_outside_the_services_own_bounds() {
     finds("warning", ["min_tasks: 10 is outside", "raise its max_tasks"], &with("min_tasks: 10"), |_| {});
     finds("warning", ["max_tasks: 10 is outside", "raise its max_tasks"], &with("max_tasks: 10"), |_| {});
     check("--offline ", &with("min_tasks: 2, max_tasks: 9"), |_| {}).0.says("Errors: 0. Warnings: 0.");
+}
+
+#[test]
+fn schedules_show_their_next_openings_and_a_cron_that_misleads_is_warned_of() {
+    let with = |opening: &str| {
+        CONFIG.replace("30s,", &format!("30s, schedules: [{{{opening}, duration: 1h, min_tasks: 2}}],"))
+    };
+    finds("warning", ["where 1 is Sunday", "MON-FRI"], &with("cron: '0 7 ? * 2-6'"), |_| {});
+    finds("warning", ["also on every such weekday", "0 0 23-29 11 +FRI"], &with("cron: '0 0 23-29 11 FRI'"), |_| {});
+    finds(
+        "note",
+        ["opens next on Mon", "09:00 (Asia/Tokyo)"],
+        &with("cron: '0 9 * * MON', time_zone: Asia/Tokyo"),
+        |_| {},
+    );
+    finds("note", ["schedules[0]", "never open again"], &with("from: 2020-01-01 09:00"), |_| {});
 }
 
 #[test]

@@ -27,7 +27,7 @@ impl Drain {
 
     fn with_config(config: &str) -> Self {
         let account = Account::new();
-        let group = Group { hook: "headroom-drain", heartbeat_timeout: 600.0, instances: [].into() };
+        let group = Group::new("headroom-drain", 600.0, [].into());
         account.state().groups.insert(GROUP.into(), group);
         let drain = Self { function: Function::start(DRAINER, &account.url, &[("HEADROOM_CONFIG", config)]), account };
         drain.add(HOST, "Terminating:Wait");

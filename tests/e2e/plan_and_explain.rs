@@ -17,7 +17,7 @@ fn account() -> Account {
     account.add_worker("orders", 2, 1500);
     let mut state = account.state();
     let instances = [("i-1".into(), Instance::new("Terminating:Wait", state.now() - 600.0))].into();
-    state.groups.insert("hosts".into(), Group { hook: "drain", heartbeat_timeout: 3600.0, instances });
+    state.groups.insert("hosts".into(), Group::new("drain", 3600.0, instances));
     state.container_instances.insert("i-1".into(), false);
     state.hosts.insert("i-1".into(), Host::Says("idle", 0.0));
     state.tasks.push(Task { family: "render", instance: "i-1".into(), ends_at: f64::MAX, ..Task::default() });

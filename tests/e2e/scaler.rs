@@ -53,7 +53,7 @@ fn each_policy_scales_its_service_in_one_tick_and_a_paused_or_dry_one_is_left() 
     state.queues.insert("wait".into(), Queue { visible: 0, in_flight: 20 });
     state.metrics.steady_traffic("wait", 7200, 600.0, 20.0);
     state.tasks.push(Task { service: Some("wait".into()), startup_time: 42.0, ends_at: f64::MAX, ..Task::default() });
-    state.services.get_mut("tagged").unwrap().paused_by_tag = true;
+    state.services.get_mut("tagged").unwrap().tags.insert("headroom:paused".into(), "true".into());
     drop(state);
     let threshold = "policy: threshold, scale_out_above: 100, scale_in_below: 10, step: 3";
     let dry = &format!("{BACKLOG}, dry_run: true");

@@ -30,7 +30,7 @@ fn exercise(binary: &str) -> (Account, Invocation) {
     let task = |service: &str| Task { service: Some(service.into()), ends_at: f64::MAX, ..Task::default() };
     state.tasks.extend([task("busy"), task("calm"), Task { instance: "i-1".into(), ..Task::default() }]);
     let instances = [("i-1".into(), Instance::new("Warmed:Terminating:Wait", state.now()))].into();
-    state.groups.insert("hosts".into(), Group { hook: "drain", heartbeat_timeout: 3600.0, instances });
+    state.groups.insert("hosts".into(), Group::new("drain", 3600.0, instances));
     state.container_instances.insert("i-1".into(), false);
     state.hosts.insert("i-1".into(), Host::Says("idle", 0.0));
     drop(state);

@@ -23,7 +23,7 @@ pub async fn check(
     let stop = findings.answered(aws.stop_facts(config, service).await);
     let has_agent = config.rules.guard == Guard::Agent || stop.is_some_and(|stop| stop.agent);
     let protected = findings.answered(aws.protected_tasks(config).await);
-    if has_agent && protected == Some(0) && service.tasks.running > 0 {
+    if has_agent && !config.id.is_group() && protected == Some(0) && service.tasks.running > 0 {
         let message = "headroom-agent should protect every task, but none is protected, so a scale-in cuts jobs off; \
                        allow the task role ecs:UpdateTaskProtection, and read the agent's warnings in the container's log";
         findings.add(Level::Error, message.into());

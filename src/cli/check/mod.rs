@@ -16,6 +16,9 @@ use super::output::{Output, progress};
 use crate::aws::DEFAULT_PROBE_DOCUMENT;
 use crate::failure::Answer;
 
+/// CloudFormation's limit on a parameter, in bytes.
+const LONGEST_LIST: usize = 4096;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Validate the configuration files only
@@ -82,7 +85,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         message: problem.message.clone(),
     });
     let mut findings: Vec<Finding> = problems.collect();
-    findings.extend(config.services.iter().flat_map(|config| service::idle_schedules(config).found));
+    findings.extend(config.services.iter().flat_map(|config| service::schedules(config).found));
     let mut lists: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
     if !args.offline && !empty {
         let mut aws = args.access.connect().await?;
@@ -96,6 +99,16 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             for (list, item) in entry.lists {
                 lists.entry(list).or_default().insert(item);
             }
+        }
+    }
+
+    for (list, items) in &lists {
+        let bytes: usize = items.iter().map(|item| item.len() + 1).sum();
+        if bytes > LONGEST_LIST {
+            let message = format!(
+                "its {bytes} bytes will not fit into a template parameter or a role; write a prefix with a wildcard, such as .../prod/*, or set ManagedTag"
+            );
+            findings.push(Finding { level: Level::Warning, subject: format!("the list {list}"), message });
         }
     }
 

@@ -4,10 +4,12 @@ use jiff::Timestamp;
 
 use super::{Findings, Level, jobs};
 use crate::aws::Aws;
+use crate::cli::calendar;
 use crate::config::ServiceConfig;
 use crate::control::{Bounds, DEFAULT_STARTUP_TIME, Depth, MINUTE, Seconds};
 use crate::failure::{Failure, FailureKind};
-use crate::scaler::Cloud;
+use crate::scaler::overrides::Overrides;
+use crate::scaler::{Cloud, Service};
 
 pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
     let mut findings = Findings::about(format!("service {}", config.id));
@@ -16,10 +18,18 @@ pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
     let Some(service) = findings.answered(aws.services(&[config], now).await.remove(0)) else {
         return findings;
     };
-    if let Some((cluster, service)) = findings.answered(aws.service_arns(config).await) {
-        findings.lists.extend([("ClusterArns", cluster), ("ServiceArns", service)]);
+    Overrides::read(&service.tags, config.whole_bounds().max, now)
+        .faults
+        .into_iter()
+        .for_each(|fault| findings.add(Level::Error, fault));
+    for target in config.targets() {
+        if target.id.is_group() {
+            scaled_group(aws, target, &service, &mut findings).await;
+        } else if let Some((cluster, service)) = findings.answered(aws.service_arns(target).await) {
+            findings.lists.extend([("ClusterArns", cluster), ("ServiceArns", service)]);
+            competing_policies(aws, target, &mut findings).await;
+        }
     }
-    competing_policies(aws, config, &mut findings).await;
     start_from_zero(aws, config, &mut findings).await;
     if let Some(depth) = depth {
         jobs::check(aws, config, &service, &depth, now, &mut findings).await;
@@ -27,25 +37,45 @@ pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
     findings
 }
 
-/// Schedules only narrow the service's own bounds, so a limit outside them is not what its author meant.
-pub fn idle_schedules(config: &ServiceConfig) -> Findings {
+/// What needs no account.
+pub fn schedules(config: &ServiceConfig) -> Findings {
     let mut findings = Findings::about(format!("service {}", config.id));
-    let Bounds { min, max } = config.bounds;
-    for (index, schedule) in config.schedules.iter().enumerate() {
-        let mut warn = |key: &str, tasks: u32, remedy: &str| {
-            let fault = format!("{key}: {tasks} is outside the service's own {min} to {max}, which still apply");
-            findings.add(Level::Warning, format!("schedules[{index}]: {fault}; {remedy}"));
-        };
-        match schedule.min_tasks {
-            Some(tasks) if tasks < min => warn("min_tasks", tasks, "lower its min_tasks, and schedule the higher one"),
-            Some(tasks) if tasks > max => warn("min_tasks", tasks, "raise its max_tasks"),
-            _ => {}
-        }
-        if let Some(tasks) = schedule.max_tasks.filter(|&tasks| tasks > max) {
-            warn("max_tasks", tasks, "raise its max_tasks, and schedule the lower one");
+    calendar::doubts(config).into_iter().for_each(|doubt| findings.add(Level::Warning, doubt));
+    calendar::openings(config, Timestamp::now().as_second())
+        .into_iter()
+        .for_each(|next| findings.add(Level::Note, next));
+    findings
+}
+
+async fn scaled_group(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &mut Findings) {
+    findings.lists.push(("ScaledGroupNames", config.id.name.clone()));
+    let [policies, actions, suspended] = findings.answered(aws.group_rivals(&config.id.name).await).unwrap_or_default();
+    for (kind, names, remedy) in
+        [("scaling policy", policies, "delete-policy"), ("scheduled action", actions, "delete-scheduled-action")]
+    {
+        for name in names {
+            let message = format!(
+                "the {kind} {name} would fight headroom over the desired capacity; before going live, run `aws autoscaling {remedy}`"
+            );
+            findings.add(rivalry(config), message);
         }
     }
-    findings
+    for process in suspended.iter().filter(|process| ["Launch", "Terminate"].contains(&process.as_str())) {
+        findings.add(Level::Error, format!("its process {process} is suspended, so it cannot follow the count; run `aws autoscaling resume-processes`"));
+    }
+    if let Some(Bounds { min, max }) =
+        service.sizes.filter(|sizes| sizes.min > config.bounds.min || sizes.max < config.bounds.max)
+    {
+        findings.add(
+            Level::Warning,
+            format!("the group's own sizes, {min} to {max}, are narrower than the entry's, and apply too; widen them"),
+        );
+    }
+}
+
+/// While headroom only watches, the old scaler is meant to stay in charge.
+fn rivalry(config: &ServiceConfig) -> Level {
+    if config.dry_run || config.rules.paused { Level::Warning } else { Level::Error }
 }
 
 async fn queues(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) -> Option<Depth> {
@@ -70,8 +100,6 @@ async fn queues(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) -> O
 async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {
     let policies = findings.answered(aws.scaling_policies(&config.id).await).unwrap_or_default();
     if !policies.is_empty() {
-        // While headroom only watches, the old policy is meant to stay in charge.
-        let level = if config.dry_run || config.rules.paused { Level::Warning } else { Level::Error };
         let message = format!(
             "the Application Auto Scaling policy {} would fight headroom over the desired count; before going live, run `aws \
              application-autoscaling deregister-scalable-target --service-namespace ecs --scalable-dimension \
@@ -79,7 +107,7 @@ async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Fi
             policies.join(", "),
             config.id
         );
-        findings.add(level, message);
+        findings.add(rivalry(config), message);
     }
     // A role that was made from an earlier read-only policy may lack this call, which is no fault of the service.
     let warnings = aws.scheduled_actions(&config.id).await.map_or_else(

@@ -12,10 +12,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::output::{Output, percent, progress};
+use super::yearly::Rush;
 use crate::control::{Remedy, Seconds};
 use crate::sim::peers::{Peer, TRIALS};
 use crate::sim::{Scenario, Shield};
-use runs::{Modelled, OtherPromise, Priced, Remedied, Runs, TRIED_BUDGET, side_by_side};
+pub use runs::side_by_side;
+use runs::{Modelled, OtherPromise, Priced, Remedied, Runs, TRIED_BUDGET};
 
 const PEER_NOTE: &str = "The peers are models, written from their published rules. Each has the cheapest setting found \
                          that keeps the promise on this very traffic, however many jobs it cuts off; headroom is told only its \
@@ -42,6 +44,10 @@ pub struct Study {
     other_promises: Vec<OtherPromise>,
     /// What the run would have been with each, where its guard cost much.
     remedies: Vec<Remedied>,
+    pub rushes_last_year: Vec<Rush>,
+    /// A line for each, where each queue has a promise.
+    #[serde(skip)]
+    each_queue: Vec<String>,
     pub assumptions: Vec<String>,
 }
 
@@ -99,7 +105,7 @@ impl Study {
                 format!("is killed {} after it is stopped; a job that is cut off is done again", workers.stop_timeout)
             }
             Shield::Protection => "is protected while it has a job".into(),
-            Shield::Agent => "finishes its jobs under headroom-agent before it leaves".into(),
+            Shield::Agent => "finishes its jobs before it leaves".into(),
         };
         let mut assumptions = vec![format!(
             "Messages arrive at random within each minute and take {} on average (exponential). A task starts in about {}, \
@@ -109,6 +115,17 @@ impl Study {
         assumptions
             .extend(price.map(|_| format!("Headroom's dollars include its own bill, ${:.2}.", runs.own_dollars())));
         assumptions.extend(compare.then(|| PEER_NOTE.into()));
+        let each = ours.score.queues.iter().zip(scenario.queues).zip(&scenario.service.queues).map(
+            |((score, played), name)| {
+                format!(
+                    "Queue {name}: {} started within {}, where {}% should.",
+                    percent(score.on_time),
+                    played.max_wait,
+                    played.percentile
+                )
+            },
+        );
+        let each_queue = each.collect();
         Self {
             title,
             start: Timestamp::from_second(queue.traffic.start).unwrap_or_default(),
@@ -120,6 +137,8 @@ impl Study {
             stop_timeout: workers.stop_timeout,
             concurrency,
             seed: scenario.seed,
+            each_queue,
+            rushes_last_year: Vec::new(),
             ours,
             actual: None,
             peers,
@@ -139,6 +158,9 @@ impl Study {
     }
 
     fn promise(&self) -> String {
+        if !self.each_queue.is_empty() {
+            return "one for each queue".into();
+        }
         format!("{}% of messages start within {}", self.percentile, self.max_wait)
     }
 
@@ -171,6 +193,7 @@ impl Study {
     fn remedies(&self) -> Vec<Row> {
         let name = |remedy| match remedy {
             Remedy::StopTimeout { timeout } => format!("a stop timeout of {timeout}"),
+            Remedy::TerminateHook => "a terminate hook".into(),
             Remedy::Agent => "headroom-agent".into(),
             Remedy::TaskProtection => "task protection in the worker".into(),
             Remedy::Budget => format!("max_interrupted: {}%", TRIED_BUDGET * 100.0),

@@ -49,7 +49,7 @@ pub fn page(study: &Study) -> anyhow::Result<String> {
         "comparison": comparison,
         "promises": promises,
         "remedies": remedies,
-        "assumptions": study.assumptions,
+        "assumptions": ([&study.each_queue[..], &study.assumptions].concat()),
     });
     // The name's ending turns escaping on.
     Ok(Environment::new().render_named_str("report.html", include_str!("report.html"), Serde(&context))?)

@@ -88,7 +88,7 @@ impl Runs<'_> {
         let (mut service, mut workers): (_, Workers) = (self.scenario.service.clone(), self.scenario.workers);
         match remedy {
             Remedy::StopTimeout { timeout } => workers.stop_timeout = timeout,
-            Remedy::Agent => workers.shield = Shield::Agent,
+            Remedy::Agent | Remedy::TerminateHook => workers.shield = Shield::Agent,
             Remedy::TaskProtection => (workers.shield, service.rules.guard) = (Shield::Protection, Guard::Protected),
             Remedy::Budget => service.rules.max_interrupted = Some(TRIED_BUDGET),
         }

@@ -9,7 +9,7 @@ pub fn summary(study: &Study) -> String {
         format!("{}: {}\n", study.title, study.period()),
         chart::draw(study),
         format!("The promise, {}, was {outcome}.\n", study.promise()),
-        rows("", study.comparison()),
+        study.each_queue.iter().map(|line| format!("{line}\n")).collect::<String>() + &rows("", study.comparison()),
     ];
     if !study.remedies.is_empty() {
         parts.push("The guard kept spare tasks, so as to cut off fewer jobs.\n".into());
@@ -17,6 +17,14 @@ pub fn summary(study: &Study) -> String {
     }
     if !study.other_promises.is_empty() {
         parts.push(rows("other promises", study.promises()));
+    }
+    if !study.rushes_last_year.is_empty() {
+        let rushes = study
+            .rushes_last_year
+            .iter()
+            .map(|rush| format!("  - {}   # {:.0} messages an hour\n", rush.schedule, rush.messages_an_hour));
+        let heading = "Last year had these rushes in the coming two months. Paste those that will come again under schedules (UTC):";
+        parts.push(format!("{heading}\n{}", rushes.collect::<String>()));
     }
     parts.push(study.assumptions.iter().map(|assumption| format!("- {assumption}\n")).collect());
     parts.join("\n")

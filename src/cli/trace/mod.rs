@@ -19,7 +19,7 @@ use super::access::open;
 use crate::control::MINUTE;
 use crate::sim::Traffic;
 pub use reading::Reading;
-pub use steps::from_minutes;
+pub use steps::{from_minutes, over_one_period};
 
 /// In MiB. JSON is held in memory whole, and a table is not.
 const LARGEST_TABLE: u64 = 1024;

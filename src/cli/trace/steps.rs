@@ -77,6 +77,18 @@ pub fn from_minutes(counts: &[(i64, f64)]) -> anyhow::Result<Traffic> {
     Ok(Traffic { start, history: Vec::new(), minutes })
 }
 
+/// Each with no messages where only the others reach.
+pub fn over_one_period(traces: &[Traffic]) -> anyhow::Result<Vec<Traffic>> {
+    let first = traces.iter().map(|trace| trace.start).min().unwrap_or(0);
+    let last = traces.iter().map(|trace| trace.start + trace.duration() - 60).max().unwrap_or(0);
+    let widened = traces.iter().map(|trace| {
+        let counts =
+            trace.minutes.iter().zip(0..).map(|(&count, minute)| (trace.start + 60 * minute, f64::from(count)));
+        from_minutes(&[(first, 0.0)].into_iter().chain(counts).chain([(last, 0.0)]).collect::<Vec<_>>())
+    });
+    widened.collect()
+}
+
 fn check_limits(span: i64, messages: f64) -> anyhow::Result<()> {
     ensure!(
         span <= MOST_DAYS * 86_400,

@@ -4,6 +4,7 @@
 //! never hold back a scale-out.
 
 mod cycle;
+mod months;
 mod rush;
 mod series;
 
@@ -12,20 +13,25 @@ use super::rules::Promise;
 use super::size::LONGEST_LINGER;
 use super::tuning::Tuning;
 use super::units::{Rate, Seconds};
+use super::workload::SLOW_START;
 use cycle::Cycle;
+pub use months::Months;
 use series::Series;
 
 const DAY: i64 = 86_400;
 /// (seconds kept, seconds a bin) for days and weeks, and for rushes and cycles of up to two hours.
 pub const COARSE: (i64, i64) = (21 * DAY + 3600, 300);
-pub const FINE: (i64, i64) = (7 * DAY, 60);
+pub const FINE: (i64, i64) = (4 * DAY, 60);
 /// Seconds between looks at which cycle fits.
 const REFIT: i64 = 1800;
+/// The skill from which a short cycle is taken to foresee the rushes.
+const FORESEEN: f64 = 0.4;
 /// Fewer wakings than this in a day are no pattern.
 const HABIT: f64 = 3.0;
 
 #[derive(Clone, Debug)]
 pub struct History {
+    pub months: Months,
     coarse: Series,
     fine: Series,
     fitted_at: Option<i64>,
@@ -40,6 +46,7 @@ impl History {
     /// From (start, messages sent) at the resolutions of [`COARSE`] and [`FINE`], oldest first.
     pub fn new(coarse: &[(i64, f64)], fine: &[(i64, f64)]) -> Self {
         Self {
+            months: Months::default(),
             coarse: Series::new(COARSE, coarse),
             fine: Series::new(FINE, fine),
             fitted_at: None,
@@ -89,7 +96,7 @@ impl History {
         startup_time: Seconds,
         now: i64,
     ) -> Outlook {
-        let reaction_time = tick + startup_time * tuning.slow_start;
+        let reaction_time = tick + startup_time * SLOW_START;
         // As far as the next tick's tasks cannot reach, and a tick more unless the queue bridges it.
         let ahead = reaction_time + (tick - promise.max_wait).max(Seconds::ZERO);
         let cycles = [(&self.long_cycle, &self.coarse), (&self.short_cycle, &self.fine)];
@@ -97,7 +104,8 @@ impl History {
             let cycle = cycle.as_ref()?;
             Some((cycle.rise(series, now, now + ahead.0 as i64), cycle.period(series)))
         });
-        let highest = rises.filter(|&(rise, _)| rise > 0.0).max_by(|a, b| a.0.total_cmp(&b.0));
+        let monthly = (self.months.rise(now, now + ahead.0 as i64).0, (30 * DAY) as f64);
+        let highest = rises.chain([monthly]).filter(|&(rise, _)| rise > 0.0).max_by(|a, b| a.0.total_cmp(&b.0));
         Outlook {
             rise: Rate(highest.map_or(0.0, |(rise, _)| rise)),
             period: highest.map(|(_, period)| Seconds(period)),
@@ -109,7 +117,7 @@ impl History {
     /// Playing the days again is the dearest thing in a tick, so its result is kept while it applies.
     fn rush(&mut self, promise: &Promise, reaction_time: Seconds, tuning: &Tuning, now: i64) -> Rate {
         // Rushes that come by the clock are foreseen, and need no reserve.
-        if self.short_cycle.is_some_and(|cycle| cycle.skill > tuning.foreseen) {
+        if self.short_cycle.is_some_and(|cycle| cycle.skill > FORESEEN) {
             return Rate::ZERO;
         }
         match &self.rush {

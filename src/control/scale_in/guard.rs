@@ -16,6 +16,8 @@ use crate::control::units::{MINUTE, Rate, Seconds};
 /// and the chance of outlasting the timeout up to which they count as such.
 const DEFAULT_BUDGET: f64 = 1e-4;
 pub const NEARLY_ALWAYS: f64 = 0.1;
+/// The cuts that really happen scatter around those expected.
+const BUDGET_USED: f64 = 0.9;
 
 /// The count below which the guard lets no scale-in go, and why. The policy asks for `wanted`.
 pub fn floor(evidence: &Evidence, depth: &Depth, queue: &Queue, exposure: Exposure, wanted: u32) -> (u32, Reason) {
@@ -38,7 +40,15 @@ pub fn floor(evidence: &Evidence, depth: &Depth, queue: &Queue, exposure: Exposu
             let chance = exposure.chance(timeout);
             let affordable = current.saturating_sub(affordable_stops(evidence, queue, chance));
             match stop.protected_tasks {
-                _ if affordable <= wanted.max(occupied) => in_flight,
+                // What another member of its pool is owed is given back, even though it has work for it.
+                _ if affordable <= wanted && evidence.seen.claims.pool.is_some_and(|pool| pool.share <= wanted) => {
+                    (0, in_flight.1)
+                }
+                _ if affordable <= wanted.max(occupied)
+                    && evidence.seen.claims.pool.is_none_or(|pool| pool.share > wanted) =>
+                {
+                    in_flight
+                }
                 None => unknown,
                 Some(0) => {
                     let remedies = remedies(stop, exposure);
@@ -64,7 +74,7 @@ fn affordable_stops(evidence: &Evidence, queue: &Queue, chance: f64) -> u32 {
     let saved_for = evidence
         .watched_for()
         .max(last_change.map_or(Seconds::ZERO, |at| evidence.age(at)).min(Seconds(24.0 * WINDOW as f64)));
-    let left = budget * evidence.tuning.budget_used * (pace * saved_for) - spent;
+    let left = budget * BUDGET_USED * (pace * saved_for) - spent;
     // A job that is sure to end in time costs nothing, whatever the budget.
     let each = cuts(1, queue.jobs, evidence.seen.tasks.running);
     if each < 1e-9 { u32::MAX } else { (left / each) as u32 }
@@ -72,6 +82,9 @@ fn affordable_stops(evidence: &Evidence, queue: &Queue, chance: f64) -> u32 {
 
 /// Cheapest first.
 pub fn remedies(stop: StopFacts, exposure: Exposure) -> Vec<Remedy> {
+    if stop.group {
+        return vec![Remedy::TerminateHook, Remedy::Budget];
+    }
     let longest = if stop.fargate { StopFacts::LONGEST_ON_FARGATE } else { Seconds(f64::INFINITY) };
     let enough = exposure.time_left.map(|time_left| Seconds((time_left.0 * -NEARLY_ALWAYS.ln() * 2.0).ceil()));
     let longer = enough

@@ -29,11 +29,7 @@ pub fn judge(
     decision.desired = proposal.keep;
     decision.at_least(min.min(current), Reason::Minimum { tasks: min });
 
-    let just_launched = evidence.remaining(
-        evidence.tick * evidence.tuning.settling
-            + evidence.memory.learnt.startup_time.unwrap_or(MINUTE) * evidence.tuning.settling_start,
-        evidence.memory.scaled_out_at,
-    );
+    let just_launched = evidence.remaining(evidence.tick + TICK_JITTER * 2.0, evidence.memory.scaled_out_at);
     let peak = peak_need(evidence, proposal.patience).min(current);
     decision.at_least(peak, Reason::Patience { tasks: peak, span: proposal.patience });
     // SQS's counts are approximate, so it always takes a second empty reading.

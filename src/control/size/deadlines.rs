@@ -1,8 +1,8 @@
 //! The fewest workers that start every message by its deadline.
 //!
 //! Messages start in the order of their arrival. A worker takes one as soon as it is free or ready,
-//! and then one each service time. So a worker ready in 60 s starts 1 + (120 - 60) / 10 = 7 messages
-//! of 10 s within 120 s, and 700 messages due by then need 100 new workers.
+//! and then one each service time. So a worker ready in 60 s starts about 1 + (120 - 60) / 10 = 7 messages
+//! of 10 s within 120 s, and 700 messages due by then need about 100 new workers.
 //!
 //! Each waiting cohort gives one such deadline. When `max_wait` is shorter than the time it takes to
 //! react, messages that have not arrived yet give another: this tick is their last chance of a task.
@@ -12,6 +12,9 @@ use crate::control::queue::Queue;
 use crate::control::rules::Promise;
 use crate::control::units::{Rate, Seconds};
 use crate::control::workload::Workload;
+
+/// The relative error of a service time that was measured on a few hundred jobs.
+const PACE_ERROR: f64 = 0.03;
 
 /// The traffic to plan for.
 #[derive(Clone, Copy)]
@@ -51,8 +54,7 @@ impl Deadlines<'_> {
 
     /// The nearest deadline for which it is worth launching tasks.
     pub fn soonest(&self) -> Seconds {
-        let catch_up = self.workload.startup_time * self.evidence.tuning.catch_up
-            + self.evidence.tick * self.evidence.tuning.catch_up_ticks;
+        let catch_up = self.workload.startup_time * self.evidence.tuning.catch_up;
         self.startup() + catch_up.max(self.service_time.min(self.evidence.tick))
     }
 
@@ -62,17 +64,12 @@ impl Deadlines<'_> {
         let cohorts = backlog.0.iter().map(|cohort| (aim - cohort.youngest).max(Seconds::ZERO));
         let demands = cohorts.chain([soonest, plan.horizon.max(soonest)]).map(|within| {
             let ahead = (within - aim).max(Seconds::ZERO);
-            let due = backlog.older_than(aim - within) + plan.rate * ahead;
-            let variance = tuning.chance * (due + plan.rate * ahead)
-                + (due * tuning.pace_error).powi(2)
-                + (plan.spread * ahead).powi(2);
-            let rush = if ahead > Seconds::ZERO {
-                plan.rush * within
-                    + plan.rate * (within - ahead) * (tuning.rush_base * f64::from(plan.rush > Rate::ZERO))
-            } else {
-                f64::NEG_INFINITY
-            };
-            let messages = due + (plan.caution * variance.sqrt()).max(rush).max(-due / 2.0);
+            let overtaking = self.evidence.seen.claims.ahead * (within - ahead);
+            let due = backlog.older_than(aim - within) + plan.rate * ahead + overtaking;
+            // Chance in the workers' pace, chance in the arrivals yet to come, and the rate's own movement.
+            let variance = due + (due * PACE_ERROR).powi(2) + plan.rate * ahead + (plan.spread * ahead).powi(2);
+            let margin = (plan.caution * variance.sqrt()).max(-due / 2.0);
+            let messages = due + if ahead > Seconds::ZERO { margin.max(plan.rush * within) } else { margin };
             let mut workers = self.workers_to_start(messages, within);
             if within < soonest {
                 // Too soon for new tasks to be worth it, but no time to give any up. One more is worth
@@ -103,12 +100,8 @@ impl Deadlines<'_> {
                 return f64::INFINITY;
             }
             let later = (within - ready_in) / self.service_time;
-            let starts_each = 1.0 + later
-                - if ready_in > Seconds::ZERO {
-                    (later.min(1.0) * self.evidence.tuning.regular).min(later)
-                } else {
-                    0.0
-                };
+            let unproven = if ready_in > Seconds::ZERO { later.min(1.0) * self.evidence.tuning.regular } else { 0.0 };
+            let starts_each = 1.0 + later - unproven;
             if left <= available * starts_each {
                 return workers + left / starts_each;
             }

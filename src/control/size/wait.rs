@@ -14,6 +14,9 @@ use crate::control::reason::Reason;
 use crate::control::units::{Rate, Seconds};
 use crate::control::workload::{Arrivals, neutral_caution};
 
+/// Messages in a reaction time from which traffic is a stream, and always has a task.
+const STREAM: f64 = 5.0;
+
 pub fn propose(model: &Deadlines, arrivals: Arrivals) -> Proposal {
     let Deadlines { evidence, queue, workload, promise, .. } = *model;
     let (tuning, outlook, reaction_time) = (evidence.tuning, evidence.seen.outlook, workload.reaction_time);
@@ -22,7 +25,7 @@ pub fn propose(model: &Deadlines, arrivals: Arrivals) -> Proposal {
     let bridged = (promise.max_wait / reaction_time).min(1.0);
     let can_react = bridged == 1.0;
     let linger = if can_react { Seconds::ZERO } else { LONGEST_LINGER };
-    let is_stream = |rate: Rate| rate * reaction_time >= tuning.stream;
+    let is_stream = |rate: Rate| rate * reaction_time >= STREAM;
     // A smoothed rate never quite reaches zero, and must have before the last task is due to go.
     let gone =
         queue.quiet_for.is_some_and(|quiet| quiet >= LONGEST_LINGER * 0.5) || (can_react && !is_stream(arrivals.rate));
@@ -31,36 +34,28 @@ pub fn propose(model: &Deadlines, arrivals: Arrivals) -> Proposal {
     let can_catch_up = promise.max_wait >= evidence.tick + model.soonest();
     let rise = if can_catch_up { Rate::ZERO } else { outlook.rise };
 
-    let steered = workload.caution - neutral_caution(promise, tuning);
-    let rush = (outlook.rush * (tuning.rush_scale * (steered * tuning.rush_steering).exp())
-        + arrivals.sustained * (tuning.rush_floor * steered.max(0.0)))
-        * (1.0 - bridged).powf(tuning.rush_tight);
-    let now = Plan {
-        rate,
-        spread: arrivals.spread * tuning.spread_scale,
-        rush,
-        caution: workload.caution,
-        horizon: reaction_time,
-    };
+    let steered = workload.caution - neutral_caution(promise);
+    let rush = outlook.rush * (tuning.rush_scale * (steered * tuning.rush_steering).exp())
+        + arrivals.sustained * (tuning.rush_floor * steered.max(0.0));
+    // The more of a rush the queue can hold, the less of it needs tasks, and the later it needs them.
+    let (rush, spread) = (rush * (1.0 - bridged).powi(2), arrivals.spread * tuning.spread_scale);
+    let now = Plan { rate, spread, rush, caution: workload.caution, horizon: reaction_time };
     let steady = |rate: Rate, more_caution: f64| {
         let load = rate * model.service_time;
         // With exponential tails, a standard deviation of margin takes this much off the chance of being late.
-        let late = (promise.allowance()
-            * tuning.erlang_share
-            * (-SQRT_2 * tuning.erlang_steering * (steered + more_caution)).exp())
-        .min(0.9);
-        evidence.rules.tasks(match can_react {
-            true => {
-                evidence.rules.workers((load * tuning.base_load / evidence.rules.workers(1) + tuning.base_round) as u32)
-            }
-            false => f64::from(Steady { load, service_time: model.service_time.0 }.workers(promise.max_wait.0, late)),
-        })
+        let late = (promise.allowance() * (-SQRT_2 * tuning.erlang_steering * (steered + more_caution)).exp()).min(0.9);
+        match can_react {
+            true => (load * tuning.base_load / evidence.rules.workers(1)) as u32,
+            false => evidence
+                .rules
+                .tasks(Steady { load, service_time: model.service_time.0 }.workers(promise.max_wait.0, late).into()),
+        }
     };
     let tasks_for = |plan: Plan| evidence.rules.tasks(model.demand(plan).workers);
 
     // A steady state suits a rate that lasts. What is new counts only for the part of the reaction time
     // that the queue cannot bridge; the deadlines see all of it.
-    let lasting = rate - (rate - arrivals.sustained).max(Rate::ZERO) * (bridged * tuning.bridging);
+    let lasting = rate - (rate - arrivals.sustained).max(Rate::ZERO) * bridged;
     let (load, mut at_least) = (lasting * model.service_time, steady(lasting, 0.0));
     let mut reasons = vec![match can_react {
         true => Reason::BaseLoad { load, tasks: at_least },
@@ -88,16 +83,12 @@ pub fn propose(model: &Deadlines, arrivals: Arrivals) -> Proposal {
     }
 
     let wakes_too_often = !can_react && outlook.waking_share > promise.allowance() / 2.0;
-    let wary = Plan {
-        caution: soon.caution + tuning.band,
-        horizon: reaction_time * tuning.keep_horizon + promise.max_wait * tuning.keep_wait,
-        ..soon
-    };
+    let wary = Plan { caution: soon.caution + tuning.band, horizon: reaction_time * tuning.keep_horizon, ..soon };
     let keep =
         tasks_for(wary).max(steady(soon.rate, tuning.band)).max(u32::from(wakes_too_often || is_stream(soon.rate)));
     if at_least.max(keep) < evidence.seen.tasks.desired {
         reasons.push(Reason::Keep { tasks: at_least.max(keep) });
     }
-    let patience = workload.startup_time * (tuning.patience * (1.0 - bridged) + tuning.patience_base);
+    let patience = workload.startup_time * (tuning.patience * (1.0 - bridged));
     Proposal { at_least, keep, patience, linger, reasons }
 }

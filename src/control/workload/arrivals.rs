@@ -16,6 +16,8 @@ use crate::control::units::{MINUTE, Rate, Seconds, median};
 
 /// Smoothing gains a minute, from a memory of five minutes to none. The one that fits best is used.
 const GAINS: [f64; 5] = [0.2, 0.35, 0.5, 0.75, 1.0];
+/// In multiples of the rate. One freak minute must not make the next hour dear.
+const WIDEST_SPREAD: f64 = 1.6;
 /// Until this many minutes are known, drift and jitter are each taken to be a tenth of the level.
 const MINUTES_TO_FIT: usize = 10;
 
@@ -111,7 +113,7 @@ pub fn smooth(evidence: &Evidence, samples: &[Sample], horizon: Seconds) -> Opti
         (rate, variance, at) = (rate + gain * surprise, variance * (1.0 - gain), sample.to);
     }
     let movement = drift * ((evidence.age(at) + horizon * 0.5) / MINUTE) + jitter * (MINUTE / horizon).min(1.0);
-    let spread = Rate((variance + movement * rate * rate).sqrt().min(tuning.widest_spread * rate.max(typical.0)));
+    let spread = Rate((variance + movement * rate * rate).sqrt().min(WIDEST_SPREAD * rate.max(typical.0)));
     Some(Arrivals { rate: Rate(rate), spread, sustained: typical.min(Rate(rate)) })
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::arrivals::Sample;
 use crate::control::evidence::Evidence;
 use crate::control::observation::Minute;
-use crate::control::units::{MINUTE, Seconds};
+use crate::control::units::{MINUTE, Rate, Seconds};
 
 /// Cohorts are merged until each spans this share of `max_wait`, which keeps a record short.
 const COHORT_SPAN: f64 = 0.125;
@@ -31,12 +31,15 @@ impl Backlog {
         let limit = longest_possible_wait(evidence);
         let mut cohorts: Vec<Cohort> = Vec::new();
         let (mut left, mut reached) = (waiting, Seconds::ZERO);
-        for sample in samples.iter().rev().filter(|sample| sample.rate.0 > 0.0) {
+        // The messages of queues that are served first do not wait, and neither does their scatter.
+        let ahead = evidence.seen.claims.ahead;
+        let ahead = ahead + Rate::of(2.0 * (ahead * MINUTE).sqrt(), MINUTE);
+        for sample in samples.iter().rev().filter(|sample| sample.rate > ahead) {
             let (youngest, oldest) = (evidence.age(sample.to), evidence.age(sample.from).min(limit));
             if left <= 0.0 || youngest >= limit {
                 break;
             }
-            let rate = sample.rate * (waiting / (waiting + evidence.tuning.unsure_arrivals));
+            let rate = (sample.rate - ahead) * (waiting / (waiting + evidence.tuning.unsure_arrivals));
             let messages = left.min(rate * (oldest - youngest));
             (left, reached) = (left - messages, youngest + Seconds(messages / rate.0));
             match cohorts.last_mut() {

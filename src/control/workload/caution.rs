@@ -8,20 +8,21 @@ use super::arrivals::Sample;
 use super::backlog::Backlog;
 use crate::control::evidence::Evidence;
 use crate::control::rules::Promise;
-use crate::control::tuning::Tuning;
 use crate::control::units::{MINUTE, Rate, Seconds};
+
+/// Standard deviations a tick.
+const LARGEST_STEP: f64 = 1.0;
 
 /// Where the margin starts: the promised percentile of an error with exponential tails, which is 1.6
 /// standard deviations for 95% and 2.8 for 99%.
-pub fn neutral(promise: &Promise, tuning: &Tuning) -> f64 {
-    (-(2.0 * promise.allowance()).ln() / std::f64::consts::SQRT_2).max(0.0) * tuning.neutral_scale
-        + tuning.neutral_shift
+pub fn neutral(promise: &Promise) -> f64 {
+    (-(2.0 * promise.allowance()).ln() / std::f64::consts::SQRT_2).max(0.0)
 }
 
 /// `answerable` is false when no count would have helped, so that lateness says nothing about the margin.
 pub fn steer(evidence: &Evidence, promise: &Promise, samples: &[Sample], backlog: &Backlog, answerable: bool) -> f64 {
     let tuning = evidence.tuning;
-    let neutral = neutral(promise, tuning);
+    let neutral = neutral(promise);
     let earlier = evidence.memory.learnt.caution.unwrap_or(neutral);
     let sent: Vec<f64> = evidence.seen.traffic.iter().filter_map(|minute| minute.sent).collect();
     let usual = Rate::of(sent.iter().sum(), MINUTE * sent.len() as f64);
@@ -31,10 +32,10 @@ pub fn steer(evidence: &Evidence, promise: &Promise, samples: &[Sample], backlog
         // fell due in that time.
         let elapsed = evidence.since_learnt().min(evidence.tick);
         let due = arrived_between(evidence, samples, promise.max_wait + elapsed, promise.max_wait);
-        let late = if backlog.has_waited(promise.max_wait * tuning.late_from) { due } else { 0.0 };
+        let late = if backlog.has_waited(promise.max_wait) { due } else { 0.0 };
         step = (late / (tuning.allowance_used * promise.allowance()) - due) / (usual * tuning.relaxation);
     }
-    (earlier + step.min(tuning.largest_step)).clamp(neutral - tuning.caution_below, neutral + tuning.caution_above)
+    (earlier + step.min(LARGEST_STEP)).clamp(neutral - tuning.caution_below, neutral + tuning.caution_above)
 }
 
 fn arrived_between(evidence: &Evidence, samples: &[Sample], oldest: Seconds, youngest: Seconds) -> f64 {

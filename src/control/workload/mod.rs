@@ -18,7 +18,7 @@ pub use backlog::{Backlog, wait_at_end};
 pub use caution::neutral as neutral_caution;
 pub use shifts::readings_of;
 pub use stall::Ceiling;
-pub use startup::{DEFAULT_STARTUP_TIME, Launch};
+pub use startup::{DEFAULT_STARTUP_TIME, Launch, SLOW_START};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
@@ -55,12 +55,15 @@ pub fn model(evidence: &Evidence, depth: &Depth, queue: &Queue) -> (Workload, Le
         false => earlier.service_time,
     });
 
-    let reaction_time = evidence.tick + startup_time * evidence.tuning.slow_start;
+    let reaction_time = evidence.tick + startup_time * SLOW_START;
     let samples = arrivals::samples(evidence, queue, service_time, startup_time);
     let max_wait = promise.map_or(Seconds::ZERO, |promise| promise.max_wait);
     let backlog = Backlog::measure(evidence, &samples, queue.waiting, max_wait);
     let paused = evidence.rules.paused || seen.tasks.paused_by_tag;
-    let answerable = learns && !paused && !seen.dry_run && seen.tasks.running < seen.bounds.max;
+    let answerable = learns
+        && !paused
+        && !seen.dry_run
+        && seen.tasks.running < seen.bounds.max.min(seen.claims.pool.map_or(u32::MAX, |pool| pool.share));
     let caution = promise.map(|promise| caution::steer(evidence, promise, &samples, &backlog, answerable));
 
     let kept = evidence

@@ -17,7 +17,7 @@ const FIRST_FIGURE: f64 = 3.0;
 pub fn measure(evidence: &Evidence, shifts: &[Shift]) -> Option<Seconds> {
     let (tuning, learnt) = (evidence.tuning, &evidence.memory.learnt);
     let Some(earlier) = learnt.service_time else { return first_figure(evidence, shifts) };
-    let caught = (earlier / evidence.tick).min(1.0) * tuning.reading_weight;
+    let caught = (earlier / evidence.tick).min(1.0);
     let (mut worked, mut done) = (Seconds::ZERO, 0.0);
     for shift in shifts.iter().rev() {
         let (workers, weight) = match shift.pressure {
@@ -36,7 +36,7 @@ pub fn measure(evidence: &Evidence, shifts: &[Shift]) -> Option<Seconds> {
     let measured = if done + filled > 0.0 { (worked + usual * filled) * (1.0 / (done + filled)) } else { earlier };
     // Messages that linger may be parked, and then only a backlog can show it. So until one does, the figure sinks.
     let unproven = some_linger(evidence) && shifts.iter().all(|shift| shift.pressure == Pressure::Slack);
-    let measured = if unproven { measured.min(usual * tuning.probe) } else { measured };
+    let measured = if unproven { measured.min(usual * tuning.optimism.sqrt()) } else { measured };
     Some(measured.min(ceiling(shifts)).max(SHORTEST))
 }
 

@@ -69,9 +69,11 @@ fn few_groups(
     startup: Seconds,
 ) -> Option<Ceiling> {
     let lately = backlog.get(backlog.len().checked_sub(STRETCH - 1)?..).filter(|_| depth.fifo)?;
-    let groups = lately.iter().map(|point| point.busy).fold(queue.busy, f64::max);
     let ready = |point: &Point| evidence.ready_workers(point.at - 1, point.at, startup);
     let most = backlog.iter().map(ready).fold(0.0, f64::max);
+    // Only readings with about the most workers show how many could be busy, and later ones that are higher.
+    let wide: Vec<&Point> = backlog.iter().rev().filter(|point| ready(point) * GROWTH > most).take(STRETCH).collect();
+    let groups = wide.iter().copied().chain(lately).map(|point| point.busy).fold(queue.busy, f64::max);
     let waited = evidence.points.iter().filter(|point| point.waiting > 0.0).map(|point| (point.busy, ready(point)));
     let narrow = waited.filter(|&(_, ready)| ready * GROWTH <= most);
     let fewest = narrow.clone().map(|(_, ready)| ready).filter(|&ready| ready > 0.0).reduce(f64::min);
@@ -80,7 +82,7 @@ fn few_groups(
     let workers = if held > 0.0 { groups * there / held } else { groups };
     // One spare task shows when more groups have turned up.
     let tasks = evidence.rules.tasks(workers).saturating_add(1);
-    let spare = queue.busy < evidence.running_workers();
+    let spare = queue.busy < evidence.running_workers() && wide.len() >= STRETCH - 1;
     (spare && evidence.rules.workers(tasks) * GROWTH <= most).then_some(Ceiling {
         stall: Stall::FewGroups { workers },
         tasks,

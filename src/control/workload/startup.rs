@@ -12,6 +12,10 @@ use crate::control::units::Seconds;
 
 /// Fargate commonly takes 30 to 90 seconds.
 pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
+/// Plans count on a task that starts this much more slowly than the mean.
+pub const SLOW_START: f64 = 1.1;
+/// A boot that no backlog confirms is forgotten over this time, since a deployment may have ended it.
+const BOOT_MEMORY: Seconds = Seconds(43_200.0);
 /// The steps that are tried, and the longest that a program is believed to load.
 const STEPS: [Seconds; 3] = [Seconds(-30.0), Seconds(30.0), Seconds(90.0)];
 const LONGEST_BOOT: Seconds = Seconds(900.0);
@@ -28,7 +32,7 @@ pub fn remembered(evidence: &Evidence) -> Option<Seconds> {
     let Some((launch, earlier)) = launch.zip(earlier) else { return launch.or(earlier) };
     let boot = (earlier - launch).max(Seconds::ZERO).min(LONGEST_BOOT);
     // A difference within the scatter of ECS's own figure is no boot.
-    let lasting = if boot < launch * 0.25 { 0.0 } else { evidence.since_learnt().fading(evidence.tuning.boot_memory) };
+    let lasting = if boot < launch * 0.25 { 0.0 } else { evidence.since_learnt().fading(BOOT_MEMORY) };
     Some(launch + boot * lasting)
 }
 
@@ -61,7 +65,7 @@ pub fn starting(evidence: &Evidence, startup_time: Seconds) -> Vec<Launch> {
     let boot = startup_time - evidence.seen.launch_time.unwrap_or(startup_time);
     let booted = evidence.covering(evidence.points, boot).filter(|_| boot > Seconds::ZERO);
     let ready = booted.into_iter().flatten().map(|point| point.running).fold(tasks.running, u32::min);
-    let slow = startup_time * evidence.tuning.slow_start;
+    let slow = startup_time * SLOW_START;
 
     let (mut level, mut since) = (tasks.desired, evidence.now);
     let mut launches = Vec::new();

@@ -70,7 +70,7 @@ fn history_is_spread_over_ticks() {
     let mut story = fleet(50, "", 1);
     let mut read_history = || {
         story.tick_all_after(60);
-        story.cloud.reads.take().iter().filter(|query| query.range.period == 300).count()
+        story.cloud.reads.take().iter().filter(|query| query.range.end - query.range.start > 7 * 86_400).count()
     };
     assert_eq!([read_history(), read_history(), read_history(), read_history()], [20, 20, 10, 0]);
 }

@@ -4,6 +4,9 @@ mod depth_policies;
 mod fleet;
 mod guards;
 mod hardships;
+mod overflow;
+mod overrides;
+mod pools;
 mod properties;
 mod queues;
 mod rules;
@@ -76,7 +79,7 @@ impl Story {
 
     /// As another writer would, just now.
     fn store(&self, name: &'static str, value: f64) {
-        let datum = Datum { metric: state::metric(&self.services[0], name), at: self.cloud.now, value };
+        let datum = Datum { metric: state::metric(&self.services[0], name), at: self.cloud.now, value, fine: false };
         self.cloud.store.borrow_mut().write(&datum, self.cloud.now);
     }
 

@@ -38,6 +38,21 @@ fn a_window_runs_past_midnight_into_a_day_that_its_cron_does_not_name() {
 }
 
 #[test]
+fn a_window_may_open_once_on_the_last_day_on_a_numbered_weekday_or_on_a_weekday_among_some_days() {
+    assert_eq!(
+        edges("from: '2027-03-09 09:00', duration: 3h, time_zone: Europe/Paris", "2027-03-08T12:00Z"),
+        ["09 08:00", "09 11:00"]
+    );
+    assert_eq!(edges("cron: '0 22 L * *', duration: 1h", "2026-02-27T12:00Z"), ["28 22:00", "28 23:00"]);
+    assert_eq!(edges("cron: '0 0 * 11 THU#4', duration: 1h", "2026-11-25T12:00Z"), ["26 00:00", "26 01:00"]);
+    let friday = "cron: '0 0 23-29 11 +FRI', duration: 1h";
+    assert_eq!(
+        (edges(friday, "2026-11-19T12:00Z").len(), edges(friday, "2026-11-25T18:00Z")[0].as_str()),
+        (0, "27 00:00")
+    );
+}
+
+#[test]
 fn the_highest_minimum_and_the_lowest_maximum_apply_and_the_maximum_wins() {
     let always = |limit: &str| format!("{{cron: '0 0 * * *', duration: 1d, {limit}}}");
     let bounds = |limits: &[&str]| {

@@ -32,6 +32,7 @@ pub struct ScriptedService {
     pub stop_timeout: Option<f64>,
     pub protected: u32,
     pub agent: bool,
+    pub tags: Vec<(String, String)>,
 }
 
 #[derive(Default)]
@@ -106,7 +107,9 @@ impl Script {
         let field = FIELDS.iter().position(|field| field.name == query.metric.name).unwrap();
         let mut periods = BTreeMap::new();
         let visible = query.account.is_none() || self.foreign_metrics_shared;
-        for (&start, values) in self.queue(&query.metric.dimensions[0].1).minutes.range(query.range.start..) {
+        for (&start, values) in
+            self.queue(&query.metric.dimensions[0].1).minutes.range(query.range.start..query.range.end)
+        {
             if visible && start <= self.now - METRIC_LAG {
                 *periods.entry(start - start % query.range.period).or_default() += values[field];
             }
@@ -126,10 +129,13 @@ impl Cloud for Script {
 
     async fn services(&self, services: &[&ServiceConfig], _: i64) -> Vec<Answer<Service>> {
         let describe = |name: &String| {
+            let tags = self.service(name).tags.clone();
             let service = Service {
                 tasks: self.service(name).tasks,
                 task_definition: Some(name.clone()),
                 fargate: true,
+                sizes: None,
+                tags,
                 account: Some(OWN_ACCOUNT.into()),
             };
             self.unless_failing(["services", name], service)
@@ -152,7 +158,7 @@ impl Cloud for Script {
     async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<StopFacts> {
         let ScriptedService { stop_timeout, agent, .. } = *self.service(&config.id.name);
         let timeout = Some(Seconds(stop_timeout.unwrap_or(30.0)));
-        self.unless_failing(["tasks", ""], StopFacts { timeout, agent, fargate: true, protected_tasks: None })
+        self.unless_failing(["tasks", ""], StopFacts { timeout, agent, fargate: true, ..StopFacts::default() })
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
@@ -160,7 +166,7 @@ impl Cloud for Script {
     }
 
     async fn set_desired(&self, service: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
-        self.unless_failing(["update", ""], ())?;
+        self.unless_failing(["update", &format!("update {}", service.id.name)], ())?;
         if Some(self.updates.borrow().len()) == self.updates_a_tick {
             return Err(Failure::new(FailureKind::Deferred, "no turn"));
         }

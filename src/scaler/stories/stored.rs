@@ -1,6 +1,6 @@
 //! What a release stored must open in every later one. A sample is never edited; a new format adds one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Story;
 use crate::config::testing::service;
@@ -16,7 +16,8 @@ fn state_metrics_of_format_1_are_recalled_whole() {
     let config = service("");
     let queries = state::queries("Headroom", &config, now);
     assert_eq!(queries[0].metric.dimensions, [("Cluster", "prod".into()), ("Service", "worker".into())]);
-    let series: Vec<Series> = queries.iter().map(|query| sample[query.metric.name].clone()).collect();
+    let series: Vec<Series> =
+        queries.iter().map(|query| sample.get(query.metric.name).cloned().unwrap_or_default()).collect();
     let memory = state::recall(&config, &series, &Witness { tasks: Tasks::default(), depth: None, traffic: &[] }, now);
     let newest = Point { at: now - 60, waiting: 42.0, busy: 12.0, running: 12, desired: 15, needed: 16 };
     assert_eq!((memory.points.len(), memory.points[1], memory.scaled_out_at), (2, newest, Some(now - 60)));
@@ -45,6 +46,38 @@ fn a_scaler_that_is_upgraded_carries_on_from_an_hour_of_format_1_without_a_dip()
     // Erlang C asks for 21.
     let counts = story.run(30);
     assert!(counts.is_sorted_by(|a, b| a >= b) && counts[29] >= 21, "{counts:?}");
+}
+
+#[test]
+fn the_packed_state_is_recalled_as_the_full_one_is() {
+    let recall = |text: &str| {
+        let (sample, config, now) =
+            (serde_json::from_str::<BTreeMap<String, Series>>(text).unwrap(), service(""), 1_772_625_727);
+        let series: Vec<Series> = state::queries("", &config, now)
+            .iter()
+            .map(|query| sample.get(query.metric.name).cloned().unwrap_or_default())
+            .collect();
+        state::recall(&config, &series, &Witness { tasks: Tasks::default(), depth: None, traffic: &[] }, now)
+    };
+    assert_eq!(
+        recall(include_str!("../../../docs/samples/state-1-essential.json")),
+        recall(include_str!("../../../docs/samples/state-1.json"))
+    );
+}
+
+#[test]
+fn essential_metrics_are_two_and_can_be_switched_either_way_between_new_processes() {
+    let mut story = Story { cold: true, ..Story::new("scale_in_guard: in_flight", 12) };
+    story.steady(100.0, 10);
+    story.run(20);
+    for essential in [true, false] {
+        story.services[0].essential_metrics = essential;
+        story.cloud.written.take();
+        story.run(20);
+        let names: BTreeSet<_> = story.cloud.written.take().iter().map(|datum| datum.metric.name).collect();
+        let situation = story.tick().situation.unwrap();
+        assert!((names.len() == 2) == essential && situation.recent.watched_for >= Seconds(2400.0), "{names:?}");
+    }
 }
 
 #[test]

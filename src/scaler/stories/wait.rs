@@ -1,6 +1,11 @@
 //! The `wait` policy.
 
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
 use super::{START, Story};
+use crate::config::testing::service;
 use crate::control::Reason;
 use crate::scaler::traffic::SENT;
 
@@ -157,6 +162,25 @@ fn a_wrong_forecast_does_not_hold_back_a_scale_out() {
 }
 
 #[test]
+fn a_rush_on_the_first_or_the_last_of_each_month_is_met_on_that_day_alone() {
+    let ready_at_two = |today: &str, rush_on: fn(Date) -> bool| {
+        let start = format!("{today}T01:40:07Z").parse::<Timestamp>().unwrap().as_second();
+        let mut story = Story::of(vec![service("max_wait: 20s, max_tasks: 500, scale_in_guard: in_flight")], 4, start);
+        for minute in start / 60 - 63 * 1440..start / 60 {
+            let date = TimeZone::UTC.to_datetime(Timestamp::from_second(minute * 60).unwrap()).date();
+            let a_minute = if rush_on(date) && (120..150).contains(&(minute % 1440)) { 600.0 } else { 12.0 };
+            story.queue().minutes.insert(minute * 60, [a_minute, a_minute, a_minute, 0.0, a_minute / 6.0]);
+        }
+        story.steady(12.0, 2);
+        story.run(19);
+        story.service().tasks.running
+    };
+    let (first, last) = (|date: Date| date.day() == 1, |date: Date| date == date.last_of_month());
+    assert!(ready_at_two("2026-03-01", first) >= 50 && ready_at_two("2026-04-30", last) >= 50);
+    assert!(["2026-03-02", "2026-03-08", "2026-03-31"].iter().all(|day| ready_at_two(day, first) <= 5));
+}
+
+#[test]
 fn a_batch_every_half_hour_is_learnt_within_hours() {
     let mut story = Story::new("service_time: 6s, max_wait: 20s, scale_in_guard: in_flight", 1);
     let mut ready = Vec::new();
@@ -194,7 +218,7 @@ fn however_often_it_ticks_cloudwatch_is_used_once_a_minute_and_history_once() {
             .filter(|query| query.metric.name == SENT.name && (query.range.end - query.range.start < 7200) == recent)
             .count()
     };
-    assert_eq!((of_sent(true), of_sent(false)), (10, 2));
+    assert_eq!((of_sent(true), of_sent(false)), (10, 4), "three weeks, four days, and this day of two months");
     assert_eq!(story.cloud.written.borrow().iter().filter(|datum| datum.metric.name == "NeededTasks").count(), 10);
 }
 

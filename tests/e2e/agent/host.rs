@@ -27,7 +27,7 @@ impl Instance {
     pub fn leaving(markers: PathBuf) -> Self {
         let account = Account::new();
         let instances = [("i-1".into(), account::Instance::new("Terminating:Wait", account.state().now()))].into();
-        account.state().groups.insert("hosts".into(), Group { hook: "drain", heartbeat_timeout: 600.0, instances });
+        account.state().groups.insert("hosts".into(), Group::new("drain", 600.0, instances));
         let items = [
             ("/latest/api/token", "token"),
             ("instance-id", "i-1"),

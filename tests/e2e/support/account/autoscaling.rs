@@ -8,6 +8,8 @@ pub struct Group {
     pub hook: &'static str,
     pub heartbeat_timeout: f64,
     pub instances: BTreeMap<String, Instance>,
+    pub desired: usize,
+    pub policy: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -36,6 +38,10 @@ impl Instance {
 }
 
 impl Group {
+    pub fn new(hook: &'static str, heartbeat_timeout: f64, instances: BTreeMap<String, Instance>) -> Self {
+        Self { hook, heartbeat_timeout, desired: instances.len(), instances, policy: None }
+    }
+
     fn listed(&self, warm: bool) -> impl Iterator<Item = Value> {
         let present =
             self.instances.iter().filter(|(_, instance)| instance.result.is_none() || instance.held_by_another);
@@ -79,9 +85,22 @@ impl State {
             "DescribeAutoScalingGroups" => json!({ "AutoScalingGroups": [{
                 "AutoScalingGroupName": name,
                 "AutoScalingGroupARN": format!("arn:aws:autoscaling:us-east-1:{ID}:autoScalingGroup:1:autoScalingGroupName/{name}"),
+                "DesiredCapacity": group.desired,
+                "MinSize": 0,
+                "MaxSize": 50,
                 "Instances": group.listed(false).collect::<Vec<_>>(),
                 "WarmPoolConfiguration": group.listed(true).next().map(|_| json!({ "MinSize": 0 })),
             }] }),
+            "SetDesiredCapacity" => {
+                group.desired = text(&input["DesiredCapacity"]).parse().unwrap();
+                let in_service = group.instances.values_mut().filter(|instance| instance.state == "InService");
+                in_service.skip(group.desired).for_each(|instance| *instance = Instance::new("Terminating:Wait", now));
+                json!({})
+            }
+            "DescribeInstanceRefreshes" | "DescribeScheduledActions" => json!({}),
+            "DescribePolicies" => {
+                json!({ "ScalingPolicies": Vec::from_iter(group.policy.map(|name| json!({ "PolicyName": name }))) })
+            }
             "DescribeWarmPool" => page(group.listed(true), "Instances", 50, "NextToken", input),
             "DescribeLifecycleHooks" => json!({ "LifecycleHooks": [{
                 "LifecycleHookName": group.hook,

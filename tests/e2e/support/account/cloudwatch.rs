@@ -45,10 +45,17 @@ impl State {
                 for datum in self.batch(&input["MetricData"], 1000) {
                     let at = (datum["Timestamp"].as_f64().unwrap() + self.skipped) as i64;
                     let series = self.metrics.written.entry(key(&input["Namespace"], datum)).or_default();
-                    let maximum = series.entry(at - at % 60).or_default();
+                    let maximum =
+                        series.entry(if datum["StorageResolution"] == 1 { at } else { at - at % 60 }).or_default();
                     *maximum = maximum.max(datum["Value"].as_f64().unwrap());
                 }
                 Ok(json!({}))
+            }
+            "DescribeAlarms" => {
+                let alarm = |name| json!({ "AlarmName": name, "Dimensions": [{ "Name": "QueueName", "Value": name }] });
+                Ok(
+                    json!({ "MetricAlarms": self.batch(&input["AlarmNames"], 100).iter().map(alarm).collect::<Vec<_>>() }),
+                )
             }
             "GetMetricData" => Ok(self.metric_data(input)),
             _ => panic!("{operation} is not modelled"),
@@ -88,7 +95,11 @@ impl State {
             [&input["StartTime"], &input["EndTime"], &stat["Period"]].map(|value| value.as_f64().unwrap() as i64);
         if let Some(&(seconds, value)) = self.metrics.steady.get(key) {
             let now = self.shown(self.now()) as i64;
-            let value = if stat["Stat"] == "Sum" { value * (period / 60) as f64 } else { value };
+            let value = if stat["Stat"] == "Sum" || stat["Stat"] == "SampleCount" {
+                value * (period / 60) as f64
+            } else {
+                value
+            };
             let starts = (start..end.min(now - LAG)).step_by(period as usize);
             return starts.filter(|&start| start >= now - seconds).map(|start| (start, value)).collect();
         }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{ID, Outcome, State, name, page, text};
@@ -7,7 +9,11 @@ use super::{ID, Outcome, State, name, page, text};
 pub struct Service {
     pub desired: u64,
     pub daemon: bool,
-    pub paused_by_tag: bool,
+    pub tags: BTreeMap<String, String>,
+    pub variables: Vec<(&'static str, String)>,
+    pub load_balanced: bool,
+    /// The queue that its policy's alarm watches.
+    pub alarm_on: Option<String>,
     pub rolling_out: bool,
     pub stop_timeout: Option<u64>,
     pub scaling_policy: Option<&'static str>,
@@ -32,7 +38,7 @@ fn arn(kind: &str, name: impl std::fmt::Display) -> String {
 
 impl State {
     pub(super) fn ecs(&mut self, operation: &str, input: &Value) -> Outcome {
-        if operation != "DescribeTaskDefinition" && !name(&input["cluster"]).starts_with("prod") {
+        if input["cluster"].is_string() && !name(&input["cluster"]).starts_with("prod") {
             return Err(("ClusterNotFoundException", "Cluster not found.".into()));
         }
         let number = |arn: &Value| name(arn).parse::<usize>().unwrap();
@@ -53,8 +59,25 @@ impl State {
             }
             "DescribeTaskDefinition" => {
                 let service = &self.services[name(&input["taskDefinition"]).trim_end_matches(":1")];
-                let containers = json!([{ "name": "worker", "stopTimeout": service.stop_timeout, "entryPoint": service.entry_point }]);
+                let variables: Vec<_> =
+                    service.variables.iter().map(|(name, value)| json!({ "name": name, "value": value })).collect();
+                let containers = json!([{ "name": "worker", "stopTimeout": service.stop_timeout, "entryPoint": service.entry_point, "environment": variables }]);
                 json!({ "taskDefinition": { "cpu": "1024", "memory": "2048", "containerDefinitions": containers } })
+            }
+            "ListClusters" => json!({ "clusterArns": [arn("cluster", "prod")] }),
+            "ListServices" => page(
+                self.services.keys().map(|name| arn("service/prod", name).into()),
+                "serviceArns",
+                100,
+                "nextToken",
+                input,
+            ),
+            "TagResource" | "UntagResource" => {
+                let (tags, tag) =
+                    (&mut self.services.get_mut(name(&input["resourceArn"])).unwrap().tags, &input["tags"][0]);
+                tags.remove(text(&input["tagKeys"][0]));
+                tags.extend(tag["key"].as_str().map(|key| (key.into(), text(&tag["value"]).into())));
+                json!({})
             }
             "ListTasks" => {
                 let listed = self.tasks.iter().enumerate().filter(|(_, task)| self.is_listed(task, input));
@@ -102,7 +125,11 @@ impl State {
 
     fn service(&self, name: &str, input: &Value) -> Option<Value> {
         let service = self.services.get(name)?;
-        let shows_tag = service.paused_by_tag && input["include"][0] == "TAGS";
+        let tags = service
+            .tags
+            .iter()
+            .filter(|_| input["include"][0] == "TAGS")
+            .map(|(key, value)| json!({ "key": key, "value": value }));
         Some(json!({
             "serviceName": name,
             "serviceArn": arn("service/prod", name),
@@ -112,7 +139,8 @@ impl State {
             "schedulingStrategy": if service.daemon { "DAEMON" } else { "REPLICA" },
             "desiredCount": service.desired,
             "runningCount": service.desired,
-            "tags": shows_tag.then(|| json!([{ "key": "headroom:paused", "value": "true" }])),
+            "tags": tags.collect::<Vec<_>>(),
+            "loadBalancers": service.load_balanced.then(|| json!([{ "containerName": "web" }])),
             "deployments": [{
                 "status": "PRIMARY",
                 "createdAt": self.shown(self.now() - 600.0),
@@ -159,7 +187,12 @@ impl State {
     }
 
     pub(super) fn scaling_policies(&self, input: &Value) -> Value {
-        let policy = self.services[name(&input["ResourceId"])].scaling_policy;
-        json!({ "ScalingPolicies": Vec::from_iter(policy.map(|name| json!({ "PolicyName": name }))) })
+        let asked =
+            self.services.iter().filter(|(own, _)| input["ResourceId"].is_null() || *own == name(&input["ResourceId"]));
+        let policies = asked.filter_map(|(own, service)| {
+            let alarms = Vec::from_iter(service.alarm_on.as_ref().map(|queue| json!({ "AlarmName": queue })));
+            Some(json!({ "PolicyName": service.scaling_policy?, "ResourceId": format!("service/prod/{own}"), "Alarms": alarms }))
+        });
+        page(policies, "ScalingPolicies", 50, "NextToken", input)
     }
 }

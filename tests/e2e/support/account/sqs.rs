@@ -10,6 +10,11 @@ pub struct Queue {
 
 impl State {
     pub(super) fn sqs(&self, operation: &str, input: &Value) -> Outcome {
+        if operation == "ListQueues" {
+            return Ok(
+                json!({ "QueueUrls": Vec::from_iter(self.queues.keys().map(|name| format!("http://127.0.0.1/{ID}/{name}"))) }),
+            );
+        }
         let name = name(&input[if operation == "GetQueueUrl" { "QueueName" } else { "QueueUrl" }]);
         let queue = self.queues.get(name).ok_or(("QueueDoesNotExist", "The specified queue does not exist.".into()))?;
         let mut attributes = json!({

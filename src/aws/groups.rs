@@ -1,0 +1,161 @@
+//! EC2 Auto Scaling groups as a [`Target`]. A task is an instance.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_autoscaling::types::{
+    AutoScalingGroup, InstanceRefreshStatus as Refresh, LifecycleState, ScalingActivityStatusCode,
+};
+use futures::future::join_all;
+
+use super::call::{Cause, all_pages, in_batches};
+use super::pacing::{Lane, Stage};
+use super::target::{Target, own_tags};
+use super::{Aws, account_of};
+use crate::config::ServiceConfig;
+use crate::control::{Bounds, Seconds, StopFacts, Tasks};
+use crate::failure::{Answer, Failure};
+use crate::scaler::Service;
+
+const GROUPS_A_CALL: usize = 50;
+pub(super) const TERMINATING: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
+
+pub(super) struct Groups<'a>(pub &'a Aws);
+
+impl Aws {
+    pub(super) async fn group(&self, name: &str, stage: Stage) -> Answer<AutoScalingGroup> {
+        self.groups(&[name], stage).await?.remove(0)
+    }
+
+    async fn groups(&self, names: &[&str], stage: Stage) -> Answer<Vec<Answer<AutoScalingGroup>>> {
+        let what = &format!("describe group {}{}", names[0], if names.len() > 1 { " and others" } else { "" });
+        let groups = all_pages(async |token| {
+            let names = BTreeSet::from_iter(names).into_iter().map(ToString::to_string).collect();
+            let request = self.autoscaling.describe_auto_scaling_groups().set_auto_scaling_group_names(Some(names));
+            let page = self.call(Lane::Groups, stage, what, || request.set_next_token(token).send()).await?;
+            Ok((page.auto_scaling_groups.unwrap_or_default(), page.next_token))
+        });
+        let groups = groups.await?;
+        let find = |name: &&str| {
+            let group = groups.iter().find(|group| group.auto_scaling_group_name() == Some(name)).cloned();
+            group.ok_or_else(|| Failure::missing(format!("group {name} does not exist; correct its name")))
+        };
+        Ok(names.iter().map(find).collect())
+    }
+}
+
+impl Groups<'_> {
+    async fn summarise(&self, group: AutoScalingGroup, now: i64) -> Answer<Service> {
+        let name = group.auto_scaling_group_name().unwrap_or_default();
+        let weighted =
+            group.instances().iter().any(|instance| instance.weighted_capacity().is_some_and(|weight| weight != "1"));
+        if weighted || group.desired_capacity_type().is_some_and(|unit| unit != "units") {
+            return Err(Failure::other(format!(
+                "group {name} counts weights and not instances, which headroom cannot scale; remove the weights"
+            )));
+        }
+        let works = |state: Option<&LifecycleState>| {
+            matches!(state, Some(LifecycleState::InService | LifecycleState::TerminatingWait))
+        };
+        let count = |number: Option<i32>| number.unwrap_or(0).max(0) as u32;
+        let tasks = Tasks {
+            desired: count(group.desired_capacity),
+            running: group.instances().iter().filter(|instance| works(instance.lifecycle_state())).count() as u32,
+            rollout_age: self.refresh_start(name).await?.map(|start| Seconds::between(start.min(now), now)),
+            paused_by_tag: false,
+        };
+        Ok(Service {
+            tasks,
+            sizes: Some(Bounds { min: count(group.min_size), max: count(group.max_size).max(count(group.min_size)) }),
+            tags: own_tags(group.tags().iter().map(|tag| (tag.key(), tag.value()))),
+            account: group.auto_scaling_group_arn().and_then(account_of).map(str::to_owned),
+            ..Service::default()
+        })
+    }
+
+    /// Only the newest refresh can be under way. One that is pending has no start yet.
+    async fn refresh_start(&self, name: &str) -> Answer<Option<i64>> {
+        let send =
+            || self.0.autoscaling.describe_instance_refreshes().auto_scaling_group_name(name).max_records(1).send();
+        let answer =
+            self.0.call(Lane::Groups, Stage::Observe, &format!("describe the refreshes of group {name}"), send).await?;
+        let under_way = answer.instance_refreshes().iter().find(|refresh| {
+            matches!(
+                refresh.status(),
+                Some(
+                    Refresh::Pending
+                        | Refresh::InProgress
+                        | Refresh::Cancelling
+                        | Refresh::RollbackInProgress
+                        | Refresh::Baking
+                )
+            )
+        });
+        Ok(under_way.map(|refresh| refresh.start_time.map_or(i64::MAX, |start| start.secs())))
+    }
+}
+
+impl Target for Groups<'_> {
+    async fn describe(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
+        let batch = async |batch: Vec<&&ServiceConfig>| {
+            let groups = self
+                .0
+                .groups(&batch.iter().map(|config| config.id.name.as_str()).collect::<Vec<_>>(), Stage::Observe)
+                .await?;
+            Ok(join_all(groups.into_iter().map(async |group| self.summarise(group?, now).await)).await)
+        };
+        in_batches(configs, GROUPS_A_CALL, |_| (), batch).await
+    }
+
+    async fn live_count(&self, config: &ServiceConfig) -> Answer<u32> {
+        Ok(self.0.group(&config.id.name, Stage::Apply).await?.desired_capacity.unwrap_or(0) as u32)
+    }
+
+    /// One page of activities is sample enough.
+    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
+        let send = || self.0.autoscaling.describe_scaling_activities().auto_scaling_group_name(&config.id.name).send();
+        let page = self
+            .0
+            .call(Lane::Groups, Stage::LookUp, &format!("describe the activities of group {}", config.id.name), send)
+            .await?;
+        let launches = page.activities().iter().filter(|activity| {
+            activity.description().is_some_and(|text| text.starts_with("Launching"))
+                && activity.status_code() != Some(&ScalingActivityStatusCode::Failed)
+        });
+        Ok(launches
+            .filter_map(|launch| Some(Seconds::between(launch.start_time?.secs(), launch.end_time?.secs())))
+            .collect())
+    }
+
+    /// A system that shuts down gives its programs about as long as ECS does.
+    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<StopFacts> {
+        let send = || self.0.autoscaling.describe_lifecycle_hooks().auto_scaling_group_name(&config.id.name).send();
+        let hooks = self
+            .0
+            .call(Lane::Groups, Stage::LookUp, &format!("describe the hooks of group {}", config.id.name), send)
+            .await?;
+        let agent = hooks.lifecycle_hooks().iter().any(|hook| hook.lifecycle_transition() == Some(TERMINATING));
+        Ok(StopFacts { timeout: Some(StopFacts::DEFAULT_TIMEOUT), agent, group: true, ..StopFacts::default() })
+    }
+
+    async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
+        let group = self.0.group(&config.id.name, Stage::LookUp).await?;
+        Ok(group.instances().iter().filter(|instance| instance.protected_from_scale_in == Some(true)).count() as u32)
+    }
+
+    /// The look beforehand is in another lane, since it would otherwise wait behind the very changes that wait for it.
+    async fn set_desired(
+        &self,
+        config: &ServiceConfig,
+        count: u32,
+        unchanged: &impl AsyncFn() -> Answer<()>,
+    ) -> Answer<()> {
+        let send = || async {
+            unchanged().await?;
+            let request = self.0.autoscaling.set_desired_capacity().auto_scaling_group_name(&config.id.name);
+            request.desired_capacity(count as i32).send().await.map(drop).map_err(Cause::from)
+        };
+        self.0
+            .call(Lane::Other, Stage::Apply, &format!("set the desired capacity of group {}", config.id.name), send)
+            .await
+    }
+}

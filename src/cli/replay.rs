@@ -1,0 +1,144 @@
+//! A real service's past, made ready for the simulator.
+
+use anyhow::{Context, ensure};
+
+use super::past::Past;
+use super::prices::{self, SMALLEST_TASK};
+use super::trace;
+use super::workload::Workload;
+use crate::aws::Aws;
+use crate::config::ServiceConfig;
+use crate::control::{DEFAULT_STARTUP_TIME, Seconds};
+use crate::scaler::traffic::SENT;
+use crate::scaler::{Cloud, Range, Service};
+use crate::sim::{Played, Shield, Workers};
+
+pub struct Replay {
+    pub past: Past,
+    pub played: Vec<Played>,
+    pub workers: Workers,
+    /// In dollars a task-hour.
+    pub price: f64,
+    pub assumptions: Vec<String>,
+}
+
+impl Replay {
+    /// Without `service`, only the queues are known. `namespace` is the scaler's.
+    pub async fn read(
+        aws: &Aws,
+        config: &ServiceConfig,
+        service: Option<&Service>,
+        (namespace, range): (&str, Range),
+        flags: &Workload,
+    ) -> anyhow::Result<Self> {
+        let queues = config.queues.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let mut visibility_timeout = u32::MAX;
+        for queue in &config.queues {
+            visibility_timeout = visibility_timeout.min(aws.depth(queue).await?.visibility_timeout);
+        }
+        let account = service.and_then(|service| service.account.as_deref());
+        let past = Past::read(aws, config, account, service.map(|_| namespace), range).await?;
+        let sent: Vec<(i64, f64)> =
+            past.minutes.iter().filter_map(|minute| Some((minute.start, minute.sent?.round()))).collect();
+        ensure!(
+            sent.iter().any(|&(_, count)| count > 0.0),
+            "CloudWatch has no history of messages sent to {queues} in the last {} days; check the region, or try `headroom simulate`",
+            (range.end - range.start) / 86_400
+        );
+        let mut traffic = vec![trace::from_minutes(&sent)?];
+        if config.promised_queue().is_some() {
+            traffic.clear();
+            for series in aws.read_metrics(&SENT.queries(&config.queues, account, range)).await {
+                let ends = [sent[0], sent[sent.len() - 1]].map(|(at, _)| (at, 0.0));
+                let within = series?.into_iter().filter(|(at, _)| (ends[0].0..=ends[1].0).contains(at));
+                traffic.push(trace::from_minutes(
+                    &[ends[0]].into_iter().chain(within).chain([ends[1]]).collect::<Vec<_>>(),
+                )?);
+            }
+        }
+
+        let mut assumptions = Vec::new();
+        let service_time = match flags.stated_service_time(config) {
+            Some(stated) => stated,
+            None => {
+                assumptions.push(
+                    "The service time is estimated from messages in flight and deleted; --service-time replaces it."
+                        .into(),
+                );
+                let estimate = past.service_time(config.rules.concurrency, visibility_timeout);
+                estimate.with_context(|| {
+                    format!("the history of {queues} shows no messages being worked on; pass --service-time")
+                })?
+            }
+        };
+        let startup_time = match flags.stated_startup_time(config) {
+            Some(stated) => stated,
+            None => startup_time(aws, service.map(|_| config), &mut assumptions).await?,
+        };
+        let price = match flags.task_price {
+            Some(stated) => stated,
+            None => price(aws, service, &mut assumptions).await?,
+        };
+        let mut workers = Workers {
+            visibility_timeout: Seconds(visibility_timeout.into()),
+            ..Workers::new(service_time, startup_time)
+        };
+        if let Some(service) = service {
+            let stop = aws.stop_facts(config, service).await?;
+            (workers.stop_timeout, workers.fargate, workers.group) =
+                (stop.timeout.unwrap_or(workers.stop_timeout), stop.fargate, stop.group);
+            if stop.agent {
+                workers.shield = Shield::Agent;
+            } else if aws.protected_tasks(config).await? > 0 {
+                workers.shield = Shield::Protection;
+            }
+        }
+        Ok(Self { past, played: flags.played(traffic, config), workers, price, assumptions })
+    }
+
+    /// The task-hours that really ran, and how that is known. Minutes without a count are taken at the mean.
+    pub fn actual_task_hours(&self) -> Option<(f64, String)> {
+        let (traffic, (tasks, source)) = (&self.played[0].traffic, self.past.tasks.as_ref()?);
+        let counts = tasks.range(traffic.start..traffic.start + traffic.duration());
+        let (minutes, sum) = counts.fold((0, 0.0), |(minutes, sum), (_, count)| (minutes + 1, sum + count));
+        let how = format!(
+            "What really ran comes from {source}, recorded for {minutes} of {} minutes; the rest count at that mean.",
+            traffic.minutes.len()
+        );
+        (minutes > 0).then(|| (sum / f64::from(minutes) * traffic.duration() as f64 / 3600.0, how))
+    }
+}
+
+async fn startup_time(
+    aws: &Aws,
+    service: Option<&ServiceConfig>,
+    assumptions: &mut Vec<String>,
+) -> anyhow::Result<Seconds> {
+    let measured = match service {
+        Some(service) => Seconds::median(aws.startup_times(service).await?).filter(|&time| time >= Seconds::ZERO),
+        None => None,
+    };
+    assumptions.push(match measured {
+        Some(_) => "The start-up time is that of the tasks running now; --startup-time replaces it.".into(),
+        None => format!(
+            "No task was there to time, so one is taken to start in {}; --startup-time replaces it.",
+            DEFAULT_STARTUP_TIME
+        ),
+    });
+    Ok(measured.unwrap_or(DEFAULT_STARTUP_TIME))
+}
+
+async fn price(aws: &Aws, service: Option<&Service>, assumptions: &mut Vec<String>) -> anyhow::Result<f64> {
+    let defined = match service.and_then(|service| service.task_definition.as_ref()) {
+        Some(definition) => aws.task_size(definition).await?,
+        None => None,
+    };
+    let origin = if defined.is_some() { "as defined" } else { "the smallest size, for want of a definition" };
+    let size = defined.unwrap_or(SMALLEST_TASK);
+    let (vcpu, gigabytes, price) = (size.vcpu, size.gigabytes, prices::task_hour(&size));
+    assumptions.push(format!(
+        "A task has {vcpu} vCPU and {gigabytes} GB ({origin}), at Fargate's us-east-1 list price of ${price:.4} an hour; \
+         --task-price replaces it."
+    ));
+    Ok(price)
+}

@@ -1,0 +1,45 @@
+//! Pins and pauses.
+
+use super::Story;
+use crate::control::Reason;
+
+fn tagged(story: &Story, key: &str, value: &str) {
+    story.service().tags = vec![(format!("headroom:{key}"), value.into())];
+}
+
+#[test]
+fn a_pin_holds_from_the_next_tick_survives_new_processes_and_ends_by_itself() {
+    Story::warm_and_cold("", 1, |mut story| {
+        tagged(&story, "pin", "30 until 2026-03-04T12:20:00Z");
+        assert!(matches!(story.next_reason(), Reason::Pinned { tasks: 30, .. }));
+        let counts = story.run(35);
+        assert_eq!((&counts[..18], counts[34]), (&[30; 18][..], 1));
+    });
+}
+
+#[test]
+fn only_a_forced_pin_passes_the_maximum() {
+    let mut story = Story::new("max_tasks: 10", 1);
+    tagged(&story, "pin", "30 until 2026-03-04T13:00Z");
+    assert!(story.tick().errors[0].contains("above max_tasks (10)") && story.desired() == 1);
+    tagged(&story, "pin", "30 until 2026-03-04T13:00Z forced");
+    assert_eq!(story.run(3), [30; 3]);
+}
+
+#[test]
+fn a_pause_may_be_spelt_as_a_flag_is_or_end_by_itself() {
+    for (value, counts) in [("yes", [0, 0, 0]), ("2026-03-04T12:02:30Z", [0, 0, 5]), ("off", [5, 5, 5])] {
+        let mut story = Story::new("min_tasks: 5", 0);
+        tagged(&story, "paused", value);
+        assert_eq!(story.run(3), counts, "{value}");
+    }
+}
+
+#[test]
+fn a_tag_that_was_typed_wrongly_is_an_error_and_changes_nothing() {
+    for (key, value) in [("paused", "maybe"), ("pin", "30"), ("pin", "30 until noon"), ("pasued", "true")] {
+        let mut story = Story::new("min_tasks: 5", 0);
+        tagged(&story, key, value);
+        assert!(story.tick().errors[0].contains(&format!("headroom:{key}={value} is ignored")) && story.desired() == 5);
+    }
+}

@@ -1,0 +1,72 @@
+//! Three services that may each run 150 tasks, and together 200.
+
+use proptest::prelude::*;
+
+use super::{START, Story};
+use crate::config::testing::load;
+
+const NAMES: [&str; 3] = ["a", "b", "c"];
+
+fn pool(keys: &str) -> Story {
+    let members = NAMES.map(|name| format!("{{service: {name}, queue: {name}}}")).join(",");
+    let defaults = format!("cluster: prod, pool: db, min_tasks: 2, max_tasks: 150, service_time: 2s, {keys}");
+    Story::of(
+        load(&format!("{{pools: [{{pool: db, max_tasks: 200}}], defaults: {{{defaults}}}, services: [{members}]}}"))
+            .services,
+        2,
+        START,
+    )
+}
+
+fn counts(story: &Story) -> [u32; 3] {
+    NAMES.map(|name| story.cloud.service(name).tasks.desired)
+}
+
+fn run(story: &mut Story, backlogs: [u64; 3], minutes: usize) -> [u32; 3] {
+    for _ in 0..minutes {
+        for ((name, visible), tasks) in NAMES.into_iter().zip(backlogs).zip(counts(story)) {
+            let (queue, busy) = (&mut *story.cloud.queue(name), u64::from(tasks).min(visible));
+            (queue.depth.visible, queue.depth.in_flight, queue.flow) = (visible, busy, [30.0 * busy as f64; 3]);
+        }
+        story.tick_all_after(60);
+    }
+    counts(story)
+}
+
+#[test]
+fn spare_capacity_goes_to_whoever_has_a_backlog_and_a_new_backlog_gets_its_share_back() {
+    let story = &mut pool("");
+    assert_eq!(run(story, [900_000, 0, 0], 20), [150, 2, 2]);
+    assert_eq!(run(story, [900_000, 900_000, 0], 6), [99, 99, 2]);
+    assert_eq!(run(story, [0, 900_000, 0], 15), [2, 150, 2]);
+}
+
+#[test]
+fn a_share_is_not_taken_back_past_a_guard() {
+    let story = &mut pool("scale_in_guard: idle");
+    run(story, [900_000, 0, 0], 20);
+    assert_eq!(run(story, [900_000, 900_000, 0], 6), [150, 48, 2]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, ..crate::seeded_cases() })]
+
+    #[test]
+    fn the_sum_never_passes_the_limit(
+        steps in prop::collection::vec((
+            prop::array::uniform3(prop_oneof![Just(0), 0..5000_u64, Just(900_000)]),
+            prop_oneof![4 => Just(60), 1 => Just(0), 1 => Just(180)],
+            prop::sample::select(&["none", "none", "none", "a", "b", "update a", "update b", "read", "depth"][..]),
+            any::<[bool; 2]>(),
+        ), 1..30),
+    ) {
+        let mut story = pool("scale_in_guard: none");
+        for (backlogs, seconds, failing, [cold, pinned]) in steps {
+            NAMES.into_iter().zip(backlogs).for_each(|(name, visible)| story.cloud.queue(name).depth.visible = visible);
+            story.cloud.service("c").tags = Vec::from_iter(pinned.then(|| ("headroom:pin".into(), "400 until 2030-01-01T00:00Z forced".into())));
+            (story.cloud.failing, story.cold) = (vec![failing], cold);
+            story.tick_all_after(seconds);
+            prop_assert!(counts(&story).iter().sum::<u32>() <= 200, "{:?}", counts(&story));
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! `report`.
+
+use crate::cli::with_file;
+use crate::support::account::Account;
+
+const CONFIG: &str = "
+defaults: {cluster: prod, max_tasks: 9}
+services: [{service: capped, queue: capped}, {service: fine, queue: fine}, {service: new, queue: new}]";
+
+#[test]
+fn a_capped_service_is_broken_in_its_hours_its_neighbour_is_kept_and_a_saving_needs_an_earlier_period() {
+    let account = Account::new();
+    ["capped", "fine", "new"].iter().for_each(|name| account.add_worker(name, 9, 0));
+    let mut state = account.state();
+    let hour = state.now() as i64 / 3600 * 3600;
+    let minutes = |hours: i64, value: &dyn Fn(i64) -> f64| {
+        (hour - hours * 3600..hour + 3600).step_by(60).map(|at| (at, value((hour - at - 1) / 3600))).collect()
+    };
+    for name in ["capped", "fine"] {
+        state.metrics.steady_traffic(name, 48 * 3600, 60.0, 5.0);
+        state
+            .metrics
+            .written
+            .insert(format!("Headroom DesiredTasks prod {name}"), minutes(20, &|ago| 7.0 + (ago % 3) as f64));
+    }
+    state.metrics.written.insert(
+        "ECS/ContainerInsights RunningTaskCount prod fine".into(),
+        minutes(45, &|ago| if ago < 20 { 8.0 } else { 30.0 }),
+    );
+    for (metric, late) in [("ApproximateNumberOfMessagesVisible", 900.0), ("ApproximateAgeOfOldestMessage", 905.0)] {
+        state.metrics.steady.remove(&format!("AWS/SQS {metric} capped"));
+        state.metrics.written.insert(
+            format!("AWS/SQS {metric} capped"),
+            minutes(48, &|ago| if (5..8).contains(&ago) { late } else { 0.0 }),
+        );
+    }
+    drop(state);
+
+    let page = format!("{}/report.html", env!("CARGO_TARGET_TMPDIR"));
+    with_file(&account, &format!("report --report {page} --config"), CONFIG)
+        .says("BROKEN")
+        .says("for 3h")
+        .says("prod/new is left out");
+    let report = with_file(&account, "report --json --config", CONFIG).json();
+    let [capped, fine] = [0, 1].map(|index| &report["services"][index]);
+    assert_eq!(
+        (&capped["promise_kept"], &fine["promise_kept"], capped["saving"].is_null()),
+        (&false.into(), &true.into(), true)
+    );
+    assert_eq!(capped["late_hours"][0], jiff::Timestamp::from_second(hour - 8 * 3600).unwrap().to_string());
+    let number = |name: &str| fine[name].as_f64().unwrap();
+    assert!((number("saving") - (number("dollars") * 22.0 / 8.0 - number("own_bill"))).abs() < 1e-6, "{fine}");
+    let page = std::fs::read_to_string(page).unwrap();
+    assert!(
+        page.matches("<svg").count() == 2
+            && !page.contains("<script")
+            && !page.contains("http")
+            && account.writes().is_empty()
+    );
+}
