@@ -2,6 +2,8 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: headroom scales SQS workers on ECS to a promised wait, and drains EC2 instances before they go.
 
+# The generated parts come from deploy/shared. After a change there, run: UPDATE=1 cargo test generated
+
 Parameters:
   Config:
     Type: String
@@ -16,7 +18,16 @@ Parameters:
   ServiceArns:
     Type: CommaDelimitedList
     Default: ""
-    Description: The ECS services that the scaler may change; wildcards are allowed. Empty means no scaler.
+    Description: The ECS services that the scaler may change; wildcards are allowed.
+  ScaledGroupNames:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The Auto Scaling groups whose desired capacity the scaler may change; wildcards are allowed.
+  ManagedTag:
+    Type: String
+    Default: ""
+    AllowedPattern: ^[A-Za-z0-9_.-]*$
+    Description: The scaler may also use each service, group and queue whose tag headroom:managed has this value.
   QueueArns:
     Type: CommaDelimitedList
     Default: ""
@@ -44,7 +55,7 @@ Parameters:
     Type: String
     Default: x86_64
     AllowedValues: [x86_64, arm64]
-    Description: Pass the same value to sam build.
+    Description: The functions' processor. When you build from source, pass the same value to sam build.
   ReservedConcurrency:
     Type: Number
     Default: 0
@@ -66,18 +77,32 @@ Parameters:
 Rules:
   SomethingToDo:
     Assertions:
-      - Assert: !Or [!Not [!Contains [!Ref ServiceArns, ""]], !Not [!Contains [!Ref GroupNames, ""]]]
-        AssertDescription: Set ServiceArns for the scaler, GroupNames for the drainer, or both.
+      - Assert: !Or
+          - !Not [!Contains [!Ref ServiceArns, ""]]
+          - !Not [!Contains [!Ref ScaledGroupNames, ""]]
+          - !Not [!Equals [!Ref ManagedTag, ""]]
+          - !Not [!Contains [!Ref GroupNames, ""]]
+        AssertDescription: Set ServiceArns, ScaledGroupNames or ManagedTag for the scaler, or GroupNames for the drainer.
       - Assert: !Or [!Not [!Equals [!Ref Config, ""]], !Not [!Equals [!Ref ConfigPath, ""]]]
         AssertDescription: Set Config or ConfigPath.
-  ScalerResources:
-    RuleCondition: !Not [!Contains [!Ref ServiceArns, ""]]
+  ScalerQueues:
+    RuleCondition: !Or [!Not [!Contains [!Ref ServiceArns, ""]], !Not [!Contains [!Ref ScaledGroupNames, ""]]]
     Assertions:
-      - Assert: !And [!Not [!Contains [!Ref QueueArns, ""]], !Not [!Contains [!Ref ClusterArns, ""]]]
-        AssertDescription: The scaler also needs QueueArns and ClusterArns; headroom check prints them.
+      - Assert: !Not [!Contains [!Ref QueueArns, ""]]
+        AssertDescription: The scaler also needs QueueArns; headroom check prints them.
+  ScalerClusters:
+    RuleCondition: !Or [!Not [!Contains [!Ref ServiceArns, ""]], !Not [!Equals [!Ref ManagedTag, ""]]]
+    Assertions:
+      - Assert: !Not [!Contains [!Ref ClusterArns, ""]]
+        AssertDescription: The scaler also needs ClusterArns; headroom check prints them, and a wildcard will do.
 
 Conditions:
-  HasScaler: !Not [!Equals [!Join ["", !Ref ServiceArns], ""]]
+  HasServices: !Not [!Equals [!Join ["", !Ref ServiceArns], ""]]
+  HasQueues: !Not [!Equals [!Join ["", !Ref QueueArns], ""]]
+  HasScaledGroups: !Not [!Equals [!Join ["", !Ref ScaledGroupNames], ""]]
+  HasManagedTag: !Not [!Equals [!Ref ManagedTag, ""]]
+  MayScaleGroups: !Or [!Condition HasScaledGroups, !Condition HasManagedTag]
+  HasScaler: !Or [!Condition HasServices, !Condition MayScaleGroups]
   HasDrainer: !Not [!Equals [!Join ["", !Ref GroupNames], ""]]
   HasClusters: !Not [!Equals [!Join ["", !Ref ClusterArns], ""]]
   HasConfigPath: !Not [!Equals [!Ref ConfigPath, ""]]
@@ -123,6 +148,7 @@ Resources:
       Environment:
         Variables:
           HEADROOM_TICK: !Ref Tick
+          HEADROOM_ALARMS: !If [HasTopic, "true", "false"]
       Events:
         EveryMinute:
           Type: Schedule
@@ -155,39 +181,110 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Effect: Allow
-                Action: [sqs:GetQueueUrl, sqs:GetQueueAttributes]
-                Resource: !Ref QueueArns
-              - Effect: Allow
-                Action: [ecs:DescribeServices, ecs:UpdateService]
-                Resource: !Ref ServiceArns
-              - Effect: Allow
-                Action: [ecs:ListTasks, ecs:DescribeTasks, ecs:GetTaskProtection]
+              # Generated from deploy/shared/iam/scaler.json
+              - !If
+                - HasQueues
+                - Action:
+                    - "sqs:GetQueueUrl"
+                    - "sqs:GetQueueAttributes"
+                  Effect: "Allow"
+                  Resource: !Ref QueueArns
+                  Sid: "ReadQueues"
+                - !Ref AWS::NoValue
+              - !If
+                - HasServices
+                - Action:
+                    - "ecs:DescribeServices"
+                    - "ecs:UpdateService"
+                  Effect: "Allow"
+                  Resource: !Ref ServiceArns
+                  Sid: "ScaleServices"
+                - !Ref AWS::NoValue
+              - !If
+                - HasScaledGroups
+                - Action:
+                    - "autoscaling:SetDesiredCapacity"
+                  Condition:
+                    StringEquals:
+                      aws:RequestedRegion: !Ref AWS::Region
+                  Effect: "Allow"
+                  Resource: !Split
+                    - ","
+                    - !Sub
+                      - arn:${AWS::Partition}:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/${Names}
+                      - Names: !Join [",arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/", !Ref ScaledGroupNames]
+                  Sid: "ScaleGroups"
+                - !Ref AWS::NoValue
+              - !If
+                - HasManagedTag
+                - Action:
+                    - "sqs:GetQueueUrl"
+                    - "sqs:GetQueueAttributes"
+                    - "ecs:DescribeServices"
+                    - "ecs:UpdateService"
+                    - "autoscaling:SetDesiredCapacity"
+                  Condition:
+                    StringEquals:
+                      aws:ResourceTag/headroom:managed: !Ref ManagedTag
+                  Effect: "Allow"
+                  Resource: "*"
+                  Sid: "ScaleWhatIsTagged"
+                - !Ref AWS::NoValue
+              - !If
+                - HasClusters
+                - Action:
+                    - "ecs:ListTasks"
+                    - "ecs:DescribeTasks"
+                    - "ecs:GetTaskProtection"
+                  Condition:
+                    ArnLike:
+                      ecs:cluster: !Ref ClusterArns
+                  Effect: "Allow"
+                  Resource: "*"
+                  Sid: "ReadTasks"
+                - !Ref AWS::NoValue
+              - !If
+                - MayScaleGroups
+                - Action:
+                    - "autoscaling:DescribeAutoScalingGroups"
+                    - "autoscaling:DescribeInstanceRefreshes"
+                    - "autoscaling:DescribeLifecycleHooks"
+                    - "autoscaling:DescribeScalingActivities"
+                  Effect: "Allow"
+                  Resource: "*"
+                  Sid: "ReadGroups"
+                - !Ref AWS::NoValue
+              - Action:
+                  - "ecs:DescribeTaskDefinition"
+                  - "cloudwatch:GetMetricData"
+                Effect: "Allow"
                 Resource: "*"
-                Condition:
-                  ArnLike:
-                    ecs:cluster: !Ref ClusterArns
-              # IAM has no way to narrow these two reads.
-              - Effect: Allow
-                Action: [ecs:DescribeTaskDefinition, cloudwatch:GetMetricData]
-                Resource: "*"
-              - Effect: Allow
-                Action: [cloudwatch:PutMetricData]
-                Resource: "*"
+                Sid: "ReadWhatIamCannotNarrow"
+              - Action:
+                  - "cloudwatch:PutMetricData"
                 Condition:
                   StringEquals:
                     cloudwatch:namespace: !Ref Namespace
-              - Effect: Allow
-                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Effect: "Allow"
+                Resource: "*"
+                Sid: "WriteState"
+              - Action:
+                  - "logs:CreateLogStream"
+                  - "logs:PutLogEvents"
+                Effect: "Allow"
                 Resource: !GetAtt ScalerLogs.Arn
+                Sid: "Log"
               - !If
                 - HasConfigPath
-                - Effect: Allow
-                  Action: [ssm:GetParametersByPath]
+                - Action:
+                    - "ssm:GetParametersByPath"
+                  Effect: "Allow"
                   Resource:
                     - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConfigPath}
                     - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConfigPath}/*
+                  Sid: "ReadConfig"
                 - !Ref AWS::NoValue
+              # End
 
   Drainer:
     Type: AWS::Serverless::Function
@@ -244,62 +341,81 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              # IAM has no way to narrow these reads.
-              - Effect: Allow
-                Action:
-                  - autoscaling:DescribeAutoScalingGroups
-                  - autoscaling:DescribeLifecycleHooks
-                  - autoscaling:DescribeScalingActivities
-                  - autoscaling:DescribeWarmPool
-                  - ssm:ListCommandInvocations
+              # Generated from deploy/shared/iam/drainer.json
+              - Action:
+                  - "autoscaling:DescribeAutoScalingGroups"
+                  - "autoscaling:DescribeLifecycleHooks"
+                  - "autoscaling:DescribeScalingActivities"
+                  - "autoscaling:DescribeWarmPool"
+                  - "ssm:ListCommandInvocations"
+                Effect: "Allow"
                 Resource: "*"
-              # An ARN for each name. Join takes only a literal delimiter, hence the wildcards in it; a
-              # role cannot reach another account's groups in any case.
-              - Effect: Allow
-                Action: [autoscaling:RecordLifecycleActionHeartbeat, autoscaling:CompleteLifecycleAction]
+                Sid: "ReadWhatIamCannotNarrow"
+              - Action:
+                  - "autoscaling:RecordLifecycleActionHeartbeat"
+                  - "autoscaling:CompleteLifecycleAction"
+                Condition:
+                  StringEquals:
+                    aws:RequestedRegion: !Ref AWS::Region
+                Effect: "Allow"
                 Resource: !Split
                   - ","
                   - !Sub
                     - arn:${AWS::Partition}:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/${Names}
                     - Names: !Join [",arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/", !Ref GroupNames]
-                Condition:
-                  StringEquals:
-                    aws:RequestedRegion: !Ref AWS::Region
-              - Effect: Allow
-                Action: [ssm:SendCommand]
+                Sid: "AnswerHooks"
+              - Action:
+                  - "ssm:SendCommand"
+                Effect: "Allow"
                 Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:document/${ProbeDocument}
-              - Effect: Allow
-                Action: [ssm:SendCommand]
-                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Sid: "RunOnlyTheProbe"
+              - Action:
+                  - "ssm:SendCommand"
                 Condition:
                   StringLike:
                     ssm:resourceTag/aws:autoscaling:groupName: !Ref GroupNames
-              - Effect: Allow
-                Action: [logs:CreateLogStream, logs:PutLogEvents]
-                Resource: !GetAtt DrainerLogs.Arn
+                Effect: "Allow"
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Sid: "RunItOnlyOnTheGroups"
               - !If
                 - HasClusters
-                - Effect: Allow
-                  Action: [ecs:ListContainerInstances]
+                - Action:
+                    - "ecs:ListContainerInstances"
+                  Effect: "Allow"
                   Resource: !Ref ClusterArns
+                  Sid: "ListHosts"
                 - !Ref AWS::NoValue
               - !If
                 - HasClusters
-                - Effect: Allow
-                  Action: [ecs:DescribeContainerInstances, ecs:UpdateContainerInstancesState, ecs:ListTasks, ecs:DescribeTasks]
-                  Resource: "*"
+                - Action:
+                    - "ecs:DescribeContainerInstances"
+                    - "ecs:UpdateContainerInstancesState"
+                    - "ecs:ListTasks"
+                    - "ecs:DescribeTasks"
                   Condition:
                     ArnLike:
                       ecs:cluster: !Ref ClusterArns
+                  Effect: "Allow"
+                  Resource: "*"
+                  Sid: "DrainHosts"
                 - !Ref AWS::NoValue
+              - Action:
+                  - "logs:CreateLogStream"
+                  - "logs:PutLogEvents"
+                Effect: "Allow"
+                Resource: !GetAtt DrainerLogs.Arn
+                Sid: "Log"
               - !If
                 - HasConfigPath
-                - Effect: Allow
-                  Action: [ssm:GetParametersByPath]
+                - Action:
+                    - "ssm:GetParametersByPath"
+                  Effect: "Allow"
                   Resource:
                     - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConfigPath}
                     - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConfigPath}/*
+                  Sid: "ReadConfig"
                 - !Ref AWS::NoValue
+              # End
 
   ProbeDocument:
     Type: AWS::SSM::Document
@@ -309,20 +425,12 @@ Resources:
       DocumentType: Command
       UpdateMethod: NewVersion
       Content:
-        schemaVersion: "2.2"
-        description: Says whether a process lives, and may signal it once. Text is in base64; commas part a list, and a dash means none.
-        parameters:
-          PidFile: { type: String, default: "-", allowedPattern: "^[A-Za-z0-9+/=,-]+$" }
-          Process: { type: String, default: "-", allowedPattern: "^[A-Za-z0-9+/=,-]+$" }
-          Signal: { type: String, default: none, allowedValues: [none, TERM, INT, HUP, QUIT, USR1, USR2, TSTP, WINCH, ALRM] }
-          SignalPidFile: { type: String, default: "-", allowedPattern: "^[A-Za-z0-9+/=,-]+$" }
+        # Generated from deploy/shared/probe-document.json
+        description: "Says whether a process lives, and may signal it once. Text is in base64; commas part a list, and a dash means none."
         mainSteps:
-          - action: aws:runShellScript
-            name: probe
+          - action: "aws:runShellScript"
             inputs:
-              timeoutSeconds: "30"
               runCommand:
-                # Generated from deploy/shared/probe.sh
                 - |
                   #!/bin/sh
                   # Says whether a host's workers still run, and may signal them once. SSM fills in the four parameters, each a
@@ -495,105 +603,211 @@ Resources:
                   [ -z "$followed" ] || verdict busy "process $followed, which was signalled or works for one that was, is running"
                   [ -z "$doubt" ] || verdict unknown "$doubt"
                   verdict idle
-                # End
+              timeoutSeconds: "30"
+            name: "probe"
+        parameters:
+          PidFile:
+            allowedPattern: "^[A-Za-z0-9+/=,-]+$"
+            default: "-"
+            type: "String"
+          Process:
+            allowedPattern: "^[A-Za-z0-9+/=,-]+$"
+            default: "-"
+            type: "String"
+          Signal:
+            allowedValues:
+              - "none"
+              - "TERM"
+              - "INT"
+              - "HUP"
+              - "QUIT"
+              - "USR1"
+              - "USR2"
+              - "TSTP"
+              - "WINCH"
+              - "ALRM"
+            default: "none"
+            type: "String"
+          SignalPidFile:
+            allowedPattern: "^[A-Za-z0-9+/=,-]+$"
+            default: "-"
+            type: "String"
+        schemaVersion: "2.2"
+        # End
+
+  # Generated from deploy/shared/alarms.json
+  FailingServiceAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScalerAlarms
+    Properties:
+      AlarmDescription: "The scaler could not read or change this service in three of five minutes. headroom status says why."
+      ComparisonOperator: "GreaterThanThreshold"
+      DatapointsToAlarm: 3
+      EvaluationPeriods: 5
+      Metrics:
+        - Expression: !Sub "SELECT MAX(Failing) FROM SCHEMA(\"${Namespace}\", Cluster, Service) GROUP BY Cluster, Service ORDER BY MAX() DESC"
+          Id: "each"
+          Period: 60
+          ReturnData: true
+      Threshold: 0
+      TreatMissingData: "notBreaching"
+      AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
+
+  HeldTasksAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScalerAlarms
+    Properties:
+      AlarmDescription: "For two hours, only the scale-in guard has kept some of this service's tasks. headroom check names the remedies."
+      ComparisonOperator: "GreaterThanThreshold"
+      DatapointsToAlarm: 24
+      EvaluationPeriods: 24
+      Metrics:
+        - Expression: !Sub "SELECT MAX(HeldTasks) FROM SCHEMA(\"${Namespace}\", Cluster, Service) GROUP BY Cluster, Service ORDER BY MAX() DESC"
+          Id: "each"
+          Period: 300
+          ReturnData: true
+      Threshold: 0
+      TreatMissingData: "notBreaching"
+      AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
+
+  LateQueueAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScalerAlarms
+    Properties:
+      AlarmDescription: "This queue's messages have waited longer than promised for five minutes. headroom explain says why."
+      ComparisonOperator: "GreaterThanThreshold"
+      DatapointsToAlarm: 5
+      EvaluationPeriods: 5
+      Metrics:
+        - Expression: !Sub "SELECT MAX(Late) FROM SCHEMA(\"${Namespace}\", Cluster, Service, Queue) GROUP BY Cluster, Service, Queue ORDER BY MAX() DESC"
+          Id: "each"
+          Period: 60
+          ReturnData: true
+      Threshold: 0
+      TreatMissingData: "notBreaching"
+      AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
 
   NoTickAlarm:
     Type: AWS::CloudWatch::Alarm
     Condition: HasScalerAlarms
     Properties:
-      AlarmDescription: The scaler has not finished a tick for five minutes, so desired counts stand still.
-      Namespace: !Ref Namespace
-      MetricName: Errors
-      Dimensions: [{ Name: Function, Value: scaler }]
-      Statistic: SampleCount
-      Period: 60
+      AlarmDescription: "The scaler has not finished a tick for five minutes, so desired counts stand still."
+      ComparisonOperator: "LessThanThreshold"
+      Dimensions:
+        - Name: "Function"
+          Value: "scaler"
       EvaluationPeriods: 5
-      ComparisonOperator: LessThanThreshold
+      MetricName: "Errors"
+      Namespace: !Sub "${Namespace}"
+      Period: 60
+      Statistic: "SampleCount"
       Threshold: 1
-      TreatMissingData: breaching
+      TreatMissingData: "missing"
       AlarmActions: [!Ref AlarmTopicArn]
-
-  ScalerErrorsAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Condition: HasScalerAlarms
-    Properties:
-      AlarmDescription: The scaler had errors in three of five minutes. Its log has them at level ERROR.
-      Namespace: !Ref Namespace
-      MetricName: Errors
-      Dimensions: [{ Name: Function, Value: scaler }]
-      Statistic: Sum
-      Period: 60
-      EvaluationPeriods: 5
-      DatapointsToAlarm: 3
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: notBreaching
-      AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
+      InsufficientDataActions: [!Ref AlarmTopicArn]
 
   PromiseAlarm:
     Type: AWS::CloudWatch::Alarm
     Condition: HasScalerAlarms
     Properties:
-      AlarmDescription: Messages have waited longer than promised for five minutes. The dashboard says where, and headroom explain why.
-      Namespace: !Ref Namespace
-      MetricName: PromisesAtRisk
-      Dimensions: [{ Name: Function, Value: scaler }]
-      Statistic: Maximum
-      Period: 60
+      AlarmDescription: "Messages have waited longer than promised for five minutes. headroom status says where."
+      ComparisonOperator: "GreaterThanThreshold"
+      Dimensions:
+        - Name: "Function"
+          Value: "scaler"
       EvaluationPeriods: 5
-      ComparisonOperator: GreaterThanThreshold
+      MetricName: "PromisesAtRisk"
+      Namespace: !Sub "${Namespace}"
+      Period: 60
+      Statistic: "Maximum"
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: "notBreaching"
       AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
 
-  NoSweepAlarm:
+  ScalerErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
-    Condition: HasDrainerAlarms
+    Condition: HasScalerAlarms
     Properties:
-      AlarmDescription: The drainer has not finished a sweep for five minutes, so hooks are running towards their timeout.
-      Namespace: !Ref Namespace
-      MetricName: InstancesWaiting
-      Dimensions: [{ Name: Function, Value: drainer }]
-      Statistic: SampleCount
-      Period: 60
-      EvaluationPeriods: 5
-      ComparisonOperator: LessThanThreshold
-      Threshold: 1
-      TreatMissingData: breaching
-      AlarmActions: [!Ref AlarmTopicArn]
-
-  DrainerErrorsAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Condition: HasDrainerAlarms
-    Properties:
-      AlarmDescription: The drainer had errors in three of five minutes. Its log has them at level ERROR.
-      Namespace: !Ref Namespace
-      MetricName: Errors
-      Dimensions: [{ Name: Function, Value: drainer }]
-      Statistic: Sum
-      Period: 60
-      EvaluationPeriods: 5
+      AlarmDescription: "The scaler had errors in three of five minutes. Its log has them at level ERROR."
+      ComparisonOperator: "GreaterThanThreshold"
       DatapointsToAlarm: 3
-      ComparisonOperator: GreaterThanThreshold
+      Dimensions:
+        - Name: "Function"
+          Value: "scaler"
+      EvaluationPeriods: 5
+      MetricName: "Errors"
+      Namespace: !Sub "${Namespace}"
+      Period: 60
+      Statistic: "Sum"
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: "notBreaching"
       AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
 
   DrainDeadlineAlarm:
     Type: AWS::CloudWatch::Alarm
     Condition: HasDrainerAlarms
     Properties:
-      AlarmDescription: An instance that is not known to be idle is within 15 minutes of its deadline. headroom plan shows which.
-      Namespace: !Ref Namespace
-      MetricName: DrainsNearDeadline
-      Dimensions: [{ Name: Function, Value: drainer }]
-      Statistic: Maximum
-      Period: 60
+      AlarmDescription: "An instance that is not known to be idle is within 15 minutes of its deadline. headroom status shows which."
+      ComparisonOperator: "GreaterThanThreshold"
+      Dimensions:
+        - Name: "Function"
+          Value: "drainer"
       EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanThreshold
+      MetricName: "DrainsNearDeadline"
+      Namespace: !Sub "${Namespace}"
+      Period: 60
+      Statistic: "Maximum"
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: "notBreaching"
       AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
+
+  DrainerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasDrainerAlarms
+    Properties:
+      AlarmDescription: "The drainer had errors in three of five minutes. Its log has them at level ERROR."
+      ComparisonOperator: "GreaterThanThreshold"
+      DatapointsToAlarm: 3
+      Dimensions:
+        - Name: "Function"
+          Value: "drainer"
+      EvaluationPeriods: 5
+      MetricName: "Errors"
+      Namespace: !Sub "${Namespace}"
+      Period: 60
+      Statistic: "Sum"
+      Threshold: 0
+      TreatMissingData: "notBreaching"
+      AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
+
+  NoSweepAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasDrainerAlarms
+    Properties:
+      AlarmDescription: "The drainer has not finished a sweep for five minutes, so hooks are running towards their timeout."
+      ComparisonOperator: "LessThanThreshold"
+      Dimensions:
+        - Name: "Function"
+          Value: "drainer"
+      EvaluationPeriods: 5
+      MetricName: "InstancesWaiting"
+      Namespace: !Sub "${Namespace}"
+      Period: 60
+      Statistic: "SampleCount"
+      Threshold: 1
+      TreatMissingData: "missing"
+      AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
+      InsufficientDataActions: [!Ref AlarmTopicArn]
+  # End
 
   # Searches find a service by its metrics, so a new one appears without a deployment.
   Dashboard:
@@ -601,14 +815,15 @@ Resources:
     Condition: HasDashboard
     Properties:
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      # Generated from deploy/shared/dashboard.json
       DashboardBody: !Sub |
         {"widgets": [
           {"type": "metric", "width": 24, "height": 6, "properties": {
-            "title": "Age of the oldest message, in percent of max_wait", "region": "${AWS::Region}", "period": 60,
+            "title": "Longest wait, in percent of max_wait", "region": "${AWS::Region}", "period": 60,
             "annotations": {"horizontal": [{"label": "The promise", "value": 100}]},
             "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"WaitVsPromise\"', 'Maximum', 60)", "id": "found"}]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
-            "title": "Desired tasks", "region": "${AWS::Region}", "period": 60,
+            "title": "Desired tasks or instances", "region": "${AWS::Region}", "period": 60,
             "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"DesiredTasks\"', 'Maximum', 60)", "id": "found"}]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Waiting messages", "region": "${AWS::Region}", "period": 60,
@@ -636,6 +851,7 @@ Resources:
             "title": "Longest drain in seconds", "region": "${AWS::Region}", "period": 60,
             "metrics": [["${Namespace}", "LongestWait", "Function", "drainer", {"stat": "Maximum"}]]}}
         ]}
+      # End
 
 Outputs:
   ScalerLogGroup:

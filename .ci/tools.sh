@@ -28,3 +28,13 @@ python_tool() {
   "$folder/bin/pip" install --quiet --disable-pip-version-check "$requirement"
   PATH="$folder/bin:$PATH"
 }
+
+# Programs that Debian lacks, in an environment of their own.
+conda_tools() {
+  local folder="$PWD/target/tools/$1"
+  shift
+  command -v micromamba >/dev/null || { echo "Install micromamba, and run this again for: $*" >&2; exit 1; }
+  [ "$(cat "$folder/installed" 2>/dev/null)" = "$*" ] || micromamba create --quiet --yes -p "$folder" -c conda-forge "$@"
+  echo "$*" >"$folder/installed"
+  PATH="$folder/bin:$PATH"
+}

@@ -57,10 +57,11 @@ impl Groups<'_> {
             matches!(state, Some(LifecycleState::InService | LifecycleState::TerminatingWait))
         };
         let count = |number: Option<i32>| number.unwrap_or(0).max(0) as u32;
+        let refresh = self.refresh_start(name).await;
         let tasks = Tasks {
             desired: count(group.desired_capacity),
             running: group.instances().iter().filter(|instance| works(instance.lifecycle_state())).count() as u32,
-            rollout_age: self.refresh_start(name).await?.map(|start| Seconds::between(start.min(now), now)),
+            rollout_age: refresh.clone().unwrap_or(Some(now)).map(|start| Seconds::between(start.min(now), now)),
             paused_by_tag: false,
         };
         Ok(Service {
@@ -68,6 +69,9 @@ impl Groups<'_> {
             sizes: Some(Bounds { min: count(group.min_size), max: count(group.max_size).max(count(group.min_size)) }),
             tags: own_tags(group.tags().iter().map(|tag| (tag.key(), tag.value()))),
             account: group.auto_scaling_group_arn().and_then(account_of).map(str::to_owned),
+            doubt: refresh
+                .err()
+                .map(|failure| format!("{failure}; one may be under way, so the group is not scaled in")),
             ..Service::default()
         })
     }

@@ -12,6 +12,8 @@ mod hosts;
 pub mod inventory;
 mod metrics;
 #[cfg(all(feature = "agent", target_os = "linux"))]
+mod own_client;
+#[cfg(all(feature = "agent", target_os = "linux"))]
 pub mod own_host;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 pub mod own_task;
@@ -56,11 +58,6 @@ pub struct Aws {
 impl Aws {
     pub async fn from_env() -> Self {
         Self::new(aws_config::from_env(), ATTEMPT).await
-    }
-
-    /// For a program that knows its region from where it runs.
-    async fn in_region(region: &str) -> Self {
-        Self::new(aws_config::from_env().region(aws_config::Region::new(region.to_owned())), ATTEMPT).await
     }
 
     async fn new(loader: ConfigLoader, attempt: Duration) -> Self {

@@ -135,6 +135,7 @@ fn summarise(service: &types::Service, now: i64) -> Service {
         fargate: service.launch_type() == Some(&LaunchType::Fargate)
             || service.capacity_provider_strategy().iter().any(|item| item.capacity_provider().starts_with("FARGATE")),
         sizes: None,
+        doubt: None,
         tags: own_tags(service.tags().iter().map(|tag| (tag.key(), tag.value()))),
         account: service.service_arn().and_then(account_of).map(str::to_owned),
     }

@@ -73,7 +73,8 @@ fn the_generated_schema_is_current() {
         },
         "definitions": { "service": object("Services", &service::keys(), &[]) },
     });
-    let (path, text) = (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/config.schema.json"), format!("{schema}\n"));
+    let (path, text) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/shared/config.schema.json"), format!("{schema:#}\n"));
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, &text).unwrap();
     }

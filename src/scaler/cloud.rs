@@ -32,6 +32,8 @@ pub struct Service {
     /// Those whose keys begin with `headroom:`.
     pub tags: Vec<(String, String)>,
     pub account: Option<String>,
+    /// Why it is unknown whether a rollout is under way. `tasks` then says that one has just begun.
+    pub doubt: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -83,6 +83,7 @@ impl<'a> Turn<'a> {
     /// Takes in what was described, one answer for each of its targets.
     pub fn learn_parts(&mut self, parts: Vec<Answer<Service>>) {
         self.parts = self.noted(parts.into_iter().collect()).unwrap_or_default();
+        self.errors.extend(self.parts.iter().filter_map(|part| part.doubt.clone()));
         self.service = self.parts.first().cloned();
     }
 

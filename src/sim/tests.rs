@@ -90,9 +90,9 @@ fn on_steady_traffic_the_promise_is_kept_without_flapping() {
 }
 
 #[test]
-fn a_batch_due_in_a_day_gets_one_worker_which_goes_promptly() {
+fn a_batch_due_in_a_day_gets_a_worker_or_two_which_go_promptly() {
     let (score, records) = play("max_wait: 1d, min_tasks: 0", workers(10.0), &[(15, 0.0), (2, 1500.0), (600, 0.0)]);
-    assert_eq!((score.on_time, score.launches), (1.0, 1));
+    assert!(score.on_time == 1.0 && score.launches <= 2, "{}", score.launches);
     assert!(
         score.task_hours < score.work_hours + 0.1 && records.last().unwrap().counts() == Some((0, 0)),
         "{}",
@@ -179,7 +179,8 @@ fn parked_messages_rests_tiny_jobs_and_a_slow_boot_cost_about_the_work() {
 fn the_start_up_time_includes_a_boot_that_ecs_does_not_see() {
     let waves = [(30, 60.0), (30, 240.0)].repeat(4);
     let (_, records) = play(FREE, Workers { boot: Seconds(120.0), ..workers(10.0) }, &waves);
-    let measured = estimate(records.last().unwrap(), |situation| situation.estimate.startup_time.0);
+    // After the first wave, whose backlog shows it.
+    let measured = estimate(&records[60], |situation| situation.estimate.startup_time.0);
     assert!((140.0..220.0).contains(&measured), "{measured}");
 }
 

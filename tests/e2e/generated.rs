@@ -1,30 +1,120 @@
-//! What the repository holds twice is written from its one source. `UPDATE=1 cargo test generated` does that.
+//! `template.yaml` cannot include a file, so it holds what `deploy/shared` has, in CloudFormation's terms.
+//! `UPDATE=1 cargo test generated` writes those parts anew.
+
+use serde_json::Value;
 
 use crate::support::{project_file, read};
 
-#[track_caller]
-fn is_current(path: &str, wanted: &str) {
-    if std::env::var_os("UPDATE").is_some() {
-        std::fs::write(project_file(path), wanted).unwrap();
-    }
-    assert!(read(path) == wanted, "{path} is out of date; run UPDATE=1 cargo test generated");
+/// An ARN for each name. Join takes only a literal delimiter, hence the wildcards in it; a role cannot reach
+/// another account's groups in any case.
+fn group_arns(names: &str) -> String {
+    let arn = "autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/";
+    let joined = format!(r#"!Join [",arn:*:{arn}", !Ref {names}]"#);
+    format!("!Split\n- \",\"\n- !Sub\n  - arn:${{AWS::Partition}}:{arn}${{Names}}\n  - Names: {joined}")
 }
 
-/// Replaces the lines from each `# Generated from FILE` to the next `# End`.
-fn with_regions(text: &str, content: impl Fn(&str) -> String) -> String {
-    let (mut lines, mut result) = (text.lines(), String::new());
-    while let Some(line) = lines.next() {
-        result += &format!("{line}\n");
-        if let Some((indent, source)) = line.split_once("# Generated from ") {
-            result.extend(content(source).lines().map(|line| format!("{indent}{line}").trim_end().to_owned() + "\n"));
-            result += &format!("{}\n", lines.find(|line| line.trim() == "# End").unwrap());
+/// What stands for a `$Name` of a policy, and the condition without which its statement is left out.
+fn placeholder(name: &str, function: &str) -> (String, Option<&'static str>) {
+    let arn = |service, resource| {
+        format!("!Sub arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:${{AWS::AccountId}}:{resource}")
+    };
+    let parameter = format!("!Ref {name}");
+    match name {
+        "QueueArns" => (parameter, Some("HasQueues")),
+        "ServiceArns" => (parameter, Some("HasServices")),
+        "ClusterArns" => (parameter, Some("HasClusters")),
+        "ManagedTag" => (parameter, Some("HasManagedTag")),
+        "Namespace" | "GroupNames" => (parameter, None),
+        "ScaledGroupArns" => (group_arns("ScaledGroupNames"), Some("HasScaledGroups")),
+        "AllIfGroupsAreScaled" => (r#""*""#.into(), Some("MayScaleGroups")),
+        "GroupArns" => (group_arns("GroupNames"), None),
+        "Region" => ("!Ref AWS::Region".into(), None),
+        "LogGroupArn" => (format!("!GetAtt {function}Logs.Arn"), None),
+        "ProbeDocumentArn" => (arn("ssm", "document/${ProbeDocument}"), None),
+        "InstanceArns" => (arn("ec2", "instance/*"), None),
+        "ConfigArns" => {
+            let [path, below] = ["parameter${ConfigPath}", "parameter${ConfigPath}/*"].map(|name| arn("ssm", name));
+            (format!("\n- {path}\n- {below}"), Some("HasConfigPath"))
+        }
+        "Script" => (format!("|\n{}", read("deploy/shared/probe.sh").trim_end()), None),
+        _ => panic!("the template has nothing for ${name}"),
+    }
+}
+
+fn indented(text: &str) -> String {
+    text.replace('\n', "\n  ")
+}
+
+/// A list or an object begins with a line break. `conditions` collects those of the placeholders met.
+fn yaml(value: &Value, function: &str, conditions: &mut Vec<&'static str>) -> String {
+    let mut nested = |value| indented(&yaml(value, function, conditions));
+    match value {
+        Value::Array(items) => items.iter().map(|item| format!("\n- {}", nested(item).trim_start())).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| format!("\n{key}: {}", nested(value))).collect(),
+        Value::String(text) if text.contains("${") => format!("!Sub {value}"),
+        Value::String(text) if text.starts_with('$') => {
+            let (text, condition) = placeholder(&text[1..], function);
+            conditions.extend(condition);
+            text
+        }
+        _ => value.to_string(),
+    }
+}
+
+fn statements(policy: &Value, function: &str) -> String {
+    let item = |statement| {
+        let mut conditions = Vec::new();
+        let plain = format!("- {}", indented(yaml(statement, function, &mut conditions).trim_start()));
+        let only_if = |item, name| indented(&format!("- !If\n- {name}\n{item}\n- !Ref AWS::NoValue"));
+        conditions.into_iter().fold(plain, only_if)
+    };
+    policy["Statement"].as_array().unwrap().iter().map(item).collect::<Vec<_>>().join("\n")
+}
+
+fn alarms(by_function: &Value) -> String {
+    let mut resources = Vec::new();
+    for (function, condition) in [("scaler", "HasScalerAlarms"), ("drainer", "HasDrainerAlarms")] {
+        for (name, alarm) in by_function[function].as_object().unwrap() {
+            // An alarm that takes missing data for a breach fires as soon as it is created. This one pages when data stops.
+            let on_silence = (alarm["TreatMissingData"] == "missing").then_some("InsufficientData");
+            let actions = ["Alarm", "OK"].into_iter().chain(on_silence);
+            let actions: String = actions.map(|state| format!("\n{state}Actions: [!Ref AlarmTopicArn]")).collect();
+            let properties = indented(&(yaml(alarm, "", &mut Vec::new()) + &actions));
+            let resource =
+                format!("{name}:\nType: AWS::CloudWatch::Alarm\nCondition: {condition}\nProperties:{properties}");
+            resources.push(indented(&resource));
         }
     }
-    result
+    resources.join("\n\n")
+}
+
+fn part(source: &str) -> String {
+    let text = read(&format!("deploy/shared/{source}"));
+    let json = serde_json::from_str(&text).unwrap();
+    match source {
+        "iam/scaler.json" => statements(&json, "Scaler"),
+        "iam/drainer.json" => statements(&json, "Drainer"),
+        "alarms.json" => alarms(&json),
+        "dashboard.json" => {
+            indented(&format!("DashboardBody: !Sub |\n{}", text.trim_end().replace("${Region}", "${AWS::Region}")))
+        }
+        _ => yaml(&json, "", &mut Vec::new()).trim_start().into(),
+    }
 }
 
 #[test]
 fn the_template_holds_the_shared_files() {
-    let block = |source: &str| format!("- |\n  {}", read(source).replace('\n', "\n  ").trim_end());
-    is_current("template.yaml", &with_regions(&read("template.yaml"), block));
+    let template = read("template.yaml");
+    let (mut lines, mut wanted) = (template.lines(), String::new());
+    while let Some(line) = lines.next() {
+        wanted += &format!("{line}\n");
+        if let Some((indent, source)) = line.split_once("# Generated from deploy/shared/") {
+            wanted.extend(part(source).lines().map(|line| format!("{indent}{line}").trim_end().to_owned() + "\n"));
+            wanted += &format!("{}\n", lines.find(|line| line.trim() == "# End").unwrap());
+        }
+    }
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(project_file("template.yaml"), &wanted).unwrap();
+    }
+    assert!(read("template.yaml") == wanted, "template.yaml is out of date; run UPDATE=1 cargo test generated");
 }

@@ -1,7 +1,7 @@
 //! An EC2 Auto Scaling group as the scaler's target, with the drainer on the same group.
 
 use crate::cli::with_file;
-use crate::support::account::{Account, Group, Host, Instance, Queue};
+use crate::support::account::{Account, Fault, Group, Host, Instance, Queue};
 use crate::support::lambda::{DRAINER, Function, SCALER};
 
 const CONFIG: &str = "
@@ -44,4 +44,18 @@ fn check_names_a_competing_policy_and_narrow_sizes() {
     assert!(
         !run.says("policy on-cpu would fight").says("0 to 50, are narrower").says("ScaledGroupNames=hosts").succeeded
     );
+}
+
+#[test]
+fn where_refreshes_cannot_be_read_the_group_scales_out_and_never_in() {
+    let account = account();
+    account.state().faults.push(("autoscaling:DescribeInstanceRefreshes", "", Fault::Denied));
+    let tick = || {
+        account.pass(60.0);
+        let errors = Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG", CONFIG)]).scheduled().metric("Errors");
+        (errors, account.state().groups["hosts"].desired)
+    };
+    assert_eq!([tick(), tick(), tick()], [(1.0, 3); 3]);
+    account.state().queues.get_mut("renders").unwrap().visible = 9000;
+    assert_eq!(tick(), (1.0, 50));
 }

@@ -40,7 +40,7 @@ fn every_sample_event_runs_one_tick_with_these_calls() {
         );
         let actions: Vec<String> = account.actions().into_iter().collect();
         let expected = "cloudwatch:GetMetricData cloudwatch:PutMetricData ecs:DescribeServices ecs:UpdateService sqs:GetQueueAttributes sqs:GetQueueUrl";
-        assert_eq!((actions.join(" "), account.state().calls.len()), (expected.into(), 6));
+        assert_eq!((actions.join(" "), account.state().calls.len()), (expected.into(), 7));
         assert_eq!(account.state().metrics.written["Headroom DesiredTasks prod orders"].values().last(), Some(&15.0));
     }
 }
@@ -197,7 +197,11 @@ fn a_short_tick_runs_several_times_in_an_invocation_and_uses_cloudwatch_once() {
     function.timeout = Duration::from_secs(19);
     assert_eq!(function.scheduled().result.unwrap()["ticks"], 2);
     let calls = ["sqs:GetQueueAttributes", "cloudwatch:GetMetricData", "cloudwatch:PutMetricData"];
-    assert_eq!(calls.map(|action| account.inputs(action).len()), [2, 1, 1]);
+    assert_eq!(
+        calls.map(|action| account.inputs(action).len()),
+        [2, 2, 1],
+        "the second read is of the months before, once a day"
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The template against the code: permissions, metrics and variables.
+//! What is deployed, against the code: permissions and metrics. `deploy/checks` evaluates the roles' resources.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -6,16 +6,18 @@ use std::process::Command;
 use regex_lite::Regex;
 use serde_json::Value;
 
-use crate::support::account::{Account, Group, Host, Instance, Queue, Task};
+use crate::support::account::{Account, Group, Host, Instance, Queue, Task, only_reads};
 use crate::support::lambda::{DRAINER, Function, Invocation, SCALER};
-use crate::support::template::resources;
 use crate::support::{project_file, read};
 
 const CONFIG: &str = "
 services:
-- {cluster: prod, service: busy, queue: busy, max_tasks: 99}
+- {cluster: prod, service: busy, queue: busy, max_tasks: 99, max_wait: 1s}
 - {cluster: prod, service: calm, queue: calm, max_tasks: 99, policy: backlog, backlog_per_task: 9}
 - {cluster: prod, service: dry, queue: dry, max_tasks: 99, dry_run: true}
+- {cluster: prod, service: gone, queue: gone, max_tasks: 99}
+- {group: scaled, queue: renders, max_tasks: 99, policy: backlog, backlog_per_task: 9, scale_in_cooldown: 0,
+   schedules: {from: 2000-01-01, duration: 1h, min_tasks: 1}}
 groups:
 - {group: hosts, hook: drain, ecs_cluster: prod, process: app}";
 
@@ -31,73 +33,69 @@ fn exercise(binary: &str) -> (Account, Invocation) {
     state.tasks.extend([task("busy"), task("calm"), Task { instance: "i-1".into(), ..Task::default() }]);
     let instances = [("i-1".into(), Instance::new("Warmed:Terminating:Wait", state.now()))].into();
     state.groups.insert("hosts".into(), Group::new("drain", 3600.0, instances));
+    let instances = ["i-2", "i-3", "i-4"].map(|id| (id.into(), Instance::new("InService", 0.0))).into();
+    state.groups.insert("scaled".into(), Group::new("drain", 3600.0, instances));
+    state.queues.insert("renders".into(), Queue { visible: 0, in_flight: 1 });
     state.container_instances.insert("i-1".into(), false);
     state.hosts.insert("i-1".into(), Host::Says("idle", 0.0));
     drop(state);
-    let minute = |_| {
-        (
-            account.pass(60.0),
-            Function::start(binary, &account.url, &[("HEADROOM_CONFIG_PATH", "/headroom")]).scheduled(),
-        )
-            .1
-    };
+    let variables = [("HEADROOM_CONFIG_PATH", "/headroom"), ("HEADROOM_ALARMS", "true")];
+    let minute = |_| (account.pass(60.0), Function::start(binary, &account.url, &variables).scheduled()).1;
     let last = (0..3).map(minute).collect::<Vec<_>>().pop().unwrap();
     (account, last)
 }
 
-fn actions_in(policy: &Value) -> BTreeSet<String> {
-    match policy {
-        Value::Object(fields) if fields.contains_key("Action") => {
-            serde_json::from_value(fields["Action"].clone()).unwrap()
-        }
-        Value::Object(fields) => fields.values().flat_map(actions_in).collect(),
-        Value::Array(items) => items.iter().flat_map(actions_in).collect(),
-        _ => BTreeSet::new(),
-    }
+const POLICIES: [&str; 6] = ["scaler", "drainer", "agent-run", "agent-host", "read-only", "on-call"];
+
+fn shared(file: &str) -> Value {
+    serde_json::from_str(&read(&format!("deploy/shared/{file}.json"))).unwrap()
 }
 
-fn role(name: &str) -> BTreeSet<String> {
-    actions_in(&resources()[name]["Properties"]["Policies"])
-}
-
-/// Lambda itself, and not our code, writes the log.
-fn without_logging(mut actions: BTreeSet<String>) -> BTreeSet<String> {
-    assert!(actions.remove("logs:CreateLogStream") && actions.remove("logs:PutLogEvents"));
-    actions
-}
-
-fn command_line_policy() -> BTreeSet<String> {
-    let page = read("docs/permissions.md");
-    actions_in(&serde_json::from_str(page.split("```json").nth(1).unwrap().split("```").next().unwrap()).unwrap())
+/// Without those for the log, which Lambda itself writes.
+fn actions(policy: &str) -> BTreeSet<String> {
+    let statements = shared(&format!("iam/{policy}"))["Statement"].as_array().unwrap().clone();
+    let own = statements.into_iter().filter(|statement| statement["Sid"] != "Log");
+    own.flat_map(|mut statement| serde_json::from_value::<Vec<String>>(statement["Action"].take()).unwrap()).collect()
 }
 
 #[test]
 fn each_role_allows_what_its_function_calls_and_nothing_else() {
-    assert_eq!(exercise(SCALER).0.actions(), without_logging(role("ScalerRole")));
-    assert_eq!(exercise(DRAINER).0.actions(), without_logging(role("DrainerRole")));
+    assert_eq!(exercise(SCALER).0.actions(), actions("scaler"));
+    assert_eq!(exercise(DRAINER).0.actions(), actions("drainer"));
+}
+
+/// The operations that these files of `src/aws` call.
+fn calls_in(is_meant: impl Fn(&str) -> bool) -> BTreeSet<String> {
+    let call = Regex::new(r"\b(sqs|ecs|cloudwatch|autoscaling|ssm|logs|scaling)\s*\.(\w+)\(\)").unwrap();
+    let mut calls = BTreeSet::new();
+    let files = std::fs::read_dir(project_file("src/aws")).unwrap().map(|entry| entry.unwrap().path());
+    for file in files.filter(|file| is_meant(file.file_stem().unwrap().to_str().unwrap())) {
+        for found in call.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
+            let service = if &found[1] == "scaling" { "application-autoscaling" } else { &found[1] };
+            let operation: String = found[2].split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
+            calls.insert(format!("{service}:{operation}"));
+        }
+    }
+    calls
 }
 
 /// This also finds a call that no test has reached.
 #[test]
-fn each_operation_in_the_source_is_in_a_role_and_each_read_in_the_command_lines_policy() {
-    let call = Regex::new(r"\b(sqs|ecs|cloudwatch|autoscaling|ssm|logs|scaling)\s*\.(\w+)\(\)").unwrap();
-    let (mut of_functions, mut all) = (BTreeSet::new(), BTreeSet::new());
-    for file in std::fs::read_dir(project_file("src/aws")).unwrap().map(|entry| entry.unwrap().path()) {
-        for found in call.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
-            let service = if &found[1] == "scaling" { "application-autoscaling" } else { &found[1] };
-            let operation: String = found[2].split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
-            all.insert(format!("{service}:{operation}"));
-            of_functions.extend(
-                (!["account.rs", "own_host.rs"].iter().any(|name| file.ends_with(name)))
-                    .then(|| format!("{service}:{operation}")),
-            );
-        }
-    }
-    assert_eq!(of_functions, without_logging(&role("ScalerRole") | &role("DrainerRole")));
-    all.retain(|action| {
-        crate::support::account::only_reads(action) && action != "autoscaling:DescribeAutoScalingInstances"
-    });
-    assert_eq!(all, command_line_policy());
+fn each_operation_in_the_source_is_in_the_policy_of_whoever_calls_it() {
+    let of_functions = calls_in(|file| !["account", "inventory", "own_host", "own_task"].contains(&file));
+    assert_eq!(of_functions, &actions("scaler") | &actions("drainer"));
+    let (reads, writes): (BTreeSet<_>, BTreeSet<_>) =
+        calls_in(|file| !file.starts_with("own_")).into_iter().partition(|action| only_reads(action));
+    assert_eq!(reads, actions("read-only"));
+    assert!((&writes - &of_functions).is_subset(&actions("on-call")));
+
+    let mut of_task = calls_in(|file| ["own_task", "tasks"].contains(&file));
+    // The ECS agent makes this call, with the task's role.
+    of_task.insert("ecs:UpdateTaskProtection".into());
+    assert_eq!(of_task, actions("agent-run"));
+    let mut of_host = &actions("drainer") | &calls_in(|file| file == "own_host");
+    of_host.retain(|action| action.starts_with("autoscaling:"));
+    assert_eq!(of_host, actions("agent-host"));
 }
 
 #[test]
@@ -113,7 +111,7 @@ fn every_action_is_on_awss_own_list() {
             .is_some_and(|(service, name)| known[service]["Actions"].get(name.to_lowercase()).is_some())
     };
     assert!(!exists("ecs:SetDesiredCount"));
-    for action in [role("ScalerRole"), role("DrainerRole"), command_line_policy()].into_iter().flatten() {
+    for action in POLICIES.into_iter().flat_map(actions) {
         assert!(exists(&action), "{action}");
     }
 }
@@ -129,25 +127,34 @@ fn metrics_written() -> BTreeSet<String> {
                 datum["Dimensions"].as_array().unwrap().iter().map(|one| one["Name"].as_str().unwrap()).collect();
             written.insert(format!("{} {}", datum["MetricName"].as_str().unwrap(), Vec::from_iter(names).join(",")));
         }
-        let line = last.log.iter().find(|line| line["_aws"].is_object()).unwrap();
-        let directive = &line["_aws"]["CloudWatchMetrics"][0];
-        assert_eq!((&directive["Namespace"], &directive["Dimensions"][0][0]), (&"Headroom".into(), &"Function".into()));
-        let names = directive["Metrics"].as_array().unwrap().iter().map(|metric| metric["Name"].as_str().unwrap());
-        written.extend(names.map(|name| format!("{name} Function={}", line["Function"].as_str().unwrap())));
+        for line in last.log.iter().filter(|line| line["_aws"].is_object()) {
+            let directive = &line["_aws"]["CloudWatchMetrics"][0];
+            assert_eq!(directive["Namespace"], "Headroom");
+            let dimensions = match line["Function"].as_str() {
+                Some(function) => format!("Function={function}"),
+                None => serde_json::from_value::<Vec<String>>(directive["Dimensions"][0].clone()).unwrap().join(","),
+            };
+            let names = directive["Metrics"].as_array().unwrap().iter().map(|metric| metric["Name"].as_str().unwrap());
+            written.extend(names.map(|name| format!("{name} {dimensions}")));
+        }
     }
     written
 }
 
 #[test]
 fn every_metric_of_the_dashboard_and_the_alarms_is_one_that_the_code_writes() {
-    let (resources, text) = (resources(), |value: &Value| value.as_str().unwrap().to_owned());
-    let alarms =
-        resources.as_object().unwrap().values().filter(|resource| resource["Type"] == "AWS::CloudWatch::Alarm");
-    let alarmed = alarms.map(|alarm| &alarm["Properties"]).map(|alarm| {
-        let dimension = &alarm["Dimensions"][0];
-        format!("{} {}={}", text(&alarm["MetricName"]), text(&dimension["Name"]), text(&dimension["Value"]))
+    let (alarms, dashboard) = (shared("alarms"), shared("dashboard"));
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let query = Regex::new(r#"^SELECT MAX\((\w+)\) FROM SCHEMA\("\$\{Namespace\}", ([\w, ]+)\)"#).unwrap();
+    let alarms = alarms.as_object().unwrap().values().flat_map(|alarms| alarms.as_object().unwrap().values());
+    let alarmed = alarms.map(|alarm| match (alarm["Metrics"][0]["Expression"].as_str(), &alarm["Dimensions"][0]) {
+        (Some(each), _) => {
+            query.captures(each).map(|found| format!("{} {}", &found[1], found[2].replace(' ', ""))).unwrap()
+        }
+        (None, dimension) => {
+            format!("{} {}={}", text(&alarm["MetricName"]), text(&dimension["Name"]), text(&dimension["Value"]))
+        }
     });
-    let dashboard: Value = serde_json::from_str(&text(&resources["Dashboard"]["Properties"]["DashboardBody"])).unwrap();
     let search = Regex::new(r#"^SEARCH\('\{"\$\{Namespace\}",([\w,]+)\} MetricName="(\w+)"'"#).unwrap();
     let lines = dashboard["widgets"]
         .as_array()

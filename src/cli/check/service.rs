@@ -49,6 +49,7 @@ pub fn schedules(config: &ServiceConfig) -> Findings {
 
 async fn scaled_group(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &mut Findings) {
     findings.lists.push(("ScaledGroupNames", config.id.name.clone()));
+    service.doubt.iter().for_each(|doubt| findings.add(Level::Warning, doubt.clone()));
     let [policies, actions, suspended] = findings.answered(aws.group_rivals(&config.id.name).await).unwrap_or_default();
     for (kind, names, remedy) in
         [("scaling policy", policies, "delete-policy"), ("scheduled action", actions, "delete-scheduled-action")]

@@ -95,21 +95,25 @@ fn few_groups(
 #[derive(Clone, Copy)]
 struct Work {
     workers: f64,
+    /// With those that were at work sooner than the start-up time says.
+    most_workers: f64,
     done: f64,
     ended: i64,
 }
 
 impl Work {
     fn of(shifts: &[Shift]) -> Self {
+        let mean = |of: fn(&Shift) -> f64| shifts.iter().map(of).sum::<f64>() / shifts.len() as f64;
         Self {
-            workers: shifts.iter().map(|shift| shift.ready).sum::<f64>() / shifts.len() as f64,
+            workers: mean(|shift| shift.ready),
+            most_workers: mean(|shift| shift.ready.max(shift.busy)),
             done: shifts.iter().map(|shift| shift.done).sum(),
             ended: shifts.iter().map(|shift| shift.start + 60).max().unwrap_or(0),
         }
     }
 
     fn no_better_than(self, narrow: Self) -> bool {
-        let growth = self.workers / narrow.workers;
+        let growth = self.workers / narrow.most_workers;
         let (expected, scraped) = (narrow.done * growth, narrow.done * (1.0 + LEAST_RETURN * (growth - 1.0)));
         let chance = (self.done + narrow.done * growth * growth).sqrt();
         self.done == 0.0 || (self.done < scraped && self.done < expected - BEYOND_DOUBT * chance)
@@ -134,7 +138,7 @@ fn comparison(shifts: &[Shift]) -> Option<(Work, Work)> {
 fn no_progress(evidence: &Evidence, depth: &Depth, shifts: &[Shift]) -> Option<Ceiling> {
     let latest = Work::of(shifts.get(shifts.len().checked_sub(STRETCH)?..)?);
     let (narrow, wide) = comparison(shifts).unwrap_or((latest, Work::of(&shifts[..STRETCH])));
-    let futile = latest.done == 0.0 || (wide.workers >= narrow.workers * GROWTH && wide.no_better_than(narrow));
+    let futile = latest.done == 0.0 || (wide.workers >= narrow.most_workers * GROWTH && wide.no_better_than(narrow));
 
     // Long jobs: the workers hold messages, and what they took has neither failed nor come back.
     let (in_flight, workers) = (depth.in_flight as f64, evidence.running_workers());

@@ -36,7 +36,8 @@ fn where_changes_are_scarce_the_most_urgent_goes_first_and_nobody_starves_even_i
         // Half want a little more, and the others are always far too small.
         for number in 0..200 {
             story.cloud.service(&format!("s{number}")).tasks.desired = 10;
-            story.cloud.queue(&format!("q{number}")).depth.visible = if number < 100 { 11 } else { 10 * number };
+            let queue = &mut *story.cloud.queue(&format!("q{number}"));
+            (queue.depth.visible, queue.flow) = (if number < 100 { 11 } else { 10 * number }, [60.0; 3]);
         }
         story.tick_all_after(60);
         assert!(story.cloud.updates.borrow().first().is_none_or(|first| first == "s199"));

@@ -77,9 +77,9 @@ fn a_backlog_gets_the_tasks_that_start_it_by_its_deadline() {
     let mut story = Story::new("service_time: 10s, max_wait: 5m", 1);
     story.run(10);
     story.depth(1000, 1);
-    // A new task starts about 1 + (300 - 60) / 10 = 25 of them in time.
+    // The aim is 255 s, within which a new task starts about 1 + (255 - 66) / 10 = 20 of them.
     assert!(matches!(story.next_reason(), Reason::Deadlines { .. }));
-    assert!((40..=55).contains(&story.desired()), "{}", story.desired());
+    assert!((50..=58).contains(&story.desired()), "{}", story.desired());
 }
 
 #[test]
@@ -138,8 +138,8 @@ fn the_forecast_has_tasks_running_before_a_daily_step() {
 #[test]
 fn the_forecast_is_used_until_the_promise_leaves_time_to_start_tasks_and_catch_up() {
     let ready_for_the_step = |max_wait| with_a_daily_step(max_wait, "startup_time: 60s").run(30)[29] >= 25;
-    // The reaction time is 126 s, and catching up takes another 60.
-    assert_eq!([20, 120, 130, 180, 190].map(ready_for_the_step), [true, true, true, true, false]);
+    // The reaction time is 126 s, and catching up takes another 30.
+    assert_eq!([20, 120, 130, 150, 160].map(ready_for_the_step), [true, true, true, true, false]);
 }
 
 #[test]

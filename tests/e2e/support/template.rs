@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Without CloudFormation's tags: `!Ref Name` reads as `Name`.
-pub fn resources() -> Value {
+fn resources() -> Value {
     let template: Value = serde_saphyr::from_str(&super::read("template.yaml")).unwrap();
     template["Resources"].clone()
 }

@@ -1,0 +1,112 @@
+// The configuration's entries with constructs in place of names. The manual's configuration page explains each key.
+
+import { Duration } from "aws-cdk-lib";
+import type { IAutoScalingGroup } from "aws-cdk-lib/aws-autoscaling";
+import type { IBaseService, ICluster } from "aws-cdk-lib/aws-ecs";
+import type { IQueue } from "aws-cdk-lib/aws-sqs";
+
+export interface Schedule {
+  readonly cron?: string;
+  readonly from?: string;
+  readonly duration: Duration;
+  readonly timeZone?: string;
+  readonly minTasks?: number;
+  readonly maxTasks?: number;
+}
+
+export interface PromisedQueue {
+  readonly queue: IQueue;
+  readonly maxWait?: Duration;
+  readonly percentile?: number;
+}
+
+export interface Overflow {
+  readonly service: IBaseService;
+  readonly minTasks?: number;
+  readonly maxTasks: number;
+}
+
+export interface ScaledService {
+  /** Give this or `group`. The cluster is the service's own. */
+  readonly service?: IBaseService;
+  readonly group?: IAutoScalingGroup;
+  readonly queue: IQueue | readonly (IQueue | PromisedQueue)[];
+  readonly maxTasks: number;
+  readonly minTasks?: number;
+  readonly concurrency?: number;
+  readonly policy?: "wait" | "backlog" | "threshold";
+  readonly maxWait?: Duration;
+  readonly percentile?: number;
+  readonly serviceTime?: Duration;
+  readonly startupTime?: Duration;
+  readonly forecast?: boolean;
+  readonly backlogPerTask?: number;
+  readonly scaleOutAbove?: number;
+  readonly scaleInBelow?: number;
+  readonly step?: number;
+  readonly scaleOutCooldown?: Duration;
+  readonly scaleInCooldown?: Duration;
+  readonly scaleInGuard?: "auto" | "agent" | "protected" | "in_flight" | "idle" | "none";
+  readonly maxInterrupted?: `${number}%` | 0;
+  readonly container?: string;
+  readonly schedules?: readonly Schedule[];
+  readonly pool?: string;
+  readonly overflowTo?: Overflow;
+  readonly metrics?: "full" | "essential";
+  readonly paused?: boolean;
+  readonly dryRun?: boolean;
+}
+
+export interface DrainedGroup {
+  readonly group: IAutoScalingGroup;
+  /** The name of the hook that is added to the group; by default `NAME-drain`. */
+  readonly hook?: string;
+  readonly ecsCluster?: ICluster;
+  readonly ignoreTasks?: readonly string[];
+  readonly pidFile?: string | readonly string[];
+  readonly process?: string | readonly string[];
+  readonly signal?: "TERM" | "INT" | "HUP" | "QUIT" | "USR1" | "USR2" | "TSTP" | "WINCH" | "ALRM";
+  readonly signalPidFile?: string | readonly string[];
+  readonly grace?: Duration;
+  readonly deadline?: Duration;
+  readonly unknownDeadline?: Duration;
+  readonly onDeadline?: "continue" | "abandon";
+  readonly dryRun?: boolean;
+}
+
+export function queuesOf({ queue }: ScaledService): IQueue[] {
+  return [queue].flat().map((item) => ("queue" in item ? item.queue : item));
+}
+
+export function servicesOf({ service, overflowTo }: ScaledService): IBaseService[] {
+  return [service, overflowTo?.service].filter((target) => target !== undefined);
+}
+
+/** With the configuration's spelling of keys and durations. */
+function spelt(value: unknown): unknown {
+  if (value instanceof Duration) return value.toMilliseconds() / 1000;
+  if (Array.isArray(value)) return value.map(spelt);
+  if (typeof value !== "object" || value === null) return value;
+  const inSnakeCase = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+  return Object.fromEntries(Object.entries(value).map(([key, field]) => [inSnakeCase(key), spelt(field)]));
+}
+
+function withArns({ service, ...rest }: { service?: IBaseService }): object {
+  return { ...rest, cluster: service?.cluster.clusterArn, service: service?.serviceArn };
+}
+
+export function serviceDocument(entry: ScaledService): unknown {
+  const withName = ({ queue, ...promise }: PromisedQueue): object => ({ name: queue.queueArn, ...promise });
+  const service = {
+    ...withArns(entry),
+    group: entry.group?.autoScalingGroupName,
+    queue: [entry.queue].flat().map((item) => ("queue" in item ? withName(item) : item.queueArn)),
+    overflowTo: entry.overflowTo && withArns(entry.overflowTo),
+  };
+  return spelt({ services: [service] });
+}
+
+export function groupDocument(entry: DrainedGroup, hook: string): unknown {
+  const { group, ecsCluster } = entry;
+  return spelt({ groups: [{ ...entry, hook, group: group.autoScalingGroupName, ecsCluster: ecsCluster?.clusterArn }] });
+}
