@@ -104,6 +104,7 @@ pub enum Reason {
         load: f64,
         tasks: u32,
     },
+    /// Only in records of 0.1.0.
     BaseLoad {
         load: f64,
         tasks: u32,

@@ -63,9 +63,6 @@ pub struct Tuning {
     pub spread_scale: f64,
     /// How far, 0 to 2, the steered margin moves Erlang C's chance of being late.
     pub erlang_steering: f64,
-    /// The share of lasting traffic, 0 to 1, that has tasks even where the promise leaves time to start them.
-    /// More launches fewer tasks, and leaves more idle.
-    pub base_load: f64,
     /// Standard deviations, 0 to 2, between the count that is kept and the one that is needed: the hysteresis.
     pub band: f64,
     /// Reaction times, 1 to 6, that a task is kept for messages yet to come.
@@ -110,7 +107,6 @@ impl Default for Tuning {
             regular: 0.6,
             spread_scale: 0.65,
             erlang_steering: 0.7,
-            base_load: 0.65,
             band: 0.2,
             keep_horizon: 2.5,
             patience: 0.7,

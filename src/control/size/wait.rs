@@ -1,6 +1,7 @@
 //! The `wait` policy: the fewest tasks that keep the promise.
 //!
-//! Two models each give a count, and the higher applies. Erlang C covers chance in steady traffic.
+//! Two models each give a count, and the higher applies. Erlang C covers chance in steady traffic, where the
+//! promise leaves no time to react to it.
 //! [`Deadlines`] covers what is not steady: a backlog, and a rate that moves before a task can start.
 //! Both are asked twice. The count at the present caution is the least to run; the count at a little
 //! more caution, and further ahead, is the most to keep.
@@ -45,7 +46,7 @@ pub fn propose(model: &Deadlines, arrivals: Arrivals) -> Proposal {
         // With exponential tails, a standard deviation of margin takes this much off the chance of being late.
         let late = (promise.allowance() * (-SQRT_2 * tuning.erlang_steering * (steered + more_caution)).exp()).min(0.9);
         match can_react {
-            true => (load * tuning.base_load / evidence.rules.workers(1)) as u32,
+            true => 0,
             false => evidence
                 .rules
                 .tasks(Steady { load, service_time: model.service_time.0 }.workers(promise.max_wait.0, late).into()),
@@ -56,13 +57,11 @@ pub fn propose(model: &Deadlines, arrivals: Arrivals) -> Proposal {
     // A steady state suits a rate that lasts. What is new counts only for the part of the reaction time
     // that the queue cannot bridge; the deadlines see all of it.
     let lasting = rate - (rate - arrivals.sustained).max(Rate::ZERO) * bridged;
-    let (load, mut at_least) = (lasting * model.service_time, steady(lasting, 0.0));
-    let mut reasons = vec![match can_react {
-        true => Reason::BaseLoad { load, tasks: at_least },
-        false => Reason::Steady { load, tasks: at_least },
-    }];
+    let mut at_least = steady(lasting, 0.0);
+    let load = lasting * model.service_time;
+    let mut reasons = Vec::from_iter((!can_react).then_some(Reason::Steady { load, tasks: at_least }));
     let mut raise = |tasks: u32, reason: Reason| {
-        if tasks > at_least {
+        if tasks > at_least || reasons.is_empty() {
             at_least = tasks;
             reasons.push(reason);
         }
@@ -78,7 +77,7 @@ pub fn propose(model: &Deadlines, arrivals: Arrivals) -> Proposal {
     );
     let soon = Plan { rate: rate + rise, ..now };
     if rise > Rate::ZERO {
-        let tasks = tasks_for(soon).max(steady(soon.rate, 0.0));
+        let tasks = tasks_for(soon).max(steady(soon.rate, 0.0)).max(evidence.rules.tasks(rise * model.service_time));
         raise(tasks, Reason::Forecast { rate: soon.rate, tasks });
     }
 

@@ -131,6 +131,7 @@ impl Cloud for Script {
         let describe = |name: &String| {
             let tags = self.service(name).tags.clone();
             let service = Service {
+                doubt: None,
                 tasks: self.service(name).tasks,
                 task_definition: Some(name.clone()),
                 fargate: true,

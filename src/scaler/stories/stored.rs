@@ -90,6 +90,15 @@ fn a_record_of_format_1_opens_whole() {
     assert_contains(&serde_json::to_value(record).unwrap(), &sample);
 }
 
+/// The manual follows this record by hand, so when the model changes it needs a new sample beside this one.
+#[test]
+fn a_record_with_readings_opens_whole_and_is_decided_as_the_manual_says() {
+    let sample = include_str!("../../../docs/samples/record-1-readings.json");
+    let record: Record = serde_json::from_str(sample).unwrap();
+    assert_eq!(record.replay().map(|decision| (decision.desired, decision.needed)), Some((49, 50)));
+    assert_contains(&serde_json::to_value(record).unwrap(), &serde_json::from_str(sample).unwrap());
+}
+
 /// Later formats may add fields, but may lose none.
 fn assert_contains(actual: &serde_json::Value, stored: &serde_json::Value) {
     match stored {

@@ -108,12 +108,12 @@ fn a_new_rise_counts_as_steady_traffic_only_as_far_as_the_queue_cannot_bridge_it
         story.steady(400.0, 40);
         story.run(10);
         match story.tick().decision.unwrap().reasons[0] {
-            Reason::Steady { load, .. } | Reason::BaseLoad { load, .. } => load.round(),
+            Reason::Steady { load, .. } => load.round(),
             ref other => panic!("{other:?}"),
         }
     };
-    // None, half and all of the reaction time.
-    assert_eq!([0, 63, 130].map(steady_load_after_doubling), [40.0, 30.0, 20.0]);
+    // None, half and nearly all of the reaction time.
+    assert_eq!([0, 63, 125].map(steady_load_after_doubling), [40.0, 30.0, 20.0]);
 }
 
 /// Eight days on which traffic rose twentyfold at 12:30 for two hours. The story begins at 12:00.
