@@ -1,5 +1,5 @@
 //! The built scaler on a fleet of 50 and of 500 services, against a loopback account that takes 20 ms
-//! over each call. It waits out real minutes between ticks, so that each does all that a live one does.
+//! over each call. Its clock is set by libfaketime (Debian's faketime), so that a day passes in minutes.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../tests/e2e/support/mod.rs"]
@@ -8,23 +8,25 @@ mod support;
 use std::time::{Duration, Instant};
 
 use support::account::{Account, Queue, Task};
-use support::lambda::{Function, SCALER};
+use support::lambda::{Function, Invocation, SCALER};
+use tempfile::NamedTempFile;
 
 const LATENCY: Duration = Duration::from_millis(20);
-/// Services whose history one tick reads.
-const HISTORIES_A_TICK: usize = 20;
+/// In minutes.
+const DAY: u32 = 1440;
 
 fn main() {
     println!("services  tick      time  calls in a row  calls a service  peak memory");
-    let mut fleets = [1, 50, 500].map(Fleet::new);
-    for fleet in &mut fleets {
-        fleet.measure("cold");
-        (0..fleet.size.div_ceil(HISTORIES_A_TICK)).for_each(|_| drop(fleet.scaler.scheduled()));
-    }
-    // Every second minute reads more metrics, and every third the configuration.
-    for _ in 0..3 {
-        std::thread::sleep(Duration::from_secs(60));
-        fleets.iter_mut().for_each(|fleet| fleet.measure("warm"));
+    for size in [1, 50, 500] {
+        let mut fleet = Fleet::new(size);
+        fleet.measure("cold", DAY);
+        fleet.account.state().latency = Duration::ZERO;
+        // Every twentieth minute of the day, and then a whole hour, which is all that the scaler remembers.
+        for minutes_ago in (4..DAY).rev().filter(|minutes| minutes % 20 == 0 || *minutes < 70) {
+            fleet.tick(minutes_ago);
+        }
+        // Every second minute reads more metrics, and every third the configuration.
+        (1..4).rev().for_each(|minutes_ago| fleet.measure("warm", minutes_ago));
     }
 }
 
@@ -32,6 +34,7 @@ struct Fleet {
     size: usize,
     account: Account,
     scaler: Function,
+    clock: NamedTempFile,
 }
 
 impl Fleet {
@@ -42,9 +45,8 @@ impl Fleet {
             let name = format!("worker-{number}");
             account.add_worker(&name, 10, 0);
             let mut state = account.state();
-            state.latency = LATENCY;
             state.queues.insert(name.clone(), Queue { visible: 0, in_flight: 5 });
-            state.metrics.steady_traffic(&name, 22 * 86_400, 60.0, 5.0);
+            state.metrics.steady_traffic(&name, 23 * 86_400, 60.0, 5.0);
             let task = Task { service: Some(name.clone()), startup_time: 45.0, ends_at: f64::MAX, ..Task::default() };
             state.tasks.extend(vec![task; 10]);
             // As many entries to a parameter as its 4 KB hold.
@@ -52,13 +54,30 @@ impl Fleet {
             *document +=
                 &format!("- {{cluster: prod, service: {name}, queue: {name}, min_tasks: 10, max_tasks: 99}}\n");
         }
-        Self { size, scaler: Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG_PATH", "/headroom")]), account }
+        let clock = NamedTempFile::new().unwrap();
+        std::fs::write(&clock, format!("-{DAY}m")).unwrap();
+        let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+        assert!(std::fs::exists(&library).unwrap(), "install faketime");
+        let variables = [
+            ("HEADROOM_CONFIG_PATH", "/headroom"),
+            ("LD_PRELOAD", &library),
+            ("FAKETIME_TIMESTAMP_FILE", clock.path().to_str().unwrap()),
+            ("FAKETIME_NO_CACHE", "1"),
+            ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
+        ];
+        Self { size, scaler: Function::start(SCALER, &account.url, &variables), account, clock }
     }
 
-    fn measure(&mut self, label: &str) {
+    fn tick(&mut self, minutes_ago: u32) -> Invocation {
+        std::fs::write(&self.clock, format!("-{minutes_ago}m")).unwrap();
         self.account.state().calls.clear();
+        self.scaler.scheduled()
+    }
+
+    fn measure(&mut self, label: &str, minutes_ago: u32) {
+        self.account.state().latency = LATENCY;
         let start = Instant::now();
-        let invocation = self.scaler.scheduled();
+        let invocation = self.tick(minutes_ago);
         let (time, calls) = (invocation.ended - start, self.account.state().calls.len());
         let summary = invocation.result.unwrap();
         assert!(summary["errors"] == 0 && summary["changed"] == 0, "{summary}");

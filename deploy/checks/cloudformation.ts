@@ -50,7 +50,7 @@ export function evaluate(template: Json, given: Record<string, string>): Json[] 
       "AWS::SQS::Queue Arn": () => `arn:aws:sqs:${HERE}:${own("QueueName")}`,
       "AWS::SSM::Document Ref": () => own("Name"),
     };
-    return names[`${template.Resources[id].Type} ${wanted}`]?.() ?? id;
+    return names[`${template.Resources[id]?.Type} ${wanted}`]?.() ?? id;
   }
 
   const holds = (condition: string): boolean => value(template.Conditions[condition]);

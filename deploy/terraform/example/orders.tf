@@ -64,9 +64,6 @@ resource "aws_ecs_service" "orders" {
   launch_type     = "FARGATE"
   desired_count   = 1
 
-  # Rebalancing stops tasks whether or not they are busy.
-  availability_zone_rebalancing = "DISABLED"
-
   network_configuration {
     subnets = var.subnet_ids
   }
