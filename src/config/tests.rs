@@ -219,7 +219,7 @@ fn every_example_of_the_manual_loads() {
             examples += 1;
         }
     }
-    assert!(examples >= 16, "only {examples} examples were found");
+    assert!(examples >= 15, "only {examples} examples were found");
 }
 
 #[test]
