@@ -433,6 +433,7 @@ Resources:
               runCommand:
                 - |
                   #!/bin/sh
+                  # shellcheck disable=SC2317,SC2329 # It cannot see that each_text calls the functions that it is given.
                   # Says whether a host's workers still run, and may signal them once. SSM fills in the four parameters, each a
                   # list of base64 texts with commas between, or a dash for none.
                   # It prints one verdict and exits 0: to SSM any other status is a failure, and 194 a reboot.
