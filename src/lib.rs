@@ -7,6 +7,7 @@
 
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod agent;
+#[cfg(not(offline))]
 mod aws;
 #[cfg(feature = "cli")]
 mod cli;
@@ -14,6 +15,7 @@ mod config;
 mod control;
 mod drainer;
 mod failure;
+#[cfg(not(offline))]
 mod lambda;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;
@@ -28,6 +30,7 @@ mod watch;
 pub use agent::run_agent;
 #[cfg(feature = "cli")]
 pub use cli::run as run_cli;
+#[cfg(not(offline))]
 pub use lambda::{run_drainer, run_scaler};
 
 /// Property tests try the same cases on every run.

@@ -1,12 +1,11 @@
 //! The flags that say where the configuration is, and which account to ask.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::bail;
 
+use super::files::read_text;
+#[cfg(not(offline))]
 use crate::aws::Aws;
 use crate::config::{Config, Document, List, ServiceConfig, last_part};
 
@@ -33,6 +32,7 @@ pub struct Account {
     region: Option<String>,
 }
 
+#[cfg(not(offline))]
 impl Account {
     pub async fn connect(&self) -> anyhow::Result<Aws> {
         Aws::connect(self.profile.as_deref(), self.region.as_deref()).await
@@ -40,6 +40,7 @@ impl Account {
 }
 
 impl Access {
+    #[cfg(not(offline))]
     pub async fn connect(&self) -> anyhow::Result<Aws> {
         self.account.connect().await
     }
@@ -66,6 +67,9 @@ impl Access {
             documents.push(Document { name: path.display().to_string(), text: read_text(path, Document::READ_LIMIT)? });
         }
         if let Some(path) = &self.config_path {
+            #[cfg(offline)]
+            bail!("the demo is built without AWS, so it cannot read {path}; use `cargo run -- simulate`");
+            #[cfg(not(offline))]
             documents.extend(self.connect().await?.documents(path).await?);
         }
         Ok(Config::load(&documents))
@@ -104,20 +108,4 @@ pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a 
 pub fn is_named(cluster: &str, service: &str, name: &str) -> bool {
     last_part(name) == service
         && name.rsplit('/').nth(1).is_none_or(|given| given == cluster || given.ends_with(":service"))
-}
-
-/// A file, or standard input for `-`, as UTF-8 without a byte order mark.
-pub fn open(path: &Path) -> anyhow::Result<impl Read + use<>> {
-    let bytes: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(std::io::stdin())
-    } else {
-        Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?)
-    };
-    Ok(DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes))
-}
-
-pub fn read_text(path: &Path, limit: u64) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    open(path)?.take(limit).read_to_end(&mut bytes).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

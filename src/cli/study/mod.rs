@@ -12,7 +12,6 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::output::{Output, percent, progress};
-use super::yearly::Rush;
 use crate::control::{Remedy, Seconds};
 use crate::sim::peers::{Peer, TRIALS};
 use crate::sim::{Scenario, Shield};
@@ -58,6 +57,16 @@ pub struct Actual {
     pub interrupted: Option<u64>,
     pub task_hours: f64,
     pub dollars: f64,
+}
+
+/// One of last year, whose date is ahead.
+#[derive(Debug, Serialize)]
+pub struct Rush {
+    pub start: Timestamp,
+    pub hours: i64,
+    pub messages_an_hour: f64,
+    /// For the same date this year.
+    pub schedule: String,
 }
 
 /// One line of a comparison, for the terminal and the page alike.

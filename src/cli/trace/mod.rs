@@ -15,7 +15,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::access::open;
+use super::files::open;
 use crate::control::MINUTE;
 use crate::sim::Traffic;
 pub use reading::Reading;

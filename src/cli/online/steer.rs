@@ -4,10 +4,10 @@ use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::access::{Access, choose};
-use super::output::Output;
-use super::values;
 use crate::aws::Aws;
+use crate::cli::access::{Access, choose};
+use crate::cli::output::Output;
+use crate::cli::values;
 use crate::config::{Config, ServiceConfig};
 use crate::control::{Pin, Seconds};
 use crate::scaler::Cloud;

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::aws::Aws;
-use crate::cli::past::{Past, Starts, by_the_minute, on_time, task_counts};
-use crate::cli::prices::{self, SMALLEST_TASK};
+use crate::cli::online::fargate::{self, SMALLEST_TASK};
+use crate::cli::online::past::{Past, Starts, by_the_minute, on_time, task_counts};
+use crate::cli::prices;
 use crate::config::ServiceConfig;
 use crate::scaler::{Cloud, Range, Series};
 
@@ -56,7 +57,7 @@ pub async fn read(
         Some(definition) => aws.task_size(definition).await?,
         None => None,
     };
-    let price = price.unwrap_or(prices::task_hour(&size.unwrap_or(SMALLEST_TASK)));
+    let price = price.unwrap_or(fargate::task_hour(&size.unwrap_or(SMALLEST_TASK)));
     let queries = task_counts(config, namespace, Range::last(KEPT, 60, now)).into_iter().map(|(_, query)| query);
     let mut sources = by_the_minute(aws, queries.collect()).await?;
     let own = sources.pop().filter(|own| !own.is_empty() && !config.dry_run);

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, ensure};
 
+use super::fargate::{self, SMALLEST_TASK};
 use super::past::Past;
-use super::prices::{self, SMALLEST_TASK};
-use super::trace;
-use super::workload::Workload;
 use crate::aws::Aws;
+use crate::cli::trace;
+use crate::cli::workload::Workload;
 use crate::config::ServiceConfig;
 use crate::control::{DEFAULT_STARTUP_TIME, Seconds};
 use crate::scaler::traffic::SENT;
@@ -135,7 +135,7 @@ async fn price(aws: &Aws, service: Option<&Service>, assumptions: &mut Vec<Strin
     };
     let origin = if defined.is_some() { "as defined" } else { "the smallest size, for want of a definition" };
     let size = defined.unwrap_or(SMALLEST_TASK);
-    let (vcpu, gigabytes, price) = (size.vcpu, size.gigabytes, prices::task_hour(&size));
+    let (vcpu, gigabytes, price) = (size.vcpu, size.gigabytes, fargate::task_hour(&size));
     assumptions.push(format!(
         "A task has {vcpu} vCPU and {gigabytes} GB ({origin}), at Fargate's us-east-1 list price of ${price:.4} an hour; \
          --task-price replaces it."

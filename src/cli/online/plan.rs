@@ -4,10 +4,10 @@ use futures::future::{join, join_all};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::access::Access;
 use super::calendar;
-use super::output::{Output, progress, table};
 use crate::aws::DEFAULT_PROBE_DOCUMENT;
+use crate::cli::access::Access;
+use crate::cli::output::{Output, progress, table};
 use crate::control::Reason;
 use crate::drainer::{self, Drainer, InstanceRecord, Verdict};
 use crate::scaler::{DEFAULT_NAMESPACE, Mode, Record, Scaler};

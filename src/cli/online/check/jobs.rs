@@ -2,7 +2,7 @@
 
 use super::{Findings, Level};
 use crate::aws::Aws;
-use crate::cli::past::Past;
+use crate::cli::online::past::Past;
 use crate::config::ServiceConfig;
 use crate::control::{Depth, Exposure, Guard, NEARLY_ALWAYS, Remedy, Seconds, StopFacts, remedies};
 use crate::scaler::{Cloud, Range, Service};

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Findings, Level, jobs};
 use crate::aws::Aws;
-use crate::cli::calendar;
+use crate::cli::online::calendar;
 use crate::config::ServiceConfig;
 use crate::control::{Bounds, DEFAULT_STARTUP_TIME, Depth, MINUTE, Seconds};
 use crate::failure::{Failure, FailureKind};

@@ -3,8 +3,8 @@
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
-use serde::Serialize;
 
+use crate::cli::study::Rush;
 use crate::config::ServiceConfig;
 use crate::control::{Seconds, median};
 use crate::failure::Answer;
@@ -17,15 +17,6 @@ const AHEAD: i64 = 61 * DAY;
 /// A rush has this many times the busiest hour of a usual day.
 const SHARP: f64 = 2.5;
 const MOST_LISTED: usize = 10;
-
-#[derive(Debug, Serialize)]
-pub struct Rush {
-    pub start: Timestamp,
-    pub hours: i64,
-    pub messages_an_hour: f64,
-    /// For the same date this year.
-    pub schedule: String,
-}
 
 pub async fn rushes(
     cloud: &impl Cloud,

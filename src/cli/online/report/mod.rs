@@ -12,9 +12,9 @@ use minijinja::value::Serde;
 use serde::Serialize;
 use serde_json::json;
 
-use super::access::Access;
-use super::output::{Output, percent, progress, table};
-use super::values;
+use crate::cli::access::Access;
+use crate::cli::output::{Output, percent, progress, table};
+use crate::cli::values;
 use crate::control::Seconds;
 use crate::scaler::DEFAULT_NAMESPACE;
 use account::Account;

@@ -3,12 +3,12 @@
 use anyhow::bail;
 use jiff::Timestamp;
 
-use super::access::Access;
-use super::output::{Output, progress};
 use super::replay::Replay;
-use super::study::{Actual, Study};
-use super::workload::{Workload, plain_service};
 use super::yearly;
+use crate::cli::access::Access;
+use crate::cli::output::{Output, progress};
+use crate::cli::study::{Actual, Study};
+use crate::cli::workload::{Workload, plain_service};
 use crate::control::Seconds;
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Range};
 

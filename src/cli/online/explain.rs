@@ -9,10 +9,11 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::access::{Access, is_named, read_text};
-use super::output::{Output, progress};
 use super::records::{Found, MOST_RECORDS};
-use super::values;
+use crate::cli::access::{Access, is_named};
+use crate::cli::files::read_text;
+use crate::cli::output::{Output, progress};
+use crate::cli::values;
 use crate::config::last_part;
 use crate::control::Seconds;
 use crate::scaler::{Action, Record, Situation};

@@ -11,9 +11,9 @@ use futures::future::{join, join_all};
 use serde::Serialize;
 use serde_json::json;
 
-use super::access::Access;
-use super::output::{Output, progress};
 use crate::aws::DEFAULT_PROBE_DOCUMENT;
+use crate::cli::access::Access;
+use crate::cli::output::{Output, progress};
 use crate::failure::Answer;
 
 /// CloudFormation's limit on a parameter, in bytes.

@@ -6,9 +6,9 @@ use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::access::Access;
-use super::output::Output;
 use crate::aws::DEFAULT_PROBE_DOCUMENT;
+use crate::cli::access::Access;
+use crate::cli::output::Output;
 use crate::config::OnDeadline;
 use crate::drainer::{self, Drainer, Fleet};
 
