@@ -20,6 +20,8 @@ mod scale_in;
 mod schedule;
 mod size;
 mod step;
+#[cfg(all(test, feature = "cli"))]
+mod tests;
 mod tuning;
 mod units;
 mod workload;
