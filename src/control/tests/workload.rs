@@ -95,6 +95,18 @@ fn messages_that_linger_lower_the_service_time_until_a_backlog_measures_it() {
     assert_near(full("").aged(900.0).backlog(200).outcome().workload.service_time.unwrap().0, 10.0);
 }
 
+#[test]
+fn messages_that_a_rush_left_parked_do_not_lengthen_the_service_time() {
+    let service_time = |parked, busy| {
+        let after_a_rush = Case::steady("", 200, 600.0, 100.0).backlog(500).aged(900.0).depth(0, 130);
+        let case = after_a_rush.lately(20, |point| (point.waiting, point.busy) = (0.0, busy));
+        case.with(|case| case.memory.learnt.parked = parked).outcome().workload.service_time.unwrap().0
+    };
+    assert_near(service_time(30.0, 110.0), 10.0);
+    assert_near(service_time(30.0, 90.0), 9.0);
+    assert_near(service_time(0.0, 110.0), 11.0);
+}
+
 fn launching(seconds: f64, learnt: f64, case: Case) -> Case {
     case.with(|case| {
         (case.seen.launch_time, case.memory.learnt.startup_time) = (Some(Seconds(seconds)), Some(Seconds(learnt)))

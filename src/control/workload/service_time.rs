@@ -18,7 +18,7 @@ pub fn measure(evidence: &Evidence, shifts: &[Shift]) -> Option<Seconds> {
     let (tuning, learnt) = (evidence.tuning, &evidence.memory.learnt);
     let Some(earlier) = learnt.service_time else { return first_figure(evidence, shifts) };
     let caught = (earlier / evidence.tick).min(1.0);
-    let (mut worked, mut done) = (Seconds::ZERO, 0.0);
+    let (mut worked, mut done, mut raised_by_readings) = (Seconds::ZERO, 0.0, Seconds::ZERO);
     for shift in shifts.iter().rev() {
         let (workers, weight) = match shift.pressure {
             Pressure::Backlog => (shift.ready, 1.0),
@@ -27,9 +27,16 @@ pub fn measure(evidence: &Evidence, shifts: &[Shift]) -> Option<Seconds> {
         };
         worked = worked + MINUTE * (workers * weight);
         done += shift.done * weight;
+        if shift.pressure == Pressure::Slack {
+            raised_by_readings = raised_by_readings + (MINUTE * workers - earlier * shift.done) * weight;
+        }
         if done.max(worked / earlier) >= tuning.enough_jobs {
             break;
         }
+    }
+    // Readings that may count parked messages as jobs are an upper limit, so they can only lower the figure.
+    if learnt.parked >= 1.0 && some_linger(evidence) {
+        worked = worked - raised_by_readings.max(Seconds::ZERO);
     }
     let usual = learnt.usual_service_time.unwrap_or(earlier);
     let filled = (tuning.enough_jobs - done).clamp(0.0, tuning.usual_weight) * (evidence.watched_for().0 / 3600.0);
