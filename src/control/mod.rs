@@ -20,7 +20,7 @@ mod scale_in;
 mod schedule;
 mod size;
 mod step;
-#[cfg(all(test, feature = "cli"))]
+#[cfg(test)]
 mod tests;
 mod tuning;
 mod units;

@@ -52,3 +52,11 @@ impl Series {
         Some(bins.iter().copied().map(f64::from).sum())
     }
 }
+
+#[test]
+fn the_oldest_bins_make_room_and_a_long_silence_leaves_none() {
+    let mut series = Series::new((240, 60), &[(0, 1.0), (70, 2.0), (180, 4.0), (300, 6.0), (0, 9.0)]);
+    assert_eq!((series.counts(), series.index(120), series.end()), (&[0.0, 4.0, 0.0, 6.0][..], 0, Some(360)));
+    series.set(600, 7.0);
+    assert_eq!((series.counts(), series.end()), (&[7.0][..], Some(660)));
+}

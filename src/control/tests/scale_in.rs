@@ -63,3 +63,34 @@ fn a_need_of_the_last_tick_still_counts() {
     };
     assert!(needed(2) == 70 && needed(3) < 50);
 }
+
+#[test]
+fn a_pool_takes_busy_tasks_back_only_where_no_job_would_be_cut_off() {
+    let desired = |share, timeout| {
+        let case = Case::steady("max_wait: 1h", 20, 120.0, 20.0).aged(30.0);
+        let pool = Some(Allotment { share, most: 20 });
+        case.with(|case| (case.seen.claims.pool, case.seen.stop.timeout) = (pool, Some(Seconds(timeout))))
+            .outcome()
+            .decision
+    };
+    assert_eq!([desired(1, 600.0), desired(1, 5.0)].map(|decision| decision.desired), [1, 20]);
+    assert_eq!(desired(50, 600.0).reasons.last(), Some(&Reason::GuardInFlight { tasks: 20 }));
+}
+
+#[test]
+fn the_stop_timeout_that_is_offered_cuts_off_one_job_in_a_hundred() {
+    let stop = StopFacts { timeout: Some(Seconds(30.0)), ..StopFacts::default() };
+    assert_eq!(remedies(stop, Exposure::of_mean(Seconds(100.0)))[0], Remedy::StopTimeout { timeout: Seconds(461.0) });
+}
+
+#[test]
+fn the_last_task_stays_while_a_message_is_delayed_or_the_last_tick_needed_it() {
+    let silent = || {
+        let case = Case::steady("max_wait: 1h, scale_in_guard: none", 1, 60.0, 1.0).depth(0, 0);
+        case.counted(60, |minute| minute.sent = Some(0.0)).lately(60, |point| point.busy = 0.0)
+    };
+    assert_eq!(silent().desired(), 0);
+    assert_eq!(silent().lately(1, |point| point.needed = 1).desired(), 1);
+    assert_eq!(silent().lately(1, |point| point.busy = 1.0).outcome().queue.quiet_for, Some(Seconds::ZERO));
+    assert_eq!(silent().with(|case| case.seen.depth.as_mut().unwrap().delayed = 1).desired(), 1);
+}

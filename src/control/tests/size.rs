@@ -48,10 +48,12 @@ fn a_forecast_rise_is_served_on_top_of_the_rate() {
 #[test]
 fn tasks_on_their_way_are_counted_on_and_not_asked_for_again() {
     let behind = || Case::steady("max_wait: 5m", 10, 60.0, 10.0).depth(3000, 10);
-    let asked = behind().desired();
+    let first = behind().outcome().decision;
+    let asked = first.desired;
     let next = behind().with(|case| (case.seen.tasks.desired, case.memory.last_desired) = (asked, Some(asked)));
     assert!(asked > 100);
-    assert_eq!(next.desired(), asked);
+    let next = next.outcome().decision;
+    assert_eq!((next.desired, next.needed), (asked, first.needed));
 }
 
 #[test]
@@ -81,4 +83,13 @@ fn without_rates_a_doubling_waits_for_the_last_one_and_for_a_backlog_that_will_n
         blind(1000).with(|case| (case.memory.scaled_out_at, case.seen.tasks.running) = (Some(NOW - 120), tasks))
     };
     assert_eq!((running(5).desired(), running(6).desired()), (10, 20));
+}
+
+#[test]
+fn without_rates_no_task_goes_while_messages_wait() {
+    let needed = |visible| {
+        let case = Case::steady("max_wait: 2h", 30, 60.0, 9.0).depth(visible, 9);
+        case.with(|case| (case.seen.traffic, case.memory) = Default::default()).outcome().decision.needed
+    };
+    assert_eq!((needed(0), needed(25)), (9 + 2 * 3, 30));
 }

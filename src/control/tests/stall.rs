@@ -77,3 +77,8 @@ fn groups_are_not_few_where_workers_rest_or_most_are_busy_or_one_reading_says_so
         assert_eq!(ceiling(case), None);
     }
 }
+
+#[test]
+fn a_stall_ends_with_its_backlog() {
+    assert_eq!(ceiling(widened(600.0, 30, 600.0).depth(0, 30)), None);
+}

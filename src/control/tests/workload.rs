@@ -141,3 +141,20 @@ fn tasks_count_as_starting_until_they_have_booted() {
     assert_near(ready_in.0, 200.0 * 1.1 - 120.0);
     assert_eq!(starting(5), []);
 }
+
+#[test]
+fn workers_cannot_have_worked_for_longer_than_they_were_there() {
+    // Ten workers did 3,600 messages in ten minutes, less 180 for luck, whatever was usual before.
+    let quicker = Case::steady("", 10, 360.0, 10.0).with(|case| {
+        case.memory.learnt =
+            Learnt { service_time: Some(Seconds(1.0)), usual_service_time: Some(MINUTE), ..Learnt::default() };
+    });
+    assert_near(quicker.outcome().workload.service_time.unwrap().0, 6000.0 / 3420.0);
+}
+
+#[test]
+fn a_minute_in_which_most_tasks_were_lost_measures_nothing() {
+    let case = Case::steady("", 10, 600.0, 10.0).backlog(5000);
+    let lost = case.with(|case| case.memory.points[58].running = 4);
+    assert_near(lost.outcome().workload.service_time.unwrap().0, 1.0);
+}
