@@ -17,10 +17,12 @@ pub enum FailureKind {
     Refused,
     /// The fault is the host's: SSM cannot reach it, or the probe fails there.
     Unreachable,
-    /// A rate limit left no turn for the call in this run.
+    /// A rate limit left no room for the call in this run.
     Deferred,
     /// ECS protects no more tasks of a service than it wants.
     Blocked,
+    /// ECS is already stopping the task.
+    Stopping,
     /// The count was changed by someone else after it was read.
     Superseded,
     Other,
@@ -49,5 +51,10 @@ pub type Answer<T> = Result<T, Failure>;
 
 /// Adds a failure to `errors`, unless it is there already.
 pub fn noted<T>(errors: &mut Vec<String>, answer: Answer<T>) -> Option<T> {
-    answer.map_err(|failure| (!errors.contains(&failure.message)).then(|| errors.push(failure.message))).ok()
+    if let Err(Failure { message, .. }) = &answer
+        && !errors.contains(message)
+    {
+        errors.push(message.clone());
+    }
+    answer.ok()
 }

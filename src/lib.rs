@@ -23,6 +23,7 @@ mod rota;
 mod scaler;
 #[cfg(feature = "cli")]
 mod sim;
+mod units;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod watch;
 

@@ -98,13 +98,12 @@ is_named() {
   return 1
 }
 
-busy_if_named() {
+# Adds to named each live process of that name, as PID-TICKS:PARENT.
+add_named() {
   name=$(printf %s "$1" | tr '\n' '\001')
   for folder in /proc/[0-9]*; do
     pid=${folder#/proc/}
-    if [ "$pid" != $$ ] && is_named "$folder" && lives "$pid"; then
-      verdict busy "process $pid, found by name, is running"
-    fi
+    if [ "$pid" != $$ ] && is_named "$folder" && lives "$pid"; then named="$named $pid-$ticks:$parent"; fi
   done
 }
 
@@ -148,11 +147,16 @@ signal_once() {
   [ -d "$marker" ] || ! lives "$pid" || verdict unknown "process $pid could not be signalled"
 }
 
-[ -r /proc/self/stat ] || verdict unknown "the host has no /proc"
-doubt='' owners=''
+{ [ -r /proc/self/stat ] && [ -r /proc/1/stat ]; } || verdict unknown "/proc cannot be read, or hides other processes"
+doubt='' owners='' named=''
 
 if [ "$signal" != none ]; then
   each_text "$signal_files" add_owners
+  # Without a PID file the signal goes to the named processes, but not to their children.
+  [ "$signal_files" != - ] || each_text "$names" add_named
+  for one in $named; do
+    case $named in *" ${one#*:}-"*) ;; *) owners="$owners ${one%:*}" ;; esac
+  done
   mkdir -p "$markers" 2>/dev/null
   # A dispatcher of its own that is only told to rest never ends, so it is not waited for.
   if [ "$signal_files" = "$pid_files" ] || [ "$signal" = TERM ] || [ "$signal" = INT ] || [ "$signal" = QUIT ]; then
@@ -162,10 +166,11 @@ if [ "$signal" != none ]; then
   for owner in $owners; do signal_once "$owner"; done
 fi
 
-owners=''
+owners='' named=''
 each_text "$pid_files" add_owners
 for owner in $owners; do verdict busy "process ${owner%-*}, from the PID file, is running"; done
-each_text "$names" busy_if_named
+each_text "$names" add_named
+for one in $named; do verdict busy "process ${one%-*}, found by name, is running"; done
 follow
 [ -z "$followed" ] || verdict busy "process $followed, which was signalled or works for one that was, is running"
 [ -z "$doubt" ] || verdict unknown "$doubt"

@@ -1,8 +1,8 @@
 //! The flags that `run` and `host` share, with the meanings of the drainer's keys.
 
 use crate::config::{self, HostCheck};
-use crate::control::Seconds;
 use crate::processes::{BusyCommand, Local};
+use crate::units::Seconds;
 
 #[derive(clap::Args)]
 pub struct Checks {

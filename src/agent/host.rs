@@ -9,8 +9,8 @@ use super::flags::{self, Checks};
 use super::{runtime, say};
 use crate::aws::own_host::OwnHost;
 use crate::config::{self, GroupConfig};
-use crate::control::Seconds;
 use crate::drainer::{Access, Drainer, Step};
+use crate::units::Seconds;
 
 /// With `--watch`: between looks at the metadata, which are free, and between passes, which are not.
 const IN_SERVICE_PAUSE: Duration = Duration::from_secs(2);
@@ -58,7 +58,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             return pass(args, &host).await.map(drop);
         }
         loop {
-            let leaving = pass(args, &host).await.unwrap_or_else(|error| (say(format_args!("{error:#}")), true).1);
+            let leaving = pass(args, &host).await.inspect_err(|error| say(format_args!("{error:#}"))).unwrap_or(true);
             tokio::time::sleep(if leaving { LEAVING_PAUSE } else { IN_SERVICE_PAUSE }).await;
         }
     })

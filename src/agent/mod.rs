@@ -3,6 +3,8 @@
 mod flags;
 mod host;
 mod run;
+mod script;
+mod tree;
 mod worker;
 
 use std::fmt::Display;
@@ -33,6 +35,7 @@ enum Command {
 
 /// Runs the command in the process's arguments.
 pub fn run_agent() -> ExitCode {
+    use_built_in_resolvers();
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Host(args) => host::run(&args).map(|()| 0),
@@ -40,7 +43,23 @@ pub fn run_agent() -> ExitCode {
             install(&dir).with_context(|| format!("cannot install into {}", dir.display())).map(|()| 0)
         }
     };
-    ExitCode::from(result.unwrap_or_else(|error| (say(format_args!("{error:#}")), 1).1))
+    ExitCode::from(result.inspect_err(|error| say(format_args!("{error:#}"))).unwrap_or(1))
+}
+
+/// Even a static glibc loads the modules that the image's `nsswitch.conf` names. They belong to another glibc, and
+/// can crash this one.
+fn use_built_in_resolvers() {
+    #[cfg(target_env = "gnu")]
+    {
+        use std::ffi::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        for (database, services) in [(c"hosts", c"files dns"), (c"services", c"files"), (c"passwd", c"files")] {
+            // SAFETY: both strings are constants, and no other thread runs yet.
+            unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+        }
+    }
 }
 
 /// Under another name first, so that nobody runs half a file, and a copy that is running can be replaced.

@@ -13,21 +13,27 @@ use signal_hook::iterator::Signals;
 use tokio::sync::oneshot;
 
 use super::flags::{self, Checks};
-use super::worker::{Event, Leaving, supervise};
+use super::worker::{Ending, Event, Leaving, supervise};
 use super::{runtime, say};
 use crate::aws::own_task::OwnTask;
-use crate::control::Seconds;
+use crate::processes::{readable, signal_named};
+use crate::units::Seconds;
 use crate::watch::{Scheduler, Watch};
 
 const CAUGHT: [i32; 11] =
     [SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH];
 
+/// How long ECS gets to stop a task that has finished and dropped its protection.
+const HANDOVER: Duration = Duration::from_secs(30);
+/// CloudFormation rolls a service's update back after this long.
+const LONGEST_DEPLOYMENT: Seconds = Seconds(3.0 * 3600.0);
+
 #[derive(clap::Args)]
 pub struct Args {
     /// What tells the worker to exit. Without a check it is sent at once, and the worker must finish its job
-    /// first; with one, it is sent once the worker is idle
-    #[arg(long, value_name = "SIGNAL", default_value = "TERM", value_parser = flags::signal)]
-    signal: &'static str,
+    /// first; with one, it is sent once the worker is idle [default: TERM]
+    #[arg(long, value_name = "SIGNAL", value_parser = flags::signal)]
+    signal: Option<&'static str>,
     #[command(flatten)]
     checks: Checks,
     /// Stop waiting for a job this long after the task began to leave [default: never]
@@ -44,9 +50,10 @@ pub struct Args {
 /// Returns the worker's exit code.
 pub fn run(args: Args) -> anyhow::Result<u8> {
     ensure!(
-        args.signal != "TSTP" || args.checks.any(),
+        args.signal != Some("TSTP") || args.checks.any(),
         "--signal TSTP only quiets a worker, which then never exits; add a check that says when it is idle"
     );
+    doubts(&args).iter().for_each(|doubt| say(format_args!("warning: {doubt}")));
     let ((events, inbox), (worker_ended, ended)) = (channel(), oneshot::channel());
     let (mut signals, for_signals) = (Signals::new(CAUGHT)?, events.clone());
     std::thread::spawn(move || signals.forever().try_for_each(|signal| for_signals.send(Event::Signal(signal))));
@@ -62,13 +69,51 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         }
     });
     let leaving = Leaving {
-        signal: args.signal,
+        signal: args.signal.map(signal_named),
         check: args.checks.any().then(|| args.checks.parts(None)),
         deadline: args.deadline,
     };
-    let code = supervise(&args.command, &leaving, &inbox);
+    let Ending { code, by_choice } = supervise(&args.command, &leaving, &inbox);
     let _ = (worker_ended.send(()), attendant.join());
+    // ECS may replace a task that exits by itself, count it as failed, or restart its container. So ECS stops it.
+    let until = Instant::now() + if by_choice { HANDOVER } else { Duration::ZERO };
+    while let Ok(event) = inbox.recv_timeout(until.saturating_duration_since(Instant::now()))
+        && !matches!(event, Event::Signal(raw) if leaving.stop_signal(raw).is_some())
+    {}
     Ok(code)
+}
+
+/// What the agent can see at the start that it will not be able to make safe.
+fn doubts(args: &Args) -> Vec<String> {
+    let words: Vec<String> = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let runs = |programs: &[&str]| {
+        let mut words = words.iter().flat_map(|word| word.split_whitespace());
+        words.any(|word| programs.contains(&word.rsplit('/').next().unwrap_or_default()))
+    };
+    let sets =
+        |flags: [&str; 2]| words.iter().flat_map(|word| word.split([' ', '='])).any(|word| flags.contains(&word));
+    let doubts = [
+        (
+            ["/init", "/sbin/init"].contains(&words[0].as_str())
+                || runs(&["s6-svscan", "s6-overlay-suexec", "systemd"]),
+            "this init must be PID 1, and kills what outlasts its own short patience; keep it as the entry point, \
+             and put the agent before the worker that it starts",
+        ),
+        (
+            runs(&["supervisord"]) && !args.checks.any(),
+            "supervisord kills a job that outlasts stopwaitsecs, which is 10 unless it is set; set it above the longest job",
+        ),
+        (
+            runs(&["sidekiq", "shoryuken"]) && !args.checks.any() && !sets(["-t", "--timeout"]),
+            "this worker cuts off a job that outlasts its own timeout of some seconds; set -t above the longest job",
+        ),
+        (
+            args.deadline > Some(LONGEST_DEPLOYMENT),
+            "CloudFormation rolls back a deployment whose old tasks take more than 3 hours to leave",
+        ),
+    ];
+    let blind = readable().err().map(|why| format!("{why}, so only the agent's own child can be signalled"));
+    doubts.into_iter().filter(|(applies, _)| *applies).map(|(_, doubt)| doubt.into()).chain(blind).collect()
 }
 
 /// However the attendant ends, even by a panic, the worker gets to start.
@@ -90,7 +135,10 @@ async fn attend(task: &OwnTask, mut watch: Watch, events: &Sender<Event>, worker
             {
                 say(format_args!("warning: {failure}"));
             }
-            for event in watch.may_start.then_some(Event::Start).into_iter().chain(watch.departure.map(Event::Leave)) {
+            for event in [watch.departure.map_or(Event::Stay, Event::Leave)]
+                .into_iter()
+                .chain(watch.may_start.then_some(Event::Start))
+            {
                 let _ = events.send(event);
             }
             tokio::time::sleep(Duration::from_secs_f64((watch.due_at() - now()).0.max(0.0))).await;

@@ -14,7 +14,7 @@ use aws_sdk_ssm::types::{InstanceInformationStringFilter, PingStatus, PlatformTy
 
 use super::Aws;
 use super::call::all_pages;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use crate::config::{Queue, ServiceConfig, ServiceId};
 use crate::failure::{Answer, Failure};
 
@@ -100,7 +100,7 @@ impl Aws {
             let request = scaling.describe_scaling_policies().service_namespace(ServiceNamespace::Ecs);
             let send = || request.resource_id(format!("service/{service}")).set_next_token(token).send();
             let page = self
-                .call(Lane::Other, Stage::LookUp, &format!("list the scaling policies of service {service}"), send)
+                .call(Limit::Other, Stage::LookUp, &format!("list the scaling policies of service {service}"), send)
                 .await?;
             Ok((page.scaling_policies().iter().map(|policy| policy.policy_name.clone()).collect(), page.next_token))
         })
@@ -113,7 +113,7 @@ impl Aws {
             let request = scaling.describe_scheduled_actions().service_namespace(ServiceNamespace::Ecs);
             let send = || request.resource_id(format!("service/{service}")).set_next_token(token).send();
             let page = self
-                .call(Lane::Other, Stage::LookUp, &format!("list the scheduled actions of service {service}"), send)
+                .call(Limit::Other, Stage::LookUp, &format!("list the scheduled actions of service {service}"), send)
                 .await?;
             let actions = page.scheduled_actions().iter().map(|action| {
                 let limits = action.scalable_target_action().map_or([None; 2], |to| [to.min_capacity, to.max_capacity]);
@@ -132,7 +132,7 @@ impl Aws {
             let send =
                 || self.autoscaling.describe_policies().auto_scaling_group_name(name).set_next_token(token).send();
             let page =
-                self.call(Lane::Groups, Stage::LookUp, &format!("list the policies of group {name}"), send).await?;
+                self.call(Limit::Groups, Stage::LookUp, &format!("list the policies of group {name}"), send).await?;
             let enabled = page.scaling_policies().iter().filter(|policy| policy.enabled != Some(false));
             Ok((enabled.filter_map(|policy| policy.policy_name.clone()).collect(), page.next_token))
         });
@@ -141,7 +141,7 @@ impl Aws {
                 self.autoscaling.describe_scheduled_actions().auto_scaling_group_name(name).set_next_token(token).send()
             };
             let page = self
-                .call(Lane::Groups, Stage::LookUp, &format!("list the scheduled actions of group {name}"), send)
+                .call(Limit::Groups, Stage::LookUp, &format!("list the scheduled actions of group {name}"), send)
                 .await?;
             Ok((
                 page.scheduled_update_group_actions()
@@ -157,7 +157,7 @@ impl Aws {
 
     /// Sets one of our tags on a service or group, or with `None` removes it.
     pub async fn tag(&self, config: &ServiceConfig, key: &str, value: Option<&str>) -> Answer<()> {
-        let (what, lane, stage) = (&format!("change the tag {key} of {}", config.id), Lane::Other, Stage::Apply);
+        let (what, lane, stage) = (&format!("change the tag {key} of {}", config.id), Limit::Other, Stage::Apply);
         if config.id.is_group() {
             let tag = aws_sdk_autoscaling::types::Tag::builder()
                 .resource_id(&config.id.name)
@@ -199,7 +199,7 @@ impl Aws {
                 let filters = Some(filter.iter().cloned().collect());
                 let send =
                     || self.ssm.describe_instance_information().set_filters(filters).set_next_token(token).send();
-                let page = self.call(Lane::Commands, Stage::LookUp, "list the hosts that SSM manages", send).await?;
+                let page = self.call(Limit::Commands, Stage::LookUp, "list the hosts that SSM manages", send).await?;
                 Ok((page.instance_information_list.unwrap_or_default(), page.next_token))
             });
             hosts.extend(pages.await?.into_iter().filter_map(|host| {
@@ -217,7 +217,7 @@ impl Aws {
         all_pages(async |token| {
             let request = logs.filter_log_events().log_group_name(log_group).filter_pattern(format!("\"{term}\""));
             let send = || request.start_time(from * 1000).end_time(to * 1000).set_next_token(token).send();
-            let page = self.call(Lane::Other, Stage::LookUp, &format!("read log group {log_group}"), send).await?;
+            let page = self.call(Limit::Other, Stage::LookUp, &format!("read log group {log_group}"), send).await?;
             Ok((
                 page.events.unwrap_or_default().into_iter().filter_map(|event| event.message).collect(),
                 page.next_token,

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use aws_sdk_sqs::config::http::HttpResponse;
@@ -10,7 +11,7 @@ use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use tokio::time::{sleep, timeout_at};
 
 use super::Aws;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Draw, Stage};
 use crate::failure::{Answer, Failure, FailureKind};
 
 const MISSING: [&str; 6] = [
@@ -67,10 +68,10 @@ impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E, HttpResponse>> 
 }
 
 impl Aws {
-    /// `what` completes "cannot ...". The SDK's futures are large, so one is made only on its turn.
+    /// `what` completes "cannot ...". The SDK's futures are large, so one is made only when its call may start.
     pub(super) async fn call<T, E, F>(
         &self,
-        lane: Lane,
+        draw: impl Into<Draw>,
         stage: Stage,
         what: &str,
         send: impl FnOnce() -> F + Clone,
@@ -79,27 +80,33 @@ impl Aws {
         E: Into<Cause>,
         F: Future<Output = Result<T, E>>,
     {
-        let (gate, so_far) = (self.pacing.gate(lane), RefCell::new(no_turn()));
+        let draw = draw.into();
+        let (gate, so_far) = (self.pacing.gate(draw.limit), RefCell::new(no_room()));
         let tries = async {
             let (mut failures, mut throttles) = (0, 0);
-            while let Some(turn) = self.pacing.turn(lane, stage).await {
+            while let Some(permit) = self.pacing.admit(draw, stage).await {
                 so_far.replace(Failure::other("no answer in time"));
                 let Cause { failure, passing } = match Box::pin(send.clone()()).await {
-                    Ok(output) => return (gate.succeeded(), Some(output)).1,
+                    Ok(output) => {
+                        gate.succeeded();
+                        return Some(output);
+                    }
                     Err(error) => error.into(),
                 };
                 let throttled = failure.kind == FailureKind::Deferred;
                 so_far.replace(failure);
-                drop(turn);
-                // One resource that is always throttled must not slow its whole lane to a crawl.
+                drop(permit);
+                // One resource that is always throttled must not slow all calls of its kind to a crawl.
                 if throttled && throttles == 0 {
                     gate.throttled();
                 }
                 *(if throttled { &mut throttles } else { &mut failures }) += 1;
-                if !(throttled || passing) || failures == TRIES || throttles == THROTTLED_TRIES {
+                if !self.tries_again || !(throttled || passing) || failures == TRIES || throttles == THROTTLED_TRIES {
                     break;
                 }
-                sleep(LONGEST_PAUSE.min(FIRST_PAUSE * 2_u32.pow(10.min(failures + throttles)))).await;
+                let pause = LONGEST_PAUSE.min(FIRST_PAUSE * 2_u32.pow(10.min(failures + throttles)));
+                // Calls that failed together must not come back together. Each hasher is seeded at random.
+                sleep(pause.mul_f64(0.5 + (RandomState::new().hash_one(()) % 1000) as f64 / 1000.0)).await;
             }
             None
         };
@@ -109,8 +116,8 @@ impl Aws {
     }
 }
 
-fn no_turn() -> Failure {
-    Failure::new(FailureKind::Deferred, "there was no turn for it in this run")
+fn no_room() -> Failure {
+    Failure::new(FailureKind::Deferred, "the rate limit left no room for it in this run")
 }
 
 /// Fetches pages until there is no token. `page` returns a page's items and the next token.
@@ -127,7 +134,7 @@ pub(super) async fn all_pages<T>(
 }
 
 /// Answers each item from a batch of at most `size` items that share its key. `batch` answers in order.
-/// Batches ask for their turn in the order of their first items.
+/// Batches start in the order of their first items.
 pub(super) async fn in_batches<'a, I, K: Ord, T>(
     items: &'a [I],
     size: usize,

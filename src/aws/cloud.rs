@@ -9,9 +9,10 @@ use super::groups::Groups;
 use super::services::Services;
 use super::target::Target;
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, Seconds, StopFacts};
+use crate::control::{Depth, StopFacts};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::scaler::{Cloud, Datum, Query, Series, Service};
+use crate::units::Seconds;
 
 /// AWS cannot make a change depend on the count before it. So this long into a tick, in which another tick or
 /// a person may have acted on newer readings, the count is read once more.

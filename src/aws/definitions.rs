@@ -3,14 +3,15 @@
 use aws_sdk_ecs::types::{ContainerDefinition, TaskDefinition};
 
 use super::Aws;
-use super::pacing::{Lane, Stage};
-use crate::control::{Seconds, StopFacts};
+use super::pacing::{Limit, Stage};
+use crate::control::StopFacts;
 use crate::failure::{Answer, Failure};
+use crate::units::Seconds;
 
 impl Aws {
     pub(super) async fn task_definition(&self, name: &str) -> Answer<TaskDefinition> {
         let send = || self.ecs.describe_task_definition().task_definition(name).send();
-        let answer = self.call(Lane::Other, Stage::LookUp, &format!("describe task definition {name}"), send).await?;
+        let answer = self.call(Limit::Other, Stage::LookUp, &format!("describe task definition {name}"), send).await?;
         answer.task_definition.ok_or_else(|| Failure::missing(format!("task definition {name} does not exist")))
     }
 }

@@ -9,12 +9,12 @@ use futures::future::try_join_all;
 use super::Aws;
 use super::call::{all_pages, in_batches};
 use super::groups::TERMINATING;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use super::tasks::TasksOf;
 use crate::config::{GroupConfig, OnDeadline, last_part};
-use crate::control::Seconds;
 use crate::drainer::{ContainerInstance, Fleet, Hook, Instance, LiveTask, Members, Starts};
 use crate::failure::{Answer, Failure};
+use crate::units::Seconds;
 
 /// Instance ids in one filter, which may be 2,000 characters long.
 const IDS_A_FILTER: usize = 50;
@@ -26,7 +26,7 @@ impl Aws {
             let send =
                 || self.autoscaling.describe_warm_pool().auto_scaling_group_name(name).set_next_token(token).send();
             let page = self
-                .call(Lane::Groups, Stage::Observe, &format!("describe the warm pool of group {name}"), send)
+                .call(Limit::Groups, Stage::Observe, &format!("describe the warm pool of group {name}"), send)
                 .await?;
             Ok((page.instances.unwrap_or_default(), page.next_token))
         })
@@ -39,7 +39,7 @@ impl Fleet for Aws {
         let GroupConfig { group, hook, .. } = group;
         let send = || self.autoscaling.describe_lifecycle_hooks().auto_scaling_group_name(group).send();
         let hooks =
-            self.call(Lane::Groups, Stage::Observe, &format!("describe the hooks of group {group}"), send).await?;
+            self.call(Limit::Groups, Stage::Observe, &format!("describe the hooks of group {group}"), send).await?;
         let found = hooks.lifecycle_hooks().iter().find(|found| {
             found.lifecycle_hook_name() == Some(hook) && found.lifecycle_transition() == Some(TERMINATING)
         });
@@ -76,7 +76,7 @@ impl Fleet for Aws {
         loop {
             let request = self.autoscaling.describe_scaling_activities().auto_scaling_group_name(group);
             let page =
-                match self.call(Lane::Groups, Stage::Prepare, what, || request.set_next_token(token).send()).await {
+                match self.call(Limit::Groups, Stage::Prepare, what, || request.set_next_token(token).send()).await {
                     Ok(page) => page,
                     Err(failure) => return Starts { failure: Some(failure), ..starts },
                 };
@@ -100,7 +100,7 @@ impl Fleet for Aws {
     async fn heartbeat(&self, group: &GroupConfig, instance: &str) -> Answer<()> {
         let request = self.autoscaling.record_lifecycle_action_heartbeat().auto_scaling_group_name(&group.group);
         let send = || request.lifecycle_hook_name(&group.hook).instance_id(instance).send();
-        self.call(Lane::Groups, Stage::LookUp, &format!("record a heartbeat for {instance}"), send).await.map(drop)
+        self.call(Limit::Groups, Stage::LookUp, &format!("record a heartbeat for {instance}"), send).await.map(drop)
     }
 
     async fn complete(&self, group: &GroupConfig, instance: &str, result: OnDeadline) -> Answer<()> {
@@ -108,7 +108,7 @@ impl Fleet for Aws {
         let request = self.autoscaling.complete_lifecycle_action().auto_scaling_group_name(&group.group);
         let send =
             || request.lifecycle_hook_name(&group.hook).instance_id(instance).lifecycle_action_result(result).send();
-        self.call(Lane::Groups, Stage::Finish, &format!("complete the lifecycle action of {instance}"), send)
+        self.call(Limit::Groups, Stage::Finish, &format!("complete the lifecycle action of {instance}"), send)
             .await
             .map(drop)
     }
@@ -120,14 +120,14 @@ impl Fleet for Aws {
             let pages = all_pages(async |token| {
                 let send =
                     || self.ecs.list_container_instances().cluster(cluster).filter(filter).set_next_token(token).send();
-                let page = self.call(Lane::Tasks, Stage::LookUp, what, send).await?;
+                let page = self.call(Limit::Tasks, Stage::LookUp, what, send).await?;
                 let Some(arns) = page.container_instance_arns.filter(|arns| !arns.is_empty()) else {
                     return Ok((Vec::new(), page.next_token));
                 };
                 let send = || {
                     self.ecs.describe_container_instances().cluster(cluster).set_container_instances(Some(arns)).send()
                 };
-                let described = self.call(Lane::Tasks, Stage::LookUp, what, send).await?;
+                let described = self.call(Limit::Tasks, Stage::LookUp, what, send).await?;
                 no_failures(what, described.failures())?;
                 Ok((described.container_instances.unwrap_or_default(), page.next_token))
             });
@@ -150,7 +150,7 @@ impl Fleet for Aws {
             let request =
                 self.ecs.update_container_instances_state().cluster(cluster).status(ContainerInstanceStatus::Draining);
             let send = || request.set_container_instances(Some(batch.iter().map(ToString::to_string).collect())).send();
-            let answer = self.call(Lane::Draining, Stage::LookUp, what, send).await?;
+            let answer = self.call(Limit::Draining, Stage::LookUp, what, send).await?;
             let own = |arn: &str| {
                 answer.failures().iter().filter(|failure| failure.arn() == Some(arn)).cloned().collect::<Vec<_>>()
             };

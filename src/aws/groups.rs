@@ -8,13 +8,14 @@ use aws_sdk_autoscaling::types::{
 use futures::future::join_all;
 
 use super::call::{Cause, all_pages, in_batches};
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use super::target::{Target, own_tags};
 use super::{Aws, account_of};
 use crate::config::ServiceConfig;
-use crate::control::{Bounds, Seconds, StopFacts, Tasks};
+use crate::control::{Bounds, StopFacts, Tasks};
 use crate::failure::{Answer, Failure};
 use crate::scaler::Service;
+use crate::units::Seconds;
 
 const GROUPS_A_CALL: usize = 50;
 pub(super) const TERMINATING: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
@@ -31,7 +32,7 @@ impl Aws {
         let groups = all_pages(async |token| {
             let names = BTreeSet::from_iter(names).into_iter().map(ToString::to_string).collect();
             let request = self.autoscaling.describe_auto_scaling_groups().set_auto_scaling_group_names(Some(names));
-            let page = self.call(Lane::Groups, stage, what, || request.set_next_token(token).send()).await?;
+            let page = self.call(Limit::Groups, stage, what, || request.set_next_token(token).send()).await?;
             Ok((page.auto_scaling_groups.unwrap_or_default(), page.next_token))
         });
         let groups = groups.await?;
@@ -80,8 +81,10 @@ impl Groups<'_> {
     async fn refresh_start(&self, name: &str) -> Answer<Option<i64>> {
         let send =
             || self.0.autoscaling.describe_instance_refreshes().auto_scaling_group_name(name).max_records(1).send();
-        let answer =
-            self.0.call(Lane::Groups, Stage::Observe, &format!("describe the refreshes of group {name}"), send).await?;
+        let answer = self
+            .0
+            .call(Limit::Groups, Stage::Observe, &format!("describe the refreshes of group {name}"), send)
+            .await?;
         let under_way = answer.instance_refreshes().iter().find(|refresh| {
             matches!(
                 refresh.status(),
@@ -119,7 +122,7 @@ impl Target for Groups<'_> {
         let send = || self.0.autoscaling.describe_scaling_activities().auto_scaling_group_name(&config.id.name).send();
         let page = self
             .0
-            .call(Lane::Groups, Stage::LookUp, &format!("describe the activities of group {}", config.id.name), send)
+            .call(Limit::Groups, Stage::LookUp, &format!("describe the activities of group {}", config.id.name), send)
             .await?;
         let launches = page.activities().iter().filter(|activity| {
             activity.description().is_some_and(|text| text.starts_with("Launching"))
@@ -135,7 +138,7 @@ impl Target for Groups<'_> {
         let send = || self.0.autoscaling.describe_lifecycle_hooks().auto_scaling_group_name(&config.id.name).send();
         let hooks = self
             .0
-            .call(Lane::Groups, Stage::LookUp, &format!("describe the hooks of group {}", config.id.name), send)
+            .call(Limit::Groups, Stage::LookUp, &format!("describe the hooks of group {}", config.id.name), send)
             .await?;
         let agent = hooks.lifecycle_hooks().iter().any(|hook| hook.lifecycle_transition() == Some(TERMINATING));
         Ok(StopFacts { timeout: Some(StopFacts::DEFAULT_TIMEOUT), agent, group: true, ..StopFacts::default() })
@@ -159,7 +162,7 @@ impl Target for Groups<'_> {
             request.desired_capacity(count as i32).send().await.map(drop).map_err(Cause::from)
         };
         self.0
-            .call(Lane::Other, Stage::Apply, &format!("set the desired capacity of group {}", config.id.name), send)
+            .call(Limit::Other, Stage::Apply, &format!("set the desired capacity of group {}", config.id.name), send)
             .await
     }
 }

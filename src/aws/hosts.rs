@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Aws;
 use super::call::all_pages;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use crate::drainer::{Hosts, Output, Probe, Reply};
 use crate::failure::{Answer, Failure, FailureKind};
 
@@ -31,7 +31,7 @@ impl Aws {
                 .max_errors("100%")
                 .send()
         };
-        let answer = self.call(Lane::Commands, Stage::Prepare, "send the host probe", send).await?;
+        let answer = self.call(Limit::Commands, Stage::Prepare, "send the host probe", send).await?;
         answer
             .command
             .and_then(|command| command.command_id)
@@ -58,7 +58,7 @@ impl Aws {
         let invocations = all_pages(async |token| {
             let is_first = token.is_none();
             let send = || request.clone().details(true).set_next_token(token).send();
-            match self.call(Lane::Replies, stage, "read the host probe's answer", send).await {
+            match self.call(Limit::Replies, stage, "read the host probe's answer", send).await {
                 Err(failure) if failure.kind == FailureKind::Deferred && !is_first => Ok((Vec::new(), None)),
                 page => page.map(|page| (page.command_invocations.unwrap_or_default(), page.next_token)),
             }

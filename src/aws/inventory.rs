@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 
 use super::Aws;
 use super::call::all_pages;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use crate::config::{Queue, ServiceId, last_part};
 use crate::failure::Answer;
 
@@ -25,7 +25,7 @@ impl Aws {
     pub async fn cluster_names(&self) -> Answer<Vec<String>> {
         all_pages(async |token| {
             let page = self
-                .call(Lane::Other, Stage::LookUp, "list the clusters", || {
+                .call(Limit::Other, Stage::LookUp, "list the clusters", || {
                     self.ecs.list_clusters().set_next_token(token).send()
                 })
                 .await?;
@@ -39,12 +39,12 @@ impl Aws {
         let what = &format!("list the services of cluster {cluster}");
         let arns = all_pages(async |token| {
             let send = || self.ecs.list_services().cluster(cluster).max_results(100).set_next_token(token).send();
-            let page = self.call(Lane::Services, Stage::LookUp, what, send).await?;
+            let page = self.call(Limit::Services, Stage::LookUp, what, send).await?;
             Ok((page.service_arns.unwrap_or_default(), page.next_token))
         });
         let arns = arns.await?;
         let batches = arns.chunks(SERVICES_A_CALL).map(|arns| {
-            self.call(Lane::Services, Stage::LookUp, what, || {
+            self.call(Limit::Services, Stage::LookUp, what, || {
                 self.ecs.describe_services().cluster(cluster).set_services(Some(arns.to_vec())).send()
             })
         });
@@ -64,7 +64,7 @@ impl Aws {
     pub async fn queue_list(&self) -> Answer<Vec<Queue>> {
         all_pages(async |token| {
             let send = || self.sqs.list_queues().max_results(1000).set_next_token(token).send();
-            let page = self.call(Lane::Queues, Stage::LookUp, "list the queues", send).await?;
+            let page = self.call(Limit::Queues, Stage::LookUp, "list the queues", send).await?;
             Ok((page.queue_urls().iter().filter_map(|url| url.parse().ok()).collect(), page.next_token))
         })
         .await
@@ -103,7 +103,7 @@ impl Aws {
                     .set_next_token(token)
                     .send()
             };
-            let page = self.call(Lane::Other, Stage::LookUp, "list the scaling policies", send).await?;
+            let page = self.call(Limit::Other, Stage::LookUp, "list the scaling policies", send).await?;
             Ok((page.scaling_policies.unwrap_or_default(), page.next_token))
         });
         let policies = policies.await?;
@@ -121,7 +121,7 @@ impl Aws {
             let send =
                 || self.cloudwatch.describe_alarms().set_alarm_names(names).max_records(ALARMS_A_CALL as i32).send();
             for alarm in
-                self.call(Lane::Metrics, Stage::LookUp, "describe the policies' alarms", send).await?.metric_alarms()
+                self.call(Limit::Metrics, Stage::LookUp, "describe the policies' alarms", send).await?.metric_alarms()
             {
                 let in_math = alarm
                     .metrics()

@@ -2,28 +2,39 @@
 
 use aws_sdk_cloudwatch::primitives::DateTime;
 use aws_sdk_cloudwatch::types::{self, Dimension, MetricDataQuery, MetricDatum, MetricStat, ScanBy, StatusCode};
+use futures::future::join_all;
 
 use super::Aws;
 use super::call::{all_pages, in_batches};
-use super::pacing::{Lane, Stage};
+use super::pacing::{Draw, Limit, POINTS_A_CALL, Stage};
 use crate::failure::{Answer, Failure};
-use crate::scaler::{Datum, Metric, Query, Series, Statistic};
+use crate::scaler::{Datum, Metric, Query, Range, Series, Statistic};
 
 const QUERIES_A_CALL: usize = 500;
 const DATA_A_CALL: usize = 1000;
-/// Reads that reach further back than this are history, which a decision can do without.
-const RECENT: i64 = 2 * 3600;
+/// Reads that reach further back than this have a quota of their own. They are history, which a decision can do without.
+const RECENT: i64 = 3 * 3600;
 
 impl Aws {
     pub(super) async fn get_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         // Another account's queries go apart, so that a refusal there costs nobody else.
         let key = |query: &Query| (query.range, query.account.clone());
-        in_batches(queries, QUERIES_A_CALL, key, async |batch| self.get_batch(&batch).await).await
+        let read = async |alike: Vec<&Query>| {
+            let batches = alike.chunks((POINTS_A_CALL / points(alike[0].range)).max(1));
+            let answers = join_all(batches.map(async |batch| {
+                self.get_batch(batch).await.unwrap_or_else(|failure| vec![Err(failure); batch.len()])
+            }));
+            Ok(answers.await.concat())
+        };
+        in_batches(queries, QUERIES_A_CALL, key, read).await
     }
 
     async fn get_batch(&self, queries: &[&Query]) -> Answer<Vec<Answer<Series>>> {
         let range = queries[0].range;
         let stage = if range.end - range.start > RECENT { Stage::LookUp } else { Stage::Prepare };
+        let is_recent = jiff::Timestamp::now().as_second() - range.start <= RECENT;
+        let limit = if is_recent { Limit::RecentPoints } else { Limit::OlderPoints };
+        let draw = Draw { limit, tokens: (points(range) * queries.len()) as f64 };
         let pages = all_pages(async |token| {
             let send = || {
                 (self.cloudwatch.get_metric_data())
@@ -36,7 +47,7 @@ impl Aws {
                     .set_next_token(token)
                     .send()
             };
-            let page = self.call(Lane::Metrics, stage, "read CloudWatch metrics", send).await?;
+            let page = self.call(draw, stage, "read CloudWatch metrics", send).await?;
             Ok((page.metric_data_results.unwrap_or_default(), page.next_token))
         });
 
@@ -74,11 +85,16 @@ impl Aws {
             });
             let send =
                 || self.cloudwatch.put_metric_data().namespace(namespace).set_metric_data(Some(data.collect())).send();
-            self.call(Lane::Metrics, Stage::Finish, "write the state to CloudWatch", send).await?;
+            self.call(Limit::Metrics, Stage::Finish, "write the state to CloudWatch", send).await?;
             Ok(vec![Ok(()); batch.len()])
         };
         in_batches(data, DATA_A_CALL, |_| (), put).await
     }
+}
+
+/// CloudWatch's quota counts these whether the metric has them or not.
+fn points(range: Range) -> usize {
+    ((range.end - range.start) / range.period).max(1) as usize
 }
 
 fn request(index: usize, query: &Query) -> MetricDataQuery {

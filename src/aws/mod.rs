@@ -50,6 +50,8 @@ pub struct Aws {
     autoscaling: aws_sdk_autoscaling::Client,
     ssm: aws_sdk_ssm::Client,
     pacing: Pacing,
+    /// An agent does not, since all of a service's agents draw on one limit. It asks again at its own pace.
+    tries_again: bool,
     queue_urls: RefCell<HashMap<Queue, String>>,
     /// The name of our SSM document.
     pub probe_document: String,
@@ -62,7 +64,7 @@ impl Aws {
 
     async fn new(loader: ConfigLoader, attempt: Duration) -> Self {
         let timeouts = |attempt: Duration| TimeoutConfig::builder().operation_attempt_timeout(attempt).build();
-        // The SDK's own retries would not wait their turn, so `call` makes them.
+        // The SDK's own retries would not be paced, so `call` makes them.
         let config = loader.timeout_config(timeouts(attempt)).retry_config(RetryConfig::disabled()).load().await;
         let patient =
             aws_sdk_cloudwatch::config::Builder::from(&config).timeout_config(timeouts(attempt.max(METRICS_ATTEMPT)));
@@ -74,6 +76,7 @@ impl Aws {
             ssm: aws_sdk_ssm::Client::new(&config),
             config,
             pacing: Pacing::default(),
+            tries_again: true,
             queue_urls: RefCell::default(),
             probe_document: DEFAULT_PROBE_DOCUMENT.into(),
         }

@@ -1,6 +1,7 @@
 //! The agent's way to AWS. It runs in other people's images, and slim ones have no root certificates.
 
 use aws_config::Region;
+use aws_config::ecs::EcsCredentialsProvider;
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
@@ -26,6 +27,14 @@ impl Aws {
                 .set_sleep_impl(runtime.and_then(|runtime| runtime.sleep_impl()));
             connector.proxy_config(ProxyConfig::from_env()).build()
         });
-        Self::new(aws_config::from_env().region(Region::new(region.to_owned())).http_client(client), ATTEMPT).await
+        let mut loader = aws_config::from_env().region(Region::new(region.to_owned())).http_client(client);
+        // The SDK would prefer keys in the environment, but in a task those are the application's.
+        let has_task_role = ["RELATIVE", "FULL"].iter().any(|form| {
+            std::env::var_os(format!("AWS_CONTAINER_CREDENTIALS_{form}_URI")).is_some_and(|uri| !uri.is_empty())
+        });
+        if has_task_role {
+            loader = loader.credentials_provider(EcsCredentialsProvider::builder().build());
+        }
+        Self::new(loader, ATTEMPT).await
     }
 }

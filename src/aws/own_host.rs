@@ -5,7 +5,7 @@ use aws_config::imds::Client;
 use aws_config::imds::client::error::ImdsError;
 
 use super::Aws;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 
 pub struct OwnHost(Client);
 
@@ -48,7 +48,7 @@ impl OwnHost {
             None => Aws::from_env().await,
         };
         let send = || aws.autoscaling.describe_auto_scaling_instances().instance_ids(&id).send();
-        let found = aws.call(Lane::Groups, Stage::Observe, &format!("find the group of {id}"), send).await?;
+        let found = aws.call(Limit::Groups, Stage::Observe, &format!("find the group of {id}"), send).await?;
         let group =
             found.auto_scaling_instances().first().and_then(|instance| instance.auto_scaling_group_name.clone());
         Ok((aws, id, group))

@@ -1,9 +1,10 @@
 //! ECS as a task sees it: its two local endpoints, and the API.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use aws_sdk_ecs::types::Task;
+use aws_sdk_ecs::types::{DeploymentStrategy, HealthStatus, Task};
 use http_body_util::BodyExt;
 use hyper::{Method, Request};
 use hyper_util::client::legacy::Client;
@@ -14,14 +15,19 @@ use tokio::time::timeout;
 
 use super::Aws;
 use super::call::all_pages;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use super::tasks::TasksOf;
-use crate::control::Seconds;
 use crate::failure::{Answer, Failure, FailureKind};
-use crate::watch::{Deployment, Member, Scheduler, Service};
+use crate::units::{MINUTE, Seconds};
+use crate::watch::{Deployment, Health, Member, Scheduler, Service};
 
-const LOCAL_TIMEOUT: Duration = Duration::from_secs(3);
-/// For the calls of one question. It is short, because each retry draws on a limit that all tasks share.
+/// The ECS agent allows itself 4 seconds for a protection call.
+const LOCAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// ECS counts a task without a health check as working after this long.
+const PROVEN_AFTER: i64 = 40;
+/// A health check that has failed would have said so by now, with any usual settings.
+const SURELY_CHECKED_AFTER: i64 = 900;
+/// For the calls of one question.
 const ALLOWED: Duration = Duration::from_secs(20);
 const HOSTS_A_CALL: usize = 100;
 
@@ -29,6 +35,8 @@ pub struct OwnTask {
     agent_uri: String,
     metadata_uri: String,
     placed: OnceCell<Placed>,
+    /// By task definition: whether its tasks have a health check, if ECS has said.
+    health_checks: RefCell<HashMap<String, Option<bool>>>,
 }
 
 struct Placed {
@@ -42,7 +50,7 @@ impl OwnTask {
     pub fn from_env() -> Option<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let (agent_uri, metadata_uri) = (variable("ECS_AGENT_URI")?, variable("ECS_CONTAINER_METADATA_URI_V4")?);
-        Some(Self { agent_uri, metadata_uri, placed: OnceCell::new() })
+        Some(Self { agent_uri, metadata_uri, placed: OnceCell::new(), health_checks: RefCell::default() })
     }
 
     async fn placed(&self) -> Answer<&Placed> {
@@ -52,9 +60,43 @@ impl OwnTask {
             let found = found.and_then(|(cluster, arn)| Some((cluster, arn, arn.split(':').nth(3)?)));
             let (cluster, arn, region) =
                 found.ok_or_else(|| Failure::other("the task's metadata names no cluster and ARN"))?;
-            Ok(Placed { aws: Aws::in_region(region).await, cluster: cluster.into(), arn: arn.into() })
+            Ok(Placed {
+                aws: Aws { tries_again: false, ..Aws::in_region(region).await },
+                cluster: cluster.into(),
+                arn: arn.into(),
+            })
         });
         placed.await.inspect(|placed| placed.aws.allow(ALLOWED))
+    }
+
+    /// A task whose check has not passed yet looks just like one that has no check, so its definition has to tell.
+    /// Where the role may not read that, the other tasks are the best sign.
+    async fn health(&self, aws: &Aws, task: &Task, others_are_checked: bool) -> Health {
+        let age = task.started_at.map_or(0, |start| jiff::Timestamp::now().as_second() - start.secs());
+        match task.health_status() {
+            Some(HealthStatus::Healthy) => return Health::Working,
+            Some(HealthStatus::Unhealthy) => return Health::Unhealthy,
+            _ if age < PROVEN_AFTER => return Health::Unproven,
+            _ => {}
+        }
+        let name = task.task_definition_arn().unwrap_or_default();
+        if !self.health_checks.borrow().contains_key(name) {
+            let has_check = match aws.task_definition(name).await {
+                Ok(definition) => Some(
+                    definition
+                        .container_definitions()
+                        .iter()
+                        .any(|own| own.essential != Some(false) && own.health_check.is_some()),
+                ),
+                Err(failure) if failure.kind == FailureKind::Deferred => return Health::Unproven,
+                Err(_) => None,
+            };
+            self.health_checks.borrow_mut().insert(name.into(), has_check);
+        }
+        match self.health_checks.borrow()[name].unwrap_or(others_are_checked && age < SURELY_CHECKED_AFTER) {
+            true => Health::Unproven,
+            false => Health::Working,
+        }
     }
 }
 
@@ -82,7 +124,9 @@ impl Scheduler for OwnTask {
         let (kind, remedy) = match cause {
             "" if answer["protection"].is_object() => return Ok(()),
             "DEPLOYMENT_BLOCKED" => (FailureKind::Blocked, "; the service has more protected tasks than it wants"),
-            "TASK_NOT_VALID" => (FailureKind::Refused, "; only a service's tasks can be protected"),
+            "TASK_STOPPING_OR_STOPPED" => (FailureKind::Stopping, ""),
+            // ECS may also say this for some seconds of a task that is still pending.
+            "TASK_NOT_VALID" => (FailureKind::Other, "; only a service's running tasks can be protected"),
             _ if cause.starts_with("AccessDenied") => {
                 (FailureKind::Refused, "; allow the task role ecs:UpdateTaskProtection")
             }
@@ -101,46 +145,46 @@ impl Scheduler for OwnTask {
     async fn service(&self, name: &str) -> Answer<Service> {
         let Placed { aws, cluster, .. } = self.placed().await?;
         let send = || aws.ecs.describe_services().cluster(cluster).services(name).send();
-        let answer = aws.call(Lane::Services, Stage::Observe, &format!("describe service {name}"), send).await?;
+        let answer = aws.call(Limit::Services, Stage::Observe, &format!("describe service {name}"), send).await?;
         let service =
             answer.services().first().ok_or_else(|| Failure::missing(format!("service {name} does not exist")))?;
-        let deployment = |id: Option<&str>, outgoing, running: i32| {
-            Some(Deployment { id: id?.into(), outgoing, running: running as u32 })
+        let deployment = |id: Option<&str>, outgoing, running: i32, desired| {
+            Some(Deployment { id: id?.into(), outgoing, running: running as u32, desired })
         };
-        let deployments = service
-            .deployments()
-            .iter()
-            .filter_map(|own| deployment(own.id(), own.status() != Some("PRIMARY"), own.running_count));
-        // A set that is not yet the primary one is on its way in.
-        let sets = service
-            .task_sets()
-            .iter()
-            .filter_map(|set| deployment(set.id(), set.status() == Some("DRAINING"), set.running_count));
-        let healthy_percent =
-            service.deployment_configuration().and_then(|rules| rules.minimum_healthy_percent).unwrap_or(0);
+        let deployments = (service.deployments().iter())
+            .filter_map(|own| deployment(own.id(), own.status() != Some("PRIMARY"), own.running_count, None));
+        // A set that is not the primary one is on its way in, or is kept for a rollback, until it is scaled down.
+        let sets = service.task_sets().iter().filter_map(|set| {
+            let is_scaled = set.scale.is_some() || set.computed_desired_count > 0;
+            let desired = is_scaled.then_some(set.computed_desired_count as u32);
+            deployment(set.id(), set.status() == Some("DRAINING"), set.running_count, desired)
+        });
+        let rules = service.deployment_configuration();
+        let side_by_side =
+            rules.filter(|rules| rules.strategy().is_some_and(|kind| *kind != DeploymentStrategy::Rolling));
+        let healthy_percent = rules.and_then(|rules| rules.minimum_healthy_percent).filter(|_| side_by_side.is_none());
         Ok(Service {
             desired: service.desired_count as u32,
             running: service.running_count as u32,
             pending: service.pending_count as u32,
-            least_healthy: ((service.desired_count * healthy_percent.min(100)) as u32).div_ceil(100),
+            least_healthy: ((service.desired_count * healthy_percent.unwrap_or(100).min(100)) as u32).div_ceil(100),
+            bake_time: MINUTE * side_by_side.and_then(|rules| rules.bake_time_in_minutes).map_or(0.0, f64::from),
             deployments: if service.task_sets().is_empty() { deployments.collect() } else { sets.collect() },
         })
     }
 
-    async fn task_arns(&self, service: &str) -> Answer<Vec<String>> {
+    async fn members(&self, service: &str) -> Answer<Vec<Member>> {
         let Placed { aws, cluster, .. } = self.placed().await?;
-        all_pages(async |token| aws.task_page(cluster, TasksOf::Service(service), token).await).await
-    }
-
-    async fn running_members(&self, arns: &[String]) -> Answer<Vec<Member>> {
-        let Placed { aws, cluster, .. } = self.placed().await?;
-        Ok(aws
-            .tasks(cluster, arns)
-            .await?
-            .iter()
-            .filter(|task| task.last_status() == Some("RUNNING"))
-            .filter_map(member)
-            .collect())
+        let arns = all_pages(async |token| aws.task_page(cluster, TasksOf::Service(service), token).await).await?;
+        let tasks = aws.tasks(cluster, &arns).await?;
+        let some_are_checked =
+            tasks.iter().any(|task| task.health_status().is_some_and(|own| *own != HealthStatus::Unknown));
+        let mut members = Vec::new();
+        for task in tasks.iter().filter(|task| task.last_status() == Some("RUNNING")) {
+            let health = self.health(aws, task, some_are_checked).await;
+            members.extend(member(task).map(|member| Member { health, ..member }));
+        }
+        Ok(members)
     }
 
     async fn draining(&self, hosts: &[String]) -> Answer<HashSet<String>> {
@@ -153,7 +197,7 @@ impl Scheduler for OwnTask {
                     .set_container_instances(Some(hosts.to_vec()))
                     .send()
             };
-            let described = aws.call(Lane::Tasks, Stage::LookUp, "describe container instances", send).await?;
+            let described = aws.call(Limit::Tasks, Stage::LookUp, "describe container instances", send).await?;
             let described = described.container_instances.into_iter().flatten();
             draining.extend(
                 described
@@ -170,6 +214,9 @@ fn member(task: &Task) -> Option<Member> {
         arn: task.task_arn()?.into(),
         service: task.group()?.strip_prefix("service:")?.into(),
         deployment: task.started_by().unwrap_or_default().into(),
+        zone: task.availability_zone().unwrap_or_default().into(),
+        started_at: task.started_at.map_or(i64::MAX, |start| start.secs()),
+        health: Health::Unproven,
         host: task.container_instance_arn.clone(),
         draining: false,
     })

@@ -3,7 +3,7 @@
 //! Each kind of call has a bucket of tokens, as it has at AWS. Others in the account draw on AWS's bucket too,
 //! and some rates are not published, so ours refills more slowly after a throttle and faster after a success.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
@@ -44,9 +44,9 @@ impl Stage {
     }
 }
 
-/// Calls that share a limit.
+/// One of AWS's rate limits, which several kinds of call may share.
 #[derive(Clone, Copy)]
-pub enum Lane {
+pub enum Limit {
     Queues,
     Services,
     Updates,
@@ -54,27 +54,59 @@ pub enum Lane {
     Draining,
     Protection,
     Metrics,
+    /// Reads of metrics are limited by their points: those that begin within three hours, and older ones.
+    RecentPoints,
+    OlderPoints,
     Groups,
     Commands,
     Replies,
     Other,
 }
 
-/// For each lane in order: calls at once, the burst, and the refill a second. Those of ECS are its published
-/// ones; the others are where the search for the real rate begins.
-const LIMITS: [(usize, f64, f64); 11] = [
-    (128, 5000.0, 5000.0),
-    (16, 100.0, 20.0),
-    (16, 50.0, 5.0),
-    (16, 100.0, 20.0),
-    (8, 100.0, 40.0),
-    (16, 200.0, 80.0),
-    (6, 500.0, 100.0),
-    (16, 400.0, 50.0),
-    (8, 100.0, 20.0),
-    (8, 100.0, 20.0),
-    (8, 200.0, 40.0),
-];
+struct Bucket {
+    at_once: usize,
+    burst: f64,
+    /// Tokens a second.
+    refill: f64,
+}
+
+impl Limit {
+    const COUNT: usize = Self::Other as usize + 1;
+
+    /// ECS's figures are its published ones, and those for points are half of CloudWatch's. The others are where
+    /// the search for the real rate begins.
+    fn bucket(self) -> Bucket {
+        match self {
+            Self::Queues => Bucket { at_once: 128, burst: 5000.0, refill: 5000.0 },
+            Self::Services | Self::Tasks => Bucket { at_once: 16, burst: 100.0, refill: 20.0 },
+            Self::Updates => Bucket { at_once: 16, burst: 50.0, refill: 5.0 },
+            Self::Draining => Bucket { at_once: 8, burst: 100.0, refill: 40.0 },
+            Self::Protection => Bucket { at_once: 16, burst: 200.0, refill: 80.0 },
+            Self::Metrics => Bucket { at_once: 6, burst: 500.0, refill: 100.0 },
+            Self::RecentPoints => Bucket { at_once: 6, burst: POINTS_A_CALL as f64, refill: 90_000.0 },
+            Self::OlderPoints => Bucket { at_once: 4, burst: 4.0 * POINTS_A_CALL as f64, refill: 198_000.0 },
+            Self::Groups => Bucket { at_once: 16, burst: 400.0, refill: 50.0 },
+            Self::Commands | Self::Replies => Bucket { at_once: 8, burst: 100.0, refill: 20.0 },
+            Self::Other => Bucket { at_once: 8, burst: 200.0, refill: 40.0 },
+        }
+    }
+}
+
+/// The most that one read of metrics asks for. With a second's refill, that stays within the account's quota.
+pub const POINTS_A_CALL: usize = 45_000;
+
+/// What a call takes from a limit.
+#[derive(Clone, Copy)]
+pub struct Draw {
+    pub limit: Limit,
+    pub tokens: f64,
+}
+
+impl From<Limit> for Draw {
+    fn from(limit: Limit) -> Self {
+        Self { limit, tokens: 1.0 }
+    }
+}
 
 pub struct Gate {
     line: Mutex<()>,
@@ -109,26 +141,16 @@ impl Gate {
 }
 
 pub struct Pacing {
-    gates: [Gate; LIMITS.len()],
+    gates: [OnceCell<Gate>; Limit::COUNT],
     began: Cell<(Instant, SystemTime)>,
     budget: Cell<Duration>,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
-        let now = Instant::now();
-        let gate = |(calls, burst, rate)| Gate {
-            line: Mutex::new(()),
-            open_calls: Semaphore::new(calls),
-            burst,
-            fastest: rate,
-            rate: Cell::new(rate),
-            tokens: Cell::new((burst, now)),
-            slowed_at: Cell::new(None),
-        };
         Self {
-            gates: LIMITS.map(gate),
-            began: Cell::new((now, SystemTime::now())),
+            gates: Default::default(),
+            began: Cell::new((Instant::now(), SystemTime::now())),
             budget: Cell::new(Duration::from_secs(86_400)),
         }
     }
@@ -140,7 +162,7 @@ impl Pacing {
         self.budget.set(budget);
         // AWS's buckets refill while this process is frozen, which only the wall clock is sure to show.
         let frozen = wall.elapsed().unwrap_or_default().saturating_sub(instant.elapsed());
-        for gate in &self.gates {
+        for gate in self.gates.iter().filter_map(OnceCell::get) {
             gate.rate.set(gate.fastest);
             gate.refill(frozen);
         }
@@ -154,22 +176,33 @@ impl Pacing {
         self.began.get().0 + self.budget.get().mul_f64(stage.share())
     }
 
-    pub fn gate(&self, lane: Lane) -> &Gate {
-        &self.gates[lane as usize]
+    pub fn gate(&self, limit: Limit) -> &Gate {
+        self.gates[limit as usize].get_or_init(|| {
+            let Bucket { at_once, burst, refill } = limit.bucket();
+            Gate {
+                line: Mutex::new(()),
+                open_calls: Semaphore::new(at_once),
+                burst,
+                fastest: refill,
+                rate: Cell::new(refill),
+                tokens: Cell::new((burst, Instant::now())),
+                slowed_at: Cell::new(None),
+            }
+        })
     }
 
-    /// Waits for a turn, first come first served. `None` once a turn would leave no time for the answer.
-    pub async fn turn(&self, lane: Lane, stage: Stage) -> Option<SemaphorePermit<'_>> {
-        let gate = self.gate(lane);
+    /// Waits until the call may start, first come first served. `None` once that would leave no time for the answer.
+    pub async fn admit(&self, draw: Draw, stage: Stage) -> Option<SemaphorePermit<'_>> {
+        let gate = self.gate(draw.limit);
         let _first_in_line = gate.line.lock().await;
         let permit = gate.open_calls.acquire().await.ok()?;
         loop {
             let tokens = gate.refill(Duration::ZERO);
-            let wait = Duration::from_secs_f64((1.0 - tokens).max(0.0) / gate.rate.get());
+            let wait = Duration::from_secs_f64((draw.tokens.min(gate.burst) - tokens).max(0.0) / gate.rate.get());
             if Instant::now() + wait + (self.budget.get() / 50).min(Duration::from_secs(1)) > self.deadline(stage) {
                 return None;
             } else if wait.is_zero() {
-                gate.tokens.set((tokens - 1.0, Instant::now()));
+                gate.tokens.set((tokens - draw.tokens, Instant::now()));
                 return Some(permit);
             }
             sleep(wait).await;

@@ -2,7 +2,7 @@
 
 use super::Aws;
 use super::call::all_pages;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use crate::config::Document;
 use crate::failure::{Answer, Failure};
 
@@ -21,7 +21,7 @@ impl Aws {
                     .send()
             };
             let page =
-                self.call(Lane::Other, Stage::Finish, &format!("read the configuration under {path}"), send).await?;
+                self.call(Limit::Other, Stage::Finish, &format!("read the configuration under {path}"), send).await?;
             Ok((page.parameters.unwrap_or_default(), page.next_token))
         })
         .await?;

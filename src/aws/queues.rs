@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 
 use super::Aws;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use crate::config::Queue;
 use crate::control::Depth;
 use crate::failure::{Answer, Failure};
@@ -39,7 +39,7 @@ impl Aws {
     ) -> Answer<HashMap<Attribute, String>> {
         let url = self.queue_url(queue).await?;
         let send = || self.sqs.get_queue_attributes().queue_url(url).set_attribute_names(Some(wanted.to_vec())).send();
-        let answer = self.call(Lane::Queues, Stage::Observe, &format!("read queue {queue}"), send).await?;
+        let answer = self.call(Limit::Queues, Stage::Observe, &format!("read queue {queue}"), send).await?;
         Ok(answer.attributes.unwrap_or_default())
     }
 
@@ -62,7 +62,7 @@ impl Aws {
                 .set_queue_owner_aws_account_id(queue.account.clone())
                 .send()
         };
-        let url = self.call(Lane::Queues, Stage::Observe, &format!("find queue {queue}"), send).await?.queue_url;
+        let url = self.call(Limit::Queues, Stage::Observe, &format!("find queue {queue}"), send).await?.queue_url;
         let url = url.ok_or_else(|| Failure::missing(format!("SQS gave no URL for queue {queue}")))?;
         self.queue_urls.borrow_mut().insert(queue.clone(), url.clone());
         Ok(url)

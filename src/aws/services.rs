@@ -6,14 +6,15 @@ use aws_sdk_ecs::types::{self, DeploymentRolloutState, LaunchType, SchedulingStr
 use futures::future::try_join_all;
 
 use super::call::{Cause, all_pages, in_batches};
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use super::target::{Target, own_tags};
 use super::tasks::TasksOf;
 use super::{Aws, account_of, definitions};
 use crate::config::ServiceConfig;
-use crate::control::{Seconds, StopFacts, Tasks};
+use crate::control::{StopFacts, Tasks};
 use crate::failure::{Answer, Failure};
 use crate::scaler::Service;
+use crate::units::Seconds;
 
 const SERVICES_A_CALL: usize = 10;
 const PROTECTIONS_A_CALL: usize = 10;
@@ -42,7 +43,8 @@ impl Aws {
         let send = || {
             self.ecs.describe_services().cluster(cluster).set_services(Some(names)).include(ServiceField::Tags).send()
         };
-        let answer = self.call(Lane::Services, stage, &format!("describe services in cluster {cluster}"), send).await?;
+        let answer =
+            self.call(Limit::Services, stage, &format!("describe services in cluster {cluster}"), send).await?;
         let find = |config: &&&ServiceConfig| {
             let is_it = |service: &&types::Service| {
                 service.service_name() == Some(&config.id.name) && service.status() == Some("ACTIVE")
@@ -100,7 +102,7 @@ impl Target for Services<'_> {
         let what = &format!("read the task protection of service {}", service.id);
         let batches = arns.chunks(PROTECTIONS_A_CALL).map(|arns| {
             let send = || self.0.ecs.get_task_protection().cluster(cluster).set_tasks(Some(arns.to_vec())).send();
-            self.0.call(Lane::Protection, Stage::LookUp, what, send)
+            self.0.call(Limit::Protection, Stage::LookUp, what, send)
         });
         let batches = try_join_all(batches).await?;
         Ok(batches.iter().flat_map(|batch| batch.protected_tasks()).filter(|task| task.protection_enabled).count()
@@ -118,7 +120,9 @@ impl Target for Services<'_> {
             let request = self.0.ecs.update_service().cluster(&config.cluster).service(&config.service);
             request.desired_count(count as i32).send().await.map(drop).map_err(Cause::from)
         };
-        self.0.call(Lane::Updates, Stage::Apply, &format!("set the desired count of service {}", config.id), send).await
+        self.0
+            .call(Limit::Updates, Stage::Apply, &format!("set the desired count of service {}", config.id), send)
+            .await
     }
 }
 

@@ -1,10 +1,11 @@
 //! A kind of thing whose count can be set. The methods mean what those of the scaler's `Cloud` do.
 
 use crate::config::ServiceConfig;
-use crate::control::{Seconds, StopFacts};
+use crate::control::StopFacts;
 use crate::failure::Answer;
 use crate::scaler::Service;
 use crate::scaler::overrides::PREFIX;
+use crate::units::Seconds;
 
 pub(super) trait Target {
     async fn describe(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>>;

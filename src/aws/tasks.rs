@@ -4,7 +4,7 @@ use aws_sdk_ecs::types::{DesiredStatus, Task};
 use futures::future::try_join_all;
 
 use super::Aws;
-use super::pacing::{Lane, Stage};
+use super::pacing::{Limit, Stage};
 use crate::failure::Answer;
 
 const TASKS_A_CALL: usize = 100;
@@ -28,7 +28,7 @@ impl Aws {
             TasksOf::ContainerInstance(arn, status) => request.container_instance(arn).desired_status(status.clone()),
         };
         let page = self
-            .call(Lane::Tasks, Stage::LookUp, &format!("list tasks in cluster {cluster}"), || request.send())
+            .call(Limit::Tasks, Stage::LookUp, &format!("list tasks in cluster {cluster}"), || request.send())
             .await?;
         Ok((page.task_arns.unwrap_or_default(), page.next_token))
     }
@@ -37,7 +37,7 @@ impl Aws {
     pub(super) async fn tasks(&self, cluster: &str, arns: &[String]) -> Answer<Vec<Task>> {
         let what = &format!("describe tasks in cluster {cluster}");
         let batches = arns.chunks(TASKS_A_CALL).map(|arns| {
-            self.call(Lane::Tasks, Stage::LookUp, what, || {
+            self.call(Limit::Tasks, Stage::LookUp, what, || {
                 self.ecs.describe_tasks().cluster(cluster).set_tasks(Some(arns.to_vec())).send()
             })
         });

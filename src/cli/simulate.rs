@@ -9,8 +9,9 @@ use super::output::Output;
 use super::study::Study;
 use super::trace;
 use super::workload::{Workload, plain_service};
-use crate::control::{DEFAULT_STARTUP_TIME, Seconds};
+use crate::control::DEFAULT_STARTUP_TIME;
 use crate::sim::{Traffic, Workers, generated_day};
+use crate::units::Seconds;
 
 const DEFAULT_SERVICE_TIME: Seconds = Seconds(10.0);
 

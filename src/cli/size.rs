@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::output::{Output, percent, table};
 use super::values;
-use crate::control::Seconds;
 use crate::control::erlang::Steady;
+use crate::units::Seconds;
 
 const HIGHEST_LOAD: f64 = 1e7;
 /// Counts shown on either side of the answer.

@@ -1,7 +1,8 @@
 //! The values that flags take, with the ranges of the configuration's keys.
 
 use crate::config::{self, limits};
-use crate::control::{Guard, Seconds};
+use crate::control::Guard;
+use crate::units::Seconds;
 
 pub fn max_wait(text: &str) -> Result<Seconds, String> {
     config::duration(limits::MAX_WAIT)(&text.into())

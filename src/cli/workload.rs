@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::values;
 use crate::config::{Config, Document, ServiceConfig};
-use crate::control::{Guard, MAX_TASKS, Policy, Promise, Seconds, StopFacts};
+use crate::control::{Guard, MAX_TASKS, Policy, Promise, StopFacts};
 use crate::sim::{Played, Scenario, Shield, Traffic, Workers};
+use crate::units::Seconds;
 
 #[derive(clap::Args, Default)]
 pub struct Workload {

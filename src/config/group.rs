@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::entry::{Entry, Parsed, items};
 use super::names::ecs_reference;
 use super::values::{DAY, duration, flag, name, one_of};
-use crate::control::Seconds;
+use crate::units::Seconds;
 
 pub const KEYS: [&str; 13] = [
     "group",
@@ -155,8 +155,8 @@ fn host_check(entry: &Entry) -> Result<Option<HostCheck>, String> {
         None if !check.signal_pid_files.is_empty() => {
             return Err(entry.error("signal_pid_file", "add signal, or remove it"));
         }
-        Some(_) if check.pid_files.is_empty() && check.signal_pid_files.is_empty() => {
-            return Err(entry.error("signal", "add pid_file or signal_pid_file, to say which process gets it"));
+        Some(_) if !check.watches() && check.signal_pid_files.is_empty() => {
+            return Err(entry.error("signal", "add pid_file, process or signal_pid_file, to say which process gets it"));
         }
         _ if check.signal_pid_files == check.pid_files => check.signal_pid_files.clear(),
         _ => {}

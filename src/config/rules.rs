@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::entry::{Entry, Parsed};
 use super::limits;
 use super::values::{DAY, count, duration, flag, number, one_of, share};
-use crate::control::{Guard, MAX_TASKS, Policy, Promise, Rules, Seconds};
+use crate::control::{Guard, MAX_TASKS, Policy, Promise, Rules};
+use crate::units::Seconds;
 
 struct PolicyReader {
     keys: &'static [&'static str],

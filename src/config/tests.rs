@@ -1,6 +1,7 @@
 use super::testing::{group, load, service};
 use super::*;
-use crate::control::{Bounds, Guard, Policy, Promise, Seconds};
+use crate::control::{Bounds, Guard, Policy, Promise};
+use crate::units::Seconds;
 
 const CLEAN: &str =
     "defaults:\n  cluster: prod\nservices:\n  - service: a\n    queue: a\n    max_wait: 90s\n    max_tasks: 10\n";
@@ -189,7 +190,7 @@ fn queues_go_by_name_url_or_arn() {
 fn a_group_needs_a_check_and_a_signal_needs_a_process() {
     for (keys, expected) in [
         ("dry_run: true", "add ecs_cluster, pid_file, process or grace"),
-        ("process: a, signal: TERM", "add pid_file or signal_pid_file"),
+        ("grace: 1m, signal: TERM", "add pid_file, process or signal_pid_file"),
         ("pid_file: /a, signal: KILL", "write one of TERM"),
         ("pid_file: app.pid", "write an absolute path"),
         ("pid_file: '/run/{a,b}.pid'", "write a list of paths"),

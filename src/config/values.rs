@@ -6,7 +6,7 @@ use jiff::SpanRelativeTo;
 use serde_json::Value;
 
 use super::entry::Parsed;
-use crate::control::Seconds;
+use crate::units::Seconds;
 
 pub const DAY: f64 = 86_400.0;
 

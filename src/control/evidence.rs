@@ -4,7 +4,7 @@ use super::memory::{Memory, Point};
 use super::observation::Observation;
 use super::rules::Rules;
 use super::tuning::Tuning;
-use super::units::Seconds;
+use crate::units::Seconds;
 
 /// Ticks come a few seconds early or late; a period of one tick should not last two.
 pub const TICK_JITTER: Seconds = Seconds(3.0);

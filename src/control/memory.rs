@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::units::{MINUTE, Seconds, median};
+use crate::units::{MINUTE, Seconds, median};
 
 /// Seconds of the past that estimates look at.
 pub const WINDOW: i64 = 3600;

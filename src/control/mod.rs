@@ -23,7 +23,6 @@ mod step;
 #[cfg(test)]
 mod tests;
 mod tuning;
-mod units;
 mod workload;
 
 pub use forecast::{COARSE, FINE, History, Months};
@@ -36,5 +35,4 @@ pub use schedule::{Opening, Schedule, bounds_at};
 pub use size::erlang;
 pub use step::{Outcome, step};
 pub use tuning::Tuning;
-pub use units::{MINUTE, Rate, Seconds, median};
 pub use workload::{Arrivals, Backlog, DEFAULT_STARTUP_TIME, Launch, wait_at_end};

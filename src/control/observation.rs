@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rules::Bounds;
-use super::units::{Rate, Seconds};
+use crate::units::{Rate, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observation {

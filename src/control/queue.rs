@@ -6,7 +6,7 @@
 
 use super::evidence::Evidence;
 use super::observation::Depth;
-use super::units::{MINUTE, Rate, Seconds};
+use crate::units::{MINUTE, Rate, Seconds};
 
 /// ReceiveMessage hands a worker at most this many.
 pub const LARGEST_BATCH: f64 = 10.0;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::observation::{Claims, Pin};
 use super::rules::Bounds;
-use super::units::{Rate, Seconds};
+use crate::units::{Rate, Seconds};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Decision {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::units::Seconds;
+use crate::units::Seconds;
 
 /// ECS's limit on one service.
 pub const MAX_TASKS: u32 = 5000;

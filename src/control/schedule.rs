@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::rules::Bounds;
-use super::units::Seconds;
+use crate::units::Seconds;
 
 /// A window that opens by the local clock and lasts `duration` of real time.
 #[derive(Clone, Debug)]

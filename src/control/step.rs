@@ -9,8 +9,8 @@ use super::rules::{Guard, Rules};
 use super::scale_in::{self, Exposure};
 use super::size;
 use super::tuning::Tuning;
-use super::units::Seconds;
 use super::workload::{self, Workload};
+use crate::units::Seconds;
 
 /// A decision, and what the stages found on the way to it.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,7 +2,7 @@
 //!
 //! A constant that is a fact, or that only keeps a rule safe, stands beside its use.
 
-use super::units::Seconds;
+use crate::units::Seconds;
 
 #[derive(Clone, Debug)]
 pub struct Tuning {

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use crate::config::{GroupConfig, OnDeadline};
-use crate::control::Seconds;
 use crate::failure::{Answer, Failure};
+use crate::units::Seconds;
 
 /// Auto Scaling and ECS. A method that takes a list and returns answers returns one for each, in order.
 pub trait Fleet {

@@ -12,9 +12,9 @@ use super::fleet::{Fleet, Hook, Instance};
 use super::report::{GroupReport, InstanceRecord, Step};
 use super::verdict::{Standing, Verdict, verdict, warnings};
 use crate::config::{GroupConfig, OnDeadline};
-use crate::control::{MINUTE, Seconds};
 use crate::failure::{Answer, FailureKind};
 use crate::rota;
+use crate::units::{MINUTE, Seconds};
 
 /// Calls that one group has open to Auto Scaling. So few, so that no group or kind of call crowds out another.
 const AT_ONCE: usize = 4;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::check::Finding;
 use super::verdict::Verdict;
-use crate::control::Seconds;
+use crate::units::Seconds;
 
 /// A drain with less than this left, and past half of its time, is worth an operator's look.
 const NEAR_DEADLINE: Seconds = Seconds(900.0);

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::check::Finding;
 use super::fleet::Hook;
 use crate::config::GroupConfig;
-use crate::control::Seconds;
+use crate::units::Seconds;
 
 /// The deadline comes this long before the hook's limit, so that a few sweeps may fail and our own
 /// result still applies.

@@ -14,9 +14,9 @@ use super::source::Source;
 use super::{log, time_allowed, variable};
 use crate::aws::Aws;
 use crate::config::{Config, GroupConfig, List};
-use crate::control::Seconds;
 use crate::drainer::{Access, Drainer, GroupReport, InstanceRecord, Leaving, Trigger, triggers};
 use crate::rota;
+use crate::units::Seconds;
 
 /// Serves Lambda's invocations of the drainer until the process is ended.
 pub async fn run_drainer() -> Result<(), Error> {

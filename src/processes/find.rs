@@ -17,7 +17,7 @@ const INTERPRETERS: [&str; 15] = [
 ];
 const VERSIONED_INTERPRETERS: [&str; 6] = ["python", "pypy", "perl", "ruby", "php", "lua"];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
@@ -25,6 +25,19 @@ pub struct Process {
     session: i32,
     /// Its start, which tells it from a later one with the same PID.
     pub ticks: u64,
+}
+
+/// A process stays itself when it is adopted, or changes its group.
+impl PartialEq for Process {
+    fn eq(&self, other: &Self) -> bool {
+        (self.pid, self.ticks) == (other.pid, other.ticks)
+    }
+}
+
+impl std::hash::Hash for Process {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.pid, self.ticks).hash(state);
+    }
 }
 
 impl Process {
@@ -70,6 +83,15 @@ impl Process {
                 || (cut_short && is_it(executable().to_string_lossy().trim_end_matches(" (deleted)")))
                 || ((cut_short || interprets) && command_line.split('\0').any(is_it)),
         )
+    }
+}
+
+/// Whether `/proc` shows every process under the PID that signals use. Otherwise, finding none proves nothing.
+pub fn readable() -> Result<(), String> {
+    let is_ours = procfs::process::Process::myself().is_ok_and(|own| own.pid as u32 == std::process::id());
+    match is_ours && Process::new(1).is_some() {
+        true => Ok(()),
+        false => Err("/proc cannot be read, or hides other processes".into()),
     }
 }
 

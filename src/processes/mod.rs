@@ -5,6 +5,7 @@
 
 mod command;
 mod find;
+mod inspect;
 mod markers;
 
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ use crate::config::HostCheck;
 use crate::drainer::{Access, Check, Finding, Leaver};
 use crate::failure::Answer;
 pub use command::BusyCommand;
-pub use find::{Process, family, living};
+pub use find::{Process, living, readable};
 use markers::Markers;
 
 pub struct Local {
@@ -27,6 +28,7 @@ impl Local {
     /// Sends nothing, and leaves no marker.
     pub fn finding(&self, check: &HostCheck) -> Finding {
         let (owners, doubt) = find::owners(&check.pid_files);
+        let doubt = readable().err().filter(|_| check.watches()).or(doubt);
         let busy = |process: &Process, how: &str| Finding::Busy(format!("process {}, {how}, is running", process.pid));
         let by_file = owners.first().map(|process| busy(process, "from the PID file"));
         let found =
@@ -40,6 +42,7 @@ impl Local {
     /// Each process gets it once. Without a PID file it goes to the named ones, but not to their children.
     pub fn signal(&self, check: &HostCheck) -> Result<(), String> {
         let Some(name) = check.signal else { return Ok(()) };
+        readable()?;
         let mut targets = find::owners(&check.pid_files).0;
         if check.pid_files.is_empty() {
             let named = find::named(&check.processes);

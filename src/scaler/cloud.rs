@@ -1,8 +1,9 @@
 //! What a tick needs of the world. AWS is one implementation, and the simulator another.
 
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Bounds, Depth, Seconds, StopFacts, Tasks};
+use crate::control::{Bounds, Depth, StopFacts, Tasks};
 use crate::failure::Answer;
+use crate::units::Seconds;
 
 /// A method that takes a list answers with a list of the same length and order. Batching, paging,
 /// pacing and time-outs are the implementation's business. Where calls are scarce, what is asked for

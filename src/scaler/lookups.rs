@@ -9,8 +9,9 @@ use super::traffic::SENT;
 use super::turn::Turn;
 use super::{Cloud, Range, Series};
 use crate::config::limits;
-use crate::control::{COARSE, FINE, History, Months, Reason, Seconds};
+use crate::control::{COARSE, FINE, History, Months, Reason};
 use crate::failure::Answer;
+use crate::units::Seconds;
 
 /// Services a tick. At two calls each, this is the burst that ECS allows for task look-ups.
 const BURST: usize = 50;

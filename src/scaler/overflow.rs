@@ -4,7 +4,8 @@
 //! go to the second. The first is still asked for all. Once it starts them the count is too high, and an ordinary
 //! scale-in, with its guard, takes them from the second.
 
-use crate::control::{Bounds, Decision, Memory, Seconds, Tasks};
+use crate::control::{Bounds, Decision, Memory, Tasks};
+use crate::units::Seconds;
 
 /// A task that is not running after this many start-up times is not coming in time.
 const OVERDUE: f64 = 1.5;

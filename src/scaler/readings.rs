@@ -3,7 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::{Learnt, Memory, Minute, Observation, Point, Seconds};
+use crate::control::{Learnt, Memory, Minute, Observation, Point};
+use crate::units::Seconds;
 
 /// Age, waiting messages, busy workers, and the running, desired and needed tasks.
 type TickRow = (i32, f64, f64, u32, u32, u32);

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::readings::Readings;
 use crate::control::{
-    Arrivals, Backlog, Bounds, Claims, Decision, Depth, Launch, Memory, Observation, Outcome, Outlook, Rate, Rules,
-    Seconds, Stall, StopFacts, Tasks, Tuning, step,
+    Arrivals, Backlog, Bounds, Claims, Decision, Depth, Launch, Memory, Observation, Outcome, Outlook, Rules, Stall,
+    StopFacts, Tasks, Tuning, step,
 };
+use crate::units::{Rate, Seconds};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Situation {

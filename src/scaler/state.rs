@@ -3,7 +3,8 @@
 use super::cloud::{Datum, Metric, Query, Range, Series, Statistic};
 use super::packed;
 use crate::config::{ServiceConfig, limits};
-use crate::control::{Depth, Learnt, MAX_TASKS, Memory, Minute, Outcome, Point, Seconds, Tasks, WINDOW, median};
+use crate::control::{Depth, Learnt, MAX_TASKS, Memory, Minute, Outcome, Point, Tasks, WINDOW};
+use crate::units::{Seconds, median};
 
 pub const WAITING: &str = "WaitingMessages";
 pub const BUSY: &str = "BusyWorkers";

@@ -1,7 +1,8 @@
 //! What a warm process knows of one service, and which reads are due.
 
 use super::traffic::FIELDS;
-use crate::control::{DEFAULT_STARTUP_TIME, History, Memory, Minute, Rules, Seconds, StopFacts, WINDOW};
+use crate::control::{DEFAULT_STARTUP_TIME, History, Memory, Minute, Rules, StopFacts, WINDOW};
+use crate::units::Seconds;
 
 /// A minute, less the seconds by which an invocation may come early.
 pub const MINUTE: i64 = 55;

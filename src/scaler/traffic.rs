@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::cloud::{Metric, Query, Range, Series, Statistic};
 use super::state::is_sane;
 use crate::config::Queue;
-use crate::control::{Minute, Seconds};
+use crate::control::Minute;
+use crate::units::Seconds;
 
 pub const NAMESPACE: &str = "AWS/SQS";
 

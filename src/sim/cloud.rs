@@ -9,10 +9,11 @@ use super::scenario::Scenario;
 use super::score::Score;
 use super::store::MetricStore;
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, Seconds, StopFacts};
+use crate::control::{Depth, StopFacts};
 use crate::failure::Answer;
 use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Record, Scaler, Series, Service, Statistic};
+use crate::units::Seconds;
 
 impl Scenario<'_> {
     /// Plays the traffic with the real scaler in charge.

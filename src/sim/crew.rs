@@ -10,7 +10,8 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::workers::{Shield, Workers};
-use crate::control::{Seconds, Tasks};
+use crate::control::Tasks;
+use crate::units::Seconds;
 
 /// Fargate bills a task for at least a minute.
 const LEAST_BILLED: f64 = 60.0;

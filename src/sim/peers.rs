@@ -10,7 +10,8 @@ use serde::Serialize;
 use super::plant::Plant;
 use super::scenario::Scenario;
 use super::score::Score;
-use crate::control::{Seconds, bounds_at};
+use crate::control::bounds_at;
+use crate::units::Seconds;
 
 /// Halvings of a setting's range, on a logarithmic scale.
 pub const TRIALS: usize = 8;

@@ -3,7 +3,7 @@
 use super::arrivals::Traffic;
 use super::workers::Workers;
 use crate::config::ServiceConfig;
-use crate::control::Seconds;
+use crate::units::Seconds;
 
 #[derive(Clone, Copy)]
 pub struct Scenario<'a> {

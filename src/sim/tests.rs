@@ -9,9 +9,10 @@ use super::peers::Peer;
 use super::*;
 use crate::config::ServiceConfig;
 use crate::config::testing::service;
+use crate::control::Promise;
 use crate::control::erlang::Steady;
-use crate::control::{Promise, Seconds};
 use crate::scaler::{DEFAULT_NAMESPACE, Mode, Record, Scaler, Situation};
+use crate::units::Seconds;
 
 /// For the tests that are about the count, and not about the jobs that a scale-in cuts off.
 const FREE: &str = "scale_in_guard: in_flight";

@@ -4,7 +4,8 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::Exp1;
 
-use crate::control::{Seconds, StopFacts};
+use crate::control::StopFacts;
+use crate::units::Seconds;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workers {

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::control::Seconds;
 use crate::failure::Answer;
+use crate::units::Seconds;
 
 pub trait Scheduler {
     /// For so long, or with `None` no longer.
@@ -11,9 +11,8 @@ pub trait Scheduler {
     /// Refused for a task that belongs to no service.
     async fn own_task(&self) -> Answer<Member>;
     async fn service(&self, name: &str) -> Answer<Service>;
-    /// Those that ECS has not told to stop.
-    async fn task_arns(&self, service: &str) -> Answer<Vec<String>>;
-    async fn running_members(&self, arns: &[String]) -> Answer<Vec<Member>>;
+    /// The service's running tasks that ECS has not told to stop.
+    async fn members(&self, service: &str) -> Answer<Vec<Member>>;
     /// Those of the container instances that are draining.
     async fn draining(&self, hosts: &[String]) -> Answer<HashSet<String>>;
 }
@@ -23,9 +22,21 @@ pub struct Member {
     pub arn: String,
     pub service: String,
     pub deployment: String,
+    pub zone: String,
+    pub started_at: i64,
+    pub health: Health,
     /// The container instance; there is none on Fargate.
     pub host: Option<String>,
     pub draining: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Health {
+    /// Its health check has not passed yet, or it has none and has only just started.
+    #[default]
+    Unproven,
+    Working,
+    Unhealthy,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,8 +44,10 @@ pub struct Service {
     pub desired: u32,
     pub running: u32,
     pub pending: u32,
-    /// The tasks that must keep running while others are replaced, by `minimumHealthyPercent`.
+    /// The tasks that must keep working while others are replaced, by `minimumHealthyPercent`.
     pub least_healthy: u32,
+    /// How long old tasks stay after they have been replaced, in case of a rollback.
+    pub bake_time: Seconds,
     /// Or task sets.
     pub deployments: Vec<Deployment>,
 }
@@ -44,4 +57,6 @@ pub struct Deployment {
     pub id: String,
     pub outgoing: bool,
     pub running: u32,
+    /// A task set has a count of its own.
+    pub desired: Option<u32>,
 }

@@ -89,7 +89,7 @@ fn each_operation_in_the_source_is_in_the_policy_of_whoever_calls_it() {
     assert_eq!(reads, actions("read-only"));
     assert!((&writes - &of_functions).is_subset(&actions("on-call")));
 
-    let mut of_task = calls_in(|file| ["own_task", "tasks"].contains(&file));
+    let mut of_task = calls_in(|file| ["own_task", "tasks", "definitions"].contains(&file));
     // The ECS agent makes this call, with the task's role.
     of_task.insert("ecs:UpdateTaskProtection".into());
     assert_eq!(of_task, actions("agent-run"));

@@ -9,8 +9,8 @@ use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
 use crate::cli::study::{Actual, Study};
 use crate::cli::workload::{Workload, plain_service};
-use crate::control::Seconds;
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Range};
+use crate::units::Seconds;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use crate::config::ServiceConfig;
-use crate::control::{Bounds, Opening, Schedule, Seconds};
+use crate::control::{Bounds, Opening, Schedule};
+use crate::units::Seconds;
 
 /// A sentence for each schedule, with its next three openings in its own zone.
 pub fn openings(config: &ServiceConfig, now: i64) -> Vec<String> {

@@ -15,8 +15,8 @@ use crate::cli::files::read_text;
 use crate::cli::output::{Output, progress};
 use crate::cli::values;
 use crate::config::last_part;
-use crate::control::Seconds;
 use crate::scaler::{Action, Record, Situation};
+use crate::units::Seconds;
 
 /// Seconds before the time asked for in which a record is looked for, and after it for the log's delay.
 const NEARBY: i64 = 600;

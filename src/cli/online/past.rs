@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::config::ServiceConfig;
-use crate::control::{Minute, Seconds, wait_at_end};
+use crate::control::{Minute, wait_at_end};
 use crate::failure::Answer;
 use crate::scaler::traffic::{FIELDS, VISIBLE};
 use crate::scaler::{Cloud, Metric, Query, Range, Series, Statistic, state};
+use crate::units::Seconds;
 
 pub struct Past {
     /// Oldest first.

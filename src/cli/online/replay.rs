@@ -8,10 +8,11 @@ use crate::aws::Aws;
 use crate::cli::trace;
 use crate::cli::workload::Workload;
 use crate::config::ServiceConfig;
-use crate::control::{DEFAULT_STARTUP_TIME, Seconds};
+use crate::control::DEFAULT_STARTUP_TIME;
 use crate::scaler::traffic::SENT;
 use crate::scaler::{Cloud, Range, Service};
 use crate::sim::{Played, Shield, Workers};
+use crate::units::Seconds;
 
 pub struct Replay {
     pub past: Past,

@@ -9,9 +9,10 @@ use crate::cli::access::{Access, choose};
 use crate::cli::output::Output;
 use crate::cli::values;
 use crate::config::{Config, ServiceConfig};
-use crate::control::{Pin, Seconds};
+use crate::control::Pin;
 use crate::scaler::Cloud;
 use crate::scaler::overrides::{Overrides, PAUSED, PIN, pin_text};
+use crate::units::Seconds;
 
 #[derive(clap::Args)]
 pub struct Named {

@@ -6,10 +6,10 @@ use jiff::{Timestamp, ToSpan};
 
 use crate::cli::study::Rush;
 use crate::config::ServiceConfig;
-use crate::control::{Seconds, median};
 use crate::failure::Answer;
 use crate::scaler::traffic::SENT;
 use crate::scaler::{Cloud, Range, Series};
+use crate::units::{Seconds, median};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;

@@ -1,8 +1,8 @@
 //! Arrivals, tasks and wait over time, in block characters.
 
 use super::Study;
-use crate::control::Seconds;
 use crate::sim::Bin;
+use crate::units::Seconds;
 
 const COLUMNS: usize = 68;
 const ROWS: usize = 5;

@@ -12,9 +12,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::output::{Output, percent, progress};
-use crate::control::{Remedy, Seconds};
+use crate::control::Remedy;
 use crate::sim::peers::{Peer, TRIALS};
 use crate::sim::{Scenario, Shield};
+use crate::units::Seconds;
 pub use runs::side_by_side;
 use runs::{Modelled, OtherPromise, Priced, Remedied, Runs, TRIED_BUDGET};
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Study;
-use crate::control::Seconds;
 use crate::sim::Bin;
+use crate::units::Seconds;
 
 /// Drawn in a box of 1,000 by 100, which the page stretches.
 #[derive(Serialize)]

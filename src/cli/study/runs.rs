@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use crate::cli::prices;
-use crate::control::{Exposure, Guard, Policy, Reason, Remedy, Seconds, remedies};
+use crate::control::{Exposure, Guard, Policy, Reason, Remedy, remedies};
 use crate::sim::peers::Peer;
 use crate::sim::{Played, Scenario, Score, Shield, Workers};
+use crate::units::Seconds;
 
 /// The guard is worth a remedy once it holds this share of the task-hours.
 const COSTLY: f64 = 0.03;

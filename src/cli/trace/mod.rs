@@ -16,8 +16,8 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 
 use super::files::open;
-use crate::control::MINUTE;
 use crate::sim::Traffic;
+use crate::units::MINUTE;
 pub use reading::Reading;
 pub use steps::{from_minutes, over_one_period};
 

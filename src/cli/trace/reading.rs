@@ -6,8 +6,8 @@ use anyhow::ensure;
 
 use super::times::DateOrder;
 use crate::config;
-use crate::control::Seconds;
 use crate::scaler::traffic::SENT;
+use crate::units::Seconds;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Reading a trace")]

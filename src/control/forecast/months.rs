@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
 use super::series::Series;
-use crate::control::units::{Rate, Seconds};
+use crate::units::{Rate, Seconds};
 
 const DAY: i64 = 86_400;
 const STEP: i64 = 300;

@@ -6,7 +6,7 @@
 
 use crate::control::rules::Promise;
 use crate::control::tuning::Tuning;
-use crate::control::units::{MINUTE, Rate, Seconds};
+use crate::units::{MINUTE, Rate, Seconds};
 
 const MINUTES_A_DAY: usize = 1440;
 const HALVINGS: usize = 8;

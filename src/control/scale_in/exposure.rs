@@ -7,8 +7,8 @@
 
 use crate::control::evidence::Evidence;
 use crate::control::observation::Minute;
-use crate::control::units::{MINUTE, Seconds};
 use crate::control::workload::{readings_of, wait_at_end};
+use crate::units::{MINUTE, Seconds};
 
 /// Minutes of ages before a long job is sure to have shown.
 const LEAST_MINUTES: usize = 5;

@@ -10,7 +10,7 @@ use crate::control::observation::{Depth, StopFacts};
 use crate::control::queue::Queue;
 use crate::control::reason::{Reason, Remedy};
 use crate::control::rules::Guard;
-use crate::control::units::{MINUTE, Rate, Seconds};
+use crate::units::{MINUTE, Rate, Seconds};
 
 /// Without `max_interrupted`: the share of jobs that may be cut off if they nearly always end in time,
 /// and the chance of outlasting the timeout up to which they count as such.

@@ -10,7 +10,7 @@ use super::observation::Depth;
 use super::queue::Queue;
 use super::reason::{Decision, Reason};
 use super::size::Proposal;
-use super::units::{MINUTE, Seconds};
+use crate::units::{MINUTE, Seconds};
 pub use exposure::Exposure;
 pub use guard::{NEARLY_ALWAYS, remedies};
 

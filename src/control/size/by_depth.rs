@@ -5,7 +5,7 @@ use crate::control::evidence::Evidence;
 use crate::control::memory::SAME_TICK;
 use crate::control::queue::Queue;
 use crate::control::reason::Reason;
-use crate::control::units::{MINUTE, Seconds};
+use crate::units::{MINUTE, Seconds};
 
 /// A task goes only if the others would be this far below the target. At 100 a task, 401 messages
 /// ask for a fifth task, and it stays until there are 360.

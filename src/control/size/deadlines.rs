@@ -10,8 +10,8 @@
 use crate::control::evidence::Evidence;
 use crate::control::queue::Queue;
 use crate::control::rules::Promise;
-use crate::control::units::{Rate, Seconds};
 use crate::control::workload::Workload;
+use crate::units::{Rate, Seconds};
 
 /// The relative error of a service time that was measured on a few hundred jobs.
 const PACE_ERROR: f64 = 0.03;

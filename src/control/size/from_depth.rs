@@ -8,8 +8,8 @@ use crate::control::evidence::Evidence;
 use crate::control::queue::Queue;
 use crate::control::reason::Reason;
 use crate::control::rules::Promise;
-use crate::control::units::{Rate, Seconds};
 use crate::control::workload::Workload;
+use crate::units::{Rate, Seconds};
 
 /// Single readings are all there is to go on, so a scale-in waits for many, and so does a trend.
 const WATCH: Seconds = Seconds(600.0);

@@ -1,7 +1,7 @@
 //! What a policy hands on.
 
 use crate::control::reason::Reason;
-use crate::control::units::Seconds;
+use crate::units::Seconds;
 
 /// An empty queue keeps its last task for no longer than this.
 pub const LONGEST_LINGER: Seconds = Seconds(1800.0);

@@ -12,8 +12,8 @@ use super::deadlines::{Deadlines, Plan};
 use super::erlang::Steady;
 use super::proposal::{LONGEST_LINGER, Proposal};
 use crate::control::reason::Reason;
-use crate::control::units::{Rate, Seconds};
 use crate::control::workload::{Arrivals, neutral_caution};
+use crate::units::{Rate, Seconds};
 
 /// Messages in a reaction time from which traffic is a stream, and always has a task.
 const STREAM: f64 = 5.0;

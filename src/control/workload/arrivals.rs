@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::control::evidence::Evidence;
 use crate::control::memory::Point;
 use crate::control::queue::Queue;
-use crate::control::units::{MINUTE, Rate, Seconds, median};
+use crate::units::{MINUTE, Rate, Seconds, median};
 
 /// Smoothing gains a minute, from a memory of five minutes to none. The one that fits best is used.
 const GAINS: [f64; 5] = [0.2, 0.35, 0.5, 0.75, 1.0];

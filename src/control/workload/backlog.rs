@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::arrivals::Sample;
 use crate::control::evidence::Evidence;
 use crate::control::observation::Minute;
-use crate::control::units::{MINUTE, Rate, Seconds};
+use crate::units::{MINUTE, Rate, Seconds};
 
 /// Cohorts are merged until each spans this share of `max_wait`, which keeps a record short.
 const COHORT_SPAN: f64 = 0.125;

@@ -8,7 +8,7 @@ use super::arrivals::Sample;
 use super::backlog::Backlog;
 use crate::control::evidence::Evidence;
 use crate::control::rules::Promise;
-use crate::control::units::{MINUTE, Rate, Seconds};
+use crate::units::{MINUTE, Rate, Seconds};
 
 /// Standard deviations a tick.
 const LARGEST_STEP: f64 = 1.0;

@@ -12,7 +12,7 @@ use super::evidence::Evidence;
 use super::memory::{Learnt, WINDOW};
 use super::observation::Depth;
 use super::queue::Queue;
-use super::units::Seconds;
+use crate::units::Seconds;
 pub use arrivals::Arrivals;
 pub use backlog::{Backlog, wait_at_end};
 pub use caution::neutral as neutral_caution;

@@ -8,7 +8,7 @@
 use super::shifts::{Pressure, Shift};
 use crate::control::evidence::Evidence;
 use crate::control::queue::some_linger;
-use crate::control::units::{MINUTE, Seconds};
+use crate::units::{MINUTE, Seconds};
 
 const SHORTEST: Seconds = Seconds(0.001);
 /// A first figure needs this many finished messages.

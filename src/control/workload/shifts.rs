@@ -3,7 +3,7 @@
 use crate::control::evidence::Evidence;
 use crate::control::memory::Point;
 use crate::control::observation::Minute;
-use crate::control::units::Seconds;
+use crate::units::Seconds;
 
 /// Readings further than this from a minute's edge say nothing about it.
 const NEAR: i64 = 65;

@@ -6,7 +6,7 @@ use crate::control::memory::Point;
 use crate::control::observation::Depth;
 use crate::control::queue::{LARGEST_BATCH, Queue};
 use crate::control::reason::Stall;
-use crate::control::units::Seconds;
+use crate::units::Seconds;
 
 /// A task that is not running after three start-up times, and after this long, is not coming.
 const SLOWEST_START: Seconds = Seconds(300.0);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shifts::{Pressure, Shift};
 use crate::control::evidence::Evidence;
-use crate::control::units::Seconds;
+use crate::units::Seconds;
 
 /// Fargate commonly takes 30 to 90 seconds.
 pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);

@@ -1,7 +1,8 @@
 //! Several queues, another account's queue, and FIFO queues.
 
 use super::Story;
-use crate::control::{Reason, Seconds};
+use crate::control::Reason;
+use crate::units::Seconds;
 
 const FOREIGN: &str = "queue: 'arn:aws:sqs:us-east-1:999999999999:jobs', scale_in_guard: in_flight";
 

@@ -1,8 +1,9 @@
 //! The safety rules, which hold under every policy.
 
 use super::Story;
-use crate::control::{Reason, Seconds, Stall};
+use crate::control::{Reason, Stall};
 use crate::scaler::Action;
+use crate::units::Seconds;
 
 const KNOWN: &str = "service_time: 6s, max_wait: 30s, scale_in_guard: in_flight";
 

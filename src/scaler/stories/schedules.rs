@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use super::Story;
 use crate::config::testing::service;
-use crate::control::{Bounds, Seconds, bounds_at};
+use crate::control::{Bounds, bounds_at};
+use crate::units::Seconds;
 
 fn at(time: &str) -> i64 {
     time.parse::<Timestamp>().unwrap().as_second()

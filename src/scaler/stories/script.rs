@@ -4,11 +4,12 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap};
 
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, Seconds, StopFacts, Tasks};
+use crate::control::{Depth, StopFacts, Tasks};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::scaler::traffic::{self, FIELDS};
 use crate::scaler::{Cloud, Datum, Query, Series, Service};
 use crate::sim::MetricStore;
+use crate::units::Seconds;
 
 const METRIC_LAG: i64 = 120;
 pub const OWN_ACCOUNT: &str = "123456789012";

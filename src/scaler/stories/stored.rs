@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Story;
 use crate::config::testing::service;
-use crate::control::{Learnt, Point, Seconds, Tasks};
+use crate::control::{Learnt, Point, Tasks};
 use crate::scaler::state::Witness;
 use crate::scaler::{Action, Record, Series, state};
+use crate::units::Seconds;
 
 #[test]
 fn state_metrics_of_format_1_are_recalled_whole() {

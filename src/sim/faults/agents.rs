@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use futures::FutureExt;
 
 use super::{Broken, Luck, for_each_seed};
-use crate::control::Seconds;
 use crate::failure::{Answer, Failure, FailureKind};
-use crate::watch::{Deployment, Member, Scheduler, Service, Watch};
+use crate::units::Seconds;
+use crate::watch::{Deployment, Health, Member, Scheduler, Service, Watch};
 
 const STEP: i64 = 5;
 /// Fargate starts about 500 tasks of a service a minute.
@@ -21,6 +21,7 @@ const RATE_WINDOW: i64 = 300;
 
 struct Task {
     deployment: u32,
+    started_at: i64,
     protected_until: i64,
 }
 
@@ -47,16 +48,29 @@ impl Ecs {
     fn service(&self) -> Service {
         let mut running = BTreeMap::from([(self.primary, 0)]);
         self.tasks.values().for_each(|task| *running.entry(task.deployment).or_default() += 1);
-        let deployment =
-            |(id, running): (u32, u32)| Deployment { id: id.to_string(), outgoing: id != self.primary, running };
+        let deployment = |(id, running): (u32, u32)| Deployment {
+            id: id.to_string(),
+            outgoing: id != self.primary,
+            running,
+            desired: None,
+        };
         let (desired, deployments) = (self.desired as u32, running.into_iter().map(deployment).collect());
-        Service { desired, running: self.tasks.len() as u32, pending: 0, least_healthy: desired, deployments }
+        Service {
+            desired,
+            running: self.tasks.len() as u32,
+            pending: 0,
+            least_healthy: desired,
+            deployments,
+            ..Service::default()
+        }
     }
 
     fn member(&self, id: u64) -> Option<Member> {
         let (deployment, host) =
             (self.tasks.get(&id)?.deployment.to_string(), self.on_hosts.then(|| (id % 97).to_string()));
-        Some(Member { arn: format!("{id:020}"), deployment, host, ..Member::default() })
+        let started_at = self.tasks[&id].started_at;
+        let health = if self.now - started_at >= 40 { Health::Working } else { Health::Unproven };
+        Some(Member { arn: format!("{id:020}"), deployment, host, started_at, health, ..Member::default() })
     }
 }
 
@@ -95,15 +109,10 @@ impl Scheduler for View<'_> {
         Ok(earlier[if self.luck.strikes() { earlier.len() - 1 } else { 0 }].clone())
     }
 
-    async fn task_arns(&self, _: &str) -> Answer<Vec<String>> {
-        self.calls(1, self.ecs.borrow().tasks.len().div_ceil(100))?;
-        let lacking = if self.luck.strikes() { 7 } else { u64::MAX };
-        Ok(self.ecs.borrow().tasks.keys().filter(|&id| id % lacking != 0).map(|id| format!("{id:020}")).collect())
-    }
-
-    async fn running_members(&self, arns: &[String]) -> Answer<Vec<Member>> {
-        self.calls(1, arns.len().div_ceil(100))?;
-        Ok(arns.iter().filter_map(|arn| self.ecs.borrow().member(arn.parse().unwrap())).collect())
+    async fn members(&self, _: &str) -> Answer<Vec<Member>> {
+        self.calls(1, 2 * self.ecs.borrow().tasks.len().div_ceil(100))?;
+        let (ecs, lacking) = (self.ecs.borrow(), if self.luck.strikes() { 7 } else { u64::MAX });
+        Ok(ecs.tasks.keys().filter(|&id| id % lacking != 0).filter_map(|&id| ecs.member(id)).collect())
     }
 
     async fn draining(&self, hosts: &[String]) -> Answer<HashSet<String>> {
@@ -177,7 +186,7 @@ fn schedule(ecs: &mut Ecs, agents: &mut BTreeMap<u64, Agent>, luck: &Luck) -> Re
     }
     for _ in 0..ecs.desired.saturating_sub(current).min(LAUNCHES_A_STEP) {
         let (id, phase) = (luck.between(1..i64::MAX) as u64, luck.between(0..1000) as f64 / 1000.0);
-        ecs.tasks.insert(id, Task { deployment: ecs.primary, protected_until: 0 });
+        ecs.tasks.insert(id, Task { deployment: ecs.primary, started_at: now, protected_until: 0 });
         agents.insert(id, Agent { born: now, watch: Watch::new(Seconds(30.0), None, phase), exits_at: None });
     }
     ecs.earlier.push_front(ecs.service());

@@ -10,11 +10,11 @@ use futures::future::join_all;
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::group;
 use crate::config::{GroupConfig, OnDeadline};
-use crate::control::Seconds;
 use crate::drainer::{
     Access, ContainerInstance, Drainer, Fleet, Hook, Hosts, Instance, LiveTask, Members, Output, Probe, Reply, Starts,
 };
 use crate::failure::{Answer, Failure, FailureKind};
+use crate::units::Seconds;
 
 /// Longer than any stretch of faults, and shorter than many jobs.
 const HOOK_TIMEOUT: i64 = 1800;

@@ -8,11 +8,12 @@ use futures::future::join_all;
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::service;
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Bounds, Depth, Seconds, StopFacts, WINDOW};
+use crate::control::{Bounds, Depth, StopFacts, WINDOW};
 use crate::failure::Answer;
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Scaler, Series, Service};
 use crate::sim::tests::{played, scenario, traffic};
 use crate::sim::{Plant, Scenario, SimCloud, Workers};
+use crate::units::Seconds;
 
 const CALM_MINUTES: i64 = 15;
 

@@ -4,8 +4,9 @@ use super::{Findings, Level};
 use crate::aws::Aws;
 use crate::cli::online::past::Past;
 use crate::config::ServiceConfig;
-use crate::control::{Depth, Exposure, Guard, NEARLY_ALWAYS, Remedy, Seconds, StopFacts, remedies};
+use crate::control::{Depth, Exposure, Guard, NEARLY_ALWAYS, Remedy, StopFacts, remedies};
 use crate::scaler::{Cloud, Range, Service};
+use crate::units::Seconds;
 
 /// Seconds of history from which the length of jobs is judged.
 const HISTORY: i64 = 86_400;

@@ -6,10 +6,11 @@ use super::{Findings, Level, jobs};
 use crate::aws::Aws;
 use crate::cli::online::calendar;
 use crate::config::ServiceConfig;
-use crate::control::{Bounds, DEFAULT_STARTUP_TIME, Depth, MINUTE, Seconds};
+use crate::control::{Bounds, DEFAULT_STARTUP_TIME, Depth};
 use crate::failure::{Failure, FailureKind};
 use crate::scaler::overrides::Overrides;
 use crate::scaler::{Cloud, Service};
+use crate::units::{MINUTE, Seconds};
 
 pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
     let mut findings = Findings::about(format!("service {}", config.id));

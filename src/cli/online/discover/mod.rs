@@ -22,8 +22,8 @@ use crate::cli::study::side_by_side;
 use crate::cli::values;
 use crate::cli::workload::{Workload, plain_service};
 use crate::config::{ServiceConfig, ServiceId};
-use crate::control::Seconds;
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Range};
+use crate::units::Seconds;
 use pairing::{Pairing, pair, settle_rivals};
 
 /// Services whose history is in memory at once.

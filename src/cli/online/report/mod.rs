@@ -15,8 +15,8 @@ use serde_json::json;
 use crate::cli::access::Access;
 use crate::cli::output::{Output, percent, progress, table};
 use crate::cli::values;
-use crate::control::Seconds;
 use crate::scaler::DEFAULT_NAMESPACE;
+use crate::units::Seconds;
 use account::Account;
 
 const AT_ONCE: usize = 4;
