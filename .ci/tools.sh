@@ -10,22 +10,23 @@ debian_packages() {
   [ "$(id -u)" = 0 ] || as_root=(sudo)
   command -v apt-get >/dev/null || { echo "Install these, and run this again: $*" >&2; exit 1; }
   "${as_root[@]}" apt-get update -q
-  "${as_root[@]}" apt-get install -qy "$@"
+  "${as_root[@]}" apt-get install -qy --no-install-recommends "$@"
 }
 
-# Each of these has a Debian package of its own name.
+# Each is PROGRAM, or PROGRAM:PACKAGE where its Debian package has another name.
 programs() {
   local program missing=()
-  for program; do command -v "$program" >/dev/null || missing+=("$program"); done
+  for program; do command -v "${program%:*}" >/dev/null || missing+=("${program#*:}"); done
   [ ${#missing[@]} = 0 ] || debian_packages "${missing[@]}"
 }
 
 # A Python program in an environment of its own, since moto and SAM want different libraries.
 python_tool() {
-  local folder="$PWD/target/tools/$1" requirement=$2
+  local folder="$PWD/target/tools/$1"
+  shift
   python3 -c 'import ensurepip' 2>/dev/null || debian_packages python3-venv
   [ -x "$folder/bin/pip" ] || python3 -m venv "$folder"
-  "$folder/bin/pip" install --quiet --disable-pip-version-check "$requirement"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
   PATH="$folder/bin:$PATH"
 }
 

@@ -19,6 +19,8 @@ jobs:
           node-version: 22
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup update stable
+      # The agent's tests run it as PID 1, in a user namespace.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   release:
@@ -29,10 +31,12 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup update stable && rustup target add aarch64-unknown-linux-gnu
       - run: deploy/release x86_64 arm64
+      # An artifact's own zip drops the run bit, and a tar keeps it.
+      - run: tar -cf dist.tar dist
       - uses: actions/upload-artifact@v4
         with:
           name: dist
-          path: dist
+          path: dist.tar
 
   command-line:
     if: github.ref_type == 'tag'
@@ -51,9 +55,8 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup update --no-self-update stable
       - run: cargo run --release --locked --no-default-features --features cli -- simulate
+      - run: tar -czf headroom.tar.gz -C target/release headroom${{ runner.os == 'Windows' && '.exe' || '' }}
       - uses: actions/upload-artifact@v4
         with:
           name: headroom-${{ runner.os }}-${{ runner.arch }}
-          path: |
-            target/release/headroom
-            target/release/headroom.exe
+          path: headroom.tar.gz

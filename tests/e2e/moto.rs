@@ -1,15 +1,12 @@
 //! The built scaler against moto's server: a stand-in for AWS that others wrote.
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
-
 use aws_sdk_ecs::types::ContainerDefinition;
 use aws_sdk_sqs::config::Credentials;
 use aws_sdk_ssm::types::ParameterType;
 use serde_json::json;
 
 use crate::support::lambda::{Function, SCALER};
-use crate::support::{Running, sealed};
+use crate::support::servers::moto;
 
 const CONFIG: &str = "
 defaults: {cluster: prod, max_tasks: 20}
@@ -19,20 +16,11 @@ services:
 - {service: threshold, queue: threshold, policy: threshold, scale_out_above: 5, scale_in_below: 1, step: 3}";
 const NAMES: [&str; 3] = ["wait", "backlog", "threshold"];
 
-fn start_moto() -> (Running, String) {
-    let mut command = sealed("moto_server", "http://127.0.0.1:9");
-    command.env("PATH", std::env::var_os("PATH").unwrap()).args(["--host", "127.0.0.1", "--port", "0"]);
-    let mut server = Running(command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
-    let mut log = BufReader::new(server.0.stderr.take().unwrap()).lines().map_while(Result::ok);
-    let url = log.find_map(|line| Some(line.split_once("Running on ")?.1.trim().to_owned())).unwrap();
-    std::thread::spawn(move || log.count());
-    (server, url)
-}
-
 #[tokio::test]
 #[ignore = "needs moto"]
 async fn each_policy_scales_from_a_configuration_in_ssm_and_the_state_is_read_back() {
-    let (_server, url) = start_moto();
+    let server = moto();
+    let url = server.url.clone();
     let credentials = Credentials::new("test", "test", None, None, "test");
     let aws =
         aws_config::from_env().endpoint_url(&url).region("us-east-1").credentials_provider(credentials).load().await;

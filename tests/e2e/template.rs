@@ -40,7 +40,10 @@ fn exercise(binary: &str) -> (Account, Invocation) {
     state.hosts.insert("i-1".into(), Host::Says("idle", 0.0));
     drop(state);
     let variables = [("HEADROOM_CONFIG_PATH", "/headroom"), ("HEADROOM_ALARMS", "true")];
-    let minute = |_| (account.pass(60.0), Function::start(binary, &account.url, &variables).scheduled()).1;
+    let minute = |_| {
+        account.pass(60.0);
+        Function::start(binary, &account.url, &variables).scheduled()
+    };
     let last = (0..3).map(minute).collect::<Vec<_>>().pop().unwrap();
     (account, last)
 }
@@ -145,11 +148,11 @@ fn metrics_written() -> BTreeSet<String> {
 fn every_metric_of_the_dashboard_and_the_alarms_is_one_that_the_code_writes() {
     let (alarms, dashboard) = (shared("alarms"), shared("dashboard"));
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    let query = Regex::new(r#"^SELECT MAX\((\w+)\) FROM SCHEMA\("\$\{Namespace\}", ([\w, ]+)\)"#).unwrap();
+    let query = Regex::new(r#"^SELECT MAX\("(\w+)"\) FROM SCHEMA\("\$\{Namespace\}", ([\w", ]+)\)"#).unwrap();
     let alarms = alarms.as_object().unwrap().values().flat_map(|alarms| alarms.as_object().unwrap().values());
     let alarmed = alarms.map(|alarm| match (alarm["Metrics"][0]["Expression"].as_str(), &alarm["Dimensions"][0]) {
         (Some(each), _) => {
-            query.captures(each).map(|found| format!("{} {}", &found[1], found[2].replace(' ', ""))).unwrap()
+            query.captures(each).map(|found| format!("{} {}", &found[1], found[2].replace([' ', '"'], ""))).unwrap()
         }
         (None, dimension) => {
             format!("{} {}={}", text(&alarm["MetricName"]), text(&dimension["Name"]), text(&dimension["Value"]))

@@ -1,112 +1,156 @@
 //! One ECS service on loopback, whose tasks are real processes. Its scheduler stops any unprotected task that
 //! is surplus or being replaced, kills it at the stop timeout, and replaces those that are missing.
 
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::AGENT;
+use super::container::{Container, Image};
 use crate::support::account::wire;
 use crate::support::http::{Request, Response, serve};
-use crate::support::{sealed, wait_until};
+use crate::support::wait_until;
 
-/// Shorter than any job here.
-const STOP_TIMEOUT: Duration = Duration::from_millis(50);
+pub const ROLE_KEY: &str = "ROLE";
+const HEALTH_CHECK: Duration = Duration::from_millis(700);
+const TIME_TO_DIE: Duration = Duration::from_secs(2);
+const PENDING: Duration = Duration::from_millis(1500);
+
+/// What AWS's documentation leaves open. The manual has the questions.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unknowns {
+    /// Protection is blocked once the other protected tasks equal the desired count, and not only above it.
+    pub blocks_at_the_count: bool,
+    pub blocks_across_deployments: bool,
+    pub blocks_renewals: bool,
+    pub replaces_a_task_that_exits: bool,
+    pub refuses_pending_tasks: bool,
+    pub draining_ignores_protection: bool,
+}
+
+impl Unknowns {
+    pub fn all(answer: bool) -> Self {
+        Self {
+            blocks_at_the_count: answer,
+            blocks_across_deployments: answer,
+            blocks_renewals: answer,
+            replaces_a_task_that_exits: answer,
+            refuses_pending_tasks: answer,
+            draining_ignores_protection: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Release {
+    Good,
+    NeverHealthy,
+    /// It has no health check either.
+    Dies,
+}
 
 pub struct Cluster(Arc<Mutex<Service>>);
 
 pub struct Service {
     pub desired: usize,
-    pub deployment: u32,
+    /// The place in `releases` of the primary deployment.
+    pub primary: usize,
     /// Tasks are placed on host 0, and once that drains on host 1.
     pub draining: bool,
     /// The start of the actions that are denied.
     pub denied: &'static str,
+    pub stop_timeout: Duration,
     pub tasks: Vec<Task>,
-    arguments: Vec<String>,
-    url: String,
+    /// The access keys that calls were signed with.
+    pub keys: BTreeSet<String>,
+    pub url: String,
+    releases: Vec<Release>,
+    unknowns: Unknowns,
+    image: Image,
     folder: TempDir,
 }
 
 pub struct Task {
-    process: Child,
-    deployment: u32,
+    container: Container,
+    pub deployment: usize,
     host: u32,
+    started_at: jiff::Timestamp,
     pub protected: bool,
     stopped_at: Option<Instant>,
     pub ended: bool,
 }
 
+impl Task {
+    fn age(&self) -> Duration {
+        jiff::Timestamp::now().duration_since(self.started_at).unsigned_abs()
+    }
+}
+
 impl Cluster {
-    /// Once every task has begun a job. A worker notes `begin` and `end` in the file `$JOBS`.
-    pub fn start(desired: usize, flags: &[&str], worker: &str) -> Self {
-        let arguments = [&["run", "--poll", "1s"], flags, &["--", "sh", "-c", worker]]
-            .concat()
-            .into_iter()
-            .map(String::from)
-            .collect();
-        let (url, folder, tasks) = (String::new(), TempDir::new().unwrap(), Vec::new());
+    pub fn new(desired: usize, image: Image, unknowns: Unknowns) -> Self {
         let service = Arc::new(Mutex::new(Service {
             desired,
-            deployment: 1,
+            primary: 0,
             draining: false,
             denied: "none",
-            tasks,
-            arguments,
-            url,
-            folder,
+            // Shorter than any job here.
+            stop_timeout: Duration::from_millis(200),
+            tasks: Vec::new(),
+            keys: BTreeSet::new(),
+            url: String::new(),
+            releases: vec![Release::Good],
+            unknowns,
+            image,
+            folder: TempDir::new().unwrap(),
         }));
         let (served, scheduled) = (Arc::downgrade(&service), Arc::downgrade(&service));
-        service.lock().unwrap().url =
-            format!("http://{}", serve(move |request| Some(served.upgrade()?.lock().unwrap().answer(&request))));
+        let address = serve(move |request| Some(served.upgrade()?.lock().unwrap().answer(&request)));
+        service.lock().unwrap().url = format!("http://{address}");
         std::thread::spawn(move || {
             while scheduled.upgrade().map(|service| service.lock().unwrap().schedule()).is_some() {
                 std::thread::sleep(Duration::from_millis(20));
             }
         });
-        let cluster = Self(service);
-        wait_until(|| (0..desired).all(|task| !cluster.service().jobs(task).is_empty()));
-        cluster
+        Self(service)
+    }
+
+    /// Once every task has begun a job.
+    pub fn busy(desired: usize, image: Image) -> Self {
+        Self::new(desired, image, Unknowns::all(true)).once_busy()
+    }
+
+    pub fn once_busy(self) -> Self {
+        let desired = self.service().desired;
+        wait_until(|| (0..desired).all(|task| !self.service().jobs(task).is_empty()));
+        self
     }
 
     pub fn service(&self) -> MutexGuard<'_, Service> {
-        self.0.lock().unwrap()
+        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
     /// Waits for the count to come right and stay so. Returns the tasks ever launched, and the jobs cut off.
     pub fn settle(&self) -> (usize, usize) {
-        let is_right = |service: &Service| {
-            service.live().count() == service.desired && service.live().all(|(_, task)| service.is_wanted(task))
-        };
+        let mut wrong_at = Instant::now();
         wait_until(|| {
-            is_right(&self.service()) && (std::thread::sleep(Duration::from_millis(2500)), is_right(&self.service())).1
+            let service = self.service();
+            let mut present = service.tasks.iter().filter(|task| !task.ended);
+            if present.clone().count() != service.desired || !present.all(|task| service.is_wanted(task)) {
+                wrong_at = Instant::now();
+            }
+            wrong_at.elapsed() > Duration::from_millis(2500)
         });
         let service = self.service();
-        let cut =
-            (0..service.tasks.len()).filter(|&id| service.tasks[id].ended && service.jobs(id).ends_with("begin\n"));
-        (service.tasks.len(), cut.count())
-    }
-}
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        self.tasks.iter_mut().filter(|task| !task.ended).for_each(Task::kill);
-    }
-}
-
-impl Task {
-    fn kill(&mut self) {
-        let _ = (kill_process_group(Pid::from_child(&self.process), Signal::KILL), self.process.wait());
-        self.ended = true;
+        let unfinished = |jobs: String| jobs.matches("begin").count() - jobs.matches("end").count();
+        let ended = (0..service.tasks.len()).filter(|&id| service.tasks[id].ended);
+        (service.tasks.len(), ended.map(|id| unfinished(service.jobs(id))).sum())
     }
 }
 
 impl Service {
+    /// A worker notes the `begin` and the `end` of each job in the file `$JOBS`.
     pub fn jobs(&self, task: usize) -> String {
         std::fs::read_to_string(self.folder.path().join(task.to_string())).unwrap_or_default()
     }
@@ -115,43 +159,103 @@ impl Service {
         self.tasks.iter().enumerate().filter(|(_, task)| !task.ended && task.stopped_at.is_none())
     }
 
+    /// Those that ECS never told to stop. Its circuit breaker may count them as failures.
+    pub fn exited_unasked(&self) -> usize {
+        self.tasks.iter().filter(|task| task.ended && task.stopped_at.is_none()).count()
+    }
+
+    pub fn deploy(&mut self, release: Release) {
+        self.primary = self.releases.len();
+        self.releases.push(release);
+    }
+
+    /// As `StopTask` or a Spot interruption does, whatever the task's protection.
+    pub fn stop(&mut self, task: usize) {
+        self.tasks[task].stopped_at = Some(Instant::now());
+        self.tasks[task].container.signal(self.image.stop_signal);
+    }
+
     fn is_wanted(&self, task: &Task) -> bool {
-        task.deployment == self.deployment && !(self.draining && task.host == 0)
+        task.deployment == self.primary && !(self.draining && task.host == 0)
+    }
+
+    fn health(&self, task: &Task) -> &'static str {
+        match self.releases[task.deployment] {
+            Release::Good if task.age() > HEALTH_CHECK => "HEALTHY",
+            _ => "UNKNOWN",
+        }
     }
 
     fn schedule(&mut self) {
-        for task in self.tasks.iter_mut().filter(|task| !task.ended) {
-            if task.process.try_wait().unwrap().is_some()
-                || task.stopped_at.is_some_and(|at| at.elapsed() > STOP_TIMEOUT)
-            {
-                task.kill();
+        for id in 0..self.tasks.len() {
+            let task = &mut self.tasks[id];
+            let dies = self.releases[task.deployment] == Release::Dies && task.age() > TIME_TO_DIE;
+            let overdue = task.stopped_at.is_some_and(|at| at.elapsed() > self.stop_timeout);
+            if !task.ended && (task.container.has_exited() || overdue || dies) {
+                task.container.kill();
+                task.ended = true;
+                let (deployment, unasked) = (task.deployment, task.stopped_at.is_none() && !dies);
+                if unasked && self.unknowns.replaces_a_task_that_exits {
+                    self.launch(deployment);
+                }
             }
         }
         let wanted = self.live().filter(|(_, task)| self.is_wanted(task)).count();
-        let may_go =
-            |task: &Task| if self.is_wanted(task) { wanted > self.desired } else { self.live().count() > self.desired };
-        let victim = self.live().find(|(_, task)| !task.protected && may_go(task)).map(|(id, _)| id);
-        if let Some(task) = victim.map(|id| &mut self.tasks[id]) {
-            task.stopped_at = Some(Instant::now());
-            kill_process(Pid::from_child(&task.process), Signal::TERM).unwrap();
-        } else if wanted < self.desired {
-            let (own, mut command) = (format!("{}/{}", self.url, self.tasks.len()), sealed(AGENT, &self.url));
-            command
-                .envs([("ECS_AGENT_URI", &own), ("ECS_CONTAINER_METADATA_URI_V4", &own)])
-                .env("PATH", "/usr/bin:/bin");
-            command.env("JOBS", self.folder.path().join(self.tasks.len().to_string())).args(&self.arguments);
-            let process = command.process_group(0).stderr(Stdio::null()).spawn().unwrap();
-            let (deployment, host) = (self.deployment, u32::from(self.draining));
-            self.tasks.push(Task { process, deployment, host, protected: false, stopped_at: None, ended: false });
+        let may_go = |id: usize, task: &Task| match self.is_wanted(task) {
+            true => wanted > self.desired,
+            false => {
+                self.live().filter(|&(other, task)| other != id && self.health(task) == "HEALTHY").count()
+                    >= self.desired
+            }
+        };
+        let is_held = |task: &Task| {
+            let is_drained = self.draining && task.host == 0 && self.unknowns.draining_ignores_protection;
+            task.protected && !is_drained
+        };
+        let victim = self.live().find(|&(id, task)| !is_held(task) && may_go(id, task)).map(|(id, _)| id);
+        match victim {
+            Some(id) => self.stop(id),
+            None if wanted < self.desired => self.launch(self.primary),
+            None => {}
         }
+    }
+
+    fn launch(&mut self, deployment: usize) {
+        let id = self.tasks.len();
+        let own = format!("{}/{id}", self.url);
+        let variables = [
+            ("ECS_AGENT_URI", own.clone()),
+            ("ECS_CONTAINER_METADATA_URI_V4", own.clone()),
+            ("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{own}/role")),
+            ("AWS_ENDPOINT_URL_ECS", self.url.clone()),
+            ("JOBS", self.folder.path().join(id.to_string()).display().to_string()),
+        ];
+        let container = match self.releases[deployment] {
+            Release::Good => self.image.start(&variables),
+            _ => Image::shell(&[], "sleep 600").start(&variables),
+        };
+        let (host, started_at) = (u32::from(self.draining), jiff::Timestamp::now());
+        self.tasks.push(Task {
+            container,
+            deployment,
+            host,
+            started_at,
+            protected: false,
+            stopped_at: None,
+            ended: false,
+        });
     }
 
     fn answer(&mut self, request: &Request) -> Response {
         let body = match request.path[1..].split_once('/').map(|(id, item)| (id.parse::<usize>().unwrap(), item)) {
             Some((id, "task")) => json!({ "Cluster": "prod", "TaskARN": arn(id) }),
+            Some((_, "role")) => json!({
+                "AccessKeyId": ROLE_KEY, "SecretAccessKey": "test", "Token": "test", "Expiration": "2999-01-01T00:00:00Z",
+            }),
             Some((id, _)) => self.protect(id, &serde_json::from_slice(&request.body).unwrap()),
             None => {
                 let (action, input) = wire::decode(request);
+                self.keys.extend(request.headers["authorization"].split(['=', '/']).nth(1).map(String::from));
                 let denied = action.starts_with(self.denied).then(|| ("AccessDeniedException", String::new()));
                 return wire::encode(&action, denied.map_or_else(|| Ok(self.api(&action, &input)), Err));
             }
@@ -160,43 +264,78 @@ impl Service {
     }
 
     fn protect(&mut self, id: usize, asked: &Value) -> Value {
-        let others = self.live().filter(|&(other, task)| other != id && task.protected).count();
-        if asked["ProtectionEnabled"] == true && others >= self.desired {
-            return json!({ "failure": { "Reason": "DEPLOYMENT_BLOCKED" } });
+        let (own, unknowns, wanted) = (&self.tasks[id], self.unknowns, asked["ProtectionEnabled"] == true);
+        let competes = |task: &Task| unknowns.blocks_across_deployments || task.deployment == own.deployment;
+        let others = self.live().filter(|&(other, task)| other != id && task.protected && competes(task)).count();
+        let is_full = others + usize::from(unknowns.blocks_at_the_count) > self.desired;
+        let refusals = [
+            (own.stopped_at.is_some(), "TASK_STOPPING_OR_STOPPED"),
+            (unknowns.refuses_pending_tasks && own.age() < PENDING, "TASK_NOT_VALID"),
+            (wanted && is_full && (unknowns.blocks_renewals || !own.protected), "DEPLOYMENT_BLOCKED"),
+        ];
+        if let Some((_, reason)) = refusals.into_iter().find(|(applies, _)| *applies) {
+            return json!({ "failure": { "Reason": reason } });
         }
-        self.tasks[id].protected = asked["ProtectionEnabled"] == true;
-        json!({ "protection": { "ProtectionEnabled": self.tasks[id].protected } })
+        self.tasks[id].protected = wanted;
+        json!({ "protection": { "ProtectionEnabled": wanted } })
     }
 
-    fn api(&self, action: &str, input: &Value) -> Value {
+    fn api(&mut self, action: &str, input: &Value) -> Value {
         let each = |field: &str| input[field].as_array().unwrap().iter().map(|item| item.as_str().unwrap());
+        let is_asked = |id| each("tasks").any(|asked| asked == arn(id));
         match action {
-            "ecs:DescribeServices" => {
-                let running = |number| self.live().filter(|(_, task)| task.deployment == number).count();
-                let deployments = (1..=self.deployment).filter(|&number| number == self.deployment || running(number) > 0).map(|number| {
-                    json!({ "id": format!("ecs-svc/{number}"), "status": if number == self.deployment { "PRIMARY" } else { "ACTIVE" }, "runningCount": running(number) })
-                });
-                json!({ "services": [{
-                    "desiredCount": self.desired,
-                    "runningCount": self.live().count(),
-                    "deployments": deployments.collect::<Vec<_>>(),
-                    "deploymentConfiguration": { "minimumHealthyPercent": 100 },
-                }] })
+            "ecs:DescribeServices" => json!({ "services": [self.description()] }),
+            "ecs:UpdateService" => {
+                self.desired = input["desiredCount"].as_u64().unwrap() as usize;
+                json!({ "service": self.description() })
             }
             "ecs:ListTasks" => json!({ "taskArns": self.live().map(|(id, _)| arn(id)).collect::<Vec<_>>() }),
             "ecs:DescribeTasks" => {
-                let tasks = self.live().filter(|&(id, _)| each("tasks").any(|asked| asked == arn(id))).map(|(id, task)| {
-                    let (started_by, host) = (format!("ecs-svc/{}", task.deployment), task.host.to_string());
-                    json!({ "taskArn": arn(id), "group": "service:work", "lastStatus": "RUNNING", "startedBy": started_by, "containerInstanceArn": host })
+                let tasks = self.live().filter(|&(id, _)| is_asked(id)).map(|(id, task)| {
+                    json!({
+                        "taskArn": arn(id), "group": "service:work", "lastStatus": "RUNNING",
+                        "startedBy": format!("ecs-svc/{}", task.deployment), "taskDefinitionArn": task.deployment.to_string(),
+                        "createdAt": task.started_at.as_second() - 1, "startedAt": task.started_at.as_second(),
+                        "healthStatus": self.health(task), "containerInstanceArn": task.host.to_string(),
+                    })
                 });
                 json!({ "tasks": tasks.collect::<Vec<_>>() })
             }
+            "ecs:GetTaskProtection" => {
+                let tasks = self.live().filter(|&(id, _)| is_asked(id));
+                let tasks = tasks.map(|(id, task)| json!({ "taskArn": arn(id), "protectionEnabled": task.protected }));
+                json!({ "protectedTasks": tasks.collect::<Vec<_>>() })
+            }
+            "ecs:DescribeTaskDefinition" => {
+                let release = self.releases[input["taskDefinition"].as_str().unwrap().parse::<usize>().unwrap()];
+                let check = (release != Release::Dies).then(|| json!({ "command": ["CMD", "true"] }));
+                let worker = json!({ "name": "worker", "entryPoint": self.image.command, "healthCheck": check });
+                json!({ "taskDefinition": { "containerDefinitions": [worker] } })
+            }
             "ecs:DescribeContainerInstances" => {
-                let host = |arn| json!({ "containerInstanceArn": arn, "status": if self.draining && arn == "0" { "DRAINING" } else { "ACTIVE" } });
-                json!({ "containerInstances": each("containerInstances").map(host).collect::<Vec<_>>() })
+                let status = |arn| if self.draining && arn == "0" { "DRAINING" } else { "ACTIVE" };
+                let hosts =
+                    each("containerInstances").map(|arn| json!({ "containerInstanceArn": arn, "status": status(arn) }));
+                json!({ "containerInstances": hosts.collect::<Vec<_>>() })
             }
             _ => panic!("{action} is not modelled"),
         }
+    }
+
+    fn description(&self) -> Value {
+        let running = |number| self.live().filter(|(_, task)| task.deployment == number).count();
+        let present = (0..self.releases.len()).filter(|&number| number == self.primary || running(number) > 0);
+        let deployments = present.map(|number| {
+            json!({
+                "id": format!("ecs-svc/{number}"), "status": if number == self.primary { "PRIMARY" } else { "ACTIVE" },
+                "runningCount": running(number), "createdAt": jiff::Timestamp::now().as_second(),
+            })
+        });
+        json!({
+            "serviceName": "work", "serviceArn": "arn:aws:ecs:us-east-1:123456789012:service/prod/work", "status": "ACTIVE",
+            "desiredCount": self.desired, "runningCount": self.live().count(), "taskDefinition": self.primary.to_string(),
+            "deployments": deployments.collect::<Vec<_>>(), "deploymentConfiguration": { "minimumHealthyPercent": 100 },
+        })
     }
 }
 

@@ -2,7 +2,11 @@
 #![cfg(target_os = "linux")]
 
 mod cluster;
+mod container;
 pub mod host;
+mod recipes;
+mod rehearsal;
 mod run;
+mod wrappers;
 
 const AGENT: &str = env!("CARGO_BIN_EXE_headroom-agent");

@@ -2,23 +2,25 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::AGENT;
-use super::cluster::Cluster;
+use super::cluster::{Cluster, ROLE_KEY, Release, Unknowns};
+use super::container::Image;
 use crate::cli::Run;
 use crate::support::http::{Response, serve};
 use crate::support::{Running, sealed, wait_until};
 
 /// Never idle, and finishes its job on TERM.
-const PATIENT: &str =
+pub const PATIENT: &str =
     r#"trap 'stop=1' TERM; until [ "$stop" ]; do echo begin >>$JOBS; sleep 1; echo end >>$JOBS; done"#;
 /// Dies on TERM, and is idle only for moments.
-const FRAGILE: &str =
+pub const FRAGILE: &str =
     "while :; do touch $JOBS.busy; echo begin >>$JOBS; sleep 0.5; echo end >>$JOBS; rm $JOBS.busy; sleep 0.2; done";
 
-fn alone(words: &[&str]) -> Command {
+pub fn alone(words: &[&str]) -> Command {
     let mut command = sealed(AGENT, "http://127.0.0.1:9");
     command.env("PATH", "/usr/bin:/bin").args(words);
     command
@@ -27,7 +29,7 @@ fn alone(words: &[&str]) -> Command {
 #[test]
 fn six_tasks_become_two_and_then_none_with_no_job_cut_off_and_none_replaced() {
     for (flags, worker) in [(&[][..], PATIENT), (&["--check", "test -e $JOBS.busy"], FRAGILE)] {
-        let cluster = Cluster::start(6, flags, worker);
+        let cluster = Cluster::busy(6, Image::shell(flags, worker));
         for desired in [2, 0] {
             cluster.service().desired = desired;
             assert_eq!(cluster.settle(), (6, 0), "{worker}");
@@ -36,25 +38,52 @@ fn six_tasks_become_two_and_then_none_with_no_job_cut_off_and_none_replaced() {
 }
 
 #[test]
-fn a_worker_behind_a_wrapper_that_dies_on_the_signal_still_finishes_its_job() {
-    let cluster = Cluster::start(2, &[], &format!("({PATIENT}); true"));
-    cluster.service().desired = 1;
-    assert_eq!(cluster.settle(), (2, 0));
+fn a_deployment_and_a_draining_host_each_replace_every_task_once_whatever_ecs_does() {
+    for answer in [false, true] {
+        let cluster = Cluster::new(3, Image::shell(&[], PATIENT), Unknowns::all(answer)).once_busy();
+        cluster.service().deploy(Release::Good);
+        assert_eq!(cluster.settle(), (6, 0));
+        wait_until(|| cluster.service().live().all(|(_, task)| task.protected));
+        cluster.service().draining = true;
+        assert_eq!(cluster.settle(), (9, 0));
+        assert_eq!(cluster.service().exited_unasked(), 0);
+    }
 }
 
 #[test]
-fn a_deployment_and_a_draining_host_each_replace_every_task_once_with_no_job_cut_off() {
-    let cluster = Cluster::start(3, &[], PATIENT);
-    cluster.service().deployment += 1;
-    assert_eq!(cluster.settle(), (6, 0));
+fn where_a_draining_host_ignores_protection_a_job_still_has_the_stop_timeout() {
+    let unknowns = Unknowns { draining_ignores_protection: true, ..Unknowns::default() };
+    let cluster = Cluster::new(2, Image::shell(&[], PATIENT), unknowns).once_busy();
+    cluster.service().stop_timeout = Duration::from_secs(30);
     cluster.service().draining = true;
-    assert_eq!(cluster.settle(), (9, 0));
+    assert_eq!(cluster.settle(), (4, 0));
+}
+
+#[test]
+fn no_old_task_leaves_for_a_release_that_is_never_healthy_or_dies() {
+    for release in [Release::NeverHealthy, Release::Dies] {
+        let cluster = Cluster::busy(3, Image::shell(&[], PATIENT));
+        cluster.service().deploy(release);
+        let jobs_so_far = |task| cluster.service().jobs(task).matches("end").count();
+        wait_until(|| (0..3).all(|task| jobs_so_far(task) >= 7));
+        cluster.service().primary = 0;
+        cluster.settle();
+        assert_eq!(cluster.service().live().map(|(id, _)| id).collect::<Vec<_>>(), [0, 1, 2], "{release:?}");
+    }
+}
+
+#[test]
+fn the_agent_acts_as_the_tasks_role_and_the_worker_keeps_its_own_keys() {
+    let cluster = Cluster::busy(1, Image::shell(&[], "echo $AWS_ACCESS_KEY_ID >$JOBS; sleep 600"));
+    wait_until(|| !cluster.service().keys.is_empty());
+    assert_eq!(Vec::from_iter(&cluster.service().keys), [ROLE_KEY]);
+    assert_eq!(cluster.service().jobs(0), "test\n");
 }
 
 #[test]
 fn the_count_may_rise_again_or_fall_twice_while_tasks_are_leaving() {
     for second in [5, 1] {
-        let cluster = Cluster::start(6, &[], &PATIENT.replace("sleep 1", "sleep 3"));
+        let cluster = Cluster::busy(6, Image::shell(&[], &PATIENT.replace("sleep 1", "sleep 3")));
         cluster.service().desired = 3;
         wait_until(|| cluster.service().live().count() < 6);
         cluster.service().desired = second;
@@ -64,7 +93,7 @@ fn the_count_may_rise_again_or_fall_twice_while_tasks_are_leaving() {
 
 #[test]
 fn a_job_that_never_ends_goes_at_the_deadline() {
-    let cluster = Cluster::start(1, &["--deadline", "1s"], "trap '' TERM; echo begin >>$JOBS; sleep 600");
+    let cluster = Cluster::busy(1, Image::shell(&["--deadline", "1s"], "trap '' TERM; echo begin >>$JOBS; sleep 600"));
     cluster.service().desired = 0;
     wait_until(|| cluster.service().tasks[0].ended);
     assert_eq!(cluster.settle(), (1, 1));
@@ -72,7 +101,7 @@ fn a_job_that_never_ends_goes_at_the_deadline() {
 
 #[test]
 fn a_task_that_may_not_read_its_service_gives_up_its_protection_and_works_on() {
-    let cluster = Cluster::start(1, &[], PATIENT);
+    let cluster = Cluster::busy(1, Image::shell(&[], PATIENT));
     cluster.service().denied = "ecs:DescribeServices";
     wait_until(|| !cluster.service().tasks[0].protected);
     assert_eq!(cluster.settle(), (1, 0));

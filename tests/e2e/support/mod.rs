@@ -3,10 +3,15 @@
 pub mod account;
 pub mod http;
 pub mod lambda;
+pub mod servers;
 pub mod template;
+pub mod workers;
 
 use std::path::PathBuf;
 use std::process::{Child, Command};
+
+/// An endpoint at which nothing listens.
+pub const NOWHERE: &str = "http://127.0.0.1:9";
 
 pub fn project_file(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
