@@ -178,7 +178,7 @@ impl Scheduler for OwnTask {
         let arns = all_pages(async |token| aws.task_page(cluster, TasksOf::Service(service), token).await).await?;
         let tasks = aws.tasks(cluster, &arns).await?;
         let some_are_checked =
-            tasks.iter().any(|task| task.health_status().is_some_and(|own| *own != HealthStatus::Unknown));
+            tasks.iter().any(|task| task.health_status().is_some_and(|own| *own != HealthStatus::UnknownValue));
         let mut members = Vec::new();
         for task in tasks.iter().filter(|task| task.last_status() == Some("RUNNING")) {
             let health = self.health(aws, task, some_are_checked).await;

@@ -313,3 +313,15 @@ fn what_was_signalled_is_followed_to_its_end_with_the_processes_that_do_its_work
         });
     }
 }
+
+#[test]
+#[ignore = "needs dash and BusyBox"]
+fn without_a_pid_file_the_signal_goes_to_the_named_process() {
+    with_each_checker(|host| {
+        let name = host.unique("named");
+        let mut worker = host.start_named(&name);
+        host.probe(&[("Process", &name)], "TERM");
+        crate::support::wait_until(|| worker.0.try_wait().unwrap().is_some());
+        assert_eq!(host.by_name(&name), "idle");
+    });
+}

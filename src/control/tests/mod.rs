@@ -10,6 +10,7 @@ mod workload;
 
 use super::*;
 use crate::config::testing::service;
+use crate::units::{MINUTE, Rate, Seconds};
 
 /// 2026-03-04T00:00:00Z
 const NOW: i64 = 1_772_582_400;
