@@ -1,4 +1,4 @@
-//! An autoscaler for SQS workers on ECS, and a drainer for EC2 Auto Scaling groups.
+//! An autoscaler for queue workers on ECS and EC2, and a drainer for EC2 Auto Scaling groups.
 //!
 //! The library exists for the package's four programs; the manual describes those.
 
@@ -9,6 +9,8 @@
 mod agent;
 #[cfg(not(offline))]
 mod aws;
+#[cfg(not(offline))]
+mod brokers;
 #[cfg(feature = "cli")]
 mod cli;
 mod config;
@@ -19,10 +21,11 @@ mod failure;
 mod lambda;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;
-mod rota;
+mod rotation;
 mod scaler;
 #[cfg(feature = "cli")]
 mod sim;
+mod source;
 mod units;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod watch;

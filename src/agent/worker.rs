@@ -138,7 +138,7 @@ impl Worker<'_> {
             Event::Signal(raw) => match (self.leaving.stop_signal(raw), Signal::from_named_raw(raw)) {
                 (Some(signal), _) => self.begin(Departure::Stopping, signal),
                 (_, Some(signal)) if signal != Signal::CHILD && self.code.is_none() => {
-                    drop(kill_process(self.pid, signal))
+                    let _ = kill_process(self.pid, signal);
                 }
                 _ => {}
             },

@@ -14,6 +14,7 @@ use aws_sdk_ssm::types::{InstanceInformationStringFilter, PingStatus, PlatformTy
 
 use super::Aws;
 use super::call::all_pages;
+use super::definitions::runs_agent;
 use super::pacing::{Limit, Stage};
 use crate::config::{Queue, ServiceConfig, ServiceId};
 use crate::failure::{Answer, Failure};
@@ -26,6 +27,15 @@ pub struct TaskSize {
     pub vcpu: f64,
     pub gigabytes: f64,
     pub arm: bool,
+}
+
+/// What `check` asks of a service beyond what a tick reads.
+pub struct Setup {
+    pub load_balanced: bool,
+    pub has_task_sets: bool,
+    pub rebalances: bool,
+    /// The container that runs the agent, if ECS restarts it when it exits.
+    pub restarted_agent: Option<String>,
 }
 
 pub struct ManagedHost {
@@ -157,7 +167,7 @@ impl Aws {
 
     /// Sets one of our tags on a service or group, or with `None` removes it.
     pub async fn tag(&self, config: &ServiceConfig, key: &str, value: Option<&str>) -> Answer<()> {
-        let (what, lane, stage) = (&format!("change the tag {key} of {}", config.id), Limit::Other, Stage::Apply);
+        let (what, limit, stage) = (&format!("change the tag {key} of {}", config.id), Limit::Other, Stage::Apply);
         if config.id.is_group() {
             let tag = aws_sdk_autoscaling::types::Tag::builder()
                 .resource_id(&config.id.name)
@@ -166,24 +176,31 @@ impl Aws {
             return match value {
                 Some(value) => {
                     let tag = tag.value(value).propagate_at_launch(false).build();
-                    self.call(lane, stage, what, || self.autoscaling.create_or_update_tags().tags(tag).send())
+                    self.call(limit, stage, what, || self.autoscaling.create_or_update_tags().tags(tag).send())
                         .await
                         .map(drop)
                 }
                 None => self
-                    .call(lane, stage, what, || self.autoscaling.delete_tags().tags(tag.build()).send())
+                    .call(limit, stage, what, || self.autoscaling.delete_tags().tags(tag.build()).send())
                     .await
                     .map(drop),
             };
         }
         let (_, arn) = self.service_arns(config).await?;
+        if arn.matches('/').count() == 1 {
+            let remedy = "migrate it to the long ARN format, or edit its entry in the configuration";
+            return Err(Failure::other(format!(
+                "{} has the old ARN format, which ECS cannot tag; {remedy}",
+                config.id
+            )));
+        }
         match value.map(|value| aws_sdk_ecs::types::Tag::builder().key(key).value(value).build()) {
             Some(tag) => self
-                .call(lane, stage, what, || self.ecs.tag_resource().resource_arn(arn).tags(tag).send())
+                .call(limit, stage, what, || self.ecs.tag_resource().resource_arn(arn).tags(tag).send())
                 .await
                 .map(drop),
             None => self
-                .call(lane, stage, what, || self.ecs.untag_resource().resource_arn(arn).tag_keys(key).send())
+                .call(limit, stage, what, || self.ecs.untag_resource().resource_arn(arn).tag_keys(key).send())
                 .await
                 .map(drop),
         }
@@ -211,18 +228,68 @@ impl Aws {
         Ok(hosts)
     }
 
-    /// The messages between two times that contain `term`, which must hold no quotation mark.
-    pub async fn log_messages(&self, log_group: &str, term: &str, from: i64, to: i64) -> Answer<Vec<String>> {
-        let logs = aws_sdk_cloudwatchlogs::Client::new(&self.config);
-        all_pages(async |token| {
-            let request = logs.filter_log_events().log_group_name(log_group).filter_pattern(format!("\"{term}\""));
+    /// Hands on each message between two times that contains `term`, until `each` has had enough.
+    pub async fn log_messages(
+        &self,
+        log_group: &str,
+        term: &str,
+        (from, to): (i64, i64),
+        mut each: impl FnMut(&str) -> bool,
+    ) -> Answer<()> {
+        let (logs, mut token) = (aws_sdk_cloudwatchlogs::Client::new(&self.config), None);
+        loop {
+            let request = logs.filter_log_events().log_group_name(log_group).filter_pattern(phrase(term));
             let send = || request.start_time(from * 1000).end_time(to * 1000).set_next_token(token).send();
             let page = self.call(Limit::Other, Stage::LookUp, &format!("read log group {log_group}"), send).await?;
-            Ok((
-                page.events.unwrap_or_default().into_iter().filter_map(|event| event.message).collect(),
-                page.next_token,
-            ))
-        })
-        .await
+            let wants_more = page.events().iter().filter_map(|event| event.message()).all(&mut each);
+            token = page.next_token.filter(|token| wants_more && !token.is_empty());
+            if token.is_none() {
+                return Ok(());
+            }
+        }
     }
+
+    /// The user or the role's session, as the last part of its ARN.
+    pub async fn caller(&self) -> Answer<String> {
+        let sts = aws_sdk_sts::Client::new(&self.config);
+        let identity =
+            self.call(Limit::Other, Stage::LookUp, "ask who is calling", || sts.get_caller_identity().send()).await?;
+        Ok(identity.arn().unwrap_or_default().rsplit(['/', ':']).next().unwrap_or_default().into())
+    }
+
+    pub async fn setup(&self, config: &ServiceConfig) -> Answer<Setup> {
+        let service = self.describe(&[config]).await.remove(0)?;
+        let containers = match service.task_definition() {
+            Some(name) => self.task_definition(name).await?.container_definitions.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        let restarts = |container: &&aws_sdk_ecs::types::ContainerDefinition| {
+            container
+                .restart_policy()
+                .is_some_and(|policy| policy.enabled() && !policy.ignored_exit_codes().contains(&0))
+        };
+        Ok(Setup {
+            load_balanced: !service.load_balancers().is_empty(),
+            has_task_sets: service
+                .deployment_controller()
+                .is_some_and(|controller| controller.r#type().as_str() != "ECS"),
+            rebalances: service.availability_zone_rebalancing().is_some_and(|setting| setting.as_str() == "ENABLED"),
+            restarted_agent: containers
+                .iter()
+                .filter(restarts)
+                .find(|container| runs_agent(container))
+                .and_then(|own| own.name.clone()),
+        })
+    }
+}
+
+/// A filter pattern of one phrase. Its grammar has no sure way to escape a quotation mark, so the phrase is the longest
+/// stretch without one, and the caller sorts out what else that matches.
+fn phrase(term: &str) -> String {
+    format!("\"{}\"", term.split(['"', '\\']).max_by_key(|part| part.len()).unwrap_or_default())
+}
+
+#[test]
+fn a_name_stays_one_quoted_phrase_in_a_filter_pattern() {
+    assert_eq!(["team/render: ", "a\" ?\"b\\ long-name"].map(phrase), ["\"team/render: \"", "\" long-name\""]);
 }

@@ -2,16 +2,21 @@
 
 use std::time::Duration;
 
-use futures::future::join;
+use futures::future::{join, join_all};
+use secrecy::SecretString;
 
 use super::Aws;
+use super::call::in_batches;
 use super::groups::Groups;
+use super::pacing::Stage;
 use super::services::Services;
 use super::target::Target;
+use crate::brokers::Account;
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, StopFacts};
+use crate::control::StopFacts;
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::scaler::{Cloud, Datum, Query, Series, Service};
+use crate::source::Sample;
 use crate::units::Seconds;
 
 /// AWS cannot make a change depend on the count before it. So this long into a tick, in which another tick or
@@ -26,8 +31,18 @@ macro_rules! on_target {
 }
 
 impl Cloud for Aws {
-    async fn depth(&self, queue: &Queue) -> Answer<Depth> {
-        self.queue_depth(queue).await
+    async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>> {
+        let read = async |alike: Vec<&&[Queue]>| {
+            Ok(match &alike[0][0].broker {
+                None => join_all(alike.iter().map(|queues| self.sample(queues))).await,
+                Some(broker) => {
+                    let names: Vec<Vec<&str>> =
+                        alike.iter().map(|queues| queues.iter().map(|queue| &queue.name[..]).collect()).collect();
+                    self.brokers.read(self, broker, &names, now).await
+                }
+            })
+        };
+        in_batches(services, usize::MAX, |queues| queues[0].broker.as_ref().map(|broker| &broker.name), read).await
     }
 
     async fn services(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
@@ -46,7 +61,7 @@ impl Cloud for Aws {
         on_target!(self, config, startup_times(config))
     }
 
-    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts> {
+    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)> {
         on_target!(self, config, stop_facts(config, service))
     }
 
@@ -55,19 +70,36 @@ impl Cloud for Aws {
     }
 
     async fn set_desired(&self, config: &ServiceConfig, from: u32, to: u32) -> Answer<()> {
-        let unchanged = || async {
-            match if self.pacing.elapsed() > STALE { on_target!(self, config, live_count(config))? } else { from } {
-                live if live == from || live == to => Ok(()),
-                live => Err(Failure::new(
+        let send = || async {
+            // The look is under another limit, since it would otherwise wait behind the very changes that wait for it.
+            let live = if self.pacing.elapsed() > STALE { on_target!(self, config, live_count(config))? } else { from };
+            if live != from && live != to {
+                return Err(Failure::new(
                     FailureKind::Superseded,
                     format!("it was changed from {from} to {live} meanwhile"),
-                )),
+                )
+                .into());
             }
+            on_target!(self, config, set_desired(config, to))
         };
-        on_target!(self, config, set_desired(config, to, &unchanged))
+        let (limit, what) = match config.id.is_group() {
+            true => (Groups::UPDATES, format!("set the desired capacity of group {}", config.id.name)),
+            false => (Services::UPDATES, format!("set the desired count of service {}", config.id)),
+        };
+        self.call(limit, Stage::Apply, &what, send).await
     }
 
     async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
         self.put_metrics(namespace, data).await
+    }
+}
+
+impl Account for Aws {
+    async fn secret(&self, name: &str) -> Answer<SecretString> {
+        self.secret_value(name).await
+    }
+
+    async fn metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+        self.get_metrics(queries).await
     }
 }

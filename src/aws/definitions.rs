@@ -16,8 +16,11 @@ impl Aws {
     }
 }
 
-/// Where several containers may be the worker, what holds for all of them.
-pub(super) fn stop_facts(containers: &[ContainerDefinition], named: Option<&str>) -> Answer<StopFacts> {
+/// Where several containers may be the worker, what holds for all of them, and which one is in doubt.
+pub(super) fn stop_facts(
+    containers: &[ContainerDefinition],
+    named: Option<&str>,
+) -> Answer<(StopFacts, Option<String>)> {
     let workers = workers(containers, named);
     if let Some(name) = named.filter(|_| workers.is_empty()) {
         let names: Vec<&str> = containers.iter().filter_map(ContainerDefinition::name).collect();
@@ -29,11 +32,23 @@ pub(super) fn stop_facts(containers: &[ContainerDefinition], named: Option<&str>
     let timeout = |worker: &&ContainerDefinition| {
         worker.stop_timeout.map_or(StopFacts::DEFAULT_TIMEOUT, |time| Seconds(time.into()))
     };
-    Ok(StopFacts {
-        timeout: Some(workers.iter().map(timeout).reduce(Seconds::min).unwrap_or(StopFacts::DEFAULT_TIMEOUT)),
+    let by_timeout = |a: &&&ContainerDefinition, b: &&&ContainerDefinition| timeout(a).0.total_cmp(&timeout(b).0);
+    let (shortest, longest) = (workers.iter().min_by(by_timeout), workers.iter().max_by(by_timeout));
+    let doubt = shortest.zip(longest).filter(|(short, long)| timeout(short) < timeout(long)).map(|(short, long)| {
+        let [other, worker] = [short, long].map(|container| container.name().unwrap_or_default());
+        format!(
+            "The stop timeout of {} is that of container {other}. If that is a sidecar, set container: {worker}, which has {}.",
+            timeout(short),
+            timeout(long)
+        )
+    });
+    let facts = StopFacts {
+        timeout: Some(shortest.map_or(StopFacts::DEFAULT_TIMEOUT, timeout)),
         agent: workers.iter().any(|worker| runs_agent(worker)),
+        ambiguous: doubt.is_some(),
         ..StopFacts::default()
-    })
+    };
+    Ok((facts, doubt))
 }
 
 /// ECS stops a container only after those that depend on it, and a log router after those that log to it.
@@ -57,7 +72,7 @@ fn workers<'a>(containers: &'a [ContainerDefinition], named: Option<&str>) -> Ve
 }
 
 /// Also from within a shell's command line.
-fn runs_agent(container: &ContainerDefinition) -> bool {
+pub(super) fn runs_agent(container: &ContainerDefinition) -> bool {
     let arguments = container.entry_point().iter().chain(container.command());
     let words: Vec<&str> = arguments.flat_map(|argument| argument.split_whitespace()).collect();
     words.windows(2).any(|pair| pair[0].rsplit('/').next() == Some("headroom-agent") && pair[1] == "run")
@@ -84,16 +99,23 @@ mod tests {
             named("proxy").build(),
             named("worker").stop_timeout(120).depends_on(on_proxy.build().unwrap()).build(),
         ];
-        assert_eq!(stop_facts(&containers, None).unwrap().timeout, Some(Seconds(120.0)));
+        assert_eq!(stop_facts(&containers, None).unwrap().0.timeout, Some(Seconds(120.0)));
         containers.push(named("other").build());
-        assert_eq!(stop_facts(&containers, None).unwrap().timeout, Some(Seconds(30.0)));
-        assert_eq!(stop_facts(&containers, Some("worker")).unwrap().timeout, Some(Seconds(120.0)));
+        assert_eq!(stop_facts(&containers, None).unwrap().0.timeout, Some(Seconds(30.0)));
+        assert!(
+            stop_facts(&containers, None)
+                .unwrap()
+                .1
+                .unwrap()
+                .contains("container other. If that is a sidecar, set container: worker")
+        );
+        assert_eq!(stop_facts(&containers, Some("worker")).unwrap().0.timeout, Some(Seconds(120.0)));
         assert!(stop_facts(&containers, Some("wroker")).unwrap_err().message.ends_with("proxy, worker, other"));
     }
 
     #[test]
     fn the_agent_counts_where_it_runs_the_worker() {
-        let agent = |container: ContainerDefinitionBuilder| stop_facts(&[container.build()], None).unwrap().agent;
+        let agent = |container: ContainerDefinitionBuilder| stop_facts(&[container.build()], None).unwrap().0.agent;
         assert!(agent(named("a").entry_point("/headroom/headroom-agent").command("run")));
         assert!(agent(named("a").command("sh").command("-c").command("exec headroom-agent run -- work")));
         assert!(!agent(named("a").command("headroom-agent").command("install")));

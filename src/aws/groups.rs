@@ -102,6 +102,8 @@ impl Groups<'_> {
 }
 
 impl Target for Groups<'_> {
+    const UPDATES: Limit = Limit::Other;
+
     async fn describe(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
         let batch = async |batch: Vec<&&ServiceConfig>| {
             let groups = self
@@ -134,14 +136,14 @@ impl Target for Groups<'_> {
     }
 
     /// A system that shuts down gives its programs about as long as ECS does.
-    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<StopFacts> {
+    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<(StopFacts, Option<String>)> {
         let send = || self.0.autoscaling.describe_lifecycle_hooks().auto_scaling_group_name(&config.id.name).send();
         let hooks = self
             .0
             .call(Limit::Groups, Stage::LookUp, &format!("describe the hooks of group {}", config.id.name), send)
             .await?;
         let agent = hooks.lifecycle_hooks().iter().any(|hook| hook.lifecycle_transition() == Some(TERMINATING));
-        Ok(StopFacts { timeout: Some(StopFacts::DEFAULT_TIMEOUT), agent, group: true, ..StopFacts::default() })
+        Ok((StopFacts { timeout: Some(StopFacts::DEFAULT_TIMEOUT), agent, group: true, ..StopFacts::default() }, None))
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
@@ -149,20 +151,8 @@ impl Target for Groups<'_> {
         Ok(group.instances().iter().filter(|instance| instance.protected_from_scale_in == Some(true)).count() as u32)
     }
 
-    /// The look beforehand is in another lane, since it would otherwise wait behind the very changes that wait for it.
-    async fn set_desired(
-        &self,
-        config: &ServiceConfig,
-        count: u32,
-        unchanged: &impl AsyncFn() -> Answer<()>,
-    ) -> Answer<()> {
-        let send = || async {
-            unchanged().await?;
-            let request = self.0.autoscaling.set_desired_capacity().auto_scaling_group_name(&config.id.name);
-            request.desired_capacity(count as i32).send().await.map(drop).map_err(Cause::from)
-        };
-        self.0
-            .call(Limit::Other, Stage::Apply, &format!("set the desired capacity of group {}", config.id.name), send)
-            .await
+    async fn set_desired(&self, config: &ServiceConfig, count: u32) -> Result<(), Cause> {
+        let request = self.0.autoscaling.set_desired_capacity().auto_scaling_group_name(&config.id.name);
+        Ok(request.desired_capacity(count as i32).send().await.map(drop)?)
     }
 }

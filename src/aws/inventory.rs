@@ -1,6 +1,6 @@
 //! What an account holds, for `headroom discover`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_applicationautoscaling::types::ServiceNamespace;
 use aws_sdk_ecs::types::SchedulingStrategy;
@@ -10,10 +10,20 @@ use super::Aws;
 use super::call::all_pages;
 use super::pacing::{Limit, Stage};
 use crate::config::{Queue, ServiceId, last_part};
+use crate::control::{Bounds, MAX_TASKS};
 use crate::failure::Answer;
 
 const SERVICES_A_CALL: usize = 10;
 const ALARMS_A_CALL: usize = 100;
+
+/// Of all a task's containers. A variable's value may be a password, so none may be shown or kept.
+#[derive(Default)]
+pub struct Definition {
+    pub variables: Vec<(String, String)>,
+    /// Those of the entry points and commands.
+    pub words: Vec<String>,
+    pub role: Option<String>,
+}
 
 pub struct Listed {
     pub id: ServiceId,
@@ -70,26 +80,73 @@ impl Aws {
         .await
     }
 
-    /// The queues that its containers' variables name, each with the variable, and whether by more than a bare
-    /// name. No other value leaves this function.
-    pub async fn queues_in_variables(
-        &self,
-        task_definition: &str,
-        queues: &[Queue],
-    ) -> Answer<Vec<(String, String, bool)>> {
-        let definition = self.task_definition(task_definition).await?;
-        let variables = definition.container_definitions().iter().flat_map(|container| container.environment());
-        let items = variables.flat_map(|variable| {
-            variable.value().unwrap_or_default().split(',').map(move |item| (variable, item.trim()))
+    /// Secrets are references in a task definition, and are never followed.
+    pub async fn definition(&self, name: &str) -> Answer<Definition> {
+        let definition = self.task_definition(name).await?;
+        let containers = definition.container_definitions();
+        let variables = containers.iter().flat_map(|container| container.environment());
+        let arguments =
+            containers.iter().flat_map(|container| container.entry_point().iter().chain(container.command()));
+        Ok(Definition {
+            variables: variables
+                .filter_map(|variable| Some((variable.name()?.into(), variable.value()?.into())))
+                .collect(),
+            words: arguments.flat_map(|argument| argument.split_whitespace()).map(String::from).collect(),
+            role: definition.task_role_arn.clone(),
+        })
+    }
+
+    /// The documents of a role's inline and attached policies.
+    pub async fn role_policies(&self, role: &str) -> Answer<Vec<serde_json::Value>> {
+        let (iam, role) = (&aws_sdk_iam::Client::new(&self.config), last_part(role));
+        let (what, limit, stage) = (&format!("read the policies of role {role}"), Limit::Roles, Stage::LookUp);
+        let mut documents = Vec::new();
+        // IAM's limits on a role keep both lists within one page.
+        for name in self
+            .call(limit, stage, what, || iam.list_role_policies().role_name(role).max_items(1000).send())
+            .await?
+            .policy_names
+        {
+            documents.push(
+                self.call(limit, stage, what, || iam.get_role_policy().role_name(role).policy_name(name).send())
+                    .await?
+                    .policy_document,
+            );
+        }
+        let attached =
+            self.call(limit, stage, what, || iam.list_attached_role_policies().role_name(role).send()).await?;
+        for arn in attached.attached_policies().iter().filter_map(|policy| policy.policy_arn()) {
+            let policy = self.call(limit, stage, what, || iam.get_policy().policy_arn(arn).send()).await?.policy;
+            let version = policy.and_then(|policy| policy.default_version_id);
+            let version = self
+                .call(limit, stage, what, || iam.get_policy_version().policy_arn(arn).set_version_id(version).send())
+                .await?;
+            documents.extend(version.policy_version.and_then(|version| version.document));
+        }
+        let parse =
+            |text: &String| percent_encoding::percent_decode_str(text).decode_utf8_lossy().parse().unwrap_or_default();
+        Ok(documents.iter().map(parse).collect())
+    }
+
+    /// The bounds of each scalable target, by `CLUSTER/SERVICE`.
+    pub async fn scalable_targets(&self) -> Answer<BTreeMap<String, Bounds>> {
+        let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
+        let targets = all_pages(async |token| {
+            let send = || {
+                scaling
+                    .describe_scalable_targets()
+                    .service_namespace(ServiceNamespace::Ecs)
+                    .set_next_token(token)
+                    .send()
+            };
+            let page = self.call(Limit::Other, Stage::LookUp, "list the scalable targets", send).await?;
+            Ok((page.scalable_targets.unwrap_or_default(), page.next_token))
         });
-        let found = items.filter_map(|(variable, item)| {
-            let named: Queue = item.parse().ok()?;
-            let queue = queues.iter().find(|queue| {
-                queue.name == named.name && (named.account.is_none() || named.account == queue.account)
-            })?;
-            Some((queue.name.clone(), variable.name()?.to_owned(), named.account.is_some()))
+        let bounds = targets.await?.into_iter().map(|target| {
+            let bounds = Bounds { min: target.min_capacity as u32, max: (target.max_capacity as u32).min(MAX_TASKS) };
+            (target.resource_id.trim_start_matches("service/").to_owned(), bounds)
         });
-        Ok(found.collect())
+        Ok(bounds.collect())
     }
 
     /// `CLUSTER/SERVICE`, and a queue that an alarm of one of its scaling policies watches.

@@ -69,6 +69,9 @@ impl Aws {
                 )));
             }
             series.sort_by_key(|&(start, _)| start);
+            if query.statistic == Statistic::Total {
+                series.iter_mut().for_each(|(_, value)| *value *= (range.period / 60) as f64);
+            }
             Ok(series)
         });
         Ok(answers.collect())
@@ -77,7 +80,7 @@ impl Aws {
     pub(super) async fn put_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
         let put = async |batch: Vec<&Datum>| {
             let data = batch.iter().map(|datum| {
-                (MetricDatum::builder().metric_name(datum.metric.name).set_dimensions(dimensions(&datum.metric)))
+                (MetricDatum::builder().metric_name(&*datum.metric.name).set_dimensions(dimensions(&datum.metric)))
                     .timestamp(DateTime::from_secs(datum.at))
                     .value(datum.value)
                     .set_storage_resolution(datum.fine.then_some(1))
@@ -98,10 +101,10 @@ fn points(range: Range) -> usize {
 }
 
 fn request(index: usize, query: &Query) -> MetricDataQuery {
-    let metric = types::Metric::builder().namespace(&query.namespace).metric_name(query.metric.name);
+    let metric = types::Metric::builder().namespace(&query.namespace).metric_name(&*query.metric.name);
     let statistic = match query.statistic {
         Statistic::Sum => "Sum",
-        Statistic::Average => "Average",
+        Statistic::Average | Statistic::Total => "Average",
         Statistic::Maximum => "Maximum",
         Statistic::SampleCount => "SampleCount",
     };
@@ -111,5 +114,7 @@ fn request(index: usize, query: &Query) -> MetricDataQuery {
 }
 
 fn dimensions(metric: &Metric) -> Option<Vec<Dimension>> {
-    Some(metric.dimensions.iter().map(|(name, value)| Dimension::builder().name(*name).value(value).build()).collect())
+    Some(
+        metric.dimensions.iter().map(|(name, value)| Dimension::builder().name(&**name).value(value).build()).collect(),
+    )
 }

@@ -32,6 +32,7 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{ConfigLoader, SdkConfig};
 
+use crate::brokers::Brokers;
 use crate::config::Queue;
 use pacing::Pacing;
 
@@ -53,6 +54,7 @@ pub struct Aws {
     /// An agent does not, since all of a service's agents draw on one limit. It asks again at its own pace.
     tries_again: bool,
     queue_urls: RefCell<HashMap<Queue, String>>,
+    pub brokers: Brokers,
     /// The name of our SSM document.
     pub probe_document: String,
 }
@@ -78,6 +80,7 @@ impl Aws {
             pacing: Pacing::default(),
             tries_again: true,
             queue_urls: RefCell::default(),
+            brokers: Brokers::default(),
             probe_document: DEFAULT_PROBE_DOCUMENT.into(),
         }
     }

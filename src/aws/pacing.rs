@@ -60,6 +60,7 @@ pub enum Limit {
     Groups,
     Commands,
     Replies,
+    Roles,
     Other,
 }
 
@@ -73,20 +74,22 @@ struct Bucket {
 impl Limit {
     const COUNT: usize = Self::Other as usize + 1;
 
-    /// ECS's figures are its published ones, and those for points are half of CloudWatch's. The others are where
-    /// the search for the real rate begins.
+    /// For services, updates, protection and points, the refill is half of the published rate, which leaves the other half
+    /// to the account's other users. The scaler keeps its look-ups of tasks below that by their number. The unpublished
+    /// ones are where the search for the real rate begins.
     fn bucket(self) -> Bucket {
         match self {
             Self::Queues => Bucket { at_once: 128, burst: 5000.0, refill: 5000.0 },
-            Self::Services | Self::Tasks => Bucket { at_once: 16, burst: 100.0, refill: 20.0 },
-            Self::Updates => Bucket { at_once: 16, burst: 50.0, refill: 5.0 },
+            Self::Services => Bucket { at_once: 16, burst: 100.0, refill: 10.0 },
+            Self::Tasks => Bucket { at_once: 16, burst: 100.0, refill: 20.0 },
+            Self::Updates => Bucket { at_once: 16, burst: 50.0, refill: 2.5 },
             Self::Draining => Bucket { at_once: 8, burst: 100.0, refill: 40.0 },
-            Self::Protection => Bucket { at_once: 16, burst: 200.0, refill: 80.0 },
+            Self::Protection => Bucket { at_once: 16, burst: 200.0, refill: 40.0 },
             Self::Metrics => Bucket { at_once: 6, burst: 500.0, refill: 100.0 },
             Self::RecentPoints => Bucket { at_once: 6, burst: POINTS_A_CALL as f64, refill: 90_000.0 },
             Self::OlderPoints => Bucket { at_once: 4, burst: 4.0 * POINTS_A_CALL as f64, refill: 198_000.0 },
             Self::Groups => Bucket { at_once: 16, burst: 400.0, refill: 50.0 },
-            Self::Commands | Self::Replies => Bucket { at_once: 8, burst: 100.0, refill: 20.0 },
+            Self::Commands | Self::Replies | Self::Roles => Bucket { at_once: 8, burst: 100.0, refill: 20.0 },
             Self::Other => Bucket { at_once: 8, burst: 200.0, refill: 40.0 },
         }
     }

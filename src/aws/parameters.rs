@@ -1,4 +1,6 @@
-//! Configuration from SSM Parameter Store.
+//! Configuration and secrets from SSM Parameter Store.
+
+use secrecy::SecretString;
 
 use super::Aws;
 use super::call::all_pages;
@@ -7,6 +9,16 @@ use crate::config::Document;
 use crate::failure::{Answer, Failure};
 
 impl Aws {
+    /// Parameter Store also reads Secrets Manager, under a name of its own.
+    pub(super) async fn secret_value(&self, name: &str) -> Answer<SecretString> {
+        let through =
+            if name.split(':').nth(2) == Some("secretsmanager") { "/aws/reference/secretsmanager/" } else { "" };
+        let send = || self.ssm.get_parameter().name(format!("{through}{name}")).with_decryption(true).send();
+        let answer = self.call(Limit::Other, Stage::Observe, &format!("read the secret {name}"), send).await?;
+        let value = answer.parameter.and_then(|parameter| parameter.value);
+        value.map(SecretString::from).ok_or_else(|| Failure::missing(format!("the secret {name} has no text")))
+    }
+
     /// Every parameter under the path, in the order of their names.
     pub async fn documents(&self, path: &str) -> Answer<Vec<Document>> {
         let path = &format!("/{}", path.trim_matches('/'));

@@ -7,29 +7,50 @@ use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 use super::Aws;
 use super::pacing::{Limit, Stage};
 use crate::config::Queue;
-use crate::control::Depth;
 use crate::failure::{Answer, Failure};
+use crate::source::{Depth, Sample};
 
 impl Aws {
-    pub(super) async fn queue_depth(&self, queue: &Queue) -> Answer<Depth> {
+    pub(super) async fn sample(&self, queues: &[Queue]) -> Answer<Sample> {
+        let each = futures::future::join_all(queues.iter().map(|queue| self.depth(queue))).await;
+        let (depths, dead_letters): (_, Vec<_>) = each.into_iter().collect::<Answer<_>>()?;
+        Ok(Sample { depths, dead_letter_queues: dead_letters.into_iter().flatten().collect(), gaps: Vec::new() })
+    }
+
+    /// Sends each message after its delay in seconds.
+    pub async fn send_later(&self, url: &str, messages: &[(i32, String)]) -> Answer<()> {
+        let sends = messages.iter().map(|(delay, body)| {
+            let send = move || self.sqs.send_message().queue_url(url).delay_seconds(*delay).message_body(body).send();
+            self.call(Limit::Queues, Stage::Finish, "trigger the ticks within the minute", send)
+        });
+        futures::future::try_join_all(sends).await.map(drop)
+    }
+
+    /// With the ARN of its dead-letter queue.
+    async fn depth(&self, queue: &Queue) -> Answer<(Depth, Option<String>)> {
         let wanted = [
             Attribute::ApproximateNumberOfMessages,
             Attribute::ApproximateNumberOfMessagesNotVisible,
             Attribute::ApproximateNumberOfMessagesDelayed,
             Attribute::VisibilityTimeout,
+            Attribute::RedrivePolicy,
         ];
         let attributes = self.queue_attributes(queue, &wanted).await?;
         let number = |name: &Attribute| {
             let number = attributes.get(name).and_then(|text| text.parse::<u64>().ok());
             number.ok_or_else(|| Failure::other(format!("SQS gave no count for {name} of queue {queue}")))
         };
-        Ok(Depth {
+        let redrive: serde_json::Value =
+            attributes.get(&wanted[4]).and_then(|text| text.parse().ok()).unwrap_or_default();
+        let depth = Depth {
             visible: number(&wanted[0])?,
             in_flight: number(&wanted[1])?,
             delayed: number(&wanted[2]).unwrap_or(0),
             visibility_timeout: number(&wanted[3]).unwrap_or(0).min(43_200) as u32,
             fifo: queue.is_fifo(),
-        })
+            broker: None,
+        };
+        Ok((depth, redrive["deadLetterTargetArn"].as_str().map(str::to_owned)))
     }
 
     pub(super) async fn queue_attributes(

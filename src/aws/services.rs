@@ -68,6 +68,8 @@ impl Aws {
 }
 
 impl Target for Services<'_> {
+    const UPDATES: Limit = Limit::Updates;
+
     async fn describe(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
         self.0.describe(configs).await.into_iter().map(|service| Ok(summarise(&service?, now))).collect()
     }
@@ -87,12 +89,13 @@ impl Target for Services<'_> {
             .collect())
     }
 
-    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts> {
+    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)> {
         let containers = match &service.task_definition {
             Some(name) => self.0.task_definition(name).await?.container_definitions.unwrap_or_default(),
             None => Vec::new(),
         };
-        Ok(StopFacts { fargate: service.fargate, ..definitions::stop_facts(&containers, config.container.as_deref())? })
+        let (facts, doubt) = definitions::stop_facts(&containers, config.container.as_deref())?;
+        Ok((StopFacts { fargate: service.fargate, ..facts }, doubt))
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
@@ -109,21 +112,19 @@ impl Target for Services<'_> {
             as u32)
     }
 
-    async fn set_desired(
-        &self,
-        config: &ServiceConfig,
-        count: u32,
-        unchanged: &impl AsyncFn() -> Answer<()>,
-    ) -> Answer<()> {
-        let send = || async {
-            unchanged().await?;
-            let request = self.0.ecs.update_service().cluster(&config.cluster).service(&config.service);
-            request.desired_count(count as i32).send().await.map(drop).map_err(Cause::from)
-        };
-        self.0
-            .call(Limit::Updates, Stage::Apply, &format!("set the desired count of service {}", config.id), send)
-            .await
+    async fn set_desired(&self, config: &ServiceConfig, count: u32) -> Result<(), Cause> {
+        let request = self.0.ecs.update_service().cluster(&config.cluster).service(&config.service);
+        Ok(request.desired_count(count as i32).send().await.map(drop)?)
     }
+}
+
+/// Events are newest first. One that says all is well ends the search.
+fn complaint(service: &types::Service, now: i64) -> Option<String> {
+    let recent = service.events().iter().filter(|event| event.created_at.is_none_or(|at| now - at.secs() < 6 * 3600));
+    let mut texts = recent.filter_map(|event| event.message()).take_while(|text| !text.contains("steady state"));
+    texts
+        .find(|text| ["unable", "failed", "Error", "unhealthy"].iter().any(|word| text.contains(word)))
+        .map(str::to_owned)
 }
 
 fn summarise(service: &types::Service, now: i64) -> Service {
@@ -140,6 +141,7 @@ fn summarise(service: &types::Service, now: i64) -> Service {
             || service.capacity_provider_strategy().iter().any(|item| item.capacity_provider().starts_with("FARGATE")),
         sizes: None,
         doubt: None,
+        event: complaint(service, now),
         tags: own_tags(service.tags().iter().map(|tag| (tag.key(), tag.value()))),
         account: service.service_arn().and_then(account_of).map(str::to_owned),
     }

@@ -1,5 +1,7 @@
 //! A kind of thing whose count can be set. The methods mean what those of the scaler's `Cloud` do.
 
+use super::call::Cause;
+use super::pacing::Limit;
 use crate::config::ServiceConfig;
 use crate::control::StopFacts;
 use crate::failure::Answer;
@@ -8,18 +10,16 @@ use crate::scaler::overrides::PREFIX;
 use crate::units::Seconds;
 
 pub(super) trait Target {
+    /// The rate limit that changes of its count draw on.
+    const UPDATES: Limit;
+
     async fn describe(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>>;
     async fn live_count(&self, config: &ServiceConfig) -> Answer<u32>;
     async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>>;
-    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts>;
+    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)>;
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32>;
-    /// `unchanged` is asked before each try, once that has its turn.
-    async fn set_desired(
-        &self,
-        config: &ServiceConfig,
-        count: u32,
-        unchanged: &impl AsyncFn() -> Answer<()>,
-    ) -> Answer<()>;
+    /// One try, which the caller paces and repeats.
+    async fn set_desired(&self, config: &ServiceConfig, count: u32) -> Result<(), Cause>;
 }
 
 pub(super) fn own_tags<'a>(tags: impl Iterator<Item = (Option<&'a str>, Option<&'a str>)>) -> Vec<(String, String)> {

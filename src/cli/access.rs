@@ -15,7 +15,7 @@ pub struct Access {
     /// Configuration files
     #[arg(long, value_name = "FILE", num_args = 1..)]
     config: Vec<PathBuf>,
-    /// An SSM path with a configuration document in each parameter
+    /// An SSM path with a configuration document in each parameter [default: $HEADROOM_CONFIG_PATH, if there is no --config]
     #[arg(long, value_name = "PATH")]
     pub config_path: Option<String>,
     #[command(flatten)]
@@ -59,20 +59,44 @@ impl Access {
     }
 
     pub async fn config(&self) -> anyhow::Result<Config> {
-        if !self.has_config() {
-            bail!("there is no configuration; pass --config FILE or --config-path PATH");
+        let from_variable =
+            std::env::var("HEADROOM_CONFIG_PATH").ok().filter(|path| !path.is_empty() && !self.has_config());
+        if !self.has_config() && from_variable.is_none() {
+            bail!("there is no configuration; pass --config FILE or --config-path PATH, or set HEADROOM_CONFIG_PATH");
         }
         let mut documents = Vec::new();
         for path in &self.config {
             documents.push(Document { name: path.display().to_string(), text: read_text(path, Document::READ_LIMIT)? });
         }
-        if let Some(path) = &self.config_path {
+        if let Some(path) = self.config_path.as_ref().or(from_variable.as_ref()) {
             #[cfg(offline)]
             bail!("the demo is built without AWS, so it cannot read {path}; use `cargo run -- simulate`");
             #[cfg(not(offline))]
             documents.extend(self.connect().await?.documents(path).await?);
         }
         Ok(Config::load(&documents))
+    }
+
+    /// With only one team's services, and the drainer's entries for their groups.
+    #[cfg(not(offline))]
+    pub async fn config_of(&self, owner: Option<&str>) -> anyhow::Result<Config> {
+        let mut config = self.config().await?;
+        let Some(owner) = owner else { return Ok(config) };
+        let owners: std::collections::BTreeSet<String> =
+            config.services.iter().filter_map(|service| service.owner.clone()).collect();
+        if !owners.contains(owner) {
+            let known = if owners.is_empty() {
+                "no entry has the key owner".into()
+            } else {
+                format!("there are {}", Vec::from_iter(owners).join(", "))
+            };
+            bail!("no service has the owner {owner}; {known}");
+        }
+        config.services.retain(|service| service.owner.as_deref() == Some(owner));
+        config.groups.retain(|group| {
+            config.services.iter().any(|service| service.id.is_group() && service.id.name == group.group)
+        });
+        Ok(config)
     }
 
     /// The service of that name, or the only one.
@@ -104,8 +128,9 @@ pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a 
     }
 }
 
-/// `name` is a service's name, `CLUSTER/NAME` or an ARN.
+/// `name` is a service's name, `CLUSTER/NAME` or an ARN. A group's name may itself hold a slash.
 pub fn is_named(cluster: &str, service: &str, name: &str) -> bool {
-    last_part(name) == service
-        && name.rsplit('/').nth(1).is_none_or(|given| given == cluster || given.ends_with(":service"))
+    let Some(before) = name.strip_suffix(service) else { return false };
+    let Some(before) = before.strip_suffix('/') else { return before.is_empty() };
+    last_part(before) == cluster || before.ends_with(":service")
 }

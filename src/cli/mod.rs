@@ -20,7 +20,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use output::Output;
 
-/// Keeps a promise of how long SQS messages wait, with the fewest ECS tasks.
+/// Keeps a promise of how long messages wait, with the fewest ECS tasks or EC2 instances.
 #[derive(Parser)]
 #[command(name = "headroom", version)]
 struct Cli {
@@ -34,35 +34,39 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Watch the scaler work on a generated day or on your own trace; needs no account
+    #[command(after_help = simulate::HELP)]
     Simulate(simulate::Args),
     /// The tasks that steady traffic needs, by Erlang C
+    #[command(after_help = "Example:\n  headroom size --rate 30/min --service-time 20s --max-wait 10s")]
     Size(size::Args),
     #[cfg(not(offline))]
     #[command(flatten)]
     Online(online::Command),
     /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(headroom completions bash)")]
     Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command in the process's arguments.
 pub async fn run() -> ExitCode {
     let cli = Cli::parse();
-    match execute(cli.command).await.and_then(|output| print(output, cli.json)) {
+    match execute(cli.command, cli.json).await.and_then(|output| print(output, cli.json)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // There is nowhere left to say that this failed too.
-            let _ = writeln!(std::io::stderr(), "headroom: {error:#}");
+            let _ = writeln!(std::io::stderr(), "headroom: {}", harmless(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
 }
 
-async fn execute(command: Command) -> anyhow::Result<Output> {
+#[cfg_attr(offline, allow(unused_variables))]
+async fn execute(command: Command, json: bool) -> anyhow::Result<Output> {
     match command {
         Command::Simulate(args) => simulate::run(args).await,
         Command::Size(args) => size::run(&args),
         #[cfg(not(offline))]
-        Command::Online(command) => online::execute(command).await,
+        Command::Online(command) => online::execute(command, json).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "headroom", &mut script);
@@ -76,10 +80,33 @@ fn print(output: Output, json: bool) -> anyhow::Result<()> {
     let note = output.note.map_or(String::new(), |note| note + "\n");
     let _ = std::io::stderr().write_all(if json { note.as_bytes() } else { b"" });
     let text = if json { output.json } else { note + &output.text };
-    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+    match writeln!(std::io::stdout(), "{}", harmless(text.trim_end())) {
         // The reader, such as `head`, has what it wanted.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
         written => written?,
     }
     output.failure.map_or(Ok(()), |failure| Err(anyhow::Error::msg(failure)))
+}
+
+/// Names and events come from the account, and must not be able to steer a terminal. In JSON the escape reads back as it was.
+fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_control() && !matches!(character, '\n' | '\t') {
+            true => shown += &format!("\\u{:04x}", u32::from(character)),
+            false => shown.push(character),
+        }
+    }
+    shown
+}
+
+#[test]
+fn every_command_has_an_example_that_parses() {
+    for command in Cli::command().get_subcommands() {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples: Vec<&str> =
+            help.lines().filter_map(|line| Some(line[line.find("headroom ")?..].trim_end_matches(')'))).collect();
+        assert!(!examples.is_empty(), "{}", command.get_name());
+        examples.iter().for_each(|example| assert!(Cli::try_parse_from(example.split(' ')).is_ok(), "{example}"));
+    }
 }

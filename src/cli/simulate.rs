@@ -15,10 +15,16 @@ use crate::units::Seconds;
 
 const DEFAULT_SERVICE_TIME: Seconds = Seconds(10.0);
 
+pub const HELP: &str =
+    "Unless stated, a message takes 10s, and a task starts in 60s and is killed 30s after it is stopped.
+
+Example:
+  headroom simulate --trace arrivals.csv --max-wait 30s --service-time 5s --compare";
+/// The generated day's messages come five at a time, and its jobs vary more than exponential ones.
+const DAY_CLUMP: u32 = 5;
+const DAY_VARIATION: f64 = 1.2;
+
 #[derive(clap::Args)]
-#[command(
-    after_help = "Unless stated, a message takes 10s, and a task starts in 60s and is killed 30s after it is stopped."
-)]
 pub struct Args {
     /// Arrivals to play: `timestamp,arrivals`, a CloudWatch export, or one timestamp a message.
     /// Where each queue has a promise, give one for each, in their order
@@ -60,6 +66,11 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         workload.stated_service_time(&service).unwrap_or(DEFAULT_SERVICE_TIME),
         workload.stated_startup_time(&service).unwrap_or(DEFAULT_STARTUP_TIME),
     );
+    let workers = if args.trace.is_empty() {
+        Workers { clump: DAY_CLUMP, variation: Some(DAY_VARIATION), ..workers }
+    } else {
+        workers
+    };
     let queues = workload.played(traffic, &service);
     let scenario = workload.scenario(&queues, &service, workers);
     let study = Study::run(title, &scenario, args.compare || workload.report.is_some(), &[], workload.task_price);

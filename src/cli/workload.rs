@@ -44,7 +44,7 @@ pub struct Workload {
     #[arg(long, value_name = "PERCENT", value_parser = values::share)]
     max_interrupted: Option<f64>,
     /// Time between ticks, as HEADROOM_TICK
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = crate::config::parse_tick)]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = crate::config::parse_tick)]
     tick: u64,
     /// Seeds the arrival, service and start-up times
     #[arg(long, default_value_t = 1)]
@@ -71,15 +71,17 @@ pub fn plain_service(cluster: &str, service: &str, queues: &[String]) -> anyhow:
 impl Workload {
     /// As the flags' defaults are, but for the promise.
     pub fn promising(max_wait: Seconds) -> Self {
-        Self { max_wait: Some(max_wait), tick: 60, seed: 1, ..Self::default() }
+        Self { max_wait: Some(max_wait), tick: 15, seed: 1, ..Self::default() }
     }
 
     /// The service as it is simulated: live, and with the flags applied.
     pub fn apply(&self, mut service: ServiceConfig) -> anyhow::Result<ServiceConfig> {
         (service.dry_run, service.rules.paused) = (false, false);
-        // The simulator has one kind of task, and no other services.
-        (service.bounds, service.overflow) = (service.whole_bounds(), None);
-        service.bounds.max = service.bounds.max.min(service.pool.take().map_or(u32::MAX, |pool| pool.max_tasks));
+        // The flags bound the whole, and so take the place of an overflow's own bounds.
+        if self.min_tasks.or(self.max_tasks).is_some() {
+            (service.bounds, service.overflow) = (service.whole_bounds(), None);
+        }
+        service.pool.iter_mut().for_each(|pool| pool.unaccounted = 0);
         service.rules.concurrency = self.concurrency.unwrap_or(service.rules.concurrency);
         service.bounds.max = self.max_tasks.unwrap_or(service.bounds.max);
         service.bounds.min = self.min_tasks.unwrap_or(service.bounds.min.min(service.bounds.max));

@@ -21,6 +21,7 @@ pub struct Part {
     pub services: Value,
     pub groups: Value,
     pub pools: Value,
+    pub brokers: Value,
 }
 
 impl Document {
@@ -81,10 +82,11 @@ impl Part {
                 "services" => part.services = value,
                 "groups" => part.groups = value,
                 "pools" => part.pools = value,
+                "brokers" => part.brokers = value,
                 _ if key.starts_with("x-") => {}
                 _ => {
                     return Err(format!(
-                        "unknown key `{key}` at the top; use defaults, services, groups or pools, or begin it with x- to hold anchors"
+                        "unknown key `{key}` at the top; use defaults, services, groups, pools or brokers, or begin it with x- to hold anchors"
                     ));
                 }
             }

@@ -1,31 +1,41 @@
-//! Reading the keys of one entry, with errors that name the key, the value and the remedy.
+//! One entry read into its type, with errors that name the key, the value and the remedy.
 
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
 
 /// On failure, the remedy.
 pub type Parsed<T> = Result<T, String>;
 
+/// An entry as it was written, which is what messages quote.
 pub struct Entry<'a> {
     own: &'a Map<String, Value>,
-    defaults: Option<&'a Map<String, Value>>,
+    /// With the defaults.
+    all: Map<String, Value>,
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(value: &'a Value, defaults: &'a Value, known: &[&str]) -> Result<Self, String> {
-        let own =
-            value.as_object().ok_or_else(|| format!("{} is not a map; write `key: value` lines", shown(value)))?;
-        if !(defaults.is_null() || defaults.is_object()) {
-            return Err(format!("defaults: {} is not a map; write `key: value` lines", shown(defaults)));
-        }
-        let entry = Self { own, defaults: defaults.as_object() };
-        match own
-            .keys()
-            .chain(entry.defaults.into_iter().flat_map(Map::keys))
-            .find(|key| !known.contains(&key.as_str()))
-        {
-            Some(key) => Err(entry.error(key, &format!("unknown key; {}", suggestion(key, known)))),
-            None => Ok(entry),
-        }
+    pub fn read<T: DeserializeOwned + JsonSchema>(value: &'a Value, defaults: &Value) -> Result<(T, Self), String> {
+        let not_a_map = |value| format!("{} is not a map; write `key: value` lines", shown(value));
+        let own = value.as_object().ok_or_else(|| not_a_map(value))?;
+        let mut all = match defaults {
+            Value::Null => Map::new(),
+            other => other.as_object().cloned().ok_or_else(|| format!("defaults: {}", not_a_map(other)))?,
+        };
+        all.extend(own.clone());
+        let entry = Self { own, all };
+        let keys = serde_path_to_error::deserialize(&entry.all).map_err(|error| {
+            let Some(Segment::Map { key }) = error.path().iter().next() else { return error.to_string() };
+            let schema = schemars::schema_for!(T);
+            let known = schema.as_value()["properties"].as_object().into_iter().flat_map(Map::keys);
+            let known: Vec<&str> = known.map(String::as_str).collect();
+            match known.contains(&key.as_str()) {
+                true => entry.error(key, &error.inner().to_string()),
+                false => entry.error(key, &format!("unknown key; {}", suggestion(key, &known))),
+            }
+        })?;
+        Ok((keys, entry))
     }
 
     /// Whether the entry itself sets the key, as opposed to the defaults.
@@ -33,26 +43,16 @@ impl<'a> Entry<'a> {
         self.own.get(key).is_some_and(|value| !value.is_null())
     }
 
-    pub fn optional<T>(&self, key: &str, parse: impl Fn(&Value) -> Parsed<T>) -> Result<Option<T>, String> {
-        self.value(key)
-            .filter(|value| !value.is_null())
-            .map(parse)
-            .transpose()
-            .map_err(|remedy| self.error(key, &remedy))
-    }
-
-    pub fn required<T>(&self, key: &str, parse: impl Fn(&Value) -> Parsed<T>, what: &str) -> Result<T, String> {
-        self.optional(key, parse)?.ok_or_else(|| format!("{key} is missing; add it with {what}"))
-    }
-
     pub fn error(&self, key: &str, remedy: &str) -> String {
-        let origin = if self.value(key).is_some() && !self.own.contains_key(key) { " (from defaults)" } else { "" };
-        format!("{key}: {}{origin}: {remedy}", self.value(key).map_or("its default".into(), shown))
+        let origin = if self.all.contains_key(key) && !self.own.contains_key(key) { " (from defaults)" } else { "" };
+        // These may hold a password that was written in the wrong place.
+        let value = if ["url", "secret", "password"].contains(&key) { Some("(not shown)".into()) } else { None };
+        format!("{key}: {}{origin}: {remedy}", value.or(self.all.get(key).map(shown)).unwrap_or("its default".into()))
     }
+}
 
-    fn value(&self, key: &str) -> Option<&'a Value> {
-        self.own.get(key).or_else(|| self.defaults?.get(key))
-    }
+pub fn required<T>(value: Option<T>, key: &str, what: &str) -> Result<T, String> {
+    value.ok_or_else(|| format!("{key} is missing; add it with {what}"))
 }
 
 /// A list's items. A single value stands for a list of one.

@@ -1,28 +1,14 @@
 //! One entry of `groups`.
 
-use serde::Serialize;
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::entry::{Entry, Parsed, items};
-use super::names::ecs_reference;
-use super::values::{DAY, duration, flag, name, one_of};
+use super::entry::{Entry, Parsed, required};
+use super::kinds::{Deadline, Flag, Grace, List, Name, choice, kind, text};
+use super::names::Cluster;
+use super::values::{flag, name, one_of};
 use crate::units::Seconds;
-
-pub const KEYS: [&str; 13] = [
-    "group",
-    "hook",
-    "ecs_cluster",
-    "ignore_tasks",
-    "pid_file",
-    "process",
-    "signal",
-    "signal_pid_file",
-    "grace",
-    "deadline",
-    "unknown_deadline",
-    "on_deadline",
-    "dry_run",
-];
 
 const MOST_ITEMS: usize = 20;
 
@@ -100,22 +86,67 @@ pub enum OnDeadline {
     Abandon,
 }
 
+kind!(Hook(String), hook, text());
+kind!(Path(String), path, text());
+kind!(Process(String), process, text());
+kind!(Signal(&'static str), signal, json!({ "enum": SIGNALS }));
+choice!(HookResult(OnDeadline), [("continue", OnDeadline::Continue), ("abandon", OnDeadline::Abandon)]);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline, extend("required" = ["group", "hook"]))]
+pub struct Keys {
+    /// The Auto Scaling group's name.
+    group: Option<Name>,
+    /// The name of the terminate hook that headroom answers.
+    hook: Option<Hook>,
+    /// Set the instance to DRAINING in this cluster, and wait until its tasks have stopped.
+    ecs_cluster: Option<Cluster>,
+    /// Task families or services not to wait for.
+    ignore_tasks: Option<List<Name>>,
+    /// Wait while the process of this file lives.
+    pid_file: Option<List<Path>>,
+    /// Wait while a process of this name lives.
+    process: Option<List<Process>>,
+    /// A signal that is sent once, so that the worker stops taking work.
+    signal: Option<Signal>,
+    /// The PID file of the process that gets the signal.
+    signal_pid_file: Option<List<Path>>,
+    /// Wait for at least this long.
+    grace: Option<Grace>,
+    /// Stop waiting after this long.
+    deadline: Option<Deadline>,
+    /// Stop waiting for a host that has given no answer for this long.
+    unknown_deadline: Option<Deadline>,
+    /// The hook's result at a deadline.
+    on_deadline: Option<HookResult>,
+    /// Check and log, but do not heartbeat, drain, signal or complete.
+    dry_run: Option<Flag>,
+}
+
+fn texts<T>(list: Option<List<T>>, text: fn(T) -> String) -> Vec<String> {
+    list.into_iter().flat_map(|list| list.0).map(text).collect()
+}
+
 pub fn read(value: &Value) -> Result<GroupConfig, String> {
-    let entry = Entry::new(value, &Value::Null, &KEYS)?;
-    let on_deadline = [("continue", OnDeadline::Continue), ("abandon", OnDeadline::Abandon)];
+    let (keys, entry) = Entry::read::<Keys>(value, &Value::Null)?;
+    let check = HostCheck {
+        pid_files: texts(keys.pid_file, |path| path.0),
+        processes: texts(keys.process, |name| name.0),
+        signal: keys.signal.map(|signal| signal.0),
+        signal_pid_files: texts(keys.signal_pid_file, |path| path.0),
+    };
     let group = GroupConfig {
-        group: entry.required("group", name, "the Auto Scaling group's name")?,
-        hook: entry.required("hook", hook, "the name of the terminate hook that you added for headroom")?,
-        ecs_cluster: entry.optional("ecs_cluster", |value| ecs_reference("cluster", name(value)?))?,
-        ignore_tasks: entry
-            .optional("ignore_tasks", |value| items(value).iter().map(name).collect())?
-            .unwrap_or_default(),
-        host: host_check(&entry)?,
-        grace: entry.optional("grace", duration(0.0..=2.0 * DAY))?,
-        deadline: entry.optional("deadline", duration(1.0..=366.0 * DAY))?,
-        unknown_deadline: entry.optional("unknown_deadline", duration(1.0..=366.0 * DAY))?,
-        on_deadline: entry.optional("on_deadline", one_of(&on_deadline))?.unwrap_or(OnDeadline::Continue),
-        dry_run: entry.optional("dry_run", flag)?.unwrap_or(false),
+        group: required(keys.group, "group", "the Auto Scaling group's name")?.0,
+        hook: required(keys.hook, "hook", "the name of the terminate hook that you added for headroom")?.0,
+        ecs_cluster: keys.ecs_cluster.map(|cluster| cluster.0),
+        ignore_tasks: texts(keys.ignore_tasks, |name| name.0),
+        host: host_check(check, &entry)?,
+        grace: keys.grace.map(|time| time.0),
+        deadline: keys.deadline.map(|time| time.0),
+        unknown_deadline: keys.unknown_deadline.map(|time| time.0),
+        on_deadline: keys.on_deadline.map_or(OnDeadline::Continue, |result| result.0),
+        dry_run: keys.dry_run.is_some_and(|flag| flag.0),
         fault: None,
     };
     let checks_host = group.host.as_ref().is_some_and(|host| host.watches());
@@ -137,20 +168,12 @@ pub fn salvage(value: &Value, fault: &str) -> Option<GroupConfig> {
     GroupConfig { dry_run: flag(&value["dry_run"]) == Ok(true), ..named }.only_holding(fault)
 }
 
-fn host_check(entry: &Entry) -> Result<Option<HostCheck>, String> {
-    let list = |key, item: fn(&Value) -> Parsed<String>| {
-        let read = |value: &Value| match items(value) {
-            items if items.len() > MOST_ITEMS => Err(format!("list at most {MOST_ITEMS}")),
-            items => items.iter().map(item).collect::<Parsed<Vec<_>>>(),
-        };
-        entry.optional(key, read).map(Option::unwrap_or_default)
-    };
-    let mut check = HostCheck {
-        pid_files: list("pid_file", path)?,
-        processes: list("process", process)?,
-        signal: entry.optional("signal", signal)?,
-        signal_pid_files: list("signal_pid_file", path)?,
-    };
+fn host_check(mut check: HostCheck, entry: &Entry) -> Result<Option<HostCheck>, String> {
+    let lists =
+        [("pid_file", &check.pid_files), ("process", &check.processes), ("signal_pid_file", &check.signal_pid_files)];
+    if let Some((key, _)) = lists.iter().find(|(_, list)| list.len() > MOST_ITEMS) {
+        return Err(entry.error(key, &format!("list at most {MOST_ITEMS}")));
+    }
     match check.signal {
         None if !check.signal_pid_files.is_empty() => {
             return Err(entry.error("signal_pid_file", "add signal, or remove it"));

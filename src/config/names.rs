@@ -2,6 +2,39 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
+
+use super::broker::Broker;
+use super::kinds::{kind, text};
+use super::values::name;
+
+kind!(Cluster(String), |value| ecs_reference("cluster", name(value)?), text());
+kind!(EcsService(String), |value| ecs_reference("service", name(value)?), text());
+kind!(Group(String), |value| dimension(name(value)?, "the Auto Scaling group's name").and_then(without_colon), text());
+kind!(
+    Owner(String),
+    |value| owner(name(value)?),
+    serde_json::json!({ "type": "string", "pattern": "^[A-Za-z0-9_-]{1,64}$" })
+);
+
+/// CloudWatch takes only ASCII in a dimension, and one bad name would spoil a whole batch.
+fn dimension(name: String, what: &str) -> Result<String, String> {
+    let is_fit = name.len() <= 255 && name.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    if is_fit { Ok(name) } else { Err(format!("write {what}, in ASCII")) }
+}
+
+fn without_colon(name: String) -> Result<String, String> {
+    if name.contains(':') { Err("write the Auto Scaling group's name, not its ARN".into()) } else { Ok(name) }
+}
+
+/// It goes into an alarm's query.
+fn owner(name: String) -> Result<String, String> {
+    if is_name(&name, 64) {
+        Ok(name)
+    } else {
+        Err("write the team's name, with up to 64 letters, digits, - and _".into())
+    }
+}
 
 /// A service by its plain names, which is how metrics and records know it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,11 +90,19 @@ pub struct Queue {
     pub account: Option<String>,
     pub region: Option<String>,
     pub url: Option<String>,
+    /// Without one, the queue is in SQS.
+    pub broker: Option<Arc<Broker>>,
 }
 
 impl Queue {
+    pub fn of(broker: Option<&Arc<Broker>>, name: String) -> Result<Self, String> {
+        let Some(broker) = broker else { return name.parse() };
+        let name = dimension(name, "the queue's name")?;
+        Ok(Self { name, account: None, region: None, url: None, broker: Some(broker.clone()) })
+    }
+
     pub fn is_fifo(&self) -> bool {
-        self.name.ends_with(".fifo")
+        self.broker.is_none() && self.name.ends_with(".fifo")
     }
 }
 
@@ -88,7 +129,7 @@ impl FromStr for Queue {
             return Err("write a queue's name, its URL (https://HOST/ACCOUNT/NAME) or its ARN".into());
         }
         let owned = |part: Option<&str>| part.map(str::to_owned);
-        Ok(Self { name: name.into(), account: owned(account), region: owned(region), url: owned(url) })
+        Ok(Self { name: name.into(), account: owned(account), region: owned(region), url: owned(url), broker: None })
     }
 }
 

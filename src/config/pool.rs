@@ -1,27 +1,28 @@
-//! One entry of `pools`, and the services that join it.
+//! One entry of `pools`.
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::entry::Entry;
-use super::values::{count, name};
+use super::entry::{Entry, required};
+use super::kinds::{Name, PoolTasks};
+use crate::control::Pool;
 
-pub const KEYS: [&str; 2] = ["pool", "max_tasks"];
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pool {
-    pub name: String,
-    /// For all its services together.
-    pub max_tasks: u32,
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "pool", extend("required" = ["pool", "max_tasks"]))]
+pub struct Keys {
+    /// The name by which services of any document join the pool.
+    pool: Option<Name>,
+    /// The most tasks that its services may run together.
+    max_tasks: Option<PoolTasks>,
 }
 
 pub fn read(value: &Value) -> Result<Pool, String> {
-    let entry = Entry::new(value, &Value::Null, &KEYS)?;
+    let (keys, _) = Entry::read::<Keys>(value, &Value::Null)?;
     Ok(Pool {
-        name: entry.required("pool", name, "the name by which services join it")?,
-        max_tasks: entry.required(
-            "max_tasks",
-            count(0..=1_000_000),
-            "the most tasks that its services may run together",
-        )?,
+        name: required(keys.pool, "pool", "the name by which services join it")?.0,
+        max_tasks: required(keys.max_tasks, "max_tasks", "the most tasks that its services may run together")?.0,
+        unaccounted: 0,
     })
 }

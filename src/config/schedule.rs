@@ -5,14 +5,39 @@ use std::sync::Arc;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::entry::{Entry, Parsed, items};
+use super::entry::{Entry, Parsed, items, required};
+use super::kinds::{Name, Tasks, Window, kind, text};
 use super::limits;
-use super::values::{DAY, count, duration, name};
+use super::values::name;
 use crate::control::{Opening, Schedule};
 
-pub const KEYS: [&str; 6] = ["cron", "from", "duration", "time_zone", "min_tasks", "max_tasks"];
+/// Five fields, each within its range, as far as a pattern can say.
+pub const CRON: &str = r"^ *(@[a-z]+|([0-5]?[0-9]|[*?])([-,]([0-5]?[0-9]|[*])|/[0-9]+)* +([01]?[0-9]|2[0-3]|[*?])([-,]([01]?[0-9]|2[0-3]|[*])|/[0-9]+)* +[0-9*?LW,/-]+ +[0-9A-Za-z*?,/-]+ +[0-9A-Za-z*?#+,/-]+) *$";
+
+kind!(Cron(Opening), cron, json!({ "type": "string", "pattern": CRON }));
+kind!(Zone(TimeZone), time_zone, text());
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "schedule", extend("required" = ["duration"]))]
+pub struct Keys {
+    /// When the window opens: minute, hour, day of the month, month and weekday.
+    cron: Option<Cron>,
+    /// The date and time of a window that opens once, in place of cron.
+    from: Option<Name>,
+    /// How long the window stays open.
+    duration: Option<Window>,
+    /// The IANA zone of cron or from.
+    time_zone: Option<Zone>,
+    /// The fewest tasks while the window is open.
+    min_tasks: Option<Tasks>,
+    /// The most tasks while the window is open.
+    max_tasks: Option<Tasks>,
+}
 
 pub fn read_all(value: &Value) -> Result<Arc<[Schedule]>, String> {
     if items(value).len() > limits::SCHEDULES {
@@ -23,19 +48,21 @@ pub fn read_all(value: &Value) -> Result<Arc<[Schedule]>, String> {
 }
 
 fn read(value: &Value) -> Result<Schedule, String> {
-    let entry = Entry::new(value, &Value::Null, &KEYS)?;
-    let time_zone = entry.optional("time_zone", time_zone)?.unwrap_or(TimeZone::UTC);
-    let opening = match (entry.optional("cron", cron)?, entry.optional("from", |value| once(value, &time_zone))?) {
+    let (keys, entry) = Entry::read::<Keys>(value, &Value::Null)?;
+    let time_zone = keys.time_zone.map_or(TimeZone::UTC, |zone| zone.0);
+    let from =
+        keys.from.map(|from| once(&from.0, &time_zone)).transpose().map_err(|remedy| entry.error("from", &remedy))?;
+    let opening = match (keys.cron.map(|cron| cron.0), from) {
         (Some(opening), None) | (None, Some(opening)) => opening,
         (None, None) => return Err("cron is missing; add it with the times at which the window opens, such as \"30 11 * * MON-FRI\", or add from".into()),
         (Some(_), Some(_)) => return Err(entry.error("from", "a window opens by cron or once; remove one of the two")),
     };
     let schedule = Schedule {
         opening,
-        duration: entry.required("duration", duration(60.0..=366.0 * DAY), "the window's length, such as 2h")?,
+        duration: required(keys.duration, "duration", "the window's length, such as 2h")?.0,
         time_zone,
-        min_tasks: entry.optional("min_tasks", count(limits::TASKS))?,
-        max_tasks: entry.optional("max_tasks", count(limits::TASKS))?,
+        min_tasks: keys.min_tasks.map(|tasks| tasks.0),
+        max_tasks: keys.max_tasks.map(|tasks| tasks.0),
     };
     match (schedule.min_tasks, schedule.max_tasks) {
         (None, None) => Err("it changes nothing; add min_tasks, max_tasks or both".into()),
@@ -59,8 +86,7 @@ fn cron(value: &Value) -> Parsed<Opening> {
     Ok(Opening::Cron(Box::new(cron), name(value)?))
 }
 
-fn once(value: &Value, zone: &TimeZone) -> Parsed<Opening> {
-    let text = name(value)?;
+fn once(text: &str, zone: &TimeZone) -> Parsed<Opening> {
     let at = text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok());
     at.map(Opening::Once).ok_or_else(|| "write a date and a time, such as \"2027-03-09 09:00\"".into())
 }

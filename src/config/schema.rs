@@ -1,82 +1,82 @@
-//! The JSON Schema that editors complete from. It is written from the keys and limits that the reader uses, and
-//! the manual's sentence on each. `UPDATE=1 cargo test generated` writes it anew.
+//! The JSON Schema that editors complete from, and that Terraform checks entries by. `UPDATE=1 cargo test generated`
+//! writes it anew.
 
-use std::ops::RangeInclusive;
+use regex_lite::Regex;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
 
-use serde_json::{Map, Value, json};
+use super::testing::load;
+use super::{broker, group, kinds, parse_duration, pool, schedule, service_keys};
 
-use super::{group, limits, pool, rules, schedule, service};
+#[derive(JsonSchema)]
+#[schemars(title = "headroom configuration", deny_unknown_fields, extend("patternProperties" = { "^x-": {} }))]
+#[allow(dead_code, reason = "it only describes a document")]
+struct Document {
+    defaults: Option<service_keys::Keys>,
+    services: Option<Vec<service_keys::Keys>>,
+    groups: Option<Vec<group::Keys>>,
+    pools: Option<Vec<pool::Keys>>,
+    brokers: Option<Vec<broker::Keys>>,
+}
 
-const REFERENCE: &str = include_str!("../../docs/configuration.md");
-
-fn kind(key: &str, section: &str) -> Value {
-    let one_or_many = |item: Value| json!({ "anyOf": [item, { "type": "array", "items": item }] });
-    let whole =
-        |range: RangeInclusive<u32>| json!({ "type": "integer", "minimum": range.start(), "maximum": range.end() });
-    let text = json!({ "type": "string" });
-    match key {
-        "max_tasks" if section == "Pools" => json!({ "type": "integer", "minimum": 0 }),
-        "min_tasks" | "max_tasks" | "step" => whole(limits::TASKS),
-        "concurrency" => whole(limits::CONCURRENCY),
-        "percentile" => {
-            json!({ "type": "number", "minimum": limits::PERCENTILE.start(), "maximum": limits::PERCENTILE.end() })
+/// A key may be left out, but an editor should not offer `null` for it.
+fn without_null(schema: &mut Schema) {
+    for (keyword, null) in [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({ "type": "null" }))] {
+        if let Some(Value::Array(choices)) = schema.get_mut(keyword) {
+            choices.retain(|choice| *choice != null);
         }
-        "backlog_per_task" | "scale_out_above" | "scale_in_below" => json!({ "type": "number", "minimum": 0 }),
-        "paused" | "dry_run" | "forecast" => json!({ "type": "boolean" }),
-        "policy" => json!({ "enum": rules::policy_names() }),
-        "scale_in_guard" => json!({ "enum": rules::GUARDS.map(|(name, _)| name) }),
-        "signal" => json!({ "enum": group::SIGNALS }),
-        "metrics" => json!({ "enum": ["full", "essential"] }),
-        "on_deadline" => json!({ "enum": ["continue", "abandon"] }),
-        "queue" => {
-            one_or_many(json!({ "anyOf": [text, object("A promise for each queue", &service::QUEUE_KEYS, &["name"])] }))
-        }
-        "overflow_to" => object("Overflow", &service::OVERFLOW_KEYS, &["service", "max_tasks"]),
-        "schedules" => one_or_many(object("Schedules", &schedule::KEYS, &["duration"])),
-        "pid_file" | "signal_pid_file" | "process" | "ignore_tasks" => one_or_many(text),
-        _ => json!({ "type": ["string", "number"] }),
     }
 }
 
-/// The last cell of the key's first row from the section's heading on, or else anywhere.
-fn meaning(key: &str, section: &str) -> &'static str {
-    let lines = REFERENCE.lines().skip_while(|line| !line.ends_with(&format!("# {section}"))).chain(REFERENCE.lines());
-    let row = lines.into_iter().find(|line| line.starts_with(&format!("| `{key}` |")));
-    row.and_then(|row| row.trim_end_matches(" |").rsplit("| ").next())
-        .unwrap_or_else(|| panic!("{key} is not in the reference"))
-}
-
-fn object(section: &str, keys: &[&str], required: &[&str]) -> Value {
-    let property = |&key: &&str| {
-        let mut property = kind(key, section);
-        property["description"] = meaning(key, section).into();
-        (key.to_owned(), property)
-    };
-    json!({ "type": "object", "additionalProperties": false, "required": required, "properties": keys.iter().map(property).collect::<Map<_, _>>() })
+fn schema() -> Value {
+    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(without_null));
+    settings.into_generator().into_root_schema_for::<Document>().into()
 }
 
 #[test]
 fn the_generated_schema_is_current() {
-    let list = |item: Value| json!({ "type": "array", "items": item });
-    let service = json!({ "$ref": "#/definitions/service" });
-    let schema = json!({
-        "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "headroom configuration",
-        "type": "object",
-        "additionalProperties": false,
-        "patternProperties": { "^x-": {} },
-        "properties": {
-            "defaults": service,
-            "services": list(service.clone()),
-            "groups": list(object("Groups to drain", &group::KEYS, &["group", "hook"])),
-            "pools": list(object("Pools", &pool::KEYS, &pool::KEYS)),
-        },
-        "definitions": { "service": object("Services", &service::keys(), &[]) },
-    });
     let (path, text) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/shared/config.schema.json"), format!("{schema:#}\n"));
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/shared/config.schema.json"), format!("{:#}\n", schema()));
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, &text).unwrap();
     }
     assert!(std::fs::read_to_string(path).unwrap() == text, "run UPDATE=1 cargo test generated");
+}
+
+#[test]
+fn every_key_has_a_row_in_the_manual() {
+    let (schema, manual) =
+        (schema(), [include_str!("../../docs/configuration.md"), include_str!("../../docs/brokers.md")].concat());
+    for entry in schema["definitions"].as_object().unwrap().values().chain([&schema["properties"]["groups"]["items"]]) {
+        for key in entry["properties"].as_object().unwrap().keys() {
+            assert!(manual.contains(&format!("| `{key}` |")), "{key}");
+        }
+    }
+}
+
+#[test]
+fn the_patterns_agree_with_the_reader() {
+    let durations = [
+        "90", "1.5s", "1h30m", "1h 30m", "2 days", "30 secs", "250ms", "PT5M", "30 sek", "5 M", "soon", "1month", "-5",
+    ];
+    for text in durations {
+        assert_eq!(Regex::new(kinds::DURATION).unwrap().is_match(text), parse_duration(text).is_ok(), "{text}");
+    }
+    let crons = [
+        "30 11 * * MON-FRI",
+        "*/15 9-17 L * *",
+        "0 0 23-29 11 +FRI",
+        "0 0 * 11 THU#4",
+        "0 9 * *",
+        "0 25 * * *",
+        "61 9 * * *",
+    ];
+    for cron in crons.into_iter().chain(["0 9 * * ? *", "cron(0 9 * * ? *)"]) {
+        let schedule = format!("{{cron: '{cron}', duration: 1h, min_tasks: 1}}");
+        let config =
+            load(&format!("services: [{{cluster: c, service: s, queue: q, max_tasks: 1, schedules: [{schedule}]}}]"));
+        assert_eq!(Regex::new(schedule::CRON).unwrap().is_match(cron), config.problems.is_empty(), "{cron}");
+    }
 }

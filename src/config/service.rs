@@ -4,36 +4,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::entry::{Entry, Parsed, items};
-use super::names::{Queue, ServiceId, ecs_reference, last_part};
-use super::pool::Pool;
-use super::values::{count, duration, flag, name, number, one_of};
-use super::{limits, rules, schedule};
-use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Schedule};
-
-const COMMON_KEYS: [&str; 19] = [
-    "cluster",
-    "service",
-    "group",
-    "queue",
-    "max_tasks",
-    "min_tasks",
-    "concurrency",
-    "policy",
-    "scale_out_cooldown",
-    "scale_in_cooldown",
-    "scale_in_guard",
-    "max_interrupted",
-    "container",
-    "schedules",
-    "pool",
-    "overflow_to",
-    "metrics",
-    "paused",
-    "dry_run",
-];
-pub const QUEUE_KEYS: [&str; 3] = ["name", "max_wait", "percentile"];
-pub const OVERFLOW_KEYS: [&str; 4] = ["service", "cluster", "min_tasks", "max_tasks"];
+use super::broker::Broker;
+use super::entry::{Entry, Parsed, items, required};
+use super::kinds::Tasks;
+use super::names::{EcsService, Queue, ServiceId, last_part};
+use super::service_keys::{Keys, OverflowKeys, POLICIES, QueueKeys};
+use super::values::name;
+use super::{limits, schedule};
+use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Pool, Promise, Rules, Schedule};
+use crate::units::Seconds;
 
 #[derive(Clone, Debug)]
 pub struct ServiceConfig {
@@ -41,13 +20,13 @@ pub struct ServiceConfig {
     /// As written. An ARN goes to ECS whole, so that one of another account or region finds nothing here.
     pub cluster: String,
     pub service: String,
+    pub owner: Option<String>,
     /// The worker's, where the task definition leaves that in doubt.
     pub container: Option<String>,
     pub queues: Vec<Queue>,
+    pub dead_letter_queue: Option<Queue>,
     /// Where each queue has a promise: those of all but the last, whose promise is in `rules`.
     pub earlier_promises: Vec<Promise>,
-    /// This is one of [`ServiceConfig::lanes`].
-    pub is_lane: bool,
     pub rules: Rules,
     pub bounds: Bounds,
     pub schedules: Arc<[Schedule]>,
@@ -56,6 +35,25 @@ pub struct ServiceConfig {
     pub overflow: Option<Box<Self>>,
     pub essential_metrics: bool,
     pub dry_run: bool,
+}
+
+/// A queue with its promise, together with the queues that workers take from before it. A service with one promise has
+/// one tier, which holds all its queues.
+pub struct Tier<'a> {
+    pub config: &'a ServiceConfig,
+    pub queues: &'a [Queue],
+    pub rules: Rules,
+}
+
+impl<'a> Tier<'a> {
+    /// The queue that the promise is about, where each has its own.
+    pub fn promised_queue(&self) -> Option<&'a Queue> {
+        self.queues.last().filter(|_| !self.config.earlier_promises.is_empty())
+    }
+
+    pub fn is_last(&self) -> bool {
+        self.queues.len() == self.config.queues.len()
+    }
 }
 
 impl ServiceConfig {
@@ -71,99 +69,162 @@ impl ServiceConfig {
         }
     }
 
-    /// For each earlier promise, the workload of its queue and those before it. The service's own guard covers all.
-    pub fn lanes(&self) -> impl Iterator<Item = Self> {
-        self.earlier_promises.iter().enumerate().map(|(index, promise)| Self {
-            queues: self.queues[..=index].to_vec(),
-            earlier_promises: self.earlier_promises[..index].to_vec(),
-            is_lane: true,
+    pub fn broker(&self) -> Option<&Broker> {
+        self.queues.first()?.broker.as_deref()
+    }
+
+    /// In the order in which workers take from them.
+    pub fn tiers(&self) -> impl Iterator<Item = Tier<'_>> {
+        let earlier = self.earlier_promises.iter().enumerate().map(|(index, promise)| Tier {
+            config: self,
+            queues: &self.queues[..=index],
             rules: Rules { policy: Policy::Wait(promise.clone()), guard: Guard::None, ..self.rules.clone() },
-            bounds: Bounds { min: 0, ..self.bounds },
-            overflow: self
-                .overflow
-                .clone()
-                .map(|second| Box::new(Self { bounds: Bounds { min: 0, ..second.bounds }, ..*second })),
-            schedules: Arc::default(),
-            pool: None,
-            ..self.clone()
-        })
+        });
+        earlier.chain([self.last_tier()])
     }
 
-    /// The queue that the promise in `rules` is about, where each has its own.
-    pub fn promised_queue(&self) -> Option<&Queue> {
-        self.queues.last().filter(|_| self.is_lane || !self.earlier_promises.is_empty())
+    pub fn last_tier(&self) -> Tier<'_> {
+        Tier { config: self, queues: &self.queues, rules: self.rules.clone() }
     }
 }
 
-pub fn keys() -> Vec<&'static str> {
-    COMMON_KEYS.into_iter().chain(rules::policy_keys()).collect()
-}
-
-/// A document's `defaults`. Its schedules are dear to read, so that is done once for all its services.
-pub struct Defaults<'a> {
-    keys: &'a Value,
+/// What an entry may take from elsewhere.
+pub struct Context<'a> {
+    defaults: Value,
+    /// Those of the defaults. They are dear to read, so that is done once for all of a document's services.
     schedules: Result<Arc<[Schedule]>, String>,
+    pools: &'a [Pool],
+    brokers: &'a [Arc<Broker>],
 }
 
-impl<'a> Defaults<'a> {
-    pub fn new(keys: &'a Value) -> Self {
-        Self { keys, schedules: schedule::read_all(&keys["schedules"]) }
+impl<'a> Context<'a> {
+    pub fn new(defaults: &Value, pools: &'a [Pool], brokers: &'a [Arc<Broker>]) -> Self {
+        let mut defaults = defaults.clone();
+        let schedules = defaults.as_object_mut().and_then(|keys| keys.remove("schedules")).unwrap_or_default();
+        Self { defaults, schedules: schedule::read_all(&schedules), pools, brokers }
+    }
+
+    fn pool(&self, name: &str) -> Result<Pool, String> {
+        let pool = self.pools.iter().find(|pool| pool.name == name).cloned();
+        pool.ok_or_else(|| format!("pool: there is no pool {name}; correct its name, or list it under pools"))
+    }
+
+    fn broker(&self, name: &str) -> Result<&'a Arc<Broker>, String> {
+        let broker = self.brokers.iter().find(|broker| broker.name == name);
+        broker.ok_or_else(|| format!("broker: there is no broker {name}; correct its name, or list it under brokers"))
     }
 }
 
-pub fn read(value: &Value, defaults: &Defaults) -> Result<ServiceConfig, String> {
-    let entry = Entry::new(value, defaults.keys, &keys())?;
-    let (id, cluster, service) = match entry.optional("group", group)? {
-        None => ecs_service(&entry, None)?,
+pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
+    let (keys, entry) = Entry::read::<Keys>(value, &context.defaults)?;
+    let (id, cluster, service) = match &keys.group {
+        None => {
+            let cluster = required(keys.cluster.clone(), "cluster", "the cluster's name or ARN")?.0;
+            ecs_service(&entry, cluster, keys.service.clone())?
+        }
         Some(group) => match ["cluster", "service", "container", "overflow_to"].into_iter().find(|key| entry.sets(key))
         {
             Some(key) => return Err(entry.error(key, "a key of an ECS service; remove it, or group")),
-            None => (ServiceId::of_group(group.clone()), String::new(), group),
+            None => (ServiceId::of_group(group.0.clone()), String::new(), group.0.clone()),
         },
     };
-    let mut rules = rules::read(&entry)?;
-    let queues = entry.required("queue", |value| queues(value, rules.promise()), "the queue's name, URL or ARN")?;
-    let (queues, mut promises): (Vec<Queue>, Vec<Option<Promise>>) = queues.into_iter().unzip();
-    promises.retain(|_| items(&value["queue"]).iter().any(Value::is_object));
-    if let Some(last) = promises.pop().flatten() {
+    let mut rules = rules(&keys, &entry)?;
+    let broker = keys.broker.map(|name| context.broker(&name.0)).transpose()?;
+    let listed = required(keys.queue, "queue", "the queue's name, URL or ARN")?;
+    let (queues, mut promises) =
+        queues(&listed, broker, rules.promise()).map_err(|remedy| entry.error("queue", &remedy))?;
+    if let Some(last) = promises.pop() {
         rules.policy = Policy::Wait(last);
     }
+    let dead_letter_queue = keys.dead_letter_queue.map(|name| match broker {
+        None => name.0.parse(),
+        Some(_) => Err("only an SQS queue has one; remove it".to_owned()),
+    });
     let mut config = ServiceConfig {
+        owner: keys.owner.map(|owner| owner.0),
         queues,
-        earlier_promises: promises.into_iter().flatten().collect(),
-        is_lane: false,
-        container: entry.optional("container", name)?,
-        bounds: bounds(&entry, 1)?,
+        dead_letter_queue: dead_letter_queue.transpose().map_err(|remedy| entry.error("dead_letter_queue", &remedy))?,
+        earlier_promises: promises,
+        container: keys.container.map(|name| name.0),
+        bounds: bounds(&entry, keys.min_tasks.map_or(1, |tasks| tasks.0), keys.max_tasks)?,
         rules,
-        schedules: value.get("schedules").map_or_else(|| defaults.schedules.clone(), schedule::read_all)?,
-        pool: entry.optional("pool", name)?.map(|name| Pool { name, max_tasks: 0 }),
+        schedules: match value.get("schedules") {
+            Some(_) => schedule::read_all(&keys.schedules.unwrap_or_default())?,
+            None => context.schedules.clone()?,
+        },
+        pool: keys.pool.map(|name| context.pool(&name.0)).transpose()?,
         overflow: None,
-        essential_metrics: entry.optional("metrics", one_of(&[("full", false), ("essential", true)]))?.unwrap_or(false),
-        dry_run: entry.optional("dry_run", flag)?.unwrap_or(false),
+        essential_metrics: keys.metrics.is_some_and(|essential| essential.0),
+        dry_run: keys.dry_run.is_some_and(|flag| flag.0),
         id,
         cluster,
         service,
     };
-    config.overflow = entry.optional("overflow_to", |value| overflow(value, &config))?;
+    let second = keys.overflow_to.map(|value| overflow(&value, &config)).transpose();
+    config.overflow = second.map_err(|remedy| entry.error("overflow_to", &remedy))?;
     Ok(config)
 }
 
-/// CloudWatch takes only ASCII in a dimension, and one bad name would spoil a whole batch.
-fn group(value: &Value) -> Parsed<String> {
-    let is_name =
-        |name: &String| name.len() <= 255 && name.bytes().all(|byte| (b' '..=b'~').contains(&byte) && byte != b':');
-    Some(name(value)?).filter(is_name).ok_or_else(|| "write the Auto Scaling group's name, in ASCII".into())
+fn rules(keys: &Keys, entry: &Entry) -> Result<Rules, String> {
+    let chosen = keys.policy.as_ref().map_or(POLICIES[0].0, |name| name.0);
+    for (other, its_keys) in POLICIES.iter().filter(|(name, _)| *name != chosen) {
+        if let Some(key) = its_keys.iter().find(|key| entry.sets(key)) {
+            return Err(entry.error(key, &format!("a key of another policy; remove it, or set policy: {other}")));
+        }
+    }
+    let guard = keys.scale_in_guard.as_ref().map_or(Guard::Auto, |guard| guard.0);
+    if guard != Guard::Auto && entry.sets("max_interrupted") {
+        return Err(entry.error("max_interrupted", "it applies only under scale_in_guard: auto; remove one of the two"));
+    }
+    let (out, back_in) = if chosen == "wait" { (0.0, 0.0) } else { (60.0, 300.0) };
+    Ok(Rules {
+        policy: policy(chosen, keys, entry)?,
+        concurrency: keys.concurrency.as_ref().map_or(1, |workers| workers.0),
+        scale_out_cooldown: keys.scale_out_cooldown.as_ref().map_or(Seconds(out), |time| time.0),
+        scale_in_cooldown: keys.scale_in_cooldown.as_ref().map_or(Seconds(back_in), |time| time.0),
+        guard,
+        max_interrupted: keys.max_interrupted.as_ref().map(|share| share.0),
+        max_scale_in: keys.max_scale_in.as_ref().map(|step| step.0),
+        paused: keys.paused.as_ref().is_some_and(|flag| flag.0),
+    })
+}
+
+fn policy(name: &str, keys: &Keys, entry: &Entry) -> Result<Policy, String> {
+    let (default, messages) = (Promise::default(), "a number of visible messages");
+    Ok(match name {
+        "backlog" => Policy::Backlog {
+            per_task: required(
+                keys.backlog_per_task.as_ref(),
+                "backlog_per_task",
+                "the visible messages for each task",
+            )?
+            .0,
+        },
+        "threshold" => {
+            let above = required(keys.scale_out_above.as_ref(), "scale_out_above", messages)?.0;
+            let below = required(keys.scale_in_below.as_ref(), "scale_in_below", messages)?.0;
+            if below > above {
+                return Err(entry.error("scale_in_below", &format!("lower it to scale_out_above ({above}) or less")));
+            }
+            Policy::Threshold { above, below, step: keys.step.as_ref().map_or(1, |tasks| tasks.0) }
+        }
+        _ => Policy::Wait(Promise {
+            max_wait: keys.max_wait.as_ref().map_or(default.max_wait, |time| time.0),
+            percentile: keys.percentile.as_ref().map_or(default.percentile, |percentile| percentile.0),
+            service_time: keys.service_time.as_ref().map(|time| time.0),
+            startup_time: keys.startup_time.as_ref().map(|time| time.0),
+            forecast: keys.forecast.as_ref().map_or(default.forecast, |flag| flag.0),
+        }),
+    })
 }
 
 /// Its id, and its cluster and service as written.
-fn ecs_service(entry: &Entry, usual_cluster: Option<&str>) -> Result<(ServiceId, String, String), String> {
-    let read_cluster = |value: &Value| ecs_reference("cluster", name(value)?);
-    let cluster = match usual_cluster {
-        Some(usual) => entry.optional("cluster", read_cluster)?.unwrap_or(usual.into()),
-        None => entry.required("cluster", read_cluster, "the cluster's name or ARN")?,
-    };
-    let service =
-        entry.required("service", |value| ecs_reference("service", name(value)?), "the service's name or ARN")?;
+fn ecs_service(
+    entry: &Entry,
+    cluster: String,
+    service: Option<EcsService>,
+) -> Result<(ServiceId, String, String), String> {
+    let service = required(service, "service", "the service's name or ARN")?.0;
     let id = ServiceId { cluster: last_part(&cluster).into(), name: last_part(&service).into() };
     if matches!(service.split('/').collect::<Vec<_>>()[..], [_, own_cluster, _] if own_cluster != id.cluster) {
         return Err(
@@ -174,41 +235,43 @@ fn ecs_service(entry: &Entry, usual_cluster: Option<&str>) -> Result<(ServiceId,
 }
 
 fn overflow(value: &Value, first: &ServiceConfig) -> Parsed<Box<ServiceConfig>> {
-    let entry = Entry::new(value, &Value::Null, &OVERFLOW_KEYS)?;
-    let ((id, cluster, service), bounds) = (ecs_service(&entry, Some(&first.cluster))?, bounds(&entry, 0)?);
+    let (keys, entry) = Entry::read::<OverflowKeys>(value, &Value::Null)?;
+    let (id, cluster, service) =
+        ecs_service(&entry, keys.cluster.map_or(first.cluster.clone(), |own| own.0), keys.service)?;
+    let bounds = bounds(&entry, keys.min_tasks.map_or(0, |tasks| tasks.0), keys.max_tasks)?;
     if first.bounds.max + bounds.max > MAX_TASKS {
         return Err(format!("the two max_tasks may come to at most {MAX_TASKS}"));
     }
     Ok(Box::new(ServiceConfig { id, cluster, service, bounds, ..first.clone() }))
 }
 
-/// Each with the service's promise, as far as it states none of its own.
-fn queues(value: &Value, usual: Option<&Promise>) -> Parsed<Vec<(Queue, Option<Promise>)>> {
-    let queue = |item: &Value| {
-        if !item.is_object() {
-            return Ok((name(item)?.parse()?, usual.cloned()));
-        }
-        let entry = Entry::new(item, &Value::Null, &QUEUE_KEYS)?;
+/// With a promise for each, if any states one. What a queue does not state is the service's.
+fn queues(value: &Value, broker: Option<&Arc<Broker>>, usual: Option<&Promise>) -> Parsed<(Vec<Queue>, Vec<Promise>)> {
+    let promised = |item: &Value| {
         let usual = usual.ok_or("only the wait policy has promises; list plain names")?;
-        let max_wait = entry.optional("max_wait", duration(limits::MAX_WAIT))?.unwrap_or(usual.max_wait);
-        let percentile = entry.optional("percentile", number(limits::PERCENTILE))?.unwrap_or(usual.percentile);
-        Ok((
-            entry.required("name", |value| name(value)?.parse(), "the queue's name, URL or ARN")?,
-            Some(Promise { max_wait, percentile, ..usual.clone() }),
-        ))
+        if !item.is_object() {
+            return Ok((Queue::of(broker, name(item)?)?, usual.clone()));
+        }
+        let (keys, entry) = Entry::read::<QueueKeys>(item, &Value::Null)?;
+        let queue = Queue::of(broker, required(keys.name, "name", "the queue's name, URL or ARN")?.0);
+        let max_wait = keys.max_wait.map_or(usual.max_wait, |time| time.0);
+        let percentile = keys.percentile.map_or(usual.percentile, |percentile| percentile.0);
+        Ok((queue.map_err(|remedy| entry.error("name", &remedy))?, Promise { max_wait, percentile, ..usual.clone() }))
     };
     match items(value) {
         [] => Err("list at least one queue".into()),
-        items if items.len() > limits::PROMISES && items.iter().any(Value::is_object) => {
+        plain if !plain.iter().any(Value::is_object) => {
+            Ok((plain.iter().map(|item| Queue::of(broker, name(item)?)).collect::<Parsed<_>>()?, Vec::new()))
+        }
+        items if items.len() > limits::PROMISES => {
             Err(format!("at most {} queues can each have a promise", limits::PROMISES))
         }
-        items => items.iter().map(queue).collect(),
+        items => items.iter().map(promised).collect(),
     }
 }
 
-fn bounds(entry: &Entry, usual_min: u32) -> Result<Bounds, String> {
-    let max = entry.required("max_tasks", count(limits::TASKS), "the most tasks that you would pay for")?;
-    let min = entry.optional("min_tasks", count(limits::TASKS))?.unwrap_or(usual_min);
+fn bounds(entry: &Entry, min: u32, max: Option<Tasks>) -> Result<Bounds, String> {
+    let max = required(max, "max_tasks", "the most tasks that you would pay for")?.0;
     // `max_tasks: 0` is how a service is stopped, so it needs no second edit.
     if min > max && max > 0 {
         return Err(entry.error("min_tasks", &format!("lower it to max_tasks ({max}) or less, or raise max_tasks")));

@@ -58,6 +58,9 @@ fn a_bad_entry_is_named_with_its_key_value_and_remedy_and_disables_only_itself()
         ("queue: other", "queue other is listed twice, first in test.yaml, services[0] (good)"),
         ("queue: 'arn:aws:sqs:us-east-1:123456789012:other'", "queue other is listed twice"),
         ("cluster: 'é'", "write the cluster's name"),
+        ("broker: nope", "there is no broker nope"),
+        ("max_scale_in: 0.25", "write a percentage such as 25%"),
+        ("owner: \"o'brien\"", "write the team's name"),
         (
             "schedules: [{cron: '0 9 * *', duration: 1h, min_tasks: 1}]",
             "schedules[0]: cron: \"0 9 * *\": write five fields",
@@ -228,4 +231,37 @@ fn the_stored_sample_of_format_1_opens_whole() {
     let config = load(include_str!("../../docs/samples/config-1.yaml"));
     assert_eq!((config.services.len(), config.groups.len(), &config.problems[..]), (3, 2, &[][..]));
     assert_eq!(config.services[0].rules.promise().map(|promise| promise.max_wait), Some(Seconds(30.0)));
+}
+
+#[test]
+fn a_bad_broker_is_named_with_its_remedy_and_never_shows_a_password() {
+    for (keys, expected) in [
+        ("kind: sidekiq, url: 'redis://:hunter2@jobs/0'", "it holds a password"),
+        ("kind: sidekiq, url: 'redis://:hunter2#/@jobs/0'", "put the password in a secret"),
+        ("kind: postgres, query: oban, url: 'postgres://db/shop?password=hunter2'", "it holds a password"),
+        ("kind: bullmq, url: 'redis://jobs', secret: hunter2", "write the name of an SSM parameter"),
+        ("kind: bullmq, url: 'redis://jobs', password: hunter2", "unknown key"),
+        ("kind: rabbitmq, url: 'amqp://mq'", "its management API"),
+        ("kind: postgres, url: 'postgres://db/shop', query: pgboss", "write one of pg-boss"),
+        ("kind: cloudwatch, namespace: N, waiting: W, prefix: p", "the kind cloudwatch has no such key"),
+    ] {
+        let problem = load(&format!("brokers: [{{broker: b, {keys}}}]")).problems.remove(0).to_string();
+        assert!(problem.contains(expected) && !problem.contains("hunter2"), "{problem}");
+    }
+}
+
+#[test]
+fn a_pool_allows_for_a_member_whose_entry_cannot_be_read() {
+    let unaccounted = |keys: &str| {
+        let good = "{cluster: c, service: a, queue: a, max_tasks: 150, pool: db}";
+        let services = format!("services: [{good}, {{cluster: c, service: b, queue: b, {keys}}}]");
+        load(&format!("pools: [{{pool: db, max_tasks: 200}}]\n{services}")).services[0]
+            .pool
+            .clone()
+            .unwrap()
+            .unaccounted
+    };
+    let faults = ["max_wiat: 1, pool: db", "pol: db", "pool: bd", "max_wiat: 1"];
+    assert_eq!(faults.map(|keys| unaccounted(&format!("max_tasks: 120, {keys}"))), [120, 120, 120, 0]);
+    assert_eq!(unaccounted("max_tsaks: 120, pool: db"), 200);
 }

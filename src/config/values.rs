@@ -73,7 +73,7 @@ pub fn parse_duration(text: &str) -> Parsed<f64> {
     seconds.ok_or_else(|| "write a duration such as 90s, 5m or 1h30m, or a number of seconds".into())
 }
 
-/// Whole seconds between ticks. Each invocation has a minute to fill, so this is the longest even part of a
+/// Whole seconds between ticks. Each minute begins with one, so this is the longest even part of a
 /// minute that is no longer than what was asked for.
 pub fn parse_tick(text: &str) -> Parsed<u64> {
     duration(10.0..=60.0)(&text.into()).map(|seconds| 60 / (60.0 / seconds.0).ceil() as u64)

@@ -1,19 +1,19 @@
-//! What a service's earlier ticks left behind. A new process rebuilds it from CloudWatch.
+//! What a queue's earlier ticks left behind. A new process rebuilds it from CloudWatch.
 
-use serde::{Deserialize, Serialize};
+use crate::units::{MINUTE, Seconds};
 
-use crate::units::{MINUTE, Seconds, median};
-
-/// Seconds of the past that estimates look at.
+/// Seconds of the past that are remembered.
 pub const WINDOW: i64 = 3600;
 /// Ticks closer together than this are one tick, delivered twice.
 pub const SAME_TICK: Seconds = Seconds(5.0);
+/// Ticks come a few seconds early or late; a period of one tick should not last two.
+pub const TICK_JITTER: Seconds = Seconds(3.0);
 /// After a longer silence between ticks, the points before it say nothing about the time since.
-const LONGEST_GAP: Seconds = Seconds(300.0);
-/// Further back than this, one tick a minute is remembered.
-const IN_DETAIL: i64 = 600;
+const LONGEST_GAP: i64 = 300;
+/// Further back than this many seconds, a minute's ticks are merged into one point.
+const IN_DETAIL: i64 = 120;
 
-/// One tick, as remembered.
+/// One tick, or one minute's ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Point {
     pub at: i64,
@@ -21,30 +21,35 @@ pub struct Point {
     /// Workers that were at work.
     pub busy: f64,
     pub running: u32,
-    /// The desired count that ECS held after the tick.
+    /// The desired count after the tick.
     pub desired: u32,
-    /// The count below which the policy did not want to go.
+    /// The tasks that were worth keeping.
     pub needed: u32,
+    pub service_time: Option<Seconds>,
 }
 
-/// The figures that outlast the window.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Learnt {
-    pub service_time: Option<Seconds>,
-    /// The same, smoothed over about an hour: what a thin window falls back on.
-    pub usual_service_time: Option<Seconds>,
-    pub startup_time: Option<Seconds>,
-    pub caution: Option<f64>,
-    /// Messages in flight that no worker can have held, fading since they were last seen.
-    pub parked: f64,
+impl Point {
+    /// The last of them, with their mean of busy workers and their highest need.
+    pub fn merged(points: &[Self]) -> Option<Self> {
+        let busy = points.iter().map(|point| point.busy).sum::<f64>() / points.len() as f64;
+        let needed = points.iter().map(|point| point.needed).max()?;
+        Some(Self { busy: rounded(busy), needed, ..*points.last()? })
+    }
+}
+
+/// Every point goes into every record, so it has few digits.
+fn rounded(value: f64) -> f64 {
+    (value * 1000.0).round() / 1000.0
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
     /// Oldest first.
     pub points: Vec<Point>,
-    pub learnt: Learnt,
+    /// These three are as of the newest point.
+    pub load: Option<f64>,
+    pub margin: Option<f64>,
+    pub startup_time: Option<Seconds>,
     pub last_desired: Option<u32>,
     pub scaled_out_at: Option<i64>,
     pub scaled_in_at: Option<i64>,
@@ -59,22 +64,22 @@ impl Memory {
             Some(before) if desired < before => self.scaled_in_at = Some(at),
             _ => {}
         }
-        if let Some(point) = self.points.last_mut().filter(|point| point.at == at) {
-            point.desired = desired;
-        }
     }
 
-    pub fn remember(&mut self, point: Point) {
-        self.points.truncate(self.before(point.at).len());
-        self.points.push(point);
-        self.saw_desired(point.at, point.desired);
+    /// A tick that is delivered twice is remembered once.
+    pub fn remember(&mut self, point: Point, load: Option<f64>, margin: Option<f64>, startup_time: Option<Seconds>) {
+        if !self.is_repeat(point.at) {
+            let service_time = point.service_time.map(|time| Seconds(rounded(time.0)));
+            self.points.push(Point { busy: rounded(point.busy), service_time, ..point });
+            (self.load, self.margin, self.startup_time) = (load, margin, startup_time);
+        }
     }
 
     /// Takes in what other processes remembered. Our own points are exact, so they stay.
     pub fn absorb(&mut self, other: Self) {
         let newest = |memory: &Self| memory.points.last().map(|point| point.at.div_euclid(60));
         if newest(&other) > newest(self) {
-            self.learnt = Learnt { parked: self.learnt.parked.max(other.learnt.parked), ..other.learnt };
+            (self.load, self.margin, self.startup_time) = (other.load, other.margin, other.startup_time);
         }
         let own_minutes: Vec<i64> = self.points.iter().map(|point| point.at.div_euclid(60)).collect();
         let new = |point: &Point| own_minutes.binary_search(&point.at.div_euclid(60)).is_err();
@@ -85,33 +90,66 @@ impl Memory {
         self.scaled_in_at = self.scaled_in_at.max(other.scaled_in_at);
     }
 
-    /// Forgets what lies ahead of a clock that was set back, and what is too old to use.
+    /// Forgets what lies ahead of a clock that was set back and what is too old, and merges old minutes.
     pub fn align(&mut self, now: i64) {
         self.points.retain(|point| (0..=WINDOW).contains(&(now - point.at)));
-        self.points.dedup_by(|later, earlier| now - later.at > IN_DETAIL && later.at / 60 == earlier.at / 60);
+        let minute = |point: &Point| point.at.div_euclid(60);
+        let old = self.points.partition_point(|point| minute(point) < (now - IN_DETAIL).div_euclid(60));
+        if self.points[..old].windows(2).any(|pair| minute(&pair[0]) == minute(&pair[1])) {
+            let minutes = self.points[..old].chunk_by(|a, b| minute(a) == minute(b));
+            let merged: Vec<Point> = minutes.filter_map(Point::merged).collect();
+            self.points.splice(..old, merged);
+        }
         for at in [&mut self.scaled_out_at, &mut self.scaled_in_at].into_iter().flatten() {
             *at = now.min(*at);
         }
     }
 
-    /// The points of earlier ticks: without the first delivery of this one.
-    pub fn before(&self, now: i64) -> &[Point] {
-        &self.points[..self.points.partition_point(|point| Seconds::between(point.at, now) >= SAME_TICK)]
+    pub fn is_repeat(&self, now: i64) -> bool {
+        self.points.last().is_some_and(|point| Seconds::between(point.at, now) < SAME_TICK)
     }
 
-    /// The earlier points that lead up to now without a gap.
+    pub fn service_time(&self) -> Option<Seconds> {
+        self.points.iter().rev().find_map(|point| point.service_time)
+    }
+
+    /// The points that lead up to now without a gap.
     pub fn unbroken(&self, now: i64) -> &[Point] {
-        let points = self.before(now);
         let mut next = now;
-        let gap = |point: &Point| Seconds::between(point.at, std::mem::replace(&mut next, point.at)) > LONGEST_GAP;
-        &points[points.iter().rposition(gap).map_or(0, |index| index + 1)..]
+        let gap = |point: &Point| std::mem::replace(&mut next, point.at) - point.at > LONGEST_GAP;
+        &self.points[self.points.iter().rposition(gap).map_or(0, |index| index + 1)..]
     }
 
-    /// The middle one of the last gaps between ticks, so that one lost or doubled tick changes nothing.
-    pub fn tick(&self, now: i64) -> Seconds {
-        let earlier = self.unbroken(now).iter().rev().take(5).map(|point| point.at);
-        let times: Vec<i64> = [now].into_iter().chain(earlier).collect();
-        let gap = median(times.windows(2).map(|pair| (pair[0] - pair[1]) as f64).collect());
-        gap.map_or(MINUTE, |gap| Seconds(gap).max(SAME_TICK * 2.0))
+    pub fn watched_for(&self, now: i64) -> Seconds {
+        self.unbroken(now).first().map_or(Seconds::ZERO, |point| Seconds::between(point.at, now))
     }
+
+    /// The points from the newest one that is at least `span` old, if there is one.
+    pub fn covering(&self, span: Seconds, now: i64) -> Option<&[Point]> {
+        let points = self.unbroken(now);
+        Some(&points[points.iter().rposition(|point| Seconds::between(point.at, now) + TICK_JITTER >= span)?..])
+    }
+
+    /// The tasks that could take messages at a time: they were running, and had been wanted for a whole start-up time.
+    pub fn ready_tasks(&self, at: i64, running: u32, startup_time: Seconds) -> u32 {
+        let earlier = &self.points[..self.points.partition_point(|point| point.at < at)];
+        let first = earlier.iter().rposition(|point| Seconds::between(point.at, at) >= startup_time).unwrap_or(0);
+        earlier[first..].iter().map(|point| point.desired).fold(running, u32::min)
+    }
+
+    /// The middle one of the last three gaps between ticks, so that one lost or late tick changes nothing.
+    pub fn tick(&self, now: i64) -> Seconds {
+        let mut next = now;
+        let mut gaps = [MINUTE.0; 3];
+        for (gap, point) in gaps.iter_mut().zip(self.points.iter().rev()) {
+            *gap = (std::mem::replace(&mut next, point.at) - point.at) as f64;
+        }
+        gaps.sort_by(f64::total_cmp);
+        Seconds(gaps[1].clamp(2.0 * SAME_TICK.0, MINUTE.0))
+    }
+}
+
+/// What is left of a period that began at `start`, if anything.
+pub fn remaining(period: Seconds, start: Option<i64>, now: i64) -> Option<Seconds> {
+    start.map(|start| period - Seconds::between(start, now)).filter(|&left| left > TICK_JITTER)
 }

@@ -1,38 +1,34 @@
-//! The scaler's thinking, free of clocks, networks and logs. [`step`] is the way in.
+//! The scaler's thinking, free of clocks, networks and logs. Nothing outside these three steps decides a count.
 //!
-//! | Stage | Hands on |
-//! |---|---|
-//! | 1. `queue` | what waits and what runs, right now |
-//! | 2. `workload` | the arrival rate, the service and start-up times, and the margin |
-//! | 3. `forecast` | what the queue's history expects. It reads weeks of counts, so it is made beforehand and observed |
-//! | 4. `size` | the least count to run and the most to keep |
-//! | 5. `scale_in` | how far the count may fall |
-//! | 6. `step` | the count within its bounds |
+//! | Step | Runs for | Result |
+//! |---|---|---|
+//! | [`estimate`] | each queue | a [`Workload`]: load, backlog, service time, start-up time and margin |
+//! | [`demand`] | each queue | a [`Demand`]: the tasks wanted, those worth keeping, and how urgently |
+//! | [`allocate`] | the fleet | a [`Decision`] for each service: a count for each of its targets, with the reasons |
+//!
+//! The forecast reads weeks of counts, so it is made beforehand, and is part of the [`Observation`].
 
-mod evidence;
+mod allocate;
+mod demand;
+mod estimate;
 mod forecast;
 mod memory;
 mod observation;
-mod queue;
 mod reason;
 mod rules;
-mod scale_in;
 mod schedule;
-mod size;
-mod step;
 #[cfg(test)]
 mod tests;
-mod tuning;
-mod workload;
 
+pub use allocate::{
+    Allotment, Decision, Limits, NEARLY_ALWAYS, Override, Pool, Request, StopFacts, Target, allocate,
+    needs_protection_count, remedies, settle,
+};
+pub use demand::{Demand, demand, erlang};
+pub use estimate::{Backlog, DEFAULT_STARTUP_TIME, Exposure, Workload, estimate};
 pub use forecast::{COARSE, FINE, History, Months};
-pub use memory::{Learnt, Memory, Point, WINDOW};
-pub use observation::{Allotment, Claims, Depth, Minute, Observation, Outlook, Pin, StopFacts, Tasks};
-pub use reason::{Decision, Reason, Remedy, Stall};
-pub use rules::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules};
-pub use scale_in::{Exposure, NEARLY_ALWAYS, remedies};
+pub use memory::{Memory, Point, WINDOW};
+pub use observation::{Minute, Observation, Outlook, Reading, Tasks, expected_jobs};
+pub use reason::{Reason, Remedy, Stall};
+pub use rules::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Step};
 pub use schedule::{Opening, Schedule, bounds_at};
-pub use size::erlang;
-pub use step::{Outcome, step};
-pub use tuning::Tuning;
-pub use workload::{Arrivals, Backlog, DEFAULT_STARTUP_TIME, Launch, wait_at_end};

@@ -1,109 +1,85 @@
-//! What a tick reads.
+//! What a tick knows of a queue and its workers, whatever kind of queue it is.
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::rules::Bounds;
-use crate::units::{Rate, Seconds};
+use super::memory::Memory;
+use super::rules::Rules;
+use crate::units::{MINUTE, Rate, Seconds};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Observation {
+#[derive(Clone, Copy)]
+pub struct Observation<'a> {
+    pub now: i64,
+    pub rules: &'a Rules,
+    pub reading: Reading,
+    /// The last hour, oldest first. It is empty where the queue has no counters.
+    pub minutes: &'a [Minute],
     pub tasks: Tasks,
-    /// With the schedules that are active applied.
-    pub bounds: Bounds,
-    /// `None` when SQS could not be read.
-    pub depth: Option<Depth>,
-    /// The last hour, oldest first.
-    pub traffic: Vec<Minute>,
-    /// CloudWatch answered for the state and for the rates.
-    pub metrics_read: bool,
-    /// From launch to running, by ECS's task timestamps.
+    /// From launch to running, as the target reports it.
     pub launch_time: Option<Seconds>,
     pub outlook: Outlook,
-    pub stop: StopFacts,
-    /// Nothing that is decided will be done, so a late message says nothing about the margin.
-    pub dry_run: bool,
-    pub claims: Claims,
+    /// The load of the queues that workers take from first.
+    pub load_ahead: f64,
+    /// More tasks could have been run, so a late message says something about the margin.
+    pub in_charge: bool,
+    pub memory: &'a Memory,
 }
 
-/// What others ask of the service's count.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+impl Observation<'_> {
+    pub fn age(&self, at: i64) -> Seconds {
+        Seconds::between(at, self.now)
+    }
+}
+
+/// A queue right now, as its source makes it out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Claims {
-    /// Of the queues that workers take from first: their messages a second, and the one that needs most tasks.
-    pub ahead: Rate,
-    pub neediest: Option<(String, u32)>,
-    pub pin: Option<Pin>,
-    pub pool: Option<Allotment>,
+pub struct Reading {
+    /// Messages that are due, and that no worker has begun.
+    pub waiting: f64,
+    /// Jobs that are running, where the source can tell.
+    pub jobs: Option<f64>,
+    /// They were counted, and not inferred from the traffic.
+    pub counted: bool,
+    /// Messages that have been handed out and are not done. No more jobs than that can be running.
+    pub taken: Option<f64>,
+    /// Messages that are not due yet.
+    pub delayed: f64,
+    /// Of the waiting message that has waited longest.
+    pub oldest_age: Option<Seconds>,
+    /// Where the source times its jobs.
+    pub service_time: Option<Seconds>,
+
+    /// The most workers that the queue can keep busy.
+    pub useful_workers: Option<f64>,
+    /// The source has no trace of the queue, so its name may be wrong.
+    pub not_found: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pin {
-    pub tasks: u32,
-    pub until: Timestamp,
-}
-
-/// A member's part of its pool.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Allotment {
-    /// With more, it scales in, as far as its guard allows.
-    pub share: u32,
-    /// It scales out no further, because the others have not made room yet.
-    pub most: u32,
-}
-
-/// Messages in the workload's queues right now.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Depth {
-    pub visible: u64,
-    pub in_flight: u64,
-    pub delayed: u64,
-    /// Seconds for which a failed message stays in flight.
-    pub visibility_timeout: u32,
-    /// Every queue is FIFO, so the count of message groups caps the useful workers.
-    pub fifo: bool,
-}
-
-impl Depth {
-    pub fn is_empty(&self) -> bool {
-        self.visible == 0 && self.in_flight == 0 && self.delayed == 0
-    }
-
-    /// Two queues as one workload.
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            visible: self.visible.saturating_add(other.visible),
-            in_flight: self.in_flight.saturating_add(other.in_flight),
-            delayed: self.delayed.saturating_add(other.delayed),
-            // The shorter one takes fewer messages for failed, which errs towards more workers.
-            visibility_timeout: self.visibility_timeout.min(other.visibility_timeout),
-            fifo: self.fifo && other.fifo,
-        }
-    }
-}
-
-/// The service as ECS describes it right now.
+/// A target's counts right now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tasks {
     pub desired: u32,
+    /// With those that are surplus, and have not gone yet.
     pub running: u32,
     /// Since an unfinished deployment began.
     pub rollout_age: Option<Seconds>,
-    /// The service carries the tag `headroom:paused=true`.
+    /// It carries the tag `headroom:paused`.
     pub paused_by_tag: bool,
 }
 
-/// One finished minute of the queues' own metrics. What was not reported is `None`, never zero.
+/// One finished minute of a queue's counters. What was not reported is `None`, never zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Minute {
     pub start: i64,
     pub sent: Option<f64>,
     pub received: Option<f64>,
-    pub deleted: Option<f64>,
-    /// Read only while the service time is unknown, to measure it on the first tick.
+    pub done: Option<f64>,
+    /// Read once in a process, for what no tick has seen.
     pub in_flight: Option<f64>,
     /// How long the oldest message had been in the queue, being worked on or not.
     pub oldest_age: Option<Seconds>,
+    /// How long the oldest job had been running, where the source knows that.
+    pub longest_job: Option<Seconds>,
 }
 
 impl Minute {
@@ -121,40 +97,24 @@ impl Minute {
     }
 }
 
+/// The jobs that the arrivals of the newest two minutes keep running, by Little's law.
+pub fn expected_jobs(minutes: &[Minute], service_time: Option<Seconds>) -> Option<f64> {
+    let newest = minutes.iter().rev().filter_map(|minute| minute.sent).take(2);
+    let (count, sent) = newest.fold((0.0, 0.0), |(count, total), sent| (count + 1.0, total + sent));
+    Some(Rate::of(sent, MINUTE * count) * service_time?).filter(|_| count > 0.0)
+}
+
 /// What weeks of the queue's history come to for this tick.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Outlook {
     /// What recurring traffic is about to add.
     pub rise: Rate,
     /// Of the cycle that expects the rise.
     pub period: Option<Seconds>,
-    /// The share of the last day's messages that would have found the service at zero tasks.
+    /// The mean of the last day.
+    pub usual: Option<Rate>,
+    /// These two are only in records of version 0.2.
     pub waking_share: f64,
-    /// The spare capacity that the rushes of recent days would have taken.
-    #[serde(default)]
     pub rush: Rate,
-}
-
-/// What stopping a task would do. It is looked up only when a scale-in depends on it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct StopFacts {
-    /// From SIGTERM to SIGKILL, for the worker's container.
-    pub timeout: Option<Seconds>,
-    /// Tasks under ECS scale-in protection.
-    pub protected_tasks: Option<u32>,
-    /// The tasks run on Fargate, which limits the timeout.
-    #[serde(default)]
-    pub fargate: bool,
-    /// A task finishes its jobs before it goes: `headroom-agent` runs the worker, or a terminate hook holds it.
-    #[serde(default)]
-    pub agent: bool,
-    /// The tasks are EC2 instances.
-    #[serde(default)]
-    pub group: bool,
-}
-
-impl StopFacts {
-    /// ECS's stop timeout for a container that sets none.
-    pub const DEFAULT_TIMEOUT: Seconds = Seconds(30.0);
-    pub const LONGEST_ON_FARGATE: Seconds = Seconds(120.0);
 }

@@ -1,53 +1,11 @@
-//! A count, and why it came about: numbers for programs, and sentences for people.
+//! Why a count came about: numbers for programs, and sentences for people.
 
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::observation::{Claims, Pin};
-use super::rules::Bounds;
 use crate::units::{Rate, Seconds};
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Decision {
-    pub desired: u32,
-    /// The count below which the policy does not want to go; later ticks wait on its maximum.
-    pub needed: u32,
-    /// In the order in which they applied: the last one settled the count.
-    pub reasons: Vec<Reason>,
-}
-
-impl Decision {
-    pub(super) fn at_least(&mut self, floor: u32, reason: Reason) {
-        if self.desired < floor {
-            self.desired = floor;
-            self.reasons.push(reason);
-        }
-    }
-
-    pub(super) fn at_most(&mut self, ceiling: u32, reason: Reason) {
-        if self.desired > ceiling {
-            self.desired = ceiling;
-            self.reasons.push(reason);
-        }
-    }
-
-    pub(super) fn bound(&mut self, Bounds { min, max }: Bounds, claims: &Claims, current: u32) {
-        if let Some((queue, tasks)) = claims.neediest.clone() {
-            self.at_least(tasks.min(claims.pool.map_or(tasks, |pool| pool.share)), Reason::Queue { queue, tasks });
-        }
-        self.at_most(max, Reason::Maximum { tasks: max });
-        self.at_least(min, Reason::Minimum { tasks: min });
-        self.needed = self.needed.min(max);
-        if let Some(Pin { tasks, until }) = claims.pin {
-            self.at_least(tasks, Reason::Pinned { tasks, until });
-        }
-        if let Some(tasks) = claims.pool.map(|pool| pool.most.max(current)) {
-            self.at_most(tasks, Reason::PoolFull { tasks });
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -71,11 +29,15 @@ impl fmt::Display for Stall {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Remedy {
-    StopTimeout { timeout: Seconds },
+    StopTimeout {
+        timeout: Seconds,
+    },
     Agent,
     TaskProtection,
     Budget,
     TerminateHook,
+    /// Another container has the shorter stop timeout, and may be only a sidecar.
+    NameContainer,
 }
 
 impl Remedy {
@@ -91,6 +53,7 @@ impl fmt::Display for Remedy {
             Self::Agent => write!(f, "run the worker under headroom-agent"),
             Self::TaskProtection => write!(f, "have the worker set ECS task protection"),
             Self::TerminateHook => write!(f, "give the group a terminate hook and a drainer entry"),
+            Self::NameContainer => write!(f, "set container to the worker's name"),
             Self::Budget => write!(f, "allow more jobs to be redone with max_interrupted"),
         }
     }
@@ -104,7 +67,7 @@ pub enum Reason {
         load: f64,
         tasks: u32,
     },
-    /// Only in records of 0.1.0.
+    /// This, `Deadlines`, `Reserve` and `Settling` are only in the records of earlier versions.
     BaseLoad {
         load: f64,
         tasks: u32,
@@ -219,12 +182,48 @@ pub enum Reason {
     PoolFull {
         tasks: u32,
     },
+    /// `excess` messages are more than the promise leaves room for.
+    CatchUp {
+        excess: f64,
+        tasks: u32,
+    },
+    /// Spare capacity that lateness has shown to be needed.
+    Standby {
+        usual_load: f64,
+        tasks: u32,
+    },
+    /// More workers would find no message.
+    EnoughForNow {
+        tasks: u32,
+    },
+    Capped {
+        tasks: u32,
+        until: Timestamp,
+    },
+    MaxScaleIn {
+        tasks: u32,
+    },
+    /// Tasks that have been told to leave count against the desired count, but take no job.
+    Leaving {
+        tasks: u32,
+    },
+    /// The agent should protect every task, and none is protected.
+    AgentNotProtecting,
+    QueueNotFound,
+    Overflow {
+        tasks: u32,
+    },
 }
 
 impl Reason {
+    /// Whether ECS's own complaint would explain it.
+    pub fn is_about_starting(&self) -> bool {
+        matches!(self, Self::Stalled { stall: Stall::NotStarting { .. }, .. } | Self::Overflow { .. })
+    }
+
     /// Whether the operator has something to look into.
     pub fn is_warning(&self) -> bool {
-        matches!(self, Self::Stalled { .. } | Self::GuardCuts { .. })
+        matches!(self, Self::Stalled { .. } | Self::GuardCuts { .. } | Self::QueueNotFound | Self::Overflow { .. })
     }
 }
 
@@ -232,7 +231,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Steady { load, tasks } => {
-                write!(f, "Steady traffic keeps {load:.1} workers busy; Erlang C asks for {}.", Count(tasks))
+                write!(f, "The traffic keeps {load:.1} workers busy, which takes {} under this promise.", Count(tasks))
             }
             Self::BaseLoad { load, tasks } => write!(
                 f,
@@ -240,7 +239,7 @@ impl fmt::Display for Reason {
                 Count(tasks)
             ),
             Self::Deadlines { messages, within, tasks } => {
-                write!(f, "{messages:.0} waiting messages must start within {}, which takes {}.", within, Count(tasks))
+                write!(f, "It takes {} to start {messages:.0} waiting messages within {within}.", Count(tasks))
             }
             Self::Reserve { messages, within, tasks } => write!(
                 f,
@@ -262,7 +261,7 @@ impl fmt::Display for Reason {
                 if rate_known {
                     "The service time is not measured yet"
                 } else {
-                    "CloudWatch has no rates for the queue"
+                    "Nothing counts the queue's finished jobs"
                 },
                 Count(tasks)
             ),
@@ -288,6 +287,38 @@ impl fmt::Display for Reason {
             Self::Queue { ref queue, tasks } => write!(f, "The promise for queue {queue} takes {}.", Count(tasks)),
             Self::PoolShare { tasks } => write!(f, "Its pool is short of tasks, and this service's share is {tasks}."),
             Self::PoolFull { tasks } => write!(f, "Its pool has room for only {}.", Count(tasks)),
+            Self::CatchUp { excess, tasks } => write!(
+                f,
+                "{excess:.0} more messages are waiting than the promise leaves room for. Working them off as well takes {}.",
+                Count(tasks)
+            ),
+            Self::Standby { usual_load, tasks } => write!(
+                f,
+                "Rushes have made messages late, so {} stand by, for a usual load of {usual_load:.1} workers.",
+                Count(tasks)
+            ),
+            Self::EnoughForNow { tasks } => write!(f, "The messages that are there now can use only {}.", Count(tasks)),
+            Self::Capped { tasks, until } => write!(f, "The service is capped at {} until {until}.", Count(tasks)),
+            Self::MaxScaleIn { tasks } => write!(f, "max_scale_in lets the count fall only to {tasks} in this minute."),
+            Self::Leaving { tasks } => {
+                write!(f, "Tasks that are leaving take no new job, so {tasks} more are asked for.")
+            }
+            Self::AgentNotProtecting => write!(
+                f,
+                "headroom-agent should protect every task, but none is protected, so nothing is scaled in while a job runs. \
+                 Allow the task role ecs:UpdateTaskProtection, and read the agent's warnings in the container's log."
+            ),
+            Self::QueueNotFound => write!(
+                f,
+                "The broker has never shown a sign of this queue, so nothing is scaled in. Run headroom check to see what it has."
+            ),
+            Self::Overflow { tasks } => {
+                write!(
+                    f,
+                    "The service's tasks are not starting, so the one that it overflows to runs {}.",
+                    Count(tasks)
+                )
+            }
             Self::Wake => write!(f, "There is a message and no task, so one starts."),
             Self::LastTask { quiet_for, linger } => {
                 write!(f, "The last task stays until the queue has been quiet for {} (so far {}).", linger, quiet_for)

@@ -21,7 +21,27 @@ pub struct Rules {
     /// The share of jobs, from 0 to 1, that scale-ins under [`Guard::Auto`] may cut off.
     #[serde(default)]
     pub max_interrupted: Option<f64>,
+    /// The most that the count falls in a minute.
+    #[serde(default)]
+    pub max_scale_in: Option<Step>,
     pub paused: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// From 0 to 1, and at least one task.
+    Share(f64),
+    Tasks(u32),
+}
+
+impl Step {
+    pub fn of(self, tasks: u32) -> u32 {
+        match self {
+            Self::Share(share) => ((f64::from(tasks) * share) as u32).max(1),
+            Self::Tasks(step) => step,
+        }
+    }
 }
 
 impl Rules {

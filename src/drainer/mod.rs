@@ -18,4 +18,4 @@ pub use fleet::{ContainerInstance, Fleet, Hook, Instance, LiveTask, Members, Sta
 pub use pass::Drainer;
 pub use probe::{Hosts, Output, Probe, Reply};
 pub use report::{GroupReport, InstanceRecord, Step};
-pub use verdict::{Verdict, warnings};
+pub use verdict::{Verdict, signal_warning, warnings};

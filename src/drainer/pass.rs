@@ -13,7 +13,7 @@ use super::report::{GroupReport, InstanceRecord, Step};
 use super::verdict::{Standing, Verdict, verdict, warnings};
 use crate::config::{GroupConfig, OnDeadline};
 use crate::failure::{Answer, FailureKind};
-use crate::rota;
+use crate::rotation;
 use crate::units::{MINUTE, Seconds};
 
 /// Calls that one group has open to Auto Scaling. So few, so that no group or kind of call crowds out another.
@@ -87,7 +87,7 @@ impl<F: Fleet, C: Check> Pass<'_, F, C> {
         });
         waiting.sort_by(|a, b| a.id.cmp(&b.id));
         waiting.dedup_by(|a, b| a.id == b.id);
-        rota::rotate(&mut waiting, self.now);
+        rotation::rotate(&mut waiting, self.now);
         waiting
     }
 

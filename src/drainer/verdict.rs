@@ -83,14 +83,16 @@ pub fn warnings(group: &GroupConfig, hook: Hook) -> Vec<String> {
             ));
         }
     }
-    if group.host.as_ref().is_some_and(|host| host.signal == Some("TSTP") && host.follows_signalled()) {
-        warnings.push(
-            "TSTP only quiets a worker, which then never exits, so each instance waits for its deadline; \
-             use TERM, with a shutdown timeout in the worker that its longest job fits into"
-                .into(),
-        );
-    }
+    warnings.extend(signal_warning(group));
     warnings
+}
+
+/// It needs no account to see.
+pub fn signal_warning(group: &GroupConfig) -> Option<String> {
+    let only_quiets = group.host.as_ref().is_some_and(|host| host.signal == Some("TSTP") && host.follows_signalled());
+    let warning = "TSTP only quiets a worker, which then never exits, so each instance waits for its deadline; \
+                   use TERM, with a shutdown timeout in the worker that its longest job fits into";
+    only_quiets.then(|| warning.into())
 }
 
 #[cfg(test)]

@@ -10,12 +10,12 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tracing::Level;
 
-use super::source::Source;
+use super::settings::Settings;
 use super::{log, time_allowed, variable};
 use crate::aws::Aws;
 use crate::config::{Config, GroupConfig, List};
 use crate::drainer::{Access, Drainer, GroupReport, InstanceRecord, Leaving, Trigger, triggers};
-use crate::rota;
+use crate::rotation;
 use crate::units::Seconds;
 
 /// Serves Lambda's invocations of the drainer until the process is ended.
@@ -25,9 +25,9 @@ pub async fn run_drainer() -> Result<(), Error> {
     if let Some(document) = variable("HEADROOM_PROBE_DOCUMENT") {
         aws.probe_document = document;
     }
-    let (source, drainer) = (Mutex::new(Source::from_env()), Drainer::default());
+    let (settings, drainer) = (Mutex::new(Settings::from_env()), Drainer::default());
     let handler = async |event: LambdaEvent<Value>| {
-        invoke(&aws, &drainer, &mut *source.lock().await, &event.payload, time_allowed(&event.context)).await
+        invoke(&aws, &drainer, &mut *settings.lock().await, &event.payload, time_allowed(&event.context)).await
     };
     lambda_runtime::run(service_fn(&handler)).await
 }
@@ -35,7 +35,7 @@ pub async fn run_drainer() -> Result<(), Error> {
 async fn invoke(
     aws: &Aws,
     drainer: &Drainer,
-    source: &mut Source,
+    settings: &mut Settings,
     event: &Value,
     allowed: Duration,
 ) -> Result<Value, Error> {
@@ -48,13 +48,13 @@ async fn invoke(
     let work = async |config: &Config| {
         aws.allow(end - Instant::now());
         let mut groups: Vec<&GroupConfig> = config.groups.iter().chain(&config.held_groups).collect();
-        rota::rotate(&mut groups, now);
+        rotation::rotate(&mut groups, now);
         let targets = triggers.iter().flat_map(|trigger| targets(trigger, &groups));
         let passes = targets.map(|(group, only)| drainer.pass((aws, aws), group, only, Access::Live, now));
         (join_all(passes).await, groups.is_empty())
     };
     let ((reports, no_groups), problems) =
-        source.with(async |path| aws.documents(path).await, (List::Groups, now, allowed), work).await;
+        settings.with(async |path| aws.documents(path).await, (List::Groups, now, allowed), work).await;
     problems.iter().for_each(|problem| tracing::error!("{problem}"));
     reports.iter().for_each(log_report);
 

@@ -3,7 +3,9 @@
 mod drainer;
 mod log;
 mod scaler;
-mod source;
+mod settings;
+mod ticks;
+mod trouble;
 
 use std::time::Duration;
 

@@ -1,21 +1,26 @@
 //! What a tick needs of the world. AWS is one implementation, and the simulator another.
 
+use std::borrow::Cow;
+
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Bounds, Depth, StopFacts, Tasks};
+use crate::control::{Bounds, StopFacts, Tasks};
 use crate::failure::Answer;
+use crate::source::Sample;
 use crate::units::Seconds;
 
 /// A method that takes a list answers with a list of the same length and order. Batching, paging,
 /// pacing and time-outs are the implementation's business. Where calls are scarce, what is asked for
 /// first is served first.
 pub trait Cloud {
-    async fn depth(&self, queue: &Queue) -> Answer<Depth>;
+    /// For the queues of each service, from SQS or from its broker.
+    async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>>;
     async fn services(&self, services: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>>;
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>>;
     /// The time that some of the running tasks took to start, the newest task first.
     async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>>;
-    /// All but the count of protected tasks, which changes from tick to tick.
-    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts>;
+    /// All but the count of protected tasks, which changes from tick to tick. With them comes a sentence
+    /// that names the container, where the stop timeout may be only a sidecar's.
+    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)>;
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32>;
     /// Fails as superseded if the count is seen to be no longer `from`.
     async fn set_desired(&self, service: &ServiceConfig, from: u32, to: u32) -> Answer<()>;
@@ -35,12 +40,23 @@ pub struct Service {
     pub account: Option<String>,
     /// Why it is unknown whether a rollout is under way. `tasks` then says that one has just begun.
     pub doubt: Option<String>,
+    /// ECS's newest complaint about starting its tasks.
+    pub event: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Metric {
-    pub name: &'static str,
-    pub dimensions: Vec<(&'static str, String)>,
+    pub name: Cow<'static, str>,
+    pub dimensions: Vec<(Cow<'static, str>, String)>,
+}
+
+impl Metric {
+    pub fn new(name: &'static str, dimensions: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+        Self {
+            name: name.into(),
+            dimensions: dimensions.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +65,8 @@ pub enum Statistic {
     Average,
     Maximum,
     SampleCount,
+    /// Of a count for each minute that may have been written twice: its average, times the period's minutes.
+    Total,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

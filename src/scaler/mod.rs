@@ -1,35 +1,37 @@
-//! One tick for every service: observe, decide, apply, record.
+//! One tick for every service: read, estimate, demand, allocate, apply, record.
 
 mod apply;
+mod cache;
 mod cloud;
+pub mod failures;
+mod history;
 mod lookups;
-mod observe;
-mod overflow;
+mod managed;
 pub mod overrides;
 mod packed;
-mod pools;
+mod read;
 mod readings;
 mod record;
 mod situation;
 pub mod state;
 #[cfg(test)]
 mod stories;
-mod tracked;
 pub mod traffic;
-mod turn;
 
 use std::collections::HashMap;
 
 use crate::config::{Queue, ServiceConfig, ServiceId};
-use crate::control::Claims;
-use crate::rota;
+use crate::control::allocate;
+use crate::rotation;
+use cache::Cache;
 pub use cloud::{Cloud, Datum, Metric, Query, Range, Series, Service, Statistic};
+use managed::Managed;
 pub use record::{Action, RECORD_FORMAT, Record};
 pub use situation::Situation;
-use tracked::Tracked;
-use turn::Turn;
 
 pub const DEFAULT_NAMESPACE: &str = "Headroom";
+/// A new process with at most this many services reads their history and start-up times before it first decides.
+const FEW: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -42,52 +44,73 @@ pub enum Mode {
 pub struct Scaler {
     namespace: String,
     mode: Mode,
-    tracked: HashMap<(ServiceId, bool, Vec<Queue>), Tracked>,
+    just_tagged: Option<(ServiceId, String, String)>,
+    caches: HashMap<(ServiceId, bool, Vec<Queue>, usize), Cache>,
 }
 
 impl Scaler {
     pub fn new(namespace: impl Into<String>, mode: Mode) -> Self {
-        Self { namespace: namespace.into(), mode, tracked: HashMap::new() }
+        Self { namespace: namespace.into(), mode, just_tagged: None, caches: HashMap::new() }
+    }
+
+    /// For a tag that has just been set, and that AWS may not show yet.
+    pub fn with_tag(self, service: &ServiceId, key: &str, value: &str) -> Self {
+        Self { just_tagged: Some((service.clone(), key.into(), value.into())), ..self }
     }
 
     /// Returns a record for each service, in order. A failure stays within its service's record.
     pub async fn tick(&mut self, cloud: &impl Cloud, services: &[ServiceConfig], now: i64) -> Vec<Record> {
-        let key = |config: &ServiceConfig| (config.id.clone(), config.dry_run, config.queues.clone());
-        let (first_tick, mut earlier) = (self.tracked.is_empty(), std::mem::take(&mut self.tracked));
-        let mut entries: Vec<(&ServiceConfig, Vec<ServiceConfig>)> =
-            services.iter().map(|config| (config, config.lanes().collect())).collect();
-        let moved = rota::rotate(&mut entries, now);
-        // A service's turn comes right after those of its lanes.
-        let configs = entries.iter().flat_map(|(config, lanes)| lanes.iter().chain([*config]));
-        let mut turns: Vec<Turn> =
-            configs.map(|config| Turn::new(config, earlier.remove(&key(config)).unwrap_or_default(), now)).collect();
+        let key = |config: &ServiceConfig| {
+            (config.id.clone(), config.dry_run, config.queues.clone(), config.earlier_promises.len())
+        };
+        let (mut caches, namespace, read_only) =
+            (std::mem::take(&mut self.caches), &self.namespace, self.mode == Mode::ReadOnly);
+        let learns_first = read_only || (caches.is_empty() && services.len() <= FEW);
+        let mut fleet: Vec<Managed> =
+            services.iter().map(|config| Managed::new(config, caches.remove(&key(config)), now)).collect();
+        let moved = rotation::rotate(&mut fleet, now);
 
-        observe::live(cloud, &mut turns).await;
-        observe::metrics(cloud, &self.namespace, &mut turns).await;
-        lookups::background(cloud, &mut turns, first_tick || self.mode == Mode::ReadOnly).await;
-        let mut claims = Claims::default();
-        for turn in &mut turns {
-            turn.decide(claims);
-            claims = turn.claims().filter(|_| turn.config.is_lane).unwrap_or_default();
+        read::live(cloud, &mut fleet).await;
+        if let Some((id, key, value)) = &self.just_tagged {
+            let services = fleet
+                .iter_mut()
+                .filter(|managed| managed.config.id == *id)
+                .filter_map(|managed| managed.services.first_mut());
+            services.for_each(|service| service.tags.push((key.clone(), value.clone())));
         }
-        pools::share_out(&mut turns);
-        lookups::before_scale_in(cloud, &mut turns).await;
-        if self.mode == Mode::Live {
-            apply::counts(cloud, &mut turns).await;
-            apply::state(cloud, &self.namespace, &mut turns).await;
+        read::metrics(cloud, namespace, &mut fleet).await;
+        if learns_first {
+            lookups::for_estimates(cloud, namespace, &mut fleet).await;
         }
+        fleet.iter_mut().for_each(Managed::assess);
 
-        let (mut records, mut lanes) = (Vec::new(), Vec::new());
-        for turn in turns {
-            let config = turn.config;
-            let (tracked, record) = turn.finish();
-            self.tracked.insert(key(config), tracked);
-            match config.is_lane {
-                true => lanes.push(record),
-                false => records.push(Record { earlier_queues: std::mem::take(&mut lanes), ..record }),
+        // A scale-out waits for no look-up. What the guards then lack is fetched afterwards, for the next tick.
+        let guards_first = read_only || !fleet.iter().any(Managed::wants_more);
+        if guards_first {
+            lookups::for_guards(cloud, &mut fleet, read_only).await;
+        }
+        // In the configuration's order, so that ties in a pool fall alike on every tick.
+        fleet.rotate_right(moved);
+        let decisions = allocate(&fleet.iter().map(Managed::request).collect::<Vec<_>>());
+        fleet.iter_mut().zip(decisions).for_each(|(managed, decision)| managed.decided(decision));
+        fleet.rotate_left(moved);
+
+        if !read_only {
+            apply::counts(cloud, &mut fleet).await;
+            apply::state(cloud, namespace, &mut fleet).await;
+            if !guards_first {
+                lookups::for_guards(cloud, &mut fleet, false).await;
             }
+            lookups::for_estimates(cloud, namespace, &mut fleet).await;
         }
-        records.rotate_right(moved);
-        records
+
+        fleet.rotate_right(moved);
+        let record = |managed: Managed| {
+            let key = key(managed.config);
+            let (cache, record) = managed.finish();
+            self.caches.insert(key, cache);
+            record
+        };
+        fleet.into_iter().map(record).collect()
     }
 }

@@ -1,14 +1,14 @@
-//! The last hour, as a record holds it. It is logged each tick, so it is rows and not objects.
+//! The last hour, as a record holds it. It is logged each minute, so it is rows and not objects.
 //! Times are seconds before the record's own.
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::{Learnt, Memory, Minute, Observation, Point};
+use crate::control::{Memory, Minute, Point};
 use crate::units::Seconds;
 
 /// Age, waiting messages, busy workers, and the running, desired and needed tasks.
 type TickRow = (i32, f64, f64, u32, u32, u32);
-/// Age of the start; messages sent, received, deleted and in flight; age of the oldest.
+/// Age of the start; messages sent, received, done and in flight; age of the oldest.
 type MinuteRow = (i32, Option<f64>, Option<f64>, Option<f64>, Option<f64>, Option<Seconds>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,55 +20,75 @@ pub struct Readings {
     scaled_out: Option<i32>,
     scaled_in: Option<i32>,
     pub launch_time: Option<Seconds>,
+    /// A further column of `ticks`, and one of `minutes`, which is empty for SQS.
+    #[serde(default)]
+    service_times: Vec<Option<Seconds>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    longest_jobs: Vec<Option<Seconds>>,
+}
+
+/// As of the newest tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Learnt {
+    service_time: Option<Seconds>,
+    /// As of the oldest.
+    usual_service_time: Option<Seconds>,
+    startup_time: Option<Seconds>,
+    caution: Option<f64>,
+    parked: f64,
+    load: Option<f64>,
 }
 
 impl Readings {
-    pub fn new(memory: &Memory, seen: &Observation, now: i64) -> Self {
+    pub fn new(memory: &Memory, minutes: &[Minute], launch_time: Option<Seconds>, parked: f64, now: i64) -> Self {
         let age = |at: i64| i32::try_from(now - at).unwrap_or(i32::MAX);
         let tick =
-            |&Point { at, waiting, busy, running, desired, needed }| (age(at), waiting, busy, running, desired, needed);
-        let minute = |&Minute { start, sent, received, deleted, in_flight, oldest_age }| {
-            (age(start), sent, received, deleted, in_flight, oldest_age)
-        };
+            |point: &Point| (age(point.at), point.waiting, point.busy, point.running, point.desired, point.needed);
+        let minute = |own: &Minute| (age(own.start), own.sent, own.received, own.done, own.in_flight, own.oldest_age);
+        let has_jobs = minutes.iter().any(|minute| minute.longest_job.is_some());
         Self {
             ticks: memory.points.iter().map(tick).collect(),
-            minutes: seen.traffic.iter().map(minute).collect(),
-            learnt: memory.learnt,
+            minutes: minutes.iter().map(minute).collect(),
+            learnt: Learnt {
+                service_time: memory.service_time(),
+                usual_service_time: memory.points.iter().find_map(|point| point.service_time),
+                startup_time: memory.startup_time,
+                caution: memory.margin,
+                parked,
+                load: memory.load,
+            },
             last_desired: memory.last_desired,
             scaled_out: memory.scaled_out_at.map(age),
             scaled_in: memory.scaled_in_at.map(age),
-            launch_time: seen.launch_time,
+            launch_time,
+            service_times: memory.points.iter().map(|point| point.service_time).collect(),
+            longest_jobs: minutes.iter().filter(|_| has_jobs).map(|minute| minute.longest_job).collect(),
         }
     }
 
     pub fn memory(&self, now: i64) -> Memory {
         let at = |age: i32| now - i64::from(age);
-        let point = |&(age, waiting, busy, running, desired, needed)| Point {
-            at: at(age),
-            waiting,
-            busy,
-            running,
-            desired,
-            needed,
+        let point = |(index, &(age, waiting, busy, running, desired, needed)): (usize, &TickRow)| {
+            let service_time = self.service_times.get(index).copied().flatten();
+            Point { at: at(age), waiting, busy, running, desired, needed, service_time }
         };
         Memory {
-            points: self.ticks.iter().map(point).collect(),
-            learnt: self.learnt,
+            points: self.ticks.iter().enumerate().map(point).collect(),
+            load: self.learnt.load,
+            margin: self.learnt.caution,
+            startup_time: self.learnt.startup_time,
             last_desired: self.last_desired,
             scaled_out_at: self.scaled_out.map(at),
             scaled_in_at: self.scaled_in.map(at),
         }
     }
 
-    pub fn traffic(&self, now: i64) -> Vec<Minute> {
-        let minute = |&(age, sent, received, deleted, in_flight, oldest_age): &MinuteRow| Minute {
-            start: now - i64::from(age),
-            sent,
-            received,
-            deleted,
-            in_flight,
-            oldest_age,
+    pub fn minutes(&self, now: i64) -> Vec<Minute> {
+        let minute = |(index, &(age, sent, received, done, in_flight, oldest_age)): (usize, &MinuteRow)| {
+            let longest_job = self.longest_jobs.get(index).copied().flatten();
+            Minute { start: now - i64::from(age), sent, received, done, in_flight, oldest_age, longest_job }
         };
-        self.minutes.iter().map(minute).collect()
+        self.minutes.iter().enumerate().map(minute).collect()
     }
 }

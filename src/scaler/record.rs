@@ -1,15 +1,18 @@
-//! The decision record: one JSON line for each service and tick. It is a stored format.
+//! The decision record: one JSON line for each service and minute, and one for each change. It is a stored format.
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::failures::Failing;
 use super::situation::Situation;
 use crate::control::{Decision, Reason};
 
 /// Raised only when a field changes its meaning. A field that is added must have a default.
 pub const RECORD_FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     #[serde(rename = "headroom_record")]
     pub format: u32,
@@ -18,6 +21,8 @@ pub struct Record {
     pub time: Timestamp,
     pub cluster: String,
     pub service: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
     /// Where each queue has a promise: the one that this record is about, and the records of those before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
@@ -27,20 +32,35 @@ pub struct Record {
     pub action: Action,
     pub warnings: Vec<String>,
     pub errors: Vec<String>,
+    /// The count that the last tick left, if something else has changed it since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_from: Option<u32>,
+    /// The figures that its broker cannot give.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
+    /// Who set a pause, a pin or a cap, and why.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub notes: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failing: Option<Failing>,
+    /// It is from the minute's first tick.
+    #[serde(skip)]
+    pub opens_minute: bool,
     /// Both are `None` when the service could not be described.
     pub decision: Option<Decision>,
     pub situation: Option<Situation>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
+    #[default]
     Held,
     /// ECS accepted the new count.
     Changed,
     /// A dry run or a plan: the count was left as it is.
     Proposed,
-    /// ECS's rate limit left no turn for the change; it goes earlier on the next tick.
+    /// ECS's rate limit left no room for the change; it goes earlier on the next tick.
     Deferred,
     Failed,
 }
@@ -57,14 +77,22 @@ impl Record {
     }
 
     pub fn headline(&self) -> String {
+        let counts = self.decision.as_ref().map_or(&[][..], |decision| &decision.counts);
         let what = match (self.counts(), self.action) {
+            (Some((from, to)), Action::Changed) if from == to && counts.len() > 1 => {
+                format!("changed to {} and {} on its overflow", counts[0], counts[1])
+            }
             (None, _) => "no decision".into(),
             (Some((from, _)), Action::Held) => format!("held at {from}"),
             (Some((from, to)), Action::Changed) => format!("changed from {from} to {to}"),
             (Some((from, to)), Action::Proposed) => format!("would change from {from} to {to}"),
             (Some((from, to)), Action::Deferred | Action::Failed) => format!("could not change from {from} to {to}"),
         };
-        format!("{}/{}: {what}.", self.cluster, self.service)
+        let found = self
+            .changed_from
+            .zip(self.counts())
+            .map(|(before, (now, _))| format!("found changed from {before} to {now}, and "));
+        format!("{}/{}: {}{what}.", self.cluster, self.service, found.unwrap_or_default())
     }
 
     /// The reason that settled the count, or the error that prevented a decision.
@@ -82,18 +110,36 @@ impl Record {
     }
 
     pub fn promise_at_risk(&self) -> bool {
-        !self.dry_run && self.late().next().is_some()
+        !self.dry_run && (self.late().next().is_some() || self.failing.is_some())
+    }
+
+    /// Messages are late, and a maximum, a cap or a pool allows no more tasks.
+    pub fn is_late_at_limit(&self) -> bool {
+        let is_limit = |reason: &Reason| {
+            matches!(
+                reason,
+                Reason::Maximum { .. } | Reason::Capped { .. } | Reason::PoolShare { .. } | Reason::PoolFull { .. }
+            )
+        };
+        let at_maximum =
+            self.situation.as_ref().is_some_and(|situation| situation.tasks.desired >= situation.bounds.max);
+        !self.dry_run && self.late().next().is_some() && (at_maximum || self.reasons().any(is_limit))
+    }
+
+    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
+        self.decision.iter().flat_map(|decision| &decision.reasons)
     }
 
     /// The tasks that only the guard keeps.
     pub fn held_tasks(&self) -> u32 {
-        let Some(Decision { desired, needed, reasons }) = self.decision.as_ref().filter(|_| !self.dry_run) else {
-            return 0;
-        };
-        match reasons.last() {
-            Some(&Reason::GuardCuts { held, .. }) => held,
-            Some(Reason::GuardIdle { .. } | Reason::GuardProtected { .. }) => desired.saturating_sub(*needed),
-            _ => 0,
-        }
+        self.decision.as_ref().filter(|_| !self.dry_run).map_or(0, |decision| decision.held)
+    }
+
+    /// A tick within the minute that had no error and tried to change nothing needs no line.
+    pub fn is_worth_logging(&self) -> bool {
+        self.opens_minute
+            || !self.errors.is_empty()
+            || self.changed_from.is_some()
+            || (self.decision.is_some() && !matches!(self.action, Action::Held | Action::Proposed))
     }
 }

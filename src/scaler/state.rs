@@ -1,10 +1,12 @@
 //! A service's memory as CloudWatch custom metrics. Their names and meanings are a stored format.
 
+use super::cache::MINUTE;
 use super::cloud::{Datum, Metric, Query, Range, Series, Statistic};
 use super::packed;
-use crate::config::{ServiceConfig, limits};
-use crate::control::{Depth, Learnt, MAX_TASKS, Memory, Minute, Outcome, Point, Tasks, WINDOW};
-use crate::units::{Seconds, median};
+use crate::config::{ServiceConfig, Tier, limits};
+use crate::control::{MAX_TASKS, Memory, Minute, Point, Tasks, WINDOW, Workload};
+use crate::source::Depth;
+use crate::units::Seconds;
 
 pub const WAITING: &str = "WaitingMessages";
 pub const BUSY: &str = "BusyWorkers";
@@ -12,54 +14,80 @@ pub const DESIRED: &str = "DesiredTasks";
 pub const NEEDED: &str = "NeededTasks";
 pub const SERVICE_TIME: &str = "ServiceTime";
 pub const STARTUP_TIME: &str = "StartupTime";
+/// The margin.
 pub const CAUTION: &str = "Caution";
-/// These two are for the dashboard only. The second is the longest wait, in percent of `max_wait`.
+/// The smoothed load, over the service time.
 pub const ARRIVAL_RATE: &str = "ArrivalRate";
+/// The longest wait, in percent of `max_wait`. It is for the dashboard only.
 pub const WAIT_VS_PROMISE: &str = "WaitVsPromise";
+/// A broker's messages in each minute. SQS keeps its own.
+pub const SENT: &str = "SentMessages";
+pub const DONE: &str = "DoneMessages";
+/// The count that a dry run would have set.
+pub const PROPOSED: &str = "ProposedTasks";
 
 /// In the order of their seconds in the packed form. The count always has a metric of its own.
-const STATE: [&str; 6] = [WAITING, BUSY, NEEDED, SERVICE_TIME, STARTUP_TIME, CAUTION];
+const STATE: [&str; 7] = [WAITING, BUSY, NEEDED, SERVICE_TIME, STARTUP_TIME, CAUTION, ARRIVAL_RATE];
 
 /// Anyone can write to a metric, and one bad value makes CloudWatch refuse a whole batch.
 pub fn is_sane(value: f64) -> bool {
     (0.0..=1e12).contains(&value)
 }
 
-pub fn metric(config: &ServiceConfig, name: &'static str) -> Metric {
-    let mut dimensions = vec![("Cluster", config.id.cluster.clone()), ("Service", config.id.name.clone())];
-    dimensions.extend(config.promised_queue().filter(|_| config.is_lane).map(|queue| ("Queue", queue.name.clone())));
-    if config.dry_run {
-        dimensions.push(("Mode", "dry-run".into()));
-    }
-    Metric { name, dimensions }
+/// A dry run keeps its state apart, but a broker's counters go on through its end.
+pub fn metric(tier: &Tier, name: &'static str) -> Metric {
+    let (id, is_counter) = (&tier.config.id, [SENT, DONE].contains(&name));
+    let queue = tier.promised_queue().filter(|_| !tier.is_last()).map(|queue| ("Queue", queue.name.clone()));
+    let mode = (tier.config.dry_run && !is_counter).then(|| ("Mode", "dry-run".into()));
+    Metric::new(
+        name,
+        [("Cluster", id.cluster.clone()), ("Service", id.name.clone())].into_iter().chain(queue).chain(mode),
+    )
+}
+
+/// The last minutes of a broker's counters. Each is written twice, so that a lost tick leaves no gap.
+pub fn counters(tier: &Tier, minutes: &[Minute], now: i64) -> Vec<Datum> {
+    let newest = minutes.iter().rev().take_while(|minute| tier.config.broker().is_some() && now - minute.end() < 120);
+    let values = newest
+        .flat_map(|minute| [(SENT, minute.sent), (DONE, minute.done)].map(|(name, value)| (minute.start, name, value)));
+    let datum = |(at, name, value): (_, _, Option<f64>)| {
+        Some(Datum { metric: metric(tier, name), at, value: value.filter(|&value| is_sane(value))?, fine: false })
+    };
+    values.filter_map(datum).collect()
+}
+
+pub fn proposal(tier: &Tier, at: i64, tasks: u32) -> Datum {
+    Datum { metric: metric(tier, PROPOSED), at, value: tasks.into(), fine: false }
 }
 
 /// Of a tick that could not read the queue, there is only the count.
-pub fn data(config: &ServiceConfig, at: i64, desired: u32, found: Option<(&Outcome, &Learnt)>) -> Vec<Datum> {
+pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Workload, &Memory)>) -> Vec<Datum> {
     let mut values = vec![(DESIRED, Some(f64::from(desired)))];
-    if let Some((Outcome { decision, queue, workload, .. }, learnt)) = found {
-        let max_wait = config.rules.promise().map(|promise| promise.max_wait.max(Seconds(1.0)));
+    if let Some((workload, memory)) = found {
+        let max_wait = tier.rules.promise().map(|promise| promise.max_wait.max(Seconds(1.0)));
+        // A single reading could meet the same phase of the traffic every time.
+        let minute = Point::merged(&memory.points[memory.points.partition_point(|point| at - point.at >= MINUTE)..]);
         values.extend([
-            (WAITING, Some(queue.waiting)),
-            (BUSY, Some(queue.busy)),
-            (NEEDED, Some(f64::from(decision.needed))),
-            (SERVICE_TIME, learnt.service_time.map(|time| time.0)),
-            (STARTUP_TIME, learnt.startup_time.map(|time| time.0)),
-            (CAUTION, learnt.caution),
-            (ARRIVAL_RATE, workload.arrivals.map(|arrivals| arrivals.rate.0)),
+            (WAITING, Some(workload.waiting)),
+            (BUSY, minute.map(|point| point.busy)),
+            (NEEDED, minute.map(|point| f64::from(point.needed))),
+            (SERVICE_TIME, workload.service_time.map(|time| time.0)),
+            (STARTUP_TIME, workload.launch_time.map(|time| time.0)),
+            (CAUTION, workload.margin.map(|margin| margin.0)),
+            (ARRIVAL_RATE, workload.arrival_rate().map(|rate| rate.0)),
             (WAIT_VS_PROMISE, max_wait.map(|max_wait| 100.0 * (workload.backlog.oldest_wait() / max_wait))),
         ]);
     }
     // Rounded, because CloudWatch also refuses what is nearly, but not quite, zero.
     let datum = |(name, value): (_, Option<f64>)| {
         let value = value.filter(|value| is_sane(value.abs()))?;
-        let fine = config.essential_metrics && name != DESIRED;
+        let fine = tier.config.essential_metrics && name != DESIRED;
         let (name, at) = if fine {
             (packed::NAME, packed::slot(at, STATE.iter().position(|&own| own == name)?))
         } else {
             (name, at)
         };
-        Some(Datum { metric: metric(config, name), at, value: (value * 1e6).round() / 1e6, fine })
+        Some(Datum { metric: metric(tier, name), at, value: (value * 1e6).round() / 1e6, fine })
     };
     values.into_iter().filter_map(datum).collect()
 }
@@ -69,45 +97,53 @@ pub fn query(namespace: &str, metric: Metric, range: Range) -> Query {
     Query { namespace: namespace.into(), metric, statistic: Statistic::Maximum, range, account: None }
 }
 
-pub fn queries(namespace: &str, config: &ServiceConfig, now: i64) -> Vec<Query> {
-    let longest_cooldown = config.rules.scale_out_cooldown.max(config.rules.scale_in_cooldown).0 as i64;
+pub fn queries(namespace: &str, tier: &Tier, now: i64) -> Vec<Query> {
+    let longest_cooldown = tier.rules.scale_out_cooldown.max(tier.rules.scale_in_cooldown).0 as i64;
     let (hour, counts) = (Range::last(WINDOW, 60, now), Range::last(WINDOW.max(longest_cooldown + 120), 60, now));
-    let ranges = [(DESIRED, counts), (packed::NAME, Range { period: 1, ..hour })]
-        .into_iter()
-        .chain(STATE.map(|name| (name, hour)));
-    ranges.map(|(name, range)| query(namespace, metric(config, name), range)).collect()
+    let ranges = [(DESIRED, counts)].into_iter().chain(STATE.map(|name| (name, hour)));
+    ranges.map(|(name, range)| query(namespace, metric(tier, name), range)).collect()
 }
 
-/// What ECS and SQS themselves say. State that contradicts it is left out.
-pub struct Witness<'a> {
+/// Given the answers to [`queries`]: where minutes of the last hour have a count and nothing else, the rest may be packed.
+pub fn packed_query(namespace: &str, tier: &Tier, series: &[Series], now: i64) -> Option<Query> {
+    let [desired, waiting, ..] = series else { return None };
+    let hour = Range::last(WINDOW, 60, now);
+    // One such minute is the lower end of a first step.
+    let lacking = desired.iter().filter(|&&(minute, _)| minute >= hour.start).count().saturating_sub(waiting.len());
+    (lacking > usize::from(!tier.config.essential_metrics))
+        .then(|| query(namespace, metric(tier, packed::NAME), Range { period: 1, ..hour }))
+}
+
+/// What the target and the queue themselves say. State that contradicts it is left out.
+pub struct Live<'a> {
     pub tasks: Tasks,
     pub depth: Option<Depth>,
-    pub traffic: &'a [Minute],
+    pub minutes: &'a [Minute],
 }
 
-impl Witness<'_> {
+impl Live<'_> {
     /// A message that waited in the last hour is still there, or is gone. The factor is for the minutes
     /// that are not counted yet.
     fn most_waiting(&self) -> f64 {
-        let gone: f64 = self.traffic.iter().filter_map(|minute| minute.deleted).sum();
+        let gone: f64 = self.minutes.iter().filter_map(|minute| minute.done).sum();
         self.depth.map_or(f64::INFINITY, |depth| 100.0 * (depth.visible as f64 + depth.in_flight as f64 + gone + 100.0))
     }
 }
 
 /// From the answers to [`queries`].
-pub fn recall(config: &ServiceConfig, series: &[Series], witness: &Witness, now: i64) -> Memory {
+pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: &Live, now: i64) -> Memory {
     let mut memory = Memory::default();
-    let [desired, packed, by_minute @ ..] = series else { return memory };
+    let [desired, by_minute @ ..] = series else { return memory };
     let merged: Vec<Series> =
         by_minute.iter().enumerate().map(|(index, series)| packed::merge(series, packed, index)).collect();
-    let [waiting, busy, needed, service_time, startup_time, caution] = &merged[..] else { return memory };
+    let [waiting, busy, needed, service_time, startup_time, margin, rate] = &merged[..] else { return memory };
     let counts = desired.iter().filter(|&&(minute, count)| minute <= now && (0.0..=MAX_TASKS.into()).contains(&count));
     let most_tasks = counts
         .clone()
         .map(|&(_, count)| count as u32)
-        .fold(witness.tasks.running.max(config.whole_bounds().max), u32::max);
-    let (most_waiting, most_busy) = (witness.most_waiting(), config.rules.workers(most_tasks));
-    let mut service_times = Vec::new();
+        .fold(live.tasks.running.max(config.whole_bounds().max), u32::max);
+    let (most_waiting, most_busy) = (live.most_waiting(), config.rules.workers(most_tasks));
+
     for &(minute, count) in counts {
         // CloudWatch keeps only the minute, but a schedule fires at about the same second of each.
         let (at, desired) = (minute + now.rem_euclid(60), count.round() as u32);
@@ -124,33 +160,16 @@ pub fn recall(config: &ServiceConfig, series: &[Series], witness: &Witness, now:
         // The running count is not stored. With a message waiting for each worker it is the busy ones,
         // and otherwise it is taken to be what the tick before had asked for.
         let asked = memory.last_desired.unwrap_or(desired);
-        let all_busy = waiting >= config.rules.workers(asked) && !witness.depth.is_some_and(|depth| depth.fifo);
+        let all_busy = waiting >= config.rules.workers(asked) && !live.depth.is_some_and(|depth| depth.fifo);
         let running = if all_busy { config.rules.tasks(busy).min(asked) } else { asked };
-        memory.remember(Point {
-            at,
-            waiting,
-            busy: busy.min(config.rules.workers(running)),
-            running,
-            desired,
-            needed: needed as u32,
-        });
-
-        let learnt = &mut memory.learnt;
-        service_times.extend(value(service_time, limits::SERVICE_TIME));
-        learnt.startup_time = value(startup_time, limits::STARTUP_TIME).map(Seconds).or(learnt.startup_time);
-        learnt.caution = value(caution, -100.0..=100.0).or(learnt.caution);
+        let service_time = value(service_time, limits::SERVICE_TIME).map(Seconds);
+        let busy = busy.min(config.rules.workers(running));
+        memory.points.push(Point { at, waiting, busy, running, desired, needed: needed as u32, service_time });
+        memory.saw_desired(at, desired);
+        memory.startup_time = value(startup_time, limits::STARTUP_TIME).map(Seconds).or(memory.startup_time);
+        memory.margin = value(margin, -100.0..=100.0).or(memory.margin);
+        let load = value(rate, 0.0..=1e12).zip(service_time).map(|(rate, service_time)| rate * service_time.0);
+        memory.load = load.filter(|&load| load <= 10.0 * most_busy);
     }
-    // Nor are the parked messages stored: they are what was lately in flight beyond the busy workers.
-    let beyond_busy = |point: &Point| {
-        let minute = witness
-            .traffic
-            .iter()
-            .find(|minute| point.waiting == 0.0 && (0..60).contains(&(point.at - minute.end())))?;
-        Some(minute.in_flight? - point.busy)
-    };
-    memory.learnt.parked =
-        median(memory.points.iter().rev().filter_map(beyond_busy).take(10).collect()).unwrap_or(0.0).max(0.0);
-    memory.learnt.service_time = service_times.last().copied().map(Seconds);
-    memory.learnt.usual_service_time = median(service_times).map(Seconds);
     memory
 }

@@ -1,17 +1,28 @@
-//! The queues' own CloudWatch metrics.
+//! A queue's counters in CloudWatch: SQS's own metrics, or those that the scaler keeps for a broker.
 
 use std::collections::BTreeMap;
 
 use super::cloud::{Metric, Query, Range, Series, Statistic};
-use super::state::is_sane;
-use crate::config::Queue;
+use super::state::{self, is_sane};
+use crate::config::{Queue, Tier};
 use crate::control::Minute;
 use crate::units::Seconds;
 
 pub const NAMESPACE: &str = "AWS/SQS";
 
+/// Whose counters are meant.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub tier: &'a Tier<'a>,
+    /// The service's own account, and the scaler's namespace.
+    pub account: Option<&'a str>,
+    pub namespace: &'a str,
+}
+
 pub struct Field {
+    /// In SQS's namespace, and in ours for a broker.
     pub name: &'static str,
+    own_name: Option<&'static str>,
     /// Minutes between reads. Each is billed, and what the workers did changes slowly.
     pub every: i64,
     pub statistic: Statistic,
@@ -20,27 +31,31 @@ pub struct Field {
     pub store: fn(&mut Minute, f64),
 }
 
-const fn counter(name: &'static str, every: i64, store: fn(&mut Minute, f64)) -> Field {
-    Field { name, every, statistic: Statistic::Sum, merge: |a, b| a + b, store }
+const fn counter(name: &'static str, own_name: Option<&'static str>, every: i64, store: fn(&mut Minute, f64)) -> Field {
+    Field { name, own_name, every, statistic: Statistic::Sum, merge: |a, b| a + b, store }
 }
 
-pub const SENT: Field = counter("NumberOfMessagesSent", 1, |minute, value| minute.sent = Some(value));
-pub const RECEIVED: Field = counter("NumberOfMessagesReceived", 4, |minute, value| minute.received = Some(value));
-pub const DELETED: Field = counter("NumberOfMessagesDeleted", 2, |minute, value| minute.deleted = Some(value));
+pub const SENT: Field =
+    counter("NumberOfMessagesSent", Some(state::SENT), 1, |minute, value| minute.sent = Some(value));
+pub const RECEIVED: Field = counter("NumberOfMessagesReceived", None, 5, |minute, value| minute.received = Some(value));
+pub const DELETED: Field =
+    counter("NumberOfMessagesDeleted", Some(state::DONE), 2, |minute, value| minute.done = Some(value));
 pub const OLDEST_AGE: Field = Field {
-    name: "ApproximateAgeOfOldestMessage",
-    every: 2,
     statistic: Statistic::Maximum,
     merge: f64::max,
-    store: |minute, value| minute.oldest_age = Some(Seconds(value)),
+    ..counter("ApproximateAgeOfOldestMessage", None, 3, |minute, value| minute.oldest_age = Some(Seconds(value)))
 };
 pub const IN_FLIGHT: Field = Field {
     statistic: Statistic::Maximum,
-    ..counter("ApproximateNumberOfMessagesNotVisible", 2, |minute, value| minute.in_flight = Some(value))
+    ..counter("ApproximateNumberOfMessagesNotVisible", Some(state::BUSY), 2, |minute, value| {
+        minute.in_flight = Some(value)
+    })
 };
-/// Only the command line reads this: a tick has the live count.
-pub const VISIBLE: Field =
-    Field { statistic: Statistic::Average, ..counter("ApproximateNumberOfMessagesVisible", 1, |_, _| ()) };
+/// A tick has the live count, so it reads this only of a dead-letter queue.
+pub const VISIBLE: Field = Field {
+    statistic: Statistic::Average,
+    ..counter("ApproximateNumberOfMessagesVisible", Some(state::WAITING), 1, |_, _| ())
+};
 
 pub const FIELDS: [Field; 5] = [SENT, RECEIVED, DELETED, OLDEST_AGE, IN_FLIGHT];
 
@@ -49,31 +64,41 @@ pub fn foreign_account<'a>(queue: &'a Queue, own_account: Option<&str>) -> Optio
 }
 
 impl Field {
-    /// One for each queue.
-    pub fn queries(&self, queues: &[Queue], own_account: Option<&str>, range: Range) -> Vec<Query> {
-        let query = |queue: &Queue| Query {
+    /// Whether it is a counter that the scaler keeps for a broker.
+    pub fn is_stored(&self) -> bool {
+        self.own_name.is_some() && self.statistic == Statistic::Sum
+    }
+
+    /// One for each queue in SQS. A broker's queues have one together, or none.
+    pub fn queries(&self, Origin { tier, account, namespace }: Origin, range: Range) -> Vec<Query> {
+        if tier.config.broker().is_none() {
+            return tier.queues.iter().map(|queue| self.of_sqs(queue, account, range)).collect();
+        }
+        let statistic = if self.is_stored() { Statistic::Total } else { Statistic::Average };
+        Vec::from_iter(
+            self.own_name.map(|name| Query { statistic, ..state::query(namespace, state::metric(tier, name), range) }),
+        )
+    }
+
+    pub fn of_sqs(&self, queue: &Queue, own_account: Option<&str>, range: Range) -> Query {
+        Query {
             namespace: NAMESPACE.into(),
-            metric: Metric { name: self.name, dimensions: vec![("QueueName", queue.name.clone())] },
+            metric: Metric::new(self.name, [("QueueName", queue.name.clone())]),
             statistic: self.statistic,
             range,
             account: foreign_account(queue, own_account).map(str::to_owned),
-        };
-        queues.iter().map(query).collect()
+        }
     }
 
-    /// The queues as one. A counter's newest period is still filling, so a sum ends before the first of those.
-    pub fn combine(&self, queues: &[Series]) -> Series {
+    /// The queues as one. The newest period of a counter of SQS is still filling, so a sum ends before the first of those.
+    pub fn combine(&self, tier: &Tier, queues: &[Series]) -> Series {
+        // A queue whose metrics ended long before the others' is asleep, not late.
+        const LONGEST_LAG: i64 = 900;
         let newest = queues.iter().filter_map(|series| Some(series.last()?.0));
-        let end = match self.statistic {
-            Statistic::Sum => {
-                // A queue whose metrics ended long before the others' is asleep, not late.
-                const LONGEST_LAG: i64 = 900;
-                let latest = newest.clone().max().unwrap_or(0);
-                newest.filter(|&start| latest - start <= LONGEST_LAG).min().unwrap_or(0)
-            }
-            _ => i64::MAX,
-        };
-        self.combine_settled(queues, end)
+        let latest = newest.clone().max().unwrap_or(0);
+        let filling = newest.filter(|&start| latest - start <= LONGEST_LAG).min();
+        let end = filling.filter(|_| self.statistic == Statistic::Sum && tier.config.broker().is_none());
+        self.combine_settled(queues, end.unwrap_or(i64::MAX))
     }
 
     /// The same, of the periods before `end`.

@@ -37,6 +37,9 @@ impl Traffic {
 pub struct Arrivals<'a> {
     minutes: std::slice::Iter<'a, u32>,
     rng: ChaCha8Rng,
+    /// Messages that are sent at the same instant, and how many of those are still to come.
+    clump: u32,
+    left_in_clump: u32,
     left_in_minute: u32,
     minute_end: f64,
     /// Seconds into the run; infinite after the last message.
@@ -45,10 +48,18 @@ pub struct Arrivals<'a> {
 }
 
 impl<'a> Arrivals<'a> {
-    pub fn new(traffic: &'a Traffic, seed: u64) -> Self {
+    pub fn new(traffic: &'a Traffic, clump: u32, seed: u64) -> Self {
         let rng = ChaCha8Rng::seed_from_u64(seed);
-        let mut arrivals =
-            Self { minutes: traffic.minutes.iter(), rng, left_in_minute: 0, minute_end: 0.0, next: 0.0, taken: 0 };
+        let mut arrivals = Self {
+            minutes: traffic.minutes.iter(),
+            rng,
+            clump,
+            left_in_clump: 0,
+            left_in_minute: 0,
+            minute_end: 0.0,
+            next: 0.0,
+            taken: 0,
+        };
         arrivals.draw();
         arrivals
     }
@@ -66,9 +77,13 @@ impl<'a> Arrivals<'a> {
             };
             (self.left_in_minute, self.next, self.minute_end) = (count, self.minute_end, self.minute_end + 60.0);
         }
-        // The earliest of the minute's remaining messages, each uniform over what is left of it.
-        let share_left = (-self.rng.sample::<f64, _>(Exp1) / f64::from(self.left_in_minute)).exp();
-        self.next = self.minute_end - (self.minute_end - self.next) * share_left;
-        self.left_in_minute -= 1;
+        if self.left_in_clump == 0 {
+            // The earliest of the minute's remaining clumps, each uniform over what is left of it.
+            let clumps = self.left_in_minute.div_ceil(self.clump);
+            let share_left = (-self.rng.sample::<f64, _>(Exp1) / f64::from(clumps)).exp();
+            self.next = self.minute_end - (self.minute_end - self.next) * share_left;
+            self.left_in_clump = self.clump.min(self.left_in_minute);
+        }
+        (self.left_in_clump, self.left_in_minute) = (self.left_in_clump - 1, self.left_in_minute - 1);
     }
 }

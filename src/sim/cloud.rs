@@ -1,6 +1,6 @@
-//! A plant, seen through the scaler's [`Cloud`].
+//! Plants, seen through the scaler's [`Cloud`].
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 
 use futures::FutureExt;
 
@@ -9,10 +9,11 @@ use super::scenario::Scenario;
 use super::score::Score;
 use super::store::MetricStore;
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, StopFacts};
+use crate::control::StopFacts;
 use crate::failure::Answer;
 use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Record, Scaler, Series, Service, Statistic};
+use crate::source::{Counts, Depth, Sample};
 use crate::units::Seconds;
 
 impl Scenario<'_> {
@@ -20,52 +21,85 @@ impl Scenario<'_> {
     pub fn run(&self, mut on_record: impl FnMut(Record)) -> Score {
         // EventBridge fires some seconds into the minute.
         const FIRST_TICK: i64 = 7;
-        let cloud = SimCloud::new(Plant::new(self), self.service);
+        let cloud = SimCloud::new([Plant::new(self)]);
         let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
         for elapsed in (FIRST_TICK..self.duration()).step_by(self.tick as usize) {
             let now = cloud.advance(elapsed);
             let tick = scaler.tick(&cloud, std::slice::from_ref(self.service), now);
             tick.now_or_never().expect("the simulated cloud answers at once").into_iter().for_each(&mut on_record);
         }
-        cloud.plant.into_inner().finish()
+        cloud.finish().remove(0)
     }
 }
 
 pub struct SimCloud<'a> {
-    pub plant: RefCell<Plant<'a>>,
-    queues: &'a [Queue],
+    plants: Vec<RefCell<Plant<'a>>>,
     store: RefCell<MetricStore>,
 }
 
 impl<'a> SimCloud<'a> {
-    pub fn new(plant: Plant<'a>, service: &'a ServiceConfig) -> Self {
-        Self { plant: RefCell::new(plant), queues: &service.queues, store: RefCell::default() }
+    /// One for each service, all of the same period.
+    pub fn new(plants: impl IntoIterator<Item = Plant<'a>>) -> Self {
+        Self { plants: plants.into_iter().map(RefCell::new).collect(), store: RefCell::default() }
+    }
+
+    pub fn plant(&self, index: usize) -> RefMut<'_, Plant<'a>> {
+        self.plants[index].borrow_mut()
     }
 
     /// Moves to so many seconds into the run, and returns the time of day.
     pub fn advance(&self, elapsed: i64) -> i64 {
-        self.plant.borrow_mut().advance(elapsed);
+        self.plants.iter().for_each(|plant| plant.borrow_mut().advance(elapsed));
         self.now()
     }
 
-    fn now(&self) -> i64 {
-        self.plant.borrow().time()
+    pub fn finish(self) -> Vec<Score> {
+        self.plants.into_iter().map(|plant| plant.into_inner().finish()).collect()
     }
 
-    /// A queue with no traffic of its own is empty.
-    fn line(&self, name: &str) -> Option<usize> {
-        self.queues.iter().position(|queue| queue.name == name).filter(|&index| index < self.plant.borrow().lines.len())
+    fn now(&self) -> i64 {
+        self.plant(0).time()
+    }
+
+    fn find(&self, place: impl Fn(&Plant) -> Option<usize>) -> Option<(RefMut<'_, Plant<'a>>, usize)> {
+        self.plants.iter().map(RefCell::borrow_mut).find_map(|plant| place(&plant).map(|index| (plant, index)))
+    }
+
+    fn target(&self, config: &ServiceConfig) -> (RefMut<'_, Plant<'a>>, usize) {
+        self.find(|plant| plant.scenario.service.targets().position(|own| own.id == config.id))
+            .expect("every service has a plant")
+    }
+
+    /// A queue with no traffic of its own is not played.
+    fn queue(&self, name: &str) -> Option<(RefMut<'_, Plant<'a>>, usize)> {
+        self.find(|plant| {
+            plant.scenario.service.queues.iter().take(plant.queues.len()).position(|queue| queue.name == name)
+        })
+    }
+
+    fn depth(&self, queue: &Queue) -> Depth {
+        let Some((plant, index)) = self.queue(&queue.name) else {
+            let empty = Counts {
+                at: self.now(),
+                running: Some(0),
+                oldest_age: Some(Seconds::ZERO),
+                done: Some(0.0),
+                ..Counts::default()
+            };
+            return Depth { broker: queue.broker.as_ref().map(|_| empty), ..Depth::default() };
+        };
+        if queue.broker.is_some() { plant.broker_depth(index) } else { plant.depth(index) }
     }
 
     /// Minutes late, and the newest minute of a counter is only half there.
     fn queue_metric(&self, query: &Query) -> Option<Series> {
-        let plant = self.plant.borrow();
-        let line = &plant.lines[self.line(&query.metric.dimensions[0].1)?];
+        let (plant, index) = self.queue(&query.metric.dimensions[0].1)?;
+        let queue = &plant.queues[index];
         let newest = (plant.now - plant.workers.metric_lag.0 as i64).div_euclid(60);
         let value = |minute: i64| {
-            let reported = usize::try_from(minute).ok().and_then(|index| line.reported.get(index));
-            let value = match query.metric.name {
-                name if name == SENT.name => f64::from(line.traffic.sent(minute)?),
+            let reported = usize::try_from(minute).ok().and_then(|index| queue.reported.get(index));
+            let value = match &*query.metric.name {
+                name if name == SENT.name => f64::from(queue.traffic.sent(minute)?),
                 name if name == RECEIVED.name => f64::from(reported?.received),
                 name if name == DELETED.name => f64::from(reported?.deleted),
                 name if name == VISIBLE.name => reported?.depth.visible as f64,
@@ -81,7 +115,7 @@ impl<'a> SimCloud<'a> {
         };
         let periods = (query.range.start..query.range.end).step_by(query.range.period as usize);
         let period = |start: i64| {
-            let first = (start - line.traffic.start).div_euclid(60);
+            let first = (start - queue.traffic.start).div_euclid(60);
             let total = (first..first + query.range.period / 60).filter_map(value).reduce(|a, b| a + b)?;
             Some((
                 start,
@@ -93,12 +127,17 @@ impl<'a> SimCloud<'a> {
 }
 
 impl Cloud for SimCloud<'_> {
-    async fn depth(&self, queue: &Queue) -> Answer<Depth> {
-        Ok(self.line(&queue.name).map(|index| self.plant.borrow().depth(index)).unwrap_or_default())
+    async fn samples(&self, services: &[&[Queue]], _: i64) -> Vec<Answer<Sample>> {
+        let depths = services.iter().map(|queues| queues.iter().map(|queue| self.depth(queue)).collect());
+        depths.map(|depths| Ok(Sample { depths, ..Sample::default() })).collect()
     }
 
     async fn services(&self, services: &[&ServiceConfig], _: i64) -> Vec<Answer<Service>> {
-        vec![Ok(Service { tasks: self.plant.borrow().tasks(), ..Service::default() }); services.len()]
+        let counts = services
+            .iter()
+            .map(|config| self.target(config))
+            .map(|(plant, target)| plant.tasks.counts(target, plant.now as f64));
+        counts.map(|tasks| Ok(Service { tasks, ..Service::default() })).collect()
     }
 
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
@@ -109,22 +148,23 @@ impl Cloud for SimCloud<'_> {
         queries.iter().map(read).map(Ok).collect()
     }
 
-    async fn startup_times(&self, _: &ServiceConfig) -> Answer<Vec<Seconds>> {
-        let plant = self.plant.borrow();
-        Ok(plant.crew.startup_times(plant.now as f64).collect())
+    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
+        let (plant, target) = self.target(config);
+        Ok(plant.tasks.startup_times(target, plant.now as f64).collect())
     }
 
-    async fn stop_facts(&self, _: &ServiceConfig, _: &Service) -> Answer<StopFacts> {
-        Ok(self.plant.borrow().workers.stop_facts())
+    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<(StopFacts, Option<String>)> {
+        Ok((self.target(config).0.workers.stop_facts(), None))
     }
 
-    async fn protected_tasks(&self, _: &ServiceConfig) -> Answer<u32> {
-        let plant = self.plant.borrow();
-        Ok(plant.crew.protected(plant.now as f64))
+    async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
+        let (plant, target) = self.target(config);
+        Ok(plant.tasks.protected(target, plant.now as f64))
     }
 
-    async fn set_desired(&self, _: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
-        self.plant.borrow_mut().set_desired(count);
+    async fn set_desired(&self, config: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
+        let (mut plant, target) = self.target(config);
+        plant.set_target(target, count);
         Ok(())
     }
 

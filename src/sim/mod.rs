@@ -2,16 +2,18 @@
 
 mod arrivals;
 mod cloud;
-mod crew;
+
 mod day;
 #[cfg(test)]
 mod faults;
-mod line;
+
 pub mod peers;
 mod plant;
+mod queue;
 mod scenario;
 mod score;
 mod store;
+mod tasks;
 #[cfg(test)]
 pub mod tests;
 mod workers;

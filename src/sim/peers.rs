@@ -47,16 +47,19 @@ impl Peer {
         let ample = (1.5 * tasks_for(minutes.iter().copied().fold(0.0, f64::max)) + 10.0) as u32;
         let (mut generous, mut thrifty) = match self {
             Self::Fixed => (
-                f64::from(ample.min(scenario.service.bounds.max)) * 1.05 + 1.0,
-                (mean_tasks * 0.9).max(0.5).min(f64::from(scenario.service.bounds.max) + 0.5),
+                f64::from(ample.min(scenario.service.whole_bounds().max)) * 1.05 + 1.0,
+                (mean_tasks * 0.9).max(0.5).min(f64::from(scenario.service.whole_bounds().max) + 0.5),
             ),
             Self::TargetTracking => (backlog / 100.0, backlog * 4.0),
             Self::Keda => (concurrency / 8.0, backlog * 4.0),
         };
         let trials = (0..TRIALS).map(|_| {
             let middle = (generous * thrifty).sqrt();
-            let setting =
-                if self == Self::Fixed { middle.round().min(f64::from(scenario.service.bounds.max)) } else { middle };
+            let setting = if self == Self::Fixed {
+                middle.round().min(f64::from(scenario.service.whole_bounds().max))
+            } else {
+                middle
+            };
             let score = self.play(scenario, setting);
             *(if score.promise_kept { &mut generous } else { &mut thrifty }) = middle;
             on_trial();
@@ -84,7 +87,7 @@ pub fn steer(scenario: &Scenario, mut plant: Plant, period: usize, mut wanted: i
     let service = scenario.service;
     for elapsed in (0..scenario.duration()).step_by(period) {
         plant.advance(elapsed);
-        let bounds = bounds_at(service.bounds, &service.schedules, plant.time(), Seconds::ZERO);
+        let bounds = bounds_at(service.whole_bounds(), &service.schedules, plant.time(), Seconds::ZERO);
         plant.set_desired(wanted(&plant).clamp(bounds.min, bounds.max));
     }
     plant.finish()
@@ -97,7 +100,7 @@ fn target_tracking(target: f64) -> impl FnMut(&Plant) -> u32 {
     let mut points: Vec<f64> = Vec::new();
     let mut changed_at = i64::MIN / 2;
     move |plant| {
-        let tasks = plant.tasks();
+        let tasks = plant.counts();
         let all_of_last = |count: usize, test: &dyn Fn(f64) -> bool| {
             points.len() >= count && points.iter().rev().take(count).all(|&point| test(point))
         };
@@ -125,7 +128,7 @@ fn keda(queue_length: f64) -> impl FnMut(&Plant) -> u32 {
     const STABILISATION: usize = 300 / 15;
     let mut window = VecDeque::new();
     move |plant| {
-        let (current, depth) = (plant.tasks().desired, plant.whole_depth());
+        let (current, depth) = (plant.counts().desired, plant.whole_depth());
         let exact = (depth.visible + depth.in_flight) as f64 / queue_length;
         let wanted = if (exact / f64::from(current) - 1.0).abs() <= 0.1 { current } else { exact.ceil() as u32 };
         window.push_front(wanted);

@@ -1,20 +1,22 @@
 //! A service and the queues that it works off. A free worker takes the oldest message of the first queue
 //! that has one.
 
-use super::crew::{Crew, Job};
-use super::line::Line;
+use super::queue::SimQueue;
 use super::scenario::Scenario;
 use super::score::{Score, Tally};
+use super::tasks::{Cut, Job, TaskSet};
 use super::workers::Workers;
-use crate::control::{Depth, Tasks};
+use crate::control::Tasks;
+use crate::source::{Counts, Depth};
+use crate::units::Seconds;
 
 pub struct Plant<'a> {
     pub workers: Workers,
     /// Seconds into the run.
     pub now: i64,
-    pub lines: Vec<Line<'a>>,
-    pub crew: Crew,
-    scenario: Scenario<'a>,
+    pub queues: Vec<SimQueue<'a>>,
+    pub tasks: TaskSet,
+    pub scenario: Scenario<'a>,
 }
 
 impl<'a> Plant<'a> {
@@ -22,37 +24,41 @@ impl<'a> Plant<'a> {
     pub fn new(scenario: &Scenario<'a>) -> Self {
         let first = scenario.queues.iter().flat_map(|queue| queue.traffic.minutes.iter().take(10));
         let rate = first.copied().map(f64::from).sum::<f64>() / (scenario.duration() as f64).min(600.0);
-        let (rules, bounds) = (&scenario.service.rules, scenario.service.bounds);
+        let (rules, bounds) = (&scenario.service.rules, scenario.service.whole_bounds());
         let tasks = rules.tasks(1.5 * rate * scenario.workers.service_time.0);
         Self::with_tasks(scenario, tasks.clamp(bounds.min, bounds.max))
     }
 
     pub fn with_tasks(scenario: &Scenario<'a>, tasks: u32) -> Self {
         let stream = |number: usize| scenario.seed.wrapping_mul(64).wrapping_add(2 * number as u64);
-        let lines = scenario.queues.iter().enumerate();
+        let queues = scenario.queues.iter().enumerate();
         let (workers, concurrency) = (scenario.workers, scenario.service.rules.concurrency);
         Self {
             workers,
             now: 0,
-            lines: lines
-                .map(|(index, queue)| Line::new(&queue.traffic, Tally::new(queue), stream(index + 1)))
+            queues: queues
+                .map(|(index, queue)| {
+                    SimQueue::new(&queue.traffic, workers.clump, Tally::new(queue), stream(index + 1))
+                })
                 .collect(),
-            crew: Crew::new(workers, concurrency, tasks, scenario.duration() as f64, stream(0)),
+            tasks: TaskSet::new(workers, concurrency, split(scenario, tasks), scenario.duration() as f64, stream(0)),
             scenario: *scenario,
         }
     }
 
     /// Seconds since 1970.
     pub fn time(&self) -> i64 {
-        self.lines[0].traffic.start + self.now
+        self.queues[0].traffic.start + self.now
     }
 
     pub fn advance(&mut self, until: i64) {
         while self.now < until.min(self.scenario.duration()) {
-            self.now = until.min((self.now / 60 + 1) * 60);
+            let exit = (self.tasks.next_exit().ceil() as i64).max(self.now + 1);
+            self.now = until.min((self.now / 60 + 1) * 60).min(exit);
             self.serve();
+            self.tasks.reconcile(self.now as f64);
             if self.now % 60 == 0 {
-                (0..self.lines.len()).for_each(|queue| self.report(queue));
+                (0..self.queues.len()).for_each(|queue| self.report(queue));
             }
         }
     }
@@ -61,53 +67,92 @@ impl<'a> Plant<'a> {
     fn serve(&mut self) {
         let now = self.now as f64;
         loop {
-            let free = self.crew.next_free();
-            let starts = self.lines.iter().map(|line| line.next_visible().max(free)).enumerate();
+            let free = self.tasks.next_free();
+            let starts = self.queues.iter().map(|own| own.next_visible().max(free)).enumerate();
             let Some((queue, start)) = starts.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|first| first.1 < now) else {
                 break;
             };
-            if let Some(job) = self.lines[queue].receive(queue, start, &self.workers) {
-                self.crew.begin(job);
+            if let Some(job) = self.queues[queue].receive(queue, start, &self.workers) {
+                self.tasks.begin(job);
             }
         }
-        self.lines.iter_mut().for_each(|line| line.advance(now));
+        self.queues.iter_mut().for_each(|own| own.advance(now));
     }
 
     fn report(&mut self, queue: usize) {
-        let (minute, depth, tasks) = ((self.now / 60 - 1) as usize, self.depth(queue), self.tasks().desired);
-        let oldest = self.jobs(queue).map(|job| job.sent).fold(self.lines[queue].oldest_sent(), f64::min);
-        let line = &mut self.lines[queue];
-        (line.reported[minute].depth, line.reported[minute].oldest_age) = (depth, (self.now as f64 - oldest).max(0.0));
-        line.tally.minute_ended(minute, tasks);
+        let (minute, depth, tasks) = ((self.now / 60 - 1) as usize, self.depth(queue), self.counts().desired);
+        let oldest = self.jobs(queue).map(|job| job.sent).fold(self.queues[queue].oldest_sent(), f64::min);
+        let own = &mut self.queues[queue];
+        (own.reported[minute].depth, own.reported[minute].oldest_age) = (depth, (self.now as f64 - oldest).max(0.0));
+        own.tally.minute_ended(minute, tasks);
     }
 
     fn jobs(&self, queue: usize) -> impl Iterator<Item = &Job> {
-        self.crew.jobs(self.now as f64).filter(move |job| job.queue == queue)
+        self.tasks.jobs(self.now as f64).filter(move |job| job.queue == queue)
     }
 
     pub fn depth(&self, queue: usize) -> Depth {
-        self.lines[queue].depth(self.jobs(queue).count() as u64, self.now as f64, &self.workers)
+        self.queues[queue].depth(self.jobs(queue).count() as u64, self.now as f64, &self.workers)
     }
 
     pub fn whole_depth(&self) -> Depth {
-        (0..self.lines.len()).map(|queue| self.depth(queue)).reduce(Depth::plus).unwrap_or_default()
+        (0..self.queues.len()).map(|queue| self.depth(queue)).reduce(Depth::plus).unwrap_or_default()
     }
 
-    pub fn tasks(&self) -> Tasks {
-        self.crew.tasks(self.now as f64)
+    /// The same as a broker would report it, with a counter and ages.
+    pub fn broker_depth(&self, queue: usize) -> Depth {
+        let (own, now) = (&self.queues[queue], self.now as f64);
+        let depth = self.depth(queue);
+        let counts = Counts {
+            at: self.time(),
+            running: Some(self.jobs(queue).count() as u64),
+            oldest_age: Some(Seconds((now - own.next_visible()).max(0.0))),
+            longest_job: Some(Seconds(self.jobs(queue).map(|job| now - job.start).fold(0.0, f64::max))),
+            done: Some(own.arrived() as f64 - (depth.visible + depth.in_flight) as f64),
+            found: true,
+            ..Counts::default()
+        };
+        Depth { broker: Some(counts), ..depth }
     }
 
+    /// Of both targets together.
+    pub fn counts(&self) -> Tasks {
+        let [first, second] = [0, 1].map(|target| self.tasks.counts(target, self.now as f64));
+        Tasks { desired: first.desired + second.desired, running: first.running + second.running, ..first }
+    }
+
+    /// For a scaler that knows of no overflow: the second target gets what the first may not run.
     pub fn set_desired(&mut self, count: u32) {
-        for (job, killed_at) in self.crew.set_desired(count, self.now as f64) {
-            self.lines[job.queue].cut(job, killed_at, &self.workers);
+        split(&self.scenario, count).into_iter().enumerate().for_each(|(target, count)| self.set_target(target, count));
+    }
+
+    pub fn set_target(&mut self, target: usize, count: u32) {
+        let cut = self.tasks.set_desired(target, count, self.now as f64);
+        self.cut_off(cut);
+    }
+
+    #[cfg(test)]
+    pub fn interrupted(&self) -> u64 {
+        self.queues.iter().map(|queue| queue.tally.interrupted).sum()
+    }
+
+    pub fn cut_off(&mut self, jobs: Vec<Cut>) {
+        for (job, killed_at) in jobs {
+            self.queues[job.queue].cut(job, killed_at, &self.workers);
         }
     }
 
     pub fn finish(mut self) -> Score {
         let end = self.scenario.duration();
         self.advance(end);
-        self.lines.iter_mut().for_each(|line| line.close(end as f64));
-        let tallies: Vec<Tally> = self.lines.into_iter().map(|line| line.tally).collect();
-        Score::new(&self.scenario, &tallies, self.crew.task_hours(), self.crew.launches)
+        self.queues.iter_mut().for_each(|own| own.close(end as f64));
+        let tallies: Vec<Tally> = self.queues.into_iter().map(|own| own.tally).collect();
+        Score::new(&self.scenario, &tallies, self.tasks.task_hours(), self.tasks.launches)
     }
+}
+
+fn split(scenario: &Scenario, count: u32) -> [u32; 2] {
+    let Some(second) = &scenario.service.overflow else { return [count, 0] };
+    let first = count.saturating_sub(second.bounds.min).min(scenario.service.bounds.max);
+    [first, count - first]
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::scaler::{Datum, Metric, Query, Series};
+use crate::scaler::{Datum, Metric, Query, Series, Statistic};
 
 /// Seconds until a point can be read, and until a new metric can.
 const POINT_DELAY: i64 = 30;
@@ -42,6 +42,20 @@ impl MetricStore {
             .get(&query.metric)
             .into_iter()
             .flat_map(|stored| stored.minutes.range(query.range.start..query.range.end));
-        minutes.filter(|&(_, &(_, readable))| readable <= now).map(|(&start, &(value, _))| (start, value)).collect()
+        let points: Series = minutes
+            .filter(|&(_, &(_, readable))| readable <= now)
+            .map(|(&start, &(value, _))| (start, value))
+            .collect();
+        if query.statistic != Statistic::Total {
+            return points;
+        }
+        let period = query.range.period;
+        let total = |points: &[(i64, f64)]| {
+            points.iter().map(|point| point.1).sum::<f64>() / points.len() as f64 * (period / 60) as f64
+        };
+        points
+            .chunk_by(|a, b| a.0 / period == b.0 / period)
+            .map(|points| (points[0].0 / period * period, total(points)))
+            .collect()
     }
 }

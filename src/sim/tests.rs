@@ -35,7 +35,7 @@ pub fn played(traffic: Traffic, service: &ServiceConfig) -> [Played; 1] {
 }
 
 pub fn scenario<'a>(queues: &'a [Played], service: &'a ServiceConfig, workers: Workers) -> Scenario<'a> {
-    Scenario { queues, service, workers, tick: 60, seed: 1 }
+    Scenario { queues, service, workers, tick: 15, seed: 1 }
 }
 
 fn play_traffic(keys: &str, workers: Workers, traffic: Traffic) -> (Score, Vec<Record>) {
@@ -121,7 +121,7 @@ fn batch_receives_and_failed_messages_do_not_fool_the_service_time() {
         [Workers { batch: 10, ..plain }, Workers { failing: 0.03, visibility_timeout: Seconds(600.0), ..plain }]
     {
         let (score, records) = play(FREE, workers, &[(180, 300.0)]);
-        let mean = records[60..].iter().map(service_time).sum::<f64>() / 120.0;
+        let mean = records[240..].iter().map(service_time).sum::<f64>() / 480.0;
         assert!((4.5..5.7).contains(&mean) && score.promise_kept, "{mean} and {} for {workers:?}", score.on_time);
     }
 }
@@ -130,7 +130,7 @@ fn batch_receives_and_failed_messages_do_not_fool_the_service_time() {
 fn the_service_time_follows_a_change_within_minutes() {
     let config = service(FREE);
     let traffic = played(traffic(1, &[(60, 300.0)]), &config);
-    let cloud = SimCloud::new(Plant::new(&scenario(&traffic, &config, workers(4.0))), &config);
+    let cloud = SimCloud::new([Plant::new(&scenario(&traffic, &config, workers(4.0)))]);
     let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
     let mut tick = |minute: i64| {
         scaler
@@ -140,7 +140,7 @@ fn the_service_time_follows_a_change_within_minutes() {
             .remove(0)
     };
     let before = service_time(&(0..40).map(&mut tick).last().unwrap());
-    cloud.plant.borrow_mut().workers.service_time = Seconds(12.0);
+    cloud.plant(0).workers.service_time = Seconds(12.0);
     let after = service_time(&(40..55).map(&mut tick).last().unwrap());
     assert!((3.4..4.6).contains(&before) && (10.5..13.5).contains(&after), "{before}, then {after}");
 }
@@ -177,12 +177,94 @@ fn parked_messages_rests_tiny_jobs_and_a_slow_boot_cost_about_the_work() {
 }
 
 #[test]
-fn the_start_up_time_includes_a_boot_that_ecs_does_not_see() {
-    let waves = [(30, 60.0), (30, 240.0)].repeat(4);
-    let (_, records) = play(FREE, Workers { boot: Seconds(120.0), ..workers(10.0) }, &waves);
-    // After the first wave, whose backlog shows it.
-    let measured = estimate(&records[60], |situation| situation.estimate.startup_time.0);
-    assert!((140.0..220.0).contains(&measured), "{measured}");
+fn a_long_boot_that_ecs_does_not_see_keeps_the_promise_once_it_is_stated() {
+    let waves = [(30, 60.0), (30, 150.0)].repeat(8);
+    let (score, _) = play(
+        &format!("max_wait: 3m, startup_time: 3m, {FREE}"),
+        Workers { boot: Seconds(120.0), ..workers(10.0) },
+        &waves,
+    );
+    assert!(score.promise_kept, "{}", score.on_time);
+}
+
+#[test]
+fn under_the_agent_long_jobs_are_on_time_with_fewer_launches_than_jobs() {
+    for seed in 1..=3 {
+        let workers = Workers { shield: Shield::Agent, ..workers(1800.0) };
+        let (score, _) = play_traffic("max_wait: 3m", workers, traffic(seed, &[(1440, 50.0 / 60.0)]));
+        assert!(
+            score.promise_kept && score.launches < score.messages && score.interrupted == 0,
+            "{} {}",
+            score.on_time,
+            score.launches
+        );
+    }
+}
+
+#[test]
+fn clumps_cost_little_more_than_single_messages() {
+    let cost = |clump| {
+        let (score, _) = play(&format!("max_wait: 90s, {FREE}"), Workers { clump, ..workers(4.0) }, &[(360, 200.0)]);
+        assert!(score.promise_kept, "{}", score.on_time);
+        score.task_hours
+    };
+    assert!(cost(200) < 1.35 * cost(1), "{} and {}", cost(200), cost(1));
+}
+
+#[test]
+fn a_recurring_rush_is_on_time_only_with_the_forecast() {
+    let hours = [(50, 20.0), (10, 400.0)].repeat(8);
+    let run = |forecast| {
+        let day = Traffic { history: traffic(2, &hours).minutes, ..traffic(1, &hours) };
+        play_traffic(&format!("max_wait: 20s, forecast: {forecast}, {FREE}"), workers(6.0), day).0
+    };
+    let (with, without) = (run(true), run(false));
+    assert!(with.promise_kept && !without.promise_kept, "{} and {}", with.on_time, without.on_time);
+}
+
+#[test]
+fn a_broker_is_scaled_as_well_as_sqs_and_needs_no_history() {
+    let brokers = "brokers: [{broker: b, kind: bullmq, url: 'redis://jobs'}]";
+    let entry = format!("{{cluster: c, service: s, queue: q, broker: b, max_tasks: 100, {FREE}}}");
+    let config = crate::config::testing::load(&format!("{{{brokers}, services: [{entry}]}}")).services.remove(0);
+    let score = scenario(&played(generated_day(1), &config), &config, workers(10.0)).run(drop);
+    let in_sqs = play_traffic(FREE, workers(10.0), generated_day(1)).0;
+    assert!(
+        score.promise_kept && score.task_hours < 1.05 * in_sqs.task_hours,
+        "{} {}",
+        score.task_hours,
+        in_sqs.task_hours
+    );
+}
+
+#[test]
+fn a_scheduled_minimum_runs_on_demand_while_spot_is_out_and_is_back_on_spot_soon_after() {
+    for limit in ["", "pool: db"] {
+        let schedule = "schedules: [{cron: '0 0 * * *', duration: 1d, min_tasks: 50}]";
+        let entry = format!(
+            "{{cluster: c, service: s, queue: q, max_tasks: 100, overflow_to: {{service: t, max_tasks: 60}}, {schedule}, {limit}}}"
+        );
+        let config =
+            crate::config::testing::load(&format!("{{pools: [{{pool: db, max_tasks: 50}}], services: [{entry}]}}"))
+                .services
+                .remove(0);
+        let queues = played(traffic(1, &[(60, 60.0)]), &config);
+        let cloud = SimCloud::new([Plant::with_tasks(&scenario(&queues, &config, workers(2.0)), 50)]);
+        let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
+        let mut run_until = |minute: i64| {
+            let next = cloud.plant(0).now + 15;
+            for elapsed in (next..=minute * 60).step_by(15) {
+                scaler.tick(&cloud, std::slice::from_ref(&config), cloud.advance(elapsed)).now_or_never().unwrap();
+                assert!(limit.is_empty() || cloud.plant(0).counts().desired <= 50);
+            }
+            [0, 1].map(|target| cloud.plant(0).tasks.counts(target, minute as f64 * 60.0).running)
+        };
+        assert_eq!(run_until(15), [50, 0]);
+        cloud.plant(0).tasks.reclaim(0, 900.0);
+        assert!(run_until(25)[1] >= 45, "{limit}");
+        cloud.plant(0).tasks.targets[0].no_capacity = false;
+        assert_eq!(run_until(40), [50, 0], "{limit}");
+    }
 }
 
 #[test]
@@ -216,7 +298,7 @@ fn a_stopped_task_cuts_off_the_jobs_that_outlast_its_timeout_and_they_are_done_a
     plant.advance(300);
     plant.set_desired(50);
     plant.advance(200 * 60);
-    let deleted: u64 = plant.lines[0].reported.iter().map(|minute| u64::from(minute.deleted)).sum();
+    let deleted: u64 = plant.queues[0].reported.iter().map(|minute| u64::from(minute.deleted)).sum();
     let score = plant.finish();
     // Of 200 busy workers, 1 in e has more than its mean left.
     assert!((55..95).contains(&score.interrupted) && deleted == score.messages, "{}", score.interrupted);

@@ -2,15 +2,19 @@
 
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
-use rand_distr::Exp1;
+use rand_distr::{Exp1, StandardNormal};
 
 use crate::control::StopFacts;
 use crate::units::Seconds;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workers {
-    /// The mean; service times are exponential.
+    /// The mean.
     pub service_time: Seconds,
+    /// The standard deviation of log-normal service times, over their mean. Without it they are exponential.
+    pub variation: Option<f64>,
+    /// Messages that are sent at the same instant.
+    pub clump: u32,
     /// The share of jobs that are of a second kind, and their mean.
     pub long_jobs: (f64, Seconds),
     /// What a worker spends between two messages.
@@ -48,6 +52,8 @@ impl Workers {
     pub fn new(service_time: Seconds, startup_time: Seconds) -> Self {
         Self {
             service_time,
+            variation: None,
+            clump: 1,
             long_jobs: (0.0, Seconds::ZERO),
             rest: Seconds::ZERO,
             startup_time,
@@ -67,13 +73,15 @@ impl Workers {
 
     pub fn stop_facts(&self) -> StopFacts {
         let (fargate, agent) = (self.fargate, self.shield == Shield::Agent);
-        StopFacts { timeout: Some(self.stop_timeout), fargate, agent, group: self.group, protected_tasks: None }
+        StopFacts { timeout: Some(self.stop_timeout), fargate, agent, group: self.group, ..StopFacts::default() }
     }
 
     /// In seconds.
     pub fn draw_job(&self, rng: &mut ChaCha8Rng) -> f64 {
         let mean = if happens(self.long_jobs.0, rng) { self.long_jobs.1 } else { self.service_time };
-        mean.0 * rng.sample::<f64, _>(Exp1)
+        let Some(variation) = self.variation else { return mean.0 * rng.sample::<f64, _>(Exp1) };
+        let variance = variation.powi(2).ln_1p();
+        mean.0 * (variance.sqrt() * rng.sample::<f64, _>(StandardNormal) - variance / 2.0).exp()
     }
 }
 

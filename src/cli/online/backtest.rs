@@ -9,6 +9,7 @@ use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
 use crate::cli::study::{Actual, Study};
 use crate::cli::workload::{Workload, plain_service};
+use crate::scaler::traffic::Origin;
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Range};
 use crate::units::Seconds;
 
@@ -38,11 +39,12 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Output> {
     let workload = &args.workload;
     args.access.guard_inputs(workload.report.as_deref(), &[])?;
-    let config = match (args.access.has_config(), args.queue.is_empty()) {
-        (true, _) => args.access.service(args.service.as_deref()).await?,
-        (false, false) => plain_service(&args.cluster, args.service.as_deref().unwrap_or("worker"), &args.queue)?,
-        (false, true) => bail!("there is nothing to replay; pass --queue NAME, or a configuration"),
-    };
+    let config =
+        match (args.access.has_config() || (args.queue.is_empty() && args.service.is_some()), args.queue.is_empty()) {
+            (true, _) => args.access.service(args.service.as_deref()).await?,
+            (false, false) => plain_service(&args.cluster, args.service.as_deref().unwrap_or("worker"), &args.queue)?,
+            (false, true) => bail!("there is nothing to replay; pass --queue NAME, or a configuration"),
+        };
     let config = workload.apply(config)?;
     let aws = args.access.connect().await?;
     let reading = progress("Reading history", None);
@@ -52,7 +54,13 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let range = Range::last(args.days * 86_400, 60, now);
     let replay = Replay::read(&aws, &config, service.as_ref(), (&args.namespace, range), workload).await?;
     let account = service.as_ref().and_then(|service| service.account.as_deref());
-    let rushes = yearly::rushes(&aws, &config, account, replay.workers.service_time, now).await?;
+    let rushes = yearly::rushes(
+        &aws,
+        Origin { tier: &config.last_tier(), account, namespace: &args.namespace },
+        replay.workers.service_time,
+        now,
+    )
+    .await?;
     drop(reading);
 
     let scenario = workload.scenario(&replay.played, &config, replay.workers);
@@ -72,7 +80,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     study.assumptions.extend(replay.assumptions);
     study.assumptions.push(how.map_or(
         "No task counts were found, so what really ran is not shown; --cluster and --service say where to look.".into(),
-        |how| how + " Its share on time is an estimate from SQS's counts of each minute.",
+        |how| how + " Its share on time is an estimate from the queue's counts of each minute.",
     ));
     study.present(workload.report.as_deref())
 }

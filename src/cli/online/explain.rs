@@ -9,13 +9,14 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::records::{Found, MOST_RECORDS};
-use crate::cli::access::{Access, is_named};
+use super::changes::Changes;
+use super::records::{DEFAULT_LOG_GROUP, Found, MOST_RECORDS};
+use crate::cli::access::{Access, choose, is_named};
 use crate::cli::files::read_text;
 use crate::cli::output::{Output, progress};
 use crate::cli::values;
-use crate::config::last_part;
-use crate::scaler::{Action, Record, Situation};
+use crate::config::{Config, last_part};
+use crate::scaler::{Record, Situation};
 use crate::units::Seconds;
 
 /// Seconds before the time asked for in which a record is looked for, and after it for the log's delay.
@@ -37,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = values::since, conflicts_with = "at")]
     since: Option<Seconds>,
     /// The scaler's log group
-    #[arg(long, value_name = "NAME", default_value = "/aws/lambda/headroom-scaler")]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LOG_GROUP)]
     log_group: String,
     #[command(flatten)]
     access: Access,
@@ -59,34 +60,39 @@ enum Replay {
     NoDecision,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Output> {
+pub async fn run(mut args: Args, json: bool) -> anyhow::Result<Output> {
     let config = if args.access.has_config() { Some(args.access.config().await?) } else { None };
+    if args.service.is_some() && args.at.is_none() && args.files.is_empty() && std::io::stdin().is_terminal() {
+        args.since = args.since.or(Some(Seconds(3600.0)));
+    }
     let now = Timestamp::now().as_second();
-    let times = args
-        .at
-        .map(|at| (at.as_second() - NEARBY, at.as_second() + NEARBY))
-        .or(args.since.map(|since| (now - since.0 as i64, now + NEARBY)));
-    let wanted = |record: &Record| {
-        args.service.as_ref().is_none_or(|name| is_named(&record.cluster, &record.service, name))
-            && config.as_ref().is_none_or(|config| {
-                config.services.iter().any(|own| own.id.cluster == record.cluster && own.id.name == record.service)
-            })
-            && times.is_none_or(|(from, to)| (from..=to).contains(&record.time.as_second()))
-            && (args.since.is_none() || (record.action != Action::Held && record.decision.is_some()))
+    let around = args.at.map(|at| (at.as_second() - NEARBY, at.as_second() + NEARBY));
+    let times = around.or(args.since.map(|since| (now - since.0 as i64, now + NEARBY)));
+    let (mut changes, mut seen) = (Changes::default(), 0);
+    let keep = &mut |record: Record| {
+        let is_listed = |config: &Config| {
+            config.services.iter().any(|own| (&own.id.cluster, &own.id.name) == (&record.cluster, &record.service))
+        };
+        let is_wanted = args.service.as_ref().is_none_or(|name| is_named(&record.cluster, &record.service, name))
+            && config.as_ref().is_none_or(is_listed)
+            && times.is_none_or(|(from, to)| (from..=to).contains(&record.time.as_second()));
+        seen += usize::from(is_wanted);
+        (is_wanted && (args.since.is_none() || (changes.note(&record) && json))).then_some(record)
     };
-    let mut found = Found { wanted: &wanted, records: Vec::new(), faults: Vec::new() };
+    let mut found = Found { keep, records: Vec::new(), faults: Vec::new() };
     find(&args, times, &mut found).await?;
+    ensure!(!found.is_full(), "there are more than {MOST_RECORDS} records; choose with --service, --at or --since");
     let Found { mut records, faults, .. } = found;
-    ensure!(
-        records.len() + faults.len() <= MOST_RECORDS,
-        "there are more than {MOST_RECORDS} records; choose with --service, --at or --since"
-    );
     let failure = (!faults.is_empty()).then(|| faults.join("\n"));
     if let Some(since) = args.since {
+        if let Some(name) = args.service.as_ref().filter(|_| seen == 0 && failure.is_none()) {
+            config.iter().try_for_each(|config| choose(config, Some(name)).map(drop))?;
+            bail!(
+                "there is no record of {name} in the last {since}; check its name, and with `headroom status` that the scaler runs"
+            );
+        }
         records.sort_by_key(|record| record.time);
-        let lines: String =
-            records.iter().map(|record| format!("{} {} {}\n", record.time, record.headline(), record.why())).collect();
-        let text = if records.is_empty() { format!("No count changed in the last {since}.") } else { lines };
+        let text = changes.text().unwrap_or(format!("No count changed in the last {since}."));
         return Ok(Output::new(text, records.into_iter().map(explain).collect::<Vec<_>>())?.failing_with(failure));
     }
     if let Some(at) = args.at {
@@ -108,19 +114,19 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
 
 async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> anyhow::Result<()> {
     let from_log = times.filter(|_| args.files.is_empty() && (args.service.is_some() || args.since.is_some()));
-    if let Some((from, to)) = from_log {
-        // The headline of every record that is no hold has the word.
-        let term = args.service.as_deref().filter(|_| args.since.is_none()).map_or("change", last_part);
-        ensure!(!term.contains(['"', '\\']), "--service: write the service's name");
+    if let Some(times) = from_log {
+        // Both are in a record's headline. That of every record which is no plain hold has the word.
+        let term = args.service.as_deref().map_or("change".into(), |name| format!("{}: ", last_part(name)));
         let aws = args.access.connect().await?;
         let _reading = progress("Reading the log", None);
-        found.scan(&args.log_group, &aws.log_messages(&args.log_group, term, from, to).await?.join("\n"));
-        return Ok(());
+        return Ok(found.scan_log(&aws, &args.log_group, &term, times).await?);
     }
     ensure!(
         !(args.files.is_empty() && std::io::stdin().is_terminal()),
         "there are no records; name a file, pipe a log in, or pass --since, or --service and --at"
     );
+    let _reading =
+        progress(if args.files.is_empty() { "Reading records from standard input" } else { "Reading records" }, None);
     for file in args.files.iter().map(PathBuf::as_path).chain(args.files.is_empty().then_some("-".as_ref())) {
         let (text, source) = (
             read_text(file, LARGEST_LOG + 1)?,
@@ -143,8 +149,9 @@ fn explain(record: Record) -> Explained {
     );
     sentences.extend(record.decision.iter().flat_map(|decision| &decision.reasons).map(ToString::to_string));
     sentences.extend(record.dry_run.then(|| "This is a dry run, which changes nothing.".into()));
+    sentences.extend(record.notes.iter().map(|(of, note)| format!("The note on {of}: {note}")));
     let warnings: Vec<String> =
-        record.warnings.iter().filter(|warning| !sentences.contains(warning)).cloned().collect();
+        record.warnings.iter().chain(&record.gaps).filter(|warning| !sentences.contains(warning)).cloned().collect();
     sentences.extend(warnings);
     sentences.extend(record.errors.iter().map(|error| format!("Error: {error}")));
     let replay = match record.counts() {
@@ -186,8 +193,8 @@ fn describe(Situation { tasks, depth, estimate, rules, bounds, .. }: &Situation)
     }
     if let (Some(arrivals), Some(service_time)) = (estimate.arrivals, estimate.service_time) {
         sentences.push(format!(
-            "{:.2} messages a second were arriving (give or take {:.2}), each took {}, and a task started in {}.",
-            arrivals.rate.0, arrivals.spread.0, service_time, estimate.startup_time
+            "{:.2} messages a second were arriving, each took {service_time}, and a task started in {}.",
+            arrivals.rate.0, estimate.startup_time
         ));
     }
     sentences

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::config::ServiceConfig;
-use crate::control::{Minute, wait_at_end};
+use crate::control::Minute;
 use crate::failure::Answer;
-use crate::scaler::traffic::{FIELDS, VISIBLE};
+use crate::scaler::traffic::{FIELDS, Origin, VISIBLE};
 use crate::scaler::{Cloud, Metric, Query, Range, Series, Statistic, state};
 use crate::units::Seconds;
+
+/// The moments in each minute at which a message is followed.
+const SAMPLES: usize = 6;
 
 pub struct Past {
     /// Oldest first.
@@ -18,50 +21,45 @@ pub struct Past {
     pub tasks: Option<(BTreeMap<i64, f64>, &'static str)>,
 }
 
-/// The messages that started in a minute, and whether they were late.
+/// The messages that arrived in a minute and whose fate is known, and those among them that were late.
 #[derive(Clone, Copy)]
-pub struct Starts {
+pub struct Arrived {
     pub minute: i64,
     pub messages: f64,
-    pub late: bool,
+    pub late: f64,
 }
 
 impl Past {
-    /// Task counts are looked for if `namespace`, the scaler's, is given.
-    pub async fn read(
-        cloud: &impl Cloud,
-        service: &ServiceConfig,
-        account: Option<&str>,
-        namespace: Option<&str>,
-        range: Range,
-    ) -> Answer<Self> {
-        let fields = FIELDS.iter().chain([&VISIBLE]);
-        let series =
-            by_the_minute(cloud, fields.flat_map(|field| field.queries(&service.queues, account, range)).collect())
-                .await?;
-        let (stored, visible) = series.split_at(FIELDS.len() * service.queues.len());
-        let mut past =
-            Self { minutes: Vec::new(), visible: VISIBLE.combine(visible).into_iter().collect(), tasks: None };
-        for (field, series) in FIELDS.iter().zip(stored.chunks(service.queues.len())) {
-            for (start, value) in field.combine(series) {
+    pub async fn read(cloud: &impl Cloud, origin: Origin<'_>, range: Range) -> Answer<Self> {
+        let lists: Vec<Vec<Query>> =
+            FIELDS.iter().chain([&VISIBLE]).map(|field| field.queries(origin, range)).collect();
+        let mut series = by_the_minute(cloud, lists.concat()).await?.into_iter();
+        let mut past = Self { minutes: Vec::new(), visible: BTreeMap::new(), tasks: None };
+        for (field, queries) in FIELDS.iter().zip(&lists) {
+            for (start, value) in field.combine(origin.tier, &series.by_ref().take(queries.len()).collect::<Vec<_>>()) {
                 (field.store)(Minute::entry(&mut past.minutes, start), value);
             }
         }
-        if let Some(namespace) = namespace {
-            let (sources, queries): (Vec<_>, Vec<_>) = task_counts(service, namespace, range).into_iter().unzip();
-            let series = by_the_minute(cloud, queries).await?;
-            let recorded = series.into_iter().zip(sources).filter(|(series, _)| !series.is_empty());
-            let fullest = recorded.max_by_key(|(series, _)| series.len());
-            past.tasks = fullest.map(|(series, source)| (series.into_iter().collect(), source));
-        }
+        past.visible = VISIBLE.combine(origin.tier, &series.collect::<Vec<_>>()).into_iter().collect();
         Ok(past)
+    }
+
+    pub async fn with_tasks(mut self, cloud: &impl Cloud, origin: Origin<'_>, range: Range) -> Answer<Self> {
+        let (sources, queries): (Vec<_>, Vec<_>) =
+            task_counts(origin.tier.config, origin.namespace, range).into_iter().unzip();
+        let recorded =
+            by_the_minute(cloud, queries).await?.into_iter().zip(sources).filter(|(series, _)| !series.is_empty());
+        self.tasks = recorded
+            .max_by_key(|(series, _)| series.len())
+            .map(|(series, source)| (series.into_iter().collect(), source));
+        Ok(self)
     }
 
     /// By Little's law, less the time that failed messages spent waiting for their next delivery.
     pub fn service_time(&self, concurrency: u32, visibility_timeout: u32) -> Option<Seconds> {
         let (mut held, mut at_most_busy, mut deleted, mut undeleted) = (0.0, 0.0, 0.0, 0.0);
         for minute in &self.minutes {
-            let (Some(in_flight), Some(done)) = (minute.in_flight, minute.deleted) else { continue };
+            let (Some(in_flight), Some(done)) = (minute.in_flight, minute.done) else { continue };
             let workers =
                 self.tasks.as_ref().and_then(|(tasks, _)| Some(tasks.get(&minute.start)? * f64::from(concurrency)));
             held += in_flight * 60.0;
@@ -74,32 +72,62 @@ impl Past {
         Some(working.unwrap_or(held).min(at_most_busy) / deleted).filter(|seconds| seconds.is_normal()).map(Seconds)
     }
 
-    /// SQS's own age runs on while a message is worked on. So the wait is found by counting the waiting
-    /// messages back through the arrivals, and stands for all that started in its minute.
-    pub fn starts(&self, max_wait: Seconds) -> impl Iterator<Item = Starts> {
-        self.minutes.iter().enumerate().filter_map(move |(index, minute)| {
-            let wait = wait_at_end(&self.minutes[..=index], *self.visible.get(&minute.start)?);
-            let late = wait.min(minute.oldest_age.unwrap_or(wait)) > max_wait;
-            Some(Starts { minute: minute.start, messages: minute.received.or(minute.deleted)?, late })
-        })
+    /// Messages start in order. So one is late if, `max_wait` after it arrived, more are waiting than have arrived since.
+    /// That holds whether it has started by now or not. One that is still waiting, and not yet late, is left out.
+    pub fn arrived(&self, max_wait: Seconds) -> Vec<Arrived> {
+        let mut total = 0.0;
+        let known =
+            self.minutes.iter().filter_map(|minute| Some((minute, minute.sent?, *self.visible.get(&minute.start)?)));
+        // At the end of each minute: the messages that had arrived, those that had started, and the oldest one's age.
+        let ends: Vec<(f64, f64, f64, Option<Seconds>)> = known
+            .clone()
+            .map(|(minute, sent, waiting)| {
+                total += sent;
+                (minute.end() as f64, total, total - waiting, minute.oldest_age)
+            })
+            .collect();
+        let of_minute = |((minute, sent, _), end): ((&Minute, f64, f64), &(f64, f64, f64, _))| {
+            let mut own = Arrived { minute: minute.start, messages: 0.0, late: 0.0 };
+            for share in (0..SAMPLES).map(|sample| (sample as f64 + 0.5) / SAMPLES as f64) {
+                let (place, due) = (end.1 - sent * (1.0 - share), minute.start as f64 + 60.0 * share + max_wait.0);
+                let next = ends.partition_point(|end| end.0 < due);
+                let is_late = match (ends.get(next.wrapping_sub(1)), ends.get(next)) {
+                    (Some(before), Some(after)) => {
+                        let started = before.2 + (after.2 - before.2) * ((due - before.0) / 60.0).min(1.0);
+                        // SQS's own age runs on while a message is worked on, so it can only show that none was late.
+                        let oldest = before.3.zip(after.3).map(|(before, after)| before.max(after));
+                        place > started + 0.25 && oldest.is_none_or(|age| age > max_wait)
+                    }
+                    (Some(last), None) if place > last.2 => continue,
+                    _ => false,
+                };
+                own.messages += sent / SAMPLES as f64;
+                own.late += if is_late { sent / SAMPLES as f64 } else { 0.0 };
+            }
+            own
+        };
+        known.zip(&ends).map(of_minute).collect()
     }
 
     /// An estimate, from 0 to 1.
     pub fn on_time(&self, max_wait: Seconds) -> Option<f64> {
-        on_time(self.starts(max_wait))
+        on_time(&self.arrived(max_wait))
     }
 }
 
-/// CloudWatch keeps single minutes for 15 days. Older points stand for five, and are shared out among them.
+/// CloudWatch keeps single minutes for 15 days, five at a time for 63, and hours after that. Such a point is shared out
+/// among its minutes.
 pub async fn by_the_minute(cloud: &impl Cloud, queries: Vec<Query>) -> Answer<Vec<Series>> {
-    const COARSE: i64 = 300;
-    let border = (jiff::Timestamp::now().as_second() - 29 * 43_200) / COARSE * COARSE;
+    let now = jiff::Timestamp::now().as_second();
+    let [hours_end, fives_end] = [125, 29].map(|half_days| (now - half_days * 43_200) / 3600 * 3600);
     let parts = |query: &Query| {
         let Range { start, end, .. } = query.range;
-        let ranges = [
-            Range { start: start / COARSE * COARSE, end: end.min(border), period: COARSE },
-            Range { start: start.max(border), end, period: 60 },
-        ];
+        let ranges = [(3600, i64::MIN, hours_end), (300, hours_end, fives_end), (60, fives_end, i64::MAX)];
+        let ranges = ranges.map(|(period, from, to)| Range {
+            start: (start / period * period).max(from),
+            end: end.min(to),
+            period,
+        });
         ranges
             .into_iter()
             .filter(|range| range.start < range.end)
@@ -112,8 +140,11 @@ pub async fn by_the_minute(cloud: &impl Cloud, queries: Vec<Query>) -> Answer<Ve
     let mut series = vec![Series::new(); queries.len()];
     for ((answer, part), owner) in cloud.read_metrics(&parts).await.into_iter().zip(&parts).zip(owners) {
         let minutes = part.range.period / 60;
-        let divisor =
-            if matches!(part.statistic, Statistic::Sum | Statistic::SampleCount) { minutes as f64 } else { 1.0 };
+        let divisor = if matches!(part.statistic, Statistic::Sum | Statistic::SampleCount | Statistic::Total) {
+            minutes as f64
+        } else {
+            1.0
+        };
         series[owner].extend(
             answer?
                 .into_iter()
@@ -123,23 +154,49 @@ pub async fn by_the_minute(cloud: &impl Cloud, queries: Vec<Query>) -> Answer<Ve
     Ok(series)
 }
 
-pub fn on_time(starts: impl Iterator<Item = Starts>) -> Option<f64> {
-    let (all, late) = starts.fold((0.0, 0.0), |(all, late), starts| {
-        (all + starts.messages, late + if starts.late { starts.messages } else { 0.0 })
-    });
-    (all > 0.0).then(|| 1.0 - late / all)
+pub fn on_time(arrived: &[Arrived]) -> Option<f64> {
+    let (all, late) =
+        arrived.iter().fold((0.0, 0.0), |(all, late), minute| (all + minute.messages, late + minute.late));
+    (all > 0.0).then(|| (1.0 - late / all).max(0.0))
+}
+
+/// The mean of each hour, by its start. CloudWatch keeps hours for 455 days.
+pub async fn by_the_hour(cloud: &impl Cloud, queries: Vec<Query>) -> Answer<Vec<BTreeMap<i64, f64>>> {
+    let hours = |(series, query): (Answer<Series>, &Query)| {
+        let divisor = if query.statistic == Statistic::SampleCount { 60.0 } else { 1.0 };
+        let mean =
+            |points: &[(i64, f64)]| points.iter().map(|point| point.1).sum::<f64>() / points.len() as f64 / divisor;
+        Ok(series?
+            .chunk_by(|a, b| a.0 / 3600 == b.0 / 3600)
+            .map(|points| (points[0].0 / 3600 * 3600, mean(points)))
+            .collect())
+    };
+    cloud.read_metrics(&queries).await.into_iter().zip(&queries).map(hours).collect()
+}
+
+/// From each source of [`task_counts`].
+pub async fn hourly_tasks(
+    cloud: &impl Cloud,
+    service: &ServiceConfig,
+    namespace: &str,
+    (start, end): (i64, i64),
+) -> Answer<Vec<BTreeMap<i64, f64>>> {
+    let queries = task_counts(service, namespace, Range::last(end - start, 3600, end));
+    by_the_hour(cloud, queries.into_iter().map(|(_, query)| query).collect()).await
 }
 
 /// Of sources that reach equally far, the last is used.
 pub fn task_counts(service: &ServiceConfig, namespace: &str, range: Range) -> Vec<(&'static str, Query)> {
-    let own = ("headroom's own metrics", state::query(namespace, state::metric(service, state::DESIRED), range));
+    // The highest count of five minutes would overstate them.
+    let mean =
+        |namespace: &str, metric| Query { statistic: Statistic::Average, ..state::query(namespace, metric, range) };
+    let own = ("headroom's own metrics", mean(namespace, state::metric(&service.last_tier(), state::DESIRED)));
     if service.id.is_group() {
-        let metric =
-            Metric { name: "GroupTotalInstances", dimensions: vec![("AutoScalingGroupName", service.id.name.clone())] };
-        return vec![("the group's metrics", state::query("AWS/AutoScaling", metric, range)), own];
+        let metric = Metric::new("GroupTotalInstances", [("AutoScalingGroupName", service.id.name.clone())]);
+        return vec![("the group's metrics", mean("AWS/AutoScaling", metric)), own];
     }
-    let dimensions = vec![("ClusterName", service.id.cluster.clone()), ("ServiceName", service.id.name.clone())];
-    let ecs = |namespace, name| state::query(namespace, Metric { name, dimensions: dimensions.clone() }, range);
+    let dimensions = [("ClusterName", service.id.cluster.clone()), ("ServiceName", service.id.name.clone())];
+    let ecs = |namespace, name| mean(namespace, Metric::new(name, dimensions.clone()));
     vec![
         // Each running task reports one sample a minute.
         (
@@ -164,8 +221,8 @@ mod tests {
     fn the_share_on_time_is_estimated_to_within_two_points_for_short_jobs_and_long_and_five_from_old_data() {
         let days_ago = |days: i64| (jiff::Timestamp::now().as_second() / 86_400 - days) * 86_400;
         for (service_time, thinned, max_wait, tasks) in [
-            (2.0, 1, 10, [5, 8, 16]),
-            (10.0, 1, 60, [28, 40, 70]),
+            (2.0, 1, 10, [2, 8, 16]),
+            (10.0, 1, 60, [12, 28, 70]),
             (120.0, 6, 60, [55, 80, 160]),
             (600.0, 20, 300, [75, 110, 170]),
         ] {
@@ -175,14 +232,12 @@ mod tests {
                 day.start = days_ago(age);
                 let (range, queues) =
                     (Range::last(day.duration(), 60, day.start + day.duration()), played(day.clone(), &config));
-                let cloud = SimCloud::new(
-                    Plant::with_tasks(&scenario(&queues, &config, workers(service_time)), tasks),
-                    &config,
-                );
+                let cloud =
+                    SimCloud::new([Plant::with_tasks(&scenario(&queues, &config, workers(service_time)), tasks)]);
                 cloud.advance(86_400);
-                let past = Past::read(&cloud, &config, None, None, range).now_or_never().unwrap().unwrap();
-                let (estimate, truth) =
-                    (past.on_time(queues[0].max_wait).unwrap(), cloud.plant.into_inner().finish().on_time);
+                let origin = Origin { tier: &config.last_tier(), account: None, namespace: "" };
+                let past = Past::read(&cloud, origin, range).now_or_never().unwrap().unwrap();
+                let (estimate, truth) = (past.on_time(queues[0].max_wait).unwrap(), cloud.finish()[0].on_time);
                 assert!(
                     (estimate - truth).abs() < error,
                     "{service_time} s on {tasks} tasks, {age} days ago: {estimate} for {truth}"

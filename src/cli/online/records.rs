@@ -2,25 +2,57 @@
 
 use serde_json::Value;
 
+use crate::aws::Aws;
+use crate::config::ServiceId;
 use crate::scaler::{RECORD_FORMAT, Record};
 
+pub const DEFAULT_LOG_GROUP: &str = "/aws/lambda/headroom-scaler";
 const MARK: &str = "headroom_record";
 
 /// A record takes some 20 KB of memory.
 pub const MOST_RECORDS: usize = 10_000;
 
 pub struct Found<'a> {
-    /// Only these are kept.
-    pub wanted: &'a dyn Fn(&Record) -> bool,
+    /// It hands back the records that are to be kept.
+    pub keep: &'a mut dyn FnMut(Record) -> Option<Record>,
     pub records: Vec<Record>,
     /// One for each record that could not be read.
     pub faults: Vec<String>,
 }
 
+/// The scaler's newest record of a service, if it is of the last ten minutes.
+pub async fn last_record(aws: &Aws, log_group: &str, id: &ServiceId, now: i64) -> Option<Record> {
+    let keep = &mut |record: Record| {
+        Some(record).filter(|record| (&record.cluster, &record.service) == (&id.cluster, &id.name))
+    };
+    let mut found = Found { keep, records: Vec::new(), faults: Vec::new() };
+    found.scan_log(aws, log_group, &format!("{id}: "), (now - 600, now + 60)).await.ok()?;
+    found.records.into_iter().filter(|record| record.time.as_second() >= now - 600).max_by_key(|record| record.time)
+}
+
 impl Found<'_> {
+    pub fn is_full(&self) -> bool {
+        self.records.len() + self.faults.len() > MOST_RECORDS
+    }
+
+    /// Page by page, so that only what is kept takes memory.
+    pub async fn scan_log(
+        &mut self,
+        aws: &Aws,
+        log_group: &str,
+        term: &str,
+        times: (i64, i64),
+    ) -> crate::failure::Answer<()> {
+        let each = |message: &str| {
+            self.scan(log_group, message);
+            !self.is_full()
+        };
+        aws.log_messages(log_group, term, times, each).await
+    }
+
     pub fn scan(&mut self, source: &str, text: &str) {
         let (mut rest, mut line) = (text, 1);
-        while !rest.is_empty() && self.records.len() + self.faults.len() <= MOST_RECORDS {
+        while !rest.is_empty() && !self.is_full() {
             let end_of_line = rest.find('\n').map_or(rest.len(), |index| index + 1);
             let brace =
                 rest[..end_of_line].find('{').unwrap_or(end_of_line - usize::from(rest[..end_of_line].ends_with('\n')));
@@ -54,7 +86,7 @@ impl Found<'_> {
                 ));
             }
             Value::Object(ref fields) if fields.contains_key(MARK) => match serde_json::from_value(value) {
-                Ok(record) => self.records.extend(Some(record).filter(self.wanted)),
+                Ok(record) => self.records.extend((self.keep)(record)),
                 Err(error) => self.faults.push(format!("{place}: the record cannot be read: {error}")),
             },
             Value::Object(fields) => fields.into_iter().for_each(|(_, value)| self.collect(place, value)),

@@ -1,5 +1,7 @@
 //! A real service's past, made ready for the simulator.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, ensure};
 
 use super::fargate::{self, SMALLEST_TASK};
@@ -9,8 +11,8 @@ use crate::cli::trace;
 use crate::cli::workload::Workload;
 use crate::config::ServiceConfig;
 use crate::control::DEFAULT_STARTUP_TIME;
-use crate::scaler::traffic::SENT;
-use crate::scaler::{Cloud, Range, Service};
+use crate::scaler::traffic::{Origin, SENT};
+use crate::scaler::{Cloud, Range, Series, Service};
 use crate::sim::{Played, Shield, Workers};
 use crate::units::Seconds;
 
@@ -33,12 +35,30 @@ impl Replay {
         flags: &Workload,
     ) -> anyhow::Result<Self> {
         let queues = config.queues.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        let mut visibility_timeout = u32::MAX;
-        for queue in &config.queues {
-            visibility_timeout = visibility_timeout.min(aws.depth(queue).await?.visibility_timeout);
+        let origin = Origin {
+            tier: &config.last_tier(),
+            account: service.and_then(|service| service.account.as_deref()),
+            namespace,
+        };
+        let visibility_timeout = match config.broker() {
+            None => aws
+                .samples(&[&config.queues], range.end)
+                .await
+                .remove(0)?
+                .depths
+                .iter()
+                .map(|depth| depth.visibility_timeout)
+                .min(),
+            Some(_) => None,
+        };
+        let mut past = Past::read(aws, origin, range).await?;
+        if service.is_some() {
+            past = past.with_tasks(aws, origin, range).await?;
         }
-        let account = service.and_then(|service| service.account.as_deref());
-        let past = Past::read(aws, config, account, service.map(|_| namespace), range).await?;
+        ensure!(
+            config.broker().is_none() || past.minutes.len() >= 60,
+            "a broker keeps no history, and the scaler has stored less than an hour of {queues}; deploy its entry with dry_run, and try again in a day"
+        );
         let sent: Vec<(i64, f64)> =
             past.minutes.iter().filter_map(|minute| Some((minute.start, minute.sent?.round()))).collect();
         ensure!(
@@ -47,11 +67,22 @@ impl Replay {
             (range.end - range.start) / 86_400
         );
         let mut traffic = vec![trace::from_minutes(&sent)?];
-        if config.promised_queue().is_some() {
+        if config.last_tier().promised_queue().is_some() {
             traffic.clear();
-            for series in aws.read_metrics(&SENT.queries(&config.queues, account, range)).await {
+            let mut earlier = Series::new();
+            for tier in config.tiers() {
+                let (own, queries) = (tier.queues.len() - 1, SENT.queries(Origin { tier: &tier, ..origin }, range));
+                let mut series = aws.read_metrics(&queries[own.min(queries.len() - 1)..]).await.remove(0)?;
+                // A broker's counter for a queue includes those before it.
+                if config.broker().is_some() {
+                    let before: BTreeMap<i64, f64> =
+                        std::mem::replace(&mut earlier, series.clone()).into_iter().collect();
+                    series
+                        .iter_mut()
+                        .for_each(|(at, sent)| *sent = (*sent - before.get(at).unwrap_or(&0.0)).max(0.0).round());
+                }
                 let ends = [sent[0], sent[sent.len() - 1]].map(|(at, _)| (at, 0.0));
-                let within = series?.into_iter().filter(|(at, _)| (ends[0].0..=ends[1].0).contains(at));
+                let within = series.into_iter().filter(|(at, _)| (ends[0].0..=ends[1].0).contains(at));
                 traffic.push(trace::from_minutes(
                     &[ends[0]].into_iter().chain(within).chain([ends[1]]).collect::<Vec<_>>(),
                 )?);
@@ -66,7 +97,7 @@ impl Replay {
                     "The service time is estimated from messages in flight and deleted; --service-time replaces it."
                         .into(),
                 );
-                let estimate = past.service_time(config.rules.concurrency, visibility_timeout);
+                let estimate = past.service_time(config.rules.concurrency, visibility_timeout.unwrap_or(0));
                 estimate.with_context(|| {
                     format!("the history of {queues} shows no messages being worked on; pass --service-time")
                 })?
@@ -80,12 +111,10 @@ impl Replay {
             Some(stated) => stated,
             None => price(aws, service, &mut assumptions).await?,
         };
-        let mut workers = Workers {
-            visibility_timeout: Seconds(visibility_timeout.into()),
-            ..Workers::new(service_time, startup_time)
-        };
+        let mut workers = Workers::new(service_time, startup_time);
+        workers.visibility_timeout = visibility_timeout.map_or(workers.visibility_timeout, |time| Seconds(time.into()));
         if let Some(service) = service {
-            let stop = aws.stop_facts(config, service).await?;
+            let (stop, _) = aws.stop_facts(config, service).await?;
             (workers.stop_timeout, workers.fargate, workers.group) =
                 (stop.timeout.unwrap_or(workers.stop_timeout), stop.fargate, stop.group);
             if stop.agent {

@@ -1,13 +1,13 @@
-//! Last year's sharp rushes in the two months ahead. One year cannot show that a rush recurs, so the forecast
-//! leaves them to the owner, who knows.
+//! Last year's sharp rushes in the two months ahead. A rush that came once may not come again, so the
+//! forecast leaves them to the owner, who knows.
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
 use crate::cli::study::Rush;
-use crate::config::ServiceConfig;
+
 use crate::failure::Answer;
-use crate::scaler::traffic::SENT;
+use crate::scaler::traffic::{Origin, SENT};
 use crate::scaler::{Cloud, Range, Series};
 use crate::units::{Seconds, median};
 
@@ -18,17 +18,13 @@ const AHEAD: i64 = 61 * DAY;
 const SHARP: f64 = 2.5;
 const MOST_LISTED: usize = 10;
 
-pub async fn rushes(
-    cloud: &impl Cloud,
-    config: &ServiceConfig,
-    account: Option<&str>,
-    service_time: Seconds,
-    now: i64,
-) -> Answer<Vec<Rush>> {
+pub async fn rushes(cloud: &impl Cloud, origin: Origin<'_>, service_time: Seconds, now: i64) -> Answer<Vec<Rush>> {
     let start = now / HOUR * HOUR - 365 * DAY;
-    let queries = SENT.queries(&config.queues, account, Range { start, end: start + AHEAD, period: HOUR });
+    let queries = SENT.queries(origin, Range { start, end: start + AHEAD, period: HOUR });
     let series: Vec<Series> = cloud.read_metrics(&queries).await.into_iter().collect::<Answer<_>>()?;
-    Ok(find(&SENT.combine_settled(&series, i64::MAX), |an_hour| config.rules.tasks(an_hour / 3600.0 * service_time.0)))
+    Ok(find(&SENT.combine_settled(&series, i64::MAX), |an_hour| {
+        origin.tier.rules.tasks(an_hour / 3600.0 * service_time.0)
+    }))
 }
 
 fn find(hours: &[(i64, f64)], tasks_for: impl Fn(f64) -> u32) -> Vec<Rush> {

@@ -106,7 +106,11 @@ impl Study {
         let (ours, remedies) = runs.ours();
         bar.inc(1);
         let remedies = side_by_side(remedies, |remedy| runs.remedied(remedy));
-        let other_promises = side_by_side(other_waits, |&max_wait| (runs.other_promise(max_wait), bar.inc(1)).0);
+        let other_promises = side_by_side(other_waits, |&max_wait| {
+            let run = runs.other_promise(max_wait);
+            bar.inc(1);
+            run
+        });
         let peers = side_by_side(models, |&model| runs.peer(model, || bar.inc(1)));
 
         let (workers, queue, concurrency) = (scenario.workers, scenario.last(), scenario.service.rules.concurrency);
@@ -117,8 +121,10 @@ impl Study {
             Shield::Protection => "is protected while it has a job".into(),
             Shield::Agent => "finishes its jobs before it leaves".into(),
         };
+        let together = if workers.clump > 1 { format!(", {} at a time,", workers.clump) } else { String::new() };
+        let shape = if workers.variation.is_some() { "log-normal" } else { "exponential" };
         let mut assumptions = vec![format!(
-            "Messages arrive at random within each minute and take {} on average (exponential). A task starts in about {}, \
+            "Messages arrive at random within each minute{together} and take {} on average ({shape}). A task starts in about {}, \
              works on {concurrency} at once, and {stopping}. Metrics are {} late.",
             workers.service_time, workers.startup_time, workers.metric_lag
         )];
@@ -204,6 +210,7 @@ impl Study {
         let name = |remedy| match remedy {
             Remedy::StopTimeout { timeout } => format!("a stop timeout of {timeout}"),
             Remedy::TerminateHook => "a terminate hook".into(),
+            Remedy::NameContainer => "the key container".into(),
             Remedy::Agent => "headroom-agent".into(),
             Remedy::TaskProtection => "task protection in the worker".into(),
             Remedy::Budget => format!("max_interrupted: {}%", TRIED_BUDGET * 100.0),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::cli::prices;
-use crate::control::{Exposure, Guard, Policy, Reason, Remedy, remedies};
+use crate::control::{Exposure, Guard, Policy, Remedy, remedies};
 use crate::sim::peers::Peer;
 use crate::sim::{Played, Scenario, Score, Shield, Workers};
 use crate::units::Seconds;
@@ -54,13 +54,7 @@ impl Runs<'_> {
     /// With the remedies that apply, if its guard cost much.
     pub fn ours(self) -> (Priced, Vec<Remedy>) {
         let mut held_ticks = 0.0;
-        let score = self.scenario.run(|record| {
-            if let Some(Reason::GuardCuts { held, .. }) =
-                record.decision.as_ref().and_then(|decision| decision.reasons.last())
-            {
-                held_ticks += f64::from(*held);
-            }
-        });
+        let score = self.scenario.run(|record| held_ticks += f64::from(record.held_tasks()));
         let costly = held_ticks * self.scenario.tick as f64 / 3600.0 > COSTLY * score.task_hours;
         let (workers, budget) = (self.scenario.workers, self.scenario.service.rules.max_interrupted);
         let mut remedies = remedies(workers.stop_facts(), Exposure::of_mean(workers.service_time));
@@ -91,6 +85,7 @@ impl Runs<'_> {
             Remedy::StopTimeout { timeout } => workers.stop_timeout = timeout,
             Remedy::Agent | Remedy::TerminateHook => workers.shield = Shield::Agent,
             Remedy::TaskProtection => (workers.shield, service.rules.guard) = (Shield::Protection, Guard::Protected),
+            Remedy::NameContainer => {}
             Remedy::Budget => service.rules.max_interrupted = Some(TRIED_BUDGET),
         }
         Remedied {

@@ -1,6 +1,6 @@
 //! One repeating pattern, and how far it has been right.
 //!
-//! A cycle expects the change that came at the same point of its earlier turns. It takes their median,
+//! A cycle expects the change that came at the same point of its earlier repeats. It takes their median,
 //! so a holiday or one odd day among them has no say. Its trust is the least-squares factor between
 //! the changes that it would have expected lately and those that came.
 
@@ -9,25 +9,25 @@ use super::series::Series;
 /// A cycle counts only if it explains this share of the changes' variance. Of a hundred periods tried
 /// on noise, the luckiest explains less.
 const LEAST_SKILL: f64 = 0.15;
-const MOST_TURNS: usize = 7;
+const MOST_REPEATS: usize = 7;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Cycle {
     /// In bins.
     length: usize,
-    /// How many earlier turns are consulted.
-    turns: usize,
+    /// How many earlier repeats are consulted.
+    repeats: usize,
     trust: f64,
     /// The share of the changes' variance that it explained.
-    pub skill: f64,
+    skill: f64,
 }
 
 impl Cycle {
-    /// Of the candidates (length, turns), the one that best foretold the last `trial` bins.
+    /// Of the candidates (length, repeats), the one that best foretold the last `trial` bins.
     pub fn best(series: &Series, candidates: impl IntoIterator<Item = (usize, usize)>, trial: usize) -> Option<Self> {
         let counts = series.counts();
-        let tried = candidates.into_iter().filter_map(|(length, turns)| {
-            let cycle = Self { length, turns, trust: 1.0, skill: 0.0 };
+        let tried = candidates.into_iter().filter_map(|(length, repeats)| {
+            let cycle = Self { length, repeats, trust: 1.0, skill: 0.0 };
             let (mut agreement, mut expected_squares, mut actual_squares) = (0.0, 0.0, 0.0);
             for bin in counts.len().saturating_sub(trial).max(1)..counts.len() {
                 let Some(expected) = cycle.change(counts, bin - 1, bin) else { continue };
@@ -38,7 +38,7 @@ impl Cycle {
             }
             let trust = (agreement / expected_squares).min(1.0);
             let skill = (2.0 * trust * agreement - trust * trust * expected_squares) / actual_squares;
-            // One turn is no trial: the pattern must have come round at least once more.
+            // One repeat is no trial: the pattern must have come round at least once more.
             let proven = counts.len() >= 2 * length && agreement > 0.0 && skill >= LEAST_SKILL;
             proven.then_some(Self { trust, skill, ..cycle })
         });
@@ -59,11 +59,13 @@ impl Cycle {
         self.length as f64 * series.step as f64
     }
 
-    /// The median change from one bin to a later one over earlier turns; of two, the smaller.
+    /// The median change from one bin to a later one over earlier repeats; of two, the smaller.
     fn change(&self, counts: &[f32], from: usize, to: usize) -> Option<f64> {
-        let mut changes = [0.0; MOST_TURNS];
+        let mut changes = [0.0; MOST_REPEATS];
         let mut known = 0;
-        for back in (1..=self.turns.min(MOST_TURNS)).map(|turn| turn * self.length).take_while(|&back| back <= from) {
+        for back in
+            (1..=self.repeats.min(MOST_REPEATS)).map(|repeat| repeat * self.length).take_while(|&back| back <= from)
+        {
             if let Some(later) = counts.get(to - back) {
                 changes[known] = later - counts[from - back];
                 known += 1;

@@ -43,9 +43,7 @@ fn without_rates_a_backlog_that_does_not_shrink_gets_more_tasks_long_before_it_i
 #[test]
 fn a_worker_that_deletes_on_receipt_keeps_its_task_until_the_job_can_have_ended() {
     Story::warm_and_cold("min_tasks: 0, max_wait: 10m, service_time: 10m", 1, |mut story| {
-        let counts: Vec<u32> = (0..70)
-            .map(|minute| (story.steady(f64::from(minute == 0 || minute == 14), 0), story.run(1)[0]).1)
-            .collect();
+        let counts = story.run_with(70, |story, minute| story.steady(f64::from(minute == 0 || minute == 14), 0));
         let last_stop = counts.iter().rposition(|&tasks| tasks > 0).unwrap();
         assert!(counts[4..=34].iter().all(|&tasks| tasks > 0) && last_stop < 60, "{counts:?}");
     });
@@ -53,11 +51,13 @@ fn a_worker_that_deletes_on_receipt_keeps_its_task_until_the_job_can_have_ended(
 
 #[test]
 fn state_that_contradicts_the_readings_is_not_trusted() {
-    for name in ["BusyWorkers", "WaitingMessages", "NeededTasks", "ServiceTime", "StartupTime", "Caution"] {
+    for name in
+        ["BusyWorkers", "WaitingMessages", "NeededTasks", "ServiceTime", "StartupTime", "Caution", "ArrivalRate"]
+    {
         let mut story = Story { cold: true, ..Story::new("max_tasks: 5000, scale_in_guard: in_flight", 10) };
         story.steady(80.0, 8);
         story.run(20);
-        let counts: Vec<u32> = (0..10).map(|_| (story.store(name, 1e12), story.run(1)[0]).1).collect();
+        let counts = story.run_with(10, |story, _| story.store(name, 1e12));
         assert!(counts.iter().all(|&tasks| tasks <= 12), "{name}: {counts:?}");
     }
 }

@@ -79,7 +79,12 @@ impl Story {
 
     /// As another writer would, just now.
     fn store(&self, name: &'static str, value: f64) {
-        let datum = Datum { metric: state::metric(&self.services[0], name), at: self.cloud.now, value, fine: false };
+        let datum = Datum {
+            metric: state::metric(&self.services[0].last_tier(), name),
+            at: self.cloud.now,
+            value,
+            fine: false,
+        };
         self.cloud.store.borrow_mut().write(&datum, self.cloud.now);
     }
 
@@ -105,7 +110,17 @@ impl Story {
 
     /// The desired count after each of so many minutes.
     fn run(&mut self, minutes: usize) -> Vec<u32> {
-        (0..minutes).map(|_| (self.tick(), self.desired()).1).collect()
+        self.run_with(minutes, |_, _| ())
+    }
+
+    /// The same, with `before` told each minute's number ahead of its tick.
+    fn run_with(&mut self, minutes: usize, before: impl Fn(&Self, u64)) -> Vec<u32> {
+        let minute = |number| {
+            before(self, number);
+            self.tick();
+            self.desired()
+        };
+        (0..minutes as u64).map(minute).collect()
     }
 
     /// In seconds, as the next tick measures it.

@@ -46,7 +46,7 @@ proptest! {
         cold: bool,
     ) {
         let mut story = Story { cold, ..Story::new(&format!("min_tasks: {min}, max_tasks: {}, {policy}", min + room), tasks) };
-        for (query, value) in state::queries("", &story.services[0], 0).into_iter().zip(junk) {
+        for (query, value) in state::queries("", &story.services[0].last_tier(), 0).into_iter().zip(junk) {
             story.cloud.store.borrow_mut().write(&Datum { metric: query.metric, at: story.cloud.now - 60, value, fine: false }, 0);
         }
         for step in steps {

@@ -132,7 +132,7 @@ fn a_dead_dependency_stops_the_adding_and_a_step_is_tried_later() {
         story.steady(100.0, 10);
         story.run(20);
         story.queue().flow = [100.0, 2000.0, 0.0];
-        let counts: Vec<u32> = (1..=30).map(|minute| (story.depth(100 * minute, 1000), story.run(1)[0]).1).collect();
+        let counts = story.run_with(30, |story, minute| story.depth(100 * (minute + 1), 1000));
         let record = story.tick();
         assert!(record.warnings[0].contains("More tasks have not got more messages done"), "{record:?}");
         let steps = counts[8..].windows(2).filter(|pair| pair[1] > pair[0]).count();
@@ -159,7 +159,7 @@ fn tasks_that_cannot_start_stop_the_adding() {
     let mut story = settled(&format!("max_tasks: 5000, {KNOWN}"));
     story.service().tasks_never_start = true;
     story.queue().flow = [300.0, 120.0, 120.0];
-    let counts: Vec<u32> = (1..=14).map(|minute| (story.depth(180 * minute, 12), story.run(1)[0]).1).collect();
+    let counts = story.run_with(14, |story, minute| story.depth(180 * (minute + 1), 12));
     assert_eq!(counts[4], counts[12], "{counts:?}");
     assert!(matches!(story.next_reason(), Reason::Stalled { stall: Stall::NotStarting { .. }, .. }));
 }
@@ -222,7 +222,7 @@ fn a_dry_run_decides_and_records_but_changes_nothing_and_keeps_its_state_apart()
     let written = story.cloud.written.borrow();
     assert!(
         !written.is_empty()
-            && written.iter().all(|datum| datum.metric.dimensions.contains(&("Mode", "dry-run".into())))
+            && written.iter().all(|datum| datum.metric.dimensions.contains(&("Mode".into(), "dry-run".into())))
     );
 }
 

@@ -4,11 +4,12 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap};
 
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Depth, StopFacts, Tasks};
+use crate::control::{StopFacts, Tasks};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::scaler::traffic::{self, FIELDS};
 use crate::scaler::{Cloud, Datum, Query, Series, Service};
 use crate::sim::MetricStore;
+use crate::source::{Depth, Sample};
 use crate::units::Seconds;
 
 const METRIC_LAG: i64 = 120;
@@ -33,6 +34,7 @@ pub struct ScriptedService {
     pub stop_timeout: Option<f64>,
     pub protected: u32,
     pub agent: bool,
+    pub event: Option<String>,
     pub tags: Vec<(String, String)>,
 }
 
@@ -47,6 +49,8 @@ pub struct Script {
     pub foreign_metrics_shared: bool,
     /// Since the clock last moved.
     pub updates: RefCell<Vec<String>>,
+    /// Look-ups and updates, in order.
+    pub calls: RefCell<Vec<&'static str>>,
     pub reads: RefCell<Vec<Query>>,
     pub written: RefCell<Vec<Datum>>,
     pub store: RefCell<MetricStore>,
@@ -101,11 +105,19 @@ impl Script {
             .map_or(Ok(value), |name| Err(Failure::other(format!("{name} failed"))))
     }
 
+    fn depth(&self, queue: &Queue) -> Answer<Depth> {
+        if Some(self.depths_read.get()) == self.depths_a_tick {
+            return Err(Failure::new(FailureKind::Deferred, "no room in the rate limit"));
+        }
+        self.depths_read.update(|read| read + 1);
+        self.unless_failing(["depth", &queue.name], self.queue(&queue.name).depth)
+    }
+
     fn series(&self, query: &Query) -> Series {
         if query.namespace != traffic::NAMESPACE {
             return self.store.borrow().read(query, self.now);
         }
-        let field = FIELDS.iter().position(|field| field.name == query.metric.name).unwrap();
+        let Some(field) = FIELDS.iter().position(|field| field.name == query.metric.name) else { return Series::new() };
         let mut periods = BTreeMap::new();
         let visible = query.account.is_none() || self.foreign_metrics_shared;
         for (&start, values) in
@@ -120,12 +132,12 @@ impl Script {
 }
 
 impl Cloud for Script {
-    async fn depth(&self, queue: &Queue) -> Answer<Depth> {
-        if Some(self.depths_read.get()) == self.depths_a_tick {
-            return Err(Failure::new(FailureKind::Deferred, "no turn"));
-        }
-        self.depths_read.update(|read| read + 1);
-        self.unless_failing(["depth", &queue.name], self.queue(&queue.name).depth)
+    async fn samples(&self, services: &[&[Queue]], _: i64) -> Vec<Answer<Sample>> {
+        let sample = |queues: &&[Queue]| {
+            let depths = queues.iter().map(|queue| self.depth(queue)).collect::<Answer<_>>()?;
+            Ok(Sample { depths, ..Sample::default() })
+        };
+        services.iter().map(sample).collect()
     }
 
     async fn services(&self, services: &[&ServiceConfig], _: i64) -> Vec<Answer<Service>> {
@@ -133,6 +145,7 @@ impl Cloud for Script {
             let tags = self.service(name).tags.clone();
             let service = Service {
                 doubt: None,
+                event: self.service(name).event.clone(),
                 tasks: self.service(name).tasks,
                 task_definition: Some(name.clone()),
                 fargate: true,
@@ -151,27 +164,31 @@ impl Cloud for Script {
     }
 
     async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
+        self.calls.borrow_mut().push("start-up times");
         self.unless_failing(
             ["tasks", ""],
             self.service(&service.id.name).startup_times.iter().copied().map(Seconds).collect(),
         )
     }
 
-    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<StopFacts> {
+    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<(StopFacts, Option<String>)> {
         let ScriptedService { stop_timeout, agent, .. } = *self.service(&config.id.name);
         let timeout = Some(Seconds(stop_timeout.unwrap_or(30.0)));
-        self.unless_failing(["tasks", ""], StopFacts { timeout, agent, fargate: true, ..StopFacts::default() })
+        self.calls.borrow_mut().push("stop facts");
+        self.unless_failing(["tasks", ""], (StopFacts { timeout, agent, fargate: true, ..StopFacts::default() }, None))
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
+        self.calls.borrow_mut().push("protection");
         self.unless_failing(["tasks", ""], self.service(&service.id.name).protected)
     }
 
     async fn set_desired(&self, service: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
         self.unless_failing(["update", &format!("update {}", service.id.name)], ())?;
         if Some(self.updates.borrow().len()) == self.updates_a_tick {
-            return Err(Failure::new(FailureKind::Deferred, "no turn"));
+            return Err(Failure::new(FailureKind::Deferred, "no room in the rate limit"));
         }
+        self.calls.borrow_mut().push("update");
         self.updates.borrow_mut().push(service.id.name.clone());
         self.service(&service.id.name).tasks.desired = count;
         Ok(())

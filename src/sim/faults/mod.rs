@@ -5,6 +5,7 @@
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod agents;
 mod drainer;
+mod fleet;
 mod scaler;
 
 use std::cell::{Cell, RefCell};

@@ -8,11 +8,12 @@ use futures::future::join_all;
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::service;
 use crate::config::{Queue, ServiceConfig};
-use crate::control::{Bounds, Depth, StopFacts, WINDOW};
+use crate::control::{Bounds, StopFacts, WINDOW};
 use crate::failure::Answer;
 use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Scaler, Series, Service};
 use crate::sim::tests::{played, scenario, traffic};
 use crate::sim::{Plant, Scenario, SimCloud, Workers};
+use crate::source::Sample;
 use crate::units::Seconds;
 
 const CALM_MINUTES: i64 = 15;
@@ -39,9 +40,11 @@ impl Faulty<'_> {
 }
 
 impl Cloud for Faulty<'_> {
-    async fn depth(&self, queue: &Queue) -> Answer<Depth> {
-        self.needed_call().await?;
-        self.cloud.depth(queue).await
+    async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>> {
+        match self.needed_call().await {
+            Ok(()) => self.cloud.samples(services, now).await,
+            Err(failure) => vec![Err(failure); services.len()],
+        }
     }
 
     async fn services(&self, services: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
@@ -49,7 +52,7 @@ impl Cloud for Faulty<'_> {
             return vec![Err(failure); services.len()];
         }
         self.in_charge.set(true);
-        self.desired_seen.set(self.cloud.plant.borrow().tasks().desired);
+        self.desired_seen.set(self.cloud.plant(0).counts().desired);
         self.cloud.services(services, now).await
     }
 
@@ -73,13 +76,13 @@ impl Cloud for Faulty<'_> {
         self.cloud.startup_times(service).await
     }
 
-    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<StopFacts> {
-        self.needed_call().await?;
+    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)> {
+        self.luck.call().await?;
         self.cloud.stop_facts(config, service).await
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
-        self.needed_call().await?;
+        self.luck.call().await?;
         self.cloud.protected_tasks(service).await
     }
 
@@ -115,7 +118,7 @@ fn run(seed: u64) -> Result<(), Broken> {
     let traffic = traffic(seed, &[(CALM_MINUTES as usize + 1, a_minute(load_before)), (60, a_minute(load))]);
     let workers = Workers::new(Seconds(service_time), Seconds(luck.pick(&[30.0, 60.0])));
     let (queues, workers) = (played(traffic, &config), Workers { stop_timeout: Seconds(600.0), ..workers });
-    let cloud = SimCloud::new(Plant::new(&Scenario { seed, ..scenario(&queues, &config, workers) }), &config);
+    let cloud = SimCloud::new([Plant::new(&Scenario { seed, ..scenario(&queues, &config, workers) })]);
 
     let (faults_end, severity) = (CALM_MINUTES + bad_minutes, luck.pick(&[0.1, 0.3, 0.6]));
     let new_process = || Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
@@ -131,7 +134,7 @@ fn run(seed: u64) -> Result<(), Broken> {
             }
             if luck.strikes() && luck.strikes() {
                 // A second writer, who knows no bounds.
-                cloud.plant.borrow_mut().set_desired(luck.between(0..200) as u32);
+                cloud.plant(0).set_desired(luck.between(0..200) as u32);
             }
             let ticks = processes.iter_mut().take(1 + usize::from(overlapping)).map(async |process| {
                 let view = Faulty {
@@ -143,7 +146,7 @@ fn run(seed: u64) -> Result<(), Broken> {
                     broken: &broken,
                 };
                 process.tick(&view, std::slice::from_ref(&config), now).await;
-                let count = cloud.plant.borrow().tasks().desired;
+                let count = cloud.plant(0).counts().desired;
                 if view.in_charge.get() && is_outside(config.bounds, count) {
                     broken.replace(Some(format!("left {count} tasks, outside {:?}", config.bounds)));
                 }
@@ -152,9 +155,9 @@ fn run(seed: u64) -> Result<(), Broken> {
             broken.take().map_or(Ok(()), |what| Err(format!("minute {minute}: {what}")))?;
         }
         if minute >= faults_end {
-            let plant = cloud.plant.borrow();
-            let age = (plant.now as f64 - plant.lines[0].next_visible()).max(0.0);
-            let workers = config.rules.workers(plant.tasks().desired);
+            let plant = cloud.plant(0);
+            let age = (plant.now as f64 - plant.queues[0].next_visible()).max(0.0);
+            let workers = config.rules.workers(plant.counts().desired);
             seen.push((age.round(), workers));
         }
     }

@@ -2,10 +2,13 @@
 
 use super::{Findings, Level};
 use crate::aws::Aws;
-use crate::cli::online::past::Past;
+use crate::cli::online::past::{Past, hourly_tasks};
 use crate::config::ServiceConfig;
-use crate::control::{Depth, Exposure, Guard, NEARLY_ALWAYS, Remedy, StopFacts, remedies};
+use crate::control::{Exposure, Guard, NEARLY_ALWAYS, Remedy, StopFacts, remedies};
+use crate::scaler::failures::concurrency_doubt;
+use crate::scaler::traffic::Origin;
 use crate::scaler::{Cloud, Range, Service};
+use crate::source::Depth;
 use crate::units::Seconds;
 
 /// Seconds of history from which the length of jobs is judged.
@@ -18,10 +21,11 @@ pub async fn check(
     config: &ServiceConfig,
     service: &Service,
     depth: &Depth,
-    now: i64,
+    (namespace, now): (&str, i64),
     findings: &mut Findings,
 ) {
-    let stop = findings.answered(aws.stop_facts(config, service).await);
+    let (stop, doubt) = findings.answered(aws.stop_facts(config, service).await).unzip();
+    doubt.into_iter().flatten().for_each(|doubt| findings.add(Level::Warning, doubt));
     let has_agent = config.rules.guard == Guard::Agent || stop.is_some_and(|stop| stop.agent);
     let protected = findings.answered(aws.protected_tasks(config).await);
     if has_agent && !config.id.is_group() && protected == Some(0) && service.tasks.running > 0 {
@@ -30,7 +34,12 @@ pub async fn check(
         findings.add(Level::Error, message.into());
     }
 
-    let past = Past::read(aws, config, service.account.as_deref(), None, Range::last(HISTORY, 60, now)).await;
+    far_maximum(aws, config, service, (namespace, now), findings).await;
+    if let Some(doubt) = concurrency_doubt(depth.in_flight as f64, service.tasks.running, &config.rules) {
+        findings.add(Level::Warning, doubt);
+    }
+    let origin = Origin { tier: &config.last_tier(), account: service.account.as_deref(), namespace };
+    let past = Past::read(aws, origin, Range::last(HISTORY, 60, now)).await;
     let measured =
         findings.answered(past).and_then(|past| past.service_time(config.rules.concurrency, depth.visibility_timeout));
     let Some(mean) = config.rules.promise().and_then(|promise| promise.service_time).or(measured) else {
@@ -39,12 +48,34 @@ pub async fn check(
         return findings.add(Level::Note, message.into());
     };
     let visibility_timeout = Seconds(depth.visibility_timeout.into());
-    if mean * LONG_OVER_MEAN > visibility_timeout {
+    if config.broker().is_none() && mean * LONG_OVER_MEAN > visibility_timeout {
         let remedy = "and are delivered twice; raise the queue's VisibilityTimeout, unless workers extend it";
         findings.add(Level::Warning, format!("{} {remedy}", outlast(mean, "visibility timeout", visibility_timeout)));
     }
     if let Some(stop) = stop.filter(|_| !has_agent && protected == Some(0)) {
         stop_timeout(config, service, depth, stop, mean, findings);
+    }
+}
+
+/// A maximum is what a flood or a fault may cost, and what the workers' database may have to bear.
+async fn far_maximum(
+    aws: &Aws,
+    config: &ServiceConfig,
+    service: &Service,
+    (namespace, now): (&str, i64),
+    findings: &mut Findings,
+) {
+    let sources = hourly_tasks(aws, config, namespace, (now - 14 * 86_400, now)).await.unwrap_or_default();
+    let most = sources
+        .iter()
+        .flat_map(|hours| hours.values())
+        .fold(f64::from(service.tasks.desired), |most, &tasks| most.max(tasks));
+    if f64::from(config.bounds.max) > (most * 10.0).max(most + 100.0) {
+        let message = format!(
+            "max_tasks is {}, but no hour of the last two weeks shows more than {most:.0} tasks; lower it to what the bill and the workers' database can bear",
+            config.bounds.max
+        );
+        findings.add(Level::Warning, message);
     }
 }
 

@@ -1,5 +1,6 @@
 //! `headroom check`.
 
+mod broker;
 mod group;
 mod jobs;
 mod service;
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::ensure;
 use futures::future::{join, join_all};
+use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::json;
 
@@ -16,6 +18,8 @@ use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
 use crate::failure::Answer;
 
+/// Services whose history is in memory at once.
+const AT_ONCE: usize = 16;
 /// CloudFormation's limit on a parameter, in bytes.
 const LONGEST_LIST: usize = 4096;
 
@@ -30,6 +34,15 @@ pub struct Args {
     /// The stack's SSM document
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PROBE_DOCUMENT)]
     probe_document: String,
+    /// Only this team's services
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// The scaler's metric namespace
+    #[arg(long, default_value = crate::scaler::DEFAULT_NAMESPACE)]
+    namespace: String,
+    /// The scaler's log group, for a broker that cannot be reached from here
+    #[arg(long, value_name = "NAME", default_value = super::records::DEFAULT_LOG_GROUP)]
+    log_group: String,
     #[command(flatten)]
     access: Access,
 }
@@ -76,7 +89,8 @@ impl Findings {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Output> {
-    let config = args.access.config().await?;
+    ensure!(!args.offline || args.access.has_config(), "--offline reads only files; pass --config FILE");
+    let config = args.access.config_of(args.owner.as_deref()).await?;
     let empty = config.services.is_empty() && config.groups.is_empty();
     ensure!(!empty || !config.problems.is_empty(), "the configuration is empty; list `services:` or `groups:`");
     let problems = config.problems.iter().map(|problem| Finding {
@@ -86,12 +100,22 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     });
     let mut findings: Vec<Finding> = problems.collect();
     findings.extend(config.services.iter().flat_map(|config| service::schedules(config).found));
+    for group in config.groups.iter().filter(|_| args.offline) {
+        let subject = format!("group {}", group.group);
+        findings.extend(crate::drainer::signal_warning(group).map(|message| Finding {
+            level: Level::Warning,
+            subject,
+            message,
+        }));
+    }
     let mut lists: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
     if !args.offline && !empty {
         let mut aws = args.access.connect().await?;
-        aws.probe_document = args.probe_document;
-        let _reading = progress("Checking the account", None);
-        let services = join_all(config.services.iter().map(|config| service::check(&aws, config)));
+        aws.probe_document = args.probe_document.clone();
+        let bar = progress("Checking the account", Some(config.services.len() as u64));
+        let services =
+            stream::iter(config.services.iter().map(|config| service::check(&aws, config, &args))).buffered(AT_ONCE);
+        let services = services.inspect(|_| bar.inc(1)).collect::<Vec<_>>();
         let (services, groups) =
             join(services, join_all(config.groups.iter().map(|config| group::check(&aws, config, args.probe)))).await;
         for entry in services.into_iter().chain(groups) {

@@ -2,20 +2,27 @@
 
 use jiff::Timestamp;
 
-use super::{Findings, Level, jobs};
+use super::{Args, Findings, Level, broker, jobs};
 use crate::aws::Aws;
 use crate::cli::online::calendar;
 use crate::config::ServiceConfig;
-use crate::control::{Bounds, DEFAULT_STARTUP_TIME, Depth};
+use crate::control::{Bounds, DEFAULT_STARTUP_TIME};
 use crate::failure::{Failure, FailureKind};
 use crate::scaler::overrides::Overrides;
 use crate::scaler::{Cloud, Service};
-use crate::units::{MINUTE, Seconds};
+use crate::source::Depth;
+use crate::units::Seconds;
 
-pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
+/// The default time between ticks.
+const TICK: Seconds = Seconds(15.0);
+
+pub async fn check(aws: &Aws, config: &ServiceConfig, args: &Args) -> Findings {
     let mut findings = Findings::about(format!("service {}", config.id));
-    let depth = queues(aws, config, &mut findings).await;
     let now = Timestamp::now().as_second();
+    let depth = match config.broker() {
+        Some(own) => broker::check(aws, config, own, (&args.log_group, now), &mut findings).await,
+        None => queues(aws, config, now, &mut findings).await,
+    };
     let Some(service) = findings.answered(aws.services(&[config], now).await.remove(0)) else {
         return findings;
     };
@@ -26,14 +33,15 @@ pub async fn check(aws: &Aws, config: &ServiceConfig) -> Findings {
     for target in config.targets() {
         if target.id.is_group() {
             scaled_group(aws, target, &service, &mut findings).await;
-        } else if let Some((cluster, service)) = findings.answered(aws.service_arns(target).await) {
-            findings.lists.extend([("ClusterArns", cluster), ("ServiceArns", service)]);
+        } else if let Some((cluster, arn)) = findings.answered(aws.service_arns(target).await) {
+            findings.lists.extend([("ClusterArns", cluster), ("ServiceArns", arn)]);
             competing_policies(aws, target, &mut findings).await;
+            setup(aws, target, &service, &mut findings).await;
         }
     }
     start_from_zero(aws, config, &mut findings).await;
     if let Some(depth) = depth {
-        jobs::check(aws, config, &service, &depth, now, &mut findings).await;
+        jobs::check(aws, config, &service, &depth, (&args.namespace, now), &mut findings).await;
     }
     findings
 }
@@ -80,18 +88,22 @@ fn rivalry(config: &ServiceConfig) -> Level {
     if config.dry_run || config.rules.paused { Level::Warning } else { Level::Error }
 }
 
-async fn queues(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) -> Option<Depth> {
+async fn queues(aws: &Aws, config: &ServiceConfig, now: i64, findings: &mut Findings) -> Option<Depth> {
     let mut depths = Vec::new();
     for queue in &config.queues {
-        let read =
-            async { Ok((aws.queue_arn(queue).await?, aws.depth(queue).await?)) }.await.map_err(|failure: Failure| {
-                match failure.kind {
-                    FailureKind::Missing => Failure::missing(format!(
-                        "{failure}; correct its name or the region, or allow sqs:GetQueueUrl on it"
-                    )),
-                    _ => failure,
-                }
-            });
+        let read = async {
+            Ok((
+                aws.queue_arn(queue).await?,
+                aws.samples(&[std::slice::from_ref(queue)], now).await.remove(0)?.depths[0],
+            ))
+        }
+        .await
+        .map_err(|failure: Failure| match failure.kind {
+            FailureKind::Missing => {
+                Failure::missing(format!("{failure}; correct its name or the region, or allow sqs:GetQueueUrl on it"))
+            }
+            _ => failure,
+        });
         let (arn, depth) = findings.answered(read).unzip();
         findings.lists.extend(arn.map(|arn| ("QueueArns", arn)));
         depths.push(depth);
@@ -132,13 +144,41 @@ async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findi
             findings.answered(aws.startup_times(config).await).and_then(Seconds::median).unwrap_or(DEFAULT_STARTUP_TIME)
         }
     };
-    if promise.max_wait < startup_time + MINUTE {
+    if promise.max_wait < startup_time + TICK {
         let message = format!(
             "from zero tasks a message waits up to {} (a tick, and a start-up time of {}), but max_wait is {}; set min_tasks: 1, or raise max_wait",
-            startup_time + MINUTE,
+            startup_time + TICK,
             startup_time,
             promise.max_wait
         );
         findings.add(Level::Warning, message);
     }
+}
+
+async fn setup(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &mut Findings) {
+    let Some(setup) = findings.answered(aws.setup(config).await) else { return };
+    let has_agent = aws.stop_facts(config, service).await.is_ok_and(|(stop, _)| stop.has_agent(&config.rules));
+    let restarted = setup.restarted_agent.map(|container| {
+        format!("the restartPolicy of container {container} starts the agent again when it leaves, so its task never goes; add 0 to ignoredExitCodes")
+    });
+    let others = [
+        (
+            setup.load_balanced,
+            "it is behind a load balancer, so a quiet queue would take away tasks that serve requests; run the worker as a service of its own, or set min_tasks for the requests",
+        ),
+        (
+            has_agent && setup.has_task_sets,
+            "its blue/green deployments wait for protected tasks, and CodeDeploy may time out on them; give the agent a --deadline within that time",
+        ),
+        (
+            has_agent && setup.rebalances,
+            "zone rebalancing cannot stop the agent's protected tasks, so it runs extra ones; set availabilityZoneRebalancing to DISABLED",
+        ),
+        (
+            !has_agent && setup.rebalances,
+            "zone rebalancing stops tasks whether they have a job or not; set availabilityZoneRebalancing to DISABLED if jobs outlast the stop timeout",
+        ),
+    ];
+    let warnings = others.into_iter().filter(|other| other.0).map(|other| other.1.to_owned());
+    warnings.chain(restarted).for_each(|warning| findings.add(Level::Warning, warning));
 }

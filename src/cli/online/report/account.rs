@@ -1,38 +1,55 @@
 //! How one service has fared.
 
+use std::collections::BTreeMap;
+
+use anyhow::bail;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::baseline::Baseline;
 use crate::aws::Aws;
 use crate::cli::online::fargate::{self, SMALLEST_TASK};
-use crate::cli::online::past::{Past, Starts, by_the_minute, on_time, task_counts};
+use crate::cli::online::past::{Arrived, Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts};
 use crate::cli::prices;
-use crate::config::ServiceConfig;
-use crate::scaler::{Cloud, Range, Series};
+use crate::config::{ServiceConfig, Tier};
+use crate::control::Exposure;
+use crate::scaler::failures::rises;
+use crate::scaler::traffic::{Origin, SENT, VISIBLE};
+use crate::scaler::{Cloud, Range, Series, Service, state};
 
 const HOUR: i64 = 3600;
-/// As far back as CloudWatch keeps five-minute points.
-const KEPT: i64 = 62 * 86_400;
+const DAY: i64 = 24 * HOUR;
+/// As far back as CloudWatch keeps hours.
+pub const KEPT: i64 = 454 * DAY;
+/// The time before the takeover that a saving is measured against.
+const BEFORE: i64 = 28 * DAY;
 
 #[derive(Serialize)]
 pub struct Account {
     pub service: String,
+    pub owner: Option<String>,
     pub promise: Option<String>,
     /// Since headroom took over, as far as that lies in the period asked for.
     #[serde(flatten)]
     pub period: Period,
-    /// As long again, up to when it took over.
+    /// Up to four weeks before it took over.
     pub before: Option<Period>,
-    /// Against the same hours at the earlier cost, net of headroom's own bill.
+    /// What the earlier way of scaling would have cost for this period's traffic.
+    pub baseline_dollars: Option<f64>,
+    /// Against that, net of headroom's own bill.
     pub saving: Option<f64>,
     pub own_bill: f64,
+    /// An estimate.
+    pub jobs_cut_off: Option<f64>,
+    pub dry_run: Option<Verdict>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Period {
     pub start: Timestamp,
     pub hours: f64,
     pub messages: f64,
+    pub dead_letters: f64,
     /// An estimate; of the queue that fared worst, where each has a promise.
     pub on_time: Option<f64>,
     pub promise_kept: Option<bool>,
@@ -45,103 +62,257 @@ pub struct Period {
     pub timeline: Vec<(f64, f64)>,
 }
 
+/// On a dry run.
+#[derive(Serialize)]
+pub struct Verdict {
+    pub proposed_task_hours: f64,
+    pub actual_task_hours: f64,
+    pub proposed_dollars: f64,
+    /// In which it would have run fewer tasks than did run, while messages were late.
+    pub minutes_fewer_while_late: usize,
+    pub ready: bool,
+    pub verdict: String,
+}
+
+struct Reader<'a> {
+    aws: &'a Aws,
+    config: &'a ServiceConfig,
+    namespace: &'a str,
+    service: Service,
+    price: f64,
+}
+
+/// What is needed beyond the period's totals, and is too large to keep.
+struct Detail {
+    whole: Past,
+    late_minutes: Vec<i64>,
+}
+
 pub async fn read(
     aws: &Aws,
     config: &ServiceConfig,
     (namespace, price): (&str, Option<f64>),
-    since: i64,
-    now: i64,
+    (from, to): (i64, i64),
 ) -> anyhow::Result<Account> {
+    let now = Timestamp::now().as_second();
     let service = aws.services(&[config], now).await.remove(0)?;
     let size = match service.task_definition.as_ref().filter(|_| price.is_none()) {
         Some(definition) => aws.task_size(definition).await?,
         None => None,
     };
-    let price = price.unwrap_or(fargate::task_hour(&size.unwrap_or(SMALLEST_TASK)));
-    let queries = task_counts(config, namespace, Range::last(KEPT, 60, now)).into_iter().map(|(_, query)| query);
-    let mut sources = by_the_minute(aws, queries.collect()).await?;
-    let own = sources.pop().filter(|own| !own.is_empty() && !config.dry_run);
-    let Some(own) = own else { anyhow::bail!("headroom has not scaled it yet") };
-    // What AWS counted has the tasks that are starting and leaving too, and is the same measure before and after.
-    let (took_over, counted) = (own[0].0, sources.into_iter().max_by_key(Vec::len).unwrap_or_default());
-    let start = took_over.max(now - since);
-    let counts =
-        if counted.last().is_some_and(|last| last.0 > now - HOUR) && counted[0].0 <= start { &counted } else { &own };
-    let account = service.account.as_deref();
-    let period = Period::read(aws, config, account, (start, now), counts, price).await?;
-    let earlier =
-        counted.first().map(|first| first.0.max(took_over - (now - start))).filter(|&from| from + HOUR <= took_over);
-    let before = match earlier {
-        Some(from) => Some(Period::read(aws, config, account, (from, took_over), &counted, price).await?),
-        None => None,
+    let reader = Reader {
+        aws,
+        config,
+        namespace,
+        service,
+        price: price.unwrap_or(fargate::task_hour(&size.unwrap_or(SMALLEST_TASK))),
     };
+
+    let (tasks, own) = reader.tasks(config, (from, to)).await?;
+    let Some(start) = own.first().map(|first| first.0.max(from)) else {
+        bail!("headroom has not scaled it in this period")
+    };
+    let (mut period, detail) = reader.period((start, to), &tasks).await?;
+    if let Some(second) = &config.overflow
+        && tasks != own
+    {
+        period.task_hours += mean(&reader.tasks(second, (start, to)).await?.0) * period.hours;
+        period.dollars = period.task_hours * reader.price;
+    }
+    let (before, baseline) = if config.dry_run { (None, None) } else { reader.before(now).await?.unzip() };
+    let baseline_dollars = baseline.map(|baseline| baseline.task_hours(period.hours, period.messages) * reader.price);
     let own_bill = prices::headroom_hour(config) * period.hours;
     Ok(Account {
         service: config.id.to_string(),
-        promise: config.rules.promise().map(|promise| match config.promised_queue() {
-            Some(_) => "one for each queue".into(),
-            None => format!("{}% within {}", promise.percentile, promise.max_wait),
+        owner: config.owner.clone(),
+        promise: config.rules.promise().map(|promise| match config.earlier_promises.is_empty() {
+            true => format!("{}% within {}", promise.percentile, promise.max_wait),
+            false => "one for each queue".into(),
         }),
-        saving: before.as_ref().map(|before| before.dollars / before.hours * period.hours - period.dollars - own_bill),
+        saving: baseline_dollars.map(|dollars| dollars - period.dollars - own_bill),
+        jobs_cut_off: if config.dry_run { None } else { reader.jobs_cut_off(&own, &detail.whole).await },
+        dry_run: if config.dry_run {
+            Some(reader.verdict(&own, &detail.late_minutes, period.hours, (start, to)).await?)
+        } else {
+            None
+        },
         period,
         before,
+        baseline_dollars,
         own_bill,
     })
 }
 
-impl Period {
-    async fn read(
-        aws: &Aws,
-        config: &ServiceConfig,
-        account: Option<&str>,
-        (start, end): (i64, i64),
-        tasks: &Series,
-        price: f64,
-    ) -> anyhow::Result<Self> {
-        let (range, hours) = (Range::last(end - start, 60, end), (end - start) as f64 / HOUR as f64);
-        let tasks: Vec<(i64, f64)> = tasks.iter().copied().filter(|(at, _)| (start..end).contains(at)).collect();
-        let task_hours = tasks.iter().map(|point| point.1).sum::<f64>() / tasks.len().max(1) as f64 * hours;
-        let (on_time, promise_kept, late_hours, timeline) = (None, None, Vec::new(), Vec::new());
-        let mut period = Self {
-            start: Timestamp::from_second(start)?,
-            hours,
-            messages: 0.0,
-            on_time,
-            promise_kept,
-            late_hours,
-            task_hours,
-            dollars: task_hours * price,
-            timeline,
-        };
-        let mut work = Vec::new();
-        for mut part in config.lanes().chain([config.clone()]) {
-            part.queues = part.promised_queue().map_or(part.queues.clone(), |queue| vec![queue.clone()]);
-            let past = Past::read(aws, &part, account, None, range).await?;
-            period.messages += past.minutes.iter().filter_map(|minute| minute.sent).sum::<f64>();
-            work.push(hourly(
-                past.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))),
-                start,
-                end,
-            ));
-            if let Some(promise) = part.rules.promise() {
-                period.judge(&past.starts(promise.max_wait).collect::<Vec<_>>(), promise.percentile / 100.0);
-            }
-        }
-        let work_in = |hour: usize| work.iter().map(|queue| queue[hour]).sum::<f64>() / config.rules.workers(1);
-        period.timeline = hourly(tasks.into_iter(), start, end)
-            .into_iter()
-            .enumerate()
-            .map(|(hour, tasks)| (work_in(hour).min(tasks), tasks))
-            .collect();
-        Ok(period)
+fn mean(series: &[(i64, f64)]) -> f64 {
+    series.iter().map(|point| point.1).sum::<f64>() / series.len().max(1) as f64
+}
+
+fn minutes((start, end): (i64, i64)) -> Range {
+    Range { start: start / 60 * 60, end, period: 60 }
+}
+
+impl Reader<'_> {
+    fn origin<'a>(&'a self, tier: &'a Tier) -> Origin<'a> {
+        Origin { tier, account: self.service.account.as_deref(), namespace: self.namespace }
     }
 
-    fn judge(&mut self, starts: &[Starts], promised: f64) {
-        let Some(share) = on_time(starts.iter().copied()) else { return };
+    /// The best count of tasks, and headroom's own. What AWS counted has the tasks that are starting and leaving too, and is
+    /// the same measure before and after the takeover.
+    async fn tasks(&self, target: &ServiceConfig, times: (i64, i64)) -> anyhow::Result<(Series, Series)> {
+        let queries = task_counts(target, self.namespace, minutes(times)).into_iter().map(|(_, query)| query);
+        let mut sources = by_the_minute(self.aws, queries.collect()).await?;
+        let (own, counted) =
+            (sources.pop().unwrap_or_default(), sources.into_iter().max_by_key(Vec::len).unwrap_or_default());
+        // ECS reports nothing while a service is at zero, so its count serves only where it has hardly any gap.
+        let covered = counted.iter().filter(|point| own.first().is_none_or(|first| point.0 >= first.0)).count();
+        Ok((if covered as f64 >= 0.95 * own.len() as f64 { counted } else { own.clone() }, own))
+    }
+
+    async fn period(&self, (start, end): (i64, i64), tasks: &Series) -> anyhow::Result<(Period, Detail)> {
+        let (config, range, hours) = (self.config, minutes((start, end)), (end - start) as f64 / HOUR as f64);
+        let tasks: Series = tasks.iter().copied().filter(|(at, _)| (start..end).contains(at)).collect();
+        let task_hours = mean(&tasks) * hours;
+        let mut period = Period {
+            start: Timestamp::from_second(start)?,
+            hours,
+            task_hours,
+            dollars: task_hours * self.price,
+            ..Period::default()
+        };
+        let whole = Past::read(self.aws, self.origin(&config.last_tier()), range).await?;
+        period.messages = whole.minutes.iter().filter_map(|minute| minute.sent).sum();
+        let dead_letters = self.dead_letters(range).await?;
+        period.dead_letters = dead_letters.values().sum();
+
+        let mut late_minutes = Vec::new();
+        for mut tier in config.tiers() {
+            let (Some(promise), is_last) = (tier.rules.promise().cloned(), tier.is_last()) else { continue };
+            if tier.promised_queue().is_some() && config.broker().is_none() {
+                tier.queues = &tier.queues[tier.queues.len() - 1..];
+            }
+            let own = if tier.is_last() { None } else { Some(Past::read(self.aws, self.origin(&tier), range).await?) };
+            let mut arrived = own.as_ref().unwrap_or(&whole).arrived(promise.max_wait);
+            late_minutes.extend(arrived.iter().filter(|minute| minute.late > 0.0).map(|minute| minute.minute));
+            // A message that failed for good was not on time.
+            arrived
+                .iter_mut()
+                .filter(|_| is_last)
+                .for_each(|minute| minute.late += dead_letters.get(&minute.minute).unwrap_or(&0.0));
+            period.judge(&arrived, promise.percentile / 100.0);
+        }
+        let work =
+            hourly(whole.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))), start, end);
+        let both = work.into_iter().zip(hourly(tasks.into_iter(), start, end));
+        period.timeline = both.map(|(work, tasks)| ((work / config.rules.workers(1)).min(tasks), tasks)).collect();
+        late_minutes.sort_unstable();
+        Ok((period, Detail { whole, late_minutes }))
+    }
+
+    async fn dead_letters(&self, range: Range) -> anyhow::Result<BTreeMap<i64, f64>> {
+        let mut all = BTreeMap::new();
+        if self.config.broker().is_none() {
+            let queues = self.aws.samples(&[&self.config.queues], range.end).await.remove(0)?.dead_letters(self.config);
+            let queries = queues.iter().map(|queue| VISIBLE.of_sqs(queue, self.service.account.as_deref(), range));
+            for (minute, messages) in by_the_minute(self.aws, queries.collect()).await?.iter().flat_map(rises) {
+                *all.entry(minute).or_default() += messages;
+            }
+        }
+        Ok(all)
+    }
+
+    /// The weeks before the takeover, and what they say about any other traffic.
+    async fn before(&self, now: i64) -> anyhow::Result<Option<(Period, Baseline)>> {
+        let own = task_counts(self.config, self.namespace, Range::last(KEPT, HOUR, now)).pop().map(|(_, query)| query);
+        let took_over = by_the_hour(self.aws, Vec::from_iter(own)).await?.remove(0).into_keys().next();
+        let Some((start, end)) =
+            took_over.map(|end| ((end - BEFORE).max(now - KEPT), end)).filter(|(start, end)| start + HOUR <= *end)
+        else {
+            return Ok(None);
+        };
+        let mut sources = hourly_tasks(self.aws, self.config, self.namespace, (start, end - HOUR)).await?;
+        sources.pop();
+        let tasks = sources.into_iter().max_by_key(BTreeMap::len).unwrap_or_default();
+        let queries = SENT
+            .queries(self.origin(&self.config.last_tier()), Range { start: start / HOUR * HOUR, end, period: HOUR });
+        let sent = by_the_hour(self.aws, queries).await?;
+        let hours: Vec<(f64, f64)> =
+            tasks.iter().map(|(hour, &tasks)| (sent.iter().filter_map(|queue| queue.get(hour)).sum(), tasks)).collect();
+        let (Some(baseline), Some(&first)) = (Baseline::fit(&hours), tasks.keys().next()) else { return Ok(None) };
+        Ok(Some((self.period((first, end), &tasks.into_iter().collect()).await?.0, baseline)))
+    }
+
+    /// Each stopped task had its share of the jobs in flight, and each of those may have outlasted the stop timeout.
+    async fn jobs_cut_off(&self, counts: &Series, past: &Past) -> Option<f64> {
+        let ((stop, _), rules) = (self.aws.stop_facts(self.config, &self.service).await.ok()?, &self.config.rules);
+        if stop.has_agent(rules) || self.aws.protected_tasks(self.config).await.ok()? > 0 {
+            return Some(0.0);
+        }
+        let service_time =
+            rules.promise().and_then(|promise| promise.service_time).or(past.service_time(rules.concurrency, 0))?;
+        let in_flight: BTreeMap<i64, f64> =
+            past.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))).collect();
+        let stopped_jobs = counts.windows(2).filter(|pair| pair[1].1 < pair[0].1).filter_map(|pair| {
+            Some((pair[0].1 - pair[1].1) * (in_flight.get(&pair[0].0)? / pair[0].1).min(rules.workers(1)))
+        });
+        Some((stopped_jobs.sum::<f64>() * Exposure::of_mean(service_time).chance(stop.timeout?)).round().abs())
+    }
+
+    async fn verdict(
+        &self,
+        actual: &Series,
+        late_minutes: &[i64],
+        hours: f64,
+        times: (i64, i64),
+    ) -> anyhow::Result<Verdict> {
+        let (tier, bounds) = (self.config.last_tier(), self.config.whole_bounds());
+        // Version 0.2 stored only the need.
+        let queries = [state::NEEDED, state::PROPOSED]
+            .map(|name| state::query(self.namespace, state::metric(&tier, name), minutes(times)));
+        let proposed: BTreeMap<i64, f64> =
+            by_the_minute(self.aws, queries.into()).await?.into_iter().flatten().collect();
+        let pairs: Vec<(i64, f64, f64)> = actual
+            .iter()
+            .filter_map(|&(at, tasks)| {
+                Some((at, tasks, proposed.get(&at)?.clamp(bounds.min.into(), bounds.max.into())))
+            })
+            .collect();
+        let task_hours =
+            |of: fn(&(i64, f64, f64)) -> f64| pairs.iter().map(of).sum::<f64>() / pairs.len().max(1) as f64 * hours;
+        let (ran, would) = (task_hours(|pair| pair.1), task_hours(|pair| pair.2));
+        let risky =
+            pairs.iter().filter(|(at, ran, would)| would < ran && late_minutes.binary_search(at).is_ok()).count();
+        let (ready, advice) = match risky {
+            1.. => (
+                false,
+                format!(
+                    "NOT READY: in {risky} minutes it would have run fewer tasks while messages were late. Check its queue, concurrency and max_tasks."
+                ),
+            ),
+            _ if pairs.len() < 1380 => (false, "TOO EARLY: let it run dry for a whole working day.".into()),
+            _ => (true, "READY: it never proposed fewer tasks while messages were late.".into()),
+        };
+        Ok(Verdict {
+            proposed_task_hours: would,
+            actual_task_hours: ran,
+            proposed_dollars: would * self.price,
+            minutes_fewer_while_late: risky,
+            ready,
+            verdict: format!(
+                "{advice} It proposed {:.1} tasks on average, where {:.1} ran.",
+                would / hours,
+                ran / hours
+            ),
+        })
+    }
+}
+
+impl Period {
+    fn judge(&mut self, arrived: &[Arrived], promised: f64) {
+        let Some(share) = on_time(arrived) else { return };
         self.on_time = Some(self.on_time.unwrap_or(1.0).min(share));
         self.promise_kept = Some(self.promise_kept.unwrap_or(true) && share >= promised);
-        let hours = starts.chunk_by(|a, b| a.minute / HOUR == b.minute / HOUR);
-        let late = hours.filter(|hour| on_time(hour.iter().copied()).is_some_and(|share| share < promised));
+        let hours = arrived.chunk_by(|a, b| a.minute / HOUR == b.minute / HOUR);
+        let late = hours.filter(|hour| on_time(hour).is_some_and(|share| share < promised));
         self.late_hours.extend(late.filter_map(|hour| Timestamp::from_second(hour[0].minute / HOUR * HOUR).ok()));
         self.late_hours.sort();
         self.late_hours.dedup();

@@ -1,11 +1,16 @@
 //! `headroom report`.
 
 mod account;
+mod baseline;
+mod sheet;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use futures::{StreamExt, stream};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use minijinja::Environment;
 use minijinja::value::Serde;
@@ -17,23 +22,44 @@ use crate::cli::output::{Output, percent, progress, table};
 use crate::cli::values;
 use crate::scaler::DEFAULT_NAMESPACE;
 use crate::units::Seconds;
-use account::Account;
+use account::{Account, KEPT};
 
 const AT_ONCE: usize = 4;
 /// Stretches of late hours that a line names.
 const NAMED: usize = 3;
-const METHOD: &str = "The share on time is an estimate from SQS's counts, good to about 2 points, and 5 beyond two weeks ago. Dollars \
-    are estimates at Fargate's list prices, unless --task-price is given. A saving compares with as long a time before \
-    headroom took over, whatever the traffic was, and is net of headroom's own bill.";
+const LONGEST_PERIOD: i64 = 93 * 86_400;
+
+const METHOD: [&str; 3] = [
+    "The share on time is an estimate from the queue's counts. It is good to about 2 points for the last two weeks, and 5 for the \
+     last two months; before that only long delays show. Late messages count whether they have started or not, and so do dead letters.",
+    "Dollars are estimates at Fargate's list prices, unless --task-price is given. Jobs cut off are estimated from each scale-in, the \
+     jobs in flight and the stop timeout.",
+    "A saving is against the tasks that ran for the same traffic in the four weeks before headroom took over. It is net of headroom's own bill.",
+];
 
 #[derive(clap::Args)]
 pub struct Args {
     /// How far back to look, up to 62d
-    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = values::since)]
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = values::since, conflicts_with_all = ["month", "from"])]
     since: Seconds,
+    /// A calendar month in UTC, such as 2026-11
+    #[arg(long, value_name = "YYYY-MM", value_parser = month, conflicts_with = "from")]
+    month: Option<Date>,
+    /// The first day, in UTC
+    #[arg(long, value_name = "DATE")]
+    from: Option<Date>,
+    /// The last day, which is included [default: today]
+    #[arg(long, value_name = "DATE", requires = "from")]
+    to: Option<Date>,
+    /// Only this team's services
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
     /// Also write a self-contained HTML page
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
+    /// Also write a row for each service, for a spreadsheet
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
     /// Dollars that one task or instance costs an hour
     #[arg(long, value_name = "DOLLARS", value_parser = values::price)]
     task_price: Option<f64>,
@@ -44,6 +70,24 @@ pub struct Args {
     access: Access,
 }
 
+fn month(text: &str) -> Result<Date, String> {
+    format!("{text}-01").parse().map_err(|_| "write a year and a month, such as 2026-11".into())
+}
+
+impl Args {
+    fn period(&self, now: i64) -> anyhow::Result<(i64, i64)> {
+        let Some(first) = self.month.or(self.from) else { return Ok((now - self.since.0 as i64, now)) };
+        let midnight = |date: Date| anyhow::Ok(TimeZone::UTC.to_timestamp(date.into())?.as_second());
+        let last = self.month.map(Date::last_of_month).or(self.to);
+        let (from, to) =
+            (midnight(first)?, last.map_or(Ok(now), |last| midnight(last).map(|at| now.min(at + 86_400)))?);
+        ensure!(from < to, "the period begins after it ends, or in the future");
+        ensure!(from >= now - KEPT, "CloudWatch keeps only the last 15 months; choose a later period");
+        ensure!(to - from <= LONGEST_PERIOD, "a report covers at most 93 days; choose a shorter period");
+        Ok((from, to))
+    }
+}
+
 #[derive(Serialize)]
 struct Totals {
     kept: usize,
@@ -52,14 +96,44 @@ struct Totals {
     dollars: f64,
     /// Of the services that have an earlier period.
     saving: Option<f64>,
+    jobs_cut_off: f64,
+}
+
+impl Totals {
+    fn of(accounts: &[&Account]) -> Self {
+        let count = |kept| accounts.iter().filter(|account| account.period.promise_kept == Some(kept)).count();
+        let sum = |of: fn(&Account) -> f64| accounts.iter().fold(0.0, |sum, account| sum + of(account));
+        Self {
+            kept: count(true),
+            broken: count(false),
+            task_hours: sum(|account| account.period.task_hours),
+            dollars: sum(|account| account.period.dollars),
+            saving: accounts.iter().filter_map(|account| account.saving).reduce(|a, b| a + b),
+            jobs_cut_off: sum(|account| account.jobs_cut_off.unwrap_or(0.0)),
+        }
+    }
+
+    fn row(&self, name: &str) -> Vec<String> {
+        let (kept, hours) =
+            (format!("{} of {}", self.kept, self.kept + self.broken), format!("{:.0}", self.task_hours));
+        vec![
+            name.into(),
+            kept,
+            format!("{:.0}", self.jobs_cut_off),
+            hours,
+            dollars(Some(self.dollars)),
+            dollars(self.saving),
+        ]
+    }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Output> {
-    args.access.guard_inputs(args.report.as_deref(), &[])?;
-    let (config, aws, now) = (args.access.config().await?, args.access.connect().await?, Timestamp::now().as_second());
+    [&args.report, &args.csv].into_iter().try_for_each(|output| args.access.guard_inputs(output.as_deref(), &[]))?;
+    let (from, to) = args.period(Timestamp::now().as_second())?;
+    let (config, aws) = (args.access.config_of(args.owner.as_deref()).await?, args.access.connect().await?);
     let bar = progress("Reading history", Some(config.services.len() as u64));
     let read = config.services.iter().map(async |service| {
-        let account = account::read(&aws, service, (&args.namespace, args.task_price), args.since.0 as i64, now).await;
+        let account = account::read(&aws, service, (&args.namespace, args.task_price), (from, to)).await;
         bar.inc(1);
         account.map_err(|error| format!("{} is left out: {error:#}", service.id))
     });
@@ -68,27 +142,24 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         account.map(|account| accounts.push(account)).unwrap_or_else(|why| left_out.push(why));
     }
     drop(bar);
-    let count = |kept| accounts.iter().filter(|account| account.period.promise_kept == Some(kept)).count();
-    let totals = Totals {
-        kept: count(true),
-        broken: count(false),
-        task_hours: accounts.iter().map(|account| account.period.task_hours).sum(),
-        dollars: accounts.iter().map(|account| account.period.dollars).sum(),
-        saving: accounts.iter().filter_map(|account| account.saving).reduce(|a, b| a + b),
-    };
 
-    let rows: Vec<Vec<String>> = accounts.iter().map(row).collect();
-    let last = [
-        "all",
-        "",
-        "",
-        &format!("{:.0}", totals.task_hours),
-        &dollars(Some(totals.dollars)),
-        "",
-        &dollars(totals.saving),
-        "",
-    ]
-    .map(String::from);
+    let (live, dry): (Vec<&Account>, Vec<&Account>) = accounts.iter().partition(|account| account.dry_run.is_none());
+    let mut by_owner: BTreeMap<&str, Vec<&Account>> = BTreeMap::new();
+    for account in live.iter().filter(|_| live.iter().any(|account| account.owner.is_some())) {
+        by_owner.entry(account.owner.as_deref().unwrap_or("(no owner)")).or_default().push(account);
+    }
+    let (totals, owners) =
+        (Totals::of(&live), BTreeMap::from_iter(by_owner.iter().map(|(&owner, own)| (owner, Totals::of(own)))));
+    let rows: Vec<Vec<String>> = live.iter().copied().map(row).collect();
+    let owner_rows: Vec<Vec<String>> = owners.iter().map(|(owner, totals)| totals.row(owner)).collect();
+    let verdicts: Vec<Vec<String>> = dry
+        .iter()
+        .filter_map(|account| Some(vec![account.service.clone(), account.dry_run.as_ref()?.verdict.clone()]))
+        .collect();
+    let notes: Vec<&str> = left_out.iter().map(String::as_str).chain(METHOD).collect();
+    let (start, end) = (Timestamp::from_second(from)?, Timestamp::from_second(to)?);
+    let span = format!("From {} to {} UTC", start.strftime("%Y-%m-%d %H:%M"), end.strftime("%Y-%m-%d %H:%M"));
+
     let headings = [
         "service",
         "promise",
@@ -98,35 +169,45 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         ">before",
         ">saved",
         "late in these hours (UTC)",
+        ">cut off",
     ];
-    let notes: String = left_out.iter().map(String::as_str).chain([METHOD]).map(|note| format!("- {note}\n")).collect();
-    let text = format!("{}\n{notes}", table(&headings, rows.iter().cloned().chain([last.into()])));
-    let written = args.report.as_ref().map(|path| {
+    let parts = [
+        Some(format!("{span}, or since headroom took over\n")),
+        (!rows.is_empty()).then(|| table(&headings, rows.clone())),
+        (!rows.is_empty()).then(|| {
+            table(
+                &["owner", ">promises kept", ">cut off", ">task-hours", ">cost", ">saved"],
+                owner_rows.iter().cloned().chain([totals.row("all")]),
+            )
+        }),
+        (!verdicts.is_empty()).then(|| table(&["dry run", "verdict"], verdicts.clone())),
+        Some(notes.iter().map(|note| format!("- {note}\n")).collect()),
+    ];
+    let page = args.report.as_ref().map(|path| {
         let context = json!({
-            "rows": rows,
-            "charts": accounts.iter().map(chart).collect::<Vec<_>>(),
-            "totals": totals,
+            "rows": rows, "owners": owner_rows, "verdicts": verdicts, "totals": totals, "span": span, "notes": notes,
+            "charts": live.iter().copied().map(chart).collect::<Vec<_>>(),
             "cost": dollars(Some(totals.dollars)),
             "saved": dollars(totals.saving),
-            "until": Timestamp::from_second(now)?.strftime("%Y-%m-%d %H:%M").to_string(),
-            "days": (args.since.0 / 8640.0).round() / 10.0,
-            "notes": left_out.iter().map(String::as_str).chain([METHOD]).collect::<Vec<_>>(),
         });
         // The name's ending turns escaping on.
         let page = Environment::new().render_named_str("page.html", include_str!("page.html"), Serde(&context))?;
         std::fs::write(path, page).with_context(|| format!("cannot write the report {}", path.display()))
     });
-    let failure = written.and_then(Result::err).map(|error| format!("{error:#}"));
+    let csv = args.csv.as_ref().map(|path| {
+        std::fs::write(path, sheet::csv(&accounts)?).with_context(|| format!("cannot write {}", path.display()))
+    });
+    let failure = page.into_iter().chain(csv).find_map(Result::err).map(|error| format!("{error:#}"));
     let failure = failure.or(accounts.is_empty().then(|| "there is nothing to report on".into()));
-    Ok(Output::new(text, json!({ "services": accounts, "totals": totals, "left_out": left_out }))?
-        .failing_with(failure))
+    let json = json!({ "from": start, "to": end, "services": accounts, "owners": owners, "totals": totals, "left_out": left_out });
+    Ok(Output::new(parts.into_iter().flatten().collect::<Vec<_>>().join("\n"), json)?.failing_with(failure))
 }
 
 fn dollars(amount: Option<f64>) -> String {
     amount.map_or("-".into(), |amount| format!("{}${:.2}", if amount < 0.0 { "-" } else { "" }, amount.abs()))
 }
 
-fn row(Account { service, promise, period, before, saving, .. }: &Account) -> Vec<String> {
+fn row(Account { service, promise, period, baseline_dollars, saving, jobs_cut_off, .. }: &Account) -> Vec<String> {
     let hour = SignedDuration::from_hours(1);
     let stretches: Vec<&[Timestamp]> = period.late_hours.chunk_by(|a, b| b.duration_since(*a) == hour).collect();
     let named =
@@ -139,9 +220,10 @@ fn row(Account { service, promise, period, before, saving, .. }: &Account) -> Ve
         period.on_time.map_or("-".into(), percent),
         format!("{:.0}", period.task_hours),
         dollars(Some(period.dollars)),
-        dollars(before.as_ref().map(|before| before.dollars / before.hours * period.hours)),
+        dollars(*baseline_dollars),
         dollars(*saving),
         named.chain(more).collect::<Vec<_>>().join(", "),
+        jobs_cut_off.map_or("-".into(), |jobs| format!("{jobs:.0}")),
     ]
 }
 

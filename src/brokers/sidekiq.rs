@@ -1,0 +1,267 @@
+//! Sidekiq 6, 7 and 8.
+//!
+//! Its counter of finished jobs is for the whole Redis, so it is used only while every process there works for one
+//! service. Versions 7 and 8 also time each class of job, which gives the service time wherever the Redis is shared.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+
+use futures::future::{join_all, try_join, try_join_all, try_join3};
+use jiff::Timestamp;
+use redis::cmd;
+use serde_json::Value;
+
+use super::redis::{Redis, described};
+use super::{Login, Source};
+use crate::failure::Answer;
+use crate::source::{Counts, Depth, Sample};
+use crate::units::Seconds;
+
+const MOST_PROCESSES: usize = 10_000;
+/// Of the jobs that are due in `schedule` and in `retry`, so many are looked at in a tick.
+const DUE_SAMPLE: u64 = 200;
+/// The classes that are remembered for a queue, and the minutes and jobs that their time is taken over.
+const MOST_CLASSES: usize = 50;
+const MINUTES: i64 = 30;
+const ENOUGH_JOBS: f64 = 200.0;
+
+pub struct Sidekiq<'a>(pub Login<'a>);
+
+#[derive(Default)]
+pub struct Notes {
+    /// Those that each queue has been seen to hold.
+    classes: RefCell<HashMap<String, BTreeSet<String>>>,
+    /// When they were read; and for each class, its jobs and their milliseconds in each minute, the newest first.
+    timings: RefCell<(i64, HashMap<String, Vec<(f64, f64)>>)>,
+}
+
+struct Process {
+    queues: Vec<String>,
+    /// The queue of each running job, and when it began if that was read.
+    jobs: Vec<(String, Option<f64>)>,
+}
+
+struct Keys<'a> {
+    redis: &'a Redis<'a>,
+    prefix: String,
+    notes: &'a Notes,
+    now: i64,
+}
+
+impl Source for Sidekiq<'_> {
+    async fn read(&self, services: &[Vec<&str>], notes: &mut super::Notes, now: i64) -> Answer<Vec<Answer<Sample>>> {
+        let own = &notes.sidekiq;
+        let read = async |redis: &Redis| {
+            let keys = Keys { redis, prefix: self.prefix(), notes: own, now };
+            let processed = cmd("GET").arg(keys.key("stat:processed")).clone();
+            let (processes, processed, due) =
+                try_join3(keys.processes(), redis.get::<Option<f64>>(&processed), keys.due()).await?;
+            let each = services
+                .iter()
+                .map(|queues| try_join_all(queues.iter().map(|queue| keys.depth(queue, &processes, &due))));
+            let depths = join_all(each).await;
+            keys.read_timings().await?;
+            let samples = depths
+                .into_iter()
+                .zip(services)
+                .map(|(depths, queues)| Ok(keys.sample(queues, depths?, &processes, processed)));
+            Ok(samples.collect())
+        };
+        super::redis::with(&self.0, &mut notes.redis, now, read).await
+    }
+
+    async fn known_queues(&self, notes: &mut super::Notes) -> Answer<Vec<String>> {
+        let list = async |redis: &Redis| {
+            let (mut sets, mut found) = (BTreeSet::from([format!("{}queues", self.prefix())]), Vec::new());
+            sets.extend(redis.scan("*queues").await.unwrap_or_default().0.into_iter().take(20));
+            for set in sets {
+                let (names, prefix): (Vec<String>, _) = (
+                    redis.get(cmd("SRANDMEMBER").arg(&set).arg(50)).await.unwrap_or_default(),
+                    set.trim_end_matches("queues"),
+                );
+                let in_use = self.0.server.prefix.as_deref().unwrap_or_default();
+                found.extend(names.iter().map(|name| described(name, prefix.trim_end_matches(':'), in_use)));
+            }
+            Ok(found.into_iter().chain(redis.other_databases().await).map(Ok).collect())
+        };
+        super::redis::with(&self.0, &mut notes.redis, 0, list).await?.into_iter().collect()
+    }
+}
+
+impl Sidekiq<'_> {
+    /// That of the gem redis-namespace.
+    fn prefix(&self) -> String {
+        self.0.server.prefix.as_ref().map_or(String::new(), |prefix| format!("{}:", prefix.trim_end_matches(':')))
+    }
+}
+
+/// Versions up to 7 write seconds, and 8 milliseconds.
+fn seconds(time: &Value) -> Option<f64> {
+    time.as_f64().map(|time| if time > 1e11 { time / 1000.0 } else { time })
+}
+
+impl Keys<'_> {
+    fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    fn saw(&self, queue: &str, job: &Value) {
+        let mut classes = self.notes.classes.borrow_mut();
+        let classes = classes.entry(queue.into()).or_default();
+        let class = job["wrapped"].as_str().or(job["class"].as_str());
+        classes.extend(class.filter(|_| classes.len() < MOST_CLASSES).map(String::from));
+    }
+
+    /// The live ones. The set keeps the names of dead processes, whose hashes have expired.
+    async fn processes(&self) -> Answer<Vec<Process>> {
+        let names: Vec<String> =
+            self.redis.get(cmd("SRANDMEMBER").arg(self.key("processes")).arg(MOST_PROCESSES)).await?;
+        Ok(try_join_all(names.iter().map(|name| self.process(name))).await?.into_iter().flatten().collect())
+    }
+
+    async fn process(&self, name: &str) -> Answer<Option<Process>> {
+        let (info, busy): (Option<String>, Option<usize>) =
+            self.redis.get(cmd("HMGET").arg(self.key(name)).arg(&["info", "busy"])).await?;
+        let Some(info) = info.and_then(|info| serde_json::from_str::<Value>(&info).ok()) else { return Ok(None) };
+        let queues: Vec<String> = serde_json::from_value(info["queues"].clone()).unwrap_or_default();
+        let (mut jobs, busy) = (Vec::new(), busy.unwrap_or(0).min(MOST_PROCESSES));
+        // The hash had another name up to version 6.4.
+        for key in ["work", "workers"].map(|hash| self.key(&format!("{name}:{hash}"))).into_iter().filter(|_| busy > 0)
+        {
+            if self.redis.is_heavy(&key) {
+                jobs.extend(
+                    queues.first().into_iter().flat_map(|queue| std::iter::repeat_n((queue.clone(), None), busy)),
+                );
+                break;
+            }
+            for work in self.redis.payloads(&key, cmd("HVALS").arg(&key)).await? {
+                let queue = work["queue"].as_str().unwrap_or_default();
+                let nested = work["payload"].as_str().and_then(|text| serde_json::from_str(text).ok());
+                self.saw(queue, nested.as_ref().unwrap_or(&work["payload"]));
+                jobs.push((queue.into(), seconds(&work["run_at"])));
+            }
+            if !jobs.is_empty() {
+                break;
+            }
+        }
+        Ok(Some(Process { queues, jobs }))
+    }
+
+    /// The scheduled jobs and retries that are due, by queue. Only a running Sidekiq moves them to their queues. Where
+    /// there are many, each tick looks at another stretch, so that those of every queue are found in the end.
+    async fn due(&self) -> Answer<HashMap<String, u64>> {
+        let of_set = async |name: &str| {
+            let key = self.key(name);
+            let due: u64 = self.redis.get(cmd("ZCOUNT").arg(&key).arg("-inf").arg(self.now)).await?;
+            let size = if self.redis.is_heavy(&key) { 1 } else { DUE_SAMPLE };
+            if due == 0 {
+                return Ok(Vec::new());
+            }
+            let first = self.now as u64 / 7 % due.div_ceil(size) * size;
+            self.redis.payloads(&key, cmd("ZRANGE").arg(&key).arg(first).arg((first + size).min(due) - 1)).await
+        };
+        let (scheduled, retries) = try_join(of_set("schedule"), of_set("retry")).await?;
+        let mut due = HashMap::new();
+        for queue in scheduled.iter().chain(&retries).filter_map(|job| job["queue"].as_str()) {
+            *due.entry(queue.into()).or_default() += 1;
+        }
+        Ok(due)
+    }
+
+    async fn depth(&self, queue: &str, processes: &[Process], due: &HashMap<String, u64>) -> Answer<Depth> {
+        let key = self.key(&format!("queue:{queue}"));
+        let is_listed = cmd("SISMEMBER").arg(self.key("queues")).arg(queue).clone();
+        let (waiting, is_listed) = try_join(self.redis.count("LLEN", &key), self.redis.get::<bool>(&is_listed)).await?;
+        let oldest = match waiting > 0 && !self.redis.is_heavy(&key) {
+            true => self.redis.payloads(&key, cmd("LRANGE").arg(&key).arg(-1).arg(-1)).await?.pop(),
+            false => None,
+        };
+        oldest.iter().for_each(|job| self.saw(queue, job));
+        let since = |time: f64| Seconds((self.now as f64 - time).max(0.0));
+        let starts: Vec<Option<f64>> =
+            processes.iter().flat_map(|process| &process.jobs).filter(|job| job.0 == queue).map(|job| job.1).collect();
+        let (visible, running) = (waiting + due.get(queue).unwrap_or(&0), starts.len() as u64);
+        let counts = Counts {
+            at: self.now,
+            running: Some(running),
+            oldest_age: if visible == 0 {
+                Some(Seconds::ZERO)
+            } else {
+                oldest.and_then(|job| seconds(&job["enqueued_at"])).map(since)
+            },
+            longest_job: starts.iter().try_fold(Seconds::ZERO, |longest, start| Some(longest.max(since((*start)?)))),
+            found: is_listed || processes.iter().any(|process| process.queues.iter().any(|own| own == queue)),
+            ..Counts::default()
+        };
+        Ok(Depth { visible, in_flight: running, broker: Some(counts), ..Depth::default() })
+    }
+
+    /// Once a minute, or sooner for a class that is new.
+    async fn read_timings(&self) -> Answer<()> {
+        let classes: BTreeSet<String> = self.notes.classes.borrow().values().flatten().cloned().collect();
+        let is_current =
+            |(at, known): &(i64, HashMap<String, _>)| at / 60 == self.now / 60 && known.len() == classes.len();
+        if classes.is_empty() || is_current(&self.notes.timings.borrow()) {
+            return Ok(());
+        }
+        let fields: Vec<String> =
+            classes.iter().flat_map(|class| [format!("{class}|p"), format!("{class}|ms")]).collect();
+        let minute = async |back: i64| {
+            let time = Timestamp::from_second(self.now - 60 * back).unwrap_or_default();
+            // As version 8 names it, and as 7 does.
+            let keys = ["j|%y%m%d|%-H:%M", "j|%Y%m%d|%-H:%-M"].map(|form| self.key(&time.strftime(form).to_string()));
+            try_join_all(
+                keys.iter()
+                    .map(async |key| self.redis.get::<Vec<Option<f64>>>(cmd("HMGET").arg(key).arg(&fields)).await),
+            )
+            .await
+        };
+        let minutes = try_join_all((0..MINUTES).map(minute)).await?;
+        let field = |forms: &Vec<Vec<Option<f64>>>, index: usize| {
+            forms.iter().filter_map(|values| *values.get(index)?).sum::<f64>()
+        };
+        let of_class =
+            |index: usize| minutes.iter().map(|forms| (field(forms, 2 * index), field(forms, 2 * index + 1))).collect();
+        self.notes.timings.replace((
+            self.now,
+            classes.into_iter().enumerate().map(|(index, class)| (class, of_class(index))).collect(),
+        ));
+        Ok(())
+    }
+
+    fn service_time(&self, queues: &[&str]) -> Option<Seconds> {
+        let (classes, timings) = (self.notes.classes.borrow(), self.notes.timings.borrow());
+        let classes: BTreeSet<&String> = queues.iter().filter_map(|queue| classes.get(*queue)).flatten().collect();
+        let (mut jobs, mut milliseconds) = (0.0, 0.0);
+        for minute in 0..MINUTES as usize {
+            for (count, time) in classes.iter().filter_map(|class| timings.1.get(*class)?.get(minute)) {
+                (jobs, milliseconds) = (jobs + count, milliseconds + time);
+            }
+            if jobs >= ENOUGH_JOBS && minute >= 5 {
+                break;
+            }
+        }
+        (jobs >= 1.0).then(|| Seconds((milliseconds / jobs).max(1.0) / 1000.0))
+    }
+
+    fn sample(&self, queues: &[&str], mut depths: Vec<Depth>, processes: &[Process], processed: Option<f64>) -> Sample {
+        let running = depths.iter().map(|depth| depth.in_flight).sum();
+        let mut all: Vec<&mut Counts> = depths.iter_mut().filter_map(|depth| depth.broker.as_mut()).collect();
+        all.iter_mut()
+            .enumerate()
+            .for_each(|(index, counts)| counts.service_time = self.service_time(&queues[..=index]));
+        let is_alone =
+            processes.iter().flat_map(|process| &process.queues).all(|queue| queues.contains(&queue.as_str()));
+        let mut gaps = Vec::new();
+        match all.pop() {
+            Some(last) if is_alone => (last.done, last.running, last.of_service) = (processed.or(Some(0.0)), Some(running), true),
+            Some(last) if last.service_time.is_none() => gaps.push(
+                "Sidekiq's counter is shared with other services, and it has timed no job of this one, as version 6 never does. \
+                 State service_time, or use Sidekiq 7 or later."
+                    .into(),
+            ),
+            _ => {}
+        }
+        Sample { depths, gaps, ..Sample::default() }
+    }
+}

@@ -1,0 +1,184 @@
+//! `headroom status`.
+
+use serde_json::{Value, json};
+
+use super::plan::{self, Rehearsal};
+use super::records::{DEFAULT_LOG_GROUP, last_record};
+use crate::cli::access::choose;
+use crate::cli::output::{Output, table};
+use crate::config::ServiceConfig;
+use crate::control::Reason;
+use crate::scaler::{Cloud, Range, Record, state};
+use crate::units::Seconds;
+
+/// How far back a tick is looked for, and the age from which the scaler counts as stopped. A point takes a minute or two
+/// to become readable.
+const LOOK_BACK: i64 = 6 * 3600;
+const STOPPED: Seconds = Seconds(300.0);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this service or group
+    service: Option<String>,
+    /// Only this team's services
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// The scaler's log group, for a broker that cannot be reached from here
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LOG_GROUP)]
+    log_group: String,
+    #[command(flatten)]
+    plan: plan::Args,
+}
+
+struct Status<'a> {
+    record: &'a Record,
+    /// Since the scaler last stored this service's count.
+    last_ran: Option<Seconds>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Output> {
+    let mut config = args.plan.access.config_of(args.owner.as_deref()).await?;
+    let shown: Vec<ServiceConfig> = match &args.service {
+        Some(name) => vec![choose(&config, Some(name))?.clone()],
+        None => config.services.clone(),
+    };
+    if args.service.is_some() {
+        config.groups.retain(|group| group.group == shown[0].id.name);
+    }
+    // A count depends on the other members of its pool, whoever owns them.
+    let everyone = if args.owner.is_some() { args.plan.access.config().await?.services } else { config.services };
+    let matters = |other: &ServiceConfig| {
+        shown.iter().any(|own| own.id == other.id || (own.pool.is_some() && own.pool == other.pool))
+    };
+    config.services = everyone.into_iter().filter(matters).collect();
+    let mut rehearsal = Rehearsal::of(&config, &args.plan).await?;
+    let (aws, now) = (&rehearsal.aws, rehearsal.now);
+    rehearsal
+        .services
+        .retain(|record| shown.iter().any(|own| (&own.id.cluster, &own.id.name) == (&record.cluster, &record.service)));
+
+    for (record, config) in rehearsal.services.iter_mut().zip(&shown).filter(|(_, config)| config.broker().is_some()) {
+        if record.situation.as_ref().is_some_and(|situation| situation.depth.is_none())
+            && let Some(last) = last_record(aws, &args.log_group, &config.id, now).await
+        {
+            let warning = format!(
+                "This is the scaler's record of {}, since from here the command {}",
+                last.time,
+                record.errors.join("; ")
+            );
+            *record = Record { warnings: [vec![warning], last.warnings].concat(), ..last };
+        }
+    }
+    let query = |config: &ServiceConfig| {
+        state::query(
+            &args.plan.namespace,
+            state::metric(&config.last_tier(), state::DESIRED),
+            Range::last(LOOK_BACK, 60, now),
+        )
+    };
+    let counts = aws.read_metrics(&shown.iter().map(query).collect::<Vec<_>>()).await.into_iter();
+    let last_ran = counts.map(|series| series.ok()?.last().map(|&(minute, _)| Seconds::between(minute.min(now), now)));
+    let mut all: Vec<Status> =
+        rehearsal.services.iter().zip(last_ran).map(|(record, last_ran)| Status { record, last_ran }).collect();
+
+    let newest = all.iter().filter_map(|status| status.last_ran).reduce(Seconds::min);
+    let json =
+        json!({ "services": all.iter().map(Status::json).collect::<Vec<_>>(), "schedules": [], "last_ran": newest });
+    let heading = match newest {
+        Some(age) if age <= STOPPED => {
+            format!("The scaler last ran within the last {}.\n", Seconds((age.0 / 60.0).floor() * 60.0 + 60.0))
+        }
+        Some(age) => format!(
+            "The scaler is NOT RUNNING: it last ran {age} ago, so no count is being set. Look at its schedule and its log.\n"
+        ),
+        None => "The scaler is NOT RUNNING, or has another --namespace: it has stored nothing for 6 hours.\n".into(),
+    };
+    all.sort_by_key(Status::rank);
+    let rows = table(&["service", ">tasks", ">waiting", "promise", "override", "reason"], all.iter().map(Status::row));
+    rehearsal.present(if all.is_empty() { Vec::new() } else { vec![heading, rows] }, json)
+}
+
+impl Status<'_> {
+    fn is_scaled(&self) -> bool {
+        self.last_ran.is_some_and(|age| age <= STOPPED)
+    }
+
+    fn is_paused(&self) -> bool {
+        self.record.reasons().any(|reason| matches!(reason, Reason::Paused { .. }))
+    }
+
+    /// Trouble comes first.
+    fn rank(&self) -> [bool; 5] {
+        let record = self.record;
+        let is_fine = record.late().next().is_none() && record.failing.is_none();
+        [is_fine, record.errors.is_empty(), self.is_scaled(), record.warnings.is_empty(), self.overrides().is_empty()]
+    }
+
+    fn reason(&self) -> String {
+        match self.last_ran {
+            _ if self.is_scaled() || self.record.decision.is_none() => self.record.why(),
+            Some(age) => format!("Not scaled for {age}."),
+            None => "Not being scaled.".into(),
+        }
+    }
+
+    fn overrides(&self) -> Vec<String> {
+        let claims = self.record.situation.as_ref().map(|situation| situation.claims.clone()).unwrap_or_default();
+        let all = [
+            ("paused", self.is_paused().then(|| "paused".into())),
+            ("cap", claims.cap.map(|cap| format!("capped at {} until {}", cap.tasks, cap.until))),
+            ("pin", claims.pin.map(|pin| format!("pinned at {} until {}", pin.tasks, pin.until))),
+            ("", self.record.dry_run.then(|| "dry run".into())),
+        ];
+        let note = |of: &str| {
+            self.record.notes.get(of).filter(|note| !note.is_empty()).map_or(String::new(), |note| format!(" ({note})"))
+        };
+        all.into_iter().filter_map(|(of, text)| Some(text? + &note(of))).collect()
+    }
+
+    fn json(&self) -> Value {
+        let (record, situation) = (self.record, self.record.situation.as_ref());
+        json!({
+            "cluster": record.cluster,
+            "service": record.service,
+            "owner": record.owner,
+            "desired": situation.map(|situation| situation.tasks.desired),
+            "running": situation.map(|situation| situation.tasks.running),
+            "waiting": situation.and_then(|situation| situation.depth).map(|depth| depth.visible),
+            "promise": situation.and_then(|situation| situation.rules.promise()),
+            "late": record.late().next().is_some(),
+            "failing": record.failing,
+            "paused": self.is_paused(),
+            "pin": situation.and_then(|situation| situation.claims.pin),
+            "cap": situation.and_then(|situation| situation.claims.cap),
+            "notes": record.notes,
+            "dry_run": record.dry_run,
+            "last_ran": self.last_ran,
+            "reason": self.reason(),
+        })
+    }
+
+    fn row(&self) -> Vec<String> {
+        let (record, situation) = (self.record, self.record.situation.as_ref());
+        let late =
+            record.late().map(|late| late.queue.as_ref().map_or("LATE".into(), |queue| format!("{queue} is LATE")));
+        let troubles: Vec<String> = late.chain(record.failing.map(|_| "messages are FAILING".into())).collect();
+        let depth = situation.and_then(|situation| situation.depth);
+        let state = match (troubles.is_empty(), depth) {
+            (false, _) => troubles.join(", "),
+            (true, Some(_)) => "on time".into(),
+            (true, None) => "unknown".into(),
+        };
+        let promise = situation.and_then(|situation| situation.rules.promise());
+        let without = if troubles.is_empty() { "none".into() } else { state.clone() };
+        vec![
+            format!("{}/{}", record.cluster, record.service),
+            situation
+                .map_or("-".into(), |situation| format!("{}/{}", situation.tasks.running, situation.tasks.desired)),
+            depth.map_or("-".into(), |depth| depth.visible.to_string()),
+            promise.map_or(without, |promise| format!("{}% in {}: {state}", promise.percentile, promise.max_wait)),
+            self.overrides().join(", "),
+            self.reason(),
+        ]
+    }
+}

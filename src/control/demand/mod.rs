@@ -1,0 +1,109 @@
+//! The second step: the tasks that one queue's policy calls for, and no more than can be put to use.
+
+mod by_depth;
+pub mod erlang;
+mod search;
+mod wait;
+
+use super::estimate::{Ceiling, Workload};
+use super::memory::{SAME_TICK, TICK_JITTER};
+use super::observation::Observation;
+use super::reason::{Reason, Stall};
+use super::rules::Policy;
+use crate::units::Seconds;
+
+/// An empty queue keeps its last task for no longer than this.
+const LONGEST_IDLE: Seconds = Seconds(1800.0);
+
+/// Between `wanted` and `keep` the count holds: that band is the hysteresis.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Demand {
+    /// With fewer tasks, scale out to this.
+    pub wanted: u32,
+    /// The tasks that are worth keeping by this tick's readings.
+    pub needed: u32,
+    /// The same, with the needs of the last ticks. With more tasks, scale in to this.
+    pub keep: u32,
+    /// For how long an earlier need still counts.
+    pub patience: Seconds,
+    /// The longest wait, as a share of what is promised.
+    pub urgency: f64,
+    /// The waiting messages, smoothed, where the policy goes by that.
+    pub smoothed_waiting: Option<f64>,
+    pub reasons: Vec<Reason>,
+}
+
+impl Demand {
+    fn new(wanted: u32, needed: u32, patience: Seconds, reasons: Vec<Reason>) -> Self {
+        Self { wanted, needed, patience, reasons, ..Self::default() }
+    }
+
+    /// The count that this demand alone makes of the current one.
+    pub fn count_from(&self, desired: u32) -> u32 {
+        desired.min(self.keep).max(self.wanted)
+    }
+
+    fn keep_at_least(&mut self, tasks: u32, reason: Reason) {
+        if self.keep < tasks {
+            self.keep = tasks;
+            self.reasons.push(reason);
+        }
+    }
+}
+
+pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
+    let mut demand = match (&seen.rules.policy, workload.load.zip(workload.service_time)) {
+        (Policy::Wait(promise), Some((load, service_time))) => {
+            wait::demand(seen, workload, promise, load, service_time)
+        }
+        (Policy::Wait(promise), None) => search::demand(seen, workload, promise),
+        (&Policy::Backlog { per_task }, _) => by_depth::backlog(seen, workload, per_task),
+        (&Policy::Threshold { above, below, step }, _) => by_depth::threshold(seen, workload, above, below, step),
+    };
+    let mut most = u32::MAX;
+    if let Some(Ceiling { stall, tasks, retry_in, .. }) = workload.ceiling {
+        most = tasks;
+        demand.reasons.push(match stall {
+            Stall::FewGroups { .. } => Reason::FewGroups { tasks },
+            _ => Reason::Stalled { stall, retry_in },
+        });
+    }
+    demand.wanted = demand.wanted.min(most);
+    demand.needed = demand.needed.min(most).max(demand.wanted);
+    demand.keep = demand.needed;
+    if let Some(promise) = seen.rules.promise() {
+        demand.urgency = workload.backlog.oldest_wait() / promise.max_wait.max(Seconds(1.0));
+    }
+
+    let lately =
+        seen.memory.points.iter().rev().take_while(|point| seen.age(point.at) <= demand.patience + TICK_JITTER);
+    let peak = lately.map(|point| point.needed).max().unwrap_or(0).min(seen.tasks.desired);
+    demand.keep_at_least(peak, Reason::Patience { tasks: peak, span: demand.patience });
+    last_task(seen, workload, &mut demand);
+    demand
+}
+
+/// When a service goes to zero tasks, and when it comes back.
+fn last_task(seen: &Observation, workload: &Workload, demand: &mut Demand) {
+    // With time to start a task on sight of a message, nothing is gained by having one ready.
+    let can_react =
+        seen.rules.promise().is_some_and(|promise| promise.max_wait >= workload.startup_time + workload.tick);
+    let is_empty = workload.quiet_for.is_some() && (can_react || seen.reading.delayed == 0.0);
+    if seen.tasks.desired == 0 {
+        if !is_empty && demand.wanted == 0 {
+            (demand.wanted, demand.keep) = (1, demand.keep.max(1));
+            demand.reasons.push(Reason::Wake);
+        }
+        return;
+    }
+    let idle_time = match seen.rules.promise() {
+        Some(_) if can_react => Seconds::ZERO,
+        Some(_) => LONGEST_IDLE,
+        None => seen.rules.scale_in_cooldown.min(LONGEST_IDLE),
+    };
+    // Counts are approximate, so it always takes a second empty reading.
+    let (quiet_for, linger) = (workload.quiet_for.unwrap_or_default(), idle_time.max(SAME_TICK * 2.0));
+    if !is_empty || quiet_for + TICK_JITTER < linger {
+        demand.keep_at_least(1, Reason::LastTask { quiet_for, linger });
+    }
+}

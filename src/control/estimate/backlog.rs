@@ -1,0 +1,95 @@
+//! How long the waiting messages have waited.
+//!
+//! Messages start in order. So of those that waited at an earlier tick, all are still waiting but as many as have
+//! started since. With 100 waiting a minute ago, and 60 started since, 40 have waited for more than a minute.
+
+use serde::{Deserialize, Serialize};
+
+use super::Workload;
+use crate::control::observation::{Minute, Observation};
+use crate::units::{MINUTE, Seconds};
+
+/// Cohorts are merged until each spans this share of `max_wait`, which keeps a record short.
+const COHORT_SPAN: f64 = 0.125;
+
+/// Waiting messages that arrived evenly between `oldest` and `youngest` ago.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cohort {
+    pub messages: f64,
+    pub oldest: Seconds,
+    pub youngest: Seconds,
+}
+
+/// The waiting messages by age, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Backlog(pub Vec<Cohort>);
+
+impl Backlog {
+    pub fn measure(seen: &Observation, workload: &Workload) -> Self {
+        let max_wait = seen.rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
+        let mut cohorts: Vec<Cohort> = Vec::new();
+        let (mut left, mut started, mut youngest, mut busy) = (workload.waiting, 0.0, Seconds::ZERO, workload.busy);
+        for point in seen.memory.points.iter().rev() {
+            if left <= 0.0 {
+                break;
+            }
+            let span = seen.age(point.at) - youngest;
+            let working = ((point.busy + busy) / 2.0 - seen.load_ahead).max(0.0);
+            let done = workload.service_time.map_or(0.0, |service_time| working * (span / service_time));
+            started += (done + busy - point.busy).max(0.0);
+            let older = (point.waiting - started).min(left);
+            let (messages, oldest) = (left - older.max(0.0), youngest + span * (left / (left - older)).min(1.0));
+            match cohorts.last_mut() {
+                _ if messages <= 0.0 => {}
+                Some(last) if last.youngest >= max_wait || oldest - last.youngest < max_wait * COHORT_SPAN => {
+                    (last.messages, last.oldest) = (last.messages + messages, oldest);
+                }
+                _ => cohorts.push(Cohort { messages, oldest, youngest }),
+            }
+            (left, youngest, busy) = (older, seen.age(point.at), point.busy);
+        }
+        // SQS's age runs on until a message is deleted, and so is only an upper limit.
+        let reported = seen.minutes.iter().rev().find_map(|minute| Some(minute.oldest_age? + seen.age(minute.start)));
+        if left > 0.0 {
+            let age = reported.unwrap_or(youngest).max(youngest);
+            cohorts.push(Cohort { messages: left, oldest: age, youngest: age });
+        }
+        cohorts.reverse();
+        let estimate = Self(cohorts);
+        let truth = seen.reading.oldest_age.or(reported.filter(|&limit| limit < estimate.oldest_wait()));
+        match truth {
+            Some(age) => estimate.stretched_to(age),
+            None => estimate,
+        }
+    }
+
+    fn stretched_to(mut self, age: Seconds) -> Self {
+        let estimate = self.oldest_wait();
+        let stretch = |time: Seconds| if estimate > Seconds::ZERO { age * (time / estimate) } else { age };
+        for cohort in &mut self.0 {
+            (cohort.oldest, cohort.youngest) = (stretch(cohort.oldest), stretch(cohort.youngest));
+        }
+        self
+    }
+
+    pub fn oldest_wait(&self) -> Seconds {
+        self.0.first().map_or(Seconds::ZERO, |cohort| cohort.oldest)
+    }
+
+    pub fn has_waited(&self, span: Seconds) -> bool {
+        self.0.first().is_some_and(|cohort| cohort.oldest >= span)
+    }
+}
+
+/// The wait of the oldest of the messages that were waiting at the end of the last of `minutes`, by counting them
+/// back through the arrivals.
+pub fn wait_at_end(minutes: &[Minute], waiting: f64) -> Seconds {
+    let (mut left, mut wait) = (waiting, Seconds::ZERO);
+    for sent in minutes.iter().rev().map(|minute| minute.sent.unwrap_or(0.0)) {
+        if left <= sent {
+            return wait + MINUTE * (left / sent.max(1.0));
+        }
+        (left, wait) = (left - sent, wait + MINUTE);
+    }
+    wait
+}

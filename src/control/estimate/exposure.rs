@@ -1,0 +1,78 @@
+//! How likely a running job is to outlast the stop timeout.
+//!
+//! The time that running jobs have left is distributed like the time that they have run, and a source reports
+//! the largest of those; in SQS it is the oldest message's age, less its wait. Taking that time to be exponential with
+//! the mean m, the largest among n jobs is about m (1 + 1/2 + ... + 1/n). That gives m, even where a short
+//! mean hides a few long jobs, and a job outlasts a timeout T with the chance exp(-T / m).
+
+use super::backlog::wait_at_end;
+use super::work::points_of;
+use crate::control::observation::{Minute, Observation};
+use crate::control::rules::Guard;
+use crate::units::{MINUTE, Rate, Seconds};
+
+/// Minutes of ages before a long job is sure to have shown.
+const LEAST_MINUTES: usize = 5;
+/// The oldest message may be the same one as a minute ago if it was sent within this of that one.
+const SAME_MESSAGE: Seconds = Seconds(5.0);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Exposure {
+    /// The mean time that a running job has left. `None` until that has been watched.
+    pub time_left: Option<Seconds>,
+    /// The longest that a job of the last hour may have run.
+    pub longest_job: Option<Seconds>,
+}
+
+impl Exposure {
+    /// Of exponential jobs, for when nothing but their mean is known.
+    pub fn of_mean(service_time: Seconds) -> Self {
+        Self { time_left: Some(service_time), longest_job: None }
+    }
+
+    /// Of a running job, to be cut off by a stop. What is unknown counts as certain.
+    pub fn chance(self, stop_timeout: Seconds) -> f64 {
+        self.time_left.map_or(1.0, |time_left| stop_timeout.fading(time_left))
+    }
+}
+
+/// With the messages done a second, by which a guard's budget grows.
+pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, Rate) {
+    if matches!(seen.rules.guard, Guard::None | Guard::InFlight | Guard::Idle) {
+        return Default::default();
+    }
+    let (mut minutes, mut oldest_jobs, mut harmonics) = (0, Seconds::ZERO, 0.0);
+    let mut longest_job: Option<Seconds> = None;
+    let points = seen.memory.unbroken(seen.now);
+    for (index, minute) in seen.minutes.iter().enumerate() {
+        let Some(point) = points_of(points, minute).and_then(<[_]>::last) else { continue };
+        let Some(job) = minute.longest_job.or_else(|| oldest_job(&seen.minutes[..=index], point.waiting)) else {
+            continue;
+        };
+        (minutes, oldest_jobs) = (minutes + 1, oldest_jobs + job);
+        harmonics += (1.0 + 1.78 * point.busy).ln();
+        longest_job = Some(longest_job.map_or(job, |longest| longest.max(job)));
+    }
+    let from_ages = oldest_jobs * (1.0 / harmonics.max(1.0));
+    let done = || seen.minutes.iter().filter_map(|minute| minute.done);
+    // A source with no ages leaves only the mean to go by.
+    let has_ages = seen.minutes.iter().any(|minute| minute.oldest_age.or(minute.longest_job).is_some());
+    let watched = if has_ages { minutes } else { done().count() };
+    let time_left = service_time.filter(|_| watched >= LEAST_MINUTES).map(|mean| mean.max(from_ages));
+    (Exposure { time_left, longest_job }, Rate::of(done().sum(), MINUTE * done().count().max(1) as f64))
+}
+
+/// At the end of the last of `minutes`. Messages that were sent together are all of one age, so in their
+/// backlog the oldest may be one job for as long as its time of sending has stood still.
+fn oldest_job(minutes: &[Minute], waiting: f64) -> Option<Seconds> {
+    let age = minutes.last()?.oldest_age?;
+    let mut earlier = minutes.iter().rev().skip(1).zip(1..).map(|(minute, back)| (minute, MINUTE * f64::from(back)));
+    let mut stood_still = Seconds::ZERO;
+    while let Some((Minute { oldest_age: Some(then), .. }, back)) = earlier.next()
+        && *then + back - age < SAME_MESSAGE
+        && back <= age
+    {
+        stood_still = back;
+    }
+    Some((age - wait_at_end(minutes, waiting)).max(stood_still))
+}

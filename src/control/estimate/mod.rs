@@ -1,0 +1,162 @@
+//! The first step: what the work on one queue is like.
+//!
+//! The load is the work that arrives, counted in the workers that it would keep busy. It needs no count of
+//! arrivals: what arrived is what the workers did, plus what the queue grew by. So it is as fresh as the
+//! tick, and it does not matter whether messages come one by one or in clumps.
+
+mod backlog;
+mod exposure;
+mod margin;
+mod service_time;
+mod stall;
+mod work;
+
+use super::memory::{Memory, Point, TICK_JITTER};
+use super::observation::{Minute, Observation, expected_jobs};
+use crate::units::{MINUTE, Rate, Seconds};
+pub use backlog::Backlog;
+pub use exposure::Exposure;
+pub use margin::Margin;
+pub use stall::Ceiling;
+
+/// Fargate commonly takes 30 to 90 seconds.
+pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
+/// The load is smoothed over a reaction time and a job, times the first, plus `max_wait` times the second. Shorter
+/// follows every clump of messages, and longer is slow to follow a rush.
+const SMOOTHING: (f64, f64) = (1.3, 0.3);
+/// The share of the jobs that counts where they are only inferred from the service time. Only a backlog can correct
+/// that time, so without this an estimate that is too high would keep itself for ever.
+const INFERRED: f64 = 0.6;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    /// Messages that no worker has begun, and the same by age.
+    pub waiting: f64,
+    pub backlog: Backlog,
+    /// Workers that have a job.
+    pub busy: f64,
+    /// Smoothed. It is known once the service time is.
+    pub load: Option<f64>,
+    pub usual_load: f64,
+    /// A worker's mean time for each message that gets done.
+    pub service_time: Option<Seconds>,
+    /// From a launch until the task takes messages, and the measured figure behind it.
+    pub startup_time: Seconds,
+    pub launch_time: Option<Seconds>,
+    pub tick: Seconds,
+    /// Only a promise has one.
+    pub margin: Option<Margin>,
+    /// The readings show a backlog, but only because they come just after a sender that runs once a minute.
+    pub empties_between_ticks: bool,
+    /// Since the last sign of a message; `None` while there is one.
+    pub quiet_for: Option<Seconds>,
+    pub ceiling: Option<Ceiling>,
+    pub exposure: Exposure,
+    /// Messages done, over the last hour.
+    pub throughput: Rate,
+}
+
+impl Workload {
+    /// From a change in traffic until the tasks that answer it take messages, on average.
+    pub fn reaction_time(&self) -> Seconds {
+        self.tick * 0.5 + self.startup_time
+    }
+
+    /// Leaves this tick's figures for the next ones.
+    pub fn remember(&self, memory: &mut Memory, at: i64, running: u32, needed: u32) {
+        let Self { waiting, busy, service_time, .. } = *self;
+        let point =
+            Point { at, waiting, busy, running, desired: memory.last_desired.unwrap_or(0), needed, service_time };
+        memory.remember(point, self.load, self.margin.map(|margin| margin.0), self.launch_time);
+    }
+
+    pub fn arrival_rate(&self) -> Option<Rate> {
+        Some(Rate::of(self.load?, self.service_time?))
+    }
+}
+
+pub fn estimate(seen: &Observation) -> Workload {
+    let (promise, reading, memory) = (seen.rules.promise(), &seen.reading, seen.memory);
+    let launch_time = seen.launch_time.or(memory.startup_time);
+    let startup_time = promise.and_then(|promise| promise.startup_time).or(launch_time).unwrap_or(DEFAULT_STARTUP_TIME);
+    let mut workload = Workload {
+        waiting: reading.waiting,
+        startup_time,
+        launch_time,
+        tick: memory.tick(seen.now),
+        ..Workload::default()
+    };
+
+    workload.ceiling = stall::find(seen, startup_time);
+    let known = promise.and_then(|promise| promise.service_time).or(reading.service_time);
+    workload.service_time = known.or_else(|| match workload.ceiling {
+        // Workers that get nothing done would measure as ever slower, and so ask for ever more.
+        Some(_) => memory.service_time(),
+        None => service_time::measure(seen, workload.tick),
+    });
+    workload.busy = busy(seen, &workload);
+
+    workload.usual_load = usual_load(seen, &workload);
+    workload.backlog = Backlog::measure(seen, &workload);
+    workload.load = workload.service_time.map(|service_time| load(seen, &workload, service_time));
+    workload.empties_between_ticks = empties_between_ticks(seen, workload.tick);
+    workload.margin = promise.map(|promise| margin::steer(seen, promise, &workload));
+    workload.quiet_for =
+        (reading.waiting + workload.busy + reading.taken.unwrap_or(0.0) == 0.0).then(|| quiet_for(seen));
+    (workload.exposure, workload.throughput) = exposure::measure(seen, workload.service_time);
+    workload
+}
+
+/// Where the source cannot count the jobs, a backlog means that every worker has one.
+fn busy(seen: &Observation, workload: &Workload) -> f64 {
+    let (reading, workers) = (&seen.reading, seen.rules.workers(seen.tasks.running));
+    let most = reading.taken.unwrap_or(workers).min(workers);
+    reading.jobs.unwrap_or_else(|| match reading.waiting > 0.0 {
+        true => most,
+        false => expected_jobs(seen.minutes, workload.service_time).unwrap_or(reading.taken.unwrap_or(0.0)).min(most),
+    })
+}
+
+fn load(seen: &Observation, workload: &Workload, service_time: Seconds) -> f64 {
+    let (Some(earlier), Some(last)) = (seen.memory.load, seen.memory.points.last()) else { return workload.busy };
+    if seen.memory.is_repeat(seen.now) {
+        return earlier;
+    }
+    let elapsed = seen.age(last.at);
+    let growth = workload.waiting + workload.busy - last.waiting - last.busy;
+    let unproven = if seen.reading.counted || workload.waiting > 0.0 { 0.0 } else { (1.0 - INFERRED) * workload.busy };
+    let arrived = (workload.busy + last.busy) / 2.0 - unproven + growth * (service_time / elapsed);
+    let max_wait = seen.rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
+    let smoothing = (workload.reaction_time() + service_time) * SMOOTHING.0 + max_wait * SMOOTHING.1;
+    (arrived + (earlier - arrived) * elapsed.fading(smoothing)).max(0.0)
+}
+
+/// With one tick a minute, each reading meets the same phase of such a sender. The source's own look at the oldest
+/// message falls at another moment, and gives that away when it finds none between two readings with a backlog.
+fn empties_between_ticks(seen: &Observation, tick: Seconds) -> bool {
+    let had_backlog = |points: &[Point]| points.iter().all(|point| point.waiting > 0.0);
+    let emptied = |minute: &Minute| {
+        minute.oldest_age.is_some_and(|age| age <= Seconds(1.0))
+            && work::points_of(&seen.memory.points, minute).is_some_and(had_backlog)
+    };
+    tick > MINUTE * 0.5 + TICK_JITTER && seen.minutes.iter().rev().take(10).any(emptied)
+}
+
+/// That of the last day, or else of the last hour.
+fn usual_load(seen: &Observation, workload: &Workload) -> f64 {
+    let of_the_day = seen.outlook.usual.zip(workload.service_time).map(|(rate, service_time)| rate * service_time);
+    let points = &seen.memory.points;
+    of_the_day.unwrap_or_else(|| {
+        (workload.busy + points.iter().map(|point| point.busy).sum::<f64>()) / (points.len() + 1) as f64
+    })
+}
+
+/// Since the first of the empty readings, or the last minute in which a job ended: short jobs can come and go
+/// between readings.
+fn quiet_for(seen: &Observation) -> Seconds {
+    let empty = seen.memory.unbroken(seen.now).iter().rev().take_while(|point| point.waiting + point.busy == 0.0);
+    let empty_for = empty.last().map_or(Seconds::ZERO, |point| seen.age(point.at));
+    let last_job = seen.minutes.iter().rfind(|minute| minute.done.is_some_and(|done| done > 0.0));
+
+    last_job.map_or(empty_for, |minute| empty_for.min(seen.age(minute.end())))
+}

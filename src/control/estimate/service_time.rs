@@ -1,0 +1,68 @@
+//! The service time: a worker's time for each message that gets done.
+//!
+//! By Little's law it is the time that workers were busy, over the jobs that they did. The newest minutes are used,
+//! until they hold enough jobs. Where the whole hour holds too few, the figure from before that hour fills in. So
+//! each job counts once, and the estimate never feeds on itself.
+
+use super::work::{self, Work};
+use crate::control::observation::Observation;
+
+use crate::units::{MINUTE, Seconds};
+
+const SHORTEST: Seconds = Seconds(0.001);
+/// A figure rests on this many jobs and minutes, where the hour has them. Fewer follow a change sooner, and chance too.
+const JOBS: f64 = 200.0;
+const MINUTES: usize = 10;
+/// The most jobs that the figure from before the hour counts for.
+const EARLIER_WEIGHT: f64 = 10.0;
+
+pub fn measure(seen: &Observation, tick: Seconds) -> Option<Seconds> {
+    let counted = seen.reading.counted;
+    let (mut worked, mut done) = (Seconds::ZERO, 0.0);
+    // Where the source cannot count the jobs, only a backlog shows that the workers were busy.
+    for (index, work) in work::minutes(seen).filter(|work| counted || work.had_backlog()).enumerate() {
+        if done >= JOBS && index >= MINUTES {
+            break;
+        }
+        // A job that has begun and not ended counts as half done, or a scale-out would look like a slowdown.
+        (worked, done) =
+            (worked + MINUTE * work.busy(), done + work.done + (work.last().busy - work.first().busy) / 2.0);
+    }
+    let Some(earlier) = seen.memory.points.iter().find_map(|point| point.service_time) else {
+        return first_figure(seen, worked, done, tick);
+    };
+    let done = done.max(0.0);
+    let missing = (JOBS - done).clamp(0.0, EARLIER_WEIGHT);
+    // Of jobs so short that no reading caught one, it is taken that the next reading would have.
+    let worked = if done > 0.0 { worked.max(tick) } else { worked };
+    let measured = (worked + earlier * missing) * (1.0 / (done + missing));
+    Some(if counted { measured } else { measured.min(ceiling(seen)) }.max(SHORTEST))
+}
+
+/// Workers cannot have worked for longer than they were there. The busiest five minutes say the most, with
+/// two standard deviations taken off their count for luck.
+fn ceiling(seen: &Observation) -> Seconds {
+    let minutes: Vec<Work> = work::minutes(seen).collect();
+    let bound = |stretch: &[Work]| {
+        let done: f64 = stretch.iter().map(|work| work.done).sum();
+        let workers: f64 =
+            stretch.iter().map(|work| seen.rules.workers(work.first().running.max(work.last().running))).sum();
+        MINUTE * (workers / (done - 2.0 * done.sqrt()).max(0.0))
+    };
+    minutes.chunks(5).map(bound).fold(Seconds(f64::INFINITY), Seconds::min)
+}
+
+/// Minutes that no tick saw count too. Their messages in flight are only an upper limit on the jobs, so they
+/// are good for a first figure and no more.
+fn first_figure(seen: &Observation, mut worked: Seconds, mut done: f64, tick: Seconds) -> Option<Seconds> {
+    let (workers, first_tick) = (seen.rules.workers(seen.tasks.running.max(1)), seen.memory.points.first());
+    for minute in seen.minutes.iter().filter(|minute| first_tick.is_none_or(|point| minute.end() <= point.at)) {
+        if let Some((in_flight, count)) = minute.in_flight.zip(minute.done) {
+            (worked, done) = (worked + MINUTE * in_flight.min(workers), done + count);
+        }
+    }
+    if done < 1.0 && !seen.reading.counted {
+        return Some(ceiling(seen)).filter(|time| time.0.is_finite());
+    }
+    (done >= 1.0).then(|| (worked.max(tick) * (1.0 / done)).max(SHORTEST))
+}

@@ -1,0 +1,142 @@
+//! Whether more tasks would get more done, and how many are worth running if not.
+
+use super::work;
+use crate::control::memory::remaining;
+use crate::control::observation::Observation;
+use crate::control::reason::Stall;
+use crate::units::Seconds;
+
+/// A task that is not running after three start-up times, and after this long, is not coming.
+const SLOWEST_START: Seconds = Seconds(300.0);
+/// Minutes that are compared at a time.
+const STRETCH: usize = 3;
+/// Two counts of workers are worth comparing if they differ by this factor. A trial doubles the count.
+const GROWTH: f64 = 1.4;
+/// Added workers are futile if they bring less than this share of the work that they should.
+const LEAST_RETURN: f64 = 0.2;
+/// Standard deviations of a count. A false stall makes messages late, so chance must not explain it.
+const BEYOND_DOUBT: f64 = 3.0;
+/// From one trial of whether a stall has passed to the next.
+const RETRY: Seconds = Seconds(600.0);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ceiling {
+    pub stall: Stall,
+    pub tasks: u32,
+    /// `None` while a trial is on.
+    pub retry_in: Option<Seconds>,
+    /// Workers hand back every message that they take, so a stop would cut off no job.
+    pub all_fail: bool,
+}
+
+pub fn find(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
+    not_starting(seen, startup_time).or_else(|| few_groups(seen)).or_else(|| no_progress(seen, startup_time))
+}
+
+/// Tasks that are merely being replaced were running at an earlier reading.
+fn not_starting(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
+    let tasks = seen.tasks;
+    if tasks.running >= tasks.desired {
+        return None;
+    }
+    let points = seen.memory.covering((startup_time * 3.0).max(SLOWEST_START), seen.now)?;
+    let long_asked = points.iter().map(|point| point.desired).fold(tasks.desired, u32::min);
+    let missing =
+        long_asked.saturating_sub(points[1..].iter().map(|point| point.running).fold(tasks.running, u32::max));
+    let retry_in = remaining(RETRY, seen.memory.scaled_out_at, seen.now);
+    let step = if retry_in.is_some() { 0 } else { tasks.desired.div_ceil(10) };
+    let tasks = tasks.desired.saturating_add(step);
+    // In a large service, a task or two is always being replaced.
+    (missing > long_asked / 10).then_some(Ceiling {
+        stall: Stall::NotStarting { missing },
+        tasks,
+        retry_in,
+        all_fail: false,
+    })
+}
+
+/// One spare task shows when the queue can use more.
+fn few_groups(seen: &Observation) -> Option<Ceiling> {
+    let workers = seen.reading.useful_workers?;
+    let tasks = seen.rules.tasks(workers).saturating_add(1);
+    Some(Ceiling { stall: Stall::FewGroups { workers }, tasks, retry_in: None, all_fail: false })
+}
+
+/// A minute, or a few, in which messages were waiting throughout.
+#[derive(Clone, Copy)]
+struct Output {
+    workers: f64,
+    /// With those that were at work sooner than the start-up time says.
+    most_workers: f64,
+    done: f64,
+    ended: i64,
+}
+
+impl Output {
+    fn of(minutes: &[Self]) -> Self {
+        let sum = |of: fn(&Self) -> f64| minutes.iter().map(of).sum::<f64>();
+        Self {
+            workers: sum(|minute| minute.workers) / minutes.len() as f64,
+            most_workers: sum(|minute| minute.most_workers) / minutes.len() as f64,
+            done: sum(|minute| minute.done),
+            ended: minutes.iter().map(|minute| minute.ended).max().unwrap_or(0),
+        }
+    }
+
+    fn no_better_than(self, fewer: Self) -> bool {
+        let growth = self.workers / fewer.most_workers;
+        let (expected, least) = (fewer.done * growth, fewer.done * (1.0 + LEAST_RETURN * (growth - 1.0)));
+        let chance = (self.done + fewer.done * growth * growth).sqrt();
+        growth >= GROWTH && (self.done == 0.0 || (self.done < least && self.done < expected - BEYOND_DOUBT * chance))
+    }
+}
+
+/// The newest stretch, and the newest minutes with a clearly different count; the one with fewer workers first.
+/// `minutes` are newest first.
+fn comparison(minutes: &[Output]) -> Option<(Output, Output)> {
+    (0..=minutes.len() - STRETCH).find_map(|start| {
+        let (stretch, earlier) = minutes[start..].split_at(STRETCH);
+        let other = |apart: fn(f64, f64) -> bool| {
+            let differs = |other: &&Output| stretch.iter().all(|own| apart(own.workers, other.workers));
+            let others: Vec<Output> = earlier.iter().filter(differs).take(STRETCH).copied().collect();
+            (others.len() == STRETCH).then(|| Output::of(&others))
+        };
+        let fewer = other(|own, other| other * GROWTH <= own).map(|fewer| (fewer, Output::of(stretch)));
+        let more = other(|own, other| own * GROWTH <= other).map(|more| (Output::of(stretch), more));
+        fewer.into_iter().chain(more).max_by_key(|(fewer, more)| fewer.ended.min(more.ended))
+    })
+}
+
+fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
+    if seen.reading.waiting == 0.0 {
+        return None;
+    }
+    let points = seen.memory.unbroken(seen.now);
+    let began = points.iter().rev().take_while(|point| point.waiting > 0.0).last()?.at;
+    // A queue's length wanders by about the root of its throughput, so a shorter one may have emptied between readings.
+    let stood = |work: &work::Work| work.points.iter().all(|point| point.waiting.powi(2) >= work.done.max(1.0));
+    let backlog: Vec<_> = work::minutes(seen).take_while(|work| work.minute.end() >= began).filter(stood).collect();
+    let output = |work: &work::Work| {
+        let ready = seen.memory.ready_tasks(work.minute.start + 30, work.last().running, startup_time);
+        let workers = seen.rules.workers(ready);
+        Output { workers, most_workers: workers.max(work.busy()), done: work.done, ended: work.minute.end() }
+    };
+    let minutes: Vec<Output> = backlog.iter().map(output).filter(|minute| minute.workers > 0.0).collect();
+    let latest = Output::of(minutes.get(..STRETCH)?);
+    let (fewer, more) = comparison(&minutes).unwrap_or((latest, Output::of(&minutes[minutes.len() - STRETCH..])));
+
+    // Long jobs: the workers hold messages, and what they took has neither failed nor come back.
+    let workers = seen.rules.workers(seen.tasks.running);
+    let taken = seen.reading.taken.unwrap_or(workers);
+    let undone: f64 = backlog.iter().filter_map(|work| Some(work.minute.received? - work.done)).sum();
+    let handed_back = undone > taken + workers;
+    let long_jobs = (seen.reading.counted || seen.reading.taken.is_none())
+        && taken >= workers / 2.0
+        && !handed_back
+        && fewer.done < fewer.workers;
+
+    let retry_in = remaining(RETRY, Some(more.ended), seen.now);
+    let tasks = seen.rules.tasks(fewer.workers * if retry_in.is_some() { 1.0 } else { 2.0 });
+    let ceiling = Ceiling { stall: Stall::NoProgress, tasks, retry_in, all_fail: handed_back && latest.done == 0.0 };
+    ((latest.done == 0.0 || more.no_better_than(fewer)) && !long_jobs).then_some(ceiling)
+}

@@ -1,0 +1,275 @@
+//! Whole fleets, drawn at random: pools, overflow pairs, groups, a promise for each queue, brokers, schedules and agents,
+//! under pins, caps, pauses, edits, outages and cold starts. The rules are checked on every tick, against the simulated ECS
+//! and not against what the scaler believes.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::{Broken, Luck, for_each_seed, run_to_end};
+use crate::config::testing::load;
+use crate::config::{Config, Queue, ServiceConfig};
+use crate::control::{Promise, StopFacts, Tasks, bounds_at};
+use crate::failure::{Answer, Failure};
+use crate::scaler::overrides::Overrides;
+use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Record, Scaler, Series, Service};
+use crate::sim::tests::{scenario, traffic};
+use crate::sim::{Plant, Played, Scenario, Shield, SimCloud, Workers};
+use crate::source::Sample;
+use crate::units::Seconds;
+
+const SERVICES: usize = 4;
+const MINUTES: i64 = 50;
+/// Nothing new goes wrong after this minute.
+const CALM_FROM: i64 = 30;
+
+fn entry(luck: &Luck, number: usize) -> String {
+    let (name, max) = (format!("s{number}"), luck.between(8..40));
+    let target = match luck.between(0..5) {
+        0 => format!("group: {name}"),
+        1 | 2 => format!(
+            "cluster: prod, service: {name}, overflow_to: {{service: {name}-spare, max_tasks: {}}}",
+            luck.between(5..30)
+        ),
+        _ => format!("cluster: prod, service: {name}"),
+    };
+    let queue = match luck.between(0..4) {
+        0 => format!("queue: [{{name: {name}, max_wait: 20s}}, {{name: {name}-bulk, max_wait: 10m}}]"),
+        1 => format!("queue: {name}, broker: jobs"),
+        _ => format!("queue: {name}, max_wait: {}", luck.pick(&[20, 120])),
+    };
+    let more = [
+        luck.pick(&["pool: db, ", "pool: db, ", ""]),
+        luck.pick(&["", "max_scale_in: 25%, "]),
+        luck.pick(&["", "max_interrupted: 0, ", "scale_in_guard: in_flight, "]),
+        luck.pick(&[
+            "",
+            "schedules: [{cron: '10 * * * *', duration: 12m, min_tasks: 7}], ",
+            "schedules: [{cron: '15 * * * *', duration: 5m, max_tasks: 6}], ",
+        ]),
+    ];
+    format!("{{{target}, {queue}, {}min_tasks: {}, max_tasks: {max}}}", more.concat(), luck.pick(&[0, 1, 2]))
+}
+
+/// With a mistyped key in one entry, if asked for.
+fn configuration(entries: &[String], limit: i64, mistyped: Option<usize>) -> Config {
+    let spoilt = |(index, entry): (usize, &String)| {
+        entry.replacen('{', if Some(index) == mistyped { "{max_wiat: 1, " } else { "{" }, 1)
+    };
+    let services = entries.iter().enumerate().map(spoilt).collect::<Vec<_>>().join(",");
+    let brokers = "brokers: [{broker: jobs, kind: bullmq, url: 'redis://jobs'}]";
+    load(&format!("{{{brokers}, pools: [{{pool: db, max_tasks: {limit}}}], services: [{services}]}}"))
+}
+
+/// The simulated cloud, with tags and outages.
+struct Account<'a> {
+    cloud: SimCloud<'a>,
+    tags: RefCell<HashMap<String, Vec<(String, String)>>>,
+    /// Names of services and queues that cannot be read, and `metrics` and `updates`.
+    down: RefCell<Vec<String>>,
+}
+
+impl Account<'_> {
+    fn unless_down<T>(&self, name: &str, answer: Answer<T>) -> Answer<T> {
+        if self.down.borrow().iter().any(|own| own == name) {
+            Err(Failure::other(format!("{name} is down")))
+        } else {
+            answer
+        }
+    }
+
+    fn tags(&self, config: &ServiceConfig) -> Vec<(String, String)> {
+        self.tags.borrow().get(&config.id.name).cloned().unwrap_or_default()
+    }
+
+    fn counts(&self, service: usize) -> [Tasks; 2] {
+        let plant = self.cloud.plant(service);
+        [0, 1].map(|target| plant.tasks.counts(target, plant.now as f64))
+    }
+}
+
+impl Cloud for Account<'_> {
+    async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>> {
+        let samples = self.cloud.samples(services, now).await.into_iter().zip(services);
+        samples.map(|(sample, queues)| self.unless_down(&format!("queue {}", queues[0]), sample)).collect()
+    }
+
+    async fn services(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
+        let services = self.cloud.services(configs, now).await.into_iter().zip(configs);
+        services
+            .map(|(service, config)| {
+                self.unless_down(&config.id.name, Ok(Service { tags: self.tags(config), ..service? }))
+            })
+            .collect()
+    }
+
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+        self.cloud.read_metrics(queries).await.into_iter().map(|series| self.unless_down("metrics", series)).collect()
+    }
+
+    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
+        self.cloud.startup_times(config).await
+    }
+
+    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)> {
+        self.cloud.stop_facts(config, service).await
+    }
+
+    async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
+        self.cloud.protected_tasks(config).await
+    }
+
+    async fn set_desired(&self, config: &ServiceConfig, from: u32, to: u32) -> Answer<()> {
+        self.unless_down(&format!("update {}", config.id.name), Ok(()))?;
+        self.cloud.set_desired(config, from, to).await
+    }
+
+    async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
+        self.cloud.write_metrics(namespace, data).await
+    }
+}
+
+fn holds(counts: &[Tasks; 2]) -> u32 {
+    counts.iter().map(|tasks| tasks.desired.max(tasks.running)).sum()
+}
+
+/// What one tick may do to one service.
+fn check(
+    account: &Account,
+    config: &ServiceConfig,
+    (before, after): ([Tasks; 2], [Tasks; 2]),
+    cut: u64,
+    record: &Record,
+) -> Result<(), Broken> {
+    let now = record.time.as_second();
+    let overrides: Vec<_> = config.targets().map(|target| Overrides::read(&account.tags(target), 0, now)).collect();
+    let scheduled = bounds_at(config.whole_bounds(), &config.schedules, now, Seconds::ZERO).max;
+    let most = scheduled
+        .max(overrides[0].pin.map_or(0, |pin| pin.tasks))
+        .min(overrides[0].cap.map_or(u32::MAX, |cap| cap.tasks));
+    let desired = |counts: &[Tasks; 2]| counts[0].desired + counts[1].desired;
+    let is_over = desired(&before) > most;
+    let rules = [
+        (holds(&after) <= most.max(holds(&before)), "grew past its maximum"),
+        (
+            overrides
+                .iter()
+                .enumerate()
+                .all(|(target, own)| !(own.paused || overrides[0].paused) || before[target] == after[target]),
+            "moved a paused target",
+        ),
+        (
+            desired(&after) >= desired(&before) || is_over || config.overflow.is_some() || record.errors.is_empty(),
+            "shrank on missing data",
+        ),
+        (cut == 0 || is_over || config.rules.max_interrupted != Some(0.0), "cut a job off against its guard"),
+        (
+            !record.errors.is_empty() || overrides.iter().any(|own| own.paused) || desired(&after) <= most,
+            "stayed above its maximum",
+        ),
+        (record.replay() == record.decision, "does not replay"),
+    ];
+    rules
+        .iter()
+        .find(|rule| !rule.0)
+        .map_or(Ok(()), |rule| Err(format!("{} {}: {before:?} to {after:?}, {:?}", config.id, rule.1, record.decision)))
+}
+
+fn misfortune(luck: &Luck, account: &Account, services: &[ServiceConfig], now: i64) {
+    let number = luck.between(0..SERVICES as i64) as usize;
+    let (name, until) =
+        (services[number].id.name.clone(), Timestamp::from_second(now + luck.between(60..500)).unwrap());
+    let tag = |name: String, key: &str, value: String| {
+        drop(account.tags.borrow_mut().insert(name, vec![(format!("headroom:{key}"), value)]))
+    };
+    match luck.between(0..9) {
+        0 => tag(name, "pin", format!("{} until {until} forced", luck.between(1..90))),
+        1 => tag(name, "cap", format!("{} until {until}", luck.between(0..9))),
+        2 => tag(luck.pick(&[&name, &format!("{name}-spare")]).clone(), "paused", until.to_string()),
+        3 | 4 if services[number].overflow.is_some() => {
+            let plant = &mut *account.cloud.plant(number);
+            let cut = plant.tasks.reclaim(0, plant.now as f64);
+            plant.cut_off(cut);
+        }
+        5 => account.down.borrow_mut().clear(),
+        _ => account
+            .down
+            .borrow_mut()
+            .push(luck.pick(&[&name, &format!("queue {name}"), &format!("update {name}"), &"metrics".into()]).clone()),
+    }
+}
+
+fn run(seed: u64) -> Result<(), Broken> {
+    let luck = &Luck::new(seed);
+    let (entries, limit): (Vec<String>, _) =
+        ((0..SERVICES).map(|number| entry(luck, number)).collect(), luck.between(30..70));
+    let services = configuration(&entries, limit, None).services;
+    let played = |config: &ServiceConfig| -> Vec<Played> {
+        let stretches = || [(); 5].map(|()| (MINUTES as usize / 5, luck.pick(&[0.0, 4.0, 25.0, 60.0])));
+        let of_tier = |promise: &Promise| Played {
+            traffic: traffic(luck.between(0..999) as u64, &stretches()),
+            max_wait: promise.max_wait,
+            percentile: 95.0,
+        };
+        config.tiers().map(|tier| of_tier(tier.rules.promise().unwrap())).collect()
+    };
+    let queues: Vec<Vec<Played>> = services.iter().map(played).collect();
+    let plants = services.iter().zip(&queues).map(|(config, queues)| {
+        let shield = luck.pick(&[Shield::None, Shield::Protection, Shield::Agent]);
+        let workers = Workers {
+            shield,
+            group: config.id.is_group(),
+            ..Workers::new(Seconds(luck.pick(&[15.0, 40.0])), Seconds(45.0))
+        };
+        Plant::with_tasks(&Scenario { seed, ..scenario(queues, config, workers) }, 2)
+    });
+    let account = Account { cloud: SimCloud::new(plants), tags: RefCell::default(), down: RefCell::default() };
+    let (mut scaler, mut config, tick) =
+        (Scaler::new(DEFAULT_NAMESPACE, Mode::Live), configuration(&entries, limit, None), luck.pick(&[15, 60]));
+
+    for elapsed in (7..MINUTES * 60).step_by(tick) {
+        let now = account.cloud.advance(elapsed);
+        if elapsed >= CALM_FROM * 60 {
+            (0..SERVICES).for_each(|number| account.cloud.plant(number).tasks.targets[0].no_capacity = false);
+            account.down.borrow_mut().clear();
+            config.services.clone_from(&services);
+        } else if luck.between(0..75) < tick as i64 {
+            match luck.between(0..8) {
+                0 => scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live),
+                1 => config = configuration(&entries, limit, Some(luck.between(0..2 * SERVICES as i64) as usize)),
+                _ => misfortune(luck, &account, &services, now),
+            }
+        }
+        let look = || {
+            Vec::from_iter(
+                (0..SERVICES).map(|number| (account.counts(number), account.cloud.plant(number).interrupted())),
+            )
+        };
+        let before = look();
+        let records = run_to_end(scaler.tick(&account, &config.services, now));
+        let after = look();
+
+        let in_pool = |counts: &[([Tasks; 2], u64)]| {
+            services.iter().zip(counts).filter(|(own, _)| own.pool.is_some()).map(|(_, own)| holds(&own.0)).sum::<u32>()
+        };
+        if in_pool(&after) > limit as u32 {
+            return Err(format!(
+                "second {elapsed}: the pool of {limit} holds {}: {before:?} to {after:?}",
+                in_pool(&after)
+            ));
+        }
+        for (own, record) in config.services.iter().zip(&records) {
+            let number = services.iter().position(|other| other.id == own.id).unwrap();
+            let counts = (before[number].0, after[number].0);
+            check(&account, own, counts, after[number].1 - before[number].1, record)
+                .map_err(|broken| format!("second {elapsed}: {broken}"))?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fleet_holds_its_rules_on_every_tick() {
+    for_each_seed(run);
+}

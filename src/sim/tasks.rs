@@ -1,0 +1,266 @@
+//! The tasks of a service and of its overflow, and their workers. Times are seconds into the run.
+//!
+//! They come and go as in ECS. A task is billed from its launch, and takes messages once it has started. One that is stopped
+//! takes no new message, and is killed at the stop timeout unless something shields it. A shielded task counts against the
+//! desired count until it has gone, so none is started in its place before that.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+
+use super::workers::{Shield, Workers};
+use crate::control::Tasks;
+use crate::units::Seconds;
+
+/// Fargate bills a task for at least a minute.
+const LEAST_BILLED: f64 = 60.0;
+/// Start-up times are uniform within this share of their mean.
+const STARTUP_SPREAD: f64 = 0.25;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Job {
+    /// Which of the service's queues it is from.
+    pub queue: usize,
+    pub sent: f64,
+    pub start: f64,
+    pub end: f64,
+}
+
+/// With the time at which it is killed.
+pub type Cut = (Job, f64);
+
+#[derive(Clone, Copy)]
+struct Task {
+    id: u32,
+    /// The service is 0, and its overflow 1.
+    target: usize,
+    launched: f64,
+    running: f64,
+}
+
+/// One worker, and its last job.
+#[derive(Clone, Copy)]
+struct Slot {
+    task: u32,
+    job: Job,
+}
+
+/// A shielded task that is surplus.
+struct Leaving {
+    task: Task,
+    slots: Vec<Slot>,
+    ends: f64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct SimTarget {
+    desired: u32,
+    /// No task can be started, as when Spot has no capacity.
+    pub no_capacity: bool,
+}
+
+pub struct TaskSet {
+    pub targets: [SimTarget; 2],
+    workers: Workers,
+    concurrency: u32,
+    rng: ChaCha8Rng,
+    /// In the order of their launch.
+    tasks: Vec<Task>,
+    next_task: u32,
+    slots: Vec<Slot>,
+    /// When each slot is free, and its index. Times are not negative, so their bits sort as they do.
+    free: BinaryHeap<Reverse<(u64, usize)>>,
+    leaving: Vec<Leaving>,
+    /// The jobs of stopped tasks that end within the stop timeout.
+    finishing: Vec<Job>,
+    end_of_run: f64,
+    billed: f64,
+    pub launches: u64,
+}
+
+impl TaskSet {
+    pub fn new(workers: Workers, concurrency: u32, counts: [u32; 2], end_of_run: f64, seed: u64) -> Self {
+        let mut set = Self {
+            targets: counts.map(|desired| SimTarget { desired, no_capacity: false }),
+            workers,
+            concurrency,
+            rng: ChaCha8Rng::seed_from_u64(seed),
+            tasks: Vec::new(),
+            next_task: 0,
+            slots: Vec::new(),
+            free: BinaryHeap::new(),
+            leaving: Vec::new(),
+            finishing: Vec::new(),
+            end_of_run,
+            billed: 0.0,
+            launches: 0,
+        };
+        for (target, count) in counts.into_iter().enumerate() {
+            (0..count).for_each(|_| set.launch(target, None));
+        }
+        set
+    }
+
+    pub fn next_free(&self) -> f64 {
+        self.free.peek().map_or(f64::INFINITY, |&Reverse((bits, _))| f64::from_bits(bits))
+    }
+
+    /// When the next leaving task goes, and so may be replaced.
+    pub fn next_exit(&self) -> f64 {
+        self.leaving.iter().map(|leaving| leaving.ends).fold(f64::INFINITY, f64::min)
+    }
+
+    /// Gives a job to the worker that is free first.
+    pub fn begin(&mut self, job: Job) {
+        if let Some(mut first) = self.free.peek_mut() {
+            self.slots[first.0.1].job = job;
+            first.0.0 = (job.end + self.workers.rest.0).to_bits();
+        }
+    }
+
+    pub fn jobs(&self, now: f64) -> impl Iterator<Item = &Job> {
+        let slots = self.slots.iter().chain(self.leaving.iter().flat_map(|leaving| &leaving.slots));
+        slots.map(|slot| &slot.job).chain(&self.finishing).filter(move |job| job.end > now)
+    }
+
+    pub fn counts(&self, target: usize, now: f64) -> Tasks {
+        let running = self.startup_times(target, now).count() + self.leaving(target);
+        Tasks { desired: self.targets[target].desired, running: running as u32, ..Tasks::default() }
+    }
+
+    /// Of the running tasks, the newest first.
+    pub fn startup_times(&self, target: usize, now: f64) -> impl Iterator<Item = Seconds> {
+        let running = self.tasks.iter().rev().filter(move |task| task.target == target && task.running <= now);
+        running.map(|task| Seconds(task.running - task.launched))
+    }
+
+    pub fn protected(&self, target: usize, now: f64) -> u32 {
+        let busy = self.busy_until(now);
+        match self.workers.shield {
+            Shield::None => 0,
+            Shield::Protection => {
+                (self.of(target).filter(|task| busy.contains_key(&task.id)).count() + self.leaving(target)) as u32
+            }
+            Shield::Agent => self.counts(target, now).running,
+        }
+    }
+
+    fn of(&self, target: usize) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().filter(move |task| task.target == target)
+    }
+
+    fn leaving(&self, target: usize) -> usize {
+        self.leaving.iter().filter(|leaving| leaving.task.target == target).count()
+    }
+
+    fn busy_until(&self, now: f64) -> HashMap<u32, f64> {
+        let mut ends = HashMap::new();
+        for Slot { task, job } in self.slots.iter().filter(|slot| slot.job.end > now) {
+            ends.entry(*task).and_modify(|end: &mut f64| *end = end.max(job.end)).or_insert(job.end);
+        }
+        ends
+    }
+
+    /// Returns the jobs that the change will cut off.
+    pub fn set_desired(&mut self, target: usize, count: u32, now: f64) -> Vec<Cut> {
+        self.targets[target].desired = count;
+        self.reconcile(now);
+        self.stop(target, self.of(target).count().saturating_sub(count as usize), now)
+    }
+
+    /// Takes every task of a target away, as Spot does.
+    #[cfg(test)]
+    pub fn reclaim(&mut self, target: usize, now: f64) -> Vec<Cut> {
+        let shield = std::mem::replace(&mut self.workers.shield, Shield::None);
+        let cut = self.stop(target, self.of(target).count(), now);
+        (self.workers.shield, self.targets[target].no_capacity) = (shield, true);
+        cut
+    }
+
+    /// Lets the tasks go that have finished, and starts those that are lacking.
+    pub fn reconcile(&mut self, now: f64) {
+        for Leaving { task, ends, .. } in self.leaving.extract_if(.., |leaving| leaving.ends <= now).collect::<Vec<_>>()
+        {
+            self.bill(task, ends);
+        }
+        for (target, SimTarget { desired, no_capacity }) in self.targets.into_iter().enumerate() {
+            // A task that protects itself never learns that it was surplus, so it simply stays.
+            while self.workers.shield == Shield::Protection
+                && self.of(target).count() < desired as usize
+                && let Some(index) = self.leaving.iter().rposition(|leaving| leaving.task.target == target)
+            {
+                let Leaving { task, slots, .. } = self.leaving.remove(index);
+                self.tasks.push(task);
+                slots.into_iter().for_each(|slot| self.add(slot, slot.job.end.max(now)));
+            }
+            for _ in (self.of(target).count() + self.leaving(target)..desired as usize).filter(|_| !no_capacity) {
+                self.launch(target, Some(now));
+                self.launches += 1;
+            }
+        }
+    }
+
+    fn add(&mut self, slot: Slot, free_at: f64) {
+        self.free.push(Reverse((free_at.to_bits(), self.slots.len())));
+        self.slots.push(slot);
+    }
+
+    /// Without a time, the task is running when the run begins.
+    fn launch(&mut self, target: usize, at: Option<f64>) {
+        let startup = self.workers.startup_time.0 * (1.0 + self.rng.random_range(-STARTUP_SPREAD..STARTUP_SPREAD));
+        let launched = at.unwrap_or(-startup - self.workers.boot.0);
+        let ready = (launched + startup + self.workers.boot.0).max(0.0);
+        self.tasks.push(Task { id: self.next_task, target, launched, running: (launched + startup).min(ready) });
+        (0..self.concurrency).for_each(|_| self.add(Slot { task: self.next_task, job: Job::default() }, ready));
+        self.next_task += 1;
+    }
+
+    fn stop(&mut self, target: usize, count: usize, now: f64) -> Vec<Cut> {
+        if count == 0 {
+            return Vec::new();
+        }
+        let (busy_until, shield) = (self.busy_until(now), self.workers.shield);
+        let done_at = |task: u32| busy_until.get(&task).copied().unwrap_or(now);
+        // Tasks that are still starting go first. Among the others neither ECS nor the agent tells busy from idle.
+        let rank = |task: &Task| {
+            let protected_until = if shield == Shield::Protection { done_at(task.id) } else { now };
+            (task.running <= now, protected_until.to_bits(), self.rng.random::<u32>(), task.id)
+        };
+        let mut ranks: Vec<_> = self.tasks.iter().filter(|task| task.target == target).map(rank).collect();
+        ranks.sort_unstable();
+        let mut stopped: HashMap<u32, Vec<Slot>> = ranks[..count].iter().map(|rank| (rank.3, Vec::new())).collect();
+
+        let slots = std::mem::take(&mut self.slots);
+        for Reverse((free_at, index)) in std::mem::take(&mut self.free) {
+            match stopped.get_mut(&slots[index].task) {
+                Some(own) => own.push(slots[index]),
+                None => self.add(slots[index], f64::from_bits(free_at)),
+            }
+        }
+        let (killed_at, mut cut) = (now + self.workers.stop_timeout.0, Vec::new());
+        self.finishing.retain(|job| job.end > now);
+        for task in self.tasks.extract_if(.., |task| stopped.contains_key(&task.id)).collect::<Vec<_>>() {
+            let (slots, ends) = (stopped.remove(&task.id).unwrap_or_default(), done_at(task.id));
+            if shield != Shield::None && ends > now {
+                self.leaving.push(Leaving { task, slots, ends });
+                continue;
+            }
+            self.bill(task, ends.min(killed_at));
+            for Slot { job, .. } in slots {
+                if job.end > killed_at { cut.push((job, killed_at)) } else { self.finishing.push(job) }
+            }
+        }
+        cut
+    }
+
+    fn bill(&mut self, task: Task, end: f64) {
+        self.billed += end.max(task.launched + LEAST_BILLED).min(self.end_of_run) - task.launched.max(0.0);
+    }
+
+    pub fn task_hours(&self) -> f64 {
+        let still_there = self.tasks.iter().chain(self.leaving.iter().map(|leaving| &leaving.task));
+        (self.billed + still_there.map(|task| self.end_of_run - task.launched.max(0.0)).sum::<f64>()) / 3600.0
+    }
+}
