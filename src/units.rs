@@ -19,10 +19,6 @@ macro_rules! quantity {
         impl $unit {
             pub const ZERO: Self = Self(0.0);
 
-            pub fn min(self, other: Self) -> Self {
-                Self(self.0.min(other.0))
-            }
-
             pub fn max(self, other: Self) -> Self {
                 Self(self.0.max(other.0))
             }
@@ -62,6 +58,10 @@ quantity!(Seconds);
 quantity!(Rate);
 
 impl Seconds {
+    pub fn min(self, other: Self) -> Self {
+        Self(self.0.min(other.0))
+    }
+
     pub fn between(from: i64, to: i64) -> Self {
         Self((to - from) as f64)
     }

@@ -159,7 +159,9 @@ impl Postgres<'_> {
             .ssl_mode(mode)
             .application_name("headroom");
         config.dbname(decoded(url.path().trim_start_matches('/')));
-        self.0.password().into_iter().for_each(|password| drop(config.password(password)));
+        if let Some(password) = self.0.password() {
+            config.password(password);
+        }
         Ok(config)
     }
 

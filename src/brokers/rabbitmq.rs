@@ -58,9 +58,9 @@ impl RabbitMq<'_> {
 
     async fn get<T: DeserializeOwned>(&self, client: &Client, path: &[&str], query: Option<&str>) -> Answer<T> {
         let mut url = self.0.server.url.clone();
-        url.path_segments_mut()
-            .into_iter()
-            .for_each(|mut segments| drop(segments.clear().extend(["api", "queues"]).extend(path)));
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.clear().extend(["api", "queues"]).extend(path);
+        }
         url.set_query(query);
         let _ = url.set_username("");
         let request = client.get(url).basic_auth(self.0.user(), self.0.password());

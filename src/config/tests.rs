@@ -107,7 +107,12 @@ fn of_a_service_in_two_documents_the_first_stays_and_a_broken_document_costs_onl
         "services: [{cluster: 'arn:aws:ecs:us-east-1:123456789012:cluster/prod', service: a, queue: b, max_tasks: 1}]";
     let config = Config::load(&[document("one", CLEAN), document("two", again), document("three", "services: [")]);
     assert_eq!(config.services.iter().map(|service| service.bounds.max).collect::<Vec<_>>(), [10]);
-    assert!(config.problems[0].to_string().contains("service prod/a is listed twice, first in one"));
+    assert!(
+        config
+            .problems
+            .iter()
+            .any(|problem| problem.to_string().contains("service prod/a is listed twice, first in one"))
+    );
     assert_eq!(config.problems_of(List::Groups).map(|problem| &problem.place[..]).collect::<Vec<_>>(), ["three"]);
 }
 

@@ -114,7 +114,8 @@ pub struct Outlook {
     pub period: Option<Seconds>,
     /// The mean of the last day.
     pub usual: Option<Rate>,
-    /// These two are only in records of version 0.2.
+    /// Of the last day's messages, those that came after half an hour of silence.
     pub waking_share: f64,
+    /// Only in records of version 0.2.
     pub rush: Rate,
 }

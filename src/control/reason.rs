@@ -115,7 +115,8 @@ pub enum Reason {
     Repeated,
     LastTask {
         quiet_for: Seconds,
-        linger: Seconds,
+        #[serde(rename = "linger")]
+        stays_for: Seconds,
     },
     Patience {
         tasks: u32,
@@ -191,6 +192,9 @@ pub enum Reason {
     Standby {
         usual_load: f64,
         tasks: u32,
+    },
+    LoneMessages {
+        share: f64,
     },
     /// More workers would find no message.
     EnoughForNow {
@@ -297,6 +301,11 @@ impl fmt::Display for Reason {
                 "Rushes have made messages late, so {} stand by, for a usual load of {usual_load:.1} workers.",
                 Count(tasks)
             ),
+            Self::LoneMessages { share } => write!(
+                f,
+                "The last task stays, since {:.0}% of the messages come after a long silence, and would be late without it.",
+                share * 100.0
+            ),
             Self::EnoughForNow { tasks } => write!(f, "The messages that are there now can use only {}.", Count(tasks)),
             Self::Capped { tasks, until } => write!(f, "The service is capped at {} until {until}.", Count(tasks)),
             Self::MaxScaleIn { tasks } => write!(f, "max_scale_in lets the count fall only to {tasks} in this minute."),
@@ -320,8 +329,12 @@ impl fmt::Display for Reason {
                 )
             }
             Self::Wake => write!(f, "There is a message and no task, so one starts."),
-            Self::LastTask { quiet_for, linger } => {
-                write!(f, "The last task stays until the queue has been quiet for {} (so far {}).", linger, quiet_for)
+            Self::LastTask { quiet_for, stays_for } => {
+                write!(
+                    f,
+                    "The last task stays until the queue has been quiet for {} (so far {}).",
+                    stays_for, quiet_for
+                )
             }
             Self::Patience { tasks, span } => {
                 write!(f, "The need was {} within the last {}.", Count(tasks), span)

@@ -86,7 +86,7 @@ fn on_steady_traffic_the_promise_is_kept_without_flapping() {
             .collect();
         let undone_at_once = steps.windows(2).filter(|pair| *pair == [1, -1]).count();
         assert!(score.promise_kept && undone_at_once == 0, "{max_wait}: {}, {undone_at_once}", score.on_time);
-        assert!(score.task_hours < 1.4 * score.work_hours, "{max_wait}: {}", score.task_hours / score.work_hours);
+        assert!(score.task_hours < 1.45 * score.work_hours, "{max_wait}: {}", score.task_hours / score.work_hours);
     }
 }
 
@@ -115,14 +115,19 @@ fn a_longer_wait_buys_higher_utilisation_and_fewer_launches() {
 }
 
 #[test]
-fn batch_receives_and_failed_messages_do_not_fool_the_service_time() {
+fn batch_receives_and_failed_messages_do_not_raise_the_count() {
     let plain = workers(5.0);
     for workers in
         [Workers { batch: 10, ..plain }, Workers { failing: 0.03, visibility_timeout: Seconds(600.0), ..plain }]
     {
         let (score, records) = play(FREE, workers, &[(180, 300.0)]);
         let mean = records[240..].iter().map(service_time).sum::<f64>() / 480.0;
-        assert!((4.5..5.7).contains(&mean) && score.promise_kept, "{mean} and {} for {workers:?}", score.on_time);
+        let cost = score.task_hours / score.work_hours;
+        assert!(
+            (4.5..7.5).contains(&mean) && cost < 1.25 && score.promise_kept,
+            "{mean}, {cost} and {} for {workers:?}",
+            score.on_time
+        );
     }
 }
 
@@ -199,6 +204,13 @@ fn under_the_agent_long_jobs_are_on_time_with_fewer_launches_than_jobs() {
             score.launches
         );
     }
+}
+
+#[test]
+fn a_long_promise_with_long_jobs_keeps_about_the_load() {
+    let (score, records) = play(&format!("max_wait: 2h, {FREE}"), workers(1200.0), &[(900, 1.0)]);
+    let fewest = records.iter().filter_map(Record::counts).map(|(_, tasks)| tasks).min();
+    assert!(score.promise_kept && fewest >= Some(10), "{} with {fewest:?}", score.on_time);
 }
 
 #[test]

@@ -70,7 +70,7 @@ pub fn apply(
     let guard = Guarded { request, workload, jobs, working, running: tasks.running };
 
     // A task that is stopped in mid-job would only have to be replaced. What a pool is owed is given back all the same.
-    let occupied = request.rules.tasks(jobs).min(tasks.desired);
+    let occupied = request.rules.tasks(jobs.min(workload.surely_busy)).min(tasks.desired);
     if request.rules.guard == Guard::InFlight || (request.rules.guard != Guard::None && !gives_back) {
         decision.at_least(occupied, Reason::GuardInFlight { tasks: occupied });
     }

@@ -13,7 +13,8 @@ use crate::control::rules::Bounds;
 
 /// A task that is not running after this many start-up times is not coming in time.
 const OVERDUE: f64 = 1.5;
-/// Where a limit leaves no room for both, one task in this many is tried on the first at a time.
+/// Where a limit leaves no room for both, one task in this many moves to the first at a time, and half as many
+/// while it runs none.
 const TRIED: u32 = 5;
 
 impl Target {
@@ -67,7 +68,8 @@ pub fn split(request: &Request, floors: &[u32], most: u32, decision: &mut Decisi
 
     // Both sides at once must fit. The first always keeps room for a few, or it could never show that it can start them.
     let most = most.min(decision.allotment.map_or(u32::MAX, |allotment| allotment.most.max(total)));
-    let tried = aim.min(first.tasks.running + total.div_ceil(TRIED * if short { 2 } else { 1 }));
+    let tried =
+        aim.min(first.tasks.running + first.tasks.running.clamp(total.div_ceil(2 * TRIED), total.div_ceil(TRIED)));
     theirs = theirs.min(most.saturating_sub(tried).max(kept.min(second.tasks.desired)));
     let ours = aim.min(most.saturating_sub(theirs));
 

@@ -72,7 +72,9 @@ pub fn share_out(requests: &[Request], alone: &[Option<Decision>]) -> Vec<Option
 
 fn member(index: usize, request: &Request, alone: Option<&Decision>) -> Member {
     let Some(alone) = alone else {
-        return Member { index, holds: request.limits.bounds.max, least: 0, wanted: 0, urgency: 0.0 };
+        // A forced pin may have taken it past its maximum.
+        let last_seen = request.memory.points.last().map_or(0, |point| point.desired.max(point.running));
+        return Member { index, holds: request.limits.bounds.max.max(last_seen), least: 0, wanted: 0, urgency: 0.0 };
     };
     let holds = request.targets.iter().map(|target| target.tasks.desired.max(target.tasks.running)).sum();
     let Some((_, _, demand)) = request.work.filter(|_| !request.dry_run && !request.is_paused()) else {

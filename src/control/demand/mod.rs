@@ -14,6 +14,8 @@ use crate::units::Seconds;
 
 /// An empty queue keeps its last task for no longer than this.
 const LONGEST_IDLE: Seconds = Seconds(1800.0);
+/// From a message until its minute's counters have been read.
+const COUNTERS_LAG: Seconds = Seconds(300.0);
 
 /// Between `wanted` and `keep` the count holds: that band is the hysteresis.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -97,13 +99,18 @@ fn last_task(seen: &Observation, workload: &Workload, demand: &mut Demand) {
         return;
     }
     let idle_time = match seen.rules.promise() {
-        Some(_) if can_react => Seconds::ZERO,
+        // A worker that deletes on receipt shows its job only when the counters come.
+        Some(promise) if can_react => promise.service_time.unwrap_or_default().min(COUNTERS_LAG),
+        // So many messages would have to wake the service that they alone break the promise.
+        Some(promise) if seen.outlook.waking_share > promise.allowance() / 2.0 => {
+            return demand.keep_at_least(1, Reason::LoneMessages { share: seen.outlook.waking_share });
+        }
         Some(_) => LONGEST_IDLE,
         None => seen.rules.scale_in_cooldown.min(LONGEST_IDLE),
     };
     // Counts are approximate, so it always takes a second empty reading.
-    let (quiet_for, linger) = (workload.quiet_for.unwrap_or_default(), idle_time.max(SAME_TICK * 2.0));
-    if !is_empty || quiet_for + TICK_JITTER < linger {
-        demand.keep_at_least(1, Reason::LastTask { quiet_for, linger });
+    let (quiet_for, stays_for) = (workload.quiet_for.unwrap_or_default(), idle_time.max(SAME_TICK * 2.0));
+    if !is_empty || quiet_for + TICK_JITTER < stays_for {
+        demand.keep_at_least(1, Reason::LastTask { quiet_for, stays_for });
     }
 }

@@ -21,8 +21,8 @@ const TIGHTEST: f64 = 1.25;
 /// For each unit of margin: workers for the load's square root, and workers that stand by for the usual load.
 const SPARE: f64 = 0.7;
 const STANDBY: f64 = 0.85;
-/// The share of `max_wait` that a backlog may fill before it gets workers of its own, which work it off in the rest.
-/// With less, every clump of messages launches tasks.
+/// The share of `max_wait` that a backlog may fill before it gets workers of its own, and in which they work off the
+/// excess. With less, every clump of messages launches tasks.
 const TOLERATED: f64 = 0.55;
 /// The part of a task that is too little to launch one for, and to keep one for. The gap saves launches.
 const NOT_LAUNCHED: f64 = 0.5;
@@ -57,8 +57,10 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
     let steady = if rise > 0.0 { for_load(load + rise) } else { 0.0 };
     let steady = raise(steady, Reason::Forecast { rate, tasks: tasks(steady) });
 
-    let excess = (workload.waiting - load * (max_wait * TOLERATED / service_time)).max(0.0);
-    let catch_up = steady + excess * (service_time / (max_wait * (1.0 - TOLERATED) + service_time));
+    // Jobs beyond the steady workers are a backlog too, which matters where jobs are long.
+    let backlog = workload.waiting + (workload.busy - steady).max(0.0);
+    let excess = (backlog - load * (max_wait * TOLERATED / service_time)).max(0.0);
+    let catch_up = steady + excess * (service_time / (max_wait * TOLERATED + service_time));
     raise(catch_up, Reason::CatchUp { excess, tasks: tasks(catch_up) });
 
     let standby = STANDBY * margin * tightness * workload.usual_load;

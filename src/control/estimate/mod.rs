@@ -35,6 +35,8 @@ pub struct Workload {
     pub backlog: Backlog,
     /// Workers that have a job.
     pub busy: f64,
+    /// Fewer, where the jobs are only inferred.
+    pub surely_busy: f64,
     /// Smoothed. It is known once the service time is.
     pub load: Option<f64>,
     pub usual_load: f64,
@@ -95,6 +97,7 @@ pub fn estimate(seen: &Observation) -> Workload {
         None => service_time::measure(seen, workload.tick),
     });
     workload.busy = busy(seen, &workload);
+    workload.surely_busy = workload.busy * if reading.counted || reading.waiting > 0.0 { 1.0 } else { INFERRED };
 
     workload.usual_load = usual_load(seen, &workload);
     workload.backlog = Backlog::measure(seen, &workload);
@@ -124,7 +127,7 @@ fn load(seen: &Observation, workload: &Workload, service_time: Seconds) -> f64 {
     }
     let elapsed = seen.age(last.at);
     let growth = workload.waiting + workload.busy - last.waiting - last.busy;
-    let unproven = if seen.reading.counted || workload.waiting > 0.0 { 0.0 } else { (1.0 - INFERRED) * workload.busy };
+    let unproven = workload.busy - workload.surely_busy;
     let arrived = (workload.busy + last.busy) / 2.0 - unproven + growth * (service_time / elapsed);
     let max_wait = seen.rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
     let smoothing = (workload.reaction_time() + service_time) * SMOOTHING.0 + max_wait * SMOOTHING.1;
@@ -137,6 +140,7 @@ fn empties_between_ticks(seen: &Observation, tick: Seconds) -> bool {
     let had_backlog = |points: &[Point]| points.iter().all(|point| point.waiting > 0.0);
     let emptied = |minute: &Minute| {
         minute.oldest_age.is_some_and(|age| age <= Seconds(1.0))
+            && minute.sent >= Some(seen.reading.waiting / 2.0)
             && work::points_of(&seen.memory.points, minute).is_some_and(had_backlog)
     };
     tick > MINUTE * 0.5 + TICK_JITTER && seen.minutes.iter().rev().take(10).any(emptied)
@@ -151,12 +155,18 @@ fn usual_load(seen: &Observation, workload: &Workload) -> f64 {
     })
 }
 
-/// Since the first of the empty readings, or the last minute in which a job ended: short jobs can come and go
-/// between readings.
+/// Since the first of the empty readings. Short jobs can come and go between readings, so the counters have a say too.
 fn quiet_for(seen: &Observation) -> Seconds {
     let empty = seen.memory.unbroken(seen.now).iter().rev().take_while(|point| point.waiting + point.busy == 0.0);
     let empty_for = empty.last().map_or(Seconds::ZERO, |point| seen.age(point.at));
-    let last_job = seen.minutes.iter().rfind(|minute| minute.done.is_some_and(|done| done > 0.0));
-
-    last_job.map_or(empty_for, |minute| empty_for.min(seen.age(minute.end())))
+    let had_messages = |minute: &Minute| minute.done > Some(0.0);
+    let counted = seen.minutes.iter().rposition(|minute| minute.done.is_some()).map_or(0, |index| index + 1);
+    match seen.minutes[..counted].last_chunk::<3>() {
+        // Traffic in each of the newest minutes has hardly ended in those that are not counted yet.
+        Some(newest) if newest.iter().all(had_messages) && seen.age(newest[0].start) <= MINUTE * 8.0 => Seconds::ZERO,
+        _ => {
+            let last = seen.minutes.iter().rfind(|minute| had_messages(minute));
+            last.map_or(empty_for, |minute| empty_for.min(seen.age(minute.end())))
+        }
+    }
 }

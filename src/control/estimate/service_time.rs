@@ -18,20 +18,21 @@ const EARLIER_WEIGHT: f64 = 10.0;
 
 pub fn measure(seen: &Observation, tick: Seconds) -> Option<Seconds> {
     let counted = seen.reading.counted;
-    let (mut worked, mut done) = (Seconds::ZERO, 0.0);
+    let (mut worked, mut done, mut begun) = (Seconds::ZERO, 0.0, 0.0);
     // Where the source cannot count the jobs, only a backlog shows that the workers were busy.
     for (index, work) in work::minutes(seen).filter(|work| counted || work.had_backlog()).enumerate() {
         if done >= JOBS && index >= MINUTES {
             break;
         }
-        // A job that has begun and not ended counts as half done, or a scale-out would look like a slowdown.
-        (worked, done) =
-            (worked + MINUTE * work.busy(), done + work.done + (work.last().busy - work.first().busy) / 2.0);
+        (worked, done) = (worked + MINUTE * work.busy(), done + work.done);
+        begun += work.last().busy - work.first().busy;
     }
+    // A job that has begun and not ended counts as half done, or a scale-out would look like a slowdown.
+    let done = if done > 0.0 { (done + begun / 2.0).max(done / 2.0) } else { 0.0 };
     let Some(earlier) = seen.memory.points.iter().find_map(|point| point.service_time) else {
         return first_figure(seen, worked, done, tick);
     };
-    let done = done.max(0.0);
+
     let missing = (JOBS - done).clamp(0.0, EARLIER_WEIGHT);
     // Of jobs so short that no reading caught one, it is taken that the next reading would have.
     let worked = if done > 0.0 { worked.max(tick) } else { worked };

@@ -34,6 +34,7 @@ pub struct History {
     long_cycle: Option<Cycle>,
     short_cycle: Option<Cycle>,
     usual: Option<Rate>,
+    waking_share: f64,
 }
 
 impl History {
@@ -47,6 +48,7 @@ impl History {
             long_cycle: None,
             short_cycle: None,
             usual: None,
+            waking_share: 0.0,
         }
     }
 
@@ -74,7 +76,11 @@ impl History {
 
         let counts = self.coarse.counts();
         let last_day = &counts[counts.len().saturating_sub(day)..];
-        let messages = last_day.iter().copied().map(f64::from).sum();
+        let messages: f64 = last_day.iter().copied().map(f64::from).sum();
+        let wakes = |bins: &&[f32]| matches!(bins, [silence @ .., next] if *next > 0.0 && silence.iter().all(|&count| count == 0.0));
+        let wakings = last_day.windows(7).filter(wakes).count();
+        // Fewer than three in a day are no habit.
+        self.waking_share = if wakings >= 3 { (wakings as f64 / messages).min(1.0) } else { 0.0 };
         // Less than an hour is no better than what the ticks remember.
         self.usual = (last_day.len() >= day / 24)
             .then(|| Rate::of(messages, Seconds((last_day.len() as i64 * COARSE.1) as f64)));
@@ -95,6 +101,7 @@ impl History {
             rise: Rate(highest.map_or(0.0, |(rise, _)| rise)),
             period: highest.map(|(_, period)| Seconds(period)),
             usual: self.usual,
+            waking_share: self.waking_share,
             ..Outlook::default()
         }
     }

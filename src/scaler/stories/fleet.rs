@@ -75,3 +75,25 @@ fn history_is_spread_over_ticks() {
     };
     assert_eq!([read_history(), read_history(), read_history(), read_history()], [20, 20, 10, 0]);
 }
+
+#[test]
+fn a_scale_out_waits_for_nobodys_look_up() {
+    let mut story = fleet(200, "service_time: 10m", 10);
+    (0..200).for_each(|number| story.cloud.queue(&format!("q{number}")).depth.in_flight = 2);
+    story.tick_all_after(60);
+    story.cloud.calls.take();
+    story.cloud.queue("q150").depth.visible = 500;
+    story.tick_all_after(15);
+    let calls = story.cloud.calls.take();
+    assert!(calls[0] == "update" && calls.len() > 1, "{calls:?}");
+}
+
+#[test]
+fn a_dry_run_that_would_scale_everything_in_looks_up_little() {
+    let mut story = fleet(500, "dry_run: true, service_time: 10m", 10);
+    (0..500).for_each(|number| story.cloud.queue(&format!("q{number}")).depth.in_flight = 2);
+    for _ in 0..12 {
+        story.tick_all_after(15);
+        assert!(story.cloud.calls.take().len() <= 300);
+    }
+}

@@ -70,7 +70,8 @@ fn a_longer_stop_timeout_is_offered_only_where_fargate_has_one_that_would_do() {
 fn auto_scales_in_freely_where_the_agent_runs_the_worker() {
     let mut story = three_of_ten_busy(EAGER);
     story.service().agent = true;
-    assert_eq!(story.run(8)[7], 1);
+    story.service().protected = 10;
+    assert_eq!(story.run(8)[7], 3);
 }
 
 #[test]
@@ -84,7 +85,7 @@ fn auto_trusts_task_protection_where_tasks_use_it() {
 #[test]
 fn each_named_guard_has_its_floor() {
     for (guard, floor) in
-        [("none", 1), ("in_flight", 3), ("in_flight, concurrency: 2", 2), ("protected", 5), ("idle", 10), ("agent", 1)]
+        [("none", 1), ("in_flight", 3), ("in_flight, concurrency: 2", 2), ("protected", 5), ("idle", 10), ("agent", 3)]
     {
         let mut story = three_of_ten_busy(&format!("{EAGER}, scale_in_guard: {guard}"));
         story.service().protected = 5;
@@ -99,5 +100,48 @@ fn a_guard_that_cannot_look_holds() {
         story.cloud.failing = vec!["tasks"];
         assert_eq!(story.run(10), [10; 10]);
         assert_eq!(story.tick().errors, ["tasks failed"]);
+    }
+}
+
+#[test]
+fn an_agent_that_protects_no_task_holds_the_count_and_counts_as_failing() {
+    let mut story = Story::new(EAGER, 60);
+    story.depth(0, 12);
+    story.service().agent = true;
+    assert_eq!(story.run(20), [60; 20]);
+    assert!(story.tick().errors[0].contains("none is protected"));
+}
+
+#[test]
+fn one_protected_task_does_not_speak_for_forty_jobs() {
+    let mut story = Story::new(&format!("{EAGER}, max_interrupted: 0"), 100);
+    story.depth(0, 40);
+    story.service().protected = 1;
+    assert_eq!(story.run(30), [100; 30]);
+}
+
+#[test]
+fn far_more_messages_in_flight_than_workers_is_blamed_on_concurrency() {
+    let mut story = Story::new("service_time: 300ms", 10);
+    story.steady(600.0, 80);
+    story.queue().oldest_age = 200.0;
+    story.run(20);
+    let warnings = story.tick().warnings;
+    assert!(warnings.iter().any(|warning| warning.contains("messages, but concurrency is 1")), "{warnings:?}");
+}
+
+#[test]
+fn the_count_falls_by_max_scale_in_a_minute_however_often_it_ticks_unless_a_maximum_says_otherwise() {
+    for (step, counts) in [("25%", [75, 57, 43]), ("10", [90, 80, 70]), ("10, max_tasks: 20", [20, 10, 1])] {
+        let mut story = Story::new(&format!("{EAGER}, scale_in_cooldown: 0, max_scale_in: {step}"), 100);
+        let mut seen: Vec<(i64, u32)> = Vec::new();
+        for _ in 0..40 {
+            story.tick_after(15);
+            seen.push((story.cloud.now, story.desired()));
+        }
+        seen.retain(|&(_, tasks)| tasks < 100);
+        seen.dedup_by_key(|&mut (_, tasks)| tasks);
+        assert_eq!(Vec::from_iter(seen[..3].iter().map(|&(_, tasks)| tasks)), counts, "{step}");
+        assert!(seen.windows(2).all(|pair| pair[1].0 - pair[0].0 >= 60), "{seen:?}");
     }
 }

@@ -74,3 +74,32 @@ fn parked_messages_stay_known_in_a_new_process_and_behind_many_workers() {
         assert_eq!(story.run(20)[19], 10);
     });
 }
+
+#[test]
+fn one_old_message_behind_a_high_minimum_does_not_wear_the_service_time_down() {
+    Story::warm_and_cold("min_tasks: 30", 30, |mut story| {
+        story.steady(60.0, 11);
+        story.queue().oldest_age = 300.0;
+        story.run(if story.cold { 150 } else { 600 });
+        let measured = story.next_service_time();
+        assert!((9.0..12.0).contains(&measured), "{measured}");
+    });
+}
+
+#[test]
+fn delayed_messages_get_no_tasks_until_they_are_due() {
+    let mut story = Story::new("service_time: 10s, scale_in_guard: in_flight", 1);
+    story.queue().flow = [600.0, 0.0, 0.0];
+    let counts = story.run_with(14, |story, minute| story.queue().depth.delayed = 600 * (minute + 1));
+    assert_eq!(counts, [1; 14]);
+}
+
+#[test]
+fn messages_that_all_fail_are_not_messages_on_time() {
+    let mut story = Story::new("", 5);
+    story.depth(0, 3);
+    story.queue().flow = [60.0, 180.0, 0.0];
+    story.run(20);
+    let record = story.tick();
+    assert!(record.promise_at_risk() && record.warnings.iter().any(|warning| warning.contains("deliveries failed")));
+}

@@ -1,6 +1,7 @@
 //! A service on Spot, with one on demand behind it.
 
 use super::Story;
+use crate::control::Tasks;
 
 const PAIR: &str = "scale_in_guard: in_flight, overflow_to: {service: spare, min_tasks: 2, max_tasks: 90}";
 
@@ -34,4 +35,53 @@ fn the_second_also_runs_what_the_first_may_not() {
     let (mut story, backlog) = (Story::new(&format!("max_tasks: 25, {PAIR}"), 25), &mut 0);
     let last = (0..40).map(|_| minute(&mut story, backlog, true)).last().unwrap();
     assert!(story.desired() == 25 && last.0 == 0 && (15..25).contains(&last.1), "{last:?}");
+}
+
+fn counts(story: &Story) -> [u32; 2] {
+    ["worker", "spare"].map(|name| story.cloud.service(name).tasks.desired)
+}
+
+fn pair(keys: &str, [first, second]: [u32; 2]) -> Story {
+    let story = Story::new(&format!("overflow_to: {{service: spare, max_tasks: 60}}, {keys}"), first);
+    story.cloud.service("spare").tasks = Tasks { desired: second, running: second, ..Tasks::default() };
+    story
+}
+
+#[test]
+fn each_of_a_pair_is_guarded_by_its_own_facts() {
+    let mut story = pair("policy: backlog, backlog_per_task: 100", [30, 20]);
+    story.depth(0, 12);
+    story.service().agent = true;
+    story.service().protected = 30;
+    story.run(20);
+    assert!(counts(&story)[0] < 30 && counts(&story)[1] == 20, "{:?}", counts(&story));
+}
+
+#[test]
+fn the_pause_of_the_second_is_heeded() {
+    let mut story = pair("scale_in_guard: none", [30, 20]);
+    story.cloud.service("spare").tags = vec![("headroom:paused".into(), "true".into())];
+    story.run(30);
+    assert_eq!(counts(&story)[1], 20);
+}
+
+#[test]
+fn a_forced_pin_above_both_maximums_is_met() {
+    let mut story = pair("", [1, 0]);
+    story.service().tags = vec![("headroom:pin".into(), "200 until 2030-01-01T00:00Z forced".into())];
+    story.run(2);
+    assert_eq!(counts(&story), [100, 100]);
+}
+
+#[test]
+fn a_scheduled_minimum_goes_back_to_spot_soon_after_an_outage() {
+    let mut story = pair("schedules: [{cron: '0 0 * * *', duration: 1d, min_tasks: 50}]", [50, 0]);
+    story.run(10);
+    story.service().tasks_never_start = true;
+    story.service().tasks.running = 0;
+    story.run(10);
+    assert!(counts(&story)[1] >= 45, "{:?}", counts(&story));
+    story.service().tasks_never_start = false;
+    story.run(15);
+    assert_eq!(counts(&story), [50, 0]);
 }

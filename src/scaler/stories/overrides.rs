@@ -43,3 +43,15 @@ fn a_tag_that_was_typed_wrongly_is_an_error_and_changes_nothing() {
         assert!(story.tick().errors[0].contains(&format!("headroom:{key}={value} is ignored")) && story.desired() == 5);
     }
 }
+
+#[test]
+fn a_cap_acts_at_once_beats_a_pin_and_a_guard_and_ends_by_itself() {
+    let mut story = Story::new("scale_in_guard: idle", 40);
+    story.depth(0, 40);
+    story.service().tags =
+        [("pin", "30 until 2026-03-04T13:00Z"), ("cap", "5 until 2026-03-04T12:03:30Z"), ("cap:note", "ana: database")]
+            .map(|(key, value)| (format!("headroom:{key}"), value.into()))
+            .into();
+    assert_eq!(story.tick().notes["cap"], "ana: database");
+    assert_eq!(story.run(3), [5, 5, 30]);
+}

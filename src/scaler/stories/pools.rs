@@ -48,6 +48,35 @@ fn a_share_is_not_taken_back_past_a_guard() {
     assert_eq!(run(story, [900_000, 900_000, 0], 6), [150, 48, 2]);
 }
 
+#[test]
+fn a_member_that_cannot_be_described_takes_nothing_from_the_others() {
+    let story = &mut pool("");
+    run(story, [900_000, 0, 0], 20);
+    story.cloud.failing = vec!["b"];
+    assert_eq!(run(story, [900_000, 0, 0], 5), [150, 2, 2]);
+}
+
+#[test]
+fn a_member_whose_entry_is_mistyped_still_counts_against_the_limit() {
+    let story = &mut pool("");
+    run(story, [900_000, 0, 0], 20);
+    let text =
+        "{pools: [{pool: db, max_tasks: 200}], defaults: {cluster: prod, pool: db, max_tasks: 150, service_time: 2s},
+        services: [{service: a, queue: a, max_wiat: 1m}, {service: b, queue: b}, {service: c, queue: c}]}";
+    story.services = load(text).services;
+    let counts = run(story, [900_000, 900_000, 0], 20);
+    assert!(counts[1] > 2 && counts.iter().sum::<u32>() <= 200, "{counts:?}");
+}
+
+#[test]
+fn a_member_that_was_pinned_past_its_maximum_still_counts_in_full_when_it_cannot_be_described() {
+    let story = &mut pool("");
+    story.cloud.service("a").tags = vec![("headroom:pin".into(), "180 until 2030-01-01T00:00Z forced".into())];
+    run(story, [0, 0, 0], 3);
+    story.cloud.failing = vec!["a"];
+    assert_eq!(run(story, [0, 900_000, 0], 5), [180, 18, 2]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, ..crate::seeded_cases() })]
 

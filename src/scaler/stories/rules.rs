@@ -49,7 +49,8 @@ fn any_message_at_zero_tasks_starts_one_on_that_tick_even_in_a_cooldown() {
             story.run(3);
             story.depth(visible, in_flight);
             story.queue().depth.delayed = delayed;
-            assert_eq!(story.run(1), [1], "{policy}");
+            // A promise that leaves time to start a task can wait until a delayed message is due.
+            assert_eq!(story.run(1), [u32::from(delayed == 0 || policy != "max_wait: 1d")], "{policy}");
         }
     }
 }
@@ -135,8 +136,9 @@ fn a_dead_dependency_stops_the_adding_and_a_step_is_tried_later() {
         let counts = story.run_with(30, |story, minute| story.depth(100 * (minute + 1), 1000));
         let record = story.tick();
         assert!(record.warnings[0].contains("More tasks have not got more messages done"), "{record:?}");
-        let steps = counts[8..].windows(2).filter(|pair| pair[1] > pair[0]).count();
-        assert!((1..=3).contains(&steps) && counts[29] < counts[8] * 3 / 2, "{counts:?}");
+        let (before, after) = counts.split_at(8);
+        let has_trial = after.windows(2).any(|pair| pair[1] > pair[0]);
+        assert!(has_trial && after.iter().max() <= before.iter().max() && after.iter().min() < Some(&60), "{counts:?}");
     });
 }
 
@@ -146,12 +148,16 @@ fn work_that_stays_level_while_tasks_are_added_is_a_stall() {
     story.steady(300.0, 10);
     story.run(20);
     story.queue().flow = [400.0, 300.0, 300.0];
+    let mut stalls = Vec::new();
     for minute in 1..=55 {
         story.depth(100 * minute, u64::from(story.desired()));
-        story.tick();
+        stalls.push((story.tick().situation.unwrap().estimate.stall, story.desired()));
     }
-    assert!(story.desired() < 60, "{}", story.desired());
-    assert_eq!(story.tick().situation.unwrap().estimate.stall, Some(Stall::NoProgress));
+    assert!(
+        stalls.iter().all(|&(_, tasks)| tasks < 60)
+            && stalls[40..].iter().all(|(stall, _)| *stall == Some(Stall::NoProgress)),
+        "{stalls:?}"
+    );
 }
 
 #[test]
@@ -160,7 +166,9 @@ fn tasks_that_cannot_start_stop_the_adding() {
     story.service().tasks_never_start = true;
     story.queue().flow = [300.0, 120.0, 120.0];
     let counts = story.run_with(14, |story, minute| story.depth(180 * (minute + 1), 12));
-    assert_eq!(counts[4], counts[12], "{counts:?}");
+    assert_eq!(counts[5], counts[12], "{counts:?}");
+    story.service().event = Some("CannotPullContainerError".into());
+    assert!(story.tick().warnings[0].contains("ECS says: CannotPullContainerError"));
     assert!(matches!(story.next_reason(), Reason::Stalled { stall: Stall::NotStarting { .. }, .. }));
 }
 
@@ -182,7 +190,9 @@ fn the_live_count_is_the_truth_whoever_set_it() {
     let mut story = settled(KNOWN);
     let usual = story.desired();
     story.service().tasks.desired = 2;
+    story.depth(80, 2);
     assert!(story.run(1)[0] >= usual);
+    story.steady(100.0, 10);
     story.service().tasks.desired = 60;
     assert_eq!(story.tick().counts(), Some((60, 60)));
     assert!(story.run(6)[5] <= usual + 2);

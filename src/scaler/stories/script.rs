@@ -142,15 +142,15 @@ impl Cloud for Script {
 
     async fn services(&self, services: &[&ServiceConfig], _: i64) -> Vec<Answer<Service>> {
         let describe = |name: &String| {
-            let tags = self.service(name).tags.clone();
+            let scripted = self.service(name);
             let service = Service {
                 doubt: None,
-                event: self.service(name).event.clone(),
-                tasks: self.service(name).tasks,
+                event: scripted.event.clone(),
+                tasks: scripted.tasks,
                 task_definition: Some(name.clone()),
                 fargate: true,
                 sizes: None,
-                tags,
+                tags: scripted.tags.clone(),
                 account: Some(OWN_ACCOUNT.into()),
             };
             self.unless_failing(["services", name], service)

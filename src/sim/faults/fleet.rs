@@ -184,7 +184,11 @@ fn misfortune(luck: &Luck, account: &Account, services: &[ServiceConfig], now: i
         drop(account.tags.borrow_mut().insert(name, vec![(format!("headroom:{key}"), value)]))
     };
     match luck.between(0..9) {
-        0 => tag(name, "pin", format!("{} until {until} forced", luck.between(1..90))),
+        0 => {
+            // Of a member that a new process cannot read, a pool knows only the maximum.
+            let most = if services[number].pool.is_some() { services[number].whole_bounds().max.into() } else { 90 };
+            tag(name, "pin", format!("{} until {until} forced", luck.between(1..most + 1)))
+        }
         1 => tag(name, "cap", format!("{} until {until}", luck.between(0..9))),
         2 => tag(luck.pick(&[&name, &format!("{name}-spare")]).clone(), "paused", until.to_string()),
         3 | 4 if services[number].overflow.is_some() => {
