@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: headroom scales SQS workers on ECS to a promised wait, and drains EC2 instances before they go.
+Description: headroom scales queue workers on ECS and EC2 to a promised wait, and drains EC2 instances before they go.
 
 # The generated parts come from deploy/shared. After a change there, run: UPDATE=1 cargo test generated
 
@@ -47,10 +47,22 @@ Parameters:
     Description: The CloudWatch namespace of the state and metrics. Each stack in a region needs its own.
   Tick:
     Type: String
-    Default: 60s
+    Default: 15s
     AllowedPattern: ^(([1-5][0-9]|60)s?|1m)$
     ConstraintDescription: must be from 10s to 60s
-    Description: Time between the scaler's ticks. Below 60s the function runs for most of each minute.
+    Description: Time between the scaler's ticks.
+  SubnetIds:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: For brokers in a VPC, the scaler's subnets. They need a route to AWS's APIs.
+  SecurityGroupIds:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The scaler's security groups in those subnets.
+  SecretArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The SSM parameters and Secrets Manager secrets that brokers name; wildcards are allowed.
   Architecture:
     Type: String
     Default: x86_64
@@ -60,7 +72,7 @@ Parameters:
     Type: Number
     Default: 0
     MinValue: 0
-    Description: Concurrency to reserve for each function; 0 reserves none, as a new account's low quota requires.
+    Description: Concurrency to reserve for the drainer. Above 0 the scaler gets 1, so that its ticks cannot overlap.
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -85,11 +97,11 @@ Rules:
         AssertDescription: Set ServiceArns, ScaledGroupNames or ManagedTag for the scaler, or GroupNames for the drainer.
       - Assert: !Or [!Not [!Equals [!Ref Config, ""]], !Not [!Equals [!Ref ConfigPath, ""]]]
         AssertDescription: Set Config or ConfigPath.
-  ScalerQueues:
-    RuleCondition: !Or [!Not [!Contains [!Ref ServiceArns, ""]], !Not [!Contains [!Ref ScaledGroupNames, ""]]]
+  Network:
+    RuleCondition: !Not [!Contains [!Ref SubnetIds, ""]]
     Assertions:
-      - Assert: !Not [!Contains [!Ref QueueArns, ""]]
-        AssertDescription: The scaler also needs QueueArns; headroom check prints them.
+      - Assert: !Not [!Contains [!Ref SecurityGroupIds, ""]]
+        AssertDescription: SubnetIds needs SecurityGroupIds too.
   ScalerClusters:
     RuleCondition: !Or [!Not [!Contains [!Ref ServiceArns, ""]], !Not [!Equals [!Ref ManagedTag, ""]]]
     Assertions:
@@ -103,6 +115,11 @@ Conditions:
   HasManagedTag: !Not [!Equals [!Ref ManagedTag, ""]]
   MayScaleGroups: !Or [!Condition HasScaledGroups, !Condition HasManagedTag]
   HasScaler: !Or [!Condition HasServices, !Condition MayScaleGroups]
+  HasFastTicks: !And
+    - !Condition HasScaler
+    - !Not [!Or [!Equals [!Ref Tick, 60s], !Equals [!Ref Tick, "60"], !Equals [!Ref Tick, 1m]]]
+  HasSubnets: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
+  HasSecrets: !Not [!Equals [!Join ["", !Ref SecretArns], ""]]
   HasDrainer: !Not [!Equals [!Join ["", !Ref GroupNames], ""]]
   HasClusters: !Not [!Equals [!Join ["", !Ref ClusterArns], ""]]
   HasConfigPath: !Not [!Equals [!Ref ConfigPath, ""]]
@@ -119,7 +136,6 @@ Globals:
     Architectures: [!Ref Architecture]
     # Under a minute, so that an invocation ends before the next begins.
     Timeout: 59
-    ReservedConcurrentExecutions: !If [HasReservation, !Ref ReservedConcurrency, !Ref AWS::NoValue]
     # The next minute's run is better than a repeat of a stale one.
     EventInvokeConfig:
       MaximumRetryAttempts: 0
@@ -142,12 +158,19 @@ Resources:
       FunctionName: !Sub ${AWS::StackName}-scaler
       CodeUri: .
       MemorySize: 256
+      ReservedConcurrentExecutions: !If [HasReservation, 1, !Ref AWS::NoValue]
+      VpcConfig: !If
+        - HasSubnets
+        - SubnetIds: !Ref SubnetIds
+          SecurityGroupIds: !Ref SecurityGroupIds
+        - !Ref AWS::NoValue
       Role: !GetAtt ScalerRole.Arn
       LoggingConfig:
         LogGroup: !Ref ScalerLogs
       Environment:
         Variables:
           HEADROOM_TICK: !Ref Tick
+          HEADROOM_TICK_QUEUE: !If [HasFastTicks, !Ref TickQueue, ""]
           HEADROOM_ALARMS: !If [HasTopic, "true", "false"]
       Events:
         EveryMinute:
@@ -157,6 +180,24 @@ Resources:
             RetryPolicy:
               MaximumRetryAttempts: 0
               MaximumEventAgeInSeconds: 60
+
+  # The minute's tick sends a delayed message for each of the others. One that is not used in time expires.
+  TickQueue:
+    Type: AWS::SQS::Queue
+    Condition: HasFastTicks
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-ticks
+      MessageRetentionPeriod: 120
+      VisibilityTimeout: 120
+
+  Ticks:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: HasFastTicks
+    Properties:
+      EventSourceArn: !GetAtt TickQueue.Arn
+      FunctionName: !Ref Scaler
 
   ScalerLogs:
     Type: AWS::Logs::LogGroup
@@ -297,6 +338,7 @@ Resources:
       FunctionName: !Sub ${AWS::StackName}-drainer
       CodeUri: .
       MemorySize: 256
+      ReservedConcurrentExecutions: !If [HasReservation, !Ref ReservedConcurrency, !Ref AWS::NoValue]
       Role: !GetAtt DrainerRole.Arn
       LoggingConfig:
         LogGroup: !Ref DrainerLogs

@@ -7,23 +7,23 @@
 
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod agent;
-#[cfg(not(offline))]
+#[cfg(feature = "aws")]
 mod aws;
-#[cfg(not(offline))]
+#[cfg(feature = "aws")]
 mod brokers;
-#[cfg(feature = "cli")]
+#[cfg(feature = "simulator")]
 mod cli;
 mod config;
 mod control;
 mod drainer;
 mod failure;
-#[cfg(not(offline))]
+#[cfg(feature = "aws")]
 mod lambda;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;
 mod rotation;
 mod scaler;
-#[cfg(feature = "cli")]
+#[cfg(feature = "simulator")]
 mod sim;
 mod source;
 mod units;
@@ -32,9 +32,9 @@ mod watch;
 
 #[cfg(all(feature = "agent", target_os = "linux"))]
 pub use agent::run_agent;
-#[cfg(feature = "cli")]
+#[cfg(feature = "simulator")]
 pub use cli::run as run_cli;
-#[cfg(not(offline))]
+#[cfg(feature = "aws")]
 pub use lambda::{run_drainer, run_scaler};
 
 /// Property tests try the same cases on every run.

@@ -48,6 +48,7 @@ export function evaluate(template: Json, given: Record<string, string>): Json[] 
       "AWS::Logs::LogGroup Arn": () => `arn:aws:logs:${HERE}:log-group:${own("LogGroupName")}:*`,
       "AWS::SNS::Topic Ref": () => `arn:aws:sns:${HERE}:${own("TopicName")}`,
       "AWS::SQS::Queue Arn": () => `arn:aws:sqs:${HERE}:${own("QueueName")}`,
+      "AWS::SQS::Queue Ref": () => `https://sqs/123456789012/${own("QueueName")}`,
       "AWS::SSM::Document Ref": () => own("Name"),
     };
     return names[`${template.Resources[id]?.Type} ${wanted}`]?.() ?? id;
@@ -106,7 +107,12 @@ function program(resources: Json[], own: Json): Program {
       ...[own.Runtime, own.Handler, own.Architectures, own.MemorySize, own.Timeout],
       ...retries(own.EventInvokeConfig ?? invoke),
       byId(own.LoggingConfig.LogGroup).RetentionInDays,
+      own.ReservedConcurrentExecutions ?? -1,
+      [own.VpcConfig?.SubnetIds ?? [], own.VpcConfig?.SecurityGroupIds ?? []],
     ],
+    queues: ofType(resources, "AWS::Lambda::EventSourceMapping")
+      .filter((mapping) => mapping.FunctionName === own.id)
+      .map((mapping) => mapping.EventSourceArn),
     variables: variables(own.Variables),
     role: statements({ Statement: byId(own.Role).Policies[0].PolicyDocument.Statement.filter(Boolean) }),
     triggers: inOrder(events.map((event) => [event.Schedule ?? event.Pattern, ...retries(event.RetryPolicy)])),
@@ -120,7 +126,7 @@ function alarm(own: Json): unknown[] {
       ? [query.Expression, query.Period]
       : [own.Namespace, own.MetricName, { [dimension.Name]: dimension.Value }, own.Statistic, own.Period],
     [own.EvaluationPeriods, own.DatapointsToAlarm ?? 0, own.ComparisonOperator, own.Threshold, own.TreatMissingData],
-    [own.AlarmActions, own.OKActions, own.InsufficientDataActions ?? []],
+    [own.AlarmActions, own.OKActions],
   ];
 }
 

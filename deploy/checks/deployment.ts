@@ -12,8 +12,10 @@ export interface Statement {
 }
 
 export interface Program {
-  /** Runtime, handler, architectures, memory, timeout, retries, the oldest event, and days of log. */
+  /** Runtime, handler, architectures, memory, timeout, retries, the oldest event, days of log, concurrency and network. */
   settings: unknown[];
+  /** Those that invoke it. */
+  queues: string[];
   variables: Record<string, string>;
   role: Statement[];
   /** Each with its schedule or pattern, its retries and its oldest event. */
@@ -45,9 +47,10 @@ export function statements(policy: Json): Statement[] {
   return (policy.Statement as Json[]).map(plain).sort((a, b) => a.Sid.localeCompare(b.Sid));
 }
 
-/** The functions read an empty variable as one that is not set. */
+/** The functions read an empty variable as one that is not set. Of a queue's URL, the host differs under moto. */
 export function variables(all: Record<string, string>): Record<string, string> {
-  return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== ""));
+  const set = Object.fromEntries(Object.entries(all).filter(([, value]) => value !== ""));
+  return mapValues(set, (value) => value.replace(/^https?:\/\/[^/]+/, ""));
 }
 
 export function inOrder(triggers: unknown[][]): unknown[][] {

@@ -42,7 +42,7 @@ test("the configuration that Terraform stored passes headroom check", () => {
 
 test("Terraform creates what the template does", () => {
   const created = terraform.deployment();
-  assert.deepEqual([Object.keys(created.functions).length, Object.keys(created.alarms).length], [2, 9]);
+  assert.deepEqual([Object.keys(created.functions).length, Object.keys(created.alarms).length], [2, 10]);
   assert.deepEqual(created, templateForTheSameWorkers());
 });
 
@@ -73,7 +73,8 @@ test("the released template passes cfn-lint, and differs only in where its code 
   );
 });
 
-test("a second plan is empty, though headroom has changed the counts", () => {
+test("a second plan is empty, though headroom has changed the counts and someone has set a pin", () => {
+  run("headroom", ["pin", "orders-worker", "--tasks", "5", "--for", "1h", "--reason", "sale", "--config-path", "/headroom"]);
   aws("ecs", "update-service", "--cluster", "prod", "--service", "orders-worker", "--desired-count", "7");
   aws("autoscaling", "set-desired-capacity", "--auto-scaling-group-name", "render-hosts", "--desired-capacity", "2");
   assert.match(terraform.run("plan", "-detailed-exitcode"), /No changes/);

@@ -7,7 +7,9 @@ import { after, before, test } from "node:test";
 import { App, Duration, Stack } from "aws-cdk-lib";
 import { Template } from "aws-cdk-lib/assertions";
 import { AutoScalingGroup } from "aws-cdk-lib/aws-autoscaling";
+import { SecurityGroup, Vpc } from "aws-cdk-lib/aws-ec2";
 import * as ecs from "aws-cdk-lib/aws-ecs";
+import { QueueProcessingFargateService } from "aws-cdk-lib/aws-ecs-patterns";
 import { Queue } from "aws-cdk-lib/aws-sqs";
 import { Headroom } from "../cdk/lib";
 import { deployment, evaluate, HERE, ofTemplate, ofType } from "./cloudformation";
@@ -17,10 +19,14 @@ import { aws, DEPLOY, emptyRelease, run, SCRATCH, scratchFile, startMoto } from 
 
 let stopMoto: () => void;
 let terraform: Terraform;
+let [subnet, securityGroup] = ["", ""];
 
 before(async () => {
   stopMoto = await startMoto();
-  terraform = new Terraform("checks/fleet", { release: emptyRelease() });
+  subnet = aws("ec2", "describe-subnets", "--query", "Subnets[0].SubnetId");
+  securityGroup = aws("ec2", "describe-security-groups", "--query", "SecurityGroups[0].GroupId");
+  const network = { subnet_ids: [subnet], security_group_ids: [securityGroup] };
+  terraform = new Terraform("checks/fleet", { release: emptyRelease(), network });
   terraform.run("apply", "-auto-approve");
 });
 after(() => stopMoto());
@@ -45,9 +51,18 @@ function synthesised(): Json[] {
   new Headroom(stack, "Headroom", {
     release: SCRATCH,
     managedTag: "prod",
-    tick: Duration.seconds(15),
+    tick: Duration.seconds(20),
+    reservedConcurrency: 4,
+    network: {
+      vpc: Vpc.fromVpcAttributes(stack, "Vpc", { vpcId: "vpc-1", availabilityZones: ["a"], privateSubnetIds: [subnet] }),
+      securityGroups: [SecurityGroup.fromSecurityGroupId(stack, "Security", securityGroup)],
+    },
+    brokers: { jobs: { kind: "sidekiq", url: "rediss://jobs.internal", secret: "/prod/jobs#password" } },
     pools: { db: 200 },
-    services: { resize },
+    services: {
+      resize,
+      mail: { service: service("mail"), broker: "jobs", queue: [{ queue: "critical", maxWait: Duration.seconds(10) }, "default"], maxTasks: 9 },
+    },
     groups: { hosts: { group, ecsCluster: spot.cluster, deadline: Duration.hours(2) } },
   });
   return evaluate(Template.fromStack(stack).toJSON(), {});
@@ -55,7 +70,16 @@ function synthesised(): Json[] {
 
 test("with a tag, the three ways create the same", () => {
   const withClusters = (name: string): Json =>
-    ofTemplate({ ManagedTag: "prod", GroupNames: "hosts", Tick: "15s", ClusterArns: `arn:aws:ecs:${HERE}:cluster/${name}` });
+    ofTemplate({
+      ManagedTag: "prod",
+      GroupNames: "hosts",
+      Tick: "20s",
+      ReservedConcurrency: "4",
+      SubnetIds: subnet,
+      SecurityGroupIds: securityGroup,
+      SecretArns: "arn:*:ssm:*:*:parameter/prod/jobs",
+      ClusterArns: `arn:aws:ecs:${HERE}:cluster/${name}`,
+    });
   // The template has one list of clusters for both functions.
   const expected = withClusters("prod");
   expected.functions["headroom-scaler"] = withClusters("*").functions["headroom-scaler"];
@@ -69,11 +93,24 @@ test("both store the same configuration, and it is valid", () => {
     assert.deepEqual(JSON.parse(aws("ssm", "get-parameter", "--name", Name, "--query", "Parameter.Value")), JSON.parse(Value));
     return scratchFile(Name.replaceAll("/", "-"), Value);
   });
-  assert.match(run("headroom", ["check", "--offline", "--config", ...stored]), /Services: 1. Groups: 1. Errors: 0/);
+  assert.match(run("headroom", ["check", "--offline", "--config", ...stored]), /Services: 2. Groups: 1. Errors: 0/);
 });
 
-test("Terraform refuses a mistyped key", () => {
-  assert.throws(() => terraform.run("plan", "-var", 'more_keys={max_wiat="9s"}'), /services.resize has unknown keys: max_wiat/);
+test("a plan fails on a mistyped key, a bad duration, a bad cron, an unknown choice and a minimum above the maximum", () => {
+  const keys = '{max_wiat=9, max_wait="30 sek", schedules=[{cron="0 25 * * *", duration="1h"}], policy="wiat", min_tasks=101}';
+  const faults = ["unknown key, max_wiat", "max_wait that", "cron that", "policy that", "min_tasks above"];
+  const namesAll = (error: Error): boolean => faults.every((fault) => error.message.replace(/\s+/g, " ").includes(fault));
+  assert.throws(() => terraform.run("plan", "-var", `more_keys=${keys}`), namesAll);
+});
+
+test("the construct refuses a service with scaling policies of its own, and its remedy works", () => {
+  const stack = newStack();
+  const image = ecs.ContainerImage.fromRegistry("worker");
+  const { service, sqsQueue } = new QueueProcessingFargateService(stack, "Worker", { image, minHealthyPercent: 100 });
+  new Headroom(stack, "Headroom", { release: SCRATCH, services: { worker: { service, queue: sqsQueue, maxTasks: 9 } } });
+  assert.throws(() => Template.fromStack(stack), /would fight headroom/);
+  service.node.tryRemoveChild("TaskCount");
+  Template.fromStack(stack).resourceCountIs("AWS::ApplicationAutoScaling::ScalingPolicy", 0);
 });
 
 test("the construct refuses a service whose deployments would reset its count", () => {
@@ -88,7 +125,8 @@ test("the construct refuses a service whose deployments would reset its count", 
 test("the construct has a property for each key of the configuration", () => {
   const schema = JSON.parse(readFileSync(join(DEPLOY, "shared/config.schema.json"), "utf8"));
   const types = readFileSync(join(DEPLOY, "cdk/lib/entries.ts"), "utf8");
-  const keys = Object.keys({ ...schema.definitions.service.properties, ...schema.properties.groups.items.properties });
+  const { service, broker } = schema.definitions;
+  const keys = Object.keys({ ...service.properties, ...broker.properties, ...schema.properties.groups.items.properties });
   const inCamelCase = (key: string): string => key.replace(/_./g, (pair) => pair.slice(1).toUpperCase());
   assert.deepEqual(keys.filter((key) => !new RegExp(`readonly ${inCamelCase(key)}\\b`).test(types)), ["cluster"]);
 });

@@ -36,13 +36,19 @@ const common = (program: string): Calls => [
 const SCALER: Calls = [
   ["sqs:GetQueueUrl sqs:GetQueueAttributes", (whose) => ({ resource: arn("sqs", whose), context: tagged(whose) })],
   [
-    "ecs:DescribeServices ecs:UpdateService",
+    "ecs:DescribeServices ecs:ListTagsForResource ecs:UpdateService",
     (whose) => ({ resource: arn("ecs", `service/ours/${whose}`), context: tagged(whose) }),
   ],
   ["autoscaling:SetDesiredCapacity", group],
   ["ecs:DescribeTasks ecs:GetTaskProtection", inCluster("task")],
   ["ecs:ListTasks", inCluster("container-instance")],
   ["cloudwatch:PutMetricData", (whose) => ({ resource: "*", context: { "cloudwatch:namespace": whose } })],
+  [
+    "sqs:SendMessage sqs:ReceiveMessage sqs:DeleteMessage",
+    (whose) => ({ resource: arn("sqs", `${whose.replace("ours", "headroom")}-ticks`) }),
+  ],
+  ["ssm:GetParameter", (whose) => ({ resource: arn("ssm", `parameter/${whose}/redis`) })],
+  ["secretsmanager:GetSecretValue", (whose) => ({ resource: arn("secretsmanager", `secret:${whose}-a1b2c3`) })],
   ...common("scaler"),
 ];
 const HOOKS: Calls = [["autoscaling:RecordLifecycleActionHeartbeat autoscaling:CompleteLifecycleAction", group]];
@@ -95,7 +101,8 @@ async function prove(role: Statement[] | undefined, calls: Calls): Promise<void>
 }
 
 function role(program: string, parameters: Record<string, string>): Statement[] | undefined {
-  const always = { ConfigPath: "/ours", Namespace: "ours", ClusterArns: arn("ecs", "cluster/ours") };
+  const SecretArns = `arn:*:ssm:*:*:parameter/ours/redis,${arn("secretsmanager", "secret:ours-a1b2c3")}`;
+  const always = { SecretArns, ConfigPath: "/ours", Namespace: "ours", ClusterArns: arn("ecs", "cluster/ours") };
   return ofTemplate({ ...always, ...parameters }).functions[`headroom-${program}`]?.role;
 }
 
@@ -120,7 +127,7 @@ test("the person on call may set a pin, and no other tag", async () => {
   for (const action of ["ecs:TagResource", "ecs:UntagResource", "autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags"]) {
     const resource = action.startsWith("ecs") ? resources.ecs : resources.autoscaling;
     const mayTag = (key: string): Promise<boolean> => isAllowed(onCall, action, { resource, context: { "aws:TagKeys": [key] } });
-    assert.deepEqual([await mayTag("headroom:pin"), await mayTag("headroom:managed")], [true, false], action);
+    assert.deepEqual(await Promise.all(["pin", "cap:note", "managed"].map((key) => mayTag(`headroom:${key}`))), [true, true, false], action);
   }
 });
 

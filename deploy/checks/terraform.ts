@@ -8,15 +8,16 @@ import { DEPLOY, run, SCRATCH, scratchFile } from "./tools";
 export class Terraform {
   private readonly folder: string;
 
-  /** `root` is a root module's folder within deploy/. */
-  constructor(root: string, values: object) {
-    for (const part of ["terraform", "shared", root]) cpSync(join(DEPLOY, part), join(SCRATCH, part), { recursive: true });
+  /** `root` is a root module's folder within deploy/. Each `copy` of it has a state of its own. */
+  constructor(root: string, values: object, copy = root) {
+    for (const part of ["terraform", "shared"]) cpSync(join(DEPLOY, part), join(SCRATCH, part), { recursive: true });
+    cpSync(join(DEPLOY, root), join(SCRATCH, copy), { recursive: true });
     const providers = JSON.stringify(process.env.TOFU_PROVIDERS);
     scratchFile(".tofurc", `provider_installation {\n filesystem_mirror {\n path = ${providers}\n }\n}\n`);
     // The providers at hand are filed under Terraform's registry, and OpenTofu would look under its own.
     run("sh", ["-c", `find . -name '*.tf' -exec sed -i 's|"hashicorp/aws"|"registry.terraform.io/hashicorp/aws"|' {} +`]);
-    scratchFile(join(root, "terraform.tfvars.json"), JSON.stringify(values));
-    this.folder = join(SCRATCH, root);
+    scratchFile(join(copy, "terraform.tfvars.json"), JSON.stringify(values));
+    this.folder = join(SCRATCH, copy);
     this.run("init");
   }
 
@@ -49,7 +50,12 @@ function program(all: (type: string) => Json[], own: Json): Program {
       ...[own.runtime, own.handler, own.architectures, own.memory_size, own.timeout],
       ...retries(invoke),
       all("aws_cloudwatch_log_group").find(({ name }) => name.endsWith(own.function_name)).retention_in_days,
+      own.reserved_concurrent_executions,
+      [own.vpc_config[0]?.subnet_ids ?? [], own.vpc_config[0]?.security_group_ids ?? []],
     ],
+    queues: all("aws_lambda_event_source_mapping")
+      .filter((mapping) => mapping.function_arn === own.arn)
+      .map((mapping) => mapping.event_source_arn),
     variables: variables(own.environment[0].variables),
     role: statements(JSON.parse(all("aws_iam_role_policy").find(({ role }) => own.role.endsWith(role)).policy)),
     triggers: inOrder(all("aws_cloudwatch_event_target").filter(({ arn }) => arn === own.arn).map(trigger)),
@@ -61,6 +67,6 @@ function alarm(own: Json): unknown[] {
   return [
     query ? [query.expression, query.period] : [own.namespace, own.metric_name, own.dimensions, own.statistic, own.period],
     [own.evaluation_periods, own.datapoints_to_alarm, own.comparison_operator, own.threshold, own.treat_missing_data],
-    [own.alarm_actions, own.ok_actions, own.insufficient_data_actions ?? []],
+    [own.alarm_actions, own.ok_actions],
   ];
 }

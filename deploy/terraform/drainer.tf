@@ -20,6 +20,8 @@ module "drainer" {
   program = "drainer"
   stack   = local.stack
 
+  reserved_concurrency = var.reserved_concurrency
+
   environment = { HEADROOM_PROBE_DOCUMENT = aws_ssm_document.probe[0].name }
   triggers = {
     sweep = { schedule = "rate(1 minute)" }
@@ -35,7 +37,7 @@ module "drainer" {
     InstanceArns     = ["arn:${local.partition}:ec2:${local.here}:instance/*"]
   })
 
-  depends_on = [aws_ssm_parameter.group]
+  depends_on = [module.entries]
 }
 
 resource "aws_autoscaling_lifecycle_hook" "drain" {

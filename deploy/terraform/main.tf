@@ -23,19 +23,15 @@ locals {
     architecture         = var.architecture
     namespace            = var.namespace
     config_path          = local.config_path
-    reserved_concurrency = var.reserved_concurrency
     log_retention_days   = var.log_retention_days
     alarm_topic          = var.alarm_topic
   }
-
-  # The services, and those that they overflow to.
-  targets = flatten([for entry in local.services : [entry, try(entry.overflow_to, {})]])
 
   policy_values = {
     Region     = [local.region]
     ConfigArns = formatlist("arn:${local.partition}:ssm:${local.here}:parameter${local.config_path}%s", ["", "/*"])
     ClusterArns = distinct(flatten([
-      [for target in local.targets : try(target.cluster, [])],
+      module.entries.policy_values.ClusterArns,
       [for group in local.groups : try(group.ecs_cluster, [])],
     ]))
   }

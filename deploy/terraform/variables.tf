@@ -3,7 +3,7 @@ variable "release" {
   type        = string
 }
 
-# These two are of any type, because an object type would drop a mistyped key without a word.
+# These three are of any type, because an object type would drop a mistyped key without a word.
 variable "services" {
   description = <<-TEXT
     A map of the services to scale, each with the keys of the manual's "Services". In place of names, cluster,
@@ -19,6 +19,36 @@ variable "groups" {
     your resources or data sources. The module adds the hook to each group.
   TEXT
   type        = any
+  default     = {}
+}
+
+variable "brokers" {
+  description = "A map of the brokers by their names, each with the keys of the manual's page on brokers."
+  type        = any
+  default     = {}
+}
+
+variable "network" {
+  description = "For brokers in a VPC, where the scaler runs. The subnets need a route to AWS's APIs."
+  type        = object({ subnet_ids = list(string), security_group_ids = list(string) })
+  default     = null
+}
+
+variable "secret_arns" {
+  description = "Parameters and secrets that the scaler may read, beyond those that brokers names."
+  type        = list(string)
+  default     = []
+}
+
+variable "for_teams" {
+  description = "Creates the scaler even without services, so that teams can add theirs with the module team."
+  type        = bool
+  default     = false
+}
+
+variable "owner_topics" {
+  description = "By owner, the SNS topic that the alarms on that owner's services go to."
+  type        = map(object({ arn = string }))
   default     = {}
 }
 
@@ -59,7 +89,7 @@ variable "namespace" {
 variable "tick" {
   description = "The time between the scaler's ticks."
   type        = string
-  default     = "60s"
+  default     = "15s"
 
   validation {
     condition     = contains(["10s", "12s", "15s", "20s", "30s", "60s"], var.tick)
@@ -74,7 +104,7 @@ variable "architecture" {
 }
 
 variable "reserved_concurrency" {
-  description = "Concurrency to reserve for each function; 0 reserves none."
+  description = "Concurrency to reserve for the drainer. Above 0 the scaler gets 1, so that its ticks cannot overlap."
   type        = number
   default     = 0
 }

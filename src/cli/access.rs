@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 
 use super::files::read_text;
-#[cfg(not(offline))]
+#[cfg(feature = "cli")]
 use crate::aws::Aws;
 use crate::config::{Config, Document, List, ServiceConfig, last_part};
 
@@ -32,7 +32,7 @@ pub struct Account {
     region: Option<String>,
 }
 
-#[cfg(not(offline))]
+#[cfg(feature = "cli")]
 impl Account {
     pub async fn connect(&self) -> anyhow::Result<Aws> {
         Aws::connect(self.profile.as_deref(), self.region.as_deref()).await
@@ -40,7 +40,7 @@ impl Account {
 }
 
 impl Access {
-    #[cfg(not(offline))]
+    #[cfg(feature = "cli")]
     pub async fn connect(&self) -> anyhow::Result<Aws> {
         self.account.connect().await
     }
@@ -69,16 +69,16 @@ impl Access {
             documents.push(Document { name: path.display().to_string(), text: read_text(path, Document::READ_LIMIT)? });
         }
         if let Some(path) = self.config_path.as_ref().or(from_variable.as_ref()) {
-            #[cfg(offline)]
+            #[cfg(not(feature = "cli"))]
             bail!("the demo is built without AWS, so it cannot read {path}; use `cargo run -- simulate`");
-            #[cfg(not(offline))]
+            #[cfg(feature = "cli")]
             documents.extend(self.connect().await?.documents(path).await?);
         }
         Ok(Config::load(&documents))
     }
 
     /// With only one team's services, and the drainer's entries for their groups.
-    #[cfg(not(offline))]
+    #[cfg(feature = "cli")]
     pub async fn config_of(&self, owner: Option<&str>) -> anyhow::Result<Config> {
         let mut config = self.config().await?;
         let Some(owner) = owner else { return Ok(config) };

@@ -2,7 +2,7 @@
 
 mod access;
 mod files;
-#[cfg(not(offline))]
+#[cfg(feature = "cli")]
 mod online;
 mod output;
 mod prices;
@@ -39,7 +39,7 @@ enum Command {
     /// The tasks that steady traffic needs, by Erlang C
     #[command(after_help = "Example:\n  headroom size --rate 30/min --service-time 20s --max-wait 10s")]
     Size(size::Args),
-    #[cfg(not(offline))]
+    #[cfg(feature = "cli")]
     #[command(flatten)]
     Online(online::Command),
     /// Print a completion script for a shell
@@ -60,12 +60,12 @@ pub async fn run() -> ExitCode {
     }
 }
 
-#[cfg_attr(offline, allow(unused_variables))]
+#[cfg_attr(not(feature = "cli"), allow(unused_variables))]
 async fn execute(command: Command, json: bool) -> anyhow::Result<Output> {
     match command {
         Command::Simulate(args) => simulate::run(args).await,
         Command::Size(args) => size::run(&args),
-        #[cfg(not(offline))]
+        #[cfg(feature = "cli")]
         Command::Online(command) => online::execute(command, json).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -92,3 +92,16 @@ fn completions_know_the_commands() {
         headroom(&Account::new(), &format!("completions {shell}")).says("backtest").says("max-wait");
     }
 }
+
+#[test]
+fn each_commands_help_has_an_example() {
+    let account = Account::new();
+    let help = headroom(&account, "--help").out;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+    let names: Vec<&str> = names.filter(|name| *name != "help").collect();
+    assert!(names.len() >= 14, "{help}");
+    for name in names {
+        headroom(&account, &format!("{name} --help")).says("Example").says(&format!("headroom {name}"));
+    }
+}

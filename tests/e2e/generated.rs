@@ -23,6 +23,10 @@ fn placeholder(name: &str, function: &str) -> (String, Option<&'static str>) {
         "QueueArns" => (parameter, Some("HasQueues")),
         "ServiceArns" => (parameter, Some("HasServices")),
         "ClusterArns" => (parameter, Some("HasClusters")),
+        "SecretArns" => (parameter, Some("HasSecrets")),
+        "SecretReferenceArn" => (arn("ssm", "parameter/aws/reference/secretsmanager/*"), Some("HasSecrets")),
+        "TickQueueArn" => ("!GetAtt TickQueue.Arn".into(), Some("HasFastTicks")),
+        "AllIfInVpc" => (r#""*""#.into(), Some("HasSubnets")),
         "ManagedTag" => (parameter, Some("HasManagedTag")),
         "Namespace" | "GroupNames" => (parameter, None),
         "ScaledGroupArns" => (group_arns("ScaledGroupNames"), Some("HasScaledGroups")),
@@ -71,30 +75,30 @@ fn statements(policy: &Value, function: &str) -> String {
     policy["Statement"].as_array().unwrap().iter().map(item).collect::<Vec<_>>().join("\n")
 }
 
-fn alarms(by_function: &Value) -> String {
+/// `groups` are parts of `alarms.json`, each with the line that states its condition.
+fn alarms(all: &Value, groups: &[(&str, &str)]) -> String {
     let mut resources = Vec::new();
-    for (function, condition) in [("scaler", "HasScalerAlarms"), ("drainer", "HasDrainerAlarms")] {
-        for (name, alarm) in by_function[function].as_object().unwrap() {
-            // An alarm that takes missing data for a breach fires as soon as it is created. This one pages when data stops.
-            let on_silence = (alarm["TreatMissingData"] == "missing").then_some("InsufficientData");
-            let actions = ["Alarm", "OK"].into_iter().chain(on_silence);
-            let actions: String = actions.map(|state| format!("\n{state}Actions: [!Ref AlarmTopicArn]")).collect();
+    for (group, condition) in groups {
+        for (name, alarm) in all[group].as_object().unwrap() {
+            let actions = ["Alarm", "OK"].map(|state| format!("\n{state}Actions: [!Ref AlarmTopicArn]")).concat();
             let properties = indented(&(yaml(alarm, "", &mut Vec::new()) + &actions));
-            let resource =
-                format!("{name}:\nType: AWS::CloudWatch::Alarm\nCondition: {condition}\nProperties:{properties}");
-            resources.push(indented(&resource));
+            resources
+                .push(indented(&format!("{name}:\nType: AWS::CloudWatch::Alarm\n{condition}Properties:{properties}")));
         }
     }
     resources.join("\n\n")
 }
 
 fn part(source: &str) -> String {
-    let text = read(&format!("deploy/shared/{source}"));
+    let text = read(&format!("deploy/shared/{}", source.split(',').next().unwrap()));
     let json = serde_json::from_str(&text).unwrap();
     match source {
         "iam/scaler.json" => statements(&json, "Scaler"),
         "iam/drainer.json" => statements(&json, "Drainer"),
-        "alarms.json" => alarms(&json),
+        "alarms.json" => {
+            alarms(&json, &[("scaler", "Condition: HasScalerAlarms\n"), ("drainer", "Condition: HasDrainerAlarms\n")])
+        }
+        "alarms.json, for an owner" => alarms(&json, &[("owner", "")]),
         "dashboard.json" => {
             indented(&format!("DashboardBody: !Sub |\n{}", text.trim_end().replace("${Region}", "${AWS::Region}")))
         }
@@ -103,8 +107,12 @@ fn part(source: &str) -> String {
 }
 
 #[test]
-fn the_template_holds_the_shared_files() {
-    let template = read("template.yaml");
+fn the_templates_hold_the_shared_files() {
+    ["template.yaml", "deploy/owner.yaml"].into_iter().for_each(holds_them);
+}
+
+fn holds_them(file: &str) {
+    let template = read(file);
     let (mut lines, mut wanted) = (template.lines(), String::new());
     while let Some(line) = lines.next() {
         wanted += &format!("{line}\n");
@@ -114,7 +122,7 @@ fn the_template_holds_the_shared_files() {
         }
     }
     if std::env::var_os("UPDATE").is_some() {
-        std::fs::write(project_file("template.yaml"), &wanted).unwrap();
+        std::fs::write(project_file(file), &wanted).unwrap();
     }
-    assert!(read("template.yaml") == wanted, "template.yaml is out of date; run UPDATE=1 cargo test generated");
+    assert!(read(file) == wanted, "{file} is out of date; run UPDATE=1 cargo test generated");
 }

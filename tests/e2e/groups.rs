@@ -26,7 +26,8 @@ fn account() -> Account {
 fn the_group_scales_in_while_the_drainer_holds_its_busy_instance_and_out_no_further_than_its_size() {
     let account = account();
     let run = |binary| {
-        (account.pass(60.0), Function::start(binary, &account.url, &[("HEADROOM_CONFIG", CONFIG)]).scheduled()).1
+        account.pass(60.0);
+        Function::start(binary, &account.url, &[("HEADROOM_CONFIG", CONFIG)]).scheduled()
     };
     assert!([SCALER, SCALER, DRAINER].into_iter().all(|binary| run(binary).metric("Errors") == 0.0));
     let gone = |id: &str| account.state().groups["hosts"].instances[id].result.is_some();

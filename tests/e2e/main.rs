@@ -4,12 +4,14 @@
 
 mod agent;
 mod backtest;
+mod brokers;
 mod check;
 mod cli;
 mod discover;
 mod drainer;
 mod generated;
 mod groups;
+mod journey;
 mod moto;
 mod on_call;
 mod plan_and_explain;

@@ -1,7 +1,7 @@
 //! `status`, `pin`, `pause`, `resume`, `release` and `explain --since`.
 
 use crate::cli::{Run, headroom};
-use crate::support::account::{Account, Group, Instance, Task};
+use crate::support::account::{Account, Fault, Group, Instance, Task};
 use crate::support::lambda::{Function, Invocation, SCALER};
 
 const CONFIG: &str = "
@@ -72,6 +72,55 @@ fn a_service_in_trouble_has_a_metric_of_its_own_for_the_alarm_to_name() {
         .map(|line| line["Service"].clone())
         .collect();
     assert_eq!(failing, ["mail"]);
+}
+
+#[test]
+fn a_pin_that_may_not_set_the_count_is_stored_all_the_same_and_explain_shows_a_change_by_hand() {
+    let account = account();
+    account.state().faults.push(("ecs:UpdateService", "", Fault::Denied));
+    assert!(run(&account, "pin orders --tasks 12 --for 2h").says("The pin is stored").succeeded);
+    account.state().faults.clear();
+    (0..2).for_each(|_| drop(tick(&account)));
+    run(&account, "pin orders --tasks 18 --for 2h");
+    account.state().log_events = tick(&account).log.iter().map(ToString::to_string).collect();
+    run(&account, "explain --service orders --since 1h").says("changed from 12 to 18");
+}
+
+#[test]
+fn a_stall_shows_with_its_service_and_ecss_own_words() {
+    let account = account();
+    account.state().services.get_mut("mail").unwrap().complaint = Some("CannotPullContainerError: not found");
+    (0..7).for_each(|_| drop(tick(&account)));
+    let status = run(&account, "status");
+    assert!(
+        status.out.lines().any(|line| line.contains("prod/mail") && line.contains("CannotPullContainerError")),
+        "{status:#?}"
+    );
+}
+
+#[test]
+fn messages_that_go_to_the_dead_letter_queue_are_failing_and_not_on_time() {
+    let account = account();
+    let mut state = account.state();
+    state.queues.entry("orders-dlq".into()).or_default();
+    let minute = state.now() as i64 / 60 * 60;
+    let depths = (0..10).map(|ago| (minute - 60 * ago, 500.0 - 50.0 * ago as f64));
+    state.metrics.written.insert("AWS/SQS ApproximateNumberOfMessagesVisible orders-dlq".into(), depths.collect());
+    drop(state);
+    assert_eq!(tick(&account).metric("PromisesAtRisk"), 1.0);
+    run(&account, "status orders").says("messages are FAILING").says("dead-letter queue");
+}
+
+#[test]
+fn a_group_with_a_slash_in_its_name_can_be_paused_and_explained() {
+    let account = account();
+    let config = "services: [{group: team/render, queue: orders, min_tasks: 3, max_tasks: 9}]";
+    account.state().parameters.insert("/headroom/all".into(), config.into());
+    account.state().groups.insert("team/render".into(), Group::new("drain", 3600.0, Default::default()));
+    account.state().log_events = tick(&account).log.iter().map(ToString::to_string).collect();
+    run(&account, "explain --service team/render --since 1h").says("changed from 0 to 3");
+    account.state().faults.push(("autoscaling:CreateOrUpdateTags", "", Fault::Denied));
+    run(&account, "pause team/render").fails_in_one_sentence("tag headroom:paused of ec2:groups/team/render");
 }
 
 #[test]

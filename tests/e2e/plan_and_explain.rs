@@ -98,6 +98,15 @@ fn explain_says_when_a_replay_differs_or_is_of_another_version() {
 }
 
 #[test]
+fn the_records_of_earlier_versions_still_tell_their_story() {
+    for (sample, story) in [("record-1", "changed from"), ("record-1-readings", "which takes 49 tasks")] {
+        with_file(&Account::new(), "explain", crate::support::read(&format!("docs/samples/{sample}.json")))
+            .says(story)
+            .says("Not replayed");
+    }
+}
+
+#[test]
 fn a_truncated_record_is_named_by_its_line_and_costs_no_other() {
     let account = account();
     let record = record(&account).to_string();

@@ -158,7 +158,7 @@ fn a_call_that_hangs_is_throttled_or_fails_costs_only_the_services_that_need_it(
 }
 
 #[test]
-fn a_large_fleet_stays_within_the_batch_limits_and_updates_that_find_no_turn_are_deferred() {
+fn a_large_fleet_stays_within_the_batch_limits_and_updates_that_find_no_room_are_deferred() {
     let names: Vec<String> = (0..130).map(|number| format!("s{number}")).collect();
     let (account, mut function) = backlogged(&names.iter().map(String::as_str).collect::<Vec<_>>());
     function.timeout = Duration::from_secs(12);
@@ -202,6 +202,53 @@ fn a_short_tick_runs_several_times_in_an_invocation_and_uses_cloudwatch_once() {
         [2, 2, 1],
         "the second read is of the months before, once a day"
     );
+}
+
+#[test]
+fn with_a_queue_the_minutes_tick_triggers_the_others_and_sleeps_for_none() {
+    let account = Account::new();
+    ["orders", "ticks"].iter().for_each(|name| account.add_worker(name, 15, 1500));
+    let (config, queue) = (config(&[("orders", BACKLOG)]), ("HEADROOM_TICK_QUEUE", "http://127.0.0.1/1/ticks"));
+    let mut function =
+        Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG", &config), ("HEADROOM_TICK", "15s"), queue]);
+    assert_eq!(function.scheduled().result.unwrap()["ticks"], 1);
+    let mut sent = account.inputs("sqs:SendMessage");
+    sent.sort_by_key(|message| message["DelaySeconds"].as_u64());
+    let delays = sent.iter().map(|message| message["DelaySeconds"].as_u64().unwrap().div_ceil(15));
+    assert_eq!(delays.collect::<Vec<_>>(), [1, 2, 3]);
+
+    let mut deliver = |body: &serde_json::Value| function.invoke(&json!({ "Records": [{ "body": body }] }).to_string());
+    let within = deliver(&sent[0]["MessageBody"]);
+    assert_eq!(within.result.unwrap()["ticks"], 1);
+    assert!(
+        within.log.iter().all(|line| line["headroom_record"].is_null()),
+        "a tick that changes nothing has no record"
+    );
+    assert_eq!(deliver(&r#"{"headroom_tick_until": 1}"#.into()).result.unwrap()["ticks"], 0);
+    assert_eq!(account.inputs("sqs:SendMessage").len(), 3, "only the minute's tick sends");
+
+    account.state().faults.push(("sqs:SendMessage", "", Fault::Denied));
+    account.state().services.get_mut("orders").unwrap().desired = 1;
+    let mut function =
+        Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG", &config), ("HEADROOM_TICK", "15s"), queue]);
+    assert!(function.scheduled().logged("ERROR", "trigger the ticks") && account.desired("orders") == 15);
+}
+
+#[test]
+fn a_sidecars_short_stop_timeout_is_blamed_on_the_sidecar() {
+    let account = Account::new();
+    account.add_worker("orders", 20, 0);
+    let mut state = account.state();
+    state.queues.get_mut("orders").unwrap().in_flight = 5;
+    let service = state.services.get_mut("orders").unwrap();
+    (service.stop_timeout, service.sidecar) = (Some(120), Some("datadog"));
+    drop(state);
+    let minute = |_| {
+        account.pass(60.0);
+        scaler(&account, &[("orders", "service_time: 30s, max_wait: 10m")]).scheduled()
+    };
+    let ticks: Vec<_> = (0..4).map(minute).collect();
+    assert!(ticks[3].logged("WARN", "datadog") && ticks[3].logged("WARN", "set container"), "{:#?}", ticks[3]);
 }
 
 #[test]

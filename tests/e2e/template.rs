@@ -12,19 +12,22 @@ use crate::support::{project_file, read};
 
 const CONFIG: &str = "
 services:
-- {cluster: prod, service: busy, queue: busy, max_tasks: 99, max_wait: 1s}
-- {cluster: prod, service: calm, queue: calm, max_tasks: 99, policy: backlog, backlog_per_task: 9}
+- {cluster: prod, service: brokered, queue: q, broker: b, max_tasks: 99}
+  - {cluster: prod, service: busy, queue: busy, owner: shop, max_tasks: 6, max_wait: 1s}
+- {cluster: prod, service: calm, queue: calm, owner: shop, max_tasks: 99, policy: backlog, backlog_per_task: 9}
 - {cluster: prod, service: dry, queue: dry, max_tasks: 99, dry_run: true}
-- {cluster: prod, service: gone, queue: gone, max_tasks: 99}
+- {cluster: prod, service: gone, queue: gone, owner: shop, max_tasks: 99}
 - {group: scaled, queue: renders, max_tasks: 99, policy: backlog, backlog_per_task: 9, scale_in_cooldown: 0,
    schedules: {from: 2000-01-01, duration: 1h, min_tasks: 1}}
+brokers:
+  - {broker: b, kind: sidekiq, url: 'redis://127.0.0.1:9', secret: /absent}
 groups:
-- {group: hosts, hook: drain, ecs_cluster: prod, process: app}";
+  - {group: hosts, hook: drain, ecs_cluster: prod, process: app}";
 
 /// Runs a function, for three minutes, in an account that makes it use every call that it has.
 fn exercise(binary: &str) -> (Account, Invocation) {
     let account = Account::new();
-    ["busy", "calm", "dry"].iter().for_each(|name| account.add_worker(name, 5, 500));
+    ["busy", "calm", "dry", "brokered", "ticks"].iter().for_each(|name| account.add_worker(name, 5, 500));
     let mut state = account.state();
     state.parameters.insert("/headroom/all".into(), CONFIG.into());
     state.metrics.steady_traffic("busy", 7200, 60.0, 5.0);
@@ -39,7 +42,12 @@ fn exercise(binary: &str) -> (Account, Invocation) {
     state.container_instances.insert("i-1".into(), false);
     state.hosts.insert("i-1".into(), Host::Says("idle", 0.0));
     drop(state);
-    let variables = [("HEADROOM_CONFIG_PATH", "/headroom"), ("HEADROOM_ALARMS", "true")];
+    let variables = [
+        ("HEADROOM_CONFIG_PATH", "/headroom"),
+        ("HEADROOM_ALARMS", "true"),
+        ("HEADROOM_TICK", "15s"),
+        ("HEADROOM_TICK_QUEUE", "http://127.0.0.1/1/ticks"),
+    ];
     let minute = |_| {
         account.pass(60.0);
         Function::start(binary, &account.url, &variables).scheduled()
@@ -54,11 +62,25 @@ fn shared(file: &str) -> Value {
     serde_json::from_str(&read(&format!("deploy/shared/{file}.json"))).unwrap()
 }
 
-/// Without those for the log, which Lambda itself writes.
+/// AWS may ask for these on behalf of another call.
+const IMPLIED: [&str; 2] = ["ecs:ListTagsForResource", "secretsmanager:GetSecretValue"];
+
+/// Without those that Lambda itself uses, or that are implied.
 fn actions(policy: &str) -> BTreeSet<String> {
-    let statements = shared(&format!("iam/{policy}"))["Statement"].as_array().unwrap().clone();
-    let own = statements.into_iter().filter(|statement| statement["Sid"] != "Log");
-    own.flat_map(|mut statement| serde_json::from_value::<Vec<String>>(statement["Action"].take()).unwrap()).collect()
+    let is_lambdas =
+        |statement: &&Value| statement["Sid"].as_str().is_some_and(|sid| sid == "Log" || sid.starts_with("Lambda"));
+    listed(policy, |statement| !is_lambdas(statement))
+        .into_iter()
+        .filter(|action| !IMPLIED.contains(&&action[..]))
+        .collect()
+}
+
+fn listed(policy: &str, is_meant: impl Fn(&&Value) -> bool) -> BTreeSet<String> {
+    let policy = shared(&format!("iam/{policy}"));
+    let statements = policy["Statement"].as_array().unwrap().iter().filter(is_meant);
+    statements
+        .flat_map(|statement| serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap())
+        .collect()
 }
 
 #[test]
@@ -69,7 +91,7 @@ fn each_role_allows_what_its_function_calls_and_nothing_else() {
 
 /// The operations that these files of `src/aws` call.
 fn calls_in(is_meant: impl Fn(&str) -> bool) -> BTreeSet<String> {
-    let call = Regex::new(r"\b(sqs|ecs|cloudwatch|autoscaling|ssm|logs|scaling)\s*\.(\w+)\(\)").unwrap();
+    let call = Regex::new(r"\b(sqs|ecs|cloudwatch|autoscaling|ssm|logs|scaling|iam)\s*\.(\w+)\(\)").unwrap();
     let mut calls = BTreeSet::new();
     let files = std::fs::read_dir(project_file("src/aws")).unwrap().map(|entry| entry.unwrap().path());
     for file in files.filter(|file| is_meant(file.file_stem().unwrap().to_str().unwrap())) {
@@ -89,7 +111,8 @@ fn each_operation_in_the_source_is_in_the_policy_of_whoever_calls_it() {
     assert_eq!(of_functions, &actions("scaler") | &actions("drainer"));
     let (reads, writes): (BTreeSet<_>, BTreeSet<_>) =
         calls_in(|file| !file.starts_with("own_")).into_iter().partition(|action| only_reads(action));
-    assert_eq!(reads, actions("read-only"));
+    // Who may read a broker's password is for its owner to say.
+    assert_eq!(&reads - &["ssm:GetParameter".into()].into(), actions("read-only"));
     assert!((&writes - &of_functions).is_subset(&actions("on-call")));
 
     let mut of_task = calls_in(|file| ["own_task", "tasks", "definitions"].contains(&file));
@@ -114,7 +137,7 @@ fn every_action_is_on_awss_own_list() {
             .is_some_and(|(service, name)| known[service]["Actions"].get(name.to_lowercase()).is_some())
     };
     assert!(!exists("ecs:SetDesiredCount"));
-    for action in POLICIES.into_iter().flat_map(actions) {
+    for action in POLICIES.into_iter().flat_map(|policy| listed(policy, |_| true)) {
         assert!(exists(&action), "{action}");
     }
 }
@@ -158,7 +181,7 @@ fn every_metric_of_the_dashboard_and_the_alarms_is_one_that_the_code_writes() {
             format!("{} {}={}", text(&alarm["MetricName"]), text(&dimension["Name"]), text(&dimension["Value"]))
         }
     });
-    let search = Regex::new(r#"^SEARCH\('\{"\$\{Namespace\}",([\w,]+)\} MetricName="(\w+)"'"#).unwrap();
+    let search = Regex::new(r#"^SORT\(SEARCH\('\{"\$\{Namespace\}",([\w,]+)\} MetricName="(\w+)"'"#).unwrap();
     let lines = dashboard["widgets"]
         .as_array()
         .unwrap()
@@ -171,4 +194,34 @@ fn every_metric_of_the_dashboard_and_the_alarms_is_one_that_the_code_writes() {
     let named: BTreeSet<String> = alarmed.chain(shown).collect();
     assert!(named.contains("WaitVsPromise Cluster,Service") && named.contains("PromisesAtRisk Function=scaler"));
     assert_eq!(&named - &metrics_written(), BTreeSet::new());
+}
+
+/// Every text in a JSON value that stands under `key`.
+fn texts_under(value: &Value, key: &str) -> Vec<String> {
+    match value {
+        Value::Object(fields) if fields.contains_key(key) => {
+            vec![fields[key].as_str().unwrap().replace("${Namespace}", "Headroom").replace("${Owner}", "shop")]
+        }
+        Value::Object(fields) => fields.values().flat_map(|field| texts_under(field, key)).collect(),
+        Value::Array(items) => items.iter().flat_map(|item| texts_under(item, key)).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Nothing that runs here parses these, so each is held to the part of its documented grammar that is in use.
+#[test]
+fn every_query_and_search_follows_its_grammar_with_each_name_quoted() {
+    let (name, names) = (r#""\w+""#, r#""\w+"(, "\w+")*"#);
+    let insights = format!(
+        r"^SELECT MAX\({name}\) FROM SCHEMA\({names}\)( WHERE {name} = '[\w-]+')? GROUP BY {names} ORDER BY MAX\(\) DESC$"
+    );
+    let search = format!(r"^SORT\(SEARCH\('\{{{name}(,\w+)+\}} MetricName={name}', 'Maximum', 60\), MAX, DESC, 10\)$");
+    for (file, key, grammar) in [("alarms", "Expression", insights), ("dashboard", "expression", search)] {
+        let (texts, grammar) = (texts_under(&shared(file), key), Regex::new(&grammar).unwrap());
+        assert!(
+            texts.len() >= 6
+                && !grammar.is_match(&texts[0].replace("\"Cluster\"", "Cluster").replace("Name=\"", "Name="))
+        );
+        texts.iter().for_each(|text| assert!(grammar.is_match(text), "{text}"));
+    }
 }

@@ -14,8 +14,11 @@ export interface Schedule {
   readonly maxTasks?: number;
 }
 
+/** A queue in SQS, or the name of one in a broker. */
+export type QueueOrName = IQueue | string;
+
 export interface PromisedQueue {
-  readonly queue: IQueue;
+  readonly queue: QueueOrName;
   readonly maxWait?: Duration;
   readonly percentile?: number;
 }
@@ -30,7 +33,10 @@ export interface ScaledService {
   /** Give this or `group`. The cluster is the service's own. */
   readonly service?: IBaseService;
   readonly group?: IAutoScalingGroup;
-  readonly queue: IQueue | readonly (IQueue | PromisedQueue)[];
+  readonly queue: QueueOrName | readonly (QueueOrName | PromisedQueue)[];
+  readonly broker?: string;
+  readonly deadLetterQueue?: IQueue;
+  readonly owner?: string;
   readonly maxTasks: number;
   readonly minTasks?: number;
   readonly concurrency?: number;
@@ -48,6 +54,7 @@ export interface ScaledService {
   readonly scaleInCooldown?: Duration;
   readonly scaleInGuard?: "auto" | "agent" | "protected" | "in_flight" | "idle" | "none";
   readonly maxInterrupted?: `${number}%` | 0;
+  readonly maxScaleIn?: `${number}%` | number;
   readonly container?: string;
   readonly schedules?: readonly Schedule[];
   readonly pool?: string;
@@ -55,6 +62,23 @@ export interface ScaledService {
   readonly metrics?: "full" | "essential";
   readonly paused?: boolean;
   readonly dryRun?: boolean;
+}
+
+export interface Broker {
+  readonly kind: "sidekiq" | "bullmq" | "celery" | "rabbitmq" | "postgres" | "cloudwatch";
+  readonly url?: string;
+  /** The name of an SSM parameter or the ARN of a secret, and perhaps `#key`. The scaler is allowed to read it. */
+  readonly secret?: string;
+  readonly ca?: string;
+  readonly prefix?: string;
+  readonly query?: string;
+  readonly namespace?: string;
+  readonly waiting?: string;
+  readonly busy?: string;
+  readonly oldestAge?: string;
+  readonly sent?: string;
+  readonly done?: string;
+  readonly dimensions?: Record<string, string>;
 }
 
 export interface DrainedGroup {
@@ -74,8 +98,19 @@ export interface DrainedGroup {
   readonly dryRun?: boolean;
 }
 
+function isPromised(item: QueueOrName | PromisedQueue): item is PromisedQueue {
+  return typeof item !== "string" && "queue" in item;
+}
+
+/** Those in SQS. */
 export function queuesOf({ queue }: ScaledService): IQueue[] {
-  return [queue].flat().map((item) => ("queue" in item ? item.queue : item));
+  const queues = [queue].flat().map((item) => (isPromised(item) ? item.queue : item));
+  return queues.filter((item) => typeof item !== "string");
+}
+
+export function secretArnsOf({ secret, ca }: Broker): string[] {
+  const names = [secret, ca].flatMap((reference) => reference?.split("#")[0] ?? []);
+  return names.map((name) => (name.startsWith("/") ? `arn:*:ssm:*:*:parameter${name}` : name));
 }
 
 export function servicesOf({ service, overflowTo }: ScaledService): IBaseService[] {
@@ -96,11 +131,13 @@ function withArns({ service, ...rest }: { service?: IBaseService }): object {
 }
 
 export function serviceDocument(entry: ScaledService): unknown {
-  const withName = ({ queue, ...promise }: PromisedQueue): object => ({ name: queue.queueArn, ...promise });
+  const nameOf = (queue: QueueOrName): string => (typeof queue === "string" ? queue : queue.queueArn);
+  const withName = ({ queue, ...promise }: PromisedQueue): object => ({ name: nameOf(queue), ...promise });
   const service = {
     ...withArns(entry),
     group: entry.group?.autoScalingGroupName,
-    queue: [entry.queue].flat().map((item) => ("queue" in item ? withName(item) : item.queueArn)),
+    queue: [entry.queue].flat().map((item) => (isPromised(item) ? withName(item) : nameOf(item))),
+    deadLetterQueue: entry.deadLetterQueue?.queueArn,
     overflowTo: entry.overflowTo && withArns(entry.overflowTo),
   };
   return spelt({ services: [service] });
@@ -109,4 +146,9 @@ export function serviceDocument(entry: ScaledService): unknown {
 export function groupDocument(entry: DrainedGroup, hook: string): unknown {
   const { group, ecsCluster } = entry;
   return spelt({ groups: [{ ...entry, hook, group: group.autoScalingGroupName, ecsCluster: ecsCluster?.clusterArn }] });
+}
+
+/** The names of dimensions are the user's own, and keep their spelling. */
+export function brokerDocument(broker: string, { dimensions, ...rest }: Broker): unknown {
+  return { brokers: [{ broker, ...(spelt(rest) as object), dimensions }] };
 }

@@ -1,19 +1,19 @@
-import { Aws, type Duration, Stack, Tags } from "aws-cdk-lib";
-import { CfnAutoScalingGroup, CfnLifecycleHook } from "aws-cdk-lib/aws-autoscaling";
+import { Aws, Duration, Tags } from "aws-cdk-lib";
+import { CfnLifecycleHook } from "aws-cdk-lib/aws-autoscaling";
 import { CfnDashboard } from "aws-cdk-lib/aws-cloudwatch";
-import { CfnService } from "aws-cdk-lib/aws-ecs";
 import { Rule } from "aws-cdk-lib/aws-events";
 import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
 import type { IFunction } from "aws-cdk-lib/aws-lambda";
-import { CfnDocument, StringParameter } from "aws-cdk-lib/aws-ssm";
-import { Construct, type IConstruct } from "constructs";
-import { type DrainedGroup, groupDocument, queuesOf, type ScaledService, serviceDocument, servicesOf } from "./entries";
-import { type CommonProps, Program } from "./program";
-import { type Lists, sharedText } from "./shared";
+import type { ITopic } from "aws-cdk-lib/aws-sns";
+import { Queue } from "aws-cdk-lib/aws-sqs";
+import { CfnDocument } from "aws-cdk-lib/aws-ssm";
+import { Construct } from "constructs";
+import { type DrainedGroup, groupDocument, servicesOf } from "./entries";
+import { type CommonProps, type Network, Program } from "./program";
+import { type Entries, groupArn, HERE, listsFor, resourcesOf, store, storeEntries } from "./scaled";
+import { addAlarms, type Lists, sharedText } from "./shared";
 
-export interface HeadroomProps extends CommonProps {
-  /** The services to scale, each under a key that names its SSM parameter. */
-  readonly services?: Record<string, ScaledService>;
+export interface HeadroomProps extends CommonProps, Entries {
   /** The groups to drain. The construct adds the hook to each. */
   readonly groups?: Record<string, DrainedGroup>;
   /** The most tasks of each pool, by its name. */
@@ -23,18 +23,20 @@ export interface HeadroomProps extends CommonProps {
    * The services, groups and queues that this app creates are tagged for you.
    */
   readonly managedTag?: string;
-  /** The time between the scaler's ticks, from 10 seconds to the default of a minute. */
+  /** The time between the scaler's ticks, from 10 to 60 seconds; by default 15. */
   readonly tick?: Duration;
+  /** For brokers in a VPC. */
+  readonly network?: Network;
+  /** Parameters and secrets that the scaler may read, beyond those that `brokers` names. */
+  readonly secretArns?: readonly string[];
+  /** Creates the scaler even without services, so that teams can add theirs with `HeadroomTeam`. */
+  readonly forTeams?: boolean;
+  /** By owner, the topic that the alarms on that owner's services go to. */
+  readonly ownerTopics?: Record<string, ITopic>;
   readonly dashboard?: boolean;
 }
 
 type Settled = HeadroomProps & { readonly name: string; readonly namespace: string };
-
-const HERE = `${Aws.REGION}:${Aws.ACCOUNT_ID}`;
-
-function groupArn(name: string): string {
-  return `arn:${Aws.PARTITION}:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/${name}`;
-}
 
 /** The scaler if there are services, and the drainer if there are groups, with their configuration and roles. */
 export class Headroom extends Construct {
@@ -54,7 +56,7 @@ export class Headroom extends Construct {
       ConfigArns: ["", "/*"].map((end) => `arn:${Aws.PARTITION}:ssm:${HERE}:parameter${this.configPath}${end}`),
       ClusterArns: clusters.flatMap((cluster) => cluster?.clusterArn ?? []),
     };
-    if (services.length > 0 || props.managedTag) this.scaler = this.addScaler(props, lists);
+    if (services.length > 0 || props.managedTag || props.forTeams) this.scaler = this.addScaler(props, lists);
     if (groups.length > 0) this.drainer = this.addDrainer(props, lists);
     if (props.dashboard) {
       new CfnDashboard(this, "Dashboard", {
@@ -64,38 +66,45 @@ export class Headroom extends Construct {
     }
   }
 
-  private store(key: string, document: unknown): StringParameter {
-    const stringValue = Stack.of(this).toJsonString(document);
-    return new StringParameter(this, key, { parameterName: `${this.configPath}/${key}`, stringValue });
-  }
-
   private addScaler(props: Settled, common: Lists): IFunction {
-    const [entries, tag, tick] = [Object.entries(props.services ?? {}), props.managedTag, props.tick?.toSeconds() ?? 60];
+    const [tag, tick] = [props.managedTag, props.tick?.toSeconds() ?? 15];
     if (tick < 10 || tick > 60) throw new Error("tick must be from 10 to 60 seconds");
-    for (const [key, entry] of entries) {
-      if (!entry.service === !entry.group) throw new Error(`services.${key} needs either a service or a group`);
-      this.store(`services/${key}`, serviceDocument(entry));
-    }
+    storeEntries(this, this.configPath, props);
     const pools = Object.entries(props.pools ?? {}).map(([pool, max_tasks]) => ({ pool, max_tasks }));
-    if (pools.length > 0) this.store("pools", { pools });
+    if (pools.length > 0) store(this, this.configPath, "pools", { pools });
+    if (tag) resourcesOf(props).forEach((owned) => Tags.of(owned).add("headroom:managed", tag));
+    for (const [owner, topic] of Object.entries(props.ownerTopics ?? {})) {
+      addAlarms(new Construct(this, `owners/${owner}`), "owner", topic, props.namespace, owner);
+    }
 
-    const services = entries.flatMap(([, entry]) => servicesOf(entry));
-    const groups = entries.flatMap(([, { group }]) => group ?? []);
-    const queues = entries.flatMap(([, entry]) => queuesOf(entry));
-    [...services, ...groups].forEach(refuseFixedCount);
-    if (tag) [...services, ...groups, ...queues].forEach((owned) => Tags.of(owned).add("headroom:managed", tag));
+    // The minute's tick sends a delayed message for each of the others. One that is not used in time expires.
+    const kept = { retentionPeriod: Duration.minutes(2), visibilityTimeout: Duration.minutes(2) };
+    const ticks = tick < 60 ? new Queue(this, "Ticks", { queueName: `${props.name}-ticks`, ...kept }) : undefined;
+    const byTag = {
+      ClusterArns: [`arn:${Aws.PARTITION}:ecs:${HERE}:cluster/*`],
+      ServiceArns: [],
+      QueueArns: [],
+      ScaledGroupArns: [],
+      AllIfGroupsAreScaled: ["*"],
+    };
     const lists = {
+      ...listsFor(props, props.secretArns),
       ...common,
+      ...(tag && byTag),
       Namespace: [props.namespace],
       ManagedTag: tag ? [tag] : [],
-      ...(tag && { ClusterArns: [`arn:${Aws.PARTITION}:ecs:${HERE}:cluster/*`] }),
-      ServiceArns: tag ? [] : services.map((service) => service.serviceArn),
-      QueueArns: tag ? [] : queues.map((queue) => queue.queueArn),
-      ScaledGroupArns: tag ? [] : groups.map((group) => groupArn(group.autoScalingGroupName)),
-      AllIfGroupsAreScaled: tag || groups.length > 0 ? ["*"] : [],
+      TickQueueArn: ticks ? [ticks.queueArn] : [],
+      AllIfInVpc: props.network ? ["*"] : [],
     };
-    const environment = { HEADROOM_TICK: `${tick}s`, HEADROOM_ALARMS: String(props.alarmTopic !== undefined) };
-    return new Program(this, "Scaler", { ...props, program: "scaler", environment, lists }).function;
+    const environment = {
+      HEADROOM_TICK: `${tick}s`,
+      HEADROOM_TICK_QUEUE: ticks?.queueUrl ?? "",
+      HEADROOM_ALARMS: String(props.alarmTopic !== undefined),
+    };
+    const own = { environment, lists, placement: props.network, reservedConcurrency: Math.min(props.reservedConcurrency ?? 0, 1) };
+    const scaler = new Program(this, "Scaler", { ...props, program: "scaler", ...own }).function;
+    if (ticks) scaler.addEventSourceMapping("Ticks", { eventSourceArn: ticks.queueArn });
+    return scaler;
   }
 
   private addDrainer(props: Settled, common: Lists): IFunction {
@@ -131,19 +140,8 @@ export class Headroom extends Construct {
         defaultResult: "CONTINUE",
       });
       // A hook that nobody answers holds each instance for its hour.
-      hook.node.addDependency(drainer, this.store(`groups/${key}`, groupDocument(entry, lifecycleHookName)));
+      hook.node.addDependency(drainer, store(this, this.configPath, `groups/${key}`, groupDocument(entry, lifecycleHookName)));
     }
     return drainer.function;
-  }
-}
-
-/** CloudFormation would set a stated count again on later deployments. */
-function refuseFixedCount({ node }: IConstruct): void {
-  const resource = node.defaultChild;
-  if (resource instanceof CfnService && resource.desiredCount !== undefined) {
-    throw new Error(`remove desiredCount from ${node.path}, because each deployment would reset headroom's count`);
-  }
-  if (resource instanceof CfnAutoScalingGroup && resource.desiredCapacity !== undefined) {
-    throw new Error(`remove desiredCapacity from ${node.path}, because each deployment would reset headroom's count`);
   }
 }

@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { CfnResource, Duration, RemovalPolicy } from "aws-cdk-lib";
+import {  Duration, RemovalPolicy } from "aws-cdk-lib";
 import * as events from "aws-cdk-lib/aws-events";
 import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
 import * as iam from "aws-cdk-lib/aws-iam";
@@ -8,7 +8,7 @@ import * as lambda from "aws-cdk-lib/aws-lambda";
 import * as logs from "aws-cdk-lib/aws-logs";
 import type { ITopic } from "aws-cdk-lib/aws-sns";
 import { Construct } from "constructs";
-import { type Lists, sharedPolicy, sharedText } from "./shared";
+import { addAlarms, type Lists, sharedPolicy } from "./shared";
 
 /** The settings that both functions share. */
 export interface CommonProps {
@@ -20,7 +20,7 @@ export interface CommonProps {
   readonly namespace?: string;
   /** By default x86_64. The release must hold zips for it. */
   readonly architecture?: lambda.Architecture;
-  /** For each function; by default none. */
+  /** For the drainer; by default none. With any, the scaler gets 1, so that its ticks cannot overlap. */
   readonly reservedConcurrency?: number;
   /** By default a month. */
   readonly logRetention?: logs.RetentionDays;
@@ -28,12 +28,16 @@ export interface CommonProps {
   readonly alarmTopic?: ITopic;
 }
 
+/** Where the scaler runs. The subnets need a route to AWS's APIs. */
+export type Network = Required<Pick<lambda.FunctionOptions, "vpc">> & Pick<lambda.FunctionOptions, "vpcSubnets" | "securityGroups">;
+
 interface ProgramProps extends CommonProps {
   readonly name: string;
   readonly namespace: string;
   readonly program: "scaler" | "drainer";
   readonly environment: Record<string, string>;
   readonly lists: Lists;
+  readonly placement?: Network;
 }
 
 // The next minute's run is better than a repeat of a stale one.
@@ -68,23 +72,14 @@ export class Program extends Construct {
       timeout: Duration.seconds(59),
       reservedConcurrentExecutions: props.reservedConcurrency || undefined,
       environment: { ...props.environment, HEADROOM_CONFIG_PATH: `/${name}`, HEADROOM_NAMESPACE: namespace },
+      ...props.placement,
       ...NO_RETRY,
     });
     new events.Rule(this, "EveryMinute", {
       schedule: events.Schedule.rate(Duration.minutes(1)),
       targets: [new LambdaFunction(this.function, NO_RETRY)],
     });
-    if (props.alarmTopic) this.addAlarms(program, namespace, [props.alarmTopic.topicArn]);
-  }
-
-  private addAlarms(program: string, Namespace: string, actions: string[]): void {
-    type Alarms = Record<string, Record<string, { TreatMissingData: string }>>;
-    const alarms = JSON.parse(sharedText("alarms.json", { Namespace })) as Alarms;
-    for (const [id, alarm] of Object.entries(alarms[program] ?? {})) {
-      const InsufficientDataActions = alarm.TreatMissingData === "missing" ? actions : undefined;
-      const properties = { ...alarm, AlarmActions: actions, OKActions: actions, InsufficientDataActions };
-      new CfnResource(this, id, { type: "AWS::CloudWatch::Alarm", properties });
-    }
+    if (props.alarmTopic) addAlarms(this, program, props.alarmTopic, namespace);
   }
 }
 

@@ -2,7 +2,10 @@
 
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { CfnResource } from "aws-cdk-lib";
 import { PolicyDocument } from "aws-cdk-lib/aws-iam";
+import type { ITopic } from "aws-cdk-lib/aws-sns";
+import type { Construct } from "constructs";
 
 export type Lists = Record<string, string[]>;
 
@@ -26,4 +29,14 @@ export function sharedPolicy(name: string, lists: Lists): PolicyDocument {
     .filter((text) => (text.match(/\$\w+/g) ?? []).every((placeholder) => listFor(placeholder).length > 0))
     .map((text) => JSON.parse(text, fill) as unknown);
   return PolicyDocument.fromJson({ Statement: statements });
+}
+
+/** `group` is scaler, drainer or owner. */
+export function addAlarms(scope: Construct, group: string, topic: ITopic, Namespace: string, Owner = "none"): void {
+  if (!/^[A-Za-z0-9_-]{1,64}$/.test(Owner)) throw new Error(`the owner ${Owner} must be up to 64 letters, digits, - and _`);
+  const alarms = JSON.parse(sharedText("alarms.json", { Namespace, Owner })) as Record<string, Record<string, object>>;
+  for (const [id, alarm] of Object.entries(alarms[group] ?? {})) {
+    const properties = { ...alarm, AlarmActions: [topic.topicArn], OKActions: [topic.topicArn] };
+    new CfnResource(scope, id, { type: "AWS::CloudWatch::Alarm", properties });
+  }
 }

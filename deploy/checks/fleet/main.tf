@@ -1,4 +1,4 @@
-# What the example leaves out: a tag in place of lists, a pool, an overflow and ECS hosts.
+# What the example leaves out: a tag in place of lists, a pool, an overflow, ECS hosts, and a broker in a VPC.
 
 terraform {
   required_providers {
@@ -7,8 +7,9 @@ terraform {
 }
 
 variable "release" {}
+variable "network" {}
 variable "more_keys" {
-  type    = map(string)
+  type    = any
   default = {}
 }
 
@@ -37,12 +38,22 @@ module "headroom" {
   source      = "../../terraform"
   release     = var.release
   managed_tag = "prod"
-  tick        = "15s"
+  tick = "20s"
+  reserved_concurrency = 4
+  network = var.network
+  brokers = { jobs = { kind = "sidekiq", url = "rediss://jobs.internal", secret = "/prod/jobs#password" } }
   pools       = { db = 200 }
   groups      = { hosts = { group = aws_autoscaling_group.hosts, ecs_cluster = local.cluster, deadline = 7200 } }
 
   services = {
-    resize = merge(var.more_keys, {
+    mail = {
+      cluster   = local.cluster
+      service   = { arn = "${local.ecs}:service/prod/mail" }
+      broker    = "jobs"
+      queue     = [{ name = "critical", max_wait = 10 }, "default"]
+      max_tasks = 9
+    }
+    resize = merge({
       cluster     = local.cluster
       service     = { arn = "${local.ecs}:service/prod/spot" }
       queue       = { arn = "arn:aws:sqs:us-east-1:123456789012:pictures" }
@@ -50,6 +61,6 @@ module "headroom" {
       pool        = "db"
       schedules   = [{ cron = "0 22 L * *", duration = 3600, min_tasks = 30 }]
       overflow_to = { cluster = local.cluster, service = { arn = "${local.ecs}:service/prod/on-demand" }, max_tasks = 60 }
-    })
+    }, var.more_keys)
   }
 }

@@ -6,6 +6,13 @@ terraform {
   }
 }
 
+# A pin, a cap and a pause are tags, which an apply would otherwise remove.
+provider "aws" {
+  ignore_tags {
+    key_prefixes = ["headroom:pin", "headroom:cap", "headroom:paused"]
+  }
+}
+
 module "headroom" {
   source  = "./.."
   release = var.release

@@ -62,7 +62,15 @@ resource "aws_lambda_function" "this" {
   memory_size      = 256
   # Under a minute, so that an invocation ends before the next begins.
   timeout                        = 59
-  reserved_concurrent_executions = var.stack.reserved_concurrency > 0 ? var.stack.reserved_concurrency : -1
+  reserved_concurrent_executions = var.reserved_concurrency > 0 ? var.reserved_concurrency : -1
+
+  dynamic "vpc_config" {
+    for_each = var.network[*]
+    content {
+      subnet_ids         = vpc_config.value.subnet_ids
+      security_group_ids = vpc_config.value.security_group_ids
+    }
+  }
 
   environment {
     variables = merge(var.environment, {
@@ -112,4 +120,8 @@ resource "aws_cloudwatch_event_target" "this" {
 
 output "log_group" {
   value = aws_cloudwatch_log_group.this.name
+}
+
+output "function_name" {
+  value = aws_lambda_function.this.function_name
 }

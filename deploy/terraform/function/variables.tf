@@ -11,7 +11,6 @@ variable "stack" {
     architecture         = string
     namespace            = string
     config_path          = string
-    reserved_concurrency = number
     log_retention_days   = number
     alarm_topic          = object({ arn = string })
   })
@@ -30,4 +29,15 @@ variable "policy_values" {
 variable "triggers" {
   description = "Its EventBridge rules by name, each with a schedule or a pattern."
   type        = map(object({ schedule = optional(string), pattern = optional(string) }))
+}
+
+variable "reserved_concurrency" {
+  description = "0 reserves none."
+  type        = number
+}
+
+variable "network" {
+  description = "Where it runs, if in a VPC."
+  type        = object({ subnet_ids = list(string), security_group_ids = list(string) })
+  default     = null
 }

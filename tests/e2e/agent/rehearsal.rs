@@ -6,7 +6,7 @@ use super::cluster::{Cluster, Release, Unknowns};
 use super::recipes::recipe;
 use crate::support::lambda::{Function, SCALER};
 use crate::support::servers::moto;
-use crate::support::wait_until;
+
 use crate::support::workers::Worker;
 
 /// The policy that needs no minutes of history, since the rehearsal runs on the real clock.
@@ -23,12 +23,14 @@ fn through_a_rush_a_scale_in_a_good_release_and_a_bad_one_every_job_is_done_exac
     let variables = [("HEADROOM_CONFIG", CONFIG), ("AWS_ENDPOINT_URL_ECS", &ecs)];
     let mut scaler = Function::start(SCALER, &sqs.url, &variables);
     let mut scale_until = |condition: &dyn Fn() -> bool| {
-        wait_until(|| {
+        // A scale-in needs a minute of watching, and then smoothing takes its time.
+        let mut ticks = (0..360).map(|_| {
             let tick = scaler.scheduled();
             assert_eq!(tick.metric("Errors"), 0.0, "{tick:#?}");
             std::thread::sleep(Duration::from_millis(500));
-            condition()
-        })
+            tick
+        });
+        assert!(ticks.any(|_| condition()), "it never came about");
     };
     let noted = |word: &str| {
         let service = cluster.service();

@@ -1,9 +1,9 @@
 //! The real workers in `tests/workers`. Each job sleeps, and notes its `begin` and its `end` in the file `$JOBS`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::servers::Server;
-use super::{NOWHERE, project_file, sealed};
+use super::servers::{Server, contained};
+use super::{NOWHERE, Running, project_file, sealed};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Worker {
@@ -11,6 +11,7 @@ pub enum Worker {
     SupervisedCelery,
     Sidekiq,
     BullMq,
+    PgBoss,
     SqsConsumer,
 }
 
@@ -20,6 +21,7 @@ impl Worker {
             Self::Celery | Self::SupervisedCelery => "celery",
             Self::Sidekiq => "sidekiq",
             Self::BullMq => "bullmq",
+            Self::PgBoss => "pg-boss",
             Self::SqsConsumer => "sqs-consumer",
         })
     }
@@ -41,6 +43,17 @@ impl Worker {
         vec![(name, server.url.clone()), ("PATH", path), ("PYTHONDONTWRITEBYTECODE", "1".into())]
     }
 
+    /// It works on two jobs at once.
+    pub fn start(self, server: &Server, jobs: &Path) -> Running {
+        let words: &[&str] = match self {
+            Self::Celery | Self::SupervisedCelery => &["celery", "-A", "shop", "worker"],
+            Self::Sidekiq => &["sidekiq"],
+            Self::BullMq | Self::PgBoss | Self::SqsConsumer => &["node", "worker.js"],
+        };
+        let mut command = contained(&[words, self.own_flags()].concat());
+        Running(command.envs(self.variables(server)).env("JOBS", jobs).current_dir(self.folder()).spawn().unwrap())
+    }
+
     /// Puts jobs of so many seconds on the queue `jobs`, and returns their ids.
     pub fn send(self, server: &Server, count: usize, seconds: f64) -> Vec<String> {
         self.send_later(server, count, seconds, 0.0)
@@ -50,7 +63,7 @@ impl Worker {
         let sender = match self {
             Self::Celery | Self::SupervisedCelery => ["python3", "shop.py"],
             Self::Sidekiq => ["ruby", "jobs.rb"],
-            Self::BullMq | Self::SqsConsumer => ["node", "send.js"],
+            Self::BullMq | Self::PgBoss | Self::SqsConsumer => ["node", "send.js"],
         };
         let mut command = sealed(sender[0], NOWHERE);
         command.arg(sender[1]).args([count.to_string(), seconds.to_string(), delay.to_string()]);

@@ -19,7 +19,9 @@ pub async fn check(
     findings: &mut Findings,
 ) -> Option<Depth> {
     let secrets = broker.server().into_iter().flat_map(|server| server.secret.iter().chain(&server.ca));
-    findings.lists.extend(secrets.map(|secret| ("Secrets", secret.name.clone())));
+    let arn =
+        |name: &str| if name.starts_with("arn:") { name.into() } else { format!("arn:*:ssm:*:*:parameter{name}") };
+    findings.lists.extend(secrets.map(|secret| ("SecretArns", arn(&secret.name))));
     let (depths, gaps) = match aws.samples(&[&config.queues], now).await.remove(0) {
         Ok(sample) => (sample.depths, sample.gaps),
         Err(failure) if failure.kind == FailureKind::Missing => {

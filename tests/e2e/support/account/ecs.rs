@@ -19,6 +19,15 @@ pub struct Service {
     pub scaling_policy: Option<&'static str>,
     pub scheduled_action: Option<&'static str>,
     pub entry_point: Vec<&'static str>,
+    pub command: Vec<String>,
+    /// The queues that its role may receive from, if it has a role.
+    pub may_receive: Option<Vec<String>>,
+    /// The minimum and maximum of its scalable target.
+    pub bounds: Option<(u32, u32)>,
+    /// With this, no task runs.
+    pub complaint: Option<&'static str>,
+    /// A sidecar that is essential, and has no stop timeout.
+    pub sidecar: Option<&'static str>,
 }
 
 #[derive(Clone, Default)]
@@ -58,11 +67,21 @@ impl State {
                 json!({})
             }
             "DescribeTaskDefinition" => {
-                let service = &self.services[name(&input["taskDefinition"]).trim_end_matches(":1")];
+                let family = name(&input["taskDefinition"]).trim_end_matches(":1");
+                let service = &self.services[family];
                 let variables: Vec<_> =
                     service.variables.iter().map(|(name, value)| json!({ "name": name, "value": value })).collect();
-                let containers = json!([{ "name": "worker", "stopTimeout": service.stop_timeout, "entryPoint": service.entry_point, "environment": variables }]);
-                json!({ "taskDefinition": { "cpu": "1024", "memory": "2048", "containerDefinitions": containers } })
+                let worker = json!({
+                    "name": "worker",
+                    "stopTimeout": service.stop_timeout,
+                    "entryPoint": service.entry_point,
+                    "command": service.command,
+                    "environment": variables,
+                });
+                let containers =
+                    Vec::from_iter([worker].into_iter().chain(service.sidecar.map(|name| json!({ "name": name }))));
+                let role = service.may_receive.as_ref().map(|_| format!("arn:aws:iam::{ID}:role/{family}"));
+                json!({ "taskDefinition": { "cpu": "1024", "memory": "2048", "taskRoleArn": role, "containerDefinitions": containers } })
             }
             "ListClusters" => json!({ "clusterArns": [arn("cluster", "prod")] }),
             "ListServices" => page(
@@ -138,7 +157,8 @@ impl State {
             "status": "ACTIVE",
             "schedulingStrategy": if service.daemon { "DAEMON" } else { "REPLICA" },
             "desiredCount": service.desired,
-            "runningCount": service.desired,
+            "runningCount": if service.complaint.is_some() { 0 } else { service.desired },
+            "events": Vec::from_iter(service.complaint.map(|text| json!({ "createdAt": self.shown(self.now()), "message": text }))),
             "tags": tags.collect::<Vec<_>>(),
             "loadBalancers": service.load_balanced.then(|| json!([{ "containerName": "web" }])),
             "deployments": [{
@@ -184,6 +204,14 @@ impl State {
     pub(super) fn scheduled_actions(&self, input: &Value) -> Value {
         let action = |schedule| json!({ "ScheduledActionName": "morning", "Schedule": schedule, "ScalableTargetAction": { "MinCapacity": 8 } });
         json!({ "ScheduledActions": Vec::from_iter(self.services[name(&input["ResourceId"])].scheduled_action.map(action)) })
+    }
+
+    pub(super) fn scalable_targets(&self, input: &Value) -> Value {
+        let targets = self.services.iter().filter_map(|(own, service)| {
+            let (min, max) = service.bounds?;
+            Some(json!({ "ResourceId": format!("service/prod/{own}"), "MinCapacity": min, "MaxCapacity": max }))
+        });
+        page(targets, "ScalableTargets", 50, "NextToken", input)
     }
 
     pub(super) fn scaling_policies(&self, input: &Value) -> Value {

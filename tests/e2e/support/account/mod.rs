@@ -5,6 +5,7 @@
 mod autoscaling;
 mod cloudwatch;
 mod ecs;
+mod iam;
 mod sqs;
 mod ssm;
 pub mod wire;
@@ -185,10 +186,15 @@ impl State {
             (None, ("ssm", operation)) => self.ssm(operation, input),
             (None, ("application-autoscaling", "DescribeScalingPolicies")) => Ok(self.scaling_policies(input)),
             (None, ("application-autoscaling", "DescribeScheduledActions")) => Ok(self.scheduled_actions(input)),
+            (None, ("application-autoscaling", "DescribeScalableTargets")) => Ok(self.scalable_targets(input)),
+            (None, ("iam", operation)) => Ok(self.iam(operation, input)),
+            (None, ("sts", "GetCallerIdentity")) => {
+                Ok(json!({ "Arn": format!("arn:aws:sts::{ID}:assumed-role/on-call/night-shift") }))
+            }
             (None, ("logs", "FilterLogEvents")) => {
                 let term = text(&input["filterPattern"]).trim_matches('"');
                 let found = self.log_events.iter().filter(|message| message.contains(term));
-                Ok(page(found.map(|message| json!({ "message": message })), "events", 2, "nextToken", input))
+                Ok(page(found.map(|message| json!({ "message": message })), "events", 20, "nextToken", input))
             }
             _ => panic!("{action} is not modelled"),
         })

@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::{ID, Outcome, State, name};
 
+/// Its dead-letter queue is the one that has its name and `-dlq`.
 #[derive(Default)]
 pub struct Queue {
     pub visible: u64,
@@ -24,8 +25,13 @@ impl State {
             "VisibilityTimeout": "60",
             "QueueArn": format!("arn:aws:sqs:us-east-1:{ID}:{name}"),
         });
+        if self.queues.contains_key(&format!("{name}-dlq")) {
+            attributes["RedrivePolicy"] =
+                json!({ "deadLetterTargetArn": format!("arn:aws:sqs:us-east-1:{ID}:{name}-dlq") }).to_string().into();
+        }
         Ok(match operation {
             "GetQueueUrl" => json!({ "QueueUrl": format!("http://127.0.0.1/{ID}/{name}") }),
+            "SendMessage" => json!({}),
             "GetQueueAttributes" => {
                 let asked = input["AttributeNames"].as_array().unwrap();
                 attributes.as_object_mut().unwrap().retain(|name, _| asked.contains(&json!(name)));

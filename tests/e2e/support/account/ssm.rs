@@ -39,6 +39,10 @@ impl State {
                     input,
                 )
             }
+            "GetParameter" => {
+                let value = self.parameters.get(text(&input["Name"])).ok_or(("ParameterNotFound", String::new()))?;
+                json!({ "Parameter": { "Value": value } })
+            }
             "SendCommand" => self.send_command(input)?,
             "ListCommandInvocations" => {
                 let is = |field: &str, own: &str| input[field].as_str().is_none_or(|asked| asked == own);

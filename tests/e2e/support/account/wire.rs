@@ -1,5 +1,5 @@
 //! The SDK's three protocols to and from JSON values: CBOR for CloudWatch, Query and XML for Auto
-//! Scaling, and JSON for the rest.
+//! Scaling, IAM and STS, and JSON for the rest.
 
 use ciborium::Value as Cbor;
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ pub fn decode(request: &Request) -> (String, Value) {
             };
             ("cloudwatch", request.path.rsplit('/').next().unwrap().into(), from_cbor(input.unwrap()))
         }
-        "autoscaling" => {
+        "autoscaling" | "iam" | "sts" => {
             let input: Value = form_urlencoded::parse(&request.body).collect();
             (signed_for, input["Action"].as_str().unwrap().into(), input)
         }
@@ -43,7 +43,7 @@ pub fn encode(action: &str, outcome: Outcome) -> Response {
             headers.push(("smithy-protocol", "rpc-v2-cbor".into()));
             ciborium::into_writer(&to_cbor("", outcome.unwrap_or_else(typed)), &mut body).unwrap();
         }
-        "autoscaling" => {
+        "autoscaling" | "iam" | "sts" => {
             let document = match outcome {
                 Ok(output) => json!({ format!("{operation}Response"): { format!("{operation}Result"): output } }),
                 Err((code, message)) => json!({ "ErrorResponse": { "Error": { "Code": code, "Message": message } } }),
