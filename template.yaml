@@ -236,6 +236,7 @@ Resources:
                 - HasServices
                 - Action:
                     - "ecs:DescribeServices"
+                    - "ecs:ListTagsForResource"
                     - "ecs:UpdateService"
                   Effect: "Allow"
                   Resource: !Ref ServiceArns
@@ -262,6 +263,7 @@ Resources:
                     - "sqs:GetQueueUrl"
                     - "sqs:GetQueueAttributes"
                     - "ecs:DescribeServices"
+                    - "ecs:ListTagsForResource"
                     - "ecs:UpdateService"
                     - "autoscaling:SetDesiredCapacity"
                   Condition:
@@ -309,6 +311,54 @@ Resources:
                 Effect: "Allow"
                 Resource: "*"
                 Sid: "WriteState"
+              - !If
+                - HasFastTicks
+                - Action:
+                    - "sqs:SendMessage"
+                  Effect: "Allow"
+                  Resource: !GetAtt TickQueue.Arn
+                  Sid: "TriggerTicks"
+                - !Ref AWS::NoValue
+              - !If
+                - HasFastTicks
+                - Action:
+                    - "sqs:ReceiveMessage"
+                    - "sqs:DeleteMessage"
+                    - "sqs:GetQueueAttributes"
+                  Effect: "Allow"
+                  Resource: !GetAtt TickQueue.Arn
+                  Sid: "LambdaTakesTicks"
+                - !Ref AWS::NoValue
+              - !If
+                - HasSecrets
+                - Action:
+                    - "ssm:GetParameter"
+                    - "secretsmanager:GetSecretValue"
+                  Effect: "Allow"
+                  Resource: !Ref SecretArns
+                  Sid: "ReadSecrets"
+                - !Ref AWS::NoValue
+              - !If
+                - HasSecrets
+                - Action:
+                    - "ssm:GetParameter"
+                  Effect: "Allow"
+                  Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/aws/reference/secretsmanager/*
+                  Sid: "ReachSecretsManager"
+                - !Ref AWS::NoValue
+              - !If
+                - HasSubnets
+                - Action:
+                    - "ec2:AssignPrivateIpAddresses"
+                    - "ec2:CreateNetworkInterface"
+                    - "ec2:DeleteNetworkInterface"
+                    - "ec2:DescribeNetworkInterfaces"
+                    - "ec2:DescribeSubnets"
+                    - "ec2:UnassignPrivateIpAddresses"
+                  Effect: "Allow"
+                  Resource: "*"
+                  Sid: "LambdaJoinsTheVpc"
+                - !Ref AWS::NoValue
               - Action:
                   - "logs:CreateLogStream"
                   - "logs:PutLogEvents"
@@ -574,13 +624,12 @@ Resources:
                     return 1
                   }
 
-                  busy_if_named() {
+                  # Adds to named each live process of that name, as PID-TICKS:PARENT.
+                  add_named() {
                     name=$(printf %s "$1" | tr '\n' '\001')
                     for folder in /proc/[0-9]*; do
                       pid=${folder#/proc/}
-                      if [ "$pid" != $$ ] && is_named "$folder" && lives "$pid"; then
-                        verdict busy "process $pid, found by name, is running"
-                      fi
+                      if [ "$pid" != $$ ] && is_named "$folder" && lives "$pid"; then named="$named $pid-$ticks:$parent"; fi
                     done
                   }
 
@@ -624,11 +673,16 @@ Resources:
                     [ -d "$marker" ] || ! lives "$pid" || verdict unknown "process $pid could not be signalled"
                   }
 
-                  [ -r /proc/self/stat ] || verdict unknown "the host has no /proc"
-                  doubt='' owners=''
+                  { [ -r /proc/self/stat ] && [ -r /proc/1/stat ]; } || verdict unknown "/proc cannot be read, or hides other processes"
+                  doubt='' owners='' named=''
 
                   if [ "$signal" != none ]; then
                     each_text "$signal_files" add_owners
+                    # Without a PID file the signal goes to the named processes, but not to their children.
+                    [ "$signal_files" != - ] || each_text "$names" add_named
+                    for one in $named; do
+                      case $named in *" ${one#*:}-"*) ;; *) owners="$owners ${one%:*}" ;; esac
+                    done
                     mkdir -p "$markers" 2>/dev/null
                     # A dispatcher of its own that is only told to rest never ends, so it is not waited for.
                     if [ "$signal_files" = "$pid_files" ] || [ "$signal" = TERM ] || [ "$signal" = INT ] || [ "$signal" = QUIT ]; then
@@ -638,10 +692,11 @@ Resources:
                     for owner in $owners; do signal_once "$owner"; done
                   fi
 
-                  owners=''
+                  owners='' named=''
                   each_text "$pid_files" add_owners
                   for owner in $owners; do verdict busy "process ${owner%-*}, from the PID file, is running"; done
-                  each_text "$names" busy_if_named
+                  each_text "$names" add_named
+                  for one in $named; do verdict busy "process ${one%-*}, found by name, is running"; done
                   follow
                   [ -z "$followed" ] || verdict busy "process $followed, which was signalled or works for one that was, is running"
                   [ -z "$doubt" ] || verdict unknown "$doubt"
@@ -688,7 +743,7 @@ Resources:
       DatapointsToAlarm: 3
       EvaluationPeriods: 5
       Metrics:
-        - Expression: !Sub "SELECT MAX(Failing) FROM SCHEMA(\"${Namespace}\", Cluster, Service) GROUP BY Cluster, Service ORDER BY MAX() DESC"
+        - Expression: !Sub "SELECT MAX(\"Failing\") FROM SCHEMA(\"${Namespace}\", \"Cluster\", \"Service\") GROUP BY \"Cluster\", \"Service\" ORDER BY MAX() DESC"
           Id: "each"
           Period: 60
           ReturnData: true
@@ -706,9 +761,27 @@ Resources:
       DatapointsToAlarm: 24
       EvaluationPeriods: 24
       Metrics:
-        - Expression: !Sub "SELECT MAX(HeldTasks) FROM SCHEMA(\"${Namespace}\", Cluster, Service) GROUP BY Cluster, Service ORDER BY MAX() DESC"
+        - Expression: !Sub "SELECT MAX(\"HeldTasks\") FROM SCHEMA(\"${Namespace}\", \"Cluster\", \"Service\") GROUP BY \"Cluster\", \"Service\" ORDER BY MAX() DESC"
           Id: "each"
           Period: 300
+          ReturnData: true
+      Threshold: 0
+      TreatMissingData: "notBreaching"
+      AlarmActions: [!Ref AlarmTopicArn]
+      OKActions: [!Ref AlarmTopicArn]
+
+  LateAtLimitAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScalerAlarms
+    Properties:
+      AlarmDescription: "For ten minutes this service's messages have been late, and a maximum, a cap or a pool allows no more tasks."
+      ComparisonOperator: "GreaterThanThreshold"
+      DatapointsToAlarm: 10
+      EvaluationPeriods: 10
+      Metrics:
+        - Expression: !Sub "SELECT MAX(\"LateAtLimit\") FROM SCHEMA(\"${Namespace}\", \"Cluster\", \"Service\") GROUP BY \"Cluster\", \"Service\" ORDER BY MAX() DESC"
+          Id: "each"
+          Period: 60
           ReturnData: true
       Threshold: 0
       TreatMissingData: "notBreaching"
@@ -719,12 +792,12 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Condition: HasScalerAlarms
     Properties:
-      AlarmDescription: "This queue's messages have waited longer than promised for five minutes. headroom explain says why."
+      AlarmDescription: "This queue's messages have been late or failing for five minutes. headroom status says which."
       ComparisonOperator: "GreaterThanThreshold"
       DatapointsToAlarm: 5
       EvaluationPeriods: 5
       Metrics:
-        - Expression: !Sub "SELECT MAX(Late) FROM SCHEMA(\"${Namespace}\", Cluster, Service, Queue) GROUP BY Cluster, Service, Queue ORDER BY MAX() DESC"
+        - Expression: !Sub "SELECT MAX(\"Late\") FROM SCHEMA(\"${Namespace}\", \"Cluster\", \"Service\", \"Queue\") GROUP BY \"Cluster\", \"Service\", \"Queue\" ORDER BY MAX() DESC"
           Id: "each"
           Period: 60
           ReturnData: true
@@ -748,10 +821,9 @@ Resources:
       Period: 60
       Statistic: "SampleCount"
       Threshold: 1
-      TreatMissingData: "missing"
+      TreatMissingData: "breaching"
       AlarmActions: [!Ref AlarmTopicArn]
       OKActions: [!Ref AlarmTopicArn]
-      InsufficientDataActions: [!Ref AlarmTopicArn]
 
   PromiseAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -846,10 +918,9 @@ Resources:
       Period: 60
       Statistic: "SampleCount"
       Threshold: 1
-      TreatMissingData: "missing"
+      TreatMissingData: "breaching"
       AlarmActions: [!Ref AlarmTopicArn]
       OKActions: [!Ref AlarmTopicArn]
-      InsufficientDataActions: [!Ref AlarmTopicArn]
   # End
 
   # Searches find a service by its metrics, so a new one appears without a deployment.
@@ -862,24 +933,24 @@ Resources:
       DashboardBody: !Sub |
         {"widgets": [
           {"type": "metric", "width": 24, "height": 6, "properties": {
-            "title": "Longest wait, in percent of max_wait", "region": "${AWS::Region}", "period": 60,
+            "title": "Longest wait, in percent of max_wait (the ten highest)", "region": "${AWS::Region}", "period": 60,
             "annotations": {"horizontal": [{"label": "The promise", "value": 100}]},
-            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"WaitVsPromise\"', 'Maximum', 60)", "id": "found"}]]}},
+            "metrics": [[{"expression": "SORT(SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"WaitVsPromise\"', 'Maximum', 60), MAX, DESC, 10)", "id": "found"}]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
-            "title": "Desired tasks or instances", "region": "${AWS::Region}", "period": 60,
-            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"DesiredTasks\"', 'Maximum', 60)", "id": "found"}]]}},
+            "title": "Desired tasks or instances (the ten highest)", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SORT(SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"DesiredTasks\"', 'Maximum', 60), MAX, DESC, 10)", "id": "found"}]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
-            "title": "Waiting messages", "region": "${AWS::Region}", "period": 60,
-            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"WaitingMessages\"', 'Maximum', 60)", "id": "found"}]]}},
+            "title": "Waiting messages (the ten highest)", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SORT(SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"WaitingMessages\"', 'Maximum', 60), MAX, DESC, 10)", "id": "found"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Arrivals a second", "region": "${AWS::Region}", "period": 60,
-            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"ArrivalRate\"', 'Maximum', 60)", "id": "found"}]]}},
+            "title": "Arrivals a second (the ten highest)", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SORT(SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"ArrivalRate\"', 'Maximum', 60), MAX, DESC, 10)", "id": "found"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Service time in seconds", "region": "${AWS::Region}", "period": 60,
-            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"ServiceTime\"', 'Maximum', 60)", "id": "found"}]]}},
+            "title": "Service time in seconds (the ten highest)", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SORT(SEARCH('{\"${Namespace}\",Cluster,Service} MetricName=\"ServiceTime\"', 'Maximum', 60), MAX, DESC, 10)", "id": "found"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Dry runs: tasks needed", "region": "${AWS::Region}", "period": 60,
-            "metrics": [[{"expression": "SEARCH('{\"${Namespace}\",Cluster,Mode,Service} MetricName=\"NeededTasks\"', 'Maximum', 60)", "id": "found"}]]}},
+            "title": "Dry runs: tasks proposed (the ten highest)", "region": "${AWS::Region}", "period": 60,
+            "metrics": [[{"expression": "SORT(SEARCH('{\"${Namespace}\",Cluster,Mode,Service} MetricName=\"ProposedTasks\"', 'Maximum', 60), MAX, DESC, 10)", "id": "found"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Errors, and promises at risk", "region": "${AWS::Region}", "period": 60,
             "metrics": [["${Namespace}", "Errors", "Function", "scaler", {"stat": "Sum"}],

@@ -220,11 +220,6 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// Whether ECS's own complaint would explain it.
-    pub fn is_about_starting(&self) -> bool {
-        matches!(self, Self::Stalled { stall: Stall::NotStarting { .. }, .. } | Self::Overflow { .. })
-    }
-
     /// Whether the operator has something to look into.
     pub fn is_warning(&self) -> bool {
         matches!(self, Self::Stalled { .. } | Self::GuardCuts { .. } | Self::QueueNotFound | Self::Overflow { .. })

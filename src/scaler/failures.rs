@@ -49,7 +49,7 @@ impl fmt::Display for Failing {
 /// A delivery that fails may succeed next time, so those count only once they outnumber the messages done.
 pub(super) fn find(managed: &Managed) -> Option<Failing> {
     let lately = managed.cache.whole().reader.minutes.iter().filter(|minute| managed.now - minute.start <= SPAN);
-    let done: f64 = lately.clone().filter_map(|minute| minute.done).sum();
+    let done = lately.clone().filter_map(|minute| minute.done).fold(0.0, |total, done| total + done);
     let allowance = managed.config.rules.promise().cloned().unwrap_or_default().allowance();
     let dead = managed.cache.dead_letters.lately;
     if dead >= FEWEST && dead > allowance * (dead + done) {

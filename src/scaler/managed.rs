@@ -287,13 +287,9 @@ impl<'a> Managed<'a> {
     fn explain_trouble(&mut self) {
         let mut warnings = Vec::new();
         for reason in self.decision.iter().flat_map(|decision| &decision.reasons) {
-            let event =
-                self.services.iter().find_map(|service| service.event.as_ref()).filter(|_| reason.is_about_starting());
-            match (reason, event) {
-                (Reason::AgentNotProtecting, _) => self.errors.push(reason.to_string()),
-                (_, Some(event)) => warnings.push(format!("{reason} ECS says: {event}")),
-                _ if reason.is_warning() => warnings.push(reason.to_string()),
-                _ => {}
+            match reason {
+                Reason::AgentNotProtecting => self.errors.push(reason.to_string()),
+                _ => warnings.extend(reason.is_warning().then(|| reason.to_string())),
             }
             if let Reason::GuardCuts { .. } = reason {
                 warnings.extend(
@@ -301,6 +297,13 @@ impl<'a> Managed<'a> {
                 );
                 warnings.extend(self.too_many_in_flight());
             }
+        }
+        for Service { tasks, event, .. } in self.services.iter().filter(|own| own.tasks.running < own.tasks.desired) {
+            warnings.extend(
+                event.as_ref().map(|event| {
+                    format!("{} of {} tasks are running. ECS says: {event}", tasks.running, tasks.desired)
+                }),
+            );
         }
         warnings.extend(self.cache.whole().unmetered_queue.as_ref().map(|queue| {
             format!(

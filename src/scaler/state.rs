@@ -164,7 +164,16 @@ pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: 
         let running = if all_busy { config.rules.tasks(busy).min(asked) } else { asked };
         let service_time = value(service_time, limits::SERVICE_TIME).map(Seconds);
         let busy = busy.min(config.rules.workers(running));
-        memory.points.push(Point { at, waiting, busy, running, desired, needed: needed as u32, service_time });
+        // A tick of this very minute is not this one again, since its state takes a while to become readable.
+        memory.points.push(Point {
+            at: at.min(now - 10),
+            waiting,
+            busy,
+            running,
+            desired,
+            needed: needed as u32,
+            service_time,
+        });
         memory.saw_desired(at, desired);
         memory.startup_time = value(startup_time, limits::STARTUP_TIME).map(Seconds).or(memory.startup_time);
         memory.margin = value(margin, -100.0..=100.0).or(memory.margin);

@@ -21,12 +21,12 @@ fn two_hundred_services_are_paired_rightly_ranked_and_written_as_a_file_that_pas
             1 => service.variables.push(("QUEUE", name)),
             2 => (service.scaling_policy, service.alarm_on) = (Some("on-depth"), Some(name)),
             3 => (service.load_balanced, service.variables[0]) = (true, ("SEND_TO", url("s0"))),
-            _ => service.variables.extend([("IN", url(&name)), ("OUT", url(&next.replace("200", "0")))]),
+            _ => service.variables.extend([("FIRST", url(&name)), ("SECOND", url(&next.replace("200", "0")))]),
         }
     }
     let folder = tempfile::tempdir().unwrap();
     let run = |words| Run::of(command(&account, words).current_dir(&folder));
-    let discovery = run("discover --json --write found.yaml");
+    let discovery = run("discover --days 1 --json --write found.yaml");
     let (found, written) = (discovery.json(), std::fs::read_to_string(folder.path().join("found.yaml")).unwrap());
     let (paired, left) = (found["services"].as_array().unwrap(), found["left_out"].as_array().unwrap());
     assert!(paired.len() == 120 && paired.iter().all(|one| one["service"] == one["queue"]), "{found}");

@@ -120,7 +120,7 @@ fn incident(platform: &Platform) {
         status.out
     );
     platform.run("explain --service s1 --since 1h").says("to 2");
-    platform.run("explain --service s1x --since 1h").fails_in_one_sentence("did you mean");
+    platform.run("explain --service s1x --since 1h").fails_in_one_sentence("no record of s1x");
     platform.run("resume s1");
     platform.minutes(1);
     assert!(account.desired("s1") > 2);

@@ -90,7 +90,7 @@ fn a_pin_that_may_not_set_the_count_is_stored_all_the_same_and_explain_shows_a_c
 fn a_stall_shows_with_its_service_and_ecss_own_words() {
     let account = account();
     account.state().services.get_mut("mail").unwrap().complaint = Some("CannotPullContainerError: not found");
-    (0..7).for_each(|_| drop(tick(&account)));
+
     let status = run(&account, "status");
     assert!(
         status.out.lines().any(|line| line.contains("prod/mail") && line.contains("CannotPullContainerError")),

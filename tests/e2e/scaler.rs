@@ -40,7 +40,7 @@ fn every_sample_event_runs_one_tick_with_these_calls() {
         );
         let actions: Vec<String> = account.actions().into_iter().collect();
         let expected = "cloudwatch:GetMetricData cloudwatch:PutMetricData ecs:DescribeServices ecs:UpdateService sqs:GetQueueAttributes sqs:GetQueueUrl";
-        assert_eq!((actions.join(" "), account.state().calls.len()), (expected.into(), 7));
+        assert_eq!((actions.join(" "), account.state().calls.len()), (expected.into(), 6));
         assert_eq!(account.state().metrics.written["Headroom DesiredTasks prod orders"].values().last(), Some(&15.0));
     }
 }
@@ -61,8 +61,8 @@ fn each_policy_scales_its_service_in_one_tick_and_a_paused_or_dry_one_is_left() 
         [("wait", "max_wait: 0s"), ("backlog", BACKLOG), ("threshold", threshold), ("tagged", BACKLOG), ("dry", dry)];
     let invocation = scaler(&account, &entries).scheduled();
     assert_eq!(["backlog", "threshold", "tagged", "dry"].map(|name| account.desired(name)), [30, 23, 20, 20]);
-    // Erlang C asks for 29 workers at a load of 20.
-    assert!((29..=32).contains(&account.desired("wait")), "{invocation:#?}");
+    // Erlang C asks for 29 workers at a load of 20, and the tightest promise gets a quarter of the load on top.
+    assert!((29..=35).contains(&account.desired("wait")), "{invocation:#?}");
     let estimate = &invocation.record("wait")["situation"]["estimate"];
     assert_eq!((&estimate["service_time"], &estimate["startup_time"]), (&json!(2.0), &json!(42.0)));
     assert_eq!((&invocation.record("dry")["action"], invocation.metric("Errors")), (&json!("proposed"), 0.0));
@@ -197,11 +197,7 @@ fn a_short_tick_runs_several_times_in_an_invocation_and_uses_cloudwatch_once() {
     function.timeout = Duration::from_secs(19);
     assert_eq!(function.scheduled().result.unwrap()["ticks"], 2);
     let calls = ["sqs:GetQueueAttributes", "cloudwatch:GetMetricData", "cloudwatch:PutMetricData"];
-    assert_eq!(
-        calls.map(|action| account.inputs(action).len()),
-        [2, 2, 1],
-        "the second read is of the months before, once a day"
-    );
+    assert_eq!(calls.map(|action| account.inputs(action).len()), [2, 1, 1]);
 }
 
 #[test]

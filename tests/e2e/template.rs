@@ -13,16 +13,16 @@ use crate::support::{project_file, read};
 const CONFIG: &str = "
 services:
 - {cluster: prod, service: brokered, queue: q, broker: b, max_tasks: 99}
-  - {cluster: prod, service: busy, queue: busy, owner: shop, max_tasks: 6, max_wait: 1s}
+- {cluster: prod, service: busy, queue: busy, owner: shop, max_tasks: 6, max_wait: 1s}
 - {cluster: prod, service: calm, queue: calm, owner: shop, max_tasks: 99, policy: backlog, backlog_per_task: 9}
 - {cluster: prod, service: dry, queue: dry, max_tasks: 99, dry_run: true}
 - {cluster: prod, service: gone, queue: gone, owner: shop, max_tasks: 99}
 - {group: scaled, queue: renders, max_tasks: 99, policy: backlog, backlog_per_task: 9, scale_in_cooldown: 0,
    schedules: {from: 2000-01-01, duration: 1h, min_tasks: 1}}
 brokers:
-  - {broker: b, kind: sidekiq, url: 'redis://127.0.0.1:9', secret: /absent}
+- {broker: b, kind: sidekiq, url: 'redis://127.0.0.1:9', secret: /absent}
 groups:
-  - {group: hosts, hook: drain, ecs_cluster: prod, process: app}";
+- {group: hosts, hook: drain, ecs_cluster: prod, process: app}";
 
 /// Runs a function, for three minutes, in an account that makes it use every call that it has.
 fn exercise(binary: &str) -> (Account, Invocation) {

@@ -168,7 +168,7 @@ fn tasks_that_cannot_start_stop_the_adding() {
     let counts = story.run_with(14, |story, minute| story.depth(180 * (minute + 1), 12));
     assert_eq!(counts[5], counts[12], "{counts:?}");
     story.service().event = Some("CannotPullContainerError".into());
-    assert!(story.tick().warnings[0].contains("ECS says: CannotPullContainerError"));
+    assert!(story.tick().warnings[1].contains("ECS says: CannotPullContainerError"));
     assert!(matches!(story.next_reason(), Reason::Stalled { stall: Stall::NotStarting { .. }, .. }));
 }
 

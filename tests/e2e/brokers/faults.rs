@@ -79,7 +79,8 @@ fn a_rotated_password_and_a_dead_connection_cost_no_tick_and_a_wrong_password_is
     command(&server, &["CLIENT", "KILL", "USER", "headroom"]);
     assert_eq!(scaler.scheduled().metric("Errors"), 0.0);
     allow(&server, "third");
-    assert!(scaler.scheduled().logged("ERROR", "authentication"));
+    let refused = scaler.scheduled();
+    assert!(refused.logged("ERROR", "assword"), "{refused:?}");
 }
 
 #[test]

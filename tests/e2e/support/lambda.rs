@@ -96,7 +96,7 @@ impl Function {
 impl Invocation {
     /// One of the function's own metrics.
     pub fn metric(&self, name: &str) -> f64 {
-        let line = self.log.iter().find(|line| line["_aws"].is_object());
+        let line = self.log.iter().find(|line| line["Function"].is_string());
         line.and_then(|line| line[name].as_f64()).unwrap_or_else(|| panic!("no metric {name} in {self:#?}"))
     }
 
