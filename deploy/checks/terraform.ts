@@ -28,7 +28,7 @@ export class Terraform {
   deployment(): Deployment {
     const within = (module: Json): Json[] => [...(module.resources ?? []), ...(module.child_modules ?? []).flatMap(within)];
     const resources = within(JSON.parse(this.run("show", "-json")).values.root_module);
-    const all = (type: string): Json[] => resources.filter((one) => one.type === type).map((one) => one.values);
+    const all = (type: string): Json[] => resources.filter((one) => one.mode === "managed" && one.type === type).map((one) => one.values);
     return {
       functions: Object.fromEntries(all("aws_lambda_function").map((own) => [own.function_name, program(all, own)])),
       alarms: Object.fromEntries(all("aws_cloudwatch_metric_alarm").map((own) => [own.alarm_description, alarm(own)])),

@@ -18,13 +18,13 @@ locals {
   group_arn = "arn:${local.partition}:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/%s"
 
   stack = {
-    name                 = var.name
-    release              = var.release
-    architecture         = var.architecture
-    namespace            = var.namespace
-    config_path          = local.config_path
-    log_retention_days   = var.log_retention_days
-    alarm_topic          = var.alarm_topic
+    name               = var.name
+    release            = var.release
+    architecture       = var.architecture
+    namespace          = var.namespace
+    config_path        = local.config_path
+    log_retention_days = var.log_retention_days
+    alarm_topic        = var.alarm_topic
   }
 
   policy_values = {

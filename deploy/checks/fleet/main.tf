@@ -35,15 +35,15 @@ locals {
 }
 
 module "headroom" {
-  source      = "../../terraform"
-  release     = var.release
-  managed_tag = "prod"
-  tick = "20s"
+  source               = "../../terraform"
+  release              = var.release
+  managed_tag          = "prod"
+  tick                 = "20s"
   reserved_concurrency = 4
-  network = var.network
-  brokers = { jobs = { kind = "sidekiq", url = "rediss://jobs.internal", secret = "/prod/jobs#password" } }
-  pools       = { db = 200 }
-  groups      = { hosts = { group = aws_autoscaling_group.hosts, ecs_cluster = local.cluster, deadline = 7200 } }
+  network              = var.network
+  brokers              = { jobs = { kind = "sidekiq", url = "rediss://jobs.internal", secret = "/prod/jobs#password" } }
+  pools                = { db = 200 }
+  groups               = { hosts = { group = aws_autoscaling_group.hosts, ecs_cluster = local.cluster, deadline = 7200 } }
 
   services = {
     mail = {

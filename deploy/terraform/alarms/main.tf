@@ -57,8 +57,8 @@ resource "aws_cloudwatch_metric_alarm" "this" {
   threshold           = each.value.Threshold
   treat_missing_data  = each.value.TreatMissingData
 
-  alarm_actions             = [var.topic.arn]
-  ok_actions                = [var.topic.arn]
+  alarm_actions = [var.topic.arn]
+  ok_actions    = [var.topic.arn]
 
   dynamic "metric_query" {
     for_each = try(each.value.Metrics, [])

@@ -6,13 +6,13 @@ variable "program" {
 variable "stack" {
   description = "The settings that both functions share."
   type = object({
-    name                 = string
-    release              = string
-    architecture         = string
-    namespace            = string
-    config_path          = string
-    log_retention_days   = number
-    alarm_topic          = object({ arn = string })
+    name               = string
+    release            = string
+    architecture       = string
+    namespace          = string
+    config_path        = string
+    log_retention_days = number
+    alarm_topic        = object({ arn = string })
   })
 }
 

@@ -31,8 +31,8 @@ variable "alarm_topic" {
 
 variable "grant" {
   description = "Whether to add these services to the scaler's role. Where the platform sets managed_tag, tags do that."
-  type = bool
-  default = true
+  type        = bool
+  default     = true
 }
 
 variable "name" {
@@ -76,7 +76,7 @@ module "policy" {
 }
 
 resource "aws_iam_role_policy" "this" {
-  count = var.grant ? 1 : 0
+  count  = var.grant ? 1 : 0
   name   = "team-${var.owner}"
   role   = basename(data.aws_lambda_function.scaler.role)
   policy = module.policy.json

@@ -93,6 +93,13 @@ fn a_record_with_readings_opens_whole_and_still_tells_its_story() {
     assert_contains(&serde_json::to_value(record).unwrap(), &serde_json::from_str(sample).unwrap());
 }
 
+/// The manual follows this record by hand, so when the model changes it needs a new sample beside this one.
+#[test]
+fn a_record_with_inputs_is_decided_again_as_the_manual_says() {
+    let record: Record = serde_json::from_str(include_str!("../../../docs/samples/record-1-inputs.json")).unwrap();
+    assert_eq!(record.replay().map(|decision| (decision.desired, decision.needed)), Some((32, 32)));
+}
+
 /// Later formats may add fields, but may lose none.
 fn assert_contains(actual: &serde_json::Value, stored: &serde_json::Value) {
     match stored {
