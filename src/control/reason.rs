@@ -67,7 +67,7 @@ pub enum Reason {
         load: f64,
         tasks: u32,
     },
-    /// This, `Deadlines`, `Reserve` and `Settling` are only in the records of earlier versions.
+    /// This, `Deadlines`, `Reserve`, `Keep` and `Settling` are only in the records of earlier versions.
     BaseLoad {
         load: f64,
         tasks: u32,

@@ -7,7 +7,7 @@ use super::cloud::{Cloud, Query, Range, Series};
 use super::failures::{SPAN, rises};
 use super::managed::Managed;
 use super::state;
-use super::traffic::{FIELDS, IN_FLIGHT, Origin, VISIBLE, foreign_account};
+use super::traffic::{DELETED, FIELDS, Field, IN_FLIGHT, Origin, RECEIVED, VISIBLE, foreign_account};
 use crate::config::Queue;
 use crate::control::{Minute, WINDOW};
 use crate::failure::Answer;
@@ -94,7 +94,11 @@ fn fields_due(managed: &Managed, tier: usize) -> Vec<usize> {
     let asleep = managed.depth(tier).is_some_and(|depth| depth.is_empty())
         && cache.reader.minutes.iter().all(|minute| minute.sent.unwrap_or(0.0) == 0.0);
     let slower = if asleep && managed.config.essential_metrics { SLOWER_ASLEEP } else { 1 };
-    let due = |&field: &usize| cache.read[field].due((FIELDS[field].every * slower - 1) * 60 + MINUTE, managed.now);
+    // Deliveries matter only when little gets done, and are then read as often as what does.
+    let newest = cache.reader.minutes.iter().rev().find_map(|minute| minute.done.zip(minute.sent));
+    let falls_behind = newest.is_some_and(|(done, sent)| done < sent / 4.0);
+    let every = |field: &Field| if falls_behind && field.name == RECEIVED.name { DELETED.every } else { field.every };
+    let due = |&field: &usize| cache.read[field].due((every(&FIELDS[field]) * slower - 1) * 60 + MINUTE, managed.now);
     // The past count in flight serves only a new process.
     let wanted = |&field: &usize| FIELDS[field].name != IN_FLIGHT.name || cache.read[field] == Last(None);
     (0..FIELDS.len()).filter(|field| due(&0) && due(field) && wanted(field)).collect()

@@ -20,9 +20,7 @@ pub struct Readings {
     scaled_out: Option<i32>,
     scaled_in: Option<i32>,
     pub launch_time: Option<Seconds>,
-    /// A further column of `ticks`, and one of `minutes`, which is empty for SQS.
-    #[serde(default)]
-    service_times: Vec<Option<Seconds>>,
+    /// A further column of `minutes`, which is empty for SQS.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     longest_jobs: Vec<Option<Seconds>>,
 }
@@ -62,7 +60,7 @@ impl Readings {
             scaled_out: memory.scaled_out_at.map(age),
             scaled_in: memory.scaled_in_at.map(age),
             launch_time,
-            service_times: memory.points.iter().map(|point| point.service_time).collect(),
+
             longest_jobs: minutes.iter().filter(|_| has_jobs).map(|minute| minute.longest_job).collect(),
         }
     }
@@ -70,7 +68,8 @@ impl Readings {
     pub fn memory(&self, now: i64) -> Memory {
         let at = |age: i32| now - i64::from(age);
         let point = |(index, &(age, waiting, busy, running, desired, needed)): (usize, &TickRow)| {
-            let service_time = self.service_times.get(index).copied().flatten();
+            // The core looks only at the oldest and the newest.
+            let service_time = if index == 0 { self.learnt.usual_service_time } else { self.learnt.service_time };
             Point { at: at(age), waiting, busy, running, desired, needed, service_time }
         };
         Memory {

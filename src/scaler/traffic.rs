@@ -37,7 +37,8 @@ const fn counter(name: &'static str, own_name: Option<&'static str>, every: i64,
 
 pub const SENT: Field =
     counter("NumberOfMessagesSent", Some(state::SENT), 1, |minute, value| minute.sent = Some(value));
-pub const RECEIVED: Field = counter("NumberOfMessagesReceived", None, 5, |minute, value| minute.received = Some(value));
+pub const RECEIVED: Field =
+    counter("NumberOfMessagesReceived", None, 10, |minute, value| minute.received = Some(value));
 pub const DELETED: Field =
     counter("NumberOfMessagesDeleted", Some(state::DONE), 2, |minute, value| minute.done = Some(value));
 pub const OLDEST_AGE: Field = Field {

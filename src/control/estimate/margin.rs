@@ -13,11 +13,11 @@ const RISE_TIME: Seconds = Seconds(4800.0);
 /// The part of the allowed lateness at which it rests. The remainder is for the rush that has not come yet.
 const USED: f64 = 0.4;
 /// A message counts as late from this share of `max_wait`, since readings miss the peak of a wait.
-const NEARLY_LATE: f64 = 0.9;
+const NEARLY_LATE: f64 = 0.95;
 /// A late moment weighs as its load does against the usual load, up to this. One freak rush must not cost a day.
 const HEAVIEST: f64 = 3.0;
-/// How far it may move from where it began.
-const RANGE: (f64, f64) = (-0.75, 5.0);
+/// How far it may rise above where it began, which bounds what a hopeless promise costs.
+const HIGHEST: f64 = 5.0;
 
 /// As the `Caution` metric stores it, where it begins higher for a higher percentile.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +30,7 @@ impl Margin {
 
     /// Since it began. This is what sizes the service.
     pub fn gained(self, promise: &Promise) -> f64 {
-        (self.0 - Self::initial(promise).0).clamp(RANGE.0, RANGE.1)
+        (self.0 - Self::initial(promise).0).clamp(0.0, HIGHEST)
     }
 }
 

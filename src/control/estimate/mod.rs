@@ -21,12 +21,12 @@ pub use stall::Ceiling;
 
 /// Fargate commonly takes 30 to 90 seconds.
 pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
-/// The load is smoothed over a reaction time and a job, times the first, plus `max_wait` times the second. Shorter
+/// The load is smoothed over so many reaction times, jobs and times `max_wait` together. Shorter
 /// follows every clump of messages, and longer is slow to follow a rush.
-const SMOOTHING: (f64, f64) = (1.3, 0.3);
+const SMOOTHING: (f64, f64, f64) = (1.3, 0.8, 0.3);
 /// The share of the jobs that counts where they are only inferred from the service time. Only a backlog can correct
 /// that time, so without this an estimate that is too high would keep itself for ever.
-const INFERRED: f64 = 0.6;
+const INFERRED: f64 = 0.5;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
@@ -130,7 +130,7 @@ fn load(seen: &Observation, workload: &Workload, service_time: Seconds) -> f64 {
     let unproven = workload.busy - workload.surely_busy;
     let arrived = (workload.busy + last.busy) / 2.0 - unproven + growth * (service_time / elapsed);
     let max_wait = seen.rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
-    let smoothing = (workload.reaction_time() + service_time) * SMOOTHING.0 + max_wait * SMOOTHING.1;
+    let smoothing = workload.reaction_time() * SMOOTHING.0 + service_time * SMOOTHING.1 + max_wait * SMOOTHING.2;
     (arrived + (earlier - arrived) * elapsed.fading(smoothing)).max(0.0)
 }
 

@@ -136,7 +136,10 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
         && fewer.done < fewer.workers;
 
     let retry_in = remaining(RETRY, Some(more.ended), seen.now);
-    let tasks = seen.rules.tasks(fewer.workers * if retry_in.is_some() { 1.0 } else { 2.0 });
+    // Where nothing at all gets done, the fewest workers that did as little are enough.
+    let in_vain = minutes.iter().filter(|minute| latest.done == 0.0 && minute.done == 0.0);
+    let enough = in_vain.map(|minute| minute.workers).fold(fewer.workers, f64::min);
+    let tasks = seen.rules.tasks(enough * if retry_in.is_some() { 1.0 } else { 2.0 });
     let ceiling = Ceiling { stall: Stall::NoProgress, tasks, retry_in, all_fail: handed_back && latest.done == 0.0 };
     ((latest.done == 0.0 || more.no_better_than(fewer)) && !long_jobs).then_some(ceiling)
 }

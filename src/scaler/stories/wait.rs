@@ -10,11 +10,11 @@ use crate::control::Reason;
 use crate::scaler::traffic::SENT;
 
 #[test]
-fn steady_traffic_gets_erlang_cs_count_and_a_small_reserve_and_then_holds() {
+fn steady_traffic_gets_about_erlang_cs_count_of_14_and_then_holds() {
     Story::warm_and_cold("max_wait: 20s, percentile: 80, scale_in_guard: in_flight", 40, |mut story| {
         story.steady(200.0 / 60.0, 10);
         let counts = story.run(70);
-        assert!((14..=17).contains(&counts[69]) && counts[40..].iter().all(|&count| count == counts[69]), "{counts:?}");
+        assert!((13..=16).contains(&counts[69]) && counts[40..].iter().all(|&count| count == counts[69]), "{counts:?}");
     });
 }
 
@@ -80,6 +80,14 @@ fn a_backlog_gets_the_tasks_that_start_it_in_time_and_not_twice_as_many() {
     // A task that is asked for now has about four minutes, in which it starts 25 of them.
     assert!(matches!(story.next_reason(), Reason::CatchUp { .. }));
     assert!((40..80).contains(&story.desired()), "{}", story.desired());
+}
+
+#[test]
+fn a_single_batch_of_long_jobs_gets_about_a_worker_for_each_even_under_a_tight_promise() {
+    let mut story = Story::new("service_time: 30m, max_wait: 10s, max_tasks: 5000", 1);
+    story.run(10);
+    story.depth(700, 1);
+    assert!((701..900).contains(&story.run(1)[0]), "{}", story.desired());
 }
 
 #[test]
