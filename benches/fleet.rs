@@ -1,4 +1,4 @@
-//! The built scaler on a fleet of 50 and of 500 services, against a loopback account that takes 20 ms
+//! The built scaler on fleets of up to 1,000 services, against a loopback account that takes 20 ms
 //! over each call. Its clock is set by libfaketime (Debian's faketime), so that a day passes in minutes.
 
 #[allow(dead_code, unused_imports)]
@@ -9,21 +9,93 @@ use std::time::{Duration, Instant};
 
 use support::account::{Account, Queue, Task};
 use support::lambda::{Function, Invocation, SCALER};
+use support::servers;
 use tempfile::NamedTempFile;
 
 const LATENCY: Duration = Duration::from_millis(20);
 /// In minutes.
 const DAY: u32 = 1440;
 
+/// The calls a second that an account is allowed. `points` are those that GetMetricData is asked for.
+const RATES: [(&str, &[&str], f64); 5] = [
+    ("ECS: services", &["ecs:DescribeServices"], 20.0),
+    ("ECS: tasks", &["ecs:ListTasks", "ecs:DescribeTasks", "ecs:GetTaskProtection"], 20.0),
+    ("ECS: task definitions", &["ecs:DescribeTaskDefinition"], 20.0),
+    ("CloudWatch: calls", &["cloudwatch"], 500.0),
+    ("CloudWatch: points", &["points"], 180_000.0),
+];
+
 fn main() {
+    speed();
+    share_of_the_rates();
+    one_redis();
+}
+
+/// The dearest fleet that changes nothing: every service wants fewer tasks, so every guard is looked up.
+fn share_of_the_rates() {
+    const MINUTES: u32 = 8;
+    let mut fleet = Fleet::new(1000, "min_tasks: 1, dry_run: true");
+    let mut most = [0; RATES.len()];
+    for minute in (0..MINUTES).rev() {
+        let mut calls = Vec::new();
+        for tick in (0..4).rev() {
+            fleet.tick_at(60 * minute + 15 * tick);
+            calls.extend(
+                fleet
+                    .account
+                    .state()
+                    .calls
+                    .drain(..)
+                    .flat_map(|(action, input)| [(action, 1), ("points".into(), points(&input))]),
+            );
+        }
+        for (most, (_, starts, _)) in most.iter_mut().zip(RATES) {
+            let own = calls.iter().filter(|(action, _)| starts.iter().any(|start| action.starts_with(start)));
+            *most = own.map(|(_, count)| count).sum::<u64>().max(*most);
+        }
+    }
+    println!("\n1,000 services at four ticks a minute, in the busiest of the first {MINUTES} minutes");
+    for (most, (name, _, rate)) in most.into_iter().zip(RATES) {
+        println!("{name:22} {most:8}, {:3.0}% of the rate", 100.0 * most as f64 / (60.0 * rate));
+    }
+    println!("peak memory {:.0} MB", fleet.scaler.peak_memory().unwrap_or(f64::NAN));
+}
+
+fn points(input: &serde_json::Value) -> u64 {
+    let span = input["EndTime"].as_f64().zip(input["StartTime"].as_f64()).map_or(0.0, |(end, start)| end - start);
+    let queries = input["MetricDataQueries"].as_array().into_iter().flatten();
+    queries.map(|query| span / query["MetricStat"]["Period"].as_f64().unwrap()).sum::<f64>() as u64
+}
+
+fn one_redis() {
+    let server = servers::redis();
+    let fill = "for n = 0, 99 do for _ = 1, 1000 do redis.call('LPUSH', 'queue:worker-' .. n, '{\"class\":\"C' .. n .. '\"}') end end";
+    servers::run(&["redis-cli", "-u", &server.url, "EVAL", fill, "0"], "/".as_ref());
+    println!("\nThe slowest of five warm ticks over 100 queues");
+    for (name, keys) in [("SQS", "paused: true"), ("one Redis", "paused: true, broker: jobs")] {
+        let mut fleet = Fleet::new(100, keys);
+        let brokers = format!("brokers: [{{broker: jobs, kind: sidekiq, url: '{}'}}]", server.url);
+        fleet.account.state().parameters.insert("/headroom/brokers".into(), brokers);
+        let mut time = |minutes_ago: u32| {
+            let start = Instant::now();
+            let invocation = fleet.tick_at(60 * minutes_ago);
+            assert_eq!(invocation.metric("Errors"), 0.0);
+            invocation.ended - start
+        };
+        let times: Vec<Duration> = (0..12).rev().map(&mut time).collect();
+        println!("{name:10} {} ms", times[7..].iter().max().unwrap().as_millis());
+    }
+}
+
+fn speed() {
     println!("services  tick      time  calls in a row  calls a service  peak memory");
     for size in [1, 50, 500] {
-        let mut fleet = Fleet::new(size);
+        let mut fleet = Fleet::new(size, "min_tasks: 10");
         fleet.measure("cold", DAY);
         fleet.account.state().latency = Duration::ZERO;
         // Every twentieth minute of the day, and then a whole hour, which is all that the scaler remembers.
         for minutes_ago in (4..DAY).rev().filter(|minutes| minutes % 20 == 0 || *minutes < 70) {
-            fleet.tick(minutes_ago);
+            fleet.tick_at(60 * minutes_ago);
         }
         // Every second minute reads more metrics, and every third the configuration.
         (1..4).rev().for_each(|minutes_ago| fleet.measure("warm", minutes_ago));
@@ -38,8 +110,8 @@ struct Fleet {
 }
 
 impl Fleet {
-    /// Each service has three weeks of steady traffic, and already runs the tasks that it needs.
-    fn new(size: usize) -> Self {
+    /// Each service has three weeks of steady traffic, and runs ten tasks, of which five are busy.
+    fn new(size: usize, keys: &str) -> Self {
         let account = Account::new();
         for number in 0..size {
             let name = format!("worker-{number}");
@@ -51,8 +123,7 @@ impl Fleet {
             state.tasks.extend(vec![task; 10]);
             // As many entries to a parameter as its 4 KB hold.
             let document = state.parameters.entry(format!("/headroom/{}", number / 40)).or_insert("services:\n".into());
-            *document +=
-                &format!("- {{cluster: prod, service: {name}, queue: {name}, min_tasks: 10, max_tasks: 99}}\n");
+            *document += &format!("- {{cluster: prod, service: {name}, queue: {name}, max_tasks: 99, {keys}}}\n");
         }
         let clock = NamedTempFile::new().unwrap();
         std::fs::write(&clock, format!("-{DAY}m")).unwrap();
@@ -68,8 +139,8 @@ impl Fleet {
         Self { size, scaler: Function::start(SCALER, &account.url, &variables), account, clock }
     }
 
-    fn tick(&mut self, minutes_ago: u32) -> Invocation {
-        std::fs::write(&self.clock, format!("-{minutes_ago}m")).unwrap();
+    fn tick_at(&mut self, seconds_ago: u32) -> Invocation {
+        std::fs::write(&self.clock, format!("-{seconds_ago}")).unwrap();
         self.account.state().calls.clear();
         self.scaler.scheduled()
     }
@@ -77,7 +148,7 @@ impl Fleet {
     fn measure(&mut self, label: &str, minutes_ago: u32) {
         self.account.state().latency = LATENCY;
         let start = Instant::now();
-        let invocation = self.tick(minutes_ago);
+        let invocation = self.tick_at(60 * minutes_ago);
         let (time, calls) = (invocation.ended - start, self.account.state().calls.len());
         let summary = invocation.result.unwrap();
         assert!(summary["errors"] == 0 && summary["changed"] == 0, "{summary}");

@@ -7,7 +7,7 @@ use redis::cmd;
 use serde_json::Value;
 
 use super::redis::{Redis, described};
-use super::{Login, Notes, Source};
+use super::{Login, Notes, Samples, Source};
 use crate::failure::Answer;
 use crate::source::{Counts, Depth, Sample};
 use crate::units::Seconds;
@@ -26,7 +26,7 @@ impl BullMq<'_> {
 }
 
 impl Source for BullMq<'_> {
-    async fn read(&self, services: &[Vec<&str>], notes: &mut Notes, now: i64) -> Answer<Vec<Answer<Sample>>> {
+    async fn read(&self, services: &[Vec<&str>], notes: &mut Notes, now: i64) -> Samples {
         let read = async |redis: &Redis| {
             // A wrong password shows here, and so fails the reading as a whole.
             redis.count("EXISTS", &format!("{}:{}:meta", self.prefix(), services[0][0])).await?;

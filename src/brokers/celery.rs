@@ -13,7 +13,7 @@ use futures::future::{join_all, try_join, try_join_all};
 use serde_json::Value;
 
 use super::redis::{Redis, described};
-use super::{Login, Source};
+use super::{Login, Samples, Source};
 use crate::failure::Answer;
 use crate::source::{Counts, Depth, Sample};
 
@@ -115,7 +115,7 @@ fn heartbeat(message: &[u8]) -> Option<(String, (u64, f64))> {
 }
 
 impl Source for Celery<'_> {
-    async fn read(&self, services: &[Vec<&str>], notes: &mut super::Notes, now: i64) -> Answer<Vec<Answer<Sample>>> {
+    async fn read(&self, services: &[Vec<&str>], notes: &mut super::Notes, now: i64) -> Samples {
         let own = &notes.celery;
         let sample = async |redis: &Redis<'_>, queues: &[&str], declared: Option<&Vec<String>>, held: u64| {
             let is_alone =

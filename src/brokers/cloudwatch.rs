@@ -1,6 +1,6 @@
 //! Any queue whose backlog something already publishes to CloudWatch.
 
-use super::{Account, Notes, Source};
+use super::{Account, Notes, Samples, Source};
 use crate::config::Published;
 use crate::failure::{Answer, Failure};
 use crate::scaler::{Metric, Query, Range, Series, Statistic};
@@ -79,7 +79,7 @@ impl<A> CloudWatch<'_, A> {
 }
 
 impl<A: Account> Source for CloudWatch<'_, A> {
-    async fn read(&self, services: &[Vec<&str>], _: &mut Notes, now: i64) -> Answer<Vec<Answer<Sample>>> {
+    async fn read(&self, services: &[Vec<&str>], _: &mut Notes, now: i64) -> Samples {
         let queries: Vec<Query> = services.iter().flatten().flat_map(|queue| self.queries(queue, now)).collect();
         let answers = &mut self.0.metrics(&queries).await.into_iter();
         let gaps = [

@@ -27,10 +27,12 @@ const TIME_LIMIT: Duration = Duration::from_secs(4);
 /// Seconds for which a secret is kept. After a failure it is read again at once.
 const SECRETS_KEPT: i64 = 900;
 
+/// One for the queues of each service. It fails as a whole only if the server cannot be used at all.
+type Samples = Answer<Vec<Answer<Sample>>>;
+
 /// One kind of queue.
 trait Source {
-    /// A sample for the queues of each service. It fails as a whole only if the server cannot be used at all.
-    async fn read(&self, services: &[Vec<&str>], notes: &mut Notes, now: i64) -> Answer<Vec<Answer<Sample>>>;
+    async fn read(&self, services: &[Vec<&str>], notes: &mut Notes, now: i64) -> Samples;
 
     /// Some of the queues that it has, in words, for when a name matches none.
     async fn known_queues(&self, notes: &mut Notes) -> Answer<Vec<String>>;
@@ -76,7 +78,7 @@ struct Notes {
     sidekiq: sidekiq::Notes,
     celery: celery::Notes,
     /// Of a kind that is asked only once a minute: when, for which queues, and its answer.
-    last: Option<(i64, Vec<Vec<String>>, Answer<Vec<Answer<Sample>>>)>,
+    last: Option<(i64, Vec<Vec<String>>, Samples)>,
 }
 
 #[derive(Default)]
@@ -151,7 +153,7 @@ async fn read_with_newest_secret(
     services: &[Vec<&str>],
     notes: &mut Notes,
     now: i64,
-) -> Answer<Vec<Answer<Sample>>> {
+) -> Samples {
     loop {
         let was_kept = notes.secrets.values().any(|&(at, _)| at != now);
         let answer: Answer<_> = async { on_source!(broker, account, notes, now, read(services, notes, now)) }.await;

@@ -9,7 +9,7 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Host;
 
-use super::{Login, Notes, Source, decoded, tls, with_causes};
+use super::{Login, Notes, Samples, Source, decoded, tls, with_causes};
 use crate::failure::{Answer, Failure};
 use crate::source::{Counts, Depth, Sample};
 use crate::units::Seconds;
@@ -239,7 +239,7 @@ impl Postgres<'_> {
 }
 
 impl Source for Postgres<'_> {
-    async fn read(&self, services: &[Vec<&str>], _: &mut Notes, now: i64) -> Answer<Vec<Answer<Sample>>> {
+    async fn read(&self, services: &[Vec<&str>], _: &mut Notes, now: i64) -> Samples {
         self.connected(async |client| {
             let mut samples = Vec::new();
             for queues in services {

@@ -5,7 +5,7 @@ use reqwest::{Client, StatusCode, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Login, Notes, Source, decoded, tls, with_causes};
+use super::{Login, Notes, Samples, Source, decoded, tls, with_causes};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::source::{Counts, Depth, Sample};
 
@@ -114,7 +114,7 @@ impl RabbitMq<'_> {
 }
 
 impl Source for RabbitMq<'_> {
-    async fn read(&self, services: &[Vec<&str>], _: &mut Notes, now: i64) -> Answer<Vec<Answer<Sample>>> {
+    async fn read(&self, services: &[Vec<&str>], _: &mut Notes, now: i64) -> Samples {
         let client = &self.client()?;
         let samples = services.iter().map(async |queues| {
             let depths = futures::future::try_join_all(queues.iter().map(|queue| self.depth(client, queue, now))).await?;

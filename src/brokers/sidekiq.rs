@@ -12,7 +12,7 @@ use redis::cmd;
 use serde_json::Value;
 
 use super::redis::{Redis, described};
-use super::{Login, Source};
+use super::{Login, Samples, Source};
 use crate::failure::Answer;
 use crate::source::{Counts, Depth, Sample};
 use crate::units::Seconds;
@@ -27,12 +27,15 @@ const ENOUGH_JOBS: f64 = 200.0;
 
 pub struct Sidekiq<'a>(pub Login<'a>);
 
+/// For each class, its jobs and their milliseconds in each minute, the newest first.
+type Timings = HashMap<String, Vec<(f64, f64)>>;
+
 #[derive(Default)]
 pub struct Notes {
     /// Those that each queue has been seen to hold.
     classes: RefCell<HashMap<String, BTreeSet<String>>>,
-    /// When they were read; and for each class, its jobs and their milliseconds in each minute, the newest first.
-    timings: RefCell<(i64, HashMap<String, Vec<(f64, f64)>>)>,
+    /// With when they were read.
+    timings: RefCell<(i64, Timings)>,
 }
 
 struct Process {
@@ -49,7 +52,7 @@ struct Keys<'a> {
 }
 
 impl Source for Sidekiq<'_> {
-    async fn read(&self, services: &[Vec<&str>], notes: &mut super::Notes, now: i64) -> Answer<Vec<Answer<Sample>>> {
+    async fn read(&self, services: &[Vec<&str>], notes: &mut super::Notes, now: i64) -> Samples {
         let own = &notes.sidekiq;
         let read = async |redis: &Redis| {
             let keys = Keys { redis, prefix: self.prefix(), notes: own, now };
