@@ -135,7 +135,7 @@ impl<F: Fleet, C: Check> Pass<'_, F, C> {
             let report = &mut *self.report.borrow_mut();
             let round = MINUTE * (2.0 * all as f64 / (all - deferred) as f64);
             let (list, remedy) = match round < self.hook.heartbeat_timeout {
-                true => (&mut report.warnings, "each gets one in time, by turns"),
+                true => (&mut report.warnings, "each gets one in time, in rotation"),
                 false => (&mut report.errors, "some may time out; raise the hook's heartbeat timeout"),
             };
             list.push(format!(
@@ -225,7 +225,7 @@ impl<F: Fleet, C: Check> Pass<'_, F, C> {
         crate::failure::noted(&mut self.report.borrow_mut().errors, answer)
     }
 
-    /// What found no turn is done by a later sweep, which is no error.
+    /// What found no room in a rate limit is done by a later sweep, which is no error.
     fn unless_deferred<T>(&self, answer: Answer<T>) -> Option<T> {
         match answer {
             Err(failure) if failure.kind == FailureKind::Deferred => (self.report.borrow_mut().deferred += 1, None).1,

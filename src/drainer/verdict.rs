@@ -158,7 +158,7 @@ mod tests {
         assert_eq!(judge(keys, &[unknown()], after(600.0)), Verdict::Deadline);
         assert_eq!(judge(keys, &[busy()], after(9000.0)), Verdict::Busy);
         assert_eq!(
-            judge(keys, &[unknown(), Finding::Unchecked("no turn".into())], off_after(9000.0)),
+            judge(keys, &[unknown(), Finding::Unchecked("no room in the rate limit".into())], off_after(9000.0)),
             Verdict::Unknown
         );
         assert_eq!(

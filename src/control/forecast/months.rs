@@ -1,6 +1,6 @@
 //! What recurs on a fixed day of the month, or on its last.
 //!
-//! CloudWatch keeps five-minute points for 63 days, which holds two earlier turns. Only those days are read,
+//! CloudWatch keeps five-minute points for 63 days, which holds two earlier months. Only those days are read,
 //! and a rise is expected only if it stood out on both. Days are those of UTC.
 
 use jiff::civil::Date;

@@ -1,6 +1,6 @@
 //! The drainer under faults. Invariants: no instance is let go while it has work and time, none that
 //! is in service is touched, none is left to time out, and an idle one goes within ten minutes of the
-//! last fault, or of its turn where a large drain finds calls scarce.
+//! last fault, or later where a large drain finds calls scarce.
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::time::Duration;
@@ -62,15 +62,16 @@ impl World {
         host
     }
 
-    fn turn(&self, kind: usize) -> Answer<()> {
+    fn spend_call(&self, kind: usize) -> Answer<()> {
         let mut left = self.calls_left.get();
-        left[kind] = left[kind].checked_sub(1).ok_or(Failure::new(FailureKind::Deferred, "no turn"))?;
+        left[kind] =
+            left[kind].checked_sub(1).ok_or(Failure::new(FailureKind::Deferred, "no room in the rate limit"))?;
         self.calls_left.set(left);
         Ok(())
     }
 
     async fn lifecycle_action(&self, kind: usize, id: &str) -> Answer<RefMut<'_, Host>> {
-        self.turn(kind)?;
+        self.spend_call(kind)?;
         self.luck.call().await?;
         Some(self.touch(id)).filter(|host| !host.gone).ok_or(Failure::new(FailureKind::NoActiveAction, "over"))
     }
@@ -139,7 +140,7 @@ impl Fleet for World {
     }
 
     async fn live_tasks(&self, _: &str, container_instance: &str) -> Answer<Vec<LiveTask>> {
-        self.turn(1)?;
+        self.spend_call(1)?;
         self.luck.call().await?;
         let task = LiveTask { id: "task".into(), family: "job".into(), service: None, status: "STOPPING".into() };
         Ok((self.now.get() < self.touch(container_instance).task_ends).then_some(task).into_iter().collect())
@@ -150,9 +151,9 @@ impl Hosts for World {
     async fn send(&self, instances: &[&str], probe: &Probe) -> Vec<Answer<String>> {
         let sent = self.luck.call().await;
         let (command, now) = (self.replies.borrow().len().to_string(), self.now.get());
-        let turns: Vec<Answer<String>> =
-            instances.iter().map(|_| sent.clone().and(self.turn(2)).map(|()| command.clone())).collect();
-        for (&id, _) in instances.iter().zip(&turns).filter(|(_, turn)| turn.is_ok()) {
+        let answers: Vec<Answer<String>> =
+            instances.iter().map(|_| sent.clone().and(self.spend_call(2)).map(|()| command.clone())).collect();
+        for (&id, _) in instances.iter().zip(&answers).filter(|(_, answer)| answer.is_ok()) {
             let runs_at = now + if self.luck.strikes() { self.luck.between(1..120) } else { 0 };
             let verdict = if runs_at < self.touch(id).process_ends { "busy process" } else { "idle" };
             let fails = self.luck.strikes();
@@ -165,7 +166,7 @@ impl Hosts for World {
             let reply = Reply { instance: id.into(), sent_at: now, label: probe.label.clone(), output };
             self.replies.borrow_mut().push((command.clone(), runs_at, reply));
         }
-        turns
+        answers
     }
 
     async fn replies(&self, command: &str) -> Answer<Vec<Reply>> {
@@ -188,7 +189,7 @@ fn run(seed: u64) -> Result<(), Broken> {
     let (faults, severity) = (faults_begin..faults_begin + luck.between(3..25), luck.pick(&[0.1, 0.3, 0.6]));
     let size = if seed.is_multiple_of(60) { LARGE_DRAIN } else { 4 };
     // A large drain needs several sweeps for one round of heartbeats, so it can bear only a shorter outage.
-    let (faults, turns) = if size == LARGE_DRAIN { (faults.start..faults.start + 5, 8) } else { (faults, 0) };
+    let (faults, queueing) = if size == LARGE_DRAIN { (faults.start..faults.start + 5, 8) } else { (faults, 0) };
     let hosts = (0..size).map(|number| {
         let leaves_at = luck.between(0..if size == LARGE_DRAIN { 60 } else { 1800 });
         let end = || leaves_at + luck.pick(&[0, 1]) * luck.between(0..if size == LARGE_DRAIN { 2400 } else { 4800 });
@@ -239,7 +240,7 @@ fn run(seed: u64) -> Result<(), Broken> {
             let due = host.idle_at().min(host.leaves_at + DEADLINE) / 60 + 1;
             if minute * 60 - host.heartbeat_at >= HOOK_TIMEOUT {
                 return Err(format!("minute {minute}: {} was left to time out", host.id));
-            } else if minute > due.max(faults.end) + RECOVERY + turns {
+            } else if minute > due.max(faults.end) + RECOVERY + queueing {
                 return Err(format!("minute {minute}: {} has been free to go since minute {due}", host.id));
             }
             // A second writer: someone completes the action by hand.
