@@ -167,7 +167,10 @@ impl TaskSet {
     pub fn set_desired(&mut self, target: usize, count: u32, now: f64) -> Vec<Cut> {
         self.targets[target].desired = count;
         self.reconcile(now);
-        self.stop(target, self.of(target).count().saturating_sub(count as usize), now)
+        let (staying, starting) = (self.of(target).count(), self.of(target).filter(|task| task.running > now).count());
+        // Those that are leaving still count, so a task that has not started yet may be surplus beside them.
+        let surplus = (staying + self.leaving(target)).saturating_sub(count as usize);
+        self.stop(target, staying.saturating_sub(count as usize).max(surplus.min(starting)), now)
     }
 
     /// Takes every task of a target away, as Spot does.

@@ -58,3 +58,24 @@ fn a_capped_service_is_broken_in_its_hours_its_neighbour_is_kept_and_a_saving_ne
             && account.writes().is_empty()
     );
 }
+
+#[test]
+fn messages_that_are_late_and_still_waiting_count_against_the_promise() {
+    let account = Account::new();
+    account.add_worker("stuck", 9, 3600);
+    let mut state = account.state();
+    state.metrics.steady_traffic("stuck", 10 * 3600, 60.0, 5.0);
+    state.metrics.steady.insert("Headroom DesiredTasks prod stuck".into(), (10 * 3600, 9.0));
+    // Nothing has started for the last hour of ten.
+    let now = state.now() as i64 / 60 * 60;
+    for (metric, a_minute) in [("ApproximateNumberOfMessagesVisible", 60.0), ("ApproximateAgeOfOldestMessage", 60.0)] {
+        state.metrics.steady.remove(&format!("AWS/SQS {metric} stuck"));
+        let minutes = (0..600).map(|ago| (now - 60 * ago, a_minute * (60 - ago).max(0) as f64));
+        state.metrics.written.insert(format!("AWS/SQS {metric} stuck"), minutes.collect());
+    }
+    drop(state);
+    let config = "services: [{cluster: prod, service: stuck, queue: stuck, max_tasks: 9}]";
+    let report = with_file(&account, "report --json --since 10h --config", config).json();
+    let stuck = &report["services"][0];
+    assert!((0.89..0.92).contains(&stuck["on_time"].as_f64().unwrap()) && stuck["promise_kept"] == false, "{stuck}");
+}

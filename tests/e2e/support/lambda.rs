@@ -84,12 +84,9 @@ impl Function {
         self.invoke(&event("schedule-rule"))
     }
 
-    /// In megabytes; only Linux tells.
     #[allow(dead_code, reason = "only the benchmarks call it")]
     pub fn peak_memory(&self) -> Option<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).ok()?;
-        let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
-        Some(kilobytes.trim().parse::<f64>().ok()? / 1024.0)
+        super::peak_memory(&self.process.0)
     }
 }
 

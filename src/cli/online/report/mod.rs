@@ -142,6 +142,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         account.map(|account| accounts.push(account)).unwrap_or_else(|why| left_out.push(why));
     }
     drop(bar);
+    accounts.sort_by_cached_key(|account| (account.period.promise_kept != Some(false), account.service.clone()));
 
     let (live, dry): (Vec<&Account>, Vec<&Account>) = accounts.iter().partition(|account| account.dry_run.is_none());
     let mut by_owner: BTreeMap<&str, Vec<&Account>> = BTreeMap::new();

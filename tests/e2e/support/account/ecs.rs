@@ -84,13 +84,9 @@ impl State {
                 json!({ "taskDefinition": { "cpu": "1024", "memory": "2048", "taskRoleArn": role, "containerDefinitions": containers } })
             }
             "ListClusters" => json!({ "clusterArns": [arn("cluster", "prod")] }),
-            "ListServices" => page(
-                self.services.keys().map(|name| arn("service/prod", name).into()),
-                "serviceArns",
-                100,
-                "nextToken",
-                input,
-            ),
+            "ListServices" => {
+                page(self.services.keys().map(|name| arn("service/prod", name)), "serviceArns", 100, "nextToken", input)
+            }
             "TagResource" | "UntagResource" => {
                 let (tags, tag) =
                     (&mut self.services.get_mut(name(&input["resourceArn"])).unwrap().tags, &input["tags"][0]);
@@ -100,7 +96,7 @@ impl State {
             }
             "ListTasks" => {
                 let listed = self.tasks.iter().enumerate().filter(|(_, task)| self.is_listed(task, input));
-                page(listed.map(|(id, _)| arn("task/prod", id).into()), "taskArns", 100, "nextToken", input)
+                page(listed.map(|(id, _)| arn("task/prod", id)), "taskArns", 100, "nextToken", input)
             }
             "DescribeTasks" => {
                 let tasks = self.batch(&input["tasks"], 100).iter().map(|arn| self.task(arn, &self.tasks[number(arn)]));
@@ -117,7 +113,7 @@ impl State {
                 let found =
                     self.container_instances.keys().filter(|id| text(&input["filter"]).contains(&format!("'{id}'")));
                 page(
-                    found.map(|id| arn("container-instance/prod", id).into()),
+                    found.map(|id| arn("container-instance/prod", id)),
                     "containerInstanceArns",
                     100,
                     "nextToken",

@@ -194,7 +194,13 @@ impl State {
             (None, ("logs", "FilterLogEvents")) => {
                 let term = text(&input["filterPattern"]).trim_matches('"');
                 let found = self.log_events.iter().filter(|message| message.contains(term));
-                Ok(page(found.map(|message| json!({ "message": message })), "events", 20, "nextToken", input))
+                let mut output = page(found.map(|message| &message[..]), "events", 150, "nextToken", input);
+                output["events"]
+                    .as_array_mut()
+                    .unwrap()
+                    .iter_mut()
+                    .for_each(|event| *event = json!({ "message": event }));
+                Ok(output)
             }
             _ => panic!("{action} is not modelled"),
         })
@@ -219,7 +225,13 @@ fn name(value: &Value) -> &str {
     text(value).rsplit('/').next().unwrap()
 }
 
-fn page(items: impl Iterator<Item = Value>, field: &str, size: usize, token: &str, input: &Value) -> Value {
+fn page(
+    items: impl Iterator<Item = impl serde::Serialize>,
+    field: &str,
+    size: usize,
+    token: &str,
+    input: &Value,
+) -> Value {
     let start = text(&input[token]).parse().unwrap_or(0);
     let mut rest = items.skip(start);
     let mut output = json!({ field: rest.by_ref().take(size).collect::<Vec<_>>() });
