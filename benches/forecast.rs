@@ -12,7 +12,8 @@ fn main() {
 
     println!("forecast  on time  task-hours");
     for forecast in [true, false] {
-        let keys = format!("max_wait: 20s, max_tasks: 200, scale_in_guard: in_flight, forecast: {forecast}");
+        let keys =
+            format!("max_wait: 20s, percentile: 99, max_tasks: 200, scale_in_guard: in_flight, forecast: {forecast}");
         let config = format!("services: [{{cluster: c, service: s, queue: q, {keys}}}]");
         std::fs::write(folder.path().join("config.yaml"), config).unwrap();
         let words = "simulate --json --trace trace.csv --config config.yaml --service-time 6s".split(' ');
