@@ -30,12 +30,15 @@ python_tool() {
   PATH="$folder/bin:$PATH"
 }
 
-# Programs that Debian lacks, in an environment of their own.
-conda_tools() {
-  local folder="$PWD/target/tools/$1"
+# A program that Debian lacks, and the packages for it. Only that program joins the PATH,
+# since its environment may hold a Python or an OpenSSL that would hide the machine's.
+conda_tool() {
+  local program=$1 folder="$PWD/target/tools/$1"
   shift
   command -v micromamba >/dev/null || { echo "Install micromamba, and run this again for: $*" >&2; exit 1; }
   [ "$(cat "$folder/installed" 2>/dev/null)" = "$*" ] || micromamba create --quiet --yes -p "$folder" -c conda-forge "$@"
   echo "$*" >"$folder/installed"
-  PATH="$folder/bin:$PATH"
+  mkdir -p "$folder/path"
+  ln -sf "../bin/$program" "$folder/path/"
+  PATH="$folder/path:$PATH"
 }
