@@ -48,7 +48,6 @@ pub struct Reading {
     pub oldest_age: Option<Seconds>,
     /// Where the source times its jobs.
     pub service_time: Option<Seconds>,
-
     /// The most workers that the queue can keep busy.
     pub useful_workers: Option<f64>,
     /// The source has no trace of the queue, so its name may be wrong.

@@ -22,11 +22,15 @@ const TIGHTEST: f64 = 1.16;
 const SPARE: f64 = 0.9;
 /// The share of `max_wait` that a backlog may fill before it gets workers of its own. With less, every clump of
 /// messages launches tasks.
-const TOLERATED: f64 = 0.5;
+const TOLERATED: f64 = 0.7;
+/// A short backlog takes a less certain time to do than a long one. So it is tolerated less, by this many of its
+/// standard deviations for each unit of the percentile's margin and the gained one together.
+const DEVIATIONS: f64 = 0.75;
 /// The excess is worked off in this share of `max_wait`, plus this share of a job. Sooner costs launches.
 const CATCH_UP: (f64, f64) = (0.8, 0.3);
-/// Reaction times for which an earlier need still counts, under the tightest promise. It trades idle time for launches.
-const PATIENCE: f64 = 2.2;
+/// Reaction times for which an earlier need still counts, under the loosest promise and the tightest. It trades idle
+/// time for launches. With none, a wavering count would stop tasks before they have started.
+const PATIENCE: (f64, f64) = (0.6, 2.1);
 
 pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: f64, service_time: Seconds) -> Demand {
     let (reaction_time, max_wait) = (workload.reaction_time(), promise.max_wait);
@@ -56,7 +60,9 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
 
     // Jobs beyond the steady workers are a backlog too, which matters where jobs are long.
     let backlog = workload.waiting + (workload.busy - steady).max(0.0);
-    let excess = (backlog - load * (max_wait * TOLERATED / service_time)).max(0.0);
+    let in_time = load * (max_wait * TOLERATED / service_time);
+    let tolerated = in_time - DEVIATIONS * workload.margin.map_or(0.0, |margin| margin.0) * in_time.sqrt();
+    let excess = (backlog - tolerated.max(0.0)).max(0.0);
     let catch_up = steady + excess * (service_time / (max_wait * CATCH_UP.0 + service_time * CATCH_UP.1));
     raise(catch_up, Reason::CatchUp { excess, tasks: tasks(catch_up) });
 
@@ -75,5 +81,5 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
         reasons.push(Reason::EnoughForNow { tasks: tasks(useful) });
     }
     let wanted = tasks(workers.min(useful));
-    Demand::new(wanted, wanted, reaction_time * (PATIENCE * tightness), reasons)
+    Demand::new(wanted, wanted, reaction_time * (PATIENCE.0 + (PATIENCE.1 - PATIENCE.0) * tightness), reasons)
 }

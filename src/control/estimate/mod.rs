@@ -23,7 +23,7 @@ pub use stall::Ceiling;
 pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
 /// The load is smoothed over so many reaction times, jobs and times `max_wait` together. Shorter
 /// follows every clump of messages, and longer is slow to follow a rush.
-const SMOOTHING: (f64, f64, f64) = (1.3, 0.8, 0.3);
+const SMOOTHING: (f64, f64, f64) = (1.3, 0.8, 0.25);
 /// The share of the jobs that counts where they are only inferred from the service time. Only a backlog can correct
 /// that time, so without this an estimate that is too high would keep itself for ever.
 const INFERRED: f64 = 0.5;

@@ -6,7 +6,6 @@
 
 use super::work::{self, Work};
 use crate::control::observation::Observation;
-
 use crate::units::{MINUTE, Seconds};
 
 const SHORTEST: Seconds = Seconds(0.001);

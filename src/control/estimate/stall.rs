@@ -130,10 +130,13 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
     let taken = seen.reading.taken.unwrap_or(workers);
     let undone: f64 = backlog.iter().filter_map(|work| Some(work.minute.received? - work.done)).sum();
     let handed_back = undone > taken + workers;
+    // A few workers may all have drawn a long job. That holds until they should have done too many for chance.
+    let worker_minutes: f64 = minutes.iter().take_while(|minute| minute.done == 0.0).map(|minute| minute.workers).sum();
+    let missed = worker_minutes * fewer.done / (fewer.workers * STRETCH as f64);
     let long_jobs = (seen.reading.counted || seen.reading.taken.is_none())
         && taken >= workers / 2.0
         && !handed_back
-        && fewer.done < fewer.workers;
+        && (fewer.done < fewer.workers || (latest.done == 0.0 && missed < BEYOND_DOUBT.powi(2)));
 
     let retry_in = remaining(RETRY, Some(more.ended), seen.now);
     // Where nothing at all gets done, the fewest workers that did as little are enough.

@@ -5,12 +5,10 @@
 
 mod cycle;
 mod months;
-
 mod series;
 
 use super::observation::{Minute, Outlook};
 use super::rules::Promise;
-
 use crate::units::{Rate, Seconds};
 use cycle::Cycle;
 pub use months::Months;

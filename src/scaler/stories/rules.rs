@@ -186,6 +186,21 @@ fn long_jobs_that_have_begun_are_work_and_get_one_worker_a_message_at_most() {
 }
 
 #[test]
+fn a_few_minutes_with_nothing_done_are_a_stall_only_where_chance_cannot_explain_them() {
+    for (done_a_minute, stalls) in [(0.5, false), (60.0, true)] {
+        let mut story = Story::new("paused: true", 1);
+        story.steady(done_a_minute, 1);
+        story.depth(30, 1);
+        story.run(12);
+        story.service().tasks.desired = 2;
+        story.depth(30, 2);
+        story.queue().flow = [done_a_minute, 0.0, 0.0];
+        let mut stall = || story.tick().situation.unwrap().estimate.stall;
+        assert_eq!((0..8).any(|_| stall() == Some(Stall::NoProgress)), stalls);
+    }
+}
+
+#[test]
 fn the_live_count_is_the_truth_whoever_set_it() {
     let mut story = settled(KNOWN);
     let usual = story.desired();

@@ -83,6 +83,35 @@ fn a_backlog_gets_the_tasks_that_start_it_in_time_and_not_twice_as_many() {
 }
 
 #[test]
+fn a_higher_percentile_tolerates_a_shorter_backlog_on_a_small_queue() {
+    let longest_backlog = |percentile: u32| {
+        let mut story = Story::new(&format!("service_time: 2m, max_wait: 10m, percentile: {percentile}"), 4);
+        story.steady(2.0, 4);
+        story.run(20);
+        let gets_workers = |waiting: &u64| {
+            story.depth(*waiting, 4);
+            story.tick().decision.unwrap().reasons.iter().any(|reason| matches!(reason, Reason::CatchUp { .. }))
+        };
+        (1..100).find(gets_workers).unwrap()
+    };
+    assert!(longest_backlog(99) < longest_backlog(80));
+}
+
+#[test]
+fn one_high_reading_under_a_loose_promise_does_not_start_tasks_only_to_stop_them_at_once() {
+    let mut story = Story::new("service_time: 10s, max_wait: 30m, scale_in_guard: in_flight", 10);
+    story.steady(60.0, 10);
+    story.run(20);
+    let mut count_at = |waiting| {
+        story.depth(waiting, 10);
+        story.tick_after(15);
+        story.desired()
+    };
+    let counts = [1000, 1000, 1000, 1400, 1000, 1000].map(&mut count_at);
+    assert!(counts[3] > counts[2] && counts[5] >= counts[3], "{counts:?}");
+}
+
+#[test]
 fn a_single_batch_of_long_jobs_gets_about_a_worker_for_each_even_under_a_tight_promise() {
     let mut story = Story::new("service_time: 30m, max_wait: 10s, max_tasks: 5000", 1);
     story.run(10);
