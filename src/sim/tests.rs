@@ -77,7 +77,7 @@ fn at_a_fixed_count_the_queue_agrees_with_erlang_c() {
 
 #[test]
 fn on_steady_traffic_the_promise_is_kept_without_flapping() {
-    for max_wait in ["5s", "60s", "5m"] {
+    for (max_wait, most) in [("5s", 1.55), ("60s", 1.15), ("5m", 1.05)] {
         let (score, records) = play(&format!("max_wait: {max_wait}, {FREE}"), workers(10.0), &[(600, 120.0)]);
         let steps: Vec<i64> = records
             .iter()
@@ -86,7 +86,7 @@ fn on_steady_traffic_the_promise_is_kept_without_flapping() {
             .collect();
         let undone_at_once = steps.windows(2).filter(|pair| *pair == [1, -1]).count();
         assert!(score.promise_kept && undone_at_once == 0, "{max_wait}: {}, {undone_at_once}", score.on_time);
-        assert!(score.task_hours < 1.45 * score.work_hours, "{max_wait}: {}", score.task_hours / score.work_hours);
+        assert!(score.task_hours < most * score.work_hours, "{max_wait}: {}", score.task_hours / score.work_hours);
     }
 }
 

@@ -17,20 +17,20 @@ use crate::units::Seconds;
 
 /// Workers for each unit of load, under the loosest promise and the tightest. More makes fewer messages late in a rise.
 const LOOSEST: f64 = 0.72;
-const TIGHTEST: f64 = 1.16;
+const TIGHTEST: f64 = 1.17;
 /// Workers for each unit of margin and of the load's square root.
 const SPARE: f64 = 0.9;
-/// The share of `max_wait` that a backlog may fill before it gets workers of its own. With less, every clump of
-/// messages launches tasks.
-const TOLERATED: f64 = 0.7;
+/// A backlog gets workers of its own once it fills this share of `max_wait`, less this share of the tick for which it
+/// will grow unseen. Any sooner, and every clump of messages launches tasks.
+const TOLERATED: (f64, f64) = (0.72, 0.15);
 /// A short backlog takes a less certain time to do than a long one. So it is tolerated less, by this many of its
 /// standard deviations for each unit of the percentile's margin and the gained one together.
 const DEVIATIONS: f64 = 0.75;
 /// The excess is worked off in this share of `max_wait`, plus this share of a job. Sooner costs launches.
-const CATCH_UP: (f64, f64) = (0.8, 0.3);
+const CATCH_UP: (f64, f64) = (0.85, 0.3);
 /// Reaction times for which an earlier need still counts, under the loosest promise and the tightest. It trades idle
 /// time for launches. With none, a wavering count would stop tasks before they have started.
-const PATIENCE: (f64, f64) = (0.6, 2.1);
+const PATIENCE: (f64, f64) = (0.6, 2.2);
 
 pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: f64, service_time: Seconds) -> Demand {
     let (reaction_time, max_wait) = (workload.reaction_time(), promise.max_wait);
@@ -60,7 +60,7 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
 
     // Jobs beyond the steady workers are a backlog too, which matters where jobs are long.
     let backlog = workload.waiting + (workload.busy - steady).max(0.0);
-    let in_time = load * (max_wait * TOLERATED / service_time);
+    let in_time = load * ((max_wait * TOLERATED.0 - workload.tick * TOLERATED.1) / service_time).max(0.0);
     let tolerated = in_time - DEVIATIONS * workload.margin.map_or(0.0, |margin| margin.0) * in_time.sqrt();
     let excess = (backlog - tolerated.max(0.0)).max(0.0);
     let catch_up = steady + excess * (service_time / (max_wait * CATCH_UP.0 + service_time * CATCH_UP.1));

@@ -23,7 +23,7 @@ pub use stall::Ceiling;
 pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
 /// The load is smoothed over so many reaction times, jobs and times `max_wait` together. Shorter
 /// follows every clump of messages, and longer is slow to follow a rush.
-const SMOOTHING: (f64, f64, f64) = (1.3, 0.8, 0.25);
+const SMOOTHING: (f64, f64, f64) = (1.5, 0.8, 0.25);
 /// The share of the jobs that counts where they are only inferred from the service time. Only a backlog can correct
 /// that time, so without this an estimate that is too high would keep itself for ever.
 const INFERRED: f64 = 0.5;
@@ -59,9 +59,10 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// From a change in traffic until the tasks that answer it take messages, on average.
+    /// From a change in traffic until the tasks that answer it take messages. Only a part of the tick counts, since
+    /// a rise seldom comes all at once.
     pub fn reaction_time(&self) -> Seconds {
-        self.tick * 0.5 + self.startup_time
+        self.tick * 0.25 + self.startup_time
     }
 
     /// Leaves this tick's figures for the next ones.

@@ -138,11 +138,14 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
         && !handed_back
         && (fewer.done < fewer.workers || (latest.done == 0.0 && missed < BEYOND_DOUBT.powi(2)));
 
-    let retry_in = remaining(RETRY, Some(more.ended), seen.now);
-    // Where nothing at all gets done, the fewest workers that did as little are enough.
-    let in_vain = minutes.iter().filter(|minute| latest.done == 0.0 && minute.done == 0.0);
-    let enough = in_vain.map(|minute| minute.workers).fold(fewer.workers, f64::min);
-    let tasks = seen.rules.tasks(enough * if retry_in.is_some() { 1.0 } else { 2.0 });
+    // The comparison grows stale with its older half, whether or not the guard let the count go back.
+    let retry_in = remaining(RETRY, Some(more.ended.min(fewer.ended)), seen.now);
+    let did_as_much = |minute: &&Output| minute.done * STRETCH as f64 >= latest.done * (1.0 - LEAST_RETURN);
+    let fewest = minutes.iter().filter(did_as_much).map(|minute| minute.workers).fold(fewer.workers, f64::min);
+    let enough = if latest.done == 0.0 { fewest } else { fewer.workers };
+    // Trials that the guard keeps would pile up, so together they go no further than two doublings.
+    let current = minutes[..STRETCH].iter().map(|minute| minute.workers).fold(2.0 * fewest, f64::min);
+    let tasks = seen.rules.tasks(if retry_in.is_some() { enough } else { enough.max(2.0 * current) });
     let ceiling = Ceiling { stall: Stall::NoProgress, tasks, retry_in, all_fail: handed_back && latest.done == 0.0 };
     ((latest.done == 0.0 || more.no_better_than(fewer)) && !long_jobs).then_some(ceiling)
 }

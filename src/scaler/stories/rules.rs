@@ -161,6 +161,18 @@ fn work_that_stays_level_while_tasks_are_added_is_a_stall() {
 }
 
 #[test]
+fn a_stall_gets_its_trial_even_where_the_guard_kept_the_tasks_that_brought_nothing() {
+    let mut story = Story::new("max_tasks: 5000, max_wait: 5m, scale_in_guard: in_flight", 10);
+    story.steady(300.0, 10);
+    story.run(20);
+    story.queue().flow = [400.0, 300.0, 300.0];
+    let counts = story.run_with(50, |story, minute| story.depth(100 * (minute + 1), u64::from(story.desired())));
+    assert!(matches!(story.tick().situation.unwrap().estimate.stall, Some(Stall::NoProgress)));
+    // The stall shows at about twice the ten tasks that did as much.
+    assert!((30..=40).contains(&counts[49]), "{counts:?}");
+}
+
+#[test]
 fn tasks_that_cannot_start_stop_the_adding() {
     let mut story = settled(&format!("max_tasks: 5000, {KNOWN}"));
     story.service().tasks_never_start = true;

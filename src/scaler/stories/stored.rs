@@ -97,7 +97,7 @@ fn a_record_with_readings_opens_whole_and_still_tells_its_story() {
 #[test]
 fn a_record_with_inputs_is_decided_again_as_the_manual_says() {
     let record: Record = serde_json::from_str(include_str!("../../../docs/samples/record-1-inputs.json")).unwrap();
-    assert_eq!(record.replay().map(|decision| (decision.desired, decision.needed)), Some((28, 28)));
+    assert_eq!(record.replay().map(|decision| (decision.desired, decision.needed)), Some((29, 29)));
 }
 
 /// Later formats may add fields, but may lose none.

@@ -129,6 +129,9 @@ fn a_tighter_promise_never_gets_fewer_tasks_for_the_same_traffic() {
     assert!(counts.is_sorted_by(|a, b| a >= b) && counts[0] > counts[3], "{counts:?}");
 }
 
+/// The step keeps 40 workers busy. With five too few, it takes over two minutes until a message waits for 20 s.
+const ENOUGH_FOR_THE_STEP: u32 = 35;
+
 /// Eight days on which traffic rose twentyfold at 12:30 for two hours. The story begins at 12:00.
 fn with_a_daily_step(max_wait: u32, keys: &str) -> Story {
     let story = Story::new(&format!("service_time: 6s, max_wait: {max_wait}, scale_in_guard: in_flight, {keys}"), 4);
@@ -144,14 +147,14 @@ fn with_a_daily_step(max_wait: u32, keys: &str) -> Story {
 fn the_forecast_has_tasks_running_before_a_daily_step() {
     let mut story = with_a_daily_step(20, "forecast: true");
     assert!(story.run(29)[20] < 8, "and not long before");
-    assert!(story.service().tasks.running >= 36, "at 12:29, {:?}", story.service().tasks);
+    assert!(story.service().tasks.running >= ENOUGH_FOR_THE_STEP, "at 12:29, {:?}", story.service().tasks);
     assert!(with_a_daily_step(20, "forecast: false").run(30)[29] < 8);
 }
 
 #[test]
 fn the_longer_messages_may_wait_the_less_is_started_ahead_of_a_step() {
     let counts = [20, 120, 1800].map(|max_wait| with_a_daily_step(max_wait, "startup_time: 60s").run(30)[29]);
-    assert!(counts[0] >= 36 && (10..25).contains(&counts[1]) && counts[2] <= 4, "{counts:?}");
+    assert!(counts[0] >= ENOUGH_FOR_THE_STEP && (10..25).contains(&counts[1]) && counts[2] <= 4, "{counts:?}");
 }
 
 #[test]
