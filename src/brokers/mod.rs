@@ -154,8 +154,9 @@ async fn read_with_newest_secret(
     notes: &mut Notes,
     now: i64,
 ) -> Samples {
+    notes.secrets.retain(|_, (at, _)| (0..SECRETS_KEPT).contains(&(now - *at)));
     loop {
-        let was_kept = notes.secrets.values().any(|&(at, _)| at != now);
+        let was_kept = !notes.secrets.is_empty();
         let answer: Answer<_> = async { on_source!(broker, account, notes, now, read(services, notes, now)) }.await;
         if answer.is_ok() || !was_kept {
             return answer;
@@ -165,7 +166,6 @@ async fn read_with_newest_secret(
 }
 
 async fn login<'a>(account: &impl Account, server: &'a Server, notes: &mut Notes, now: i64) -> Answer<Login<'a>> {
-    notes.secrets.retain(|_, (at, _)| (0..SECRETS_KEPT).contains(&(now - *at)));
     let mut fetch = async |secret: &Option<Secret>| {
         let Some(Secret { name, key }) = secret else { return Ok(None) };
         if !notes.secrets.contains_key(name) {
