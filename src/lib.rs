@@ -23,6 +23,7 @@ mod lambda;
 mod processes;
 mod rotation;
 mod scaler;
+mod shown;
 #[cfg(feature = "simulator")]
 mod sim;
 mod source;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use wildmatch::WildMatch;
 
+use super::command;
 use crate::aws::inventory::Definition;
 use crate::config::Queue;
 
@@ -71,14 +72,6 @@ fn named_in<'a>(text: &str, queues: &'a [Queue]) -> Vec<(&'a Queue, bool)> {
     found.filter(|(queue, _)| !is_dead_letter(&queue.name)).collect()
 }
 
-/// What follows each flag that names queues.
-pub fn flagged(words: &[String]) -> impl Iterator<Item = &str> {
-    words.iter().enumerate().filter_map(|(index, word)| match word.split_once('=') {
-        Some((flag, value)) => QUEUE_FLAGS.contains(&flag).then_some(value),
-        None => words.get(index + 1).filter(|_| QUEUE_FLAGS.contains(&word.as_str())).map(String::as_str),
-    })
-}
-
 pub fn mentions(definition: &Definition, queues: &[Queue]) -> Vec<Mention> {
     let mut all = Vec::new();
     for (variable, value) in definition.variables.iter().filter(|(variable, _)| !is_dead_letter(variable)) {
@@ -102,7 +95,8 @@ pub fn mentions(definition: &Definition, queues: &[Queue]) -> Vec<Mention> {
             place: "its command".into(),
         }
     };
-    all.extend(flagged(&definition.words).flat_map(|value| named_in(value, queues)).map(of_command(Hint::Receives)));
+    let flagged = command::values(&Vec::from_iter(definition.words.iter().map(String::as_str)), &QUEUE_FLAGS);
+    all.extend(flagged.into_iter().flat_map(|value| named_in(value, queues)).map(of_command(Hint::Receives)));
     all.extend(
         definition
             .words
@@ -112,12 +106,6 @@ pub fn mentions(definition: &Definition, queues: &[Queue]) -> Vec<Mention> {
             .map(of_command(Hint::Names)),
     );
     all
-}
-
-/// The kind of broker that a command's worker may use.
-pub fn framework(words: &[String]) -> Option<&'static str> {
-    let runs = |program: &str| words.iter().any(|word| word.rsplit('/').next() == Some(program));
-    runs("sidekiq").then_some("sidekiq").or((runs("celery") && runs("worker")).then_some("celery"))
 }
 
 /// The queues that these policies let a role receive from. A condition is taken to hold for an Allow, and not for a Deny.

@@ -1,6 +1,7 @@
 //! `headroom discover`.
 
 mod assess;
+mod command;
 mod evidence;
 mod file;
 mod pairing;

@@ -7,7 +7,8 @@ use futures::future::{join_all, try_join};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use super::evidence::{flagged, framework, mentions, receivable};
+use super::command::{self, Worker};
+use super::evidence::{mentions, receivable};
 use super::pairing::{Evidence, Pairing, pair, settle_rivals};
 use crate::aws::Aws;
 use crate::aws::inventory::{Definition, Listed};
@@ -98,17 +99,11 @@ pub async fn read(aws: &Aws, clusters: &[String], pairs: &[(String, String)]) ->
             None => None,
         };
         evidence.receivable = role.as_ref().and_then(|policies| Some(receivable(policies.as_ref().ok()?, queues)));
-        let other = framework(&definition.words).map(|kind| {
-            let names =
-                flagged(&definition.words).flat_map(|list| list.split(',')).filter(|name| name.parse::<u32>().is_err());
-            let names: Vec<String> = names.map(|name| name.trim_matches(['"', '\'']).into()).collect();
-            let usual = if kind == "sidekiq" { "default" } else { "celery" };
-            OtherWorker {
-                cluster: id.cluster.clone(),
-                service: id.name.clone(),
-                kind,
-                queues: if names.is_empty() { vec![usual.into()] } else { names },
-            }
+        let other = command::worker(&definition.words).map(|Worker { kind, queues }| OtherWorker {
+            cluster: id.cluster.clone(),
+            service: id.name.clone(),
+            kind,
+            queues,
         });
         // Sidekiq cannot work off SQS, whatever its queues are called.
         let pairing = if other.as_ref().is_some_and(|other| other.kind == "sidekiq") {

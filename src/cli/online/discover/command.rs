@@ -1,0 +1,97 @@
+//! What a worker's command line says. It may hold a password anywhere, so only the values of flags that are known to
+//! name queues leave this file, and only if they look like names.
+
+use crate::shown;
+
+#[derive(Debug, PartialEq)]
+pub struct Worker {
+    /// The kind of broker that it may use.
+    pub kind: &'static str,
+    pub queues: Vec<String>,
+}
+
+pub fn worker(words: &[String]) -> Option<Worker> {
+    let (kind, own, queue_flags, usual) = match (arguments_of("sidekiq", words), arguments_of("celery", words)) {
+        (Some(own), _) => ("sidekiq", own, ["-q", "--queue"], "default"),
+        // Celery's own -q means quiet.
+        (_, Some(own)) if own.contains(&"worker") => ("celery", own, ["-Q", "--queues"], "celery"),
+        _ => return None,
+    };
+    let lists = values(&own, &queue_flags);
+    let is_list = |list: &&&str| !list.starts_with('-') && list.split([',', ':']).all(shown::is_word);
+    // Sidekiq writes a weight after the name.
+    let is_weight = |name: &&str| kind == "sidekiq" && name.parse::<u32>().is_ok();
+    let names = lists.iter().filter(is_list).flat_map(|list| list.split(',')).filter(|name| !is_weight(name));
+    let queues = if lists.is_empty() { vec![usual.into()] } else { names.map(String::from).collect() };
+    Some(Worker { kind, queues })
+}
+
+/// From the program's name to the end of its part of a shell's line.
+fn arguments_of<'a>(program: &str, words: &'a [String]) -> Option<Vec<&'a str>> {
+    let words = words.iter().map(|word| word.trim_matches(['"', '\'']));
+    let mut rest = words.skip_while(|word| word.rsplit('/').next() != Some(program));
+    rest.next()?;
+    let mut own = Vec::new();
+    for word in rest.take_while(|word| !["&&", "||", "|", "&", ";"].contains(word)) {
+        own.push(word.trim_end_matches(';'));
+        if word.ends_with(';') {
+            break;
+        }
+    }
+    Some(own)
+}
+
+/// As in `-q mail`, `-qmail` and `--queue=mail`.
+pub fn values<'a>(words: &[&'a str], flags: &[&str]) -> Vec<&'a str> {
+    let value = |index: usize, flag: &str| match words[index].strip_prefix(flag)? {
+        "" => words.get(index + 1).copied(),
+        rest => rest.strip_prefix('=').or((flag.len() == 2).then_some(rest)),
+    };
+    let all = (0..words.len()).filter_map(|index| flags.iter().find_map(|flag| value(index, flag)));
+    all.map(|value| value.trim_matches(['"', '\''])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn words(line: &str) -> Vec<String> {
+        line.split(' ').map(String::from).collect()
+    }
+
+    #[test]
+    fn each_framework_has_its_own_flags() {
+        for (line, queues) in [
+            ("celery -A shop worker -q --broker=redis://:hunter2@jobs", &["celery"][..]),
+            ("celery -A shop worker -Q mail,bulk --queues='low'", &["mail", "bulk", "low"]),
+            (
+                "sh -c curl -q hunter2 && bundle exec sidekiq -q critical,2 -qdefault; mysql -q hunter2",
+                &["critical", "default"],
+            ),
+            ("bin/sidekiq -q $QUEUE", &[]),
+        ] {
+            assert_eq!(worker(&words(line)).unwrap().queues, queues, "{line}");
+        }
+        assert_eq!(worker(&words("celery -A shop beat")), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn a_password_anywhere_in_a_command_stays_there(
+            line in prop::sample::select(&["celery -A shop worker -q -Q mail -c 4", "bundle exec sidekiq -q mail,2 -q -C a.yml"][..]),
+            form in prop::sample::select(&["redis://:#@jobs/0", "--broker=amqp://app:#@mq", "-b redis://:x,#,y@jobs", "PASSWORD=#", "--password #"][..]),
+            secret in "[A-Za-z0-9]{16}",
+        ) {
+            for position in 0..=words(line).len() {
+                let mut planted = words(line);
+                planted.splice(position..position, words(&form.replace('#', &secret)));
+                let found = format!("{:?}", worker(&planted));
+                prop_assert!(!found.contains(&secret), "{found}");
+            }
+        }
+    }
+}
