@@ -339,14 +339,6 @@ Resources:
                   Sid: "ReadSecrets"
                 - !Ref AWS::NoValue
               - !If
-                - HasSecrets
-                - Action:
-                    - "ssm:GetParameter"
-                  Effect: "Allow"
-                  Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/aws/reference/secretsmanager/*
-                  Sid: "ReachSecretsManager"
-                - !Ref AWS::NoValue
-              - !If
                 - HasSubnets
                 - Action:
                     - "ec2:AssignPrivateIpAddresses"

@@ -32,7 +32,6 @@ module "scaler" {
     AllIfGroupsAreScaled = local.by_tag ? ["*"] : local.needs.AllIfGroupsAreScaled
     TickQueueArn         = aws_sqs_queue.ticks[*].arn
     SecretArns           = local.secrets
-    SecretReferenceArn   = length(local.secrets) > 0 ? ["arn:${local.partition}:ssm:${local.here}:parameter/aws/reference/secretsmanager/*"] : []
     AllIfInVpc           = var.network == null ? [] : ["*"]
   })
 

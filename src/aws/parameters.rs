@@ -1,5 +1,6 @@
-//! Configuration and secrets from SSM Parameter Store.
+//! Configuration and secrets from SSM Parameter Store, and secrets from Secrets Manager.
 
+use aws_config::Region;
 use secrecy::SecretString;
 
 use super::Aws;
@@ -9,14 +10,26 @@ use crate::config::Document;
 use crate::failure::{Answer, Failure};
 
 impl Aws {
-    /// Parameter Store also reads Secrets Manager, under a name of its own.
+    /// By a parameter's name or ARN, or a secret's ARN.
     pub(super) async fn secret_value(&self, name: &str) -> Answer<SecretString> {
-        let through =
-            if name.split(':').nth(2) == Some("secretsmanager") { "/aws/reference/secretsmanager/" } else { "" };
-        let send = || self.ssm.get_parameter().name(format!("{through}{name}")).with_decryption(true).send();
-        let answer = self.call(Limit::Other, Stage::Observe, &format!("read the secret {name}"), send).await?;
-        let value = answer.parameter.and_then(|parameter| parameter.value);
-        value.map(SecretString::from).ok_or_else(|| Failure::missing(format!("the secret {name} has no text")))
+        let (what, limit, stage) = (&format!("read the secret {name}"), Limit::Other, Stage::Observe);
+        let text = match name.split(':').collect::<Vec<_>>()[..] {
+            ["arn", _, "secretsmanager", region, ..] => {
+                let config =
+                    aws_sdk_secretsmanager::config::Builder::from(&self.config).region(Region::new(region.to_owned()));
+                let secretsmanager = aws_sdk_secretsmanager::Client::from_conf(config.build());
+                self.call(limit, stage, what, || secretsmanager.get_secret_value().secret_id(name).send())
+                    .await?
+                    .secret_string
+            }
+            _ => {
+                let answer =
+                    self.call(limit, stage, what, || self.ssm.get_parameter().name(name).with_decryption(true).send());
+                answer.await?.parameter.and_then(|parameter| parameter.value)
+            }
+        };
+        text.map(SecretString::from)
+            .ok_or_else(|| Failure::other(format!("the secret {name} is binary; store it as text")))
     }
 
     /// Every parameter under the path, in the order of their names.

@@ -24,7 +24,6 @@ fn placeholder(name: &str, function: &str) -> (String, Option<&'static str>) {
         "ServiceArns" => (parameter, Some("HasServices")),
         "ClusterArns" => (parameter, Some("HasClusters")),
         "SecretArns" => (parameter, Some("HasSecrets")),
-        "SecretReferenceArn" => (arn("ssm", "parameter/aws/reference/secretsmanager/*"), Some("HasSecrets")),
         "TickQueueArn" => ("!GetAtt TickQueue.Arn".into(), Some("HasFastTicks")),
         "AllIfInVpc" => (r#""*""#.into(), Some("HasSubnets")),
         "ManagedTag" => (parameter, Some("HasManagedTag")),

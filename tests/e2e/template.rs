@@ -13,6 +13,7 @@ use crate::support::{project_file, read};
 const CONFIG: &str = "
 services:
 - {cluster: prod, service: brokered, queue: q, broker: b, max_tasks: 99}
+- {cluster: prod, service: secretive, queue: q, broker: c, max_tasks: 99}
 - {cluster: prod, service: busy, queue: busy, owner: shop, max_tasks: 6, max_wait: 1s}
 - {cluster: prod, service: calm, queue: calm, owner: shop, max_tasks: 99, policy: backlog, backlog_per_task: 9}
 - {cluster: prod, service: dry, queue: dry, max_tasks: 99, dry_run: true}
@@ -21,13 +22,14 @@ services:
    schedules: {from: 2000-01-01, duration: 1h, min_tasks: 1}}
 brokers:
 - {broker: b, kind: sidekiq, url: 'redis://127.0.0.1:9', secret: /absent}
+- {broker: c, kind: bullmq, secret: 'arn:aws:secretsmanager:us-east-1:123456789012:secret:absent-a1b2c3'}
 groups:
 - {group: hosts, hook: drain, ecs_cluster: prod, process: app}";
 
 /// Runs a function, for three minutes, in an account that makes it use every call that it has.
 fn exercise(binary: &str) -> (Account, Invocation) {
     let account = Account::new();
-    ["busy", "calm", "dry", "brokered", "ticks"].iter().for_each(|name| account.add_worker(name, 5, 500));
+    ["busy", "calm", "dry", "brokered", "secretive", "ticks"].iter().for_each(|name| account.add_worker(name, 5, 500));
     let mut state = account.state();
     state.parameters.insert("/headroom/all".into(), CONFIG.into());
     state.metrics.steady_traffic("busy", 7200, 60.0, 5.0);
@@ -63,7 +65,7 @@ fn shared(file: &str) -> Value {
 }
 
 /// AWS may ask for these on behalf of another call.
-const IMPLIED: [&str; 2] = ["ecs:ListTagsForResource", "secretsmanager:GetSecretValue"];
+const IMPLIED: [&str; 1] = ["ecs:ListTagsForResource"];
 
 /// Without those that Lambda itself uses, or that are implied.
 fn actions(policy: &str) -> BTreeSet<String> {
@@ -91,7 +93,8 @@ fn each_role_allows_what_its_function_calls_and_nothing_else() {
 
 /// The operations that these files of `src/aws` call.
 fn calls_in(is_meant: impl Fn(&str) -> bool) -> BTreeSet<String> {
-    let call = Regex::new(r"\b(sqs|ecs|cloudwatch|autoscaling|ssm|logs|scaling|iam)\s*\.(\w+)\(\)").unwrap();
+    let call =
+        Regex::new(r"\b(sqs|ecs|cloudwatch|autoscaling|ssm|secretsmanager|logs|scaling|iam)\s*\.(\w+)\(\)").unwrap();
     let mut calls = BTreeSet::new();
     let files = std::fs::read_dir(project_file("src/aws")).unwrap().map(|entry| entry.unwrap().path());
     for file in files.filter(|file| is_meant(file.file_stem().unwrap().to_str().unwrap())) {
@@ -112,7 +115,10 @@ fn each_operation_in_the_source_is_in_the_policy_of_whoever_calls_it() {
     let (reads, writes): (BTreeSet<_>, BTreeSet<_>) =
         calls_in(|file| !file.starts_with("own_")).into_iter().partition(|action| only_reads(action));
     // Who may read a broker's password is for its owner to say.
-    assert_eq!(&reads - &["ssm:GetParameter".into()].into(), actions("read-only"));
+    assert_eq!(
+        &reads - &["ssm:GetParameter".into(), "secretsmanager:GetSecretValue".into()].into(),
+        actions("read-only")
+    );
     assert!((&writes - &of_functions).is_subset(&actions("on-call")));
 
     let mut of_task = calls_in(|file| ["own_task", "tasks", "definitions"].contains(&file));

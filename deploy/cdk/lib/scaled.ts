@@ -54,7 +54,6 @@ export function listsFor(entries: Entries, moreSecrets: readonly string[] = []):
   const all = Object.values(entries.services ?? {});
   const [services, groups] = [all.flatMap(servicesOf), all.flatMap(({ group }) => group ?? [])];
   const SecretArns = [...Object.values(entries.brokers ?? {}).flatMap(secretArnsOf), ...moreSecrets];
-  const reference = `arn:${Aws.PARTITION}:ssm:${HERE}:parameter/aws/reference/secretsmanager/*`;
   return {
     Region: [Aws.REGION],
     ClusterArns: services.map(({ cluster }) => cluster.clusterArn),
@@ -63,7 +62,6 @@ export function listsFor(entries: Entries, moreSecrets: readonly string[] = []):
     ScaledGroupArns: groups.map((group) => groupArn(group.autoScalingGroupName)),
     AllIfGroupsAreScaled: groups.length > 0 ? ["*"] : [],
     SecretArns,
-    SecretReferenceArn: SecretArns.length > 0 ? [reference] : [],
   };
 }
 

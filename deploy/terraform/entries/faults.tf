@@ -32,7 +32,7 @@ locals {
         for key in setsubtract(keys(part.fields), keys(local.rules[part.kind].properties)) : "an unknown key, ${key}"
       ]],
       [for field in local.fields[place] : [
-        for keyword, rule in field.rule : "a value for ${field.key} that headroom would refuse, ${jsonencode(field.value)}"
+        for keyword, rule in field.rule : "a value for ${field.key} that headroom would refuse"
         if(
           keyword == "pattern" ? !can(regex(rule, field.value)) :
           keyword == "enum" ? !try(contains([for choice in rule : lower(choice)], lower(field.value)), false) :

@@ -65,13 +65,7 @@ module "policy" {
   values = merge(
     { for name in ["ManagedTag", "Namespace", "LogGroupArn", "ConfigArns", "TickQueueArn", "AllIfInVpc"] : name => [] },
     local.needs,
-    {
-      Region = [local.arn[3]]
-      SecretReferenceArn = [
-        for _ in slice(local.needs.SecretArns, 0, min(1, length(local.needs.SecretArns))) :
-        "arn:${local.arn[1]}:ssm:${local.arn[3]}:${local.arn[4]}:parameter/aws/reference/secretsmanager/*"
-      ]
-    },
+    { Region = [local.arn[3]] },
   )
 }
 

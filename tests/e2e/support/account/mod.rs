@@ -47,6 +47,8 @@ pub struct State {
     pub groups: BTreeMap<String, Group>,
     pub hosts: BTreeMap<String, Host>,
     pub parameters: BTreeMap<String, String>,
+    /// By their ARNs.
+    pub secrets: BTreeMap<String, String>,
     pub log_events: Vec<String>,
     pub metrics: cloudwatch::Metrics,
     commands: Vec<ssm::Invocation>,
@@ -184,6 +186,10 @@ impl State {
             (None, ("cloudwatch", operation)) => self.cloudwatch(operation, input),
             (None, ("autoscaling", operation)) => self.autoscaling(operation, input),
             (None, ("ssm", operation)) => self.ssm(operation, input),
+            (None, ("secretsmanager", "GetSecretValue")) => match self.secrets.get(text(&input["SecretId"])) {
+                Some(secret) => Ok(json!({ "SecretString": secret })),
+                None => Err(("ResourceNotFoundException", "Secrets Manager can't find the specified secret.".into())),
+            },
             (None, ("application-autoscaling", "DescribeScalingPolicies")) => Ok(self.scaling_policies(input)),
             (None, ("application-autoscaling", "DescribeScheduledActions")) => Ok(self.scheduled_actions(input)),
             (None, ("application-autoscaling", "DescribeScalableTargets")) => Ok(self.scalable_targets(input)),

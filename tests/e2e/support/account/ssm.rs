@@ -39,6 +39,9 @@ impl State {
                     input,
                 )
             }
+            "GetParameter" if text(&input["Name"]).contains("/arn:") => {
+                return Err(("ValidationException", "Invalid parameter name.".into()));
+            }
             "GetParameter" => {
                 let value = self.parameters.get(text(&input["Name"])).ok_or(("ParameterNotFound", String::new()))?;
                 json!({ "Parameter": { "Value": value } })
