@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::entry::{Entry, Parsed, required};
-use super::kinds::{Name, choice, kind, text};
-use super::values::name;
+use super::kinds::{Name, Text, choice, kind, text};
+use super::values;
+use crate::shown;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Broker {
@@ -30,12 +31,39 @@ pub enum Kind {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Server {
-    /// It holds no password.
-    pub url: Url,
+    pub protocol: Protocol,
+    /// It holds no password. Without it, the secret has the whole URL.
+    pub url: Option<Url>,
     pub secret: Option<Secret>,
     /// Where the certificate of a private authority is.
     pub ca: Option<Secret>,
     pub prefix: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    Redis,
+    /// RabbitMQ's management API.
+    Http,
+    Postgres,
+}
+
+impl Protocol {
+    fn schemes(self) -> [&'static str; 2] {
+        match self {
+            Self::Redis => ["redis", "rediss"],
+            Self::Http => ["http", "https"],
+            Self::Postgres => ["postgres", "postgresql"],
+        }
+    }
+
+    pub fn example(self) -> &'static str {
+        match self {
+            Self::Redis => "rediss://HOST:6379/0",
+            Self::Http => "https://USER@HOST/VHOST, which is its management API",
+            Self::Postgres => "postgres://USER@HOST/DATABASE",
+        }
+    }
 }
 
 /// An SSM parameter or a secret's ARN, and perhaps a field of the JSON in it.
@@ -80,20 +108,20 @@ kind!(Dimensions(BTreeMap<String, String>), dimensions, json!({ "type": "object"
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "broker", extend("required" = ["broker", "kind"]))]
 pub struct Keys {
-    /// The name by which services of any document use it.
+    /// The name by which services use it.
     broker: Option<Name>,
     /// The library or the server that keeps the queues.
     kind: Option<KindName>,
     /// The server, with the user and the database or virtual host, and without a password.
     url: Option<Address>,
-    /// The password: an SSM parameter or a Secrets Manager ARN. #key picks a field of its JSON.
+    /// The password, or the application's whole URL: an SSM parameter or a Secrets Manager ARN. #key picks a field of its JSON.
     secret: Option<Reference>,
     /// An SSM parameter or a Secrets Manager ARN with the PEM certificate of a private authority.
     ca: Option<Reference>,
     /// The prefix of the keys in Redis, or the schema in Postgres, where the application has changed it.
     prefix: Option<Name>,
     /// For Postgres: pg-boss, solid_queue, good_job, oban, river, or SQL with $1 for the queue.
-    query: Option<Name>,
+    query: Option<Text>,
     /// For CloudWatch: the metrics' namespace.
     namespace: Option<Name>,
     /// The metric of the waiting messages.
@@ -125,12 +153,25 @@ pub fn read(value: &Value) -> Result<Broker, String> {
         return Err(entry.error(key, &format!("the kind {kind} has no such key; remove it")));
     }
     let text = |name: Option<Name>| name.map(|name| name.0);
-    let server = |schemes: [&str; 2], example: &str| {
-        let url = required(keys.url, "url", &format!("the server, such as {example}"))?.0;
-        if !schemes.contains(&url.scheme()) {
-            return Err(entry.error("url", &format!("write one such as {example}")));
+    let server = |protocol: Protocol| {
+        let (url, example) = (keys.url.map(|url| url.0), protocol.example());
+        match url.as_ref().map(Url::scheme) {
+            // An application's URL for RabbitMQ is not that of the management API.
+            None if keys.secret.is_none() || protocol == Protocol::Http => {
+                return Err(format!("url is missing; add it with the server, such as {example}"));
+            }
+            Some(scheme) if scheme.contains("sentinel") => {
+                return Err(
+                    entry.error("url", "Sentinel is not supported; write an address that always leads to the primary")
+                );
+            }
+            Some(scheme) if !protocol.schemes().contains(&scheme) => {
+                return Err(entry.error("url", &format!("write one such as {example}")));
+            }
+            _ => {}
         }
         Ok(Server {
+            protocol,
             url,
             secret: keys.secret.map(|secret| secret.0),
             ca: keys.ca.map(|ca| ca.0),
@@ -147,19 +188,17 @@ pub fn read(value: &Value) -> Result<Broker, String> {
             done: text(keys.done),
             dimensions: keys.dimensions.map(|dimensions| dimensions.0).unwrap_or_default(),
         }),
-        "rabbitmq" => {
-            Kind::RabbitMq(server(["http", "https"], "https://USER@HOST/VHOST, which is its management API")?)
-        }
+        "rabbitmq" => Kind::RabbitMq(server(Protocol::Http)?),
         "postgres" => {
             let what = format!("one of {}, or SQL with $1 for the queue", PRESETS.join(", "));
             let query = required(keys.query, "query", &what)?.0;
             if !PRESETS.contains(&query.as_str()) && !query.contains(char::is_whitespace) {
                 return Err(entry.error("query", &format!("write {what}")));
             }
-            Kind::Postgres(server(["postgres", "postgresql"], "postgres://USER@HOST/DATABASE")?, query)
+            Kind::Postgres(server(Protocol::Postgres)?, query)
         }
         in_redis => {
-            let server = server(["redis", "rediss"], "rediss://HOST:6379/0")?;
+            let server = server(Protocol::Redis)?;
             match in_redis {
                 "sidekiq" => Kind::Sidekiq(server),
                 "bullmq" => Kind::BullMq(server),
@@ -171,9 +210,11 @@ pub fn read(value: &Value) -> Result<Broker, String> {
 }
 
 fn address(value: &Value) -> Parsed<Url> {
-    let url = Url::parse(&name(value)?).ok().filter(|url| url.has_host() && url.fragment().is_none());
+    let url = Url::parse(&values::text(value)?).ok().filter(|url| url.has_host() && url.fragment().is_none());
     let url = url.ok_or("write SCHEME://USER@HOST:PORT/NAME, and put the password in a secret")?;
-    if url.password().is_some() || url.query_pairs().any(|(key, _)| key.contains("pass")) {
+    // A slash or a question mark in a password moves the rest of the login behind the host.
+    let has_login_later = url.path().contains('@') || url.query().is_some_and(|query| query.contains('@'));
+    if url.password().is_some() || has_login_later || url.query_pairs().any(|(key, _)| key.contains("pass")) {
         return Err(
             "it holds a password, which would show in logs and plans; remove that, and name it with secret".into()
         );
@@ -182,9 +223,21 @@ fn address(value: &Value) -> Parsed<Url> {
 }
 
 fn reference(value: &Value) -> Parsed<Secret> {
-    let text = name(value)?;
+    let text = values::text(value)?;
     let (name, key) = text.split_once('#').map_or((&text[..], None), |(name, key)| (name, Some(key.to_owned())));
-    if !(name.starts_with('/') || name.starts_with("arn:")) {
+    let is_path = |path: &str| path.split('/').all(shown::is_word);
+    let is_sound = match name.split(':').collect::<Vec<_>>()[..] {
+        [path] => path.strip_prefix('/').is_some_and(is_path),
+        // With a version or a label.
+        [path, selector] => path.strip_prefix('/').is_some_and(is_path) && shown::is_word(selector),
+        ["arn", _, "ssm", _, _, path] => is_path(path),
+        ["arn", _, "secretsmanager", _, _, "secret", _] => true,
+        ["arn", _, "secretsmanager", _, _, "secret", _, ..] => {
+            return Err("end the ARN with the secret's name, and write #key in place of ECS's :key::".into());
+        }
+        _ => false,
+    };
+    if !is_sound || !key.as_deref().is_none_or(shown::is_name) {
         return Err("write the name of an SSM parameter, such as /prod/jobs/redis, or a secret's ARN".into());
     }
     Ok(Secret { name: name.into(), key })
@@ -193,5 +246,5 @@ fn reference(value: &Value) -> Parsed<Secret> {
 fn dimensions(value: &Value) -> Parsed<BTreeMap<String, String>> {
     let pairs =
         value.as_object().filter(|pairs| pairs.len() <= 30).ok_or("write a map of up to 30 names and values")?;
-    pairs.iter().map(|(key, value)| Ok((key.clone(), name(value)?))).collect()
+    pairs.iter().map(|(key, value)| Ok((key.clone(), values::text(value)?))).collect()
 }

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::entry::unknown_key;
+
 const MOST_BYTES: usize = 2 << 20;
 const DEEPEST_NESTING: usize = 16;
 /// Counted with aliases expanded. Five thousand services with twenty keys each stay under it.
@@ -56,17 +58,59 @@ impl Document {
         parts.into_iter().map(Part::new).collect()
     }
 
+    /// Of a document that cannot be parsed: the words that follow the key `broker` in its list `brokers`.
+    pub(super) fn may_define_brokers(&self) -> Vec<String> {
+        let words = self.words();
+        let mut in_brokers = false;
+        let mut names = Vec::new();
+        for pair in words.windows(2) {
+            match pair[0] {
+                "brokers" => in_brokers = true,
+                "defaults" | "services" | "groups" | "pools" => in_brokers = false,
+                "broker" if in_brokers => names.push(pair[1].to_owned()),
+                _ => {}
+            }
+        }
+        names
+    }
+
+    /// Without comments and punctuation.
+    fn words(&self) -> Vec<&str> {
+        let lines = self.text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let code = lines.map(|line| line.split(" #").next().unwrap_or(line));
+        let is_punctuation = |character: char| character.is_whitespace() || ":,[]{}\"'".contains(character);
+        code.flat_map(|line| line.split(is_punctuation)).filter(|word| !word.is_empty()).collect()
+    }
+
     fn explain(&self, error: &serde_saphyr::Error) -> String {
         let indented_by_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t') && !line.trim().is_empty();
         // Text copied from a web page has these, and they look like spaces.
         let spaced_wrongly =
             |line: &str| line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}');
         let line_that = |test: &dyn Fn(&str) -> bool| self.text.lines().position(test).map(|index| index + 1);
+        let fault = without_quotations(error);
         match (line_that(&indented_by_tab), line_that(&spaced_wrongly)) {
-            (Some(line), _) => format!("line {line} is indented with a tab; YAML needs spaces ({error})"),
-            (_, Some(line)) => format!("line {line} has a no-break space; YAML needs ordinary ones ({error})"),
-            _ => format!("cannot be read as YAML: {error}"),
+            (Some(line), _) => format!("line {line} is indented with a tab; YAML needs spaces ({fault})"),
+            (_, Some(line)) => format!("line {line} has a no-break space; YAML needs ordinary ones ({fault})"),
+            _ => format!("cannot be read as YAML: {fault}"),
         }
+    }
+}
+
+/// The parser's errors quote keys, tags and values. So only its fixed sentences are passed on, with the place.
+fn without_quotations(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::Error;
+    let what = match error {
+        Error::DuplicateMappingKey { .. } => "a key is there twice",
+        Error::UnknownAnchor { .. } => "an alias has no anchor; put quotes around a value that begins with *",
+        Error::Budget { .. } | Error::AliasError { .. } => {
+            "it passes a limit on nesting or size, or an alias is at fault"
+        }
+        _ => "check the indentation, the brackets and the quotes",
+    };
+    match error.location() {
+        Some(place) => format!("line {}, column {}: {what}", place.line(), place.column()),
+        None => what.into(),
     }
 }
 
@@ -85,9 +129,8 @@ impl Part {
                 "brokers" => part.brokers = value,
                 _ if key.starts_with("x-") => {}
                 _ => {
-                    return Err(format!(
-                        "unknown key `{key}` at the top; use defaults, services, groups, pools or brokers, or begin it with x- to hold anchors"
-                    ));
+                    let fault = unknown_key(&key, &value, &["defaults", "services", "groups", "pools", "brokers"]);
+                    return Err(format!("at the top, {fault} (a key that begins with x- may hold anchors)"));
                 }
             }
         }

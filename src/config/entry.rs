@@ -1,9 +1,11 @@
-//! One entry read into its type, with errors that name the key, the value and the remedy.
+//! One entry read into its type, with errors that name the key and the remedy, and the value where it is harmless.
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
+
+use crate::shown;
 
 /// On failure, the remedy.
 pub type Parsed<T> = Result<T, String>;
@@ -13,26 +15,27 @@ pub struct Entry<'a> {
     own: &'a Map<String, Value>,
     /// With the defaults.
     all: Map<String, Value>,
+    schema: fn() -> Value,
 }
 
 impl<'a> Entry<'a> {
     pub fn read<T: DeserializeOwned + JsonSchema>(value: &'a Value, defaults: &Value) -> Result<(T, Self), String> {
-        let not_a_map = |value| format!("{} is not a map; write `key: value` lines", shown(value));
-        let own = value.as_object().ok_or_else(|| not_a_map(value))?;
+        const NOT_A_MAP: &str = "it is not a map; write `key: value` lines";
+        let own = value.as_object().ok_or(NOT_A_MAP)?;
         let mut all = match defaults {
             Value::Null => Map::new(),
-            other => other.as_object().cloned().ok_or_else(|| format!("defaults: {}", not_a_map(other)))?,
+            other => other.as_object().cloned().ok_or_else(|| format!("defaults: {NOT_A_MAP}"))?,
         };
         all.extend(own.clone());
-        let entry = Self { own, all };
+        let entry = Self { own, all, schema: || schemars::schema_for!(T).to_value() };
         let keys = serde_path_to_error::deserialize(&entry.all).map_err(|error| {
-            let Some(Segment::Map { key }) = error.path().iter().next() else { return error.to_string() };
-            let schema = schemars::schema_for!(T);
-            let known = schema.as_value()["properties"].as_object().into_iter().flat_map(Map::keys);
-            let known: Vec<&str> = known.map(String::as_str).collect();
+            let Some(Segment::Map { key }) = error.path().iter().next() else { return NOT_A_MAP.into() };
+            let schema = (entry.schema)();
+            let known =
+                Vec::from_iter(schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str));
             match known.contains(&key.as_str()) {
                 true => entry.error(key, &error.inner().to_string()),
-                false => entry.error(key, &format!("unknown key; {}", suggestion(key, &known))),
+                false => unknown_key(key, &entry.all[key], &known),
             }
         })?;
         Ok((keys, entry))
@@ -45,9 +48,20 @@ impl<'a> Entry<'a> {
 
     pub fn error(&self, key: &str, remedy: &str) -> String {
         let origin = if self.all.contains_key(key) && !self.own.contains_key(key) { " (from defaults)" } else { "" };
-        // These may hold a password that was written in the wrong place.
-        let value = if ["url", "secret", "password"].contains(&key) { Some("(not shown)".into()) } else { None };
-        format!("{key}: {}{origin}: {remedy}", value.or(self.all.get(key).map(shown)).unwrap_or("its default".into()))
+        match self.all.get(key) {
+            None => format!("{key}: its default: {remedy}"),
+            Some(value) if self.is_harmless(key, value) => format!("{key}: {value}{origin}: {remedy}"),
+            Some(_) => format!("{key}{origin}: {remedy}"),
+        }
+    }
+
+    /// A value that was refused may be anything. Only a quantity under a key that takes one is known not to be a secret.
+    fn is_harmless(&self, key: &str, value: &Value) -> bool {
+        let schema = (self.schema)();
+        let types = items(&schema["properties"][key]["type"]);
+        let takes_a_number = types.iter().any(|kind| kind == "number" || kind == "integer");
+        let is_bounded = ["minimum", "pattern"].iter().any(|rule| !schema["properties"][key][rule].is_null());
+        takes_a_number && is_bounded && shown::is_quantity(&value.as_str().map_or(value.to_string(), String::from))
     }
 }
 
@@ -64,21 +78,15 @@ pub fn items(value: &Value) -> &[Value] {
     }
 }
 
-pub fn place(document: &str, list: &str, index: usize, name: Option<&Value>) -> String {
-    let name = name.and_then(Value::as_str).map_or(String::new(), |name| format!(" ({})", name.escape_debug()));
-    format!("{document}, {list}[{index}]{name}")
-}
-
-fn shown(value: &Value) -> String {
-    const LONGEST: usize = 120;
-    let text = value.to_string();
-    text.char_indices().nth(LONGEST).map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
-}
-
-fn suggestion(key: &str, known: &[&str]) -> String {
+/// A comma or a colon in a password can turn a part of it into a key, so even the key is shown only if it looks like one.
+pub fn unknown_key(key: &str, value: &Value, known: &[&str]) -> String {
     let likeness = |other: &&&str| (strsim::jaro_winkler(&key.to_lowercase(), other) * 100.0) as u32;
-    match known.iter().max_by_key(likeness).filter(|other| likeness(other) >= 85) {
-        Some(other) => format!("did you mean {other}?"),
-        None => format!("remove it, or use one of {}", known.join(", ")),
+    let nearest = known.iter().max_by_key(likeness).filter(|other| likeness(other) >= 85);
+    let is_spelt_as_a_key =
+        key.len() <= 32 && key.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_- ".contains(&byte));
+    let key = if is_spelt_as_a_key && (nearest.is_some() || !value.is_null()) { key } else { shown::WITHHELD };
+    match nearest {
+        Some(other) => format!("{key}: unknown key; did you mean {other}?"),
+        None => format!("{key}: unknown key; remove it, or use one of {}", known.join(", ")),
     }
 }

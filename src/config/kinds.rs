@@ -70,6 +70,7 @@ pub fn text() -> Value {
 }
 
 kind!(Name(String), values::name, json!({ "type": ["string", "number"] }));
+kind!(Text(String), values::text, text());
 kind!(Flag(bool), values::flag, json!({ "type": "boolean" }));
 kind!(Share(f64), values::share, json!({ "type": ["string", "number"], "pattern": "^(0|[0-9.]+ *%)$" }));
 

@@ -5,51 +5,67 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::broker::Broker;
+use super::directory::{Definition, Origin, Scope};
 use super::document::{Document, Part};
-use super::entry::{items, place};
-use super::values::count;
+use super::entry::items;
+use super::names::last_part;
+use super::values::{count, text};
 use super::{Config, List, Problem, broker, group, limits, pool, service};
 use crate::control::Pool;
+use crate::shown;
 
 pub fn load(documents: &[Document]) -> Config {
     let mut loader = Loader::default();
-    let mut parts: Vec<(&str, Part)> = Vec::new();
+    let (mut parts, mut brokers): (Vec<(Origin, Part)>, Vec<Definition>) = Default::default();
     for document in documents {
+        let origin = |part| Origin { document: document.name.clone(), part };
         match document.parse() {
-            Ok(own) => parts.extend(own.into_iter().map(|part| (document.name.as_str(), part))),
-            Err(message) => loader.config.problems.push(Problem { list: None, place: document.name.clone(), message }),
+            Ok(own) => parts.extend(own.into_iter().enumerate().map(|(index, part)| (origin(index), part))),
+            Err(message) => {
+                brokers.push(Definition { origin: origin(0), names: document.may_define_brokers(), broker: None });
+                loader.config.problems.push(Problem { list: None, place: document.name.clone(), message });
+            }
         }
     }
-    let (mut pools, mut places, mut brokers) = (Vec::new(), Vec::new(), Vec::new());
-    for (document, part) in &parts {
-        for (pool, place) in loader.named(document, "pool", &part.pools, pool::read, |pool| &pool.name) {
+    let (mut pools, mut places) = (Vec::new(), Vec::new());
+    for (origin, part) in &parts {
+        for (pool, place) in loader.pools(&origin.document, part) {
             pools.push(pool);
             places.push(place);
         }
-        let own = loader.named(document, "broker", &part.brokers, broker::read, |broker| &broker.name);
-        brokers.extend(own.into_iter().map(|(broker, _)| Arc::new(broker)));
+        brokers.extend(loader.brokers(origin, part));
     }
     let mut unaccounted = vec![0_u32; pools.len()];
     // An unreadable document may hold members of any pool that it names.
-    for document in documents.iter().filter(|document| parts.iter().all(|(name, _)| *name != document.name)) {
+    for document in documents.iter().filter(|document| parts.iter().all(|(origin, _)| origin.document != document.name))
+    {
         pools
             .iter()
             .zip(&mut unaccounted)
             .filter(|(pool, _)| document.text.contains(&pool.name))
             .for_each(|(pool, tasks)| *tasks = pool.max_tasks);
     }
-    for (document, part) in &parts {
-        for faulty in loader.services(document, part, &service::Context::new(&part.defaults, &pools, &brokers)) {
+    for (origin, part) in &parts {
+        let context = service::Context::new(&part.defaults, &pools, Scope { definitions: &brokers, origin });
+        for faulty in loader.services(&origin.document, part, &context) {
             for (pool, tasks) in pools.iter().zip(&mut unaccounted) {
                 *tasks = tasks.saturating_add(may_hold(faulty, &part.defaults, pool, &pools));
             }
         }
-        loader.groups(document, part);
+        loader.groups(&origin.document, part);
     }
     for ((pool, place), unaccounted) in pools.iter().zip(places).zip(unaccounted) {
         loader.finish_pool(pool, place, unaccounted);
     }
     loader.config
+}
+
+fn place(document: &str, list: &str, index: usize, name: Option<&Value>) -> String {
+    let name =
+        name.and_then(Value::as_str).map(|name| if name.starts_with("arn:aws") { last_part(name) } else { name });
+    let name = name.filter(|name| shown::is_word(name)).map_or(String::new(), |name| format!(" ({name})"));
+    format!("{document}, {list}[{index}]{name}")
 }
 
 /// The tasks of a pool that the service of a faulty entry may be running. Any of its keys may be the mistyped one.
@@ -75,11 +91,39 @@ fn may_hold(entry: &Value, defaults: &Value, pool: &Pool, pools: &[Pool]) -> u32
     if is_member { own + second } else { 0 }
 }
 
+/// Without the key `broker`, the name may stand under a mistyped key, or be a key itself.
+fn possible_names(faulty_broker: &Value) -> Vec<String> {
+    if let Ok(name) = text(&faulty_broker["broker"]) {
+        return vec![name];
+    }
+    let pairs = faulty_broker.as_object().into_iter().flatten();
+    pairs.flat_map(|(key, value)| text(value).into_iter().chain([key.clone()])).collect()
+}
+
+/// Something that only one entry may have.
+struct Claim {
+    what: String,
+    broker: Option<Arc<Broker>>,
+    /// A bare name may mean any account's queue, so it clashes with each of that name.
+    account: Option<String>,
+}
+
+impl Claim {
+    fn of(what: String) -> Self {
+        Self { what, broker: None, account: None }
+    }
+
+    fn clashes_with(&self, other: &Self) -> bool {
+        self.broker == other.broker
+            && (self.account.is_none() || other.account.is_none() || self.account == other.account)
+    }
+}
+
 #[derive(Default)]
 struct Loader {
     config: Config,
-    /// What is already taken: in which account, where that is known, and by which entry.
-    claims: HashMap<String, Vec<(Option<String>, String)>>,
+    /// What is already taken, with the place of the entry that has it.
+    claims: HashMap<String, Vec<(Claim, String)>>,
 }
 
 impl Loader {
@@ -87,26 +131,40 @@ impl Loader {
         self.config.problems.push(Problem { list: Some(list), place, message });
     }
 
-    /// The sound entries of a list of pools or brokers, each with its place.
-    fn named<T>(
-        &mut self,
-        document: &str,
-        kind: &str,
-        list: &Value,
-        read: fn(&Value) -> Result<T, String>,
-        name: fn(&T) -> &String,
-    ) -> Vec<(T, String)> {
+    /// The sound ones, each with its place.
+    fn pools(&mut self, document: &str, part: &Part) -> Vec<(Pool, String)> {
         let mut sound = Vec::new();
-        for (index, value) in items(list).iter().enumerate() {
-            let place = place(document, &format!("{kind}s"), index, value.get(kind));
-            match read(value)
-                .and_then(|own| self.claim(&place, [(format!("{kind} {}", name(&own)), None)]).map(|()| own))
-            {
-                Ok(own) => sound.push((own, place)),
+        for (index, value) in items(&part.pools).iter().enumerate() {
+            let place = place(document, "pools", index, value.get("pool"));
+            let pool = pool::read(value).and_then(|pool| {
+                self.claim(&place, [Claim::of(format!("pool {}", pool.name))])?;
+                Ok(pool)
+            });
+            match pool {
+                Ok(pool) => sound.push((pool, place)),
                 Err(message) => self.complain(List::Services, place, message),
             }
         }
         sound
+    }
+
+    fn brokers(&mut self, origin: &Origin, part: &Part) -> Vec<Definition> {
+        let mut definitions = Vec::new();
+        for (index, value) in items(&part.brokers).iter().enumerate() {
+            let (names, broker) = match broker::read(value) {
+                Ok(broker) => (vec![broker.name.clone()], Some(Arc::new(broker))),
+                Err(message) => {
+                    self.complain(
+                        List::Services,
+                        place(&origin.document, "brokers", index, value.get("broker")),
+                        message,
+                    );
+                    (possible_names(value), None)
+                }
+            };
+            definitions.push(Definition { origin: origin.clone(), names, broker });
+        }
+        definitions
     }
 
     /// Returns the entries that cannot be read.
@@ -116,11 +174,14 @@ impl Loader {
             let place = place(document, "services", index, value.get("service").or(value.get("group")));
             let service = service::read(value, context).and_then(|service| {
                 let of_broker = service.broker().map_or(String::new(), |broker| format!(" of broker {}", broker.name));
-                let queues =
-                    service.queues.iter().map(|queue| (format!("queue {queue}{of_broker}"), queue.account.clone()));
+                let queues = service.queues.iter().map(|queue| Claim {
+                    what: format!("queue {queue}{of_broker}"),
+                    broker: queue.broker.clone(),
+                    account: queue.account.clone(),
+                });
                 self.claim(
                     &place,
-                    service.targets().map(|target| (format!("service {}", target.id), None)).chain(queues),
+                    service.targets().map(|target| Claim::of(format!("service {}", target.id))).chain(queues),
                 )?;
                 Ok(service)
             });
@@ -139,7 +200,7 @@ impl Loader {
         for (index, value) in items(&part.groups).iter().enumerate() {
             let place = place(document, "groups", index, value.get("group"));
             let group = group::read(value).and_then(|group| {
-                self.claim(&place, [(format!("hook {} of group {}", group.hook, group.group), None)])?;
+                self.claim(&place, [Claim::of(format!("hook {} of group {}", group.hook, group.group))])?;
                 Ok(group)
             });
             match group {
@@ -168,18 +229,15 @@ impl Loader {
     }
 
     /// The first entry keeps its claim, so that a new document cannot switch off a running service.
-    fn claim(&mut self, place: &str, things: impl IntoIterator<Item = (String, Option<String>)>) -> Result<(), String> {
-        for (thing, account) in things {
-            let owners = self.claims.entry(thing.clone()).or_default();
-            // A bare name may mean any account's queue, so it clashes with each of that name.
-            if let Some((_, owner)) =
-                owners.iter().find(|(other, _)| other.is_none() || account.is_none() || *other == account)
-            {
-                let message = format!("{thing} is listed twice, first in {owner}; remove one of the two");
+    fn claim(&mut self, place: &str, claims: impl IntoIterator<Item = Claim>) -> Result<(), String> {
+        for claim in claims {
+            let owners = self.claims.entry(claim.what.clone()).or_default();
+            if let Some((_, owner)) = owners.iter().find(|(other, _)| claim.clashes_with(other)) {
+                let message = format!("{} is listed twice, first in {owner}; remove one of the two", claim.what);
                 self.claims.values_mut().for_each(|owners| owners.retain(|(_, owner)| owner != place));
                 return Err(message);
             }
-            owners.push((account, place.to_owned()));
+            owners.push((claim, place.to_owned()));
         }
         Ok(())
     }

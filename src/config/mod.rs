@@ -1,6 +1,7 @@
 //! Text to validated settings. A bad entry becomes a [`Problem`] and leaves the others alone.
 
 mod broker;
+mod directory;
 mod document;
 mod entry;
 mod group;
@@ -9,10 +10,11 @@ pub mod limits;
 mod loader;
 mod names;
 mod pool;
-
 mod schedule;
 #[cfg(test)]
 mod schema;
+#[cfg(test)]
+mod secrecy_tests;
 mod service;
 mod service_keys;
 #[cfg(test)]
@@ -24,7 +26,7 @@ mod values;
 use std::collections::HashSet;
 use std::fmt;
 
-pub use broker::{Broker, Kind, Published, Secret, Server};
+pub use broker::{Broker, Kind, Protocol, Published, Secret, Server};
 pub use document::Document;
 pub use group::{GroupConfig, HostCheck, OnDeadline, hook, path, process, signal};
 pub use names::{Queue, ServiceId, last_part};

@@ -97,7 +97,7 @@ pub struct Queue {
 impl Queue {
     pub fn of(broker: Option<&Arc<Broker>>, name: String) -> Result<Self, String> {
         let Some(broker) = broker else { return name.parse() };
-        let name = dimension(name, "the queue's name")?;
+        let name = dimension(super::values::name(&name.into())?, "the queue's name")?;
         Ok(Self { name, account: None, region: None, url: None, broker: Some(broker.clone()) })
     }
 
@@ -119,13 +119,14 @@ impl FromStr for Queue {
         let by = |separator| text.trim_end_matches('/').split(separator).collect::<Vec<_>>();
         let (name, account, region, url) = match (&by(':')[..], &by('/')[..]) {
             (&["arn", _, "sqs", region, account, name], _) => (name, Some(account), Some(region), None),
-            (_, &["https:" | "http:", "", host, account, name]) => {
+            (_, &["https:" | "http:", "", host, account, name]) if !host.contains('@') => {
                 (name, Some(account), region_of(host), Some(text.trim_end_matches('/')))
             }
             _ => (text, None, None, None),
         };
         let is_account = |text: &str| text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
-        if !is_name(name.strip_suffix(".fifo").unwrap_or(name), 80) || !account.is_none_or(is_account) {
+        let is_region = region.is_none_or(|region| is_name(region, 32));
+        if !is_region || !is_name(name.strip_suffix(".fifo").unwrap_or(name), 80) || !account.is_none_or(is_account) {
             return Err("write a queue's name, its URL (https://HOST/ACCOUNT/NAME) or its ARN".into());
         }
         let owned = |part: Option<&str>| part.map(str::to_owned);

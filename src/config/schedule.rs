@@ -74,15 +74,13 @@ fn read(value: &Value) -> Result<Schedule, String> {
 }
 
 fn cron(value: &Value) -> Parsed<Opening> {
-    let remedy = |cause: &dyn std::fmt::Display| {
-        format!("write five fields (minute hour day month weekday), such as \"30 11 * * MON-FRI\" ({cause})")
-    };
+    const REMEDY: &str = "write five fields (minute hour day month weekday), such as \"30 11 * * MON-FRI\"";
     // Fixed times open once on the night that the clocks go back, and still open when they go forward.
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
     let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
-    let cron = parser.parse(&name(value)?).map_err(|error| remedy(&error))?;
+    let cron = parser.parse(&name(value)?).map_err(|_| REMEDY)?;
     let ever = cron.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), false);
-    ever.map_err(|_| remedy(&"no such date exists"))?;
+    ever.map_err(|_| format!("no such date exists; {REMEDY}"))?;
     Ok(Opening::Cron(Box::new(cron), name(value)?))
 }
 

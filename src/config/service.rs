@@ -5,13 +5,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::broker::Broker;
+use super::directory::Scope;
 use super::entry::{Entry, Parsed, items, required};
 use super::kinds::Tasks;
 use super::names::{EcsService, Queue, ServiceId, last_part};
 use super::service_keys::{Keys, OverflowKeys, POLICIES, QueueKeys};
-use super::values::name;
+use super::values::text;
 use super::{limits, schedule};
 use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Pool, Promise, Rules, Schedule};
+use crate::shown;
 use crate::units::Seconds;
 
 #[derive(Clone, Debug)]
@@ -94,11 +96,11 @@ pub struct Context<'a> {
     /// Those of the defaults. They are dear to read, so that is done once for all of a document's services.
     schedules: Result<Arc<[Schedule]>, String>,
     pools: &'a [Pool],
-    brokers: &'a [Arc<Broker>],
+    brokers: Scope<'a>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(defaults: &Value, pools: &'a [Pool], brokers: &'a [Arc<Broker>]) -> Self {
+    pub fn new(defaults: &Value, pools: &'a [Pool], brokers: Scope<'a>) -> Self {
         let mut defaults = defaults.clone();
         let schedules = defaults.as_object_mut().and_then(|keys| keys.remove("schedules")).unwrap_or_default();
         Self { defaults, schedules: schedule::read_all(&schedules), pools, brokers }
@@ -106,12 +108,9 @@ impl<'a> Context<'a> {
 
     fn pool(&self, name: &str) -> Result<Pool, String> {
         let pool = self.pools.iter().find(|pool| pool.name == name).cloned();
-        pool.ok_or_else(|| format!("pool: there is no pool {name}; correct its name, or list it under pools"))
-    }
-
-    fn broker(&self, name: &str) -> Result<&'a Arc<Broker>, String> {
-        let broker = self.brokers.iter().find(|broker| broker.name == name);
-        broker.ok_or_else(|| format!("broker: there is no broker {name}; correct its name, or list it under brokers"))
+        pool.ok_or_else(|| {
+            format!("pool: there is no pool {}; correct its name, or list it under pools", shown::name(name))
+        })
     }
 }
 
@@ -129,7 +128,11 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         },
     };
     let mut rules = rules(&keys, &entry)?;
-    let broker = keys.broker.map(|name| context.broker(&name.0)).transpose()?;
+    let broker = keys
+        .broker
+        .map(|name| context.brokers.find(&name.0))
+        .transpose()
+        .map_err(|fault| format!("broker: {fault}"))?;
     let listed = required(keys.queue, "queue", "the queue's name, URL or ARN")?;
     let (queues, mut promises) =
         queues(&listed, broker, rules.promise()).map_err(|remedy| entry.error("queue", &remedy))?;
@@ -250,7 +253,7 @@ fn queues(value: &Value, broker: Option<&Arc<Broker>>, usual: Option<&Promise>) 
     let promised = |item: &Value| {
         let usual = usual.ok_or("only the wait policy has promises; list plain names")?;
         if !item.is_object() {
-            return Ok((Queue::of(broker, name(item)?)?, usual.clone()));
+            return Ok((Queue::of(broker, text(item)?)?, usual.clone()));
         }
         let (keys, entry) = Entry::read::<QueueKeys>(item, &Value::Null)?;
         let queue = Queue::of(broker, required(keys.name, "name", "the queue's name, URL or ARN")?.0);
@@ -261,7 +264,7 @@ fn queues(value: &Value, broker: Option<&Arc<Broker>>, usual: Option<&Promise>) 
     match items(value) {
         [] => Err("list at least one queue".into()),
         plain if !plain.iter().any(Value::is_object) => {
-            Ok((plain.iter().map(|item| Queue::of(broker, name(item)?)).collect::<Parsed<_>>()?, Vec::new()))
+            Ok((plain.iter().map(|item| Queue::of(broker, text(item)?)).collect::<Parsed<_>>()?, Vec::new()))
         }
         items if items.len() > limits::PROMISES => {
             Err(format!("at most {} queues can each have a promise", limits::PROMISES))

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::entry::Parsed;
 use super::kinds::*;
 use super::names::{Cluster, EcsService, Group, Owner};
-use super::values::{count, one_of, share};
+use super::values::{self, count, one_of, share};
 use super::{limits, schedule};
 use crate::control::{Guard, Step};
 
@@ -40,6 +40,7 @@ fn step(value: &Value) -> Parsed<Step> {
 choice!(GuardName(Guard), GUARDS);
 choice!(PolicyName(&'static str), POLICIES.map(|(name, _)| (name, name)));
 choice!(Essential(bool), [("full", false), ("essential", true)]);
+kind!(QueueName(String), values::text, json!({ "type": ["string", "number"] }));
 kind!(Fall(Step), step, json!({ "type": ["string", "integer"], "pattern": "^([0-9]+|[0-9.]+ *%)$" }));
 
 #[derive(Deserialize, JsonSchema)]
@@ -60,7 +61,7 @@ pub struct Keys {
     #[schemars(with = "Option<List<QueueItem>>")]
     pub queue: Option<Value>,
     /// The SQS queue to which failed messages go. By default it is that of the redrive policy.
-    pub dead_letter_queue: Option<Name>,
+    pub dead_letter_queue: Option<Text>,
     /// The most tasks to run. Zero stops the service.
     pub max_tasks: Option<Tasks>,
     /// The fewest tasks to run. With zero, the first message starts a task.
@@ -128,7 +129,7 @@ enum QueueItem {
 #[schemars(rename = "promise", extend("required" = ["name"]))]
 pub struct QueueKeys {
     /// The queue's name, URL or ARN.
-    pub name: Option<Name>,
+    pub name: Option<QueueName>,
     /// How long a message of this queue may wait.
     pub max_wait: Option<MaxWait>,
     /// The percentage of its messages that start within that time.

@@ -31,10 +31,11 @@ fn unstated_keys_take_their_documented_defaults() {
 #[test]
 fn a_bad_entry_is_named_with_its_key_value_and_remedy_and_disables_only_itself() {
     for (keys, expected) in [
-        ("max_wiat: 5s", "max_wiat: \"5s\": unknown key; did you mean max_wait?"),
-        ("max_wait: soon", "max_wait: \"soon\": write a duration such as 90s"),
+        ("max_wiat: 5s", "max_wiat: unknown key; did you mean max_wait?"),
+        ("max_wait: soon", "max_wait: write a duration such as 90s"),
+        ("max_wait: 30 sek", "max_wait: \"30 sek\": write a duration"),
         ("max_wait: -5", "max_wait: -5: write a duration"),
-        ("max_wait: NaN", "max_wait: \"NaN\": write a duration"),
+        ("max_wait: NaN", "max_wait: write a duration"),
         ("percentile: 100", "percentile: 100: write a number from 1 to 99.999"),
         ("concurrency: 0", "concurrency: 0: write a whole number from 1"),
         ("min_tasks: 1.5", "min_tasks: 1.5: write a whole number"),
@@ -50,25 +51,22 @@ fn a_bad_entry_is_named_with_its_key_value_and_remedy_and_disables_only_itself()
         ("max_interrupted: 0.1", "max_interrupted: 0.1: write a percentage with its sign"),
         ("max_interrupted: 1%, scale_in_guard: idle", "it applies only under scale_in_guard: auto"),
         ("pool: nope", "there is no pool nope"),
-        ("group: hosts", "service: \"bad\": a key of an ECS service"),
+        ("group: hosts", "service: a key of an ECS service"),
         ("overflow_to: {service: good, max_tasks: 5}", "service prod/good is listed twice"),
         ("queue: [{name: a, max_wiat: 1}]", "did you mean max_wait?"),
         ("schedules: [{from: soon, duration: 1h, min_tasks: 1}]", "write a date and a time"),
-        ("queue: 'a b'", "queue: \"a b\": write a queue's name"),
+        ("queue: 'a b'", "queue: write a queue's name"),
         ("queue: other", "queue other is listed twice, first in test.yaml, services[0] (good)"),
         ("queue: 'arn:aws:sqs:us-east-1:123456789012:other'", "queue other is listed twice"),
         ("cluster: 'é'", "write the cluster's name"),
         ("broker: nope", "there is no broker nope"),
         ("max_scale_in: 0.25", "write a percentage such as 25%"),
         ("owner: \"o'brien\"", "write the team's name"),
-        (
-            "schedules: [{cron: '0 9 * *', duration: 1h, min_tasks: 1}]",
-            "schedules[0]: cron: \"0 9 * *\": write five fields",
-        ),
+        ("schedules: [{cron: '0 9 * *', duration: 1h, min_tasks: 1}]", "schedules[0]: cron: write five fields"),
         ("schedules: [{cron: '0 9 30 2 *', duration: 1h, min_tasks: 1}]", "no such date"),
         (
             "schedules: [{cron: '0 9 * * *', duration: 1h, time_zone: Mars/Base, min_tasks: 1}]",
-            "\"Mars/Base\": unknown time zone",
+            "time_zone: unknown time zone",
         ),
         ("schedules: [{cron: '0 9 * * *', duration: 1h}]", "add min_tasks, max_tasks or both"),
     ] {
@@ -246,6 +244,10 @@ fn a_bad_broker_is_named_with_its_remedy_and_never_shows_a_password() {
         ("kind: postgres, query: oban, url: 'postgres://db/shop?password=hunter2'", "it holds a password"),
         ("kind: bullmq, url: 'redis://jobs', secret: hunter2", "write the name of an SSM parameter"),
         ("kind: bullmq, url: 'redis://jobs', password: hunter2", "unknown key"),
+        ("kind: sidekiq, url: 'redis://app:123/hunter2@jobs'", "it holds a password"),
+        ("kind: sidekiq, uri: 'redis://:hunter2@jobs'", "uri: unknown key"),
+        ("kind: celery, url: 'sentinel://jobs:26379'", "Sentinel is not supported"),
+        ("kind: sidekiq, secret: 'arn:aws:secretsmanager:us-east-1:1:secret:jobs:password::'", "write #key"),
         ("kind: rabbitmq, url: 'amqp://mq'", "its management API"),
         ("kind: postgres, url: 'postgres://db/shop', query: pgboss", "write one of pg-boss"),
         ("kind: cloudwatch, namespace: N, waiting: W, prefix: p", "the kind cloudwatch has no such key"),
@@ -269,4 +271,41 @@ fn a_pool_allows_for_a_member_whose_entry_cannot_be_read() {
     let faults = ["max_wiat: 1, pool: db", "pol: db", "pool: bd", "max_wiat: 1"];
     assert_eq!(faults.map(|keys| unaccounted(&format!("max_tasks: 120, {keys}"))), [120, 120, 120, 0]);
     assert_eq!(unaccounted("max_tsaks: 120, pool: db"), 200);
+}
+
+/// The hosts of the brokers that the services got, and the problems.
+fn brokers_of(documents: &[(&str, String)]) -> (Vec<String>, String) {
+    let document = |(name, text): &(&str, String)| Document { name: (*name).into(), text: text.clone() };
+    let config = Config::load(&Vec::from_iter(documents.iter().map(document)));
+    let host = |service: &ServiceConfig| Some(service.broker()?.server()?.url.as_ref()?.host_str()?.to_owned());
+    (config.services.iter().filter_map(host).collect(), format!("{:?}", config.problems))
+}
+
+#[test]
+fn a_service_gets_the_broker_that_its_owner_meant_or_none() {
+    let broker = |host: &str| format!("brokers: [{{broker: jobs, kind: sidekiq, url: 'redis://{host}'}}]\n");
+    let user = |name: &str| {
+        format!("services: [{{cluster: c, service: {name}, broker: jobs, queue: default, max_tasks: 9}}]\n")
+    };
+    let team = |name: &str| broker(name) + &user(name);
+
+    assert_eq!(brokers_of(&[("/a", team("a")), ("/b", team("b"))]), (vec!["a".into(), "b".into()], "[]".into()));
+    assert_eq!(brokers_of(&[("/both", team("a") + "---\n" + &team("b"))]).0, ["a", "b"]);
+    assert_eq!(brokers_of(&[("/a", broker("a")), ("/copy", broker("a")), ("/c", user("c"))]).0, ["a"]);
+    let by_terraform = [
+        ("/h/brokers/jobs", broker("platform")),
+        ("/h/services/mail", user("mail")),
+        ("/h/teams/b/brokers/jobs", broker("b")),
+        ("/h/teams/b/services/b", user("b")),
+    ];
+    assert_eq!(brokers_of(&by_terraform).0, ["platform", "b"]);
+
+    let (hosts, problems) = brokers_of(&[("/a", team("a")), ("/b", broker("b")), ("/c", user("c"))]);
+    assert!(hosts == ["a"] && problems.contains("/a and /b each have a broker jobs"), "{problems}");
+    for faulty in
+        [broker("b").replace("url", "uri"), broker("b").replace("broker:", "name:"), broker("b").replace("]", "")]
+    {
+        assert_eq!(brokers_of(&[("/a", team("a")), ("/b", faulty.clone()), ("/c", user("c"))]).0, ["a"], "{faulty}");
+        assert_eq!(brokers_of(&[("/a", team("a")), ("/b", faulty + &user("b"))]).0, ["a"]);
+    }
 }

@@ -6,20 +6,25 @@ use jiff::SpanRelativeTo;
 use serde_json::Value;
 
 use super::entry::Parsed;
+use crate::shown;
 use crate::units::Seconds;
 
 pub const DAY: f64 = 86_400.0;
 
+/// Any text, so it must never be shown.
 pub fn text(value: &Value) -> Parsed<String> {
     match value {
-        Value::String(text) if !text.trim().is_empty() && !text.contains('\0') => Ok(text.clone()),
+        Value::String(text) if !text.trim().is_empty() && !text.contains('\0') => Ok(text.trim().to_owned()),
         Value::Number(number) => Ok(number.to_string()),
         _ => Err("write a name or other text, not empty".into()),
     }
 }
 
+/// Names go into logs and metrics, so what may be an address with a password is refused.
 pub fn name(value: &Value) -> Parsed<String> {
-    text(value).map(|text| text.trim().to_owned())
+    Some(text(value)?)
+        .filter(|text| shown::is_name(text))
+        .ok_or_else(|| "write a name, not a URL, a login or a setting with =".into())
 }
 
 pub fn flag(value: &Value) -> Parsed<bool> {

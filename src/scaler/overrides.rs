@@ -45,7 +45,7 @@ impl Overrides {
                 _ if key.strip_suffix(NOTE).is_some_and(|of| [PAUSED, PIN, CAP].contains(&of)) => Ok(()),
                 _ => Err(format!("the only such tags are {PAUSED}, {PIN}, {CAP} and {MANAGED}")),
             };
-            overrides.faults.extend(read.err().map(|remedy| format!("the tag {key}={value} is ignored: {remedy}")));
+            overrides.faults.extend(read.err().map(|remedy| format!("the tag {key} is ignored: {remedy}")));
         }
         for (of, applies) in
             [(PAUSED, overrides.paused), (PIN, overrides.pin.is_some()), (CAP, overrides.cap.is_some())]

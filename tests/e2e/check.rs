@@ -47,7 +47,7 @@ fn a_sound_account_passes_and_the_templates_lists_are_printed() {
 #[test]
 fn offline_validates_the_configuration_and_calls_nothing() {
     let (run, account) = check("--offline ", &CONFIG.replace("30s", "soon"), |_| {});
-    run.says("(orders): max_wait: \"soon\": write a duration");
+    run.says("(orders): max_wait: write a duration");
     assert!(!run.succeeded && account.actions().is_empty());
 }
 

@@ -40,7 +40,7 @@ fn a_tag_that_was_typed_wrongly_is_an_error_and_changes_nothing() {
     for (key, value) in [("paused", "maybe"), ("pin", "30"), ("pin", "30 until noon"), ("pasued", "true")] {
         let mut story = Story::new("min_tasks: 5", 0);
         tagged(&story, key, value);
-        assert!(story.tick().errors[0].contains(&format!("headroom:{key}={value} is ignored")) && story.desired() == 5);
+        assert!(story.tick().errors[0].contains(&format!("headroom:{key} is ignored")) && story.desired() == 5);
     }
 }
 
