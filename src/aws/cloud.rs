@@ -1,7 +1,9 @@
 //! AWS as the scaler's [`Cloud`]. What is scaled is a [`Target`], of which there are two kinds.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::future::{join, join_all};
 use secrecy::SecretString;
 
@@ -42,7 +44,10 @@ impl Cloud for Aws {
                 }
             })
         };
-        in_batches(services, usize::MAX, |queues| queues[0].broker.as_ref().map(|broker| &broker.name), read).await
+        // Two teams' brokers may have one name.
+        let brokers = Vec::from_iter(HashSet::<_>::from_iter(services.iter().map(|queues| &queues[0].broker)));
+        in_batches(services, usize::MAX, |queues| brokers.iter().position(|&broker| *broker == queues[0].broker), read)
+            .await
     }
 
     async fn services(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
@@ -94,6 +99,7 @@ impl Cloud for Aws {
     }
 }
 
+#[async_trait(?Send)]
 impl Account for Aws {
     async fn secret(&self, name: &str) -> Answer<SecretString> {
         self.secret_value(name).await

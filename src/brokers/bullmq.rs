@@ -1,13 +1,15 @@
-//! BullMQ 5 and 6.
+//! BullMQ 4 to 6, and Bull 4.
 //!
 //! It counts the jobs that were added, so those that are done are that count less those that are still there.
 
+use async_trait::async_trait;
 use futures::future::{join_all, try_join, try_join_all, try_join3};
 use redis::cmd;
 use serde_json::Value;
 
-use super::redis::{Redis, described};
-use super::{Login, Notes, Samples, Source};
+use super::redis::{Link, Search, described};
+use super::source::{Samples, Source, Visit};
+use crate::config::Server;
 use crate::failure::Answer;
 use crate::source::{Counts, Depth, Sample};
 use crate::units::Seconds;
@@ -17,40 +19,41 @@ const SCORE: i64 = 4096;
 /// Seconds before a delayed job is due, from which it counts as on its way.
 const SOON: i64 = 120;
 
-pub struct BullMq<'a>(pub Login<'a>);
+pub struct BullMq(pub Server);
 
-impl BullMq<'_> {
+impl BullMq {
     fn prefix(&self) -> &str {
-        self.0.server.prefix.as_deref().unwrap_or("bull")
+        self.0.prefix.as_deref().unwrap_or("bull")
     }
 }
 
-impl Source for BullMq<'_> {
-    async fn read(&self, services: &[Vec<&str>], notes: &mut Notes, now: i64) -> Samples {
-        let read = async |redis: &Redis| {
-            // A wrong password shows here, and so fails the reading as a whole.
-            redis.count("EXISTS", &format!("{}:{}:meta", self.prefix(), services[0][0])).await?;
-            let samples = services.iter().map(async |queues| {
-                let depths = queues.iter().map(|queue| depth(redis, format!("{}:{queue}", self.prefix()), now));
-                Ok(Sample { depths: try_join_all(depths).await?, ..Sample::default() })
-            });
-            Ok(join_all(samples).await)
-        };
-        super::redis::with(&self.0, &mut notes.redis, now, read).await
+#[async_trait(?Send)]
+impl Source for BullMq {
+    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
+        let redis = &Link::to(&self.0, visit).await?;
+        let samples = services.iter().map(async |queues| {
+            let depths = queues.iter().map(|queue| depth(redis, format!("{}:{queue}", self.prefix()), visit.now));
+            Ok(Sample { depths: try_join_all(depths).await?, ..Sample::default() })
+        });
+        Ok(join_all(samples).await)
     }
 
-    async fn known_queues(&self, notes: &mut Notes) -> Answer<Vec<String>> {
-        let list = async |redis: &Redis| {
-            let keys = redis.scan("*:meta").await.unwrap_or_default().0;
-            let names = keys.iter().filter_map(|key| key.strip_suffix(":meta")?.rsplit_once(':'));
-            let names = names.map(|(prefix, queue)| described(queue, prefix, self.prefix()));
-            Ok(names.chain(redis.other_databases().await).map(Ok).collect())
-        };
-        super::redis::with(&self.0, &mut notes.redis, 0, list).await?.into_iter().collect()
+    /// Bull 4 has no key `meta`, and BullMQ has no key `id` before its first job.
+    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
+        let redis = &Link::to(&self.0, visit).await?;
+        let (with_meta, with_id) = futures::join!(Search::once(redis, "*:meta"), Search::once(redis, "*:id"));
+        let queues = with_meta.iter().chain(&with_id).filter_map(|key| {
+            let queue = key.rsplit_once(':')?.0;
+            // In Bull 4 a queue's name may have colons.
+            let own = queue.strip_prefix(self.prefix()).and_then(|rest| rest.strip_prefix(':'));
+            let (prefix, name) = own.map(|name| (self.prefix(), name)).or(queue.rsplit_once(':'))?;
+            described(name, prefix, self.prefix())
+        });
+        Ok(queues.chain(redis.other_databases().await).collect())
     }
 }
 
-async fn depth(redis: &Redis<'_>, queue: String, now: i64) -> Answer<Depth> {
+async fn depth(redis: &Link, queue: String, now: i64) -> Answer<Depth> {
     let key = |name: &str| format!("{queue}:{name}");
     let size = async |(command, name): (&str, &str)| redis.count(command, &key(name)).await;
     let sizes = [
@@ -103,7 +106,7 @@ struct Times {
 }
 
 /// Of the job that has been in a list for longest. Its data is never read.
-async fn oldest(redis: &Redis<'_>, queue: &str, list: &str) -> Answer<Times> {
+async fn oldest(redis: &Link, queue: &str, list: &str) -> Answer<Times> {
     let id: Option<String> = redis.get(cmd("LINDEX").arg(format!("{queue}:{list}")).arg(-1)).await?;
     let Some(id) = id else { return Ok(Times::default()) };
     let fields = ["timestamp", "processedOn", "opts"];

@@ -1,21 +1,59 @@
 //! Any queue whose backlog something already publishes to CloudWatch.
 
-use super::{Account, Notes, Samples, Source};
+use async_trait::async_trait;
+
+use super::source::{Samples, Source, Visit};
 use crate::config::Published;
 use crate::failure::{Answer, Failure};
 use crate::scaler::{Metric, Query, Range, Series, Statistic};
 use crate::source::{Counts, Depth, Sample};
 use crate::units::Seconds;
 
-/// Seconds after which a point says nothing about the present.
-const FRESH: i64 = 300;
+/// Seconds that are read, which hold three points of the slowest publisher.
+const SPAN: i64 = 1800;
+/// Seconds between points: the most that is allowed for, and what is assumed until there are two.
+const LONGEST_PERIOD: i64 = 600;
+const USUAL_PERIOD: i64 = 300;
+/// Seconds by which the next point may be overdue, since CloudWatch takes minutes to show one.
+const LAG: i64 = 240;
 
-pub struct CloudWatch<'a, A>(pub &'a A, pub &'a Published);
+pub struct CloudWatch(pub Published);
 
-impl<A> CloudWatch<'_, A> {
+/// A metric's points, oldest first.
+struct Points(Series);
+
+impl Points {
+    /// The shortest of the last gaps, since a point may have been lost.
+    fn period(&self) -> i64 {
+        let gaps = self.0.windows(2).rev().take(3).map(|pair| pair[1].0 - pair[0].0);
+        // A period of five minutes that drifts gives gaps of four and of six.
+        gaps.min().map_or(USUAL_PERIOD, |gap| if gap > 60 { gap.max(USUAL_PERIOD) } else { gap }).min(LONGEST_PERIOD)
+    }
+
+    fn is_fresh(&self, now: i64) -> bool {
+        self.0.last().is_some_and(|&(at, _)| now - at <= self.period() + LAG + if self.period() > 60 { 60 } else { 0 })
+    }
+
+    fn newest(&self, now: i64) -> Option<f64> {
+        self.0.last().filter(|_| self.is_fresh(now)).map(|&(_, value)| value)
+    }
+
+    fn at(&self, minute: i64) -> Option<f64> {
+        self.0.iter().find(|&&(at, _)| at == minute).map(|&(_, value)| value)
+    }
+
+    /// A counter's newest point may still be filling. This is the one before: the start and the end of its period, and its sum.
+    fn settled(&self, now: i64) -> Option<(i64, i64, f64)> {
+        let &[.., (at, sum), (next, _)] = &self.0[..] else { return None };
+        let length = (next - at).min(self.period());
+        self.is_fresh(now).then_some((at - length, at, sum))
+    }
+}
+
+impl CloudWatch {
     /// A gauge is read by its maximum, since several workers may each publish it.
     fn metrics(&self) -> [(Option<&String>, Statistic); 5] {
-        let Published { waiting, busy, oldest_age, sent, done, .. } = self.1;
+        let Published { waiting, busy, oldest_age, sent, done, .. } = &self.0;
         let (gauge, counter) = (Statistic::Maximum, Statistic::Sum);
         [
             (Some(waiting), gauge),
@@ -28,44 +66,40 @@ impl<A> CloudWatch<'_, A> {
 
     fn queries(&self, queue: &str, now: i64) -> impl Iterator<Item = Query> {
         let dimensions =
-            self.1.dimensions.iter().map(move |(name, value)| (name.clone().into(), value.replace("{queue}", queue)));
+            self.0.dimensions.iter().map(move |(name, value)| (name.clone().into(), value.replace("{queue}", queue)));
         self.metrics().into_iter().filter_map(move |(name, statistic)| {
             let metric = Metric { name: name?.clone().into(), dimensions: dimensions.clone().collect() };
-            Some(Query {
-                namespace: self.1.namespace.clone(),
-                metric,
-                statistic,
-                range: Range::last(FRESH, 60, now),
-                account: None,
-            })
+            let range = Range::last(SPAN, 60, now);
+            Some(Query { namespace: self.0.namespace.clone(), metric, statistic, range, account: None })
         })
+    }
+
+    fn silence(&self, queue: &str, points: &Points, now: i64) -> Failure {
+        let Published { namespace, waiting, .. } = &self.0;
+        let remedy = match points.0.last() {
+            Some(&(at, _)) => format!("for {}; its publisher has stopped", Seconds::between(at, now)),
+            None => "in the last half hour; check its dimensions, and that its publisher runs".into(),
+        };
+        Failure::missing(format!("{namespace} has no point of {waiting} for {queue} {remedy}"))
     }
 
     fn depth(&self, queue: &str, answers: &mut impl Iterator<Item = Answer<Series>>, now: i64) -> Answer<Depth> {
         let all = self.metrics().map(|(name, _)| name.and_then(|_| answers.next()).unwrap_or(Ok(Series::new())));
-        let [waiting, busy, oldest_age, sent, done] = all.map(|series| {
-            series.map(|series| {
-                Vec::from_iter(series.into_iter().filter(|&(at, value)| now - at <= FRESH && value >= 0.0))
-            })
+        let sound = |series: Series| Points(series.into_iter().filter(|&(_, value)| value >= 0.0).collect());
+        let [waiting, busy, oldest_age, sent, done] = all.map(|series| series.map(sound));
+        let waiting = waiting?;
+        let visible = waiting.newest(now).ok_or_else(|| self.silence(queue, &waiting, now))?;
+        let by_balance = sent?.settled(now).map(|(start, end, sent)| {
+            let growth = waiting.at(end).zip(waiting.at(start)).map_or(0.0, |(after, before)| after - before);
+            (start, end, sent - growth)
         });
-        let (waiting, newest) = (waiting?, |series: Series| series.last().map(|&(_, value)| value));
-        // A counter's newest minute is still filling.
-        let settled = |series: Series| series.iter().rev().nth(1).copied();
-        let visible = newest(waiting.clone()).ok_or_else(|| {
-            let Published { namespace, waiting, .. } = self.1;
-            Failure::missing(format!(
-                "{namespace} has no point of {waiting} for {queue} in the last five minutes; check its dimensions"
-            ))
-        })?;
-        let level = |minute: i64| waiting.iter().find(|&&(at, _)| at == minute).map(|&(_, value)| value);
-        let by_balance = settled(sent?)
-            .map(|(at, sent)| sent - level(at).zip(level(at - 60)).map_or(0.0, |(after, before)| after - before));
-        let running = newest(busy?).map(|jobs| jobs as u64);
+        let a_minute = |(start, end, done): (i64, i64, f64)| done.max(0.0) * 60.0 / (end - start) as f64;
+        let running = busy?.newest(now).map(|jobs| jobs as u64);
         let counts = Counts {
             at: now,
             running,
-            oldest_age: newest(oldest_age?).map(Seconds),
-            done_last_minute: settled(done?).map(|(_, done)| done).or(by_balance).map(|done| done.max(0.0)),
+            oldest_age: oldest_age?.newest(now).map(Seconds),
+            done_last_minute: done?.settled(now).or(by_balance).map(a_minute),
             found: true,
             ..Counts::default()
         };
@@ -78,14 +112,16 @@ impl<A> CloudWatch<'_, A> {
     }
 }
 
-impl<A: Account> Source for CloudWatch<'_, A> {
-    async fn read(&self, services: &[Vec<&str>], _: &mut Notes, now: i64) -> Samples {
+#[async_trait(?Send)]
+impl Source for CloudWatch {
+    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
+        let now = visit.now;
         let queries: Vec<Query> = services.iter().flatten().flat_map(|queue| self.queries(queue, now)).collect();
-        let answers = &mut self.0.metrics(&queries).await.into_iter();
+        let answers = &mut visit.account.metrics(&queries).await.into_iter();
         let gaps = [
-            (self.1.busy.is_none(), "The broker has no busy metric, so the running jobs are unknown."),
+            (self.0.busy.is_none(), "The broker has no busy metric, so the running jobs are unknown."),
             (
-                self.1.done.is_none() && self.1.sent.is_none(),
+                self.0.done.is_none() && self.0.sent.is_none(),
                 "The broker has no done or sent metric. Add one, or state service_time.",
             ),
         ];
@@ -97,7 +133,20 @@ impl<A: Account> Source for CloudWatch<'_, A> {
         Ok(services.iter().map(sample).collect())
     }
 
-    async fn known_queues(&self, _: &mut Notes) -> Answer<Vec<String>> {
+    async fn known_queues(&mut self, _: &Visit<'_>) -> Answer<Vec<String>> {
         Ok(Vec::new())
     }
+
+    /// Each read is billed, and a metric changes no faster.
+    fn is_polled_by_the_minute(&self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn a_metric_is_fresh_throughout_its_own_period_and_its_sum_is_spread_over_that() {
+    let every = |period: i64| Points((0..4).map(|index| (index * period, 50.0)).collect());
+    assert_eq!([300, 360].map(|age| every(60).is_fresh(180 + age)), [true, false]);
+    assert_eq!([540, 660].map(|age| every(300).is_fresh(900 + age)), [true, false]);
+    assert_eq!(every(300).settled(1000), Some((300, 600, 50.0)));
 }

@@ -1,11 +1,16 @@
 //! RabbitMQ, through its management API.
 
+use async_trait::async_trait;
 use futures::{StreamExt, stream};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, StatusCode, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Login, Notes, Samples, Source, decoded, tls, with_causes};
+use super::login::Login;
+use super::source::{Samples, Source, Visit, with_causes};
+use super::tls::{self, Roots};
+use crate::config::Server;
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::source::{Counts, Depth, Sample};
 
@@ -13,7 +18,12 @@ const AT_ONCE: usize = 8;
 /// Bytes. An answer lists each consumer, and this holds tens of thousands.
 const LARGEST_ANSWER: usize = 16 << 20;
 
-pub struct RabbitMq<'a>(pub Login<'a>);
+pub struct RabbitMq(pub Server);
+
+struct Api {
+    login: Login,
+    client: Client,
+}
 
 #[derive(Deserialize)]
 struct Queue {
@@ -43,28 +53,39 @@ struct Listed {
     vhost: String,
 }
 
-impl RabbitMq<'_> {
-    fn vhost(&self) -> String {
-        Some(decoded(self.0.server.url.path().trim_start_matches('/')))
-            .filter(|name| !name.is_empty())
-            .unwrap_or("/".into())
-    }
-
-    fn client(&self) -> Answer<Client> {
-        let builder =
-            Client::builder().tls_backend_preconfigured(tls::config(self.0.ca())?).redirect(redirect::Policy::none());
-        builder.no_proxy().build().map_err(|error| with_causes(&error))
-    }
-
-    async fn get<T: DeserializeOwned>(&self, client: &Client, path: &[&str], query: Option<&str>) -> Answer<T> {
-        let mut url = self.0.server.url.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.clear().extend(["api", "queues"]).extend(path);
+impl Api {
+    async fn of(server: &Server, visit: &Visit<'_>) -> Answer<Self> {
+        let login = Login::to(server, visit.account).await?;
+        if login.ca.is_some() && login.scheme() == "http" {
+            return Err(Failure::other(
+                "it has a ca, but http:// would send the password in the clear; write https://",
+            ));
         }
-        url.set_query(query);
-        let _ = url.set_username("");
-        let request = client.get(url).basic_auth(self.0.user(), self.0.password());
-        let mut response = request.send().await.map_err(|error| with_causes(&error.without_url()))?;
+        let builder = Client::builder().tls_backend_preconfigured(tls::config(login.ca.as_deref(), Roots::Public)?);
+        let client = builder.redirect(redirect::Policy::none()).no_proxy().build();
+        Ok(Self { login, client: client.map_err(|error| with_causes(&error))? })
+    }
+
+    fn vhost(&self) -> &str {
+        if self.login.path.is_empty() { "/" } else { &self.login.path }
+    }
+
+    fn explain(&self, error: reqwest::Error) -> Failure {
+        let remedy = match (error.is_connect(), self.login.scheme()) {
+            (true, _) => "check the host and the port",
+            (false, "http") => {
+                "url must be that of the management API, not of AMQP, and begin with https:// if it has TLS"
+            }
+            (false, _) => "url must be that of the management API, not of AMQP",
+        };
+        tls::fault(&error).unwrap_or_else(|| Failure::other(format!("{}; {remedy}", with_causes(&error.without_url()))))
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &str) -> Answer<T> {
+        let segments = path.iter().map(|segment| format!("/{}", utf8_percent_encode(segment, NON_ALPHANUMERIC)));
+        let url = format!("{}/api/queues{}{query}", self.login.origin(), String::from_iter(segments));
+        let request = self.client.get(url).basic_auth(&self.login.user, self.login.password());
+        let mut response = request.send().await.map_err(|error| self.explain(error))?;
         match response.status() {
             StatusCode::OK => {}
             StatusCode::NOT_FOUND => return Err(Failure::missing(format!("it has no queue {}", path.join(" / ")))),
@@ -82,7 +103,7 @@ impl RabbitMq<'_> {
         }
         let mut body = Vec::new();
         while body.len() <= LARGEST_ANSWER
-            && let Some(chunk) = response.chunk().await.map_err(|error| with_causes(&error.without_url()))?
+            && let Some(chunk) = response.chunk().await.map_err(|error| self.explain(error))?
         {
             body.extend_from_slice(&chunk);
         }
@@ -91,8 +112,8 @@ impl RabbitMq<'_> {
         serde_json::from_slice(&body).map_err(|_| Failure::other(unreadable))
     }
 
-    async fn depth(&self, client: &Client, name: &str, now: i64) -> Answer<Depth> {
-        let queue: Queue = self.get(client, &[&self.vhost(), name], None).await?;
+    async fn depth(&self, name: &str, now: i64) -> Answer<Depth> {
+        let queue: Queue = self.get(&[self.vhost(), name], "").await?;
         let Counters { ack, deliver_no_ack } = queue.message_stats;
         // A consumer that does not acknowledge leaves no trace of its running jobs.
         let running = Some(queue.messages_unacknowledged).filter(|_| deliver_no_ack <= ack);
@@ -113,11 +134,12 @@ impl RabbitMq<'_> {
     }
 }
 
-impl Source for RabbitMq<'_> {
-    async fn read(&self, services: &[Vec<&str>], _: &mut Notes, now: i64) -> Samples {
-        let client = &self.client()?;
+#[async_trait(?Send)]
+impl Source for RabbitMq {
+    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
+        let api = &Api::of(&self.0, visit).await?;
         let samples = services.iter().map(async |queues| {
-            let depths = futures::future::try_join_all(queues.iter().map(|queue| self.depth(client, queue, now))).await?;
+            let depths = futures::future::try_join_all(queues.iter().map(|queue| api.depth(queue, visit.now))).await?;
             let is_blind = depths.iter().any(|depth| depth.broker.is_some_and(|counts| counts.running.is_none()));
             let gap = "The consumers do not acknowledge their messages, so the running jobs are unknown. Acknowledge each after its job.";
             Ok(Sample { depths, gaps: Vec::from_iter(is_blind.then(|| gap.into())), ..Sample::default() })
@@ -130,11 +152,17 @@ impl Source for RabbitMq<'_> {
         }
     }
 
-    async fn known_queues(&self, _: &mut Notes) -> Answer<Vec<String>> {
-        let page: Page = self.get(&self.client()?, &[], Some("page=1&page_size=100&columns=name,vhost")).await?;
+    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
+        let api = Api::of(&self.0, visit).await?;
+        let page: Page = api.get(&[], "?page=1&page_size=100&columns=name,vhost").await?;
         let named = |queue: Listed| {
-            if queue.vhost == self.vhost() { queue.name } else { format!("{} (in vhost {})", queue.name, queue.vhost) }
+            if queue.vhost == api.vhost() { queue.name } else { format!("{} (in vhost {})", queue.name, queue.vhost) }
         };
         Ok(page.items.into_iter().map(named).collect())
+    }
+
+    /// Amazon MQ asks for that.
+    fn is_polled_by_the_minute(&self) -> bool {
+        true
     }
 }

@@ -6,13 +6,16 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
+use async_trait::async_trait;
 use futures::future::{join_all, try_join, try_join_all, try_join3};
 use jiff::Timestamp;
 use redis::cmd;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::redis::{Redis, described};
-use super::{Login, Samples, Source};
+use super::redis::{AT_ONCE, HeavyKeys, Link, Payloads, Search, described};
+use super::source::{Samples, Source, Visit};
+use crate::config::Server;
 use crate::failure::Answer;
 use crate::source::{Counts, Depth, Sample};
 use crate::units::Seconds;
@@ -25,13 +28,45 @@ const MOST_CLASSES: usize = 50;
 const MINUTES: i64 = 30;
 const ENOUGH_JOBS: f64 = 200.0;
 
-pub struct Sidekiq<'a>(pub Login<'a>);
+pub struct Sidekiq {
+    server: Server,
+    heavy: HeavyKeys,
+    notes: Notes,
+}
+
+/// Its arguments are never kept.
+#[derive(Deserialize)]
+struct Job {
+    #[serde(default)]
+    queue: String,
+    class: Option<String>,
+    /// Active Job's own class.
+    wrapped: Option<String>,
+    enqueued_at: Option<f64>,
+}
+
+/// A running job.
+#[derive(Deserialize)]
+struct Work {
+    queue: String,
+    run_at: Option<f64>,
+    #[serde(default, deserialize_with = "nested_job")]
+    payload: Option<Job>,
+}
+
+/// Some versions write it as JSON within JSON.
+fn nested_job<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Job>, D::Error> {
+    Ok(match Value::deserialize(deserializer)? {
+        Value::String(text) => serde_json::from_str(&text).ok(),
+        other => serde_json::from_value(other).ok(),
+    })
+}
 
 /// For each class, its jobs and their milliseconds in each minute, the newest first.
 type Timings = HashMap<String, Vec<(f64, f64)>>;
 
 #[derive(Default)]
-pub struct Notes {
+struct Notes {
     /// Those that each queue has been seen to hold.
     classes: RefCell<HashMap<String, BTreeSet<String>>>,
     /// With when they were read.
@@ -45,62 +80,61 @@ struct Process {
 }
 
 struct Keys<'a> {
-    redis: &'a Redis<'a>,
+    redis: &'a Link,
+    payloads: Payloads<'a>,
     prefix: String,
     notes: &'a Notes,
     now: i64,
 }
 
-impl Source for Sidekiq<'_> {
-    async fn read(&self, services: &[Vec<&str>], notes: &mut super::Notes, now: i64) -> Samples {
-        let own = &notes.sidekiq;
-        let read = async |redis: &Redis| {
-            let keys = Keys { redis, prefix: self.prefix(), notes: own, now };
-            let processed = cmd("GET").arg(keys.key("stat:processed")).clone();
-            let (processes, processed, due) =
-                try_join3(keys.processes(), redis.get::<Option<f64>>(&processed), keys.due()).await?;
-            let each = services
-                .iter()
-                .map(|queues| try_join_all(queues.iter().map(|queue| keys.depth(queue, &processes, &due))));
-            let depths = join_all(each).await;
-            keys.read_timings().await?;
-            let samples = depths
-                .into_iter()
-                .zip(services)
-                .map(|(depths, queues)| Ok(keys.sample(queues, depths?, &processes, processed)));
-            Ok(samples.collect())
-        };
-        super::redis::with(&self.0, &mut notes.redis, now, read).await
+#[async_trait(?Send)]
+impl Source for Sidekiq {
+    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
+        let (redis, now) = (&Link::to(&self.server, visit).await?, visit.now);
+        let payloads = Payloads::new(redis, &self.heavy, now);
+        let keys = Keys { redis, payloads, prefix: self.prefix(), notes: &self.notes, now };
+        let processed = cmd("GET").arg(keys.key("stat:processed")).clone();
+        let (processes, processed, due) =
+            try_join3(keys.processes(), redis.get::<Option<f64>>(&processed), keys.due()).await?;
+        let each =
+            services.iter().map(|queues| try_join_all(queues.iter().map(|queue| keys.depth(queue, &processes, &due))));
+        let depths = join_all(each).await;
+        keys.read_timings().await?;
+        Ok(depths
+            .into_iter()
+            .zip(services)
+            .map(|(depths, queues)| Ok(keys.sample(queues, depths?, &processes, processed)))
+            .collect())
     }
 
-    async fn known_queues(&self, notes: &mut super::Notes) -> Answer<Vec<String>> {
-        let list = async |redis: &Redis| {
-            let (mut sets, mut found) = (BTreeSet::from([format!("{}queues", self.prefix())]), Vec::new());
-            sets.extend(redis.scan("*queues").await.unwrap_or_default().0.into_iter().take(20));
-            for set in sets {
-                let (names, prefix): (Vec<String>, _) = (
-                    redis.get(cmd("SRANDMEMBER").arg(&set).arg(50)).await.unwrap_or_default(),
-                    set.trim_end_matches("queues"),
-                );
-                let in_use = self.0.server.prefix.as_deref().unwrap_or_default();
-                found.extend(names.iter().map(|name| described(name, prefix.trim_end_matches(':'), in_use)));
-            }
-            Ok(found.into_iter().chain(redis.other_databases().await).map(Ok).collect())
-        };
-        super::redis::with(&self.0, &mut notes.redis, 0, list).await?.into_iter().collect()
+    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
+        let redis = &Link::to(&self.server, visit).await?;
+        let (mut sets, mut found) = (BTreeSet::from([format!("{}queues", self.prefix())]), Vec::new());
+        sets.extend(Search::once(redis, "*queues").await.into_iter().take(20));
+        let in_use = self.server.prefix.as_deref().unwrap_or_default();
+        for set in sets {
+            let names: Vec<String> = redis.get(cmd("SRANDMEMBER").arg(&set).arg(50)).await.unwrap_or_default();
+            let prefix = set.trim_end_matches("queues").trim_end_matches(':');
+            found.extend(names.iter().filter_map(|name| described(name, prefix, in_use)));
+        }
+        Ok(found.into_iter().chain(redis.other_databases().await).collect())
     }
 }
 
-impl Sidekiq<'_> {
+impl Sidekiq {
+    pub fn new(server: Server) -> Self {
+        Self { server, heavy: HeavyKeys::default(), notes: Notes::default() }
+    }
+
     /// That of the gem redis-namespace.
     fn prefix(&self) -> String {
-        self.0.server.prefix.as_ref().map_or(String::new(), |prefix| format!("{}:", prefix.trim_end_matches(':')))
+        self.server.prefix.as_ref().map_or(String::new(), |prefix| format!("{}:", prefix.trim_end_matches(':')))
     }
 }
 
 /// Versions up to 7 write seconds, and 8 milliseconds.
-fn seconds(time: &Value) -> Option<f64> {
-    time.as_f64().map(|time| if time > 1e11 { time / 1000.0 } else { time })
+fn seconds(time: f64) -> f64 {
+    if time > 1e11 { time / 1000.0 } else { time }
 }
 
 impl Keys<'_> {
@@ -108,10 +142,10 @@ impl Keys<'_> {
         format!("{}{name}", self.prefix)
     }
 
-    fn saw(&self, queue: &str, job: &Value) {
+    fn saw(&self, queue: &str, job: &Job) {
         let mut classes = self.notes.classes.borrow_mut();
         let classes = classes.entry(queue.into()).or_default();
-        let class = job["wrapped"].as_str().or(job["class"].as_str());
+        let class = job.wrapped.as_deref().or(job.class.as_deref());
         classes.extend(class.filter(|_| classes.len() < MOST_CLASSES).map(String::from));
     }
 
@@ -131,17 +165,16 @@ impl Keys<'_> {
         // The hash had another name up to version 6.4.
         for key in ["work", "workers"].map(|hash| self.key(&format!("{name}:{hash}"))).into_iter().filter(|_| busy > 0)
         {
-            if self.redis.is_heavy(&key) {
+            let Some(all) = self.payloads.unless_spared::<Work>(&key, cmd("HVALS").arg(&key), busy as u32).await?
+            else {
                 jobs.extend(
                     queues.first().into_iter().flat_map(|queue| std::iter::repeat_n((queue.clone(), None), busy)),
                 );
                 break;
-            }
-            for work in self.redis.payloads(&key, cmd("HVALS").arg(&key)).await? {
-                let queue = work["queue"].as_str().unwrap_or_default();
-                let nested = work["payload"].as_str().and_then(|text| serde_json::from_str(text).ok());
-                self.saw(queue, nested.as_ref().unwrap_or(&work["payload"]));
-                jobs.push((queue.into(), seconds(&work["run_at"])));
+            };
+            for work in all {
+                work.payload.iter().for_each(|job| self.saw(&work.queue, job));
+                jobs.push((work.queue, work.run_at.map(seconds)));
             }
             if !jobs.is_empty() {
                 break;
@@ -156,17 +189,28 @@ impl Keys<'_> {
         let of_set = async |name: &str| {
             let key = self.key(name);
             let due: u64 = self.redis.get(cmd("ZCOUNT").arg(&key).arg("-inf").arg(self.now)).await?;
-            let size = if self.redis.is_heavy(&key) { 1 } else { DUE_SAMPLE };
             if due == 0 {
                 return Ok(Vec::new());
             }
-            let first = self.now as u64 / 7 % due.div_ceil(size) * size;
-            self.redis.payloads(&key, cmd("ZRANGE").arg(&key).arg(first).arg((first + size).min(due) - 1)).await
+            let range = |first: u64, end: u64| cmd("ZRANGE").arg(&key).arg(first).arg(end - 1).clone();
+            // Even of the largest jobs one is read, since only that can start the first task.
+            let turn = self.now as u64 / 7;
+            let one = turn % due;
+            let mut jobs: Vec<Job> = self.payloads.read(&key, &range(one, one + 1)).await?;
+            let start = turn % due.div_ceil(DUE_SAMPLE) * DUE_SAMPLE;
+            let end = due.min(start + DUE_SAMPLE);
+            for (first, end) in [(start, one.clamp(start, end)), ((one + 1).clamp(start, end), end)] {
+                for first in (first..end).step_by(AT_ONCE as usize) {
+                    let step = range(first, end.min(first + u64::from(AT_ONCE)));
+                    jobs.extend(self.payloads.unless_spared(&key, &step, AT_ONCE).await?.into_iter().flatten());
+                }
+            }
+            Ok::<_, crate::failure::Failure>(jobs)
         };
         let (scheduled, retries) = try_join(of_set("schedule"), of_set("retry")).await?;
         let mut due = HashMap::new();
-        for queue in scheduled.iter().chain(&retries).filter_map(|job| job["queue"].as_str()) {
-            *due.entry(queue.into()).or_default() += 1;
+        for job in scheduled.into_iter().chain(retries) {
+            *due.entry(job.queue).or_default() += 1;
         }
         Ok(due)
     }
@@ -175,9 +219,13 @@ impl Keys<'_> {
         let key = self.key(&format!("queue:{queue}"));
         let is_listed = cmd("SISMEMBER").arg(self.key("queues")).arg(queue).clone();
         let (waiting, is_listed) = try_join(self.redis.count("LLEN", &key), self.redis.get::<bool>(&is_listed)).await?;
-        let oldest = match waiting > 0 && !self.redis.is_heavy(&key) {
-            true => self.redis.payloads(&key, cmd("LRANGE").arg(&key).arg(-1).arg(-1)).await?.pop(),
-            false => None,
+        let oldest: Option<Job> = match waiting {
+            0 => None,
+            _ => self
+                .payloads
+                .unless_spared(&key, cmd("LRANGE").arg(&key).arg(-1).arg(-1), 1)
+                .await?
+                .and_then(|mut jobs| jobs.pop()),
         };
         oldest.iter().for_each(|job| self.saw(queue, job));
         let since = |time: f64| Seconds((self.now as f64 - time).max(0.0));
@@ -190,7 +238,7 @@ impl Keys<'_> {
             oldest_age: if visible == 0 {
                 Some(Seconds::ZERO)
             } else {
-                oldest.and_then(|job| seconds(&job["enqueued_at"])).map(since)
+                oldest.and_then(|job| job.enqueued_at).map(seconds).map(since)
             },
             longest_job: starts.iter().try_fold(Seconds::ZERO, |longest, start| Some(longest.max(since((*start)?)))),
             found: is_listed || processes.iter().any(|process| process.queues.iter().any(|own| own == queue)),

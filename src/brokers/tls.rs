@@ -1,33 +1,163 @@
-//! Which servers are trusted.
+//! Which servers are trusted: only those that a public root, RDS or the user's own `ca` vouches for.
 
 use std::sync::Arc;
 
-use rustls::pki_types::CertificateDer;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use x509_cert::der::Decode;
 
-use super::with_causes;
+use super::source::with_causes;
 use crate::failure::{Answer, Failure};
 
 /// RDS signs with roots of its own, which are not among the public ones.
 const RDS_ROOTS: &[u8] = include_bytes!("rds-roots.pem");
+const RDS_ROOTS_LACK: &str = "headroom has RDS's roots as the npm package aws-ssl-profiles 1.1.2 had them, which lacks \
+    il-central-1, ca-west-1, mx-central-1, ap-east-2, ap-southeast-5 to -7, any newer region, GovCloud and China";
 
-/// It trusts the private authority if one is given, and otherwise the public roots and those of RDS.
-pub fn config(ca: Option<&[u8]>) -> Answer<ClientConfig> {
+/// Who is trusted where the entry has no `ca`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Roots {
+    Public,
+    PublicAndRds,
+}
+
+pub fn config(ca: Option<&str>, usual: Roots) -> Answer<ClientConfig> {
+    let own = Vec::from_iter(CertificateDer::pem_slice_iter(ca.unwrap_or_default().as_bytes()).flatten());
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca.unwrap_or(RDS_ROOTS)).flatten());
-    if roots.is_empty() {
-        return Err(Failure::other("ca holds no PEM certificate"));
+    roots.add_parsable_certificates(own.iter().cloned());
+    if ca.is_none() {
+        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+        let of_rds = CertificateDer::pem_slice_iter(RDS_ROOTS).flatten();
+        roots.add_parsable_certificates(of_rds.take_while(|_| usual == Roots::PublicAndRds));
     }
-    roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().filter(|_| ca.is_none()).cloned());
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-    let builder = builder.with_safe_default_protocol_versions().map_err(|error| with_causes(&error))?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let by_roots = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build();
+    let by_roots =
+        by_roots.map_err(|_| Failure::other("ca holds no PEM certificate; store one, with its BEGIN and END lines"))?;
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|error| with_causes(&error))?.dangerous();
+    Ok(builder.with_custom_certificate_verifier(Arc::new(Verifier { by_roots, own, usual })).with_no_client_auth())
+}
+
+/// The usual checks, but for one case: the server shows the very certificate that the user gave as `ca`. OpenSSL's
+/// self-signed ones call themselves an authority and name no host, so no chain would accept them.
+#[derive(Debug)]
+struct Verifier {
+    by_roots: Arc<WebPkiServerVerifier>,
+    own: Vec<CertificateDer<'static>>,
+    usual: Roots,
+}
+
+impl Verifier {
+    fn remedy(&self, error: &Error) -> String {
+        use CertificateError::{
+            Expired, ExpiredContext, NotValidForName, NotValidForNameContext, NotValidYet, NotValidYetContext,
+        };
+        const GIVE_CA: &str =
+            "store its authority's PEM certificate, or its own, in a parameter, and name that with ca";
+        match error {
+            Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
+                "its certificate is for another host; write a name from its subjectAltName in url, or give the certificate itself as ca".into()
+            }
+            Error::InvalidCertificate(Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. }) => {
+                "its certificate has expired, or is not valid yet; renew it".into()
+            }
+            _ if !self.own.is_empty() => {
+                "ca does not vouch for its certificate; store the root and any intermediate there, or the server's own certificate".into()
+            }
+            _ if self.usual == Roots::PublicAndRds => {
+                format!("no known authority signed its certificate; {GIVE_CA}. For RDS, use your region's bundle, since {RDS_ROOTS_LACK}")
+            }
+            _ => format!("no public authority signed its certificate; {GIVE_CA}"),
+        }
+    }
+}
+
+fn check_dates(certificate: &CertificateDer, now: UnixTime) -> Result<ServerCertVerified, Error> {
+    let certificate = x509_cert::Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let validity = certificate.tbs_certificate.validity;
+    let [first, last] = [validity.not_before, validity.not_after].map(|time| time.to_unix_duration().as_secs());
+    if (first..=last).contains(&now.as_secs()) {
+        Ok(ServerCertVerified::assertion())
+    } else {
+        Err(CertificateError::Expired.into())
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let verdict = match self.own.iter().any(|own| own == certificate) {
+            true => check_dates(certificate, now),
+            false => self.by_roots.verify_server_cert(certificate, intermediates, name, ocsp, now),
+        };
+        let is_version_1 = x509_cert::Certificate::from_der(certificate)
+            .is_ok_and(|parsed| parsed.tbs_certificate.version == x509_cert::Version::V1);
+        if is_version_1 {
+            return Err(Error::General(
+                "its certificate is of X.509 version 1; issue it again with a subjectAltName".into(),
+            ));
+        }
+        verdict.map_err(|error| Error::General(self.remedy(&error)))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.by_roots.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.by_roots.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.by_roots.supported_verify_schemes()
+    }
+}
+
+/// What to do about an error of TLS, wherever among the causes it stands.
+pub fn fault(error: &(dyn std::error::Error + 'static)) -> Option<Failure> {
+    // An I/O error leaves the error that it wraps out of its causes.
+    let mut causes = std::iter::successors(Some(error), |error| match error.downcast_ref::<std::io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as &dyn std::error::Error),
+        None => error.source(),
+    });
+    Some(Failure::other(match causes.find_map(|cause| cause.downcast_ref::<Error>())? {
+        Error::General(remedy) => remedy.clone(),
+        Error::InvalidMessage(_) => "it does not speak TLS on this port; correct the port or the scheme of url".into(),
+        Error::AlertReceived(alert) => {
+            format!(
+                "it ends TLS with {alert:?}; headroom has no client certificate, so the server must not ask for one"
+            )
+        }
+        other => format!("TLS fails: {other}"),
+    }))
 }
 
 #[test]
-fn without_a_private_authority_the_roots_of_rds_are_readable() {
-    let mut roots = RootCertStore::empty();
-    let (added, ignored) = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(RDS_ROOTS).flatten());
-    assert!(added > 80 && ignored == 0 && config(None).is_ok() && config(Some(b"no PEM")).is_err());
+fn the_roots_of_rds_are_readable_and_none_is_of_its_trial_environments() {
+    let subject =
+        |der: CertificateDer| x509_cert::Certificate::from_der(&der).unwrap().tbs_certificate.subject.to_string();
+    let subjects = Vec::from_iter(CertificateDer::pem_slice_iter(RDS_ROOTS).flatten().map(subject));
+    assert!(subjects.len() == 81 && subjects.iter().all(|name| !name.contains("Beta") && !name.contains("Preview")));
+    assert!(config(Some("no PEM"), Roots::Public).is_err());
 }

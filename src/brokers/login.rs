@@ -1,0 +1,192 @@
+//! Where to connect and as whom, from a broker's entry and its secret.
+//!
+//! Teams store a bare password, JSON with a user and a password, or the application's whole URL. A user and a password
+//! belong together, so a secret with a URL gives both. Where to connect is the entry's to say, if it does.
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Map, Value};
+use url::{Host, Url};
+
+use super::source::Account;
+use crate::config::{Protocol, Secret, Server};
+use crate::failure::{Answer, Failure};
+
+/// How the schemes of applications' URLs begin, as in `postgresql+psycopg2` and `rediss`.
+const SCHEMES: [(&str, Protocol); 6] = [
+    ("redis", Protocol::Redis),
+    ("valkey", Protocol::Redis),
+    ("postg", Protocol::Postgres),
+    ("ecto", Protocol::Postgres),
+    ("amqp", Protocol::Http),
+    ("pyamqp", Protocol::Http),
+];
+
+pub struct Login {
+    /// It may hold the password, so it is never shown.
+    url: Url,
+    pub user: String,
+    password: Option<SecretString>,
+    /// The database or the virtual host.
+    pub path: String,
+    /// PEM.
+    pub ca: Option<String>,
+}
+
+impl Login {
+    pub async fn to(server: &Server, account: &dyn Account) -> Answer<Self> {
+        let stored = match &server.secret {
+            Some(secret) => Stored::read(account.secret(&secret.name).await?.expose_secret(), secret, server.protocol)?,
+            None => Stored::default(),
+        };
+        let ca = match &server.ca {
+            Some(ca) => Some(field(account.secret(&ca.name).await?.expose_secret(), ca)?),
+            None => None,
+        };
+        let Some(url) = server.url.clone().or(stored.url.clone()) else {
+            let example = server.protocol.example();
+            return Err(Failure::other(format!("its secret is no URL; add url with the server, such as {example}")));
+        };
+        let path_of = |url: &Url| Some(decoded(url.path().strip_prefix('/')?)).filter(|path| !path.is_empty());
+        let user = match (stored.url.is_some(), decoded(url.username())) {
+            (false, own) if !own.is_empty() => own,
+            _ => stored.user,
+        };
+        let path = path_of(&url).or(stored.url.as_ref().and_then(path_of)).unwrap_or_default();
+        Ok(Self { url, user, password: stored.password.map(SecretString::from), path, ca })
+    }
+
+    pub fn password(&self) -> Option<&str> {
+        self.password.as_ref().map(ExposeSecret::expose_secret)
+    }
+
+    pub fn scheme(&self) -> &str {
+        self.url.scheme()
+    }
+
+    /// An IPv6 address has no brackets here.
+    pub fn host(&self) -> String {
+        match self.url.host() {
+            Some(Host::Ipv6(address)) => address.to_string(),
+            host => host.map(|host| host.to_string()).unwrap_or_default(),
+        }
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        self.url.port()
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        parameter(&self.url, name)
+    }
+
+    /// The scheme, the host and the port alone.
+    pub fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+}
+
+/// What a secret holds.
+#[derive(Default)]
+struct Stored {
+    url: Option<Url>,
+    user: String,
+    password: Option<String>,
+}
+
+impl Stored {
+    fn read(whole: &str, secret: &Secret, protocol: Protocol) -> Answer<Self> {
+        let fields = json_fields(whole);
+        // Secrets Manager's own secrets for RDS and ElastiCache have these two fields.
+        let key = secret.key.clone().or(fields.as_ref().map(|_| "password".into()));
+        let text = field(whole, &Secret { key, ..secret.clone() })?;
+        let fault = |what: &str| Failure::other(format!("the secret {} holds {what}", secret.name));
+
+        let scheme = text.trim().trim_start_matches("jdbc:").split_once("://").map_or("", |(scheme, _)| scheme);
+        if scheme.contains("sentinel") {
+            return Err(fault("a URL for Sentinel, which is not supported"));
+        }
+        match SCHEMES.iter().find(|(start, _)| scheme.starts_with(start)) {
+            None => {
+                let user = fields.and_then(|fields| Some(fields.get("username")?.as_str()?.to_owned()));
+                Ok(Self { url: None, user: user.unwrap_or_default(), password: Some(text) })
+            }
+            Some(&(_, its_protocol)) if its_protocol != protocol => Err(fault("the URL of another kind of server")),
+            Some(_) => {
+                Self::from_url(&text).ok_or_else(|| fault("a URL that cannot be read; percent-encode its password"))
+            }
+        }
+    }
+
+    fn from_url(text: &str) -> Option<Self> {
+        let url = Url::parse(text.trim().trim_start_matches("jdbc:")).ok().filter(Url::has_host)?;
+        let is_cut_short = url.path().contains('@') || url.fragment().is_some_and(|rest| rest.contains('@'));
+        let user = Some(decoded(url.username())).filter(|user| !user.is_empty()).or(parameter(&url, "user"));
+        let password = url.password().map(decoded).or(parameter(&url, "password"));
+        (!is_cut_short).then(|| Self { url: Some(url), user: user.unwrap_or_default(), password })
+    }
+}
+
+/// Each text in a secret that a server could have been sent as a password.
+pub fn passwords_in(whole: &str) -> Vec<String> {
+    let mut texts = match json_fields(whole) {
+        // Short fields, such as a port, would blot out parts of other words.
+        Some(fields) => {
+            let is_secret = |(key, text): &(&String, &str)| key.as_str() == "password" || text.len() >= 8;
+            let texts = fields.iter().filter_map(|(key, value)| Some((key, value.as_str()?)));
+            texts.filter(is_secret).map(|(_, text)| text.to_owned()).collect()
+        }
+        None => vec![whole.trim().to_owned()],
+    };
+    texts.extend(Vec::from_iter(texts.iter().filter_map(|text| Stored::from_url(text)?.password)));
+    texts.retain(|text| !text.is_empty());
+    texts
+}
+
+fn json_fields(text: &str) -> Option<Map<String, Value>> {
+    serde_json::from_str(text).ok()
+}
+
+/// Without the line break that `echo` and editors leave at the end.
+fn field(whole: &str, Secret { name, key }: &Secret) -> Answer<String> {
+    let text = match key {
+        None => Some(whole.to_owned()),
+        Some(key) => json_fields(whole).and_then(|fields| Some(fields.get(key)?.as_str()?.to_owned())),
+    };
+    let key = key.as_deref().unwrap_or_default();
+    let fault = || {
+        Failure::other(format!("the secret {name} is not JSON with a text field {key}; write #FIELD after its name"))
+    };
+    Ok(text.ok_or_else(fault)?.trim_end_matches(['\r', '\n']).into())
+}
+
+fn parameter(url: &Url, name: &str) -> Option<String> {
+    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+}
+
+fn decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+#[test]
+fn a_secret_is_read_as_teams_store_it() {
+    let read = |text: &str, key: Option<&str>| {
+        let secret = Secret { name: "/db".into(), key: key.map(String::from) };
+        let stored = Stored::read(text, &secret, Protocol::Postgres).map_err(|failure| failure.message)?;
+        Ok::<_, String>(format!("{}:{}", stored.user, stored.password.unwrap_or_default()))
+    };
+    for (text, key) in [
+        (r#"{"username": "app", "password": "p@ss"}"#, None),
+        ("postgresql+psycopg2://app:p%40ss@db/shop\n", None),
+        ("jdbc:postgresql://db/shop?user=app&password=p@ss", None),
+        (r#"{"DATABASE_URL": "postgres://app:p@ss@db/shop"}"#, Some("DATABASE_URL")),
+    ] {
+        assert_eq!(read(text, key).as_deref(), Ok("app:p@ss"), "{text}");
+        assert!(passwords_in(text).contains(&"p@ss".into()), "{text}");
+    }
+    assert_eq!(read("x://y\r\n", None).as_deref(), Ok(":x://y"));
+    for (text, remedy) in
+        [("postgres://app:p/ss@db", "percent-encode"), ("redis://jobs", "another kind"), ("{}", "#FIELD")]
+    {
+        assert!(read(text, None).unwrap_err().contains(remedy), "{text}");
+    }
+}

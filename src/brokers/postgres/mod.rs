@@ -1,0 +1,281 @@
+//! Queues in PostgreSQL: five libraries by name, or any SQL.
+//!
+//! The waiting jobs of every queue are read first. Any other figure is done without if it is slow or needs a missing index.
+
+mod cost;
+mod presets;
+mod rounds;
+mod session;
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+
+use super::login::Login;
+use super::source::{Samples, Source, Visit};
+use crate::config::Server;
+use crate::failure::{Answer, Failure};
+use crate::rotation;
+use crate::source::{Counts, Depth, Sample};
+use crate::units::Seconds;
+use cost::Cost;
+use presets::{Figure, MOST_ROWS, Preset};
+use rounds::{Rounds, is_slow};
+use session::{Fields, Session, Statement};
+
+/// Seconds for which it is remembered what the schema allows.
+const SCHEMA_KEPT: i64 = 300;
+
+pub struct Postgres {
+    server: Server,
+    /// The name of a preset, or SQL.
+    query: String,
+    schema: Schema,
+}
+
+#[derive(Default)]
+struct Schema {
+    read_at: i64,
+    /// Of the table of jobs.
+    columns: Vec<String>,
+    /// By queue and figure.
+    costs: HashMap<(String, &'static str), Cost>,
+}
+
+/// What has been read of one queue.
+#[derive(Clone, Default)]
+struct Found {
+    fields: Fields,
+    /// Why there is no count of waiting jobs.
+    failure: Option<Failure>,
+    gaps: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    waiting: f64,
+    busy: Option<f64>,
+    oldest_age: Option<f64>,
+    longest_job: Option<f64>,
+    done_last_minute: Option<f64>,
+    found: Option<bool>,
+}
+
+/// A statement for one queue, which is an index into the reading's list.
+#[derive(Clone)]
+struct Question {
+    queue: usize,
+    figure: Figure,
+    by_index: bool,
+    is_vital: bool,
+}
+
+impl Question {
+    fn statement<'a>(&'a self, queues: &[&'a str]) -> Statement<'a> {
+        Statement { sql: &self.figure.sql, parameter: queues[self.queue], by_index: self.by_index }
+    }
+}
+
+impl Found {
+    fn take(&mut self, question: &Question, answer: Answer<Vec<Fields>>) {
+        match answer {
+            Ok(mut rows) if rows.len() == 1 => self.fields.append(&mut rows[0]),
+            Ok(_) => {}
+            Err(failure) if question.is_vital => self.failure = Some(failure),
+            Err(failure) => self.gaps.push(format!("In this reading {} are unknown: {failure}.", question.figure.what)),
+        }
+    }
+
+    fn shows_jobs(&self) -> bool {
+        ["waiting", "busy", "done_last_minute"]
+            .iter()
+            .any(|column| self.fields.get(*column).and_then(|count| count.as_f64()) > Some(0.0))
+    }
+
+    fn depth(&self, now: i64) -> Answer<Depth> {
+        let remedy = "the query must give one row, with the number waiting, and perhaps busy, oldest_age in seconds, and done_last_minute";
+        let row = serde_json::from_value::<Row>(self.fields.clone().into()).ok().filter(|row| row.waiting >= 0.0);
+        let row = row.ok_or_else(|| self.failure.clone().unwrap_or(Failure::other(remedy)))?;
+        let (running, time) = (row.busy.map(|jobs| jobs as u64), |seconds: f64| Seconds(seconds.max(0.0)));
+        let counts = Counts {
+            at: now,
+            running,
+            oldest_age: row.oldest_age.map(time).or((row.waiting == 0.0).then_some(Seconds::ZERO)),
+            longest_job: row.longest_job.map(time),
+            done_last_minute: row.done_last_minute,
+            found: row.found.unwrap_or(true),
+            ..Counts::default()
+        };
+        Ok(Depth {
+            visible: row.waiting as u64,
+            in_flight: running.unwrap_or(0),
+            broker: Some(counts),
+            ..Depth::default()
+        })
+    }
+}
+
+impl Postgres {
+    pub fn new(server: Server, query: String) -> Self {
+        Self { server, query, schema: Schema::default() }
+    }
+
+    fn schema_name(&self) -> Option<String> {
+        self.server.prefix.clone().or(Preset::named(&self.query).map(|preset| preset.schema.into()))
+    }
+
+    async fn preset(&mut self, rounds: &Rounds<'_>, now: i64) -> Answer<Option<Preset>> {
+        let Some(preset) = Preset::named(&self.query) else { return Ok(None) };
+        if !(0..SCHEMA_KEPT).contains(&(now - self.schema.read_at)) {
+            let sql = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1)";
+            let statement = Statement { sql, parameter: preset.jobs.0, by_index: false };
+            let rows = rounds.patiently(&[statement]).await.remove(0)?;
+            let columns = rows.iter().filter_map(|row| Some(row["attname"].as_str()?.into())).collect();
+            self.schema = Schema { read_at: now, columns, costs: HashMap::new() };
+        }
+        Ok(Some(preset.with_columns(&self.schema.columns)))
+    }
+
+    async fn cost(&mut self, rounds: &Rounds<'_>, figure: &Figure, queue: &str) -> Answer<Cost> {
+        let key = (queue.to_owned(), figure.what);
+        if !self.schema.costs.contains_key(&key) {
+            self.schema.costs.insert(key.clone(), cost::of(rounds, figure, queue).await?);
+        }
+        Ok(self.schema.costs[&key])
+    }
+
+    async fn read_preset(&mut self, preset: &Preset, reading: &mut Reading<'_>) {
+        for queue in reading.order.clone() {
+            reading.ask(Question { queue, figure: preset.waiting(), by_index: true, is_vital: true }).await;
+        }
+        // The slow ones among those must not wait behind figures that matter less.
+        reading.ask_the_slow_again().await;
+        for queue in reading.order.clone() {
+            for figure in preset.others() {
+                let offer = self.ask_if_cheap(reading, queue, figure.clone()).await.map(|index| {
+                    let (schema, table) = (self.schema_name().unwrap_or_default(), preset.jobs.0);
+                    format!(
+                        "The table is too large to scan, so {} are unknown. To have them, run: CREATE INDEX ON \"{}\".{table} {index};",
+                        figure.what,
+                        schema.replace('"', "\"\"")
+                    )
+                });
+                reading.found[queue].gaps.extend(offer);
+            }
+            if !reading.found[queue].shows_jobs() {
+                self.ask_if_cheap(reading, queue, preset.existence()).await;
+            }
+        }
+        reading.ask_the_slow_again().await;
+    }
+
+    /// Otherwise it returns the index that is missing.
+    async fn ask_if_cheap(&mut self, reading: &mut Reading<'_>, queue: usize, figure: Figure) -> Option<&'static str> {
+        if reading.found[queue].failure.is_some() {
+            return None;
+        }
+        let cost = self.cost(reading.rounds, &figure, reading.queues[queue]).await;
+        let question = Question { queue, figure, by_index: cost == Ok(Cost::ByIndex), is_vital: false };
+        match cost {
+            Ok(Cost::TooHigh) => return question.figure.needs.map(|(_, index)| index),
+            Ok(_) => reading.ask(question).await,
+            Err(failure) => reading.found[queue].take(&question, Err(failure)),
+        }
+        None
+    }
+
+    /// Postgres does not work out a column that nobody asks for, so a slow query may still give its `waiting` in time.
+    async fn read_own(&self, reading: &mut Reading<'_>) {
+        let whole = self.query.trim().trim_end_matches(';');
+        let question = |queue, what, sql, is_vital| Question {
+            queue,
+            figure: Figure { what, sql, needs: None },
+            by_index: false,
+            is_vital,
+        };
+        for queue in reading.order.clone() {
+            reading.ask(question(queue, "the waiting jobs", whole.into(), true)).await;
+        }
+        let slow = Vec::from_iter(reading.slow.drain(..).map(|question| question.queue));
+        for &queue in &slow {
+            reading
+                .ask(question(queue, "the waiting jobs", format!("SELECT waiting FROM (\n{whole}\n) own"), true))
+                .await;
+        }
+        reading
+            .slow
+            .extend(slow.iter().map(|&queue| question(queue, "the query's other figures", whole.into(), false)));
+        reading.ask_the_slow_again().await;
+        for found in reading.found.iter_mut().filter(|found| found.gaps.is_empty()) {
+            let gaps = [
+                ("busy", "The query has no column busy, so the running jobs are unknown."),
+                ("done_last_minute", "The query has no column done_last_minute. Add it, or state service_time."),
+            ];
+            let lacking =
+                gaps.into_iter().filter(|(column, _)| found.fields.get(*column).is_none_or(|value| value.is_null()));
+            found.gaps = lacking.map(|(_, gap)| gap.into()).collect();
+        }
+    }
+}
+
+/// One reading of all queues.
+struct Reading<'a> {
+    rounds: &'a Rounds<'a>,
+    queues: Vec<&'a str>,
+    /// Where time is short, another queue comes last each minute.
+    order: Vec<usize>,
+    found: Vec<Found>,
+    /// Those for which a moment was not enough.
+    slow: Vec<Question>,
+}
+
+impl Reading<'_> {
+    async fn ask(&mut self, question: Question) {
+        let answer = self.rounds.briefly(question.statement(&self.queues)).await;
+        if is_slow(&answer) { self.slow.push(question) } else { self.found[question.queue].take(&question, answer) }
+    }
+
+    async fn ask_the_slow_again(&mut self) {
+        let slow = std::mem::take(&mut self.slow);
+        let answers =
+            self.rounds.patiently(&Vec::from_iter(slow.iter().map(|question| question.statement(&self.queues)))).await;
+        slow.iter().zip(answers).for_each(|(question, answer)| self.found[question.queue].take(question, answer));
+    }
+}
+
+#[async_trait(?Send)]
+impl Source for Postgres {
+    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
+        let (login, schema) = (&Login::to(&self.server, visit.account).await?, self.schema_name());
+        let session = Session::open(login, schema.as_deref()).await?;
+        let rounds = &Rounds { session, login, schema: schema.as_deref(), deadline: visit.deadline };
+        let queues = services.concat();
+        let mut order = Vec::from_iter(0..queues.len());
+        rotation::rotate(&mut order, visit.now);
+        let mut reading =
+            Reading { rounds, found: vec![Found::default(); queues.len()], queues, order, slow: Vec::new() };
+        match self.preset(rounds, visit.now).await? {
+            Some(preset) => self.read_preset(&preset, &mut reading).await,
+            None => self.read_own(&mut reading).await,
+        }
+
+        let mut found = reading.found.into_iter();
+        let sample = |queues: &Vec<&str>| {
+            let own = Vec::from_iter(found.by_ref().take(queues.len()));
+            let gaps = std::collections::BTreeSet::from_iter(own.iter().flat_map(|found| found.gaps.clone()));
+            let depths = own.iter().map(|found| found.depth(visit.now)).collect::<Answer<_>>()?;
+            Ok(Sample { depths, gaps: Vec::from_iter(gaps), ..Sample::default() })
+        };
+        Ok(services.iter().map(sample).collect())
+    }
+
+    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
+        let Some(Preset { jobs: (jobs, queue), .. }) = Preset::named(&self.query) else { return Ok(Vec::new()) };
+        let session =
+            Session::open(&Login::to(&self.server, visit.account).await?, self.schema_name().as_deref()).await?;
+        let sql = &format!("SELECT DISTINCT name FROM (SELECT {queue} AS name FROM {jobs} LIMIT {MOST_ROWS}) jobs");
+        let rows = session.rows(Statement { sql, parameter: "", by_index: false }, 10 * rounds::MOMENT).await?;
+        Ok(rows.iter().filter_map(|row| Some(row["name"].as_str()?.into())).collect())
+    }
+}
