@@ -6,7 +6,7 @@ use aws_sdk_ssm::types::ParameterType;
 use serde_json::json;
 
 use crate::support::lambda::{Function, SCALER};
-use crate::support::servers::moto;
+use crate::support::servers::{moto, redis_with};
 
 const CONFIG: &str = "
 defaults: {cluster: prod, max_tasks: 20}
@@ -16,14 +16,17 @@ services:
 - {service: threshold, queue: threshold, policy: threshold, scale_out_above: 5, scale_in_below: 1, step: 3}";
 const NAMES: [&str; 3] = ["wait", "backlog", "threshold"];
 
+async fn config_for(url: &str) -> aws_config::SdkConfig {
+    let credentials = Credentials::new("test", "test", None, None, "test");
+    aws_config::from_env().endpoint_url(url).region("us-east-1").credentials_provider(credentials).load().await
+}
+
 #[tokio::test]
 #[ignore = "needs moto"]
 async fn each_policy_scales_from_a_configuration_in_ssm_and_the_state_is_read_back() {
     let server = moto();
     let url = server.url.clone();
-    let credentials = Credentials::new("test", "test", None, None, "test");
-    let aws =
-        aws_config::from_env().endpoint_url(&url).region("us-east-1").credentials_provider(credentials).load().await;
+    let aws = config_for(&url).await;
     let (ecs, sqs, ssm) =
         (aws_sdk_ecs::Client::new(&aws), aws_sdk_sqs::Client::new(&aws), aws_sdk_ssm::Client::new(&aws));
     ssm.put_parameter().name("/headroom/services").value(CONFIG).r#type(ParameterType::String).send().await.unwrap();
@@ -55,4 +58,23 @@ async fn each_policy_scales_from_a_configuration_in_ssm_and_the_state_is_read_ba
         let described = ecs.describe_services().cluster("prod").services(name).send().await.unwrap();
         assert_eq!(described.services()[0].desired_count, expected, "{name}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs moto and Redis"]
+async fn a_secret_is_read_from_secrets_manager_by_its_arn() {
+    let (server, broker) = (moto(), redis_with("redis-server", &["--requirepass", "hunter2"]));
+    let secrets = aws_sdk_secretsmanager::Client::new(&config_for(&server.url).await);
+    let url = broker.url.replace("//", "//:hunter2@");
+    let secret = secrets.create_secret().name("prod/jobs").secret_string(json!({ "REDIS_URL": url }).to_string());
+    let arn = secret.send().await.unwrap().arn.unwrap();
+    let errors = |key: &str| {
+        let config = format!(
+            "brokers: [{{broker: b, kind: sidekiq, secret: '{arn}#{key}'}}]\n\
+             services: [{{cluster: prod, service: worker, broker: b, queue: jobs, max_tasks: 1}}]"
+        );
+        let tick = Function::start(SCALER, &server.url, &[("HEADROOM_CONFIG", &config)]).scheduled();
+        tick.record("worker")["errors"].to_string()
+    };
+    assert!(!errors("REDIS_URL").contains("broker") && errors("OTHER").contains("not JSON with a text field OTHER"));
 }

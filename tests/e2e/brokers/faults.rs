@@ -65,11 +65,10 @@ fn brokers_that_are_down_hang_or_talk_nonsense_hold_only_their_own_services() {
 fn a_rotated_password_and_a_dead_connection_cost_no_tick_and_a_wrong_password_is_named() {
     let server = redis();
     let mut shop = shop("sidekiq", &server);
-    let reference = "/aws/reference/secretsmanager/arn:aws:secretsmanager:us-east-1:123456789012:secret:jobs-a1b2c3";
-    shop.config = shop.config.replace("/secret", &format!("'{}#password'", &reference[30..]));
-    let store = |password: &str| {
-        shop.account.state().parameters.insert(reference.into(), json!({ "password": password }).to_string())
-    };
+    let arn = "arn:aws:secretsmanager:us-east-1:123456789012:secret:jobs-a1b2c3";
+    shop.config = shop.config.replace("/secret", &format!("'{arn}#password'"));
+    let store =
+        |password: &str| shop.account.state().secrets.insert(arn.into(), json!({ "password": password }).to_string());
     store(PASSWORD);
     let mut scaler = shop.scaler();
     assert_eq!(scaler.scheduled().metric("Errors"), 0.0);
@@ -121,4 +120,23 @@ fn where_the_broker_is_out_of_reach_status_and_check_go_by_the_scalers_record() 
             .says("SecretArns=arn:*:ssm:*:*:parameter/secret")
             .succeeded
     );
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn large_retries_and_large_running_jobs_are_not_all_held_at_once() {
+    let server = redis();
+    let fill = r#"local args = string.rep('x', 1.5e6)
+        for n = 1, 200 do redis.call('ZADD', 'retry', n, '{"queue":"jobs","args":"' .. (n > 20 and args or '') .. '","jid":' .. n .. '}') end
+        for process = 1, 40 do
+            redis.call('SADD', 'processes', process)
+            redis.call('HSET', process, 'info', '{"queues":["jobs"]}', 'busy', 5)
+            for job = 1, 5 do redis.call('HSET', process .. ':work', job, '{"queue":"jobs","payload":{"args":"' .. args .. '"}}') end
+        end"#;
+    command(&server, &["EVAL", fill, "0"]);
+    let shop = shop("sidekiq", &server);
+    let mut scaler = shop.scaler();
+    let depth = scaler.scheduled().record("worker")["situation"]["depth"].clone();
+    assert!(depth["visible"].as_u64() >= Some(1) && depth["in_flight"] == 200, "{depth}");
+    assert!(scaler.peak_memory() < Some(128.0), "{:?}", scaler.peak_memory());
 }

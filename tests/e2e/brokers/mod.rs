@@ -1,6 +1,7 @@
 //! Readings of real brokers and real workers, set beside the truth. headroom has only the manual's least permissions.
 
 mod cloudwatch;
+mod connecting;
 mod faults;
 mod postgres;
 mod rabbitmq;

@@ -4,6 +4,7 @@ use tempfile::TempDir;
 
 use super::{PASSWORD, Shop, busy_worker, from_manual};
 use crate::support::servers::{Server, certificates, postgres, run};
+use crate::support::tables;
 use crate::support::workers::Worker;
 
 struct Database {
@@ -45,34 +46,68 @@ fn pg_boss() {
     assert_eq!(database.shop("pg-boss").reads(10, 2)["done_last_minute"], 3.0);
 }
 
-/// Each has a job that has waited for 90 s, one that runs, one that is done, one for later, and one of another queue.
-const SCHEMAS: &str = "
-    CREATE VIEW given AS SELECT *, (now() AT TIME ZONE 'UTC') + make_interval(secs => due) AS at FROM (VALUES
-        (1, 'jobs', 'waiting', -90), (2, 'jobs', 'running', -20), (3, 'jobs', 'done', -10), (4, 'jobs', 'later', 900), (5, 'other', 'waiting', -500)
-    ) jobs (id, queue, stage, due);
-    CREATE VIEW timed AS SELECT *, CASE WHEN stage IN ('running', 'done') THEN at END AS began, CASE WHEN stage = 'done' THEN at END AS ended,
-        CASE stage WHEN 'waiting' THEN 'available' WHEN 'later' THEN 'scheduled' WHEN 'done' THEN 'completed' ELSE stage END AS state FROM given;
-    CREATE TABLE oban_jobs AS SELECT queue, replace(state, 'running', 'executing') AS state, at AS scheduled_at, began AS attempted_at, ended AS completed_at FROM timed;
-    CREATE TABLE river_job AS SELECT queue, state, at::timestamptz AS scheduled_at, began::timestamptz AS attempted_at, ended::timestamptz AS finalized_at FROM timed;
-    CREATE TABLE good_jobs AS SELECT queue AS queue_name, at AS scheduled_at, at AS created_at, began AS performed_at, ended AS finished_at FROM timed;
-    CREATE TABLE solid_queue_jobs AS SELECT id, queue AS queue_name, at AS created_at, ended AS finished_at FROM timed;
-    CREATE TABLE solid_queue_ready_executions AS SELECT queue AS queue_name, at AS created_at FROM timed WHERE stage = 'waiting';
-    CREATE TABLE solid_queue_scheduled_executions AS SELECT queue AS queue_name, at AS scheduled_at FROM timed WHERE stage = 'later';
-    CREATE TABLE solid_queue_claimed_executions AS SELECT id AS job_id, at AS created_at FROM timed WHERE stage = 'running';
-    GRANT SELECT ON ALL TABLES IN SCHEMA public TO headroom";
+#[test]
+#[ignore = "needs Postgres"]
+fn among_many_finished_rows_each_preset_reads_few_pages_and_check_offers_a_missing_index() {
+    let database = Database::new();
+    database.sql(&tables::given(150_000));
+    let pages = || database.sql(tables::PAGES).trim().parse::<u64>().unwrap();
+    for (preset, tables) in tables::PRESETS {
+        database.sql(&format!("SET TIME ZONE 'UTC'; {tables}; {}", tables::GRANT));
+        let (mut shop, before) = (database.shop(preset), pages());
+        shop.config += "- {cluster: prod, service: idle, broker: b, queue: unused, max_tasks: 1}\n";
+        shop.account.add_worker("idle", 1, 0);
+        let record = shop.record();
+        assert!(record["situation"]["depth"]["visible"] == 1 && pages() - before < 200, "{preset}: {record}");
+
+        let offers = shop.run("check").out;
+        let indexes = Vec::from_iter(
+            offers.lines().filter(|line| line.contains("/worker")).filter_map(|line| line.split_once("run: ")),
+        );
+        assert_eq!(
+            indexes.len(),
+            match preset {
+                "pg-boss" => 2,
+                "oban" => 1,
+                _ => 0,
+            },
+            "{preset}: {offers}"
+        );
+        indexes.iter().for_each(|(_, index)| drop(database.sql(index)));
+        let (before, counts) = (pages(), shop.reads(1, 1));
+        assert!(counts["done_last_minute"] == 1.0 && counts["oldest_age"].as_f64() >= Some(90.0), "{preset}: {counts}");
+        assert!(pages() - before < 200, "{preset}");
+    }
+}
 
 #[test]
 #[ignore = "needs Postgres"]
-fn the_other_presets_read_their_schemas_and_own_sql_can_only_read_and_only_briefly() {
+fn slow_queues_and_a_slow_figure_cost_only_themselves() {
     let database = Database::new();
-    database.sql(&format!("SET TIME ZONE 'UTC'; {SCHEMAS}"));
-    for preset in ["solid_queue", "good_job", "oban", "river"] {
-        let counts = database.shop(preset).reads(1, 1);
-        assert!(
-            counts["done_last_minute"] == 1.0 && (90.0..140.0).contains(&counts["oldest_age"].as_f64().unwrap()),
-            "{preset}: {counts}"
-        );
+    database.sql(
+        "CREATE FUNCTION slowly(seconds int) RETURNS int STABLE LANGUAGE sql AS 'SELECT 1 FROM pg_sleep(seconds)'",
+    );
+    let mut shop = database.shop(
+        "SELECT (SELECT 6 + slowly(30 * ($1 LIKE 'stuck%')::int)) AS waiting, (SELECT slowly(30 * ($1 = 'jobs')::int)) AS busy",
+    );
+    for queue in ["stuck1", "stuck2", "stuck3", "quick"] {
+        shop.account.add_worker(queue, 1, 0);
+        shop.config += &format!("- {{cluster: prod, service: {queue}, broker: b, queue: {queue}, max_tasks: 1}}\n");
     }
+    let tick = shop.scaler().scheduled();
+    let depth = |service: &str| &tick.record(service)["situation"]["depth"];
+    assert!(depth("worker")["visible"] == 7 && depth("worker")["broker"]["running"].is_null(), "{tick:#?}");
+    assert!(depth("quick")["broker"]["running"] == 1 && depth("stuck2").is_null(), "{tick:#?}");
+}
+
+#[test]
+#[ignore = "needs Postgres"]
+fn own_sql_can_only_read_and_only_briefly_and_an_unknown_authority_is_explained() {
+    let database = Database::new();
+    database.sql(&format!("{}; {}", tables::given(0), tables::GRANT));
+    let mut untrusted = database.shop("oban");
+    untrusted.config = untrusted.config.replace("', secret: /secret, ca: /ca", "?sslmode=require', secret: /secret");
+    untrusted.run("plan").fails_in_one_sentence("which lacks il-central-1");
 
     let mut own = database.shop("SELECT length($1) AS waiting, 1 AS busy;");
     own.config = own.config.replace("queue: jobs", "queue: \"a'; DROP TABLE good_jobs; --\"");

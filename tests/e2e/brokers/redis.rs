@@ -3,7 +3,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{PASSWORD, Shop, busy_worker, from_manual};
-use crate::support::servers::{Server, certificates, free_port, redis, redis_with, run};
+use crate::support::servers::{Server, free_port, redis, redis_with, run};
 use crate::support::wait_until;
 use crate::support::workers::Worker;
 
@@ -47,6 +47,7 @@ fn celery_by_its_heartbeats_unless_another_service_shares_the_database() {
     let server = redis();
     let (_worker, shop) = (busy_worker(Worker::Celery, &server), shop("celery", &server));
     // The worker has prefetched four for each of its two processes.
+    command(&server, &["EVAL", "for n = 1, 150000 do redis.call('SET', 'celery-task-meta-' .. n, '{}') end", "0"]);
     shop.reads(2, 2);
     assert_eq!(shop.record()["situation"]["depth"]["in_flight"], 10);
 
@@ -112,25 +113,6 @@ fn a_wrong_name_or_prefix_is_found_by_check_and_scales_nothing_in() {
 
 #[test]
 #[ignore = "needs Redis"]
-fn tls_trusts_a_private_authority_only_where_it_is_named() {
-    let (folder, port) = (certificates(), free_port().to_string());
-    let [ca, certificate, key] =
-        ["ca.pem", "server.pem", "server.key"].map(|name| folder.path().join(name).display().to_string());
-    let flags =
-        ["--tls-port", &port, "--tls-cert-file", &certificate, "--tls-key-file", &key, "--tls-auth-clients", "no"];
-    let server = redis_with("redis-server", &flags);
-    allow(&server, PASSWORD);
-    command(&server, &["LPUSH", "queue:jobs", "{}"]);
-    let keys = format!("kind: sidekiq, url: 'rediss://headroom@127.0.0.1:{port}', secret: /secret");
-    Shop::new(&keys).run("plan").fails_in_one_sentence("certificate");
-
-    let shop = Shop::new(&format!("{keys}, ca: /ca"));
-    shop.account.state().parameters.insert("/ca".into(), std::fs::read_to_string(ca).unwrap());
-    shop.reads(1, 0);
-}
-
-#[test]
-#[ignore = "needs Redis"]
 fn a_cluster_is_read_through_any_of_its_nodes() {
     let node =
         |()| redis_with("redis-server", &["--cluster-enabled", "yes", "--cluster-port", &free_port().to_string()]);
@@ -144,4 +126,15 @@ fn a_cluster_is_read_through_any_of_its_nodes() {
     for node in &nodes {
         shop("bullmq, prefix: '{bull}'", node).reads(3, 1);
     }
+}
+
+#[test]
+#[ignore = "needs the real workers"]
+fn bull_4_is_read_and_its_queues_are_listed() {
+    let server = redis();
+    Worker::Bull.send(&server, 3, 1.0);
+    let mut shop = shop("bullmq", &server);
+    shop.reads(3, 0);
+    shop.config = shop.config.replace("queue: jobs", "queue: jbos");
+    shop.run("check").says("no sign of queue jbos").says("it has jobs");
 }

@@ -84,7 +84,6 @@ impl Function {
         self.invoke(&event("schedule-rule"))
     }
 
-    #[allow(dead_code, reason = "only the benchmarks call it")]
     pub fn peak_memory(&self) -> Option<f64> {
         super::peak_memory(&self.process.0)
     }

@@ -4,6 +4,7 @@ pub mod account;
 pub mod http;
 pub mod lambda;
 pub mod servers;
+pub mod tables;
 pub mod template;
 pub mod workers;
 

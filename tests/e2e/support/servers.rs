@@ -84,8 +84,20 @@ pub fn postgres(certificates: &Path) -> Server {
     )
     .unwrap();
     let [certificate, key] = ["pem", "key"].map(|end| certificates.join(format!("server.{end}")).display().to_string());
-    let mut command =
-        contained(&["postgres", "-D", "data", "-h", "127.0.0.1", "-k", "", "-F", "--ssl=on", "-p", &port.to_string()]);
+    let mut command = contained(&[
+        "postgres",
+        "-D",
+        "data",
+        "-h",
+        "127.0.0.1",
+        "-k",
+        "",
+        "-F",
+        "--ssl=on",
+        "--autovacuum=off",
+        "-p",
+        &port.to_string(),
+    ]);
     command.args([format!("--ssl_cert_file={certificate}"), format!("--ssl_key_file={key}")]);
     let server = serve(command, format!("postgres://app@127.0.0.1:{port}/postgres"), port, folder);
     wait_until(|| contained(&["pg_isready", "-d", &server.url]).status().unwrap().success());

@@ -11,6 +11,7 @@ pub enum Worker {
     SupervisedCelery,
     Sidekiq,
     BullMq,
+    Bull,
     PgBoss,
     SqsConsumer,
 }
@@ -21,6 +22,7 @@ impl Worker {
             Self::Celery | Self::SupervisedCelery => "celery",
             Self::Sidekiq => "sidekiq",
             Self::BullMq => "bullmq",
+            Self::Bull => "bull",
             Self::PgBoss => "pg-boss",
             Self::SqsConsumer => "sqs-consumer",
         })
@@ -48,7 +50,7 @@ impl Worker {
         let words: &[&str] = match self {
             Self::Celery | Self::SupervisedCelery => &["celery", "-A", "shop", "worker"],
             Self::Sidekiq => &["sidekiq"],
-            Self::BullMq | Self::PgBoss | Self::SqsConsumer => &["node", "worker.js"],
+            Self::BullMq | Self::Bull | Self::PgBoss | Self::SqsConsumer => &["node", "worker.js"],
         };
         let mut command = contained(&[words, self.own_flags()].concat());
         Running(command.envs(self.variables(server)).env("JOBS", jobs).current_dir(self.folder()).spawn().unwrap())
@@ -63,7 +65,7 @@ impl Worker {
         let sender = match self {
             Self::Celery | Self::SupervisedCelery => ["python3", "shop.py"],
             Self::Sidekiq => ["ruby", "jobs.rb"],
-            Self::BullMq | Self::PgBoss | Self::SqsConsumer => ["node", "send.js"],
+            Self::BullMq | Self::Bull | Self::PgBoss | Self::SqsConsumer => ["node", "send.js"],
         };
         let mut command = sealed(sender[0], NOWHERE);
         command.arg(sender[1]).args([count.to_string(), seconds.to_string(), delay.to_string()]);
