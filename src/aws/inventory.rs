@@ -25,6 +25,11 @@ pub struct Definition {
     pub role: Option<String>,
 }
 
+/// In a shell's script, the end of a line ends a command, as a semicolon does.
+fn words(argument: &str) -> Vec<String> {
+    argument.replace("\\\n", " ").replace('\n', " ; ").split_whitespace().map(String::from).collect()
+}
+
 pub struct Listed {
     pub id: ServiceId,
     pub task_definition: Option<String>,
@@ -91,7 +96,7 @@ impl Aws {
             variables: variables
                 .filter_map(|variable| Some((variable.name()?.into(), variable.value()?.into())))
                 .collect(),
-            words: arguments.flat_map(|argument| argument.split_whitespace()).map(String::from).collect(),
+            words: arguments.flat_map(|argument| words(argument)).collect(),
             role: definition.task_role_arn.clone(),
         })
     }

@@ -18,7 +18,7 @@ pub fn worker(words: &[String]) -> Option<Worker> {
         _ => return None,
     };
     let lists = values(&own, &queue_flags);
-    let is_list = |list: &&&str| !list.starts_with('-') && list.split([',', ':']).all(shown::is_word);
+    let is_list = |list: &&&str| !list.starts_with('-') && list.split(',').all(shown::is_word);
     // Sidekiq writes a weight after the name.
     let is_weight = |name: &&str| kind == "sidekiq" && name.parse::<u32>().is_ok();
     let names = lists.iter().filter(is_list).flat_map(|list| list.split(',')).filter(|name| !is_weight(name));
@@ -32,9 +32,10 @@ fn arguments_of<'a>(program: &str, words: &'a [String]) -> Option<Vec<&'a str>> 
     let mut rest = words.skip_while(|word| word.rsplit('/').next() != Some(program));
     rest.next()?;
     let mut own = Vec::new();
-    for word in rest.take_while(|word| !["&&", "||", "|", "&", ";"].contains(word)) {
-        own.push(word.trim_end_matches(';'));
-        if word.ends_with(';') {
+    for word in rest {
+        let before = word.split(['&', '|', ';']).next().unwrap_or_default();
+        own.push(before);
+        if before.len() < word.len() {
             break;
         }
     }
@@ -70,7 +71,8 @@ mod tests {
                 "sh -c curl -q hunter2 && bundle exec sidekiq -q critical,2 -qdefault; mysql -q hunter2",
                 &["critical", "default"],
             ),
-            ("bin/sidekiq -q $QUEUE", &[]),
+            ("sidekiq -q mail&&redis-cli -q hunter2", &["mail"]),
+            ("bin/sidekiq -q $QUEUE -q app:hunter2", &[]),
         ] {
             assert_eq!(worker(&words(line)).unwrap().queues, queues, "{line}");
         }
