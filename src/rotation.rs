@@ -6,11 +6,16 @@
 
 /// `items` must be in an order that is the same from run to run. Returns how many went to the back.
 pub fn rotate<T>(items: &mut [T], now: i64) -> usize {
-    const GOLDEN: f64 = 0.618_033_988_749_895;
-    let place = (now.div_euclid(60) as f64 * GOLDEN).rem_euclid(1.0);
-    let moved = (place * items.len() as f64) as usize % items.len().max(1);
+    let moved = place(items.len(), now);
     items.rotate_left(moved);
     moved
+}
+
+/// Where a list of this length begins now.
+pub fn place(length: usize, now: i64) -> usize {
+    const GOLDEN: f64 = 0.618_033_988_749_895;
+    let share = (now.div_euclid(60) as f64 * GOLDEN).rem_euclid(1.0);
+    (share * length as f64) as usize % length.max(1)
 }
 
 #[cfg(test)]

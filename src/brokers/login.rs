@@ -24,6 +24,8 @@ const SCHEMES: [(&str, Protocol); 6] = [
 pub struct Login {
     /// It may hold the password, so it is never shown.
     url: Url,
+    /// The application's own, if the secret holds it.
+    stored_url: Option<Url>,
     pub user: String,
     password: Option<SecretString>,
     /// The database or the virtual host.
@@ -47,12 +49,12 @@ impl Login {
             return Err(Failure::other(format!("its secret is no URL; add url with the server, such as {example}")));
         };
         let path_of = |url: &Url| Some(decoded(url.path().strip_prefix('/')?)).filter(|path| !path.is_empty());
-        let user = match (stored.url.is_some(), decoded(url.username())) {
-            (false, own) if !own.is_empty() => own,
-            _ => stored.user,
-        };
+        // To Redis, a URL without a user means the user `default`.
+        let names_its_user = stored.url.is_some() && (!stored.user.is_empty() || server.protocol == Protocol::Redis);
+        let user =
+            Some(decoded(url.username())).filter(|own| !own.is_empty() && !names_its_user).unwrap_or(stored.user);
         let path = path_of(&url).or(stored.url.as_ref().and_then(path_of)).unwrap_or_default();
-        Ok(Self { url, user, password: stored.password.map(SecretString::from), path, ca })
+        Ok(Self { url, stored_url: stored.url, user, password: stored.password.map(SecretString::from), path, ca })
     }
 
     pub fn password(&self) -> Option<&str> {
@@ -61,6 +63,11 @@ impl Login {
 
     pub fn scheme(&self) -> &str {
         self.url.scheme()
+    }
+
+    /// A password that the application sends only over TLS is never sent without.
+    pub fn has_scheme(&self, schemes: &[&str]) -> bool {
+        [&self.url].into_iter().chain(&self.stored_url).any(|url| schemes.contains(&url.scheme()))
     }
 
     /// An IPv6 address has no brackets here.
@@ -76,7 +83,7 @@ impl Login {
     }
 
     pub fn parameter(&self, name: &str) -> Option<String> {
-        parameter(&self.url, name)
+        parameter(&self.url, name).or_else(|| parameter(self.stored_url.as_ref()?, name))
     }
 
     /// The scheme, the host and the port alone.
@@ -101,7 +108,7 @@ impl Stored {
         let text = field(whole, &Secret { key, ..secret.clone() })?;
         let fault = |what: &str| Failure::other(format!("the secret {} holds {what}", secret.name));
 
-        let scheme = text.trim().trim_start_matches("jdbc:").split_once("://").map_or("", |(scheme, _)| scheme);
+        let scheme = bare_url(&text).split_once("://").map_or("", |(scheme, _)| scheme);
         if scheme.contains("sentinel") {
             return Err(fault("a URL for Sentinel, which is not supported"));
         }
@@ -118,28 +125,27 @@ impl Stored {
     }
 
     fn from_url(text: &str) -> Option<Self> {
-        let url = Url::parse(text.trim().trim_start_matches("jdbc:")).ok().filter(Url::has_host)?;
+        let url = Url::parse(bare_url(text)).ok().filter(Url::has_host)?;
         let is_cut_short = url.path().contains('@') || url.fragment().is_some_and(|rest| rest.contains('@'));
         let user = Some(decoded(url.username())).filter(|user| !user.is_empty()).or(parameter(&url, "user"));
         let password = url.password().map(decoded).or(parameter(&url, "password"));
+        // Some clients for Redis take a lone word before the @ as the password.
+        let (user, password) =
+            if password.is_none() && url.scheme().starts_with("redis") { (None, user) } else { (user, password) };
         (!is_cut_short).then(|| Self { url: Some(url), user: user.unwrap_or_default(), password })
     }
 }
 
-/// Each text in a secret that a server could have been sent as a password.
-pub fn passwords_in(whole: &str) -> Vec<String> {
-    let mut texts = match json_fields(whole) {
-        // Short fields, such as a port, would blot out parts of other words.
-        Some(fields) => {
-            let is_secret = |(key, text): &(&String, &str)| key.as_str() == "password" || text.len() >= 8;
-            let texts = fields.iter().filter_map(|(key, value)| Some((key, value.as_str()?)));
-            texts.filter(is_secret).map(|(_, text)| text.to_owned()).collect()
-        }
-        None => vec![whole.trim().to_owned()],
-    };
-    texts.extend(Vec::from_iter(texts.iter().filter_map(|text| Stored::from_url(text)?.password)));
-    texts.retain(|text| !text.is_empty());
-    texts
+/// Without what surrounds it in a file of variables, or in JDBC.
+fn bare_url(text: &str) -> &str {
+    let is_variable = |(name, _): &(&str, &str)| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    let value = text.trim().split_once('=').filter(is_variable).map_or(text.trim(), |(_, value)| value);
+    value.trim_matches(['"', '\'']).trim_start_matches("jdbc:")
+}
+
+/// What a server was sent as the password.
+pub fn password_in(whole: &str, server: &Server) -> Option<String> {
+    Stored::read(whole, server.secret.as_ref()?, server.protocol).ok()?.password.filter(|password| !password.is_empty())
 }
 
 fn json_fields(text: &str) -> Option<Map<String, Value>> {
@@ -177,11 +183,11 @@ fn a_secret_is_read_as_teams_store_it() {
     for (text, key) in [
         (r#"{"username": "app", "password": "p@ss"}"#, None),
         ("postgresql+psycopg2://app:p%40ss@db/shop\n", None),
+        ("DATABASE_URL='postgres://app:p%40ss@db/shop'", None),
         ("jdbc:postgresql://db/shop?user=app&password=p@ss", None),
         (r#"{"DATABASE_URL": "postgres://app:p@ss@db/shop"}"#, Some("DATABASE_URL")),
     ] {
         assert_eq!(read(text, key).as_deref(), Ok("app:p@ss"), "{text}");
-        assert!(passwords_in(text).contains(&"p@ss".into()), "{text}");
     }
     assert_eq!(read("x://y\r\n", None).as_deref(), Ok(":x://y"));
     for (text, remedy) in

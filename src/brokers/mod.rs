@@ -120,7 +120,10 @@ impl Known {
     }
 
     fn named(&self, broker: &Broker, Failure { kind, message }: Failure) -> Failure {
-        Failure::new(kind, format!("cannot read broker {}: {}", broker.name, self.secrets.removed_from(&message)))
+        // A server may echo what it was sent.
+        let password = broker.server().and_then(|server| self.secrets.password_for(server));
+        let message = password.map_or(message.clone(), |password| message.replace(&password, "(secret)"));
+        Failure::new(kind, format!("cannot read broker {}: {message}", broker.name))
     }
 }
 

@@ -56,10 +56,8 @@ struct Listed {
 impl Api {
     async fn of(server: &Server, visit: &Visit<'_>) -> Answer<Self> {
         let login = Login::to(server, visit.account).await?;
-        if login.ca.is_some() && login.scheme() == "http" {
-            return Err(Failure::other(
-                "it has a ca, but http:// would send the password in the clear; write https://",
-            ));
+        if (login.ca.is_some() || login.has_scheme(&["amqps"])) && login.scheme() == "http" {
+            return Err(Failure::other("it has TLS, but http:// would send the password in the clear; write https://"));
         }
         let builder = Client::builder().tls_backend_preconfigured(tls::config(login.ca.as_deref(), Roots::Public)?);
         let client = builder.redirect(redirect::Policy::none()).no_proxy().build();

@@ -6,8 +6,9 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::login::passwords_in;
+use super::login::password_in;
 use super::source::Account;
+use crate::config::Server;
 use crate::failure::Answer;
 use crate::scaler::{Query, Series};
 
@@ -36,11 +37,8 @@ impl Secrets {
         self.0.borrow_mut().clear();
     }
 
-    /// A server may echo what it was sent.
-    pub fn removed_from(&self, message: &str) -> String {
-        let passwords =
-            Vec::from_iter(self.0.borrow().values().flat_map(|(_, secret)| passwords_in(secret.expose_secret())));
-        passwords.iter().fold(message.into(), |message, password| message.replace(password, "(secret)"))
+    pub fn password_for(&self, server: &Server) -> Option<String> {
+        password_in(self.0.borrow().get(&server.secret.as_ref()?.name)?.1.expose_secret(), server)
     }
 }
 

@@ -13,16 +13,18 @@ use redis::cmd;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::redis::{AT_ONCE, HeavyKeys, Link, Payloads, Search, described};
+use super::redis::{HeavyKeys, Link, Payloads, Search, described};
 use super::source::{Samples, Source, Visit};
 use crate::config::Server;
 use crate::failure::Answer;
+use crate::rotation;
 use crate::source::{Counts, Depth, Sample};
 use crate::units::Seconds;
 
 const MOST_PROCESSES: usize = 10_000;
 /// Of the jobs that are due in `schedule` and in `retry`, so many are looked at in a tick.
 const DUE_SAMPLE: u64 = 200;
+const DUE_STEP: u64 = 4;
 /// The classes that are remembered for a queue, and the minutes and jobs that their time is taken over.
 const MOST_CLASSES: usize = 50;
 const MINUTES: i64 = 30;
@@ -69,6 +71,8 @@ type Timings = HashMap<String, Vec<(f64, f64)>>;
 struct Notes {
     /// Those that each queue has been seen to hold.
     classes: RefCell<HashMap<String, BTreeSet<String>>>,
+    /// Where the next reading goes on in `schedule` and in `retry`.
+    next_due: RefCell<HashMap<String, u64>>,
     /// With when they were read.
     timings: RefCell<(i64, Timings)>,
 }
@@ -167,9 +171,8 @@ impl Keys<'_> {
         {
             let Some(all) = self.payloads.unless_spared::<Work>(&key, cmd("HVALS").arg(&key), busy as u32).await?
             else {
-                jobs.extend(
-                    queues.first().into_iter().flat_map(|queue| std::iter::repeat_n((queue.clone(), None), busy)),
-                );
+                // They may be of any of its queues.
+                jobs.extend(queues.iter().flat_map(|queue| std::iter::repeat_n((queue.clone(), None), busy)));
                 break;
             };
             for work in all {
@@ -193,18 +196,28 @@ impl Keys<'_> {
                 return Ok(Vec::new());
             }
             let range = |first: u64, end: u64| cmd("ZRANGE").arg(&key).arg(first).arg(end - 1).clone();
-            // Even of the largest jobs one is read, since only that can start the first task.
-            let turn = self.now as u64 / 7;
-            let one = turn % due;
-            let mut jobs: Vec<Job> = self.payloads.read(&key, &range(one, one + 1)).await?;
-            let start = turn % due.div_ceil(DUE_SAMPLE) * DUE_SAMPLE;
-            let end = due.min(start + DUE_SAMPLE);
-            for (first, end) in [(start, one.clamp(start, end)), ((one + 1).clamp(start, end), end)] {
-                for first in (first..end).step_by(AT_ONCE as usize) {
-                    let step = range(first, end.min(first + u64::from(AT_ONCE)));
-                    jobs.extend(self.payloads.unless_spared(&key, &step, AT_ONCE).await?.into_iter().flatten());
-                }
+            let first = self
+                .notes
+                .next_due
+                .borrow()
+                .get(name)
+                .copied()
+                .unwrap_or_else(|| rotation::place(due as usize, self.now) as u64)
+                % due;
+            let (mut jobs, mut read): (Vec<Job>, u64) = (Vec::new(), 0);
+            while read < due.min(DUE_SAMPLE) {
+                let start = (first + read) % due;
+                let count = DUE_STEP.min(due - start).min(due - read);
+                // Even of the largest jobs a few are read, since only that can start the first task.
+                let step = match read {
+                    0 => Some(self.payloads.read(&key, &range(start, start + count)).await?),
+                    _ => self.payloads.unless_spared(&key, &range(start, start + count), count as u32).await?,
+                };
+                let Some(step) = step else { break };
+                jobs.extend(step);
+                read += count;
             }
+            self.notes.next_due.borrow_mut().insert(name.into(), first + read);
             Ok::<_, crate::failure::Failure>(jobs)
         };
         let (scheduled, retries) = try_join(of_set("schedule"), of_set("retry")).await?;

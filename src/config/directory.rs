@@ -54,10 +54,16 @@ impl Origin {
 
 impl<'a> Scope<'a> {
     pub fn find(&self, name: &str) -> Result<&'a Arc<Broker>, String> {
-        let named = self.definitions.iter().filter(|definition| definition.names.iter().any(|own| own == name));
+        let named = self
+            .definitions
+            .iter()
+            .filter(|definition| definition.names.iter().any(|own| own.eq_ignore_ascii_case(name)));
         let distance = |definition: &Definition| self.origin.distance_to_broker(&definition.origin);
         let least = named.clone().map(distance).min();
         let nearest: Vec<&Definition> = named.filter(|definition| Some(distance(definition)) == least).collect();
+        let is_exact = |definition: &&Definition| definition.names.iter().any(|own| own == name);
+        // One that differs only in its capitals was probably meant, so it hides those further away.
+        let nearest: Vec<&Definition> = nearest.into_iter().filter(is_exact).collect();
         let name = shown::name(name);
         let Some(first) = nearest.first() else {
             return Err(format!("there is no broker {name}; correct its name, or list it under brokers"));

@@ -300,6 +300,7 @@ fn a_service_gets_the_broker_that_its_owner_meant_or_none() {
     ];
     assert_eq!(brokers_of(&by_terraform).0, ["platform", "b"]);
 
+    assert_eq!(brokers_of(&[("/a", team("a")), ("/b", broker("b").replace("jobs", "Jobs") + &user("b"))]).0, ["a"]);
     let (hosts, problems) = brokers_of(&[("/a", team("a")), ("/b", broker("b")), ("/c", user("c"))]);
     assert!(hosts == ["a"] && problems.contains("/a and /b each have a broker jobs"), "{problems}");
     for faulty in

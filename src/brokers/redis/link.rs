@@ -45,7 +45,7 @@ impl Link {
         if let Some(password) = login.password() {
             settings = settings.set_password(password);
         }
-        let has_tls = ["rediss", "valkeys"].contains(&login.scheme());
+        let has_tls = login.has_scheme(&["rediss", "valkeys"]);
         if login.ca.is_some() && !has_tls {
             return Err(Failure::other(
                 "it has a ca, but redis:// would send the password in the clear; write rediss://",

@@ -12,7 +12,7 @@ use crate::config::Server;
 use crate::failure::Answer;
 use crate::shown;
 pub use link::Link;
-pub use payloads::{AT_ONCE, HeavyKeys, Payloads};
+pub use payloads::{HeavyKeys, Payloads};
 pub use search::Search;
 
 impl Link {

@@ -14,7 +14,7 @@ use super::link::Link;
 use crate::failure::Answer;
 
 /// Jobs that may be on their way at once.
-pub const AT_ONCE: u32 = 8;
+const AT_ONCE: u32 = 8;
 /// A key that gives this many bytes in a reading is spared for so many seconds.
 const HEAVY: usize = 1 << 20;
 const SPARED_FOR: i64 = 600;
@@ -61,7 +61,7 @@ impl<'a> Payloads<'a> {
         self.read(key, command).await.map(Some)
     }
 
-    /// For a command that returns one job, and that cannot be done without. What is not such JSON is left out.
+    /// For a command that returns a few jobs, and that cannot be done without. What is not such JSON is left out.
     pub async fn read<T: DeserializeOwned>(&self, key: &str, command: &Cmd) -> Answer<Vec<T>> {
         let payloads: Vec<Vec<u8>> = self.link.get(command).await?;
         let bytes: usize = payloads.iter().map(Vec::len).sum();
