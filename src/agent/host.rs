@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 
 use super::flags::{self, Checks};
-use super::{runtime, say};
+use super::process::{runtime, say};
 use crate::aws::own_host::OwnHost;
 use crate::config::{self, GroupConfig};
 use crate::drainer::{Access, Drainer, Step};

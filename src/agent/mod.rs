@@ -2,18 +2,19 @@
 
 mod flags;
 mod host;
+mod process;
 mod run;
 mod script;
 mod tree;
 mod worker;
 
-use std::fmt::Display;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
+
+use process::say;
 
 /// Lets a worker finish its job before its ECS task or EC2 instance goes.
 #[derive(Parser)]
@@ -68,13 +69,4 @@ fn install(dir: &Path) -> std::io::Result<()> {
     std::fs::create_dir_all(dir)?;
     std::fs::copy(std::env::current_exe()?, &partial)?;
     std::fs::rename(partial, dir.join("headroom-agent"))
-}
-
-/// Standard output is the worker's alone. A log that is closed must not end the agent.
-fn say(message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "headroom-agent: {message}");
-}
-
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

@@ -13,8 +13,8 @@ use signal_hook::iterator::Signals;
 use tokio::sync::oneshot;
 
 use super::flags::{self, Checks};
+use super::process::{runtime, say};
 use super::worker::{Ending, Event, Leaving, supervise};
-use super::{runtime, say};
 use crate::aws::own_task::OwnTask;
 use crate::processes::{readable, signal_named};
 use crate::units::Seconds;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 
-use super::say;
+use super::process::say;
 use super::tree::{Notices, Tree, is_init};
 use crate::config::HostCheck;
 use crate::drainer::Finding;

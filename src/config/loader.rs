@@ -11,11 +11,18 @@ use super::document::{Document, Part};
 use super::entry::items;
 use super::names::last_part;
 use super::values::{count, text};
-use super::{Config, List, Problem, broker, group, limits, pool, service};
+use super::whole::{Config, List, Problem};
+use super::{broker, group, limits, pool, service};
 use crate::control::Pool;
 use crate::shown;
 
-pub fn load(documents: &[Document]) -> Config {
+impl Config {
+    pub fn load(documents: &[Document]) -> Self {
+        load(documents)
+    }
+}
+
+fn load(documents: &[Document]) -> Config {
     let mut loader = Loader::default();
     let (mut parts, mut brokers): (Vec<(Origin, Part)>, Vec<Definition>) = Default::default();
     for document in documents {

@@ -22,9 +22,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod values;
-
-use std::collections::HashSet;
-use std::fmt;
+mod whole;
 
 pub use broker::{Broker, Kind, Protocol, Published, Secret, Server};
 pub use document::Document;
@@ -34,52 +32,4 @@ pub use service::{ServiceConfig, Tier};
 pub use service_keys::guard;
 pub use values::{count, duration, flag, number, parse_duration, parse_tick, share};
 
-#[derive(Clone, Debug, Default)]
-pub struct Config {
-    pub services: Vec<ServiceConfig>,
-    pub groups: Vec<GroupConfig>,
-    /// Groups whose entries are at fault, but whose hooks must not time out.
-    pub held_groups: Vec<GroupConfig>,
-    pub problems: Vec<Problem>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum List {
-    Services,
-    Groups,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    /// `None` when a whole document is at fault.
-    pub list: Option<List>,
-    /// The document, and the entry in it.
-    pub place: String,
-    pub message: String,
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.message)
-    }
-}
-
-impl Config {
-    pub fn load(documents: &[Document]) -> Self {
-        loader::load(documents)
-    }
-
-    /// While anything is wrong, a group that has gone missing may only be mistyped, so it is held too.
-    pub fn succeed(&mut self, earlier: &Self) {
-        let fault = self.problems_of(List::Groups).next().map(ToString::to_string);
-        let known = earlier.groups.iter().chain(&earlier.held_groups);
-        self.held_groups.extend(known.filter_map(|group| group.only_holding(fault.as_ref()?)));
-        let mut hooks: HashSet<_> = self.groups.iter().map(|group| (group.group.clone(), group.hook.clone())).collect();
-        self.held_groups.retain(|group| hooks.insert((group.group.clone(), group.hook.clone())));
-    }
-
-    /// Each function ignores the other's list.
-    pub fn problems_of(&self, list: List) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(move |problem| problem.list.is_none_or(|own| own == list))
-    }
-}
+pub use whole::{Config, List};

@@ -10,8 +10,9 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tracing::Level;
 
+use super::environment::{time_allowed, variable};
+use super::log;
 use super::settings::Settings;
-use super::{log, time_allowed, variable};
 use crate::aws::Aws;
 use crate::config::{Config, GroupConfig, List};
 use crate::drainer::{Access, Drainer, GroupReport, InstanceRecord, Leaving, Trigger, triggers};

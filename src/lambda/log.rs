@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
+use super::environment::namespace;
+
 pub fn start() {
     let json = tracing_subscriber::fmt().json().flatten_event(true).with_current_span(false).with_span_list(false);
     json.with_target(false).with_max_level(tracing::Level::INFO).init();
@@ -33,7 +35,7 @@ pub fn metrics(function: &str, values: &[(&str, f64)]) {
 pub fn metrics_of(dimensions: &[(&str, &str)], values: &[(&str, f64)]) {
     let keys: Vec<&str> = dimensions.iter().map(|&(key, _)| key).collect();
     let names: Vec<_> = values.iter().map(|(name, _)| json!({ "Name": name })).collect();
-    let directive = json!({ "Namespace": super::namespace(), "Dimensions": [keys], "Metrics": names });
+    let directive = json!({ "Namespace": namespace(), "Dimensions": [keys], "Metrics": names });
     let mut line = json!({
         "_aws": { "Timestamp": Timestamp::now().as_millisecond(), "CloudWatchMetrics": [directive] },
     });

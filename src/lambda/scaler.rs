@@ -9,10 +9,11 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tracing::Level;
 
+use super::environment::{namespace, time_allowed, variable};
+use super::log;
 use super::settings::Settings;
 use super::ticks::{self, MINUTE, SHORTEST_TICK, Trigger};
 use super::trouble::Trouble;
-use super::{log, namespace, time_allowed, variable};
 use crate::aws::Aws;
 use crate::config::{Config, List};
 use crate::scaler::{Action, Mode, Record, Scaler};

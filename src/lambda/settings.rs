@@ -6,7 +6,7 @@ use futures::FutureExt;
 use futures::future::{Fuse, join};
 use tokio::time::timeout;
 
-use super::variable;
+use super::environment::variable;
 use crate::config::{Config, Document, List};
 use crate::failure::{Answer, FailureKind};
 

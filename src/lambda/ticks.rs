@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::variable;
+use super::environment::variable;
 use crate::config::{parse_duration, parse_tick};
 
 pub const MINUTE: Duration = Duration::from_secs(60);

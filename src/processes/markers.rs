@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Result};
 use std::path::Path;
 
 use super::find::{Process, family};
-use super::signal_named;
+use super::signals::signal_named;
 
 pub struct Markers<'a>(pub &'a Path);
 

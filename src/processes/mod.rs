@@ -7,10 +7,9 @@ mod command;
 mod find;
 mod inspect;
 mod markers;
+mod signals;
 
 use std::path::PathBuf;
-
-use rustix::process::Signal;
 
 use crate::config::HostCheck;
 use crate::drainer::{Access, Check, Finding, Leaver};
@@ -18,6 +17,7 @@ use crate::failure::Answer;
 pub use command::BusyCommand;
 pub use find::{Process, living, readable};
 use markers::Markers;
+pub use signals::signal_named;
 
 pub struct Local {
     pub command: Option<BusyCommand>,
@@ -72,20 +72,5 @@ impl Check for Local {
 
     async fn last_busy(&self, _: &str, _: i64) -> Answer<Option<i64>> {
         Ok(None)
-    }
-}
-
-/// By a name that the configuration accepts.
-pub fn signal_named(name: &str) -> Signal {
-    match name {
-        "INT" => Signal::INT,
-        "HUP" => Signal::HUP,
-        "QUIT" => Signal::QUIT,
-        "USR1" => Signal::USR1,
-        "USR2" => Signal::USR2,
-        "TSTP" => Signal::TSTP,
-        "WINCH" => Signal::WINCH,
-        "ALRM" => Signal::ALARM,
-        _ => Signal::TERM,
     }
 }

@@ -1,6 +1,6 @@
 //! Arrivals, tasks and wait over time, in block characters.
 
-use super::Study;
+use super::results::Study;
 use crate::sim::Bin;
 use crate::units::Seconds;
 

@@ -2,168 +2,19 @@
 
 mod chart;
 mod report;
+mod results;
 mod runs;
 mod text;
 
 use std::path::Path;
 
 use anyhow::Context;
-use jiff::Timestamp;
-use serde::Serialize;
 
-use super::output::{Output, percent, progress};
-use crate::control::Remedy;
-use crate::sim::peers::{Peer, TRIALS};
-use crate::sim::{Scenario, Shield};
-use crate::units::Seconds;
+use super::output::Output;
+pub use results::{Actual, Rush, Study};
 pub use runs::side_by_side;
-use runs::{Modelled, OtherPromise, Priced, Remedied, Runs, TRIED_BUDGET};
-
-const PEER_NOTE: &str = "The peers are models, written from their published rules. Each has the cheapest setting found \
-                         that keeps the promise on this very traffic, however many jobs it cuts off; headroom is told only its \
-                         configuration.";
-
-#[derive(Serialize)]
-pub struct Study {
-    /// Left out of the JSON, which depends on the traffic and not on the name of its file.
-    #[serde(skip)]
-    title: String,
-    start: Timestamp,
-    minutes: usize,
-    max_wait: Seconds,
-    percentile: f64,
-    service_time: Seconds,
-    startup_time: Seconds,
-    stop_timeout: Seconds,
-    concurrency: u32,
-    seed: u64,
-    #[serde(flatten)]
-    ours: Priced,
-    pub actual: Option<Actual>,
-    peers: Vec<Modelled>,
-    other_promises: Vec<OtherPromise>,
-    /// What the run would have been with each, where its guard cost much.
-    remedies: Vec<Remedied>,
-    pub rushes_last_year: Vec<Rush>,
-    /// A line for each, where each queue has a promise.
-    #[serde(skip)]
-    each_queue: Vec<String>,
-    pub assumptions: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub struct Actual {
-    pub on_time: Option<f64>,
-    /// Never known: AWS does not count them.
-    pub interrupted: Option<u64>,
-    pub task_hours: f64,
-    pub dollars: f64,
-}
-
-/// One of last year, whose date is ahead.
-#[derive(Debug, Serialize)]
-pub struct Rush {
-    pub start: Timestamp,
-    pub hours: i64,
-    pub messages_an_hour: f64,
-    /// For the same date this year.
-    pub schedule: String,
-}
-
-/// One line of a comparison, for the terminal and the page alike.
-#[derive(Default, Serialize)]
-struct Row {
-    name: String,
-    on_time: String,
-    broken: bool,
-    cut_off: String,
-    p95_wait: String,
-    task_hours: f64,
-    dollars: Option<String>,
-    launches: String,
-}
-
-impl Priced {
-    fn row(&self, name: String) -> Row {
-        Row {
-            name,
-            on_time: percent(self.score.on_time),
-            broken: !self.score.promise_kept,
-            cut_off: self.score.interrupted.to_string(),
-            p95_wait: Seconds(self.score.p95_wait).to_string(),
-            task_hours: self.score.task_hours,
-            dollars: self.dollars.map(|dollars| format!("${dollars:.2}")),
-            launches: self.score.launches.to_string(),
-        }
-    }
-}
 
 impl Study {
-    /// `price` is in dollars a task-hour.
-    pub fn run(title: String, scenario: &Scenario, compare: bool, other_waits: &[Seconds], price: Option<f64>) -> Self {
-        let (runs, models) = (Runs { scenario, price }, if compare { &Peer::ALL[..] } else { &[] });
-        let bar = progress("Simulating", Some((1 + other_waits.len() + models.len() * TRIALS) as u64));
-        let (ours, remedies) = runs.ours();
-        bar.inc(1);
-        let remedies = side_by_side(remedies, |remedy| runs.remedied(remedy));
-        let other_promises = side_by_side(other_waits, |&max_wait| {
-            let run = runs.other_promise(max_wait);
-            bar.inc(1);
-            run
-        });
-        let peers = side_by_side(models, |&model| runs.peer(model, || bar.inc(1)));
-
-        let (workers, queue, concurrency) = (scenario.workers, scenario.last(), scenario.service.rules.concurrency);
-        let stopping = match workers.shield {
-            Shield::None => {
-                format!("is killed {} after it is stopped; a job that is cut off is done again", workers.stop_timeout)
-            }
-            Shield::Protection => "is protected while it has a job".into(),
-            Shield::Agent => "finishes its jobs before it leaves".into(),
-        };
-        let together = if workers.clump > 1 { format!(", {} at a time,", workers.clump) } else { String::new() };
-        let shape = if workers.variation.is_some() { "log-normal" } else { "exponential" };
-        let mut assumptions = vec![format!(
-            "Messages arrive at random within each minute{together} and take {} on average ({shape}). A task starts in about {}, \
-             works on {concurrency} at once, and {stopping}. Metrics are {} late.",
-            workers.service_time, workers.startup_time, workers.metric_lag
-        )];
-        assumptions
-            .extend(price.map(|_| format!("Headroom's dollars include its own bill, ${:.2}.", runs.own_dollars())));
-        assumptions.extend(compare.then(|| PEER_NOTE.into()));
-        let each = ours.score.queues.iter().zip(scenario.queues).zip(&scenario.service.queues).map(
-            |((score, played), name)| {
-                format!(
-                    "Queue {name}: {} started within {}, where {}% should.",
-                    percent(score.on_time),
-                    played.max_wait,
-                    played.percentile
-                )
-            },
-        );
-        let each_queue = each.collect();
-        Self {
-            title,
-            start: Timestamp::from_second(queue.traffic.start).unwrap_or_default(),
-            minutes: queue.traffic.minutes.len(),
-            max_wait: queue.max_wait,
-            percentile: queue.percentile,
-            service_time: workers.service_time,
-            startup_time: workers.startup_time,
-            stop_timeout: workers.stop_timeout,
-            concurrency,
-            seed: scenario.seed,
-            each_queue,
-            rushes_last_year: Vec::new(),
-            ours,
-            actual: None,
-            peers,
-            other_promises,
-            remedies,
-            assumptions,
-        }
-    }
-
     pub fn present(&self, report: Option<&Path>) -> anyhow::Result<Output> {
         let written = report.map(|path| {
             std::fs::write(path, report::page(self)?)
@@ -171,55 +22,5 @@ impl Study {
         });
         let failure = written.and_then(Result::err).map(|error| format!("{error:#}"));
         Ok(Output::new(text::summary(self), self)?.failing_with(failure))
-    }
-
-    fn promise(&self) -> String {
-        if !self.each_queue.is_empty() {
-            return "one for each queue".into();
-        }
-        format!("{}% of messages start within {}", self.percentile, self.max_wait)
-    }
-
-    fn period(&self) -> String {
-        let length = match self.minutes {
-            minutes if minutes > 3 * 1440 => format!("{:.1} days", minutes as f64 / 1440.0),
-            minutes => Seconds(minutes as f64 * 60.0).to_string(),
-        };
-        format!("{} messages in {length} from {} UTC", self.ours.score.messages, self.start.strftime("%Y-%m-%d %H:%M"))
-    }
-
-    /// What a time axis says at this share of the run.
-    fn time_label(&self, share: f64) -> String {
-        let time = self.start + jiff::SignedDuration::from_mins((self.minutes as f64 * share).round() as i64);
-        time.strftime(if self.minutes > 1440 { "%b %d %H:%M" } else { "%H:%M" }).to_string()
-    }
-
-    fn comparison(&self) -> Vec<Row> {
-        let actual = self.actual.as_ref().map(|actual| Row {
-            name: "what really ran".into(),
-            on_time: actual.on_time.map_or(String::new(), |share| format!("about {:.0}%", share * 100.0)),
-            task_hours: actual.task_hours,
-            dollars: Some(format!("${:.2}", actual.dollars)),
-            ..Row::default()
-        });
-        let peers = self.peers.iter().map(|peer| peer.run.row(format!("{} (model)", peer.model.name())));
-        [self.ours.row("headroom".into())].into_iter().chain(actual).chain(peers).collect()
-    }
-
-    fn remedies(&self) -> Vec<Row> {
-        let name = |remedy| match remedy {
-            Remedy::StopTimeout { timeout } => format!("a stop timeout of {timeout}"),
-            Remedy::TerminateHook => "a terminate hook".into(),
-            Remedy::NameContainer => "the key container".into(),
-            Remedy::Agent => "headroom-agent".into(),
-            Remedy::TaskProtection => "task protection in the worker".into(),
-            Remedy::Budget => format!("max_interrupted: {}%", TRIED_BUDGET * 100.0),
-        };
-        self.remedies.iter().map(|remedied| remedied.run.row(name(remedied.remedy))).collect()
-    }
-
-    fn promises(&self) -> Vec<Row> {
-        let name = |max_wait: Seconds| format!("{}% within {}", self.percentile, max_wait);
-        self.other_promises.iter().map(|other| other.run.row(name(other.max_wait))).collect()
     }
 }

@@ -5,7 +5,7 @@ use minijinja::value::Serde;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Study;
+use super::results::Study;
 use crate::sim::Bin;
 use crate::units::Seconds;
 

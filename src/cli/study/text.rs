@@ -1,6 +1,7 @@
 //! A study in the terminal.
 
-use super::{Row, Study, chart};
+use super::chart;
+use super::results::{Row, Study};
 use crate::cli::output::table;
 
 pub fn summary(study: &Study) -> String {

@@ -1,6 +1,6 @@
 //! The `backlog` and `threshold` policies, which go by smoothed depth and are paced by their cooldowns.
 
-use super::Demand;
+use super::band::Demand;
 use crate::control::estimate::Workload;
 use crate::control::memory::SAME_TICK;
 use crate::control::observation::Observation;

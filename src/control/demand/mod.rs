@@ -1,5 +1,6 @@
 //! The second step: the tasks that one queue's policy calls for, and no more than can be put to use.
 
+mod band;
 mod by_depth;
 pub mod erlang;
 mod search;
@@ -11,47 +12,12 @@ use super::observation::Observation;
 use super::reason::{Reason, Stall};
 use super::rules::Policy;
 use crate::units::Seconds;
+pub use band::Demand;
 
 /// An empty queue keeps its last task for no longer than this.
 const LONGEST_IDLE: Seconds = Seconds(1800.0);
 /// From a message until its minute's counters have been read.
 const COUNTERS_LAG: Seconds = Seconds(300.0);
-
-/// Between `wanted` and `keep` the count holds: that band is the hysteresis.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Demand {
-    /// With fewer tasks, scale out to this.
-    pub wanted: u32,
-    /// The tasks that are worth keeping by this tick's readings.
-    pub needed: u32,
-    /// The same, with the needs of the last ticks. With more tasks, scale in to this.
-    pub keep: u32,
-    /// For how long an earlier need still counts.
-    pub patience: Seconds,
-    /// The longest wait, as a share of what is promised.
-    pub urgency: f64,
-    /// The waiting messages, smoothed, where the policy goes by that.
-    pub smoothed_waiting: Option<f64>,
-    pub reasons: Vec<Reason>,
-}
-
-impl Demand {
-    fn new(wanted: u32, needed: u32, patience: Seconds, reasons: Vec<Reason>) -> Self {
-        Self { wanted, needed, patience, reasons, ..Self::default() }
-    }
-
-    /// The count that this demand alone makes of the current one.
-    pub fn count_from(&self, desired: u32) -> u32 {
-        desired.min(self.keep).max(self.wanted)
-    }
-
-    fn keep_at_least(&mut self, tasks: u32, reason: Reason) {
-        if self.keep < tasks {
-            self.keep = tasks;
-            self.reasons.push(reason);
-        }
-    }
-}
 
 pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
     let mut demand = match (&seen.rules.policy, workload.load.zip(workload.service_time)) {

@@ -3,7 +3,7 @@
 //! Nothing says how many tasks a backlog needs, so this searches: it doubles while messages keep
 //! waiting, and gives each doubling a start-up time to show its effect.
 
-use super::Demand;
+use super::band::Demand;
 use crate::control::estimate::Workload;
 use crate::control::observation::Observation;
 use crate::control::reason::Reason;

@@ -7,7 +7,7 @@
 //!
 //! The constants were fitted on days drawn from public traces. The manual's page on the model works an example.
 
-use super::Demand;
+use super::band::Demand;
 use super::erlang::Steady;
 use crate::control::estimate::Workload;
 use crate::control::observation::Observation;

@@ -5,7 +5,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Workload;
 use crate::control::observation::{Minute, Observation};
 use crate::units::{MINUTE, Seconds};
 
@@ -25,17 +24,17 @@ pub struct Cohort {
 pub struct Backlog(pub Vec<Cohort>);
 
 impl Backlog {
-    pub fn measure(seen: &Observation, workload: &Workload) -> Self {
+    pub fn measure(seen: &Observation, busy: f64, service_time: Option<Seconds>) -> Self {
         let max_wait = seen.rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
         let mut cohorts: Vec<Cohort> = Vec::new();
-        let (mut left, mut started, mut youngest, mut busy) = (workload.waiting, 0.0, Seconds::ZERO, workload.busy);
+        let (mut left, mut started, mut youngest, mut busy) = (seen.reading.waiting, 0.0, Seconds::ZERO, busy);
         for point in seen.memory.points.iter().rev() {
             if left <= 0.0 {
                 break;
             }
             let span = seen.age(point.at) - youngest;
             let working = ((point.busy + busy) / 2.0 - seen.load_ahead).max(0.0);
-            let done = workload.service_time.map_or(0.0, |service_time| working * (span / service_time));
+            let done = service_time.map_or(0.0, |service_time| working * (span / service_time));
             started += (done + busy - point.busy).max(0.0);
             let older = (point.waiting - started).min(left);
             let (messages, oldest) = (left - older.max(0.0), youngest + span * (left / (left - older)).min(1.0));

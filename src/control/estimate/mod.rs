@@ -101,7 +101,7 @@ pub fn estimate(seen: &Observation) -> Workload {
     workload.surely_busy = workload.busy * if reading.counted || reading.waiting > 0.0 { 1.0 } else { INFERRED };
 
     workload.usual_load = usual_load(seen, &workload);
-    workload.backlog = Backlog::measure(seen, &workload);
+    workload.backlog = Backlog::measure(seen, workload.busy, workload.service_time);
     workload.load = workload.service_time.map(|service_time| load(seen, &workload, service_time));
     workload.empties_between_ticks = empties_between_ticks(seen, workload.tick);
     workload.margin = promise.map(|promise| margin::steer(seen, promise, &workload));

@@ -1,6 +1,6 @@
 //! What can be wrong with a service's broker.
 
-use super::{Findings, Level};
+use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::cli::online::records::last_record;
 use crate::config::{Broker, ServiceConfig};

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Findings, Level};
+use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::config::{GroupConfig, HostCheck};
 use crate::drainer::{Access, Check, Finding, Fleet, Leaver, warnings};

@@ -1,6 +1,6 @@
 //! Whether a service's jobs outlast its timeouts, and what its guard makes of that.
 
-use super::{Findings, Level};
+use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::cli::online::past::{Past, hourly_tasks};
 use crate::config::ServiceConfig;

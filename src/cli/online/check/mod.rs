@@ -1,6 +1,7 @@
 //! `headroom check`.
 
 mod broker;
+mod findings;
 mod group;
 mod jobs;
 mod service;
@@ -10,13 +11,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::ensure;
 use futures::future::{join, join_all};
 use futures::{StreamExt, stream};
-use serde::Serialize;
 use serde_json::json;
 
 use crate::aws::DEFAULT_PROBE_DOCUMENT;
 use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
-use crate::failure::Answer;
+use findings::{Finding, Level};
 
 /// Services whose history is in memory at once.
 const AT_ONCE: usize = 16;
@@ -47,47 +47,6 @@ pub struct Args {
     access: Access,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Level {
-    Error,
-    Warning,
-    Note,
-}
-
-#[derive(Serialize)]
-struct Finding {
-    level: Level,
-    subject: String,
-    /// With its remedy.
-    message: String,
-}
-
-/// What was found about one entry.
-#[derive(Default)]
-struct Findings {
-    subject: String,
-    found: Vec<Finding>,
-    /// (a list parameter of the template, an item that it needs)
-    lists: Vec<(&'static str, String)>,
-}
-
-impl Findings {
-    fn about(subject: String) -> Self {
-        Self { subject, ..Self::default() }
-    }
-
-    fn add(&mut self, level: Level, message: String) {
-        self.found.push(Finding { level, subject: self.subject.clone(), message });
-    }
-
-    /// What could not be looked at is an error: it has not been found sound.
-    fn answered<T>(&mut self, answer: Answer<T>) -> Option<T> {
-        let remedy = |refused| if refused { "; see the read-only policy in the manual" } else { "" };
-        answer.map_err(|failure| self.add(Level::Error, format!("{failure}{}", remedy(failure.is_refusal())))).ok()
-    }
-}
-
 pub async fn run(args: Args) -> anyhow::Result<Output> {
     ensure!(!args.offline || args.access.has_config(), "--offline reads only files; pass --config FILE");
     let config = args.access.config_of(args.owner.as_deref()).await?;
@@ -113,8 +72,10 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         let mut aws = args.access.connect().await?;
         aws.probe_document = args.probe_document.clone();
         let bar = progress("Checking the account", Some(config.services.len() as u64));
-        let services =
-            stream::iter(config.services.iter().map(|config| service::check(&aws, config, &args))).buffered(AT_ONCE);
+        let services = stream::iter(
+            config.services.iter().map(|config| service::check(&aws, config, &args.namespace, &args.log_group)),
+        )
+        .buffered(AT_ONCE);
         let services = services.inspect(|_| bar.inc(1)).collect::<Vec<_>>();
         let (services, groups) =
             join(services, join_all(config.groups.iter().map(|config| group::check(&aws, config, args.probe)))).await;

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{Args, Findings, Level, broker, jobs};
+use super::findings::{Findings, Level};
+use super::{broker, jobs};
 use crate::aws::Aws;
 use crate::cli::online::calendar;
 use crate::config::ServiceConfig;
@@ -16,11 +17,11 @@ use crate::units::Seconds;
 /// The default time between ticks.
 const TICK: Seconds = Seconds(15.0);
 
-pub async fn check(aws: &Aws, config: &ServiceConfig, args: &Args) -> Findings {
+pub async fn check(aws: &Aws, config: &ServiceConfig, namespace: &str, log_group: &str) -> Findings {
     let mut findings = Findings::about(format!("service {}", config.id));
     let now = Timestamp::now().as_second();
     let depth = match config.broker() {
-        Some(own) => broker::check(aws, config, own, (&args.log_group, now), &mut findings).await,
+        Some(own) => broker::check(aws, config, own, (log_group, now), &mut findings).await,
         None => queues(aws, config, now, &mut findings).await,
     };
     let Some(service) = findings.answered(aws.services(&[config], now).await.remove(0)) else {
@@ -41,7 +42,7 @@ pub async fn check(aws: &Aws, config: &ServiceConfig, args: &Args) -> Findings {
     }
     start_from_zero(aws, config, &mut findings).await;
     if let Some(depth) = depth {
-        jobs::check(aws, config, &service, &depth, (&args.namespace, now), &mut findings).await;
+        jobs::check(aws, config, &service, &depth, (namespace, now), &mut findings).await;
     }
     findings
 }
