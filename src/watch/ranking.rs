@@ -43,7 +43,9 @@ fn deployment<'a>(task: &Member, service: &'a Service) -> Option<&'a Deployment>
 }
 
 fn replacement(task: &Member, service: &Service) -> Option<Departure> {
-    let outgoing = deployment(task, service).is_some_and(|deployment| deployment.outgoing);
+    // A deployment that has succeeded early may be the only one listed, while the tasks that it replaces still run.
+    let is_forgotten = task.deployment.starts_with("ecs-svc/") && !service.deployments.is_empty();
+    let outgoing = deployment(task, service).map_or(is_forgotten, |deployment| deployment.outgoing);
     outgoing.then_some(Departure::Outgoing).or(task.draining.then_some(Departure::Draining))
 }
 
@@ -53,7 +55,7 @@ fn desired(task: &Member, service: &Service) -> u32 {
 
 /// Whether the task leaves, where the service's counts alone settle that.
 pub fn by_counts(own: &Member, service: &Service) -> Option<Option<Departure>> {
-    let alike = deployment(own, service).filter(|_| service.deployments.len() > 1);
+    let alike = deployment(own, service).filter(|own| service.deployments.len() > 1 || own.running > 0);
     match replacement(own, service) {
         Some(reason) if service.least_healthy == 0 => Some(Some(reason)),
         Some(_) => (service.running <= service.least_healthy).then_some(None),
@@ -94,6 +96,21 @@ pub fn by_rank(own: &Member, members: &[Member], service: &Service) -> Option<De
 mod tests {
     use super::Health::{Unhealthy, Unproven, Working};
     use super::*;
+
+    #[test]
+    fn a_task_whose_deployment_is_no_longer_listed_makes_way_and_its_successors_stay() {
+        let member = |deployment: &str, age| Member {
+            arn: format!("{age}"),
+            deployment: deployment.into(),
+            started_at: age,
+            health: Working,
+            ..Member::default()
+        };
+        let members = [member("ecs-svc/1", 0), member("ecs-svc/2", 1)];
+        let deployments = vec![Deployment { id: "ecs-svc/2".into(), outgoing: false, running: 1, desired: None }];
+        let service = Service { desired: 1, running: 2, least_healthy: 1, deployments, ..Service::default() };
+        assert_eq!(members.each_ref().map(|own| by_rank(own, &members, &service)), [Some(Departure::Outgoing), None]);
+    }
 
     /// Tasks are (deployment, zone, health), the oldest first. Returns the places of those that leave.
     fn leavers(desired: u32, primary: &str, tasks: &[(&str, &str, Health)]) -> Vec<usize> {
