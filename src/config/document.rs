@@ -9,7 +9,7 @@ const DEEPEST_NESTING: usize = 16;
 /// Counted with aliases expanded. Five thousand services with twenty keys each stay under it.
 const MOST_NODES: usize = 250_000;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Document {
     /// Where it came from, for messages: a file, a parameter or a variable.
     pub name: String,
@@ -75,11 +75,16 @@ impl Document {
     }
 
     /// Without comments and punctuation.
-    fn words(&self) -> Vec<&str> {
+    pub(super) fn words(&self) -> Vec<&str> {
         let lines = self.text.lines().filter(|line| !line.trim_start().starts_with('#'));
         let code = lines.map(|line| line.split(" #").next().unwrap_or(line));
-        let is_punctuation = |character: char| character.is_whitespace() || ":,[]{}\"'".contains(character);
-        code.flat_map(|line| line.split(is_punctuation)).filter(|word| !word.is_empty()).collect()
+        let is_punctuation = |character: char| character.is_whitespace() || ",[]{}\"'".contains(character);
+        let words = code.flat_map(|line| line.split(is_punctuation));
+        // Only an ARN keeps its colons.
+        words
+            .flat_map(|word| word.splitn(if word.starts_with("arn:") { 1 } else { 2 }, ':'))
+            .filter(|word| !word.is_empty())
+            .collect()
     }
 
     fn explain(&self, error: &serde_saphyr::Error) -> String {

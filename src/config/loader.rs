@@ -10,10 +10,11 @@ use super::directory::{Definition, Origin, Scope};
 use super::document::{Document, Part};
 use super::entry::items;
 use super::names::last_part;
-use super::values::{count, text};
+use super::pool::Pool;
+use super::strays::{Gist, Stray};
+use super::values::text;
 use super::whole::{Config, List, Problem};
-use super::{broker, group, limits, pool, service};
-use crate::control::Pool;
+use super::{broker, group, pool, service};
 use crate::shown;
 
 impl Config {
@@ -25,11 +26,13 @@ impl Config {
 fn load(documents: &[Document]) -> Config {
     let mut loader = Loader::default();
     let (mut parts, mut brokers): (Vec<(Origin, Part)>, Vec<Definition>) = Default::default();
+    let mut faulty = Vec::new();
     for document in documents {
         let origin = |part| Origin { document: document.name.clone(), part };
         match document.parse() {
             Ok(own) => parts.extend(own.into_iter().enumerate().map(|(index, part)| (origin(index), part))),
             Err(message) => {
+                faulty.push(Gist::of_document(document));
                 brokers.push(Definition { origin: origin(0), names: document.may_define_brokers(), broker: None });
                 loader.config.problems.push(Problem { list: None, place: document.name.clone(), message });
             }
@@ -43,27 +46,16 @@ fn load(documents: &[Document]) -> Config {
         }
         brokers.extend(loader.brokers(origin, part));
     }
-    let mut unaccounted = vec![0_u32; pools.len()];
-    // An unreadable document may hold members of any pool that it names.
-    for document in documents.iter().filter(|document| parts.iter().all(|(origin, _)| origin.document != document.name))
-    {
-        pools
-            .iter()
-            .zip(&mut unaccounted)
-            .filter(|(pool, _)| document.text.contains(&pool.name))
-            .for_each(|(pool, tasks)| *tasks = pool.max_tasks);
-    }
     for (origin, part) in &parts {
         let context = service::Context::new(&part.defaults, &pools, Scope { definitions: &brokers, origin });
-        for faulty in loader.services(&origin.document, part, &context) {
-            for (pool, tasks) in pools.iter().zip(&mut unaccounted) {
-                *tasks = tasks.saturating_add(may_hold(faulty, &part.defaults, pool, &pools));
-            }
-        }
+        let entries = loader.services(&origin.document, part, &context);
+        faulty.extend(entries.into_iter().map(|entry| Gist::of_entry(entry, &part.defaults)));
         loader.groups(&origin.document, part);
     }
-    for ((pool, place), unaccounted) in pools.iter().zip(places).zip(unaccounted) {
-        loader.finish_pool(pool, place, unaccounted);
+    let names = Vec::from_iter(pools.iter().map(|pool| pool.name.as_str()));
+    for (pool, place) in pools.iter().zip(places) {
+        let strays = faulty.iter().filter(|gist| gist.may_join(&pool.name, &names)).map(Gist::stray);
+        loader.finish_pool(pool, place, strays.collect());
     }
     loader.config
 }
@@ -73,29 +65,6 @@ fn place(document: &str, list: &str, index: usize, name: Option<&Value>) -> Stri
         name.and_then(Value::as_str).map(|name| if name.starts_with("arn:aws") { last_part(name) } else { name });
     let name = name.filter(|name| shown::is_word(name)).map_or(String::new(), |name| format!(" ({name})"));
     format!("{document}, {list}[{index}]{name}")
-}
-
-/// The tasks of a pool that the service of a faulty entry may be running. Any of its keys may be the mistyped one.
-fn may_hold(entry: &Value, defaults: &Value, pool: &Pool, pools: &[Pool]) -> u32 {
-    let key = |name: &str| entry.get(name).unwrap_or(&defaults[name]);
-    let values = [entry, defaults].into_iter().filter_map(Value::as_object).flat_map(|keys| keys.values());
-    let is_member = match key("pool") {
-        Value::Null => values.into_iter().any(|value| *value == pool.name),
-        named => *named == pool.name || pools.iter().all(|other| *named != other.name),
-    };
-    let most = |value: &Value| count(limits::TASKS)(value).unwrap_or(pool.max_tasks);
-    let second =
-        Some(key("overflow_to")).filter(|second| !second.is_null()).map_or(0, |second| most(&second["max_tasks"]));
-    // A default's maximum says nothing of an entry whose own may be mistyped.
-    let own = if entry
-        .as_object()
-        .is_some_and(|keys| keys.keys().any(|key| strsim::damerau_levenshtein(key, "max_tasks") == 1))
-    {
-        pool.max_tasks
-    } else {
-        most(key("max_tasks"))
-    };
-    if is_member { own + second } else { 0 }
 }
 
 /// Without the key `broker`, the name may stand under a mistyped key, or be a key itself.
@@ -220,10 +189,10 @@ impl Loader {
         }
     }
 
-    fn finish_pool(&mut self, pool: &Pool, place: String, unaccounted: u32) {
+    fn finish_pool(&mut self, pool: &Pool, place: String, strays: Arc<[Stray]>) {
         let (mut names, mut least) = (Vec::new(), 0);
         for member in self.config.services.iter_mut().filter(|service| service.pool.as_ref() == Some(pool)) {
-            member.pool = Some(Pool { unaccounted, ..pool.clone() });
+            member.pool = Some(Pool { strays: strays.clone(), ..pool.clone() });
             names.push(member.id.to_string());
             least += member.whole_bounds().min;
         }

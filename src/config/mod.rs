@@ -17,6 +17,7 @@ mod schema;
 mod secrecy_tests;
 mod service;
 mod service_keys;
+mod strays;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
@@ -27,9 +28,11 @@ mod whole;
 pub use broker::{Broker, Kind, Protocol, Published, Secret, Server};
 pub use document::Document;
 pub use group::{GroupConfig, HostCheck, OnDeadline, hook, path, process, signal};
-pub use names::{Queue, ServiceId, last_part};
+pub use names::{Address, Queue, ServiceId, TargetKind, last_part};
+pub use pool::Pool;
 pub use service::{ServiceConfig, Tier};
 pub use service_keys::guard;
+pub use strays::Stray;
 pub use values::{count, duration, flag, number, parse_duration, parse_tick, share};
 
 pub use whole::{Config, List};

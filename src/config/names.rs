@@ -43,16 +43,37 @@ pub struct ServiceId {
     pub name: String,
 }
 
-impl ServiceId {
-    /// Where an EC2 Auto Scaling group has a cluster's place. No cluster can have this name.
-    const GROUPS: &str = "ec2:groups";
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TargetKind {
+    EcsService,
+    AutoScalingGroup,
+}
 
-    pub fn of_group(name: String) -> Self {
-        Self { cluster: Self::GROUPS.into(), name }
+/// What is scaled, as it was written. An ARN goes to ECS whole, so that one of another account or region finds nothing here.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub kind: TargetKind,
+    pub cluster: String,
+    pub name: String,
+}
+
+impl Address {
+    pub fn of_service(cluster: String, name: String) -> Self {
+        Self { kind: TargetKind::EcsService, cluster, name }
     }
 
-    pub fn is_group(&self) -> bool {
-        self.cluster == Self::GROUPS
+    pub fn of_group(name: String) -> Self {
+        Self { kind: TargetKind::AutoScalingGroup, cluster: String::new(), name }
+    }
+
+    pub fn id(&self) -> ServiceId {
+        match self.kind {
+            TargetKind::EcsService => {
+                ServiceId { cluster: last_part(&self.cluster).into(), name: last_part(&self.name).into() }
+            }
+            // Metrics and records have a place for a cluster, and no cluster can have this name.
+            TargetKind::AutoScalingGroup => ServiceId { cluster: "ec2:groups".into(), name: self.name.clone() },
+        }
     }
 }
 

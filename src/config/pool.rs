@@ -1,12 +1,22 @@
 //! One entry of `pools`.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::entry::{Entry, required};
 use super::kinds::{Name, PoolTasks};
-use crate::control::Pool;
+use super::strays::Stray;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pool {
+    pub name: String,
+    /// For all its services together.
+    pub max_tasks: u32,
+    pub strays: Arc<[Stray]>,
+}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +33,6 @@ pub fn read(value: &Value) -> Result<Pool, String> {
     Ok(Pool {
         name: required(keys.pool, "pool", "the name by which services join it")?.0,
         max_tasks: required(keys.max_tasks, "max_tasks", "the most tasks that its services may run together")?.0,
-        unaccounted: 0,
+        strays: Arc::default(),
     })
 }

@@ -8,20 +8,19 @@ use super::broker::Broker;
 use super::directory::Scope;
 use super::entry::{Entry, Parsed, items, required};
 use super::kinds::Tasks;
-use super::names::{EcsService, Queue, ServiceId, last_part};
+use super::names::{Address, EcsService, Queue, ServiceId};
+use super::pool::Pool;
 use super::service_keys::{Keys, OverflowKeys, POLICIES, QueueKeys};
 use super::values::text;
 use super::{limits, schedule};
-use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Pool, Promise, Rules, Schedule};
+use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Schedule};
 use crate::shown;
 use crate::units::Seconds;
 
 #[derive(Clone, Debug)]
 pub struct ServiceConfig {
     pub id: ServiceId,
-    /// As written. An ARN goes to ECS whole, so that one of another account or region finds nothing here.
-    pub cluster: String,
-    pub service: String,
+    pub address: Address,
     pub owner: Option<String>,
     /// The worker's, where the task definition leaves that in doubt.
     pub container: Option<String>,
@@ -75,6 +74,11 @@ impl ServiceConfig {
         self.queues.first()?.broker.as_deref()
     }
 
+    /// Whether its queues' counters can be read back. Otherwise the scaler stores them.
+    pub fn source_keeps_history(&self) -> bool {
+        self.broker().is_none()
+    }
+
     /// In the order in which workers take from them.
     pub fn tiers(&self) -> impl Iterator<Item = Tier<'_>> {
         let earlier = self.earlier_promises.iter().enumerate().map(|(index, promise)| Tier {
@@ -116,7 +120,7 @@ impl<'a> Context<'a> {
 
 pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
     let (keys, entry) = Entry::read::<Keys>(value, &context.defaults)?;
-    let (id, cluster, service) = match &keys.group {
+    let address = match &keys.group {
         None => {
             let cluster = required(keys.cluster.clone(), "cluster", "the cluster's name or ARN")?.0;
             ecs_service(&entry, cluster, keys.service.clone())?
@@ -124,7 +128,7 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         Some(group) => match ["cluster", "service", "container", "overflow_to"].into_iter().find(|key| entry.sets(key))
         {
             Some(key) => return Err(entry.error(key, "a key of an ECS service; remove it, or group")),
-            None => (ServiceId::of_group(group.0.clone()), String::new(), group.0.clone()),
+            None => Address::of_group(group.0.clone()),
         },
     };
     let mut rules = rules(&keys, &entry)?;
@@ -159,9 +163,8 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         overflow: None,
         essential_metrics: keys.metrics.is_some_and(|essential| essential.0),
         dry_run: keys.dry_run.is_some_and(|flag| flag.0),
-        id,
-        cluster,
-        service,
+        id: address.id(),
+        address,
     };
     let second = keys.overflow_to.map(|value| overflow(&value, &config)).transpose();
     config.overflow = second.map_err(|remedy| entry.error("overflow_to", &remedy))?;
@@ -221,31 +224,23 @@ fn policy(name: &str, keys: &Keys, entry: &Entry) -> Result<Policy, String> {
     })
 }
 
-/// Its id, and its cluster and service as written.
-fn ecs_service(
-    entry: &Entry,
-    cluster: String,
-    service: Option<EcsService>,
-) -> Result<(ServiceId, String, String), String> {
-    let service = required(service, "service", "the service's name or ARN")?.0;
-    let id = ServiceId { cluster: last_part(&cluster).into(), name: last_part(&service).into() };
-    if matches!(service.split('/').collect::<Vec<_>>()[..], [_, own_cluster, _] if own_cluster != id.cluster) {
-        return Err(
-            entry.error("service", &format!("this ARN is not in cluster {}; correct one of the two", id.cluster))
-        );
+fn ecs_service(entry: &Entry, cluster: String, service: Option<EcsService>) -> Result<Address, String> {
+    let address = Address::of_service(cluster, required(service, "service", "the service's name or ARN")?.0);
+    let cluster = address.id().cluster;
+    if matches!(address.name.split('/').collect::<Vec<_>>()[..], [_, own_cluster, _] if own_cluster != cluster) {
+        return Err(entry.error("service", &format!("this ARN is not in cluster {cluster}; correct one of the two")));
     }
-    Ok((id, cluster, service))
+    Ok(address)
 }
 
 fn overflow(value: &Value, first: &ServiceConfig) -> Parsed<Box<ServiceConfig>> {
     let (keys, entry) = Entry::read::<OverflowKeys>(value, &Value::Null)?;
-    let (id, cluster, service) =
-        ecs_service(&entry, keys.cluster.map_or(first.cluster.clone(), |own| own.0), keys.service)?;
+    let address = ecs_service(&entry, keys.cluster.map_or(first.address.cluster.clone(), |own| own.0), keys.service)?;
     let bounds = bounds(&entry, keys.min_tasks.map_or(0, |tasks| tasks.0), keys.max_tasks)?;
     if first.bounds.max + bounds.max > MAX_TASKS {
         return Err(format!("the two max_tasks may come to at most {MAX_TASKS}"));
     }
-    Ok(Box::new(ServiceConfig { id, cluster, service, bounds, ..first.clone() }))
+    Ok(Box::new(ServiceConfig { id: address.id(), address, bounds, ..first.clone() }))
 }
 
 /// With a promise for each, if any states one. What a queue does not state is the service's.

@@ -258,19 +258,28 @@ fn a_bad_broker_is_named_with_its_remedy_and_never_shows_a_password() {
 }
 
 #[test]
-fn a_pool_allows_for_a_member_whose_entry_cannot_be_read() {
-    let unaccounted = |keys: &str| {
-        let good = "{cluster: c, service: a, queue: a, max_tasks: 150, pool: db}";
-        let services = format!("services: [{good}, {{cluster: c, service: b, queue: b, {keys}}}]");
-        load(&format!("pools: [{{pool: db, max_tasks: 200}}]\n{services}")).services[0]
-            .pool
-            .clone()
-            .unwrap()
-            .unaccounted
+fn a_pool_knows_where_to_look_for_a_member_whose_entry_or_document_cannot_be_read() {
+    let strays = |other: &str| {
+        let good = "pools: [{pool: db, max_tasks: 200}]\nservices: [{cluster: c, service: a, queue: a, max_tasks: 150, pool: db}]";
+        let config = Config::load(&[good, other].map(|text| Document { name: text.into(), text: text.into() }));
+        let strays = config.services[0].pool.clone().unwrap().strays;
+        let names =
+            |stray: &Stray| Vec::from_iter(stray.targets.iter().flatten().map(|address| address.id().to_string()));
+        Vec::from_iter(strays.iter().map(|stray| format!("{} {:?}", names(stray).join("+"), stray.max_tasks))).join("")
     };
-    let faults = ["max_wiat: 1, pool: db", "pol: db", "pool: bd", "max_wiat: 1"];
-    assert_eq!(faults.map(|keys| unaccounted(&format!("max_tasks: 120, {keys}"))), [120, 120, 120, 0]);
-    assert_eq!(unaccounted("max_tsaks: 120, pool: db"), 200);
+    for (keys, expected) in [
+        ("max_tasks: 120, max_wiat: 1, pool: db", "c/b Some(120)"),
+        ("max_tasks: 120, pol: db", "c/b Some(120)"),
+        ("max_tasks: 120, pool: bd", "c/b Some(120)"),
+        ("maxTasks: 120, pool: db", "c/b Some(120)"),
+        ("max_tasks: 120, pool: db, overflow_too: {service: d, max_tasks: 5}", "c/d+c/b Some(125)"),
+        ("max_tasks: many, pool: db", "c/b None"),
+        ("max_tasks: 120, max_wiat: 1", ""),
+    ] {
+        assert_eq!(strays(&format!("services: [{{cluster: c, service: b, queue: b, {keys}}}]")), expected, "{keys}");
+    }
+    assert_eq!(strays("services: [{cluster: c, service: b, pool: db"), "c/b None");
+    assert_eq!(strays("# pool: db\nservices: [{cluster: c, service: mongodb-sync, queue: db"), "");
 }
 
 /// The hosts of the brokers that the services got, and the problems.
