@@ -16,7 +16,7 @@ use super::Aws;
 use super::call::all_pages;
 use super::definitions::runs_agent;
 use super::pacing::{Limit, Stage};
-use crate::config::{Queue, ServiceConfig, ServiceId};
+use crate::config::{Queue, ServiceConfig, ServiceId, TargetKind};
 use crate::failure::{Answer, Failure};
 
 /// A person's network is slower than Lambda's, and there is no next tick to hurry for.
@@ -72,7 +72,7 @@ impl Aws {
 
     /// Of the cluster and of the service.
     pub async fn service_arns(&self, service: &ServiceConfig) -> Answer<(String, String)> {
-        let described = self.describe(&[service]).await.remove(0)?;
+        let described = self.describe(&[&service.address]).await.remove(0)?;
         Ok((described.cluster_arn.unwrap_or_default(), described.service_arn.unwrap_or_default()))
     }
 
@@ -167,25 +167,34 @@ impl Aws {
 
     /// Sets one of our tags on a service or group, or with `None` removes it.
     pub async fn tag(&self, config: &ServiceConfig, key: &str, value: Option<&str>) -> Answer<()> {
-        let (what, limit, stage) = (&format!("change the tag {key} of {}", config.id), Limit::Other, Stage::Apply);
-        if config.id.is_group() {
-            let tag = aws_sdk_autoscaling::types::Tag::builder()
-                .resource_id(&config.id.name)
-                .resource_type("auto-scaling-group")
-                .key(key);
-            return match value {
-                Some(value) => {
-                    let tag = tag.value(value).propagate_at_launch(false).build();
-                    self.call(limit, stage, what, || self.autoscaling.create_or_update_tags().tags(tag).send())
-                        .await
-                        .map(drop)
-                }
-                None => self
-                    .call(limit, stage, what, || self.autoscaling.delete_tags().tags(tag.build()).send())
-                    .await
-                    .map(drop),
-            };
+        match config.address.kind {
+            TargetKind::EcsService => self.tag_service(config, key, value).await,
+            TargetKind::AutoScalingGroup => self.tag_group(config, key, value).await,
         }
+    }
+
+    async fn tag_group(&self, config: &ServiceConfig, key: &str, value: Option<&str>) -> Answer<()> {
+        let (what, limit, stage) = (&format!("change the tag {key} of {}", config.id), Limit::Other, Stage::Apply);
+        let tag = aws_sdk_autoscaling::types::Tag::builder()
+            .resource_id(&config.id.name)
+            .resource_type("auto-scaling-group")
+            .key(key);
+        match value {
+            Some(value) => {
+                let tag = tag.value(value).propagate_at_launch(false).build();
+                self.call(limit, stage, what, || self.autoscaling.create_or_update_tags().tags(tag).send())
+                    .await
+                    .map(drop)
+            }
+            None => self
+                .call(limit, stage, what, || self.autoscaling.delete_tags().tags(tag.build()).send())
+                .await
+                .map(drop),
+        }
+    }
+
+    async fn tag_service(&self, config: &ServiceConfig, key: &str, value: Option<&str>) -> Answer<()> {
+        let (what, limit, stage) = (&format!("change the tag {key} of {}", config.id), Limit::Other, Stage::Apply);
         let (_, arn) = self.service_arns(config).await?;
         if arn.matches('/').count() == 1 {
             let remedy = "migrate it to the long ARN format, or edit its entry in the configuration";
@@ -258,7 +267,7 @@ impl Aws {
     }
 
     pub async fn setup(&self, config: &ServiceConfig) -> Answer<Setup> {
-        let service = self.describe(&[config]).await.remove(0)?;
+        let service = self.describe(&[&config.address]).await.remove(0)?;
         let containers = match service.task_definition() {
             Some(name) => self.task_definition(name).await?.container_definitions.unwrap_or_default(),
             None => Vec::new(),

@@ -1,10 +1,10 @@
-//! AWS as the scaler's [`Cloud`]. What is scaled is a [`Target`], of which there are two kinds.
+//! AWS as the scaler's cloud. What is scaled is a [`Target`], of which there are two kinds.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::{join, join_all};
+use futures::future::join_all;
 use secrecy::SecretString;
 
 use super::Aws;
@@ -14,25 +14,31 @@ use super::pacing::Stage;
 use super::services::Services;
 use super::target::Target;
 use crate::brokers::Account;
-use crate::config::{Queue, ServiceConfig};
+use crate::config::{Address, Queue, ServiceConfig, TargetKind};
 use crate::control::StopFacts;
 use crate::failure::{Answer, Failure, FailureKind};
-use crate::scaler::{Cloud, Datum, Query, Series, Service};
-use crate::source::Sample;
+use crate::metrics::{Datum, Query, Range, Series};
+use crate::scaler::{Sample, Service, Sources, Store, Targets};
 use crate::units::Seconds;
 
 /// AWS cannot make a change depend on the count before it. So this long into a tick, in which another tick or
 /// a person may have acted on newer readings, the count is read once more.
 const STALE: Duration = Duration::from_secs(2);
 
-/// Calls a method of the target that the service's configuration names.
-macro_rules! on_target {
-    ($aws:expr, $config:expr, $($call:tt)*) => {
-        if $config.id.is_group() { Groups($aws).$($call)*.await } else { Services($aws).$($call)*.await }
-    };
+impl Aws {
+    fn target(&self, address: &Address) -> Box<dyn Target + '_> {
+        match address.kind {
+            TargetKind::EcsService => Box::new(Services(self)),
+            TargetKind::AutoScalingGroup => Box::new(Groups(self)),
+        }
+    }
+
+    pub fn task_counts(&self, address: &Address, range: Range) -> Vec<(&'static str, Query)> {
+        self.target(address).task_counts(address, range)
+    }
 }
 
-impl Cloud for Aws {
+impl Sources for Aws {
     async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>> {
         let read = async |alike: Vec<&&[Queue]>| {
             Ok(match &alike[0][0].broker {
@@ -49,35 +55,33 @@ impl Cloud for Aws {
         in_batches(services, usize::MAX, |queues| brokers.iter().position(|&broker| *broker == queues[0].broker), read)
             .await
     }
+}
 
-    async fn services(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
-        let (groups, services): (Vec<_>, Vec<_>) = configs.iter().partition(|config| config.id.is_group());
-        let (groups, services) =
-            join(Groups(self).describe(&groups, now), Services(self).describe(&services, now)).await;
-        let (mut groups, mut services) = (groups.into_iter(), services.into_iter());
-        configs.iter().filter_map(|config| if config.id.is_group() { groups.next() } else { services.next() }).collect()
-    }
-
-    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
-        self.get_metrics(queries).await
+impl Targets for Aws {
+    async fn services(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>> {
+        let describe = async |alike: Vec<&&Address>| {
+            Ok(self.target(alike[0]).describe(&Vec::from_iter(alike.iter().map(|&&address| address)), now).await)
+        };
+        in_batches(addresses, usize::MAX, |address| address.kind, describe).await
     }
 
     async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
-        on_target!(self, config, startup_times(config))
+        self.target(&config.address).startup_times(config).await
     }
 
     async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)> {
-        on_target!(self, config, stop_facts(config, service))
+        self.target(&config.address).stop_facts(config, service).await
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
-        on_target!(self, config, protected_tasks(config))
+        self.target(&config.address).protected_tasks(config).await
     }
 
     async fn set_desired(&self, config: &ServiceConfig, from: u32, to: u32) -> Answer<()> {
+        let (address, target) = (&config.address, &self.target(&config.address));
         let send = || async {
             // The look is under another limit, since it would otherwise wait behind the very changes that wait for it.
-            let live = if self.pacing.elapsed() > STALE { on_target!(self, config, live_count(config))? } else { from };
+            let live = if self.pacing.elapsed() > STALE { target.live_count(address).await? } else { from };
             if live != from && live != to {
                 return Err(Failure::new(
                     FailureKind::Superseded,
@@ -85,13 +89,16 @@ impl Cloud for Aws {
                 )
                 .into());
             }
-            on_target!(self, config, set_desired(config, to))
+            target.set_desired(address, to).await
         };
-        let (limit, what) = match config.id.is_group() {
-            true => (Groups::UPDATES, format!("set the desired capacity of group {}", config.id.name)),
-            false => (Services::UPDATES, format!("set the desired count of service {}", config.id)),
-        };
+        let (limit, what) = target.update(address);
         self.call(limit, Stage::Apply, &what, send).await
+    }
+}
+
+impl Store for Aws {
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+        self.get_metrics(queries).await
     }
 
     async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {

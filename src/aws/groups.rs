@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use async_trait::async_trait;
 use aws_sdk_autoscaling::types::{
     AutoScalingGroup, InstanceRefreshStatus as Refresh, LifecycleState, ScalingActivityStatusCode,
 };
@@ -11,9 +12,10 @@ use super::call::{Cause, all_pages, in_batches};
 use super::pacing::{Limit, Stage};
 use super::target::{Target, own_tags};
 use super::{Aws, account_of};
-use crate::config::ServiceConfig;
-use crate::control::{Bounds, StopFacts, Tasks};
+use crate::config::{Address, ServiceConfig};
+use crate::control::{Bounds, Hold, StopFacts, Tasks};
 use crate::failure::{Answer, Failure};
+use crate::metrics::{Metric, Query, Range, Statistic};
 use crate::scaler::Service;
 use crate::units::Seconds;
 
@@ -59,7 +61,12 @@ impl Groups<'_> {
         };
         let count = |number: Option<i32>| number.unwrap_or(0).max(0) as u32;
         let refresh = self.refresh_start(name).await;
+        // An instance that is terminating no longer counts towards the desired capacity, so the group launches another beside it.
+        let states = group.instances().iter().filter_map(|instance| Some(instance.lifecycle_state()?.as_str()));
+        let leaving = states.clone().filter(|state| state.starts_with("Terminating")).count() as u32;
+        let staying = states.filter(|state| *state == "InService" || state.starts_with("Pending")).count() as u32;
         let tasks = Tasks {
+            surplus: leaving + staying.saturating_sub(count(group.desired_capacity)),
             desired: count(group.desired_capacity),
             running: group.instances().iter().filter(|instance| works(instance.lifecycle_state())).count() as u32,
             rollout_age: refresh.clone().unwrap_or(Some(now)).map(|start| Seconds::between(start.min(now), now)),
@@ -101,22 +108,21 @@ impl Groups<'_> {
     }
 }
 
+#[async_trait(?Send)]
 impl Target for Groups<'_> {
-    const UPDATES: Limit = Limit::Other;
-
-    async fn describe(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
-        let batch = async |batch: Vec<&&ServiceConfig>| {
+    async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>> {
+        let batch = async |batch: Vec<&&Address>| {
             let groups = self
                 .0
-                .groups(&batch.iter().map(|config| config.id.name.as_str()).collect::<Vec<_>>(), Stage::Observe)
+                .groups(&batch.iter().map(|address| address.name.as_str()).collect::<Vec<_>>(), Stage::Observe)
                 .await?;
             Ok(join_all(groups.into_iter().map(async |group| self.summarise(group?, now).await)).await)
         };
-        in_batches(configs, GROUPS_A_CALL, |_| (), batch).await
+        in_batches(addresses, GROUPS_A_CALL, |_| (), batch).await
     }
 
-    async fn live_count(&self, config: &ServiceConfig) -> Answer<u32> {
-        Ok(self.0.group(&config.id.name, Stage::Apply).await?.desired_capacity.unwrap_or(0) as u32)
+    async fn live_count(&self, address: &Address) -> Answer<u32> {
+        Ok(self.0.group(&address.name, Stage::Apply).await?.desired_capacity.unwrap_or(0) as u32)
     }
 
     /// One page of activities is sample enough.
@@ -143,7 +149,10 @@ impl Target for Groups<'_> {
             .call(Limit::Groups, Stage::LookUp, &format!("describe the hooks of group {}", config.id.name), send)
             .await?;
         let agent = hooks.lifecycle_hooks().iter().any(|hook| hook.lifecycle_transition() == Some(TERMINATING));
-        Ok((StopFacts { timeout: Some(StopFacts::DEFAULT_TIMEOUT), agent, group: true, ..StopFacts::default() }, None))
+        Ok((
+            StopFacts { timeout: Some(StopFacts::DEFAULT_TIMEOUT), agent, hold: Hold::ByHook, ..StopFacts::default() },
+            None,
+        ))
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
@@ -151,8 +160,19 @@ impl Target for Groups<'_> {
         Ok(group.instances().iter().filter(|instance| instance.protected_from_scale_in == Some(true)).count() as u32)
     }
 
-    async fn set_desired(&self, config: &ServiceConfig, count: u32) -> Result<(), Cause> {
-        let request = self.0.autoscaling.set_desired_capacity().auto_scaling_group_name(&config.id.name);
+    async fn set_desired(&self, address: &Address, count: u32) -> Result<(), Cause> {
+        let request = self.0.autoscaling.set_desired_capacity().auto_scaling_group_name(&address.name);
         Ok(request.desired_capacity(count as i32).send().await.map(drop)?)
+    }
+
+    fn update(&self, address: &Address) -> (Limit, String) {
+        (Limit::Other, format!("set the desired capacity of group {}", address.name))
+    }
+
+    fn task_counts(&self, address: &Address, range: Range) -> Vec<(&'static str, Query)> {
+        let metric = Metric::new("GroupTotalInstances", [("AutoScalingGroupName", address.name.clone())]);
+        let query =
+            Query { namespace: "AWS/AutoScaling".into(), metric, statistic: Statistic::Average, range, account: None };
+        vec![("the group's metrics", query)]
     }
 }

@@ -8,7 +8,7 @@ use super::Aws;
 use super::call::{all_pages, in_batches};
 use super::pacing::{Draw, Limit, POINTS_A_CALL, Stage};
 use crate::failure::{Answer, Failure};
-use crate::scaler::{Datum, Metric, Query, Range, Series, Statistic};
+use crate::metrics::{Datum, Metric, Query, Range, Series, Statistic};
 
 const QUERIES_A_CALL: usize = 500;
 const DATA_A_CALL: usize = 1000;

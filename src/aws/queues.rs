@@ -7,8 +7,9 @@ use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 use super::Aws;
 use super::pacing::{Limit, Stage};
 use crate::config::Queue;
+use crate::control::Depth;
 use crate::failure::{Answer, Failure};
-use crate::source::{Depth, Sample};
+use crate::scaler::Sample;
 
 impl Aws {
     pub(super) async fn sample(&self, queues: &[Queue]) -> Answer<Sample> {

@@ -1,25 +1,30 @@
-//! A kind of thing whose count can be set. The methods mean what those of the scaler's `Cloud` do.
+//! A kind of thing whose count can be set. The methods mean what those of the scaler's `Targets` do.
+
+use async_trait::async_trait;
 
 use super::call::Cause;
 use super::pacing::Limit;
-use crate::config::ServiceConfig;
+use crate::config::{Address, ServiceConfig};
 use crate::control::StopFacts;
 use crate::failure::Answer;
+use crate::formats::tags::PREFIX;
+use crate::metrics::{Query, Range};
 use crate::scaler::Service;
-use crate::scaler::overrides::PREFIX;
 use crate::units::Seconds;
 
+#[async_trait(?Send)]
 pub(super) trait Target {
-    /// The rate limit that changes of its count draw on.
-    const UPDATES: Limit;
-
-    async fn describe(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>>;
-    async fn live_count(&self, config: &ServiceConfig) -> Answer<u32>;
+    async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>>;
+    async fn live_count(&self, address: &Address) -> Answer<u32>;
     async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>>;
     async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)>;
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32>;
     /// One try, which the caller paces and repeats.
-    async fn set_desired(&self, config: &ServiceConfig, count: u32) -> Result<(), Cause>;
+    async fn set_desired(&self, address: &Address, count: u32) -> Result<(), Cause>;
+    /// The rate limit that a change of the count draws on, and the change in words.
+    fn update(&self, address: &Address) -> (Limit, String);
+    /// The metrics in which AWS itself counts the tasks, each with its name in words.
+    fn task_counts(&self, address: &Address, range: Range) -> Vec<(&'static str, Query)>;
 }
 
 pub(super) fn own_tags<'a>(tags: impl Iterator<Item = (Option<&'a str>, Option<&'a str>)>) -> Vec<(String, String)> {
