@@ -4,13 +4,11 @@
 //! to cut off its other jobs, times the chance that each outlasts the stop timeout. A budget of cuts accrues with the jobs
 //! that get done, and the last hour's stops spend it. Each target goes by its own facts.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Decision, Request, Target};
+use super::request::{Request, Work};
 use crate::control::estimate::{Exposure, Workload};
-use crate::control::observation::Reading;
 use crate::control::reason::{Reason, Remedy};
 use crate::control::rules::{Guard, Rules};
+use crate::control::snapshot::{Hold, StopFacts, Target};
 use crate::units::Seconds;
 
 /// Without `max_interrupted`: the share of jobs that may be cut off if they nearly always end in time,
@@ -22,71 +20,27 @@ const BUDGET_USED: f64 = 0.9;
 /// A budget is saved up for at most this long.
 const LONGEST_SAVING: Seconds = Seconds(86_400.0);
 
-/// What stopping a task would do. It is looked up only when a scale-in depends on it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StopFacts {
-    /// From SIGTERM to SIGKILL, for the worker's container.
-    pub timeout: Option<Seconds>,
-    /// Tasks under scale-in protection.
-    pub protected_tasks: Option<u32>,
-    /// The tasks run on Fargate, which limits the timeout.
-    pub fargate: bool,
-    /// A task is meant to finish its jobs before it goes: `headroom-agent` runs the worker, or a terminate hook holds it.
-    pub agent: bool,
-    /// The tasks are EC2 instances.
-    pub group: bool,
-    /// Several containers may be the worker, and another has a longer timeout.
-    pub ambiguous: bool,
-}
-
-impl StopFacts {
-    /// ECS's stop timeout for a container that sets none.
-    pub const DEFAULT_TIMEOUT: Seconds = Seconds(30.0);
-    pub const LONGEST_ON_FARGATE: Seconds = Seconds(120.0);
-
-    pub fn has_agent(self, rules: &Rules) -> bool {
-        rules.guard == Guard::Agent || (rules.guard == Guard::Auto && self.agent)
-    }
-}
-
 /// Whether this guard can depend on a count of protected tasks.
 pub fn needs_protection_count(rules: &Rules, stop: StopFacts) -> bool {
-    matches!(rules.guard, Guard::Auto | Guard::Agent | Guard::Protected) && !(stop.group && stop.has_agent(rules))
+    matches!(rules.guard, Guard::Auto | Guard::Agent | Guard::Protected)
+        && !(stop.hold == Hold::ByHook && stop.has_agent(rules))
 }
 
-/// Holds a scale-in back, and returns the count below which each target may not go.
-pub fn apply(
-    request: &Request,
-    reading: &Reading,
-    workload: &Workload,
-    gives_back: bool,
-    decision: &mut Decision,
-) -> Vec<u32> {
-    let (tasks, wanted) = (request.tasks(), decision.desired);
-    let jobs = if workload.ceiling.is_some_and(|ceiling| ceiling.all_fail) { 0.0 } else { workload.busy };
+/// The count below which a target may not go, and why.
+pub fn floor(request: &Request, work: &Work, target: &Target) -> (u32, Option<Reason>) {
+    let jobs = jobs_at_stake(&work.workload);
     // Where jobs cannot be counted, one may always be running.
-    let working = jobs > 0.0 || reading.taken.is_none_or(|taken| taken > 0.0);
-    let guard = Guarded { request, workload, jobs, working, running: tasks.running };
+    let working = jobs > 0.0 || work.reading.taken.is_none_or(|taken| taken > 0.0);
+    Guarded { request, workload: &work.workload, jobs, working, running: request.tasks.running }.floor(target)
+}
 
-    // A task that is stopped in mid-job would only have to be replaced. What a pool is owed is given back all the same.
-    let occupied = request.rules.tasks(jobs.min(workload.surely_busy)).min(tasks.desired);
-    if request.rules.guard == Guard::InFlight || (request.rules.guard != Guard::None && !gives_back) {
-        decision.at_least(occupied, Reason::GuardInFlight { tasks: occupied });
-    }
-    let (floors, mut reasons): (Vec<u32>, Vec<_>) = request.targets.iter().map(|target| guard.floor(target)).unzip();
-    let floor = floors.iter().sum::<u32>().min(tasks.desired);
-    if let Some(mut reason) =
-        reasons.drain(..).zip(&floors).filter(|(_, floor)| **floor > 0).find_map(|(reason, _)| reason)
-        && floor > decision.desired
-    {
-        decision.held = floor - wanted;
-        if let Reason::GuardCuts { held, .. } = &mut reason {
-            *held = decision.held;
-        }
-        decision.at_least(floor, reason);
-    }
-    floors
+/// The tasks that have a job. One that is stopped in mid-job would only have to be replaced.
+pub fn occupied(request: &Request, workload: &Workload) -> u32 {
+    request.rules.tasks(jobs_at_stake(workload).min(workload.surely_busy)).min(request.tasks.desired)
+}
+
+fn jobs_at_stake(workload: &Workload) -> f64 {
+    if workload.ceiling.is_some_and(|ceiling| ceiling.all_fail) { 0.0 } else { workload.busy }
 }
 
 struct Guarded<'a> {
@@ -131,7 +85,7 @@ impl Guarded<'_> {
 
     /// `exposed` is the share of the jobs that nothing protects.
     fn affordable_stops(&self, chance: f64, exposed: f64) -> u32 {
-        let (memory, now) = (self.request.memory, self.request.now);
+        let (memory, now) = (self.request.memory, self.request.snapshot.now);
         let budget =
             self.request.rules.max_interrupted.unwrap_or(if chance <= NEARLY_ALWAYS { DEFAULT_BUDGET } else { 0.0 });
         let cuts = |stops: u32, busy: f64, running: u32| {
@@ -155,13 +109,13 @@ impl Guarded<'_> {
 /// many exist as are desired, so a scale-out must ask for these on top.
 pub fn idle_while_leaving(request: &Request, target: &Target) -> u32 {
     let leaving = target.tasks.running.saturating_sub(target.tasks.desired);
-    let told = target.stop.has_agent(request.rules) && !target.stop.group;
+    let told = target.stop.has_agent(request.rules) && target.stop.hold == Hold::ByProtection;
     if told { leaving - leaving.div_ceil(request.rules.concurrency) } else { 0 }
 }
 
 /// Cheapest first.
 pub fn remedies(stop: StopFacts, exposure: Exposure) -> Vec<Remedy> {
-    if stop.group {
+    if stop.hold == Hold::ByHook {
         return vec![Remedy::TerminateHook, Remedy::Budget];
     }
     let longest = if stop.fargate { StopFacts::LONGEST_ON_FARGATE } else { Seconds(f64::INFINITY) };

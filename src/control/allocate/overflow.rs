@@ -4,86 +4,105 @@
 //! to the second. The first is still asked for them too, as far as the limits leave room. Once it has started them
 //! the count is too high, and an ordinary scale-in, with the second's own guard, takes them from the second.
 
-use super::{Decision, Request, Target};
-use crate::control::estimate::DEFAULT_STARTUP_TIME;
-use crate::control::memory::Memory;
+use super::request::{Decision, Request};
+use super::share::share;
+use super::span::Span;
 use crate::control::observation::Tasks;
 use crate::control::reason::Reason;
-use crate::control::rules::Bounds;
+use crate::control::snapshot::{Snapshot, Target};
+use crate::units::Seconds;
 
 /// A task that is not running after this many start-up times is not coming in time.
 const OVERDUE: f64 = 1.5;
-/// Where a limit leaves no room for both, one task in this many moves to the first at a time, and half as many
-/// while it runs none.
-const TRIED: u32 = 5;
+/// Where a limit leaves no room for both, one task in this many is tried on the first at a time.
+const TRIED: u32 = 10;
 
-impl Target {
-    /// A service's targets as one.
-    pub fn together(targets: &[Self], memory: &Memory, now: i64) -> Tasks {
-        let [first, second] = targets else { return targets.first().map(|only| only.tasks).unwrap_or_default() };
-        let own = if is_short(first, second, memory, now) { first.tasks.running } else { first.tasks.desired };
-        Tasks {
-            desired: own + second.tasks.desired,
-            running: first.tasks.running + second.tasks.running,
-            rollout_age: first.tasks.rollout_age.or(second.tasks.rollout_age),
-            ..first.tasks
-        }
+/// A service's targets as one.
+pub fn as_one(snapshot: &Snapshot) -> Tasks {
+    let all = || snapshot.targets.iter().map(|target| target.tasks);
+    let first = snapshot.targets[0].tasks;
+    let missing = if is_short(snapshot) { first.desired - first.running } else { 0 };
+    Tasks {
+        desired: all().map(|tasks| tasks.desired).sum::<u32>() - missing,
+        running: all().map(|tasks| tasks.running).sum(),
+        surplus: all().map(|tasks| tasks.beyond_desired()).sum(),
+        rollout_age: all().filter_map(|tasks| tasks.rollout_age).reduce(Seconds::min),
+        paused_by_tag: first.paused_by_tag,
     }
 }
 
 /// The first lacks tasks that are overdue, or that the second already stands in for.
-fn is_short(first: &Target, second: &Target, memory: &Memory, now: i64) -> bool {
-    let overdue = memory.startup_time.unwrap_or(DEFAULT_STARTUP_TIME) * OVERDUE;
-    let long_asked = memory.covering(overdue, now).into_iter().flatten().map(|point| point.desired).min().unwrap_or(0);
+fn is_short(snapshot: &Snapshot) -> bool {
+    let ([first, second], memory) = (&snapshot.targets[..], &snapshot.whole().memory) else { return false };
+    let lately = memory.covering(snapshot.pace.startup_time * OVERDUE, snapshot.now).into_iter().flatten();
+    let long_asked = lately.map(|point| point.desired).min().unwrap_or(0);
     // In a large service, a task or two is always being replaced.
-    let missing = long_asked.saturating_sub(first.tasks.running + second.tasks.desired) > long_asked / 10;
-    let stands_in = second.tasks.desired > second.bounds.min.max(long_asked.saturating_sub(first.bounds.max));
-    first.tasks.running < first.tasks.desired && (missing || stands_in)
+    let overdue = long_asked.saturating_sub(first.tasks.running + second.tasks.desired) > long_asked / 10;
+    let asked_twice = memory.points.last().is_none_or(|last| first.tasks.desired + second.tasks.desired > last.desired);
+    let stands_in =
+        asked_twice && second.tasks.desired > second.bounds.min.max(long_asked.saturating_sub(first.bounds.max));
+    first.tasks.running < first.tasks.desired && (overdue || stands_in)
 }
 
-/// Shares the count out among the targets. `floors` are what their guards keep, and `most` binds them together.
-pub fn split(request: &Request, floors: &[u32], most: u32, decision: &mut Decision) {
-    let [first, second] = request.targets else {
-        decision.counts = vec![decision.desired];
-        return;
-    };
-    let total = decision.desired;
-    let on_second = match second.tasks.paused_by_tag {
-        true => Bounds { min: second.tasks.desired, max: second.tasks.desired },
-        // Only a forced pin asks for more than the two maximums.
-        false => Bounds {
-            min: second.bounds.min.min(total),
-            max: second.bounds.max.max(total.saturating_sub(first.bounds.max)),
-        },
-    };
-    let kept =
-        floors[1].min(total.saturating_sub(floors[0].min(first.tasks.running))).clamp(on_second.min, on_second.max);
-    let short = is_short(first, second, request.memory, request.now);
-
-    // The first is to run all that the second need not, once the second's guard lets go of it.
-    let aim = total.saturating_sub(if short { on_second.min } else { kept }).min(first.bounds.max);
-    let lacking = total.saturating_sub(first.tasks.running.min(aim));
-    let mut theirs = if short { lacking } else { lacking.min(second.tasks.desired).max(total.saturating_sub(aim)) };
-    theirs = theirs.clamp(on_second.min, on_second.max);
-
-    // Both sides at once must fit. The first always keeps room for a few, or it could never show that it can start them.
-    let most = most.min(decision.allotment.map_or(u32::MAX, |allotment| allotment.most.max(total)));
-    let tried =
-        aim.min(first.tasks.running + first.tasks.running.clamp(total.div_ceil(2 * TRIED), total.div_ceil(TRIED)));
-    theirs = theirs.min(most.saturating_sub(tried).max(kept.min(second.tasks.desired)));
-    let ours = aim.min(most.saturating_sub(theirs));
-
-    // A count rises only into room that is there now.
-    let holds = |target: &Target| target.tasks.desired.max(target.tasks.running);
-    let mut room = most.saturating_sub(holds(first) + holds(second));
-    let mut within_room = |target: &Target, count: u32| {
-        let growth = count.saturating_sub(holds(target)).min(room);
-        room -= growth;
-        count.min(holds(target) + growth)
-    };
-    let theirs = within_room(second, theirs);
-    decision.counts = vec![within_room(first, ours), theirs];
-    if short && theirs > second.tasks.desired.min(on_second.min) && theirs >= second.tasks.desired {
-        decision.reasons.insert(0, Reason::Overflow { tasks: theirs });
+/// The most of the count that the first target can be relied on for.
+fn deliverable(request: &Request, first: &Span) -> u32 {
+    if is_short(request.snapshot) {
+        request.snapshot.targets[0].tasks.running.min(first.ceiling)
+    } else {
+        first.ceiling
     }
+}
+
+/// What each target's floor contributes to the count.
+pub fn floors(request: &Request, spans: &[Span]) -> Vec<u32> {
+    let mut floors = Vec::from_iter(spans.iter().map(Span::floor));
+    floors[0] = floors[0].min(deliverable(request, &spans[0]));
+    floors
+}
+
+pub fn counts(request: &Request, [first, second]: [&Span; 2], decision: &mut Decision) -> Vec<u32> {
+    let [ours, theirs] = [0, 1].map(|index| request.snapshot.targets[index].tasks);
+    let (total, short, deliverable) = (decision.desired, is_short(request.snapshot), deliverable(request, first));
+    let paused = [0, if theirs.paused_by_tag { theirs.desired } else { 0 }];
+    let kept = [first.kept.min(deliverable), second.kept];
+    let floors = [first.floor().min(deliverable), second.floor()];
+
+    // Where the tasks belong: on the first as far as it delivers, and then on the second.
+    let ceilings = [first.ceiling, second.ceiling];
+    let due = share(total, &[&paused, &kept, &floors, &[deliverable, 0], &[0, second.ceiling], &ceilings]);
+    // A first that is short is asked for them all the same, and the second keeps its own until the first's are running.
+    let asked = if short { total.saturating_sub(second.least).max(first.floor()).min(first.ceiling) } else { 0 };
+    let standing_in = total.saturating_sub(ours.running).min(theirs.desired).min(second.ceiling);
+    let wanted = [due[0].max(asked), due[1].max(standing_in)];
+
+    // Both sides at once must fit. A few are tried on the first even then, or it could never show that it can start them.
+    let in_pool = decision.allotment.map_or(u32::MAX, |allotment| allotment.most);
+    let of_pool = in_pool.saturating_sub(request.tasks.surplus).max(total).max(first.floor() + second.floor());
+    let limit = request.limits.most().min(of_pool);
+    let spare = if request.tasks.surplus == 0 { limit.saturating_sub(request.limits.least()) } else { 0 };
+    let tried = total.div_ceil(TRIED).min(spare);
+    let floors = [0, 1].map(|index| floors[index].min(due[index]));
+    let fitted = share(limit, &[&floors, &[wanted[0].min(ours.running + tried), 0], &[0, wanted[1]], &wanted]);
+
+    let keeps = (limit - tried).max(first.kept + second.kept).min(limit).min(wanted[0] + wanted[1]);
+    let mut counts = within_room(&request.snapshot.targets, &fitted, request.limits.most().min(in_pool), keeps);
+    counts[1] = counts[1].max(paused[1]);
+    if short && counts[1] > theirs.desired.min(second.least) && counts[1] >= theirs.desired {
+        decision.reasons.insert(0, Reason::Overflow { tasks: counts[1] });
+    }
+    counts
+}
+
+/// A count rises only into room that is there now: a running task takes its room until it has stopped. A count that was to
+/// make way for such a rise stays, as far as the two would otherwise fall below `keeps`.
+fn within_room(targets: &[Target], counts: &[u32], most: u32, keeps: u32) -> Vec<u32> {
+    let desired = [0, 1].map(|index| targets[index].tasks.desired);
+    let lowered = [0, 1].map(|index| counts[index].min(desired[index]));
+    let taken = |index: usize| {
+        let tasks = targets[index].tasks;
+        lowered[index].max(tasks.running.min(tasks.desired)) + tasks.beyond_desired()
+    };
+    let room = most.saturating_sub(taken(0) + taken(1));
+    let risen = share(lowered[0] + lowered[1] + room, &[&lowered, &[0, counts[1]], counts]);
+    share(keeps.min(desired[0] + desired[1]).max(risen[0] + risen[1]), &[&risen, &desired])
 }
