@@ -66,10 +66,6 @@ impl Seconds {
         Self((to - from) as f64)
     }
 
-    pub fn median(times: impl IntoIterator<Item = Self>) -> Option<Self> {
-        median(times.into_iter().map(|time| time.0).collect()).map(Self)
-    }
-
     /// What is left after this long of something that fades with the time constant `lifetime`.
     pub fn fading(self, lifetime: Self) -> f64 {
         (-self.0 / lifetime.0).exp()

@@ -1,9 +1,13 @@
 //! What a queue's earlier ticks left behind. A new process rebuilds it from CloudWatch.
 
+use super::minute::Minute;
+use super::totals::Totals;
 use crate::units::{MINUTE, Seconds};
 
 /// Seconds of the past that are remembered.
 pub const WINDOW: i64 = 3600;
+/// No rule waits for more of the past than this, or it would wait for ever.
+pub const LONGEST_SPAN: Seconds = Seconds(2700.0);
 /// Ticks closer together than this are one tick, delivered twice.
 pub const SAME_TICK: Seconds = Seconds(5.0);
 /// Ticks come a few seconds early or late; a period of one tick should not last two.
@@ -53,6 +57,13 @@ pub struct Memory {
     pub last_desired: Option<u32>,
     pub scaled_out_at: Option<i64>,
     pub scaled_in_at: Option<i64>,
+    /// The last hour's counters, oldest first. SQS's come from CloudWatch, and a broker's are added up from `totals`.
+    pub minutes: Vec<Minute>,
+    pub totals: Totals,
+    /// Messages in flight that no worker holds, once some have shown.
+    pub parked: Option<f64>,
+    /// Its pool gave it less than it wanted on the last tick.
+    pub pool_was_short: bool,
 }
 
 impl Memory {
@@ -64,6 +75,11 @@ impl Memory {
             Some(before) if desired < before => self.scaled_in_at = Some(at),
             _ => {}
         }
+    }
+
+    pub fn with_desired(mut self, at: i64, desired: u32) -> Self {
+        self.saw_desired(at, desired);
+        self
     }
 
     /// A tick that is delivered twice is remembered once.
@@ -93,6 +109,7 @@ impl Memory {
     /// Forgets what lies ahead of a clock that was set back and what is too old, and merges old minutes.
     pub fn align(&mut self, now: i64) {
         self.points.retain(|point| (0..=WINDOW).contains(&(now - point.at)));
+        self.minutes.retain(|minute| (0..=WINDOW).contains(&(now - minute.end())));
         let minute = |point: &Point| point.at.div_euclid(60);
         let old = self.points.partition_point(|point| minute(point) < (now - IN_DETAIL).div_euclid(60));
         if self.points[..old].windows(2).any(|pair| minute(&pair[0]) == minute(&pair[1])) {
@@ -126,7 +143,7 @@ impl Memory {
 
     /// The points from the newest one that is at least `span` old, if there is one.
     pub fn covering(&self, span: Seconds, now: i64) -> Option<&[Point]> {
-        let points = self.unbroken(now);
+        let (points, span) = (self.unbroken(now), span.min(LONGEST_SPAN));
         Some(&points[points.iter().rposition(|point| Seconds::between(point.at, now) + TICK_JITTER >= span)?..])
     }
 

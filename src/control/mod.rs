@@ -1,34 +1,45 @@
-//! The scaler's thinking, free of clocks, networks and logs. Nothing outside these three steps decides a count.
+//! The scaler's thinking, free of clocks, networks, logs and stored formats. Nothing outside [`plan`] decides a count.
 //!
-//! | Step | Runs for | Result |
+//! | Step of a plan | Runs for | Result |
 //! |---|---|---|
-//! | [`estimate`] | each queue | a [`Workload`]: load, backlog, service time, start-up time and margin |
-//! | [`demand`] | each queue | a [`Demand`]: the tasks wanted, those worth keeping, and how urgently |
-//! | [`allocate`] | the fleet | a [`Decision`] for each service: a count for each of its targets, with the reasons |
+//! | `reconcile` | each queue | a reading: what waits and what runs, as far as it can be believed |
+//! | `estimate` | each queue | a [`Workload`]: load, backlog, service time and margin |
+//! | `demand` | each queue | the tasks wanted, those worth keeping, and how urgently |
+//! | `allocate` | the fleet | a [`Decision`] for each service: a count for each of its targets, with the reasons |
 //!
-//! The forecast reads weeks of counts, so it is made beforehand, and is part of the [`Observation`].
+//! The forecast reads weeks of counts, so it is made beforehand, and is part of the [`Snapshot`].
 
 mod allocate;
 mod demand;
+mod depth;
 mod estimate;
 mod forecast;
 mod memory;
+mod minute;
 mod observation;
+pub mod pace;
+mod plan;
 mod reason;
+mod reconcile;
 mod rules;
 mod schedule;
+mod snapshot;
 #[cfg(test)]
 mod tests;
+mod totals;
 
-pub use allocate::{
-    Allotment, Decision, Limits, NEARLY_ALWAYS, Override, Pool, Request, StopFacts, Target, allocate,
-    needs_protection_count, remedies, settle,
-};
-pub use demand::{Demand, demand, erlang};
-pub use estimate::{Backlog, DEFAULT_STARTUP_TIME, Exposure, Workload, estimate};
+pub use allocate::{Decision, NEARLY_ALWAYS, Work, needs_protection_count, remedies};
+pub use demand::erlang;
+pub use depth::{Counts, Depth};
+pub use estimate::{Backlog, Cohort, Exposure, Workload};
 pub use forecast::{COARSE, FINE, History, Months};
 pub use memory::{Memory, Point, WINDOW};
-pub use observation::{Minute, Observation, Outlook, Reading, Tasks, expected_jobs};
-pub use reason::{Reason, Remedy, Stall};
+pub use minute::Minute;
+pub use observation::{Outlook, Tasks};
+pub use pace::Pace;
+pub use plan::{Plan, plan};
+pub use reason::{Count, Reason, Remedy, Stall};
+pub use reconcile::parked_lately;
 pub use rules::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Step};
 pub use schedule::{Opening, Schedule, bounds_at};
+pub use snapshot::{Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tier};

@@ -3,12 +3,10 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::units::{Rate, Seconds};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stall {
     NotStarting { missing: u32 },
     NoProgress,
@@ -26,8 +24,7 @@ impl fmt::Display for Stall {
 }
 
 /// A way to scale in without cutting off more jobs than the owner wants.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Remedy {
     StopTimeout {
         timeout: Seconds,
@@ -59,34 +56,14 @@ impl fmt::Display for Remedy {
     }
 }
 
-/// Part of the record format: add variants and fields, never rename or remove one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
     Steady {
         load: f64,
         tasks: u32,
     },
-    /// This, `Deadlines`, `Reserve`, `Keep` and `Settling` are only in the records of earlier versions.
-    BaseLoad {
-        load: f64,
-        tasks: u32,
-    },
-    Deadlines {
-        messages: f64,
-        within: Seconds,
-        tasks: u32,
-    },
-    Reserve {
-        messages: f64,
-        within: Seconds,
-        tasks: u32,
-    },
     Forecast {
         rate: Rate,
-        tasks: u32,
-    },
-    Keep {
         tasks: u32,
     },
     FromDepth {
@@ -115,15 +92,11 @@ pub enum Reason {
     Repeated,
     LastTask {
         quiet_for: Seconds,
-        #[serde(rename = "linger")]
         stays_for: Seconds,
     },
     Patience {
         tasks: u32,
         span: Seconds,
-    },
-    Settling {
-        left: Seconds,
     },
     ScaleOutCooldown {
         left: Seconds,
@@ -232,20 +205,6 @@ impl fmt::Display for Reason {
             Self::Steady { load, tasks } => {
                 write!(f, "The traffic keeps {load:.1} workers busy, which takes {} under this promise.", Count(tasks))
             }
-            Self::BaseLoad { load, tasks } => write!(
-                f,
-                "The promise leaves time to react, so lasting traffic ({load:.1} busy workers) asks for only {}.",
-                Count(tasks)
-            ),
-            Self::Deadlines { messages, within, tasks } => {
-                write!(f, "It takes {} to start {messages:.0} waiting messages within {within}.", Count(tasks))
-            }
-            Self::Reserve { messages, within, tasks } => write!(
-                f,
-                "Up to {messages:.0} messages, waiting or yet to come, must start within {}, which takes {}.",
-                within,
-                Count(tasks)
-            ),
             Self::Forecast { rate: Rate(rate), tasks } => {
                 write!(
                     f,
@@ -253,7 +212,6 @@ impl fmt::Display for Reason {
                     Count(tasks)
                 )
             }
-            Self::Keep { tasks } => write!(f, "The chance of being late stays low down to {}.", Count(tasks)),
             Self::FromDepth { rate_known, tasks } => write!(
                 f,
                 "{}, so depth alone decides: {}.",
@@ -334,7 +292,6 @@ impl fmt::Display for Reason {
             Self::Patience { tasks, span } => {
                 write!(f, "The need was {} within the last {}.", Count(tasks), span)
             }
-            Self::Settling { left } => write!(f, "The last scale-out has another {} to show its effect.", left),
             Self::ScaleOutCooldown { left } => write!(f, "The scale-out cooldown has {} left.", left),
             Self::ScaleInCooldown { left } => write!(f, "The scale-in cooldown has {} left.", left),
             Self::NoDepth => write!(f, "The queue's depth could not be read, so the count holds."),
@@ -382,7 +339,8 @@ impl fmt::Display for Reason {
     }
 }
 
-struct Count(u32);
+/// So many tasks, in words.
+pub struct Count(pub u32);
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,14 +1,12 @@
 //! What the user asked for.
 
-use serde::{Deserialize, Serialize};
-
 use crate::units::Seconds;
 
 /// ECS's limit on one service.
 pub const MAX_TASKS: u32 = 5000;
 
 /// A service's validated settings, as far as they bear on a decision.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub policy: Policy,
     /// Messages that one task works on at once; at least 1.
@@ -19,16 +17,13 @@ pub struct Rules {
     pub scale_in_cooldown: Seconds,
     pub guard: Guard,
     /// The share of jobs, from 0 to 1, that scale-ins under [`Guard::Auto`] may cut off.
-    #[serde(default)]
     pub max_interrupted: Option<f64>,
     /// The most that the count falls in a minute.
-    #[serde(default)]
     pub max_scale_in: Option<Step>,
     pub paused: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     /// From 0 to 1, and at least one task.
     Share(f64),
@@ -63,8 +58,7 @@ impl Rules {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Policy {
     Wait(Promise),
     /// A task for every so many visible messages.
@@ -80,7 +74,7 @@ pub enum Policy {
 }
 
 /// The settings of the `wait` policy.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Promise {
     /// Zero means that a worker is idle when a message arrives.
     pub max_wait: Seconds,
@@ -106,8 +100,7 @@ impl Promise {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guard {
     Auto,
     InFlight,
@@ -118,7 +111,7 @@ pub enum Guard {
 }
 
 /// Limits on the desired count; `min` is never above `max`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
     pub min: u32,
     pub max: u32,

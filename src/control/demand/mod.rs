@@ -1,4 +1,4 @@
-//! The second step: the tasks that one queue's policy calls for, and no more than can be put to use.
+//! The third step: the tasks that one queue's policy calls for, and no more than can be put to use.
 
 mod band;
 mod by_depth;
@@ -7,7 +7,7 @@ mod search;
 mod wait;
 
 use super::estimate::{Ceiling, Workload};
-use super::memory::{SAME_TICK, TICK_JITTER};
+use super::memory::{LONGEST_SPAN, SAME_TICK, TICK_JITTER};
 use super::observation::Observation;
 use super::reason::{Reason, Stall};
 use super::rules::Policy;
@@ -36,6 +36,7 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
             _ => Reason::Stalled { stall, retry_in },
         });
     }
+    demand.patience = demand.patience.min(LONGEST_SPAN);
     demand.wanted = demand.wanted.min(most);
     demand.needed = demand.needed.min(most).max(demand.wanted);
     demand.keep = demand.needed;
@@ -55,7 +56,7 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
 fn last_task(seen: &Observation, workload: &Workload, demand: &mut Demand) {
     // With time to start a task on sight of a message, nothing is gained by having one ready.
     let can_react =
-        seen.rules.promise().is_some_and(|promise| promise.max_wait >= workload.startup_time + workload.tick);
+        seen.rules.promise().is_some_and(|promise| promise.max_wait >= seen.pace.startup_time + seen.pace.tick);
     let is_empty = workload.quiet_for.is_some() && (can_react || seen.reading.delayed == 0.0);
     if seen.tasks.desired == 0 {
         if !is_empty && demand.wanted == 0 {

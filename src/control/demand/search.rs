@@ -16,13 +16,13 @@ const PATIENCE: Seconds = Seconds(600.0);
 pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise) -> Demand {
     let (rules, tasks, waited) = (seen.rules, seen.tasks, workload.backlog.oldest_wait());
     // A quarter of the promise leaves time for several doublings.
-    let pressing = waited + workload.reaction_time() >= (promise.max_wait * 0.25).min(PATIENCE);
+    let pressing = waited + seen.pace.reaction_time() >= (promise.max_wait * 0.25).min(PATIENCE);
     let earlier = seen.memory.covering(MINUTE, seen.now).map(|points| points[0]);
     let shrinking = earlier.map_or(Rate::ZERO, |point| Rate::of(point.waiting - workload.waiting, seen.age(point.at)));
     // The window hides how much older than an hour a backlog is, so only half of the time left is counted on.
     let clears_in_time = workload.waiting <= shrinking.max(Rate::ZERO) * ((promise.max_wait - waited) * 0.5);
     let settled = match seen.memory.scaled_out_at {
-        Some(at) => seen.age(at) >= workload.startup_time && tasks.running * 2 > tasks.desired,
+        Some(at) => seen.age(at) >= seen.pace.startup_time && tasks.running * 2 > tasks.desired,
         None => tasks.running >= tasks.desired,
     };
     let most_useful = rules.tasks(workload.busy + workload.waiting);

@@ -33,7 +33,7 @@ const CATCH_UP: (f64, f64) = (0.85, 0.3);
 const PATIENCE: (f64, f64) = (0.6, 2.2);
 
 pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: f64, service_time: Seconds) -> Demand {
-    let (reaction_time, max_wait) = (workload.reaction_time(), promise.max_wait);
+    let (reaction_time, max_wait) = (seen.pace.reaction_time(), promise.max_wait);
     let tightness = reaction_time / (reaction_time + max_wait);
     let margin = workload.margin.map_or(0.0, |margin| margin.gained(promise));
     let tasks = |workers: f64| (workers / seen.rules.workers(1)).round() as u32;
@@ -60,7 +60,7 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
 
     // Jobs beyond the steady workers are a backlog too, which matters where jobs are long.
     let backlog = workload.waiting + (workload.busy - steady).max(0.0);
-    let in_time = load * ((max_wait * TOLERATED.0 - workload.tick * TOLERATED.1) / service_time).max(0.0);
+    let in_time = load * ((max_wait * TOLERATED.0 - seen.pace.tick * TOLERATED.1) / service_time).max(0.0);
     let tolerated = in_time - DEVIATIONS * workload.margin.map_or(0.0, |margin| margin.0) * in_time.sqrt();
     let excess = (backlog - tolerated.max(0.0)).max(0.0);
     let catch_up = steady + excess * (service_time / (max_wait * CATCH_UP.0 + service_time * CATCH_UP.1));

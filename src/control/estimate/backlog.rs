@@ -3,16 +3,15 @@
 //! Messages start in order. So of those that waited at an earlier tick, all are still waiting but as many as have
 //! started since. With 100 waiting a minute ago, and 60 started since, 40 have waited for more than a minute.
 
-use serde::{Deserialize, Serialize};
-
-use crate::control::observation::{Minute, Observation};
+use crate::control::minute::Minute;
+use crate::control::observation::Observation;
 use crate::units::{MINUTE, Seconds};
 
 /// Cohorts are merged until each spans this share of `max_wait`, which keeps a record short.
 const COHORT_SPAN: f64 = 0.125;
 
 /// Waiting messages that arrived evenly between `oldest` and `youngest` ago.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cohort {
     pub messages: f64,
     pub oldest: Seconds,
@@ -20,7 +19,7 @@ pub struct Cohort {
 }
 
 /// The waiting messages by age, oldest first.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Backlog(pub Vec<Cohort>);
 
 impl Backlog {

@@ -7,7 +7,8 @@
 
 use super::backlog::wait_at_end;
 use super::work::points_of;
-use crate::control::observation::{Minute, Observation};
+use crate::control::minute::Minute;
+use crate::control::observation::Observation;
 use crate::control::rules::Guard;
 use crate::units::{MINUTE, Rate, Seconds};
 

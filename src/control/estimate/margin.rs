@@ -3,7 +3,7 @@
 //! It rises while messages are late and falls slowly all the time. So it comes to rest where a fixed part of the
 //! allowed lateness is used, whatever makes them late: rushes, slow boots or a wrong service time.
 
-use super::Workload;
+use super::backlog::Backlog;
 use crate::control::observation::Observation;
 use crate::control::rules::Promise;
 use crate::units::Seconds;
@@ -34,17 +34,16 @@ impl Margin {
     }
 }
 
-pub fn steer(seen: &Observation, promise: &Promise, workload: &Workload) -> Margin {
+/// `weight` is the load against the usual load, where this moment says anything about the margin.
+pub fn steer(seen: &Observation, promise: &Promise, backlog: &Backlog, weight: Option<f64>) -> Margin {
     let initial = Margin::initial(promise);
     let earlier = seen.memory.margin.map_or(initial, Margin);
-    let (Some(last), Some(service_time)) = (seen.memory.points.last(), workload.service_time) else { return earlier };
-    if !seen.in_charge || workload.ceiling.is_some() || seen.memory.is_repeat(seen.now) {
+    let (Some(last), Some(weight)) = (seen.memory.points.last(), weight) else { return earlier };
+    if !seen.in_charge || seen.memory.is_repeat(seen.now) {
         return earlier;
     }
-    // At zero tasks, a late message stands for one job in a reaction time.
-    let at_work = if workload.busy > 0.0 { workload.busy } else { service_time / workload.reaction_time() };
-    let is_late = workload.backlog.has_waited(promise.max_wait * NEARLY_LATE);
-    let late = if is_late { (at_work / workload.usual_load).min(HEAVIEST) / promise.allowance() } else { 0.0 };
-    let step = (late - USED) * (seen.age(last.at).min(workload.tick) / RISE_TIME);
+    let is_late = backlog.has_waited(promise.max_wait * NEARLY_LATE);
+    let late = if is_late { weight.min(HEAVIEST) / promise.allowance() } else { 0.0 };
+    let step = (late - USED) * (seen.age(last.at).min(seen.pace.tick) / RISE_TIME);
     Margin(initial.0 + Margin(earlier.0 + step).gained(promise))
 }

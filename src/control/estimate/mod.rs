@@ -1,4 +1,4 @@
-//! The first step: what the work on one queue is like.
+//! The second step: what the work on one queue is like.
 //!
 //! The load is the work that arrives, counted in the workers that it would keep busy. It needs no count of
 //! arrivals: what arrived is what the workers did, plus what the queue grew by. So it is as fresh as the
@@ -11,16 +11,15 @@ mod service_time;
 mod stall;
 mod work;
 
-use super::memory::{Memory, Point, TICK_JITTER};
-use super::observation::{Minute, Observation, expected_jobs};
+use super::memory::{Point, TICK_JITTER};
+use super::minute::{Minute, expected_jobs};
+use super::observation::Observation;
 use crate::units::{MINUTE, Rate, Seconds};
-pub use backlog::Backlog;
+pub use backlog::{Backlog, Cohort};
 pub use exposure::Exposure;
 pub use margin::Margin;
 pub use stall::Ceiling;
 
-/// Fargate commonly takes 30 to 90 seconds.
-pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
 /// The load is smoothed over so many reaction times, jobs and times `max_wait` together. Shorter
 /// follows every clump of messages, and longer is slow to follow a rush.
 const SMOOTHING: (f64, f64, f64) = (1.5, 0.8, 0.25);
@@ -42,10 +41,6 @@ pub struct Workload {
     pub usual_load: f64,
     /// A worker's mean time for each message that gets done.
     pub service_time: Option<Seconds>,
-    /// From a launch until the task takes messages, and the measured figure behind it.
-    pub startup_time: Seconds,
-    pub launch_time: Option<Seconds>,
-    pub tick: Seconds,
     /// Only a promise has one.
     pub margin: Option<Margin>,
     /// The readings show a backlog, but only because they come just after a sender that runs once a minute.
@@ -59,20 +54,6 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// From a change in traffic until the tasks that answer it take messages. Only a part of the tick counts, since
-    /// a rise seldom comes all at once.
-    pub fn reaction_time(&self) -> Seconds {
-        self.tick * 0.25 + self.startup_time
-    }
-
-    /// Leaves this tick's figures for the next ones.
-    pub fn remember(&self, memory: &mut Memory, at: i64, running: u32, needed: u32) {
-        let Self { waiting, busy, service_time, .. } = *self;
-        let point =
-            Point { at, waiting, busy, running, desired: memory.last_desired.unwrap_or(0), needed, service_time };
-        memory.remember(point, self.load, self.margin.map(|margin| margin.0), self.launch_time);
-    }
-
     pub fn arrival_rate(&self) -> Option<Rate> {
         Some(Rate::of(self.load?, self.service_time?))
     }
@@ -80,22 +61,16 @@ impl Workload {
 
 pub fn estimate(seen: &Observation) -> Workload {
     let (promise, reading, memory) = (seen.rules.promise(), &seen.reading, seen.memory);
-    let launch_time = seen.launch_time.or(memory.startup_time);
-    let startup_time = promise.and_then(|promise| promise.startup_time).or(launch_time).unwrap_or(DEFAULT_STARTUP_TIME);
     let mut workload = Workload {
         waiting: reading.waiting,
-        startup_time,
-        launch_time,
-        tick: memory.tick(seen.now),
+        ceiling: stall::find(seen, seen.pace.startup_time),
         ..Workload::default()
     };
-
-    workload.ceiling = stall::find(seen, startup_time);
     let known = promise.and_then(|promise| promise.service_time).or(reading.service_time);
     workload.service_time = known.or_else(|| match workload.ceiling {
         // Workers that get nothing done would measure as ever slower, and so ask for ever more.
         Some(_) => memory.service_time(),
-        None => service_time::measure(seen, workload.tick),
+        None => service_time::measure(seen, seen.pace.tick),
     });
     workload.busy = busy(seen, &workload);
     workload.surely_busy = workload.busy * if reading.counted || reading.waiting > 0.0 { 1.0 } else { INFERRED };
@@ -103,8 +78,17 @@ pub fn estimate(seen: &Observation) -> Workload {
     workload.usual_load = usual_load(seen, &workload);
     workload.backlog = Backlog::measure(seen, workload.busy, workload.service_time);
     workload.load = workload.service_time.map(|service_time| load(seen, &workload, service_time));
-    workload.empties_between_ticks = empties_between_ticks(seen, workload.tick);
-    workload.margin = promise.map(|promise| margin::steer(seen, promise, &workload));
+    workload.empties_between_ticks = empties_between_ticks(seen, seen.pace.tick);
+    workload.margin = promise.map(|promise| {
+        // At zero tasks, a late message stands for one job in a reaction time.
+        let at_work =
+            |service_time| if workload.busy > 0.0 { workload.busy } else { service_time / seen.pace.reaction_time() };
+        let weight = workload
+            .service_time
+            .filter(|_| workload.ceiling.is_none())
+            .map(|time| at_work(time) / workload.usual_load);
+        margin::steer(seen, promise, &workload.backlog, weight)
+    });
     workload.quiet_for =
         (reading.waiting + workload.busy + reading.taken.unwrap_or(0.0) == 0.0).then(|| quiet_for(seen));
     (workload.exposure, workload.throughput) = exposure::measure(seen, workload.service_time);
@@ -131,7 +115,7 @@ fn load(seen: &Observation, workload: &Workload, service_time: Seconds) -> f64 {
     let unproven = workload.busy - workload.surely_busy;
     let arrived = (workload.busy + last.busy) / 2.0 - unproven + growth * (service_time / elapsed);
     let max_wait = seen.rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
-    let smoothing = workload.reaction_time() * SMOOTHING.0 + service_time * SMOOTHING.1 + max_wait * SMOOTHING.2;
+    let smoothing = seen.pace.reaction_time() * SMOOTHING.0 + service_time * SMOOTHING.1 + max_wait * SMOOTHING.2;
     (arrived + (earlier - arrived) * elapsed.fading(smoothing)).max(0.0)
 }
 

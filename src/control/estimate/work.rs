@@ -1,7 +1,8 @@
 //! Each minute's count of messages done, set beside what the ticks saw of the workers in it.
 
 use crate::control::memory::Point;
-use crate::control::observation::{Minute, Observation};
+use crate::control::minute::Minute;
+use crate::control::observation::Observation;
 
 /// Readings further than this many seconds from a minute's edge say nothing about it.
 const NEAR: i64 = 65;

@@ -7,7 +7,8 @@ mod cycle;
 mod months;
 mod series;
 
-use super::observation::{Minute, Outlook};
+use super::minute::Minute;
+use super::observation::Outlook;
 use super::rules::Promise;
 use crate::units::{Rate, Seconds};
 use cycle::Cycle;
@@ -100,7 +101,6 @@ impl History {
             period: highest.map(|(_, period)| Seconds(period)),
             usual: self.usual,
             waking_share: self.waking_share,
-            ..Outlook::default()
         }
     }
 }

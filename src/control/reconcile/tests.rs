@@ -1,23 +1,27 @@
 use super::*;
 use crate::config::testing::service;
-use crate::control::Point;
+use crate::control::{Counts, Minute, Pace, Point, Tasks};
 use crate::units::Seconds;
 
 const NOW: i64 = 1_772_582_400;
 
 /// Ten tasks, which have had jobs of 10 s for an hour, at 30 a minute.
-fn read(keys: &str, reader: &mut Reader, depth: Depth, now: i64) -> Reading {
+fn read(keys: &str, reader: &mut Memory, depth: Depth, now: i64) -> Reading {
     let service_time = Some(Seconds(10.0));
     let point =
         |ago: i64| Point { at: now - 60 * ago, busy: 5.0, running: 10, desired: 10, service_time, ..Point::default() };
-    let memory = Memory { points: (1..=60).rev().map(point).collect(), ..Memory::default() };
+    let memory = Memory { points: (1..=60).rev().map(point).collect(), ..reader.clone() };
     let tasks = Tasks { desired: 10, running: 10, ..Tasks::default() };
-    reader.reading(&depth, &Context { now, rules: &service(keys).rules, tasks, memory: &memory })
+    let rules = &service(keys).rules;
+    let context = Context { now, rules, tasks, pace: Pace::new(rules, None, &memory, now), memory: &memory };
+    let (reading, next) = reconcile(&depth, &context);
+    *reader = next;
+    reading
 }
 
-fn sqs_reader() -> Reader {
+fn sqs_reader() -> Memory {
     let minutes = (2..10).rev().map(|ago| Minute { start: NOW - 60 * ago, sent: Some(30.0), ..Minute::default() });
-    Reader { minutes: minutes.collect(), ..Reader::default() }
+    Memory { minutes: minutes.collect(), ..Memory::default() }
 }
 
 fn sqs(visible: u64, in_flight: u64) -> Depth {
@@ -48,7 +52,7 @@ fn among_parked_messages_the_jobs_are_those_that_the_traffic_explains() {
 
 #[test]
 fn a_brokers_running_total_becomes_minutes_and_its_reset_counts_as_nothing() {
-    let reader = &mut Reader::default();
+    let reader = &mut Memory::default();
     for (tick, done) in [100.0, 110.0, 120.0, 130.0, 140.0, 0.0, 10.0, 20.0, 30.0].into_iter().enumerate() {
         let at = NOW + 15 * tick as i64;
         let counts = Counts { at, running: Some(5), done: Some(done), found: true, ..Counts::default() };

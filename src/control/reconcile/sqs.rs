@@ -4,8 +4,11 @@
 //! has prefetched, and messages that are parked: failed ones that wait for their next delivery, and countdowns. It misses
 //! the job of a worker that deletes on receipt.
 
-use super::{Context, Depth};
-use crate::control::{DEFAULT_STARTUP_TIME, Memory, Minute, Point, Reading, expected_jobs};
+use super::context::Context;
+use crate::control::depth::Depth;
+use crate::control::memory::{Memory, Point};
+use crate::control::minute::{Minute, expected_jobs};
+use crate::control::observation::Reading;
 use crate::units::{MINUTE, Seconds, median};
 
 /// ReceiveMessage hands a worker at most this many.
@@ -86,7 +89,7 @@ fn deleted_on_receipt(context: &Context, minutes: &[Minute]) -> f64 {
 fn useful_workers(context: &Context, jobs: f64) -> Option<f64> {
     let points = context.memory.unbroken(context.now);
     let backlog = &points[points.iter().rposition(|point| point.waiting == 0.0).map_or(0, |index| index + 1)..];
-    let startup_time = context.memory.startup_time.unwrap_or(DEFAULT_STARTUP_TIME);
+    let startup_time = context.pace.startup_time;
     let ready =
         |point: &Point| context.rules.workers(context.memory.ready_tasks(point.at, point.running, startup_time));
     let most = backlog.iter().map(ready).fold(0.0, f64::max);

@@ -1,0 +1,48 @@
+//! How fast the scaler can answer a change. Whatever needs the tick or the start-up time takes it from here.
+
+use super::memory::Memory;
+use super::rules::Rules;
+use crate::units::Seconds;
+
+/// Fargate commonly takes 30 to 90 seconds.
+pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
+/// A launch that took longer was held up by something else.
+const LONGEST_LAUNCH: Seconds = Seconds(3600.0);
+/// The newest tasks that are averaged, and the number of tasks that the earlier figure counts for.
+const NEWEST_TASKS: usize = 20;
+const EARLIER_WEIGHT: f64 = 2.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pace {
+    pub tick: Seconds,
+    /// From a launch until the task takes messages.
+    pub startup_time: Seconds,
+    /// From a launch until the target calls the task running, where that has been measured.
+    pub launch_time: Option<Seconds>,
+}
+
+impl Pace {
+    /// `launch_time` is what this process has measured.
+    pub fn new(rules: &Rules, launch_time: Option<Seconds>, memory: &Memory, now: i64) -> Self {
+        let launch_time = launch_time.or(memory.startup_time);
+        Self { tick: memory.tick(now), startup_time: startup_time(rules, launch_time), launch_time }
+    }
+
+    /// From a change in traffic until the tasks that answer it take messages. Only a part of the tick counts, since
+    /// a rise seldom comes all at once.
+    pub fn reaction_time(&self) -> Seconds {
+        self.tick * 0.25 + self.startup_time
+    }
+}
+
+pub fn startup_time(rules: &Rules, launch_time: Option<Seconds>) -> Seconds {
+    rules.promise().and_then(|promise| promise.startup_time).or(launch_time).unwrap_or(DEFAULT_STARTUP_TIME)
+}
+
+/// From the launches of running tasks, the newest first.
+pub fn launch_time(launches: &[Seconds], earlier: Option<Seconds>) -> Option<Seconds> {
+    let sound = launches.iter().filter(|&&time| Seconds::ZERO <= time && time <= LONGEST_LAUNCH).take(NEWEST_TASKS);
+    let before = earlier.map_or((0.0, 0.0), |earlier| (earlier.0 * EARLIER_WEIGHT, EARLIER_WEIGHT));
+    let (sum, count) = sound.fold(before, |(sum, count), time| (sum + time.0, count + 1.0));
+    (count > 0.0).then(|| Seconds(sum / count))
+}

@@ -1,0 +1,156 @@
+//! From snapshots to counts. A live tick and `explain` both decide through [`plan`].
+
+use super::allocate::{Decision, Limits, Request, Work, allocate, as_one, needs_protection_count};
+use super::demand::demand;
+use super::estimate::estimate;
+use super::memory::{Memory, Point};
+use super::observation::{Observation, Tasks};
+use super::reason::Reason;
+use super::reconcile::{Context, reconcile};
+use super::snapshot::{Snapshot, Target, Tier};
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub decision: Decision,
+    pub limits: Limits,
+    /// Of all targets as one, before the change.
+    pub tasks: Tasks,
+    pub tiers: Vec<TierPlan>,
+    /// The earlier queue that needs most tasks, and how many.
+    pub neediest: Option<(String, u32)>,
+    /// It might scale in if more were known about stopping its tasks.
+    pub lacks_stop_facts: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct TierPlan {
+    /// `None` if a queue could not be read.
+    pub work: Option<Work>,
+    /// The snapshot's, with the live count and the queue's counters taken in.
+    pub memory: Memory,
+}
+
+/// A plan for each snapshot, in order.
+pub fn plan(snapshots: &[Snapshot]) -> Vec<Plan> {
+    let assessed: Vec<Assessed> = snapshots.iter().map(assess).collect();
+    let requests: Vec<Request> = snapshots.iter().zip(&assessed).map(|(snapshot, own)| own.request(snapshot)).collect();
+    let decisions = allocate(&requests);
+    let asides =
+        Vec::from_iter(requests.iter().map(|request| {
+            (request.neediest.map(|(queue, tasks)| (queue.to_owned(), tasks)), lacks_stop_facts(request))
+        }));
+    let plans = assessed.into_iter().zip(decisions).zip(asides);
+    plans
+        .map(|((Assessed { limits, tasks, tiers }, decision), (neediest, lacks_stop_facts))| Plan {
+            decision,
+            limits,
+            tasks,
+            tiers,
+            neediest,
+            lacks_stop_facts,
+        })
+        .collect()
+}
+
+/// One service, before it meets the others.
+struct Assessed {
+    limits: Limits,
+    tasks: Tasks,
+    tiers: Vec<TierPlan>,
+}
+
+/// Reconcile, estimate and demand, for each tier.
+fn assess(snapshot: &Snapshot) -> Assessed {
+    let (now, pace, limits, tasks) = (snapshot.now, snapshot.pace, Limits::of(snapshot), as_one(snapshot));
+    let hands_off = snapshot.dry_run || snapshot.is_paused();
+    let in_charge =
+        !hands_off && tasks.running < limits.most().min(limits.bounds.max) && !snapshot.whole().memory.pool_was_short;
+    let mut load_ahead = 0.0;
+    let of_tier = |Tier { rules, depth, outlook, memory, .. }: &Tier| {
+        let reconciled = depth.as_ref().map(|depth| reconcile(depth, &Context { now, rules, tasks, pace, memory }));
+        let (reading, memory) =
+            reconciled.map_or_else(|| (None, memory.clone()), |(reading, memory)| (Some(reading), memory));
+        let memory = memory.with_desired(now, tasks.desired);
+        let work = reading.map(|reading| {
+            let (minutes, memory, outlook) = (&memory.minutes[..], &memory, *outlook);
+            let seen =
+                Observation { now, rules, reading, minutes, tasks, pace, outlook, load_ahead, in_charge, memory };
+            let workload = estimate(&seen);
+            load_ahead = workload.load.unwrap_or(0.0);
+            Work { reading, demand: demand(&seen, &workload), workload }
+        });
+        TierPlan { work, memory }
+    };
+    Assessed { limits, tasks, tiers: snapshot.tiers.iter().map(of_tier).collect() }
+}
+
+impl Assessed {
+    fn request<'a>(&'a self, snapshot: &'a Snapshot) -> Request<'a> {
+        let (whole, earlier) = self.tiers.split_last().expect("a service has a queue");
+        let needs = earlier.iter().zip(&snapshot.tiers).filter_map(|(plan, tier)| {
+            Some((tier.queue.as_deref()?, plan.work.as_ref()?.demand.count_from(self.tasks.desired)))
+        });
+        Request {
+            snapshot,
+            rules: snapshot.rules(),
+            limits: self.limits,
+            tasks: self.tasks,
+            memory: &whole.memory,
+            work: whole.work.as_ref(),
+            neediest: needs.max_by_key(|need| need.1),
+        }
+    }
+}
+
+fn lacks_stop_facts(request: &Request) -> bool {
+    let (snapshot, Some(work)) = (request.snapshot, request.work) else { return false };
+    let may_hand_over = snapshot.targets[1..].iter().any(|second| second.tasks.desired > second.bounds.min);
+    let may_fall = work.demand.keep.max(request.limits.bounds.min) < request.tasks.desired
+        || snapshot.pool.is_some()
+        || may_hand_over;
+    let working = work.workload.quiet_for.is_none() || work.reading.taken.is_none();
+    let lacks = |Target { tasks, stop, .. }: &Target| {
+        tasks.running > 0 && stop.protected_tasks.is_none() && needs_protection_count(request.rules, *stop)
+    };
+    may_fall && working && !snapshot.is_paused() && snapshot.targets.iter().any(lacks)
+}
+
+impl Plan {
+    pub fn whole(&self) -> &TierPlan {
+        &self.tiers[self.tiers.len() - 1]
+    }
+
+    /// What a dry run reports. It never gets to take its steps down, so this is where they would end.
+    pub fn proposed(&self) -> u32 {
+        let Decision { desired, needed, held, .. } = self.decision;
+        if desired > self.tasks.desired { desired } else { desired.min((needed + held).max(self.limits.bounds.min)) }
+    }
+
+    /// Each tier's memory for the next tick. `desired` is the count that this one has left.
+    pub fn next_memories(&self, snapshot: &Snapshot, desired: u32) -> Vec<Memory> {
+        let is_short = |reason: &Reason| matches!(reason, Reason::PoolShare { .. } | Reason::PoolFull { .. });
+        let next = |(index, tier): (usize, &TierPlan)| {
+            let mut memory = tier.memory.clone().with_desired(snapshot.now, desired);
+            memory.pool_was_short = self.decision.reasons.iter().any(is_short);
+            if let Some(Work { workload, demand, .. }) = &tier.work {
+                let point = Point {
+                    at: snapshot.now,
+                    waiting: workload.waiting,
+                    busy: workload.busy,
+                    running: self.tasks.running,
+                    desired,
+                    needed: if index + 1 == self.tiers.len() { self.decision.needed } else { demand.needed },
+                    service_time: workload.service_time,
+                };
+                memory.remember(
+                    point,
+                    workload.load,
+                    workload.margin.map(|margin| margin.0),
+                    snapshot.pace.launch_time,
+                );
+            }
+            memory
+        };
+        self.tiers.iter().enumerate().map(next).collect()
+    }
+}
