@@ -1,29 +1,33 @@
-//! What a decision went by, as its record holds it. These types are a stored format: a field may be added,
-//! with a default, but none is renamed or removed.
+//! What a decision went by, as its record holds it.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::managed::{Assessed, Managed};
 use super::readings::Readings;
+use super::stored;
 use crate::control::{
-    Allotment, Backlog, Bounds, Decision, Limits, Memory, Observation, Outlook, Override, Reading, Request, Rules,
-    Stall, StopFacts, Target, Tasks, Workload, demand, estimate, settle,
+    Allotment, Backlog, Bounds, Depth, Memory, Outlook, Override, Plan, Rules, Snapshot, Stall, StopFacts, Target,
+    Tasks, Workload,
 };
-use crate::source::Depth;
 use crate::units::{Rate, Seconds};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Situation {
+    #[serde(with = "stored")]
     pub rules: Rules,
     /// With the schedules that are active applied.
+    #[serde(with = "stored")]
     pub bounds: Bounds,
+    #[serde(with = "stored")]
     pub tasks: Tasks,
     /// `None` when the queue could not be read.
+    #[serde(default, with = "stored")]
     pub depth: Option<Depth>,
     /// CloudWatch answered for the state and for the rates.
     pub metrics_read: bool,
     pub estimate: Estimate,
     pub recent: Recent,
+    #[serde(with = "stored")]
     pub stop: StopFacts,
     #[serde(default)]
     pub claims: Claims,
@@ -38,10 +42,16 @@ pub struct Situation {
 /// What else the core was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
-    pub reading: Option<Reading>,
+    #[serde(with = "stored")]
     pub targets: Vec<Target>,
-    load_ahead: f64,
-    in_charge: bool,
+    /// As the tick before had left them.
+    #[serde(default, skip_serializing_if = "stored::is_default")]
+    pub parked: Option<f64>,
+    #[serde(default, skip_serializing_if = "stored::is_default")]
+    pub pool_was_short: bool,
+    /// Version 0.3 also wrote down what it worked out on the way.
+    #[serde(flatten)]
+    earlier: Map<String, Value>,
 }
 
 /// What others ask of the service's count.
@@ -51,8 +61,11 @@ pub struct Claims {
     /// Of the queues that workers take from first: their messages a second, and the one that needs most tasks.
     pub ahead: Rate,
     pub neediest: Option<(String, u32)>,
+    #[serde(default, with = "stored")]
     pub pin: Option<Override>,
+    #[serde(default, with = "stored")]
     pub cap: Option<Override>,
+    #[serde(default, with = "stored")]
     pub pool: Option<Allotment>,
 }
 
@@ -71,7 +84,31 @@ pub struct Launch {
     pub tasks: u32,
 }
 
-/// What was made of the readings, for people and their queries. Only `outlook` goes into a replay.
+/// The forecast's result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Expected {
+    pub rise: Rate,
+    pub period: Option<Seconds>,
+    pub usual: Option<Rate>,
+    pub waking_share: f64,
+    /// Since version 0.3 this is zero.
+    rush: Rate,
+}
+
+impl From<Outlook> for Expected {
+    fn from(Outlook { rise, period, usual, waking_share }: Outlook) -> Self {
+        Self { rise, period, usual, waking_share, rush: Rate::ZERO }
+    }
+}
+
+impl From<Expected> for Outlook {
+    fn from(Expected { rise, period, usual, waking_share, .. }: Expected) -> Self {
+        Self { rise, period, usual, waking_share }
+    }
+}
+
+/// What was made of the readings, for people and their queries. Only the pace and `outlook` go into a replay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
     pub tick: Seconds,
@@ -79,6 +116,7 @@ pub struct Estimate {
     pub waiting: f64,
     pub smoothed_waiting: f64,
     pub waiting_trend: Rate,
+    #[serde(with = "stored")]
     pub cohorts: Backlog,
     /// Jobs that are running.
     pub occupied: f64,
@@ -87,7 +125,7 @@ pub struct Estimate {
     pub failed: f64,
     pub quiet_for: Seconds,
     pub arrivals: Option<Arrivals>,
-    pub outlook: Outlook,
+    pub outlook: Expected,
     pub service_time: Option<Seconds>,
     pub longest_job: Option<Seconds>,
     pub startup_time: Seconds,
@@ -96,6 +134,7 @@ pub struct Estimate {
     pub caution: f64,
     #[serde(default)]
     pub load: Option<f64>,
+    #[serde(default, with = "stored")]
     pub stall: Option<Stall>,
 }
 
@@ -103,7 +142,6 @@ pub struct Estimate {
 pub struct Recent {
     /// For how long ticks have followed one another without a gap.
     pub watched_for: Seconds,
-
     pub since_scale_out: Option<Seconds>,
     pub since_scale_in: Option<Seconds>,
     /// (age, tasks) of each earlier need that no later one has reached, newest first.
@@ -111,75 +149,43 @@ pub struct Recent {
 }
 
 impl Situation {
-    pub(super) fn new(managed: &Managed, tier: usize, decision: &Decision) -> Self {
-        let (request, cache, assessed) = (managed.request(), &managed.cache.tiers[tier], managed.assessed.get(tier));
-        let (now, parked, Limits { bounds, pin, cap }) =
-            (managed.now, cache.reader.parked.unwrap_or(0.0), managed.limits);
-        let ahead = tier.checked_sub(1).and_then(|earlier| managed.assessed.get(earlier)?.workload.arrival_rate());
-        let neediest = request.neediest.map(|(queue, tasks)| (queue.to_owned(), tasks));
+    /// Of the tier with this index.
+    pub fn new(snapshot: &Snapshot, plan: &Plan, index: usize) -> Self {
+        let (tier, memory, now) = (&snapshot.tiers[index], &plan.tiers[index].memory, snapshot.now);
+        let ahead = index.checked_sub(1).and_then(|earlier| plan.tiers[earlier].work.as_ref()?.workload.arrival_rate());
         Self {
-            rules: managed.tiers[tier].rules.clone(),
-            bounds,
-            tasks: request.tasks(),
-            depth: managed.depth(tier),
-            metrics_read: managed.metrics_read,
-            estimate: Estimate::new(assessed, &cache.memory, request.tasks(), parked, now),
-            recent: Recent::new(&cache.memory, now),
-            stop: managed.targets[0].stop,
-            claims: Claims { ahead: ahead.unwrap_or_default(), neediest, pin, cap, pool: decision.allotment },
-            readings: Some(Readings::new(&cache.memory, &cache.reader.minutes, managed.cache.launch_time, parked, now)),
+            rules: tier.rules.clone(),
+            bounds: plan.limits.bounds,
+            tasks: plan.tasks,
+            depth: tier.depth,
+            metrics_read: snapshot.metrics_read,
+            estimate: Estimate::new(snapshot, plan, index),
+            recent: Recent::new(memory, now),
+            stop: snapshot.targets[0].stop,
+            claims: Claims {
+                ahead: ahead.unwrap_or_default(),
+                neediest: plan.neediest.clone(),
+                pin: plan.limits.pin,
+                cap: plan.limits.cap,
+                pool: plan.decision.allotment,
+            },
+            readings: Some(Readings::new(memory, snapshot.pace.launch_time, now)),
             inputs: Some(Inputs {
-                reading: assessed.map(|own| own.reading),
-                targets: managed.targets.clone(),
-                load_ahead: assessed.map_or(0.0, |own| own.load_ahead),
-                in_charge: assessed.is_some_and(|own| own.in_charge),
+                targets: snapshot.targets.clone(),
+                parked: tier.memory.parked,
+                pool_was_short: tier.memory.pool_was_short,
+                earlier: Map::new(),
             }),
         }
-    }
-
-    /// Estimates and decides again, from the readings alone.
-    pub fn replay(&self, now: i64, dry_run: bool) -> Option<Decision> {
-        let (readings, Inputs { reading, targets, load_ahead, in_charge }) =
-            (self.readings.as_ref()?, self.inputs.clone()?);
-        let (rules, memory, minutes) = (&self.rules, &readings.memory(now), &readings.minutes(now));
-        let work = reading.map(|reading| {
-            let (tasks, launch_time, outlook) = (self.tasks, readings.launch_time, self.estimate.outlook);
-            let seen = Observation {
-                now,
-                rules,
-                reading,
-                minutes,
-                tasks,
-                launch_time,
-                outlook,
-                load_ahead,
-                in_charge,
-                memory,
-            };
-            let workload = estimate(&seen);
-            (reading, demand(&seen, &workload), workload)
-        });
-        let request = Request {
-            now,
-            rules,
-            targets: &targets,
-            limits: Limits { bounds: self.bounds, pin: self.claims.pin, cap: self.claims.cap },
-            pool: None,
-            dry_run,
-            metrics_read: self.metrics_read,
-            memory,
-            work: work.as_ref().map(|(reading, demand, workload)| (reading, workload, demand)),
-            neediest: self.claims.neediest.as_ref().map(|(queue, tasks)| (queue.as_str(), *tasks)),
-        };
-        settle(&request, self.claims.pool)
     }
 }
 
 impl Estimate {
-    fn new(assessed: Option<&Assessed>, memory: &Memory, tasks: Tasks, parked: f64, now: i64) -> Self {
-        let unknown = Workload::default();
-        let workload = assessed.map_or(&unknown, |own| &own.workload);
-        let last = memory.unbroken(now).last().filter(|point| assessed.is_some() && point.at < now);
+    fn new(snapshot: &Snapshot, plan: &Plan, index: usize) -> Self {
+        let (work, memory) = (plan.tiers[index].work.as_ref(), &plan.tiers[index].memory);
+        let (now, pace, tasks, unknown) = (snapshot.now, snapshot.pace, plan.tasks, Workload::default());
+        let workload = work.map_or(&unknown, |own| &own.workload);
+        let last = memory.unbroken(now).last().filter(|point| work.is_some() && point.at < now);
         let trend = last.map(|last| Rate::of(workload.waiting - last.waiting, Seconds::between(last.at, now)));
         let arrivals = workload.arrival_rate().zip(workload.service_time).map(|(rate, service_time)| Arrivals {
             rate,
@@ -187,22 +193,22 @@ impl Estimate {
             sustained: Rate::of(workload.usual_load, service_time),
         });
         let since_launch = memory.scaled_out_at.map_or(Seconds::ZERO, |at| Seconds::between(at, now));
-        let ready_in = (workload.startup_time - since_launch).max(Seconds::ZERO);
+        let ready_in = (pace.startup_time - since_launch).max(Seconds::ZERO);
         Self {
-            tick: memory.tick(now),
+            tick: pace.tick,
             waiting: workload.waiting,
-            smoothed_waiting: assessed.and_then(|own| own.demand.smoothed_waiting).unwrap_or(workload.waiting),
+            smoothed_waiting: work.and_then(|own| own.demand.smoothed_waiting).unwrap_or(workload.waiting),
             waiting_trend: trend.unwrap_or_default(),
             cohorts: workload.backlog.clone(),
             occupied: workload.busy,
             busy: workload.busy,
-            failed: parked,
+            failed: memory.parked.unwrap_or(0.0),
             quiet_for: workload.quiet_for.unwrap_or_default(),
             arrivals,
-            outlook: assessed.map(|own| own.outlook).unwrap_or_default(),
+            outlook: snapshot.tiers[index].outlook.into(),
             service_time: workload.service_time,
             longest_job: workload.exposure.longest_job,
-            startup_time: workload.startup_time,
+            startup_time: pace.startup_time,
             starting: Vec::from_iter(
                 (tasks.desired > tasks.running).then(|| Launch { ready_in, tasks: tasks.desired - tasks.running }),
             ),
@@ -225,7 +231,6 @@ impl Recent {
         }
         Self {
             watched_for: memory.watched_for(now),
-
             since_scale_out: memory.scaled_out_at.map(age),
             since_scale_in: memory.scaled_in_at.map(age),
             needs,

@@ -1,12 +1,13 @@
 //! A service's memory as CloudWatch custom metrics. Their names and meanings are a stored format.
 
-use super::cache::MINUTE;
-use super::cloud::{Datum, Metric, Query, Range, Series, Statistic};
 use super::packed;
 use crate::config::{ServiceConfig, Tier, limits};
-use crate::control::{MAX_TASKS, Memory, Minute, Point, Tasks, WINDOW, Workload};
-use crate::source::Depth;
+use crate::control::{Depth, MAX_TASKS, Memory, Minute, Point, Tasks, WINDOW, Workload};
+use crate::metrics::{Datum, Metric, Query, Range, Series, Statistic};
 use crate::units::Seconds;
+
+/// A minute, less the seconds by which an invocation may come early.
+pub const MINUTE: i64 = 55;
 
 pub const WAITING: &str = "WaitingMessages";
 pub const BUSY: &str = "BusyWorkers";
@@ -47,7 +48,8 @@ pub fn metric(tier: &Tier, name: &'static str) -> Metric {
 
 /// The last minutes of a broker's counters. Each is written twice, so that a lost tick leaves no gap.
 pub fn counters(tier: &Tier, minutes: &[Minute], now: i64) -> Vec<Datum> {
-    let newest = minutes.iter().rev().take_while(|minute| tier.config.broker().is_some() && now - minute.end() < 120);
+    let newest =
+        minutes.iter().rev().take_while(|minute| !tier.config.source_keeps_history() && now - minute.end() < 120);
     let values = newest
         .flat_map(|minute| [(SENT, minute.sent), (DONE, minute.done)].map(|(name, value)| (minute.start, name, value)));
     let datum = |(at, name, value): (_, _, Option<f64>)| {
@@ -72,7 +74,7 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Workload, &Memor
             (BUSY, minute.map(|point| point.busy)),
             (NEEDED, minute.map(|point| f64::from(point.needed))),
             (SERVICE_TIME, workload.service_time.map(|time| time.0)),
-            (STARTUP_TIME, workload.launch_time.map(|time| time.0)),
+            (STARTUP_TIME, memory.startup_time.map(|time| time.0)),
             (CAUTION, workload.margin.map(|margin| margin.0)),
             (ARRIVAL_RATE, workload.arrival_rate().map(|rate| rate.0)),
             (WAIT_VS_PROMISE, max_wait.map(|max_wait| 100.0 * (workload.backlog.oldest_wait() / max_wait))),
@@ -122,6 +124,17 @@ pub struct Live<'a> {
 }
 
 impl Live<'_> {
+    /// The running count is not stored, so it is taken to be what the tick before had `asked` for. But with a message waiting
+    /// for each worker, too few busy ones mean that tasks were missing, unless workers stand idle beside a backlog even now.
+    fn running_then(&self, config: &ServiceConfig, asked: u32, waiting: f64, busy: f64) -> u32 {
+        let workers = config.rules.workers(self.tasks.running);
+        let idles =
+            |depth: Depth| depth.fifo || (depth.visible as f64 >= workers && (depth.in_flight as f64) < workers / 2.0);
+        let tasks_start = self.tasks.running * 2 > self.tasks.desired;
+        let all_busy = waiting >= config.rules.workers(asked) && !(tasks_start && self.depth.is_some_and(idles));
+        if all_busy { config.rules.tasks(busy).min(asked) } else { asked }
+    }
+
     /// A message that waited in the last hour is still there, or is gone. The factor is for the minutes
     /// that are not counted yet.
     fn most_waiting(&self) -> f64 {
@@ -157,11 +170,7 @@ pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: 
             memory.saw_desired(at, desired);
             continue;
         };
-        // The running count is not stored. With a message waiting for each worker it is the busy ones,
-        // and otherwise it is taken to be what the tick before had asked for.
-        let asked = memory.last_desired.unwrap_or(desired);
-        let all_busy = waiting >= config.rules.workers(asked) && !live.depth.is_some_and(|depth| depth.fifo);
-        let running = if all_busy { config.rules.tasks(busy).min(asked) } else { asked };
+        let running = live.running_then(config, memory.last_desired.unwrap_or(desired), waiting, busy);
         let service_time = value(service_time, limits::SERVICE_TIME).map(Seconds);
         let busy = busy.min(config.rules.workers(running));
         // A tick of this very minute is not this one again, since its state takes a while to become readable.

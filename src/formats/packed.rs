@@ -3,7 +3,7 @@
 //! CloudWatch bills by the metric, and keeps a high-resolution one by the second for three hours. So each value
 //! of a minute stands in a second of its own.
 
-use super::cloud::Series;
+use crate::metrics::Series;
 
 pub const NAME: &str = "State";
 

@@ -39,7 +39,8 @@ struct Learnt {
 }
 
 impl Readings {
-    pub fn new(memory: &Memory, minutes: &[Minute], launch_time: Option<Seconds>, parked: f64, now: i64) -> Self {
+    pub fn new(memory: &Memory, launch_time: Option<Seconds>, now: i64) -> Self {
+        let (minutes, parked) = (&memory.minutes, memory.parked.unwrap_or(0.0));
         let age = |at: i64| i32::try_from(now - at).unwrap_or(i32::MAX);
         let tick =
             |point: &Point| (age(point.at), point.waiting, point.busy, point.running, point.desired, point.needed);
@@ -60,7 +61,6 @@ impl Readings {
             scaled_out: memory.scaled_out_at.map(age),
             scaled_in: memory.scaled_in_at.map(age),
             launch_time,
-
             longest_jobs: minutes.iter().filter(|_| has_jobs).map(|minute| minute.longest_job).collect(),
         }
     }
@@ -80,10 +80,12 @@ impl Readings {
             last_desired: self.last_desired,
             scaled_out_at: self.scaled_out.map(at),
             scaled_in_at: self.scaled_in.map(at),
+            minutes: self.minutes(now),
+            ..Memory::default()
         }
     }
 
-    pub fn minutes(&self, now: i64) -> Vec<Minute> {
+    fn minutes(&self, now: i64) -> Vec<Minute> {
         let minute = |(index, &(age, sent, received, done, in_flight, oldest_age)): (usize, &MinuteRow)| {
             let longest_job = self.longest_jobs.get(index).copied().flatten();
             Minute { start: now - i64::from(age), sent, received, done, in_flight, oldest_age, longest_job }

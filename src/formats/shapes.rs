@@ -1,0 +1,193 @@
+//! The shapes in which a record holds the settings, the targets and the queue.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::stored::{self, formats};
+use crate::control::{
+    Allotment, Backlog, Bounds, Cohort, Counts, Depth, Guard, Hold, Override, Policy, Promise, Rules, Step, StopFacts,
+    Target, Tasks,
+};
+use crate::units::Seconds;
+
+formats! {
+    Allotment => AllotmentShape,
+    Backlog => BacklogShape,
+    Bounds => BoundsShape,
+    Cohort => CohortShape,
+    Counts => CountsShape,
+    Depth => DepthShape,
+    Guard => GuardShape,
+    Override => OverrideShape,
+    Policy => PolicyShape,
+    Promise => PromiseShape,
+    Rules => RulesShape,
+    Step => StepShape,
+    StopFacts => StopShape,
+    Target => TargetShape,
+    Tasks => TasksShape,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Rules")]
+struct RulesShape {
+    #[serde(with = "stored")]
+    policy: Policy,
+    concurrency: u32,
+    scale_out_cooldown: Seconds,
+    scale_in_cooldown: Seconds,
+    #[serde(with = "stored")]
+    guard: Guard,
+    #[serde(default)]
+    max_interrupted: Option<f64>,
+    #[serde(default, with = "stored")]
+    max_scale_in: Option<Step>,
+    paused: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Policy", tag = "kind", rename_all = "snake_case")]
+enum PolicyShape {
+    Wait(#[serde(with = "stored")] Promise),
+    Backlog { per_task: f64 },
+    Threshold { above: f64, below: f64, step: u32 },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Promise")]
+struct PromiseShape {
+    max_wait: Seconds,
+    percentile: f64,
+    service_time: Option<Seconds>,
+    startup_time: Option<Seconds>,
+    forecast: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Guard", rename_all = "snake_case")]
+enum GuardShape {
+    Auto,
+    InFlight,
+    Protected,
+    Agent,
+    Idle,
+    None,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Step", rename_all = "snake_case")]
+enum StepShape {
+    Share(f64),
+    Tasks(u32),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Bounds")]
+struct BoundsShape {
+    min: u32,
+    max: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Override")]
+struct OverrideShape {
+    tasks: u32,
+    until: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Allotment")]
+struct AllotmentShape {
+    share: u32,
+    most: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Target")]
+struct TargetShape {
+    #[serde(with = "stored")]
+    tasks: Tasks,
+    #[serde(with = "stored")]
+    bounds: Bounds,
+    #[serde(with = "stored")]
+    stop: StopFacts,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Tasks")]
+struct TasksShape {
+    desired: u32,
+    running: u32,
+    #[serde(default, skip_serializing_if = "stored::is_default")]
+    surplus: u32,
+    rollout_age: Option<Seconds>,
+    paused_by_tag: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "StopFacts")]
+struct StopShape {
+    timeout: Option<Seconds>,
+    protected_tasks: Option<u32>,
+    #[serde(default)]
+    fargate: bool,
+    #[serde(default)]
+    agent: bool,
+    #[serde(default, rename = "group", with = "is_by_hook")]
+    hold: Hold,
+    #[serde(default)]
+    ambiguous: bool,
+}
+
+mod is_by_hook {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use crate::control::Hold;
+
+    pub fn serialize<S: Serializer>(hold: &Hold, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bool(*hold == Hold::ByHook)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Hold, D::Error> {
+        Ok(if bool::deserialize(deserializer)? { Hold::ByHook } else { Hold::ByProtection })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Backlog", transparent)]
+struct BacklogShape(#[serde(with = "stored")] Vec<Cohort>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Cohort")]
+struct CohortShape {
+    messages: f64,
+    oldest: Seconds,
+    youngest: Seconds,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Depth")]
+struct DepthShape {
+    visible: u64,
+    in_flight: u64,
+    delayed: u64,
+    visibility_timeout: u32,
+    fifo: bool,
+    #[serde(default, with = "stored", skip_serializing_if = "Option::is_none")]
+    broker: Option<Counts>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Counts")]
+struct CountsShape {
+    at: i64,
+    running: Option<u64>,
+    prefetches: bool,
+    oldest_age: Option<Seconds>,
+    longest_job: Option<Seconds>,
+    service_time: Option<Seconds>,
+    done: Option<f64>,
+    done_last_minute: Option<f64>,
+    of_service: bool,
+    found: bool,
+}
