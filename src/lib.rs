@@ -17,8 +17,10 @@ mod config;
 mod control;
 mod drainer;
 mod failure;
+mod formats;
 #[cfg(feature = "aws")]
 mod lambda;
+mod metrics;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;
 mod rotation;
@@ -26,7 +28,6 @@ mod scaler;
 mod shown;
 #[cfg(feature = "simulator")]
 mod sim;
-mod source;
 mod units;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod watch;

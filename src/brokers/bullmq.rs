@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::redis::{Link, Search, described};
 use super::source::{Samples, Source, Visit};
 use crate::config::Server;
+use crate::control::{Counts, Depth};
 use crate::failure::Answer;
-use crate::source::{Counts, Depth, Sample};
+use crate::scaler::Sample;
 use crate::units::Seconds;
 
 /// A delayed job is scored by its due time in milliseconds, times this.

@@ -15,8 +15,9 @@ use serde_json::Value;
 use super::redis::{Link, Search, described};
 use super::source::{Samples, Source, Visit};
 use crate::config::Server;
+use crate::control::{Counts, Depth};
 use crate::failure::Answer;
-use crate::source::{Counts, Depth, Sample};
+use crate::scaler::Sample;
 
 const BINDING: &str = "_kombu.binding.";
 /// Celery's own exchanges, for its events and its remote control.

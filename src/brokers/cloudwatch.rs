@@ -4,9 +4,10 @@ use async_trait::async_trait;
 
 use super::source::{Samples, Source, Visit};
 use crate::config::Published;
+use crate::control::{Counts, Depth};
 use crate::failure::{Answer, Failure};
-use crate::scaler::{Metric, Query, Range, Series, Statistic};
-use crate::source::{Counts, Depth, Sample};
+use crate::metrics::{Metric, Query, Range, Series, Statistic};
+use crate::scaler::Sample;
 use crate::units::Seconds;
 
 /// Seconds that are read, which hold three points of the slowest publisher.

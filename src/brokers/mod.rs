@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::config::{Broker, Kind, Protocol};
 use crate::failure::{Answer, Failure};
-use crate::source::Sample;
+use crate::scaler::Sample;
 use secrets::{Remembering, Secrets};
 pub use source::Account;
 use source::{Samples, Source, TIME_LIMIT, Visit};

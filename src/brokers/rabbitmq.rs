@@ -11,8 +11,9 @@ use super::login::Login;
 use super::source::{Samples, Source, Visit, with_causes};
 use super::tls::{self, Roots};
 use crate::config::Server;
+use crate::control::{Counts, Depth};
 use crate::failure::{Answer, Failure, FailureKind};
-use crate::source::{Counts, Depth, Sample};
+use crate::scaler::Sample;
 
 const AT_ONCE: usize = 8;
 /// Bytes. An answer lists each consumer, and this holds tens of thousands.

@@ -10,7 +10,7 @@ use super::login::password_in;
 use super::source::Account;
 use crate::config::Server;
 use crate::failure::Answer;
-use crate::scaler::{Query, Series};
+use crate::metrics::{Query, Series};
 
 /// Seconds for which a secret is kept. After a failure it is read again at once.
 const KEPT: i64 = 900;

@@ -16,9 +16,10 @@ use serde_json::Value;
 use super::redis::{HeavyKeys, Link, Payloads, Search, described};
 use super::source::{Samples, Source, Visit};
 use crate::config::Server;
+use crate::control::{Counts, Depth};
 use crate::failure::Answer;
 use crate::rotation;
-use crate::source::{Counts, Depth, Sample};
+use crate::scaler::Sample;
 use crate::units::Seconds;
 
 const MOST_PROCESSES: usize = 10_000;

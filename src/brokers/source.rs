@@ -7,8 +7,8 @@ use secrecy::SecretString;
 use tokio::time::Instant;
 
 use crate::failure::{Answer, Failure};
-use crate::scaler::{Query, Series};
-use crate::source::Sample;
+use crate::metrics::{Query, Series};
+use crate::scaler::Sample;
 
 /// For one broker's whole reading. The other services' tick waits no longer than this for it.
 pub const TIME_LIMIT: Duration = Duration::from_secs(4);

@@ -94,7 +94,10 @@ impl Access {
         }
         config.services.retain(|service| service.owner.as_deref() == Some(owner));
         config.groups.retain(|group| {
-            config.services.iter().any(|service| service.id.is_group() && service.id.name == group.group)
+            config
+                .services
+                .iter()
+                .any(|service| service.address == crate::config::Address::of_group(group.group.clone()))
         });
         Ok(config)
     }

@@ -9,7 +9,7 @@ use super::output::Output;
 use super::study::Study;
 use super::trace;
 use super::workload::{Workload, plain_service};
-use crate::control::DEFAULT_STARTUP_TIME;
+use crate::control::pace::DEFAULT_STARTUP_TIME;
 use crate::sim::{Traffic, Workers, generated_day};
 use crate::units::Seconds;
 

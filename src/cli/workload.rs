@@ -81,7 +81,7 @@ impl Workload {
         if self.min_tasks.or(self.max_tasks).is_some() {
             (service.bounds, service.overflow) = (service.whole_bounds(), None);
         }
-        service.pool.iter_mut().for_each(|pool| pool.unaccounted = 0);
+        service.pool.iter_mut().for_each(|pool| pool.strays = Default::default());
         service.rules.concurrency = self.concurrency.unwrap_or(service.rules.concurrency);
         service.bounds.max = self.max_tasks.unwrap_or(service.bounds.max);
         service.bounds.min = self.min_tasks.unwrap_or(service.bounds.min.min(service.bounds.max));

@@ -1,15 +1,13 @@
 //! What a warm process knows of one service, and which reads are due.
 
-use super::failures::DeadLetters;
 use super::traffic::FIELDS;
 use crate::control::{History, Memory, StopFacts, WINDOW};
-use crate::source::Reader;
 use crate::units::Seconds;
 
-/// A minute, less the seconds by which an invocation may come early.
-pub const MINUTE: i64 = 55;
-/// After a longer gap another process may have run a tick, so the state is read again.
+/// After a longer gap the state is read again, since other processes have run the ticks meanwhile.
 const JUST_BEFORE: i64 = 90;
+/// Seconds before a look-up is repeated, or tried again after a failure.
+pub const AGAIN: i64 = 900;
 
 /// When something was last done. A time ahead of the clock is a clock that was set back, and is void.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,9 +25,10 @@ pub struct Cache {
     /// For the service, and the one that it overflows to.
     pub stops: [StopCache; 2],
     pub launch_time: Option<Seconds>,
-    pub dead_letters: DeadLetters,
-    /// Its pool gave it less than it wanted on the last tick.
-    pub pool_was_short: bool,
+    /// What the dead-letter queues have grown by lately, and when that was read.
+    pub dead_letters: (f64, Last),
+    /// The desired counts, and the tasks in all, that this process's last tick left.
+    pub left: Option<(Vec<u32>, u32)>,
     pub ticked: Last,
     pub wrote_state: Last,
     pub tried_startup: Last,
@@ -39,14 +38,12 @@ pub struct Cache {
 #[derive(Default)]
 pub struct TierCache {
     pub memory: Memory,
-    pub reader: Reader,
     pub history: Option<History>,
     /// `memory` holds what CloudWatch holds.
     pub recalled: bool,
     /// For each of the queue's metrics.
     pub read: [Last; FIELDS.len()],
     pub tried_history: Last,
-
     /// A queue that has no metrics, which makes the counters of all unknown.
     pub unmetered_queue: Option<String>,
 }
@@ -56,7 +53,7 @@ pub type Worker = (Option<String>, Option<String>);
 
 #[derive(Default)]
 pub struct StopCache {
-    /// They hold while the worker is the same, since a task definition never changes. A group's hooks may.
+    /// They hold while the worker is the same, since a task definition never changes. Without one they may.
     pub facts: Option<(Worker, StopFacts)>,
     /// Names the container whose short timeout may be only a sidecar's.
     pub doubt: Option<String>,
@@ -65,16 +62,25 @@ pub struct StopCache {
     pub protected: Option<(u32, Last, i64)>,
 }
 
+impl StopCache {
+    /// What is known so far.
+    pub fn facts_of(&self, worker: &Worker) -> StopFacts {
+        let protected_tasks = self.protected.map(|(tasks, ..)| tasks);
+        let facts = self.facts.as_ref().filter(|(own, _)| own == worker);
+        facts.map_or(StopFacts::default(), |&(_, facts)| StopFacts { protected_tasks, ..facts })
+    }
+}
+
 impl Cache {
-    pub fn begin(&mut self, tiers: usize, now: i64) {
+    /// Lets go of what is too old.
+    pub fn age(&mut self, tiers: usize, now: i64) {
         self.tiers.resize_with(tiers, TierCache::default);
         for tier in &mut self.tiers {
             tier.recalled &= !self.ticked.due(JUST_BEFORE, now);
             tier.memory.align(now);
-            tier.reader.minutes.retain(|minute| (0..=WINDOW).contains(&(now - minute.end())));
         }
         for stop in &mut self.stops {
-            stop.facts.take_if(|(_, facts)| facts.group && stop.read.due(WINDOW / 4, now));
+            stop.facts.take_if(|((definition, _), _)| definition.is_none() && stop.read.due(WINDOW / 4, now));
             stop.protected.take_if(|(_, counted, good_for)| counted.due(*good_for, now));
         }
     }

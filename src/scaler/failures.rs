@@ -1,69 +1,32 @@
 //! Messages that fail. They start on time, so no wait shows them, and yet the promise is not kept.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
-use super::cache::Last;
-use super::cloud::Series;
-use super::managed::Managed;
-use crate::control::Rules;
+use crate::control::{Plan, Rules, Work};
+use crate::formats::Failing;
+use crate::metrics::Series;
 
 /// Seconds over which failures are counted.
 pub const SPAN: i64 = 900;
 /// Fewer failures than this are chance.
 const FEWEST: f64 = 5.0;
 
-#[derive(Default)]
-pub(super) struct DeadLetters {
-    pub read: Last,
-    /// What the dead-letter queues grew by within the span.
-    pub lately: f64,
-}
-
 /// What a dead-letter queue's depth rose by. SQS does not count the messages that it moves there as sent.
 pub fn rises(depths: &Series) -> impl Iterator<Item = (i64, f64)> {
     depths.windows(2).map(|pair| (pair[1].0, (pair[1].1 - pair[0].1).max(0.0)))
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failing {
-    /// Within the last quarter of an hour.
-    pub failed: f64,
-    pub done: f64,
-    /// They went to a dead-letter queue. Otherwise they are deliveries that were not deleted.
-    pub dead_lettered: bool,
-}
-
-impl fmt::Display for Failing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.dead_lettered { "messages went to the dead-letter queue" } else { "deliveries failed" };
-        write!(
-            f,
-            "In 15 minutes, {:.0} {what}, and {:.0} messages were done. Read the workers' log.",
-            self.failed, self.done
-        )
-    }
-}
-
 /// A delivery that fails may succeed next time, so those count only once they outnumber the messages done.
-pub(super) fn find(managed: &Managed) -> Option<Failing> {
-    let lately = managed.cache.whole().reader.minutes.iter().filter(|minute| managed.now - minute.start <= SPAN);
+/// `dead` is what the dead-letter queues grew by within the span.
+pub(super) fn find(plan: &Plan, rules: &Rules, dead: f64, now: i64) -> Option<Failing> {
+    let lately = plan.whole().memory.minutes.iter().filter(|minute| now - minute.start <= SPAN);
     let done = lately.clone().filter_map(|minute| minute.done).fold(0.0, |total, done| total + done);
-    let allowance = managed.config.rules.promise().cloned().unwrap_or_default().allowance();
-    let dead = managed.cache.dead_letters.lately;
+    let allowance = rules.promise().cloned().unwrap_or_default().allowance();
     if dead >= FEWEST && dead > allowance * (dead + done) {
         return Some(Failing { failed: dead, done, dead_lettered: true });
     }
     let undone: f64 = lately.filter_map(|minute| Some(minute.received? - minute.done?)).sum();
-    let workload = &managed.assessed.last()?.workload;
+    let Work { reading, workload, .. } = plan.whole().work.as_ref()?;
     // What workers still hold has not failed. Without a backlog they hold no more than a message each.
-    let held = managed
-        .assessed
-        .last()?
-        .reading
-        .taken?
-        .min(if workload.waiting > 0.0 { 10.0 } else { 1.0 } * workload.busy.max(1.0));
+    let held = reading.taken?.min(if workload.waiting > 0.0 { 10.0 } else { 1.0 } * workload.busy.max(1.0));
     let failed = undone - held;
     (failed >= FEWEST.max(done)).then_some(Failing { failed, done, dead_lettered: false })
 }

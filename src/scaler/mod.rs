@@ -1,33 +1,28 @@
-//! One tick for every service: read, estimate, demand, allocate, apply, record.
+//! One tick for every service: read, plan, apply, record.
 
 mod apply;
 mod cache;
 mod cloud;
 pub mod failures;
-mod history;
-mod lookups;
-mod managed;
-pub mod overrides;
-mod packed;
 mod read;
-mod readings;
 mod record;
-mod situation;
-pub mod state;
 #[cfg(test)]
 mod stories;
 pub mod traffic;
+mod turns;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use crate::config::{Queue, ServiceConfig, ServiceId};
-use crate::control::allocate;
+use crate::control::{Plan, Snapshot, plan};
+use crate::formats::Record;
 use crate::rotation;
 use cache::Cache;
-pub use cloud::{Cloud, Datum, Metric, Query, Range, Series, Service, Statistic};
-use managed::Managed;
-pub use record::{Action, RECORD_FORMAT, Record};
-pub use situation::Situation;
+pub use cloud::{Cloud, Sample, Service, Sources, Store, Targets};
+use read::{Entry, Live, Read, lookups};
+use turns::Turns;
 
 pub const DEFAULT_NAMESPACE: &str = "Headroom";
 /// A new process with at most this many services reads their history and start-up times before it first decides.
@@ -40,17 +35,21 @@ pub enum Mode {
     ReadOnly,
 }
 
+/// A service, whether it is a dry run, its queues, and the number of its promises.
+type CacheKey = (ServiceId, bool, Vec<Queue>, usize);
+
 /// What a process carries from tick to tick. It is only a cache: a new one carries on from CloudWatch.
 pub struct Scaler {
     namespace: String,
     mode: Mode,
     just_tagged: Option<(ServiceId, String, String)>,
-    caches: HashMap<(ServiceId, bool, Vec<Queue>, usize), Cache>,
+    turns: Turns,
+    caches: HashMap<CacheKey, Rc<RefCell<Cache>>>,
 }
 
 impl Scaler {
     pub fn new(namespace: impl Into<String>, mode: Mode) -> Self {
-        Self { namespace: namespace.into(), mode, just_tagged: None, caches: HashMap::new() }
+        Self { namespace: namespace.into(), mode, just_tagged: None, turns: Turns::default(), caches: HashMap::new() }
     }
 
     /// For a tag that has just been set, and that AWS may not show yet.
@@ -58,59 +57,103 @@ impl Scaler {
         Self { just_tagged: Some((service.clone(), key.into(), value.into())), ..self }
     }
 
+    /// Says how many seconds apart the ticks of all processes together are.
+    pub fn ticking_every(mut self, seconds: Option<i64>) -> Self {
+        self.turns.interval = seconds;
+        self
+    }
+
     /// Returns a record for each service, in order. A failure stays within its service's record.
     pub async fn tick(&mut self, cloud: &impl Cloud, services: &[ServiceConfig], now: i64) -> Vec<Record> {
-        let key = |config: &ServiceConfig| {
-            (config.id.clone(), config.dry_run, config.queues.clone(), config.earlier_promises.len())
-        };
-        let (mut caches, namespace, read_only) =
-            (std::mem::take(&mut self.caches), &self.namespace, self.mode == Mode::ReadOnly);
-        let learns_first = read_only || (caches.is_empty() && services.len() <= FEW);
-        let mut fleet: Vec<Managed> =
-            services.iter().map(|config| Managed::new(config, caches.remove(&key(config)), now)).collect();
-        let moved = rotation::rotate(&mut fleet, now);
-
-        read::live(cloud, &mut fleet).await;
-        if let Some((id, key, value)) = &self.just_tagged {
-            let services = fleet
-                .iter_mut()
-                .filter(|managed| managed.config.id == *id)
-                .filter_map(|managed| managed.services.first_mut());
-            services.for_each(|service| service.tags.push((key.clone(), value.clone())));
-        }
-        read::metrics(cloud, namespace, &mut fleet).await;
-        if learns_first {
-            lookups::for_estimates(cloud, namespace, &mut fleet).await;
-        }
-        fleet.iter_mut().for_each(Managed::assess);
-
-        // A scale-out waits for no look-up. What the guards then lack is fetched afterwards, for the next tick.
-        let guards_first = read_only || !fleet.iter().any(Managed::wants_more);
-        if guards_first {
-            lookups::for_guards(cloud, &mut fleet, read_only).await;
-        }
-        // In the configuration's order, so that ties in a pool fall alike on every tick.
-        fleet.rotate_right(moved);
-        let decisions = allocate(&fleet.iter().map(Managed::request).collect::<Vec<_>>());
-        fleet.iter_mut().zip(decisions).for_each(|(managed, decision)| managed.decided(decision));
-        fleet.rotate_left(moved);
-
-        if !read_only {
-            apply::counts(cloud, &mut fleet).await;
-            apply::state(cloud, namespace, &mut fleet).await;
-            if !guards_first {
-                lookups::for_guards(cloud, &mut fleet, false).await;
-            }
-            lookups::for_estimates(cloud, namespace, &mut fleet).await;
-        }
-
-        fleet.rotate_right(moved);
-        let record = |managed: Managed| {
-            let key = key(managed.config);
-            let (cache, record) = managed.finish();
-            self.caches.insert(key, cache);
-            record
-        };
-        fleet.into_iter().map(record).collect()
+        let read = self.read(cloud, services, now).await;
+        self.act(cloud, read).await
     }
+
+    /// It changes nothing outside this process, so the result may be dropped.
+    pub async fn read<'a>(&mut self, cloud: &impl Cloud, services: &'a [ServiceConfig], now: i64) -> Read<'a> {
+        let learns_first = self.mode == Mode::ReadOnly || (self.caches.is_empty() && services.len() <= FEW);
+        let mut entries = self.entries(services, now);
+        rotation::rotate(&mut entries, now);
+        let mut read = read::read(cloud, &self.namespace, entries, now).await;
+        if let Some((id, key, value)) = &self.just_tagged {
+            let tagged = read.seen.iter_mut().filter(|live| live.config.id == *id);
+            tagged.for_each(|live| live.targets[0].tags.push((key.clone(), value.clone())));
+        }
+        if learns_first {
+            lookups::for_estimates(cloud, &self.namespace, &read.seen, &read.metrics_read, now).await;
+        }
+        read
+    }
+
+    pub async fn act(&mut self, cloud: &impl Cloud, read: Read<'_>) -> Vec<Record> {
+        let (fleet, now, is_live) = (&read.seen[..], read.now, self.mode == Mode::Live);
+        let changed_from = Vec::from_iter(fleet.iter().map(|live| self.changed_by_a_stranger(live, now)));
+        self.turns.take(now);
+
+        let (mut snapshots, mut plans) = planned(&read);
+        // A scale-out waits for no look-up. What the guards then lack is fetched afterwards, for the next tick.
+        let guards_wait = is_live && snapshots.iter().zip(&plans).any(|(snapshot, plan)| scales_out(snapshot, plan));
+        if !guards_wait && plans.iter().any(|plan| plan.lacks_stop_facts) {
+            lookups::for_guards(cloud, fleet, &plans, !is_live, now).await;
+            (snapshots, plans) = planned(&read);
+        }
+
+        let outcomes = match self.mode {
+            Mode::Live => apply::counts(cloud, fleet, &plans, now).await,
+            Mode::ReadOnly => fleet.iter().zip(&plans).map(|(live, plan)| apply::rehearsed(live, plan, now)).collect(),
+        };
+        if is_live {
+            apply::state(cloud, &self.namespace, fleet, (&snapshots, &plans), &outcomes).await;
+            if guards_wait {
+                lookups::for_guards(cloud, fleet, &plans, false, now).await;
+            }
+            lookups::for_estimates(cloud, &self.namespace, fleet, &read.metrics_read, now).await;
+        }
+
+        let of_seen = fleet.iter().enumerate().map(|(index, live)| {
+            (live.place, record::of(live, &snapshots[index], &plans[index], &outcomes[index], changed_from[index]))
+        });
+        let of_unseen = read.unseen.iter().map(|own| (own.entry.place, record::of_unseen(own, now)));
+        let mut records = Vec::from_iter(of_seen.chain(of_unseen));
+        records.sort_by_key(|&(place, _)| place);
+        records.into_iter().map(|(_, record)| record).collect()
+    }
+
+    /// The count that the last tick left, if it is known and no longer stands.
+    fn changed_by_a_stranger(&self, live: &Live, now: i64) -> Option<u32> {
+        let cache = live.cache.borrow();
+        if self.turns.was_the_last(cache.ticked.0, now) {
+            return Some(live.changed_from()?.iter().sum());
+        }
+        // Only the minute's first tick stores its count.
+        let [only] = &live.targets[..] else { return None };
+        let stored =
+            cache.whole().memory.points.last().filter(|point| self.turns.is_scheduled_before(point.at, now))?;
+        Some(stored.desired).filter(|&count| count != only.tasks.desired)
+    }
+
+    /// A service that is no longer listed, or has other queues, loses its cache.
+    fn entries<'a>(&mut self, services: &'a [ServiceConfig], now: i64) -> Vec<Entry<'a>> {
+        let mut earlier = std::mem::take(&mut self.caches);
+        let entry = |(place, config): (usize, &'a ServiceConfig)| {
+            let tiers = config.earlier_promises.len() + 1;
+            let key = (config.id.clone(), config.dry_run, config.queues.clone(), tiers);
+            let cache = earlier.remove(&key).unwrap_or_default();
+            cache.borrow_mut().age(tiers, now);
+            self.caches.insert(key, cache.clone());
+            Entry { place, config, cache }
+        };
+        services.iter().enumerate().map(entry).collect()
+    }
+}
+
+fn planned(read: &Read) -> (Vec<Snapshot>, Vec<Plan>) {
+    let snapshots = read.snapshots();
+    let plans = plan(&snapshots);
+    (snapshots, plans)
+}
+
+fn scales_out(snapshot: &Snapshot, plan: &Plan) -> bool {
+    !snapshot.dry_run
+        && snapshot.targets.iter().zip(&plan.decision.counts).any(|(target, &count)| count > target.tasks.desired)
 }

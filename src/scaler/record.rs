@@ -1,145 +1,105 @@
-//! The decision record: one JSON line for each service and minute, and one for each change. It is a stored format.
-
-use std::collections::BTreeMap;
+//! The last step of a tick: what was read, what was planned and what came of it, as a record.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::failures::Failing;
-use super::situation::Situation;
-use crate::control::{Decision, Reason};
+use super::apply::Outcome;
+use super::cache::Last;
+use super::cloud::Service;
+use super::failures;
+use super::read::{Live, Unseen, overrides};
+use crate::config::ServiceConfig;
+use crate::control::{Decision, Plan, Reason, Snapshot, Work};
+use crate::formats::{Action, Decided, RECORD_FORMAT, Record, Situation, state};
 
-/// Raised only when a field changes its meaning. A field that is added must have a default.
-pub const RECORD_FORMAT: u32 = 1;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    #[serde(rename = "headroom_record")]
-    pub format: u32,
-    /// Of the program that decided.
-    pub version: String,
-    pub time: Timestamp,
-    pub cluster: String,
-    pub service: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub owner: Option<String>,
-    /// Where each queue has a promise: the one that this record is about, and the records of those before it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub queue: Option<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub earlier_queues: Vec<Record>,
-    pub dry_run: bool,
-    pub action: Action,
-    pub warnings: Vec<String>,
-    pub errors: Vec<String>,
-    /// The count that the last tick left, if something else has changed it since.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub changed_from: Option<u32>,
-    /// The figures that its broker cannot give.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub gaps: Vec<String>,
-    /// Who set a pause, a pin or a cap, and why.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub notes: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub failing: Option<Failing>,
-    /// It is from the minute's first tick.
-    #[serde(skip)]
-    pub opens_minute: bool,
-    /// Both are `None` when the service could not be described.
-    pub decision: Option<Decision>,
-    pub situation: Option<Situation>,
+fn blank(config: &ServiceConfig, now: i64) -> Record {
+    Record {
+        format: RECORD_FORMAT,
+        version: env!("CARGO_PKG_VERSION").into(),
+        time: Timestamp::from_second(now).unwrap_or_default(),
+        cluster: config.id.cluster.clone(),
+        service: config.id.name.clone(),
+        owner: config.owner.clone(),
+        dry_run: config.dry_run,
+        ..Record::default()
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    #[default]
-    Held,
-    /// ECS accepted the new count.
-    Changed,
-    /// A dry run or a plan: the count was left as it is.
-    Proposed,
-    /// ECS's rate limit left no room for the change; it goes earlier on the next tick.
-    Deferred,
-    Failed,
+pub fn of_unseen(Unseen { entry, log, .. }: &Unseen, now: i64) -> Record {
+    let wrote_state = &mut entry.cache.borrow_mut().wrote_state;
+    let opens_minute = wrote_state.due(state::MINUTE, now);
+    if opens_minute {
+        *wrote_state = Last(Some(now));
+    }
+    Record { action: Action::Failed, errors: log.errors.take(), opens_minute, ..blank(entry.config, now) }
 }
 
-impl Record {
-    /// The desired count before the tick, and the one decided on.
-    pub fn counts(&self) -> Option<(u32, u32)> {
-        Some((self.situation.as_ref()?.tasks.desired, self.decision.as_ref()?.desired))
+/// `changed_from` is the count that the last tick left, if somebody other than headroom has changed it.
+pub fn of(live: &Live, snapshot: &Snapshot, plan: &Plan, outcome: &Outcome, changed_from: Option<u32>) -> Record {
+    let (now, last) = (snapshot.now, snapshot.tiers.len() - 1);
+    let of_tier = |index: usize, decision: Decision| Record {
+        queue: snapshot.tiers[index].queue.clone(),
+        decision: Some(Decided::from(decision)),
+        situation: Some(Situation::new(snapshot, plan, index)),
+        ..blank(live.config, now)
+    };
+    let of_earlier_tier = |index: usize| {
+        let decision = plan.tiers[index].work.as_ref().map(|Work { demand, .. }| Decision {
+            desired: demand.count_from(plan.tasks.desired),
+            needed: demand.needed,
+            reasons: demand.reasons.clone(),
+            ..Decision::default()
+        });
+        of_tier(index, decision.unwrap_or(Decision { desired: plan.tasks.desired, ..Decision::default() }))
+    };
+    let failing = failures::find(plan, snapshot.rules(), live.cache.borrow().dead_letters.0, now);
+    let mut overrides = overrides(live, now);
+    let unprotected =
+        plan.decision.reasons.iter().filter(|&reason| *reason == Reason::AgentNotProtecting).map(ToString::to_string);
+    let faults = overrides.iter().flat_map(|own| own.faults.clone()).chain(unprotected);
+    let errors = live.log.errors.take().into_iter().chain(faults).collect();
+    let warnings = advice(live, plan)
+        .into_iter()
+        .chain(live.log.warnings.take())
+        .chain(failing.map(|failing| failing.to_string()));
+    Record {
+        earlier_queues: (0..last).map(of_earlier_tier).collect(),
+        action: outcome.action,
+        warnings: warnings.collect(),
+        errors,
+        gaps: live.sample.as_ref().map(|sample| sample.gaps.clone()).unwrap_or_default(),
+        notes: overrides.swap_remove(0).notes,
+        changed_from,
+        failing,
+        opens_minute: outcome.opens_minute,
+        ..of_tier(last, plan.decision.clone())
     }
+}
 
-    /// What this version decides from the record's readings.
-    pub fn replay(&self) -> Option<Decision> {
-        self.situation.as_ref()?.replay(self.time.as_second(), self.dry_run)
+/// What the reasons alone cannot say: ECS's own words, and causes that lie in the configuration.
+fn advice(live: &Live, plan: &Plan) -> Vec<String> {
+    let (cache, mut advice) = (live.cache.borrow(), Vec::new());
+    for reason in plan.decision.reasons.iter().filter(|reason| reason.is_warning()) {
+        advice.push(reason.to_string());
+        if let Reason::GuardCuts { .. } = reason {
+            advice.extend(cache.stops.iter().find_map(|stop| stop.doubt.clone()));
+            let taken = plan.whole().work.as_ref().and_then(|work| work.reading.taken);
+            advice.extend(
+                taken.and_then(|taken| failures::concurrency_doubt(taken, plan.tasks.running, &live.config.rules)),
+            );
+        }
     }
-
-    pub fn headline(&self) -> String {
-        let counts = self.decision.as_ref().map_or(&[][..], |decision| &decision.counts);
-        let what = match (self.counts(), self.action) {
-            (Some((from, to)), Action::Changed) if from == to && counts.len() > 1 => {
-                format!("changed to {} and {} on its overflow", counts[0], counts[1])
-            }
-            (None, _) => "no decision".into(),
-            (Some((from, _)), Action::Held) => format!("held at {from}"),
-            (Some((from, to)), Action::Changed) => format!("changed from {from} to {to}"),
-            (Some((from, to)), Action::Proposed) => format!("would change from {from} to {to}"),
-            (Some((from, to)), Action::Deferred | Action::Failed) => format!("could not change from {from} to {to}"),
-        };
-        let found = self
-            .changed_from
-            .zip(self.counts())
-            .map(|(before, (now, _))| format!("found changed from {before} to {now}, and "));
-        format!("{}/{}: {}{what}.", self.cluster, self.service, found.unwrap_or_default())
+    for Service { tasks, event, .. } in live.targets.iter().filter(|own| own.tasks.running < own.tasks.desired) {
+        advice.extend(
+            event
+                .as_ref()
+                .map(|event| format!("{} of {} tasks are running. ECS says: {event}", tasks.running, tasks.desired)),
+        );
     }
-
-    /// The reason that settled the count, or the error that prevented a decision.
-    pub fn why(&self) -> String {
-        let reason = self.decision.as_ref().and_then(|decision| decision.reasons.last());
-        reason.map(ToString::to_string).or_else(|| self.errors.first().cloned()).unwrap_or_default()
-    }
-
-    /// This record, and those of its earlier queues, where messages are waiting longer than promised.
-    pub fn late(&self) -> impl Iterator<Item = &Self> {
-        self.earlier_queues.iter().chain([self]).filter(|record| {
-            let promise = record.situation.as_ref().and_then(|situation| Some((situation, situation.rules.promise()?)));
-            promise.is_some_and(|(situation, promise)| situation.estimate.cohorts.has_waited(promise.max_wait))
-        })
-    }
-
-    pub fn promise_at_risk(&self) -> bool {
-        !self.dry_run && (self.late().next().is_some() || self.failing.is_some())
-    }
-
-    /// Messages are late, and a maximum, a cap or a pool allows no more tasks.
-    pub fn is_late_at_limit(&self) -> bool {
-        let is_limit = |reason: &Reason| {
-            matches!(
-                reason,
-                Reason::Maximum { .. } | Reason::Capped { .. } | Reason::PoolShare { .. } | Reason::PoolFull { .. }
-            )
-        };
-        let at_maximum =
-            self.situation.as_ref().is_some_and(|situation| situation.tasks.desired >= situation.bounds.max);
-        !self.dry_run && self.late().next().is_some() && (at_maximum || self.reasons().any(is_limit))
-    }
-
-    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
-        self.decision.iter().flat_map(|decision| &decision.reasons)
-    }
-
-    /// The tasks that only the guard keeps.
-    pub fn held_tasks(&self) -> u32 {
-        self.decision.as_ref().filter(|_| !self.dry_run).map_or(0, |decision| decision.held)
-    }
-
-    /// A tick within the minute that had no error and tried to change nothing needs no line.
-    pub fn is_worth_logging(&self) -> bool {
-        self.opens_minute
-            || !self.errors.is_empty()
-            || self.changed_from.is_some()
-            || (self.decision.is_some() && !matches!(self.action, Action::Held | Action::Proposed))
-    }
+    advice.extend(cache.whole().unmetered_queue.as_ref().map(|queue| {
+        format!(
+            "CloudWatch shows no metrics for queue {queue}, so depth alone decides. \
+             Another account's queue needs cross-account observability."
+        )
+    }));
+    advice
 }

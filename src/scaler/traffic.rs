@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::cloud::{Metric, Query, Range, Series, Statistic};
-use super::state::{self, is_sane};
 use crate::config::{Queue, Tier};
 use crate::control::Minute;
+use crate::formats::state::{self, is_sane};
+use crate::metrics::{Metric, Query, Range, Series, Statistic};
 use crate::units::Seconds;
 
 pub const NAMESPACE: &str = "AWS/SQS";
@@ -72,7 +72,7 @@ impl Field {
 
     /// One for each queue in SQS. A broker's queues have one together, or none.
     pub fn queries(&self, Origin { tier, account, namespace }: Origin, range: Range) -> Vec<Query> {
-        if tier.config.broker().is_none() {
+        if tier.config.source_keeps_history() {
             return tier.queues.iter().map(|queue| self.of_sqs(queue, account, range)).collect();
         }
         let statistic = if self.is_stored() { Statistic::Total } else { Statistic::Average };
@@ -98,7 +98,7 @@ impl Field {
         let newest = queues.iter().filter_map(|series| Some(series.last()?.0));
         let latest = newest.clone().max().unwrap_or(0);
         let filling = newest.filter(|&start| latest - start <= LONGEST_LAG).min();
-        let end = filling.filter(|_| self.statistic == Statistic::Sum && tier.config.broker().is_none());
+        let end = filling.filter(|_| self.statistic == Statistic::Sum && tier.config.source_keeps_history());
         self.combine_settled(queues, end.unwrap_or(i64::MAX))
     }
 

@@ -9,8 +9,9 @@ use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
 use crate::cli::study::{Actual, Study};
 use crate::cli::workload::{Workload, plain_service};
+use crate::metrics::Range;
 use crate::scaler::traffic::Origin;
-use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Range};
+use crate::scaler::{DEFAULT_NAMESPACE, Targets};
 use crate::units::Seconds;
 
 #[derive(clap::Args)]
@@ -50,7 +51,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let reading = progress("Reading history", None);
     let now = Timestamp::now().as_second();
     let named = args.access.has_config() || args.service.is_some();
-    let service = if named { Some(aws.services(&[&config], now).await.remove(0)?) } else { None };
+    let service = if named { Some(aws.services(&[&config.address], now).await.remove(0)?) } else { None };
     let range = Range::last(args.days * 86_400, 60, now);
     let replay = Replay::read(&aws, &config, service.as_ref(), (&args.namespace, range), workload).await?;
     let account = service.as_ref().and_then(|service| service.account.as_deref());

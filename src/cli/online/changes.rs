@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::scaler::{Action, Record};
+use crate::formats::{Action, Record};
 
 #[derive(Default)]
 pub struct Changes {

@@ -16,7 +16,7 @@ use crate::cli::files::read_text;
 use crate::cli::output::{Output, progress};
 use crate::cli::values;
 use crate::config::{Config, last_part};
-use crate::scaler::{Record, Situation};
+use crate::formats::{Record, Situation};
 use crate::units::Seconds;
 
 /// Seconds before the time asked for in which a record is looked for, and after it for the log's delay.

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use crate::aws::Aws;
 use crate::config::ServiceConfig;
 use crate::control::Minute;
 use crate::failure::Answer;
+use crate::formats::state;
+use crate::metrics::{Query, Range, Series, Statistic};
+use crate::scaler::Store;
 use crate::scaler::traffic::{FIELDS, Origin, VISIBLE};
-use crate::scaler::{Cloud, Metric, Query, Range, Series, Statistic, state};
 use crate::units::Seconds;
 
 /// The moments in each minute at which a message is followed.
@@ -30,7 +33,7 @@ pub struct Arrived {
 }
 
 impl Past {
-    pub async fn read(cloud: &impl Cloud, origin: Origin<'_>, range: Range) -> Answer<Self> {
+    pub async fn read(cloud: &impl Store, origin: Origin<'_>, range: Range) -> Answer<Self> {
         let lists: Vec<Vec<Query>> =
             FIELDS.iter().chain([&VISIBLE]).map(|field| field.queries(origin, range)).collect();
         let mut series = by_the_minute(cloud, lists.concat()).await?.into_iter();
@@ -44,9 +47,9 @@ impl Past {
         Ok(past)
     }
 
-    pub async fn with_tasks(mut self, cloud: &impl Cloud, origin: Origin<'_>, range: Range) -> Answer<Self> {
+    pub async fn with_tasks(mut self, cloud: &Aws, origin: Origin<'_>, range: Range) -> Answer<Self> {
         let (sources, queries): (Vec<_>, Vec<_>) =
-            task_counts(origin.tier.config, origin.namespace, range).into_iter().unzip();
+            task_counts(cloud, origin.tier.config, origin.namespace, range).into_iter().unzip();
         let recorded =
             by_the_minute(cloud, queries).await?.into_iter().zip(sources).filter(|(series, _)| !series.is_empty());
         self.tasks = recorded
@@ -117,7 +120,7 @@ impl Past {
 
 /// CloudWatch keeps single minutes for 15 days, five at a time for 63, and hours after that. Such a point is shared out
 /// among its minutes.
-pub async fn by_the_minute(cloud: &impl Cloud, queries: Vec<Query>) -> Answer<Vec<Series>> {
+pub async fn by_the_minute(cloud: &impl Store, queries: Vec<Query>) -> Answer<Vec<Series>> {
     let now = jiff::Timestamp::now().as_second();
     let [hours_end, fives_end] = [125, 29].map(|half_days| (now - half_days * 43_200) / 3600 * 3600);
     let parts = |query: &Query| {
@@ -161,7 +164,7 @@ pub fn on_time(arrived: &[Arrived]) -> Option<f64> {
 }
 
 /// The mean of each hour, by its start. CloudWatch keeps hours for 455 days.
-pub async fn by_the_hour(cloud: &impl Cloud, queries: Vec<Query>) -> Answer<Vec<BTreeMap<i64, f64>>> {
+pub async fn by_the_hour(cloud: &impl Store, queries: Vec<Query>) -> Answer<Vec<BTreeMap<i64, f64>>> {
     let hours = |(series, query): (Answer<Series>, &Query)| {
         let divisor = if query.statistic == Statistic::SampleCount { 60.0 } else { 1.0 };
         let mean =
@@ -176,36 +179,22 @@ pub async fn by_the_hour(cloud: &impl Cloud, queries: Vec<Query>) -> Answer<Vec<
 
 /// From each source of [`task_counts`].
 pub async fn hourly_tasks(
-    cloud: &impl Cloud,
+    cloud: &Aws,
     service: &ServiceConfig,
     namespace: &str,
     (start, end): (i64, i64),
 ) -> Answer<Vec<BTreeMap<i64, f64>>> {
-    let queries = task_counts(service, namespace, Range::last(end - start, 3600, end));
+    let queries = task_counts(cloud, service, namespace, Range::last(end - start, 3600, end));
     by_the_hour(cloud, queries.into_iter().map(|(_, query)| query).collect()).await
 }
 
 /// Of sources that reach equally far, the last is used.
-pub fn task_counts(service: &ServiceConfig, namespace: &str, range: Range) -> Vec<(&'static str, Query)> {
+pub fn task_counts(aws: &Aws, service: &ServiceConfig, namespace: &str, range: Range) -> Vec<(&'static str, Query)> {
+    let own = state::query(namespace, state::metric(&service.last_tier(), state::DESIRED), range);
+    let mut sources = aws.task_counts(&service.address, range);
     // The highest count of five minutes would overstate them.
-    let mean =
-        |namespace: &str, metric| Query { statistic: Statistic::Average, ..state::query(namespace, metric, range) };
-    let own = ("headroom's own metrics", mean(namespace, state::metric(&service.last_tier(), state::DESIRED)));
-    if service.id.is_group() {
-        let metric = Metric::new("GroupTotalInstances", [("AutoScalingGroupName", service.id.name.clone())]);
-        return vec![("the group's metrics", mean("AWS/AutoScaling", metric)), own];
-    }
-    let dimensions = [("ClusterName", service.id.cluster.clone()), ("ServiceName", service.id.name.clone())];
-    let ecs = |namespace, name| mean(namespace, Metric::new(name, dimensions.clone()));
-    vec![
-        // Each running task reports one sample a minute.
-        (
-            "the samples of ECS's CPUUtilization",
-            Query { statistic: Statistic::SampleCount, ..ecs("AWS/ECS", "CPUUtilization") },
-        ),
-        ("Container Insights", ecs("ECS/ContainerInsights", "RunningTaskCount")),
-        own,
-    ]
+    sources.push(("headroom's own metrics", Query { statistic: Statistic::Average, ..own }));
+    sources
 }
 
 #[cfg(test)]

@@ -10,7 +10,8 @@ use crate::cli::access::Access;
 use crate::cli::output::{Output, progress, table};
 use crate::config::Config;
 use crate::drainer::{self, Drainer, InstanceRecord, Verdict};
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Record, Scaler};
+use crate::formats::Record;
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
 
 #[derive(clap::Args)]
 #[group(id = "plan")]

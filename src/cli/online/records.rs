@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::aws::Aws;
 use crate::config::ServiceId;
-use crate::scaler::{RECORD_FORMAT, Record};
+use crate::formats::{RECORD_FORMAT, Record};
 
 pub const DEFAULT_LOG_GROUP: &str = "/aws/lambda/headroom-scaler";
 const MARK: &str = "headroom_record";

@@ -10,9 +10,10 @@ use crate::aws::Aws;
 use crate::cli::trace;
 use crate::cli::workload::Workload;
 use crate::config::ServiceConfig;
-use crate::control::DEFAULT_STARTUP_TIME;
+use crate::control::pace::{self, DEFAULT_STARTUP_TIME};
+use crate::metrics::{Range, Series};
 use crate::scaler::traffic::{Origin, SENT};
-use crate::scaler::{Cloud, Range, Series, Service};
+use crate::scaler::{Service, Sources, Store, Targets};
 use crate::sim::{Played, Shield, Workers};
 use crate::units::Seconds;
 
@@ -115,8 +116,8 @@ impl Replay {
         workers.visibility_timeout = visibility_timeout.map_or(workers.visibility_timeout, |time| Seconds(time.into()));
         if let Some(service) = service {
             let (stop, _) = aws.stop_facts(config, service).await?;
-            (workers.stop_timeout, workers.fargate, workers.group) =
-                (stop.timeout.unwrap_or(workers.stop_timeout), stop.fargate, stop.group);
+            (workers.stop_timeout, workers.fargate, workers.hold) =
+                (stop.timeout.unwrap_or(workers.stop_timeout), stop.fargate, stop.hold);
             if stop.agent {
                 workers.shield = Shield::Agent;
             } else if aws.protected_tasks(config).await? > 0 {
@@ -145,7 +146,7 @@ async fn startup_time(
     assumptions: &mut Vec<String>,
 ) -> anyhow::Result<Seconds> {
     let measured = match service {
-        Some(service) => Seconds::median(aws.startup_times(service).await?).filter(|&time| time >= Seconds::ZERO),
+        Some(service) => pace::launch_time(&aws.startup_times(service).await?, None),
         None => None,
     };
     assumptions.push(match measured {

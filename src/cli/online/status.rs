@@ -8,7 +8,9 @@ use crate::cli::access::choose;
 use crate::cli::output::{Output, table};
 use crate::config::ServiceConfig;
 use crate::control::Reason;
-use crate::scaler::{Cloud, Range, Record, state};
+use crate::formats::{Record, Stored, state};
+use crate::metrics::Range;
+use crate::scaler::Store;
 use crate::units::Seconds;
 
 /// How far back a tick is looked for, and the age from which the scaler counts as stopped. A point takes a minute or two
@@ -145,12 +147,12 @@ impl Status<'_> {
             "desired": situation.map(|situation| situation.tasks.desired),
             "running": situation.map(|situation| situation.tasks.running),
             "waiting": situation.and_then(|situation| situation.depth).map(|depth| depth.visible),
-            "promise": situation.and_then(|situation| situation.rules.promise()),
+            "promise": situation.and_then(|situation| situation.rules.promise()).map(Stored),
             "late": record.late().next().is_some(),
             "failing": record.failing,
             "paused": self.is_paused(),
-            "pin": situation.and_then(|situation| situation.claims.pin),
-            "cap": situation.and_then(|situation| situation.claims.cap),
+            "pin": situation.map(|situation| Stored(&situation.claims.pin)),
+            "cap": situation.map(|situation| Stored(&situation.claims.cap)),
             "notes": record.notes,
             "dry_run": record.dry_run,
             "last_ran": self.last_ran,

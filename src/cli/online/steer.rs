@@ -12,8 +12,9 @@ use crate::cli::values;
 use crate::config::{Config, ServiceConfig};
 use crate::control::Override;
 use crate::failure::Answer;
-use crate::scaler::overrides::{CAP, NOTE, Overrides, PAUSED, PIN, count_text, note_text};
-use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Mode, Scaler};
+use crate::formats::Stored;
+use crate::formats::tags::{CAP, NOTE, Overrides, PAUSED, PIN, count_text, note_text};
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler, Targets};
 use crate::units::Seconds;
 
 const TERRAFORM: &str =
@@ -83,7 +84,7 @@ async fn note(aws: &Aws, reason: Option<&str>) -> anyhow::Result<String> {
     note_text(&parts.join(" - ")).map_err(|remedy| anyhow!("--reason: {remedy}"))
 }
 
-/// Returns a sentence if only the note could not be stored, as under an older policy.
+/// Returns a sentence if only the note could not be stored.
 async fn store(aws: &Aws, service: &ServiceConfig, (key, value): (&str, &str), note: &str) -> Answer<Option<String>> {
     aws.tag(service, key, Some(value)).await?;
     let noted = aws.tag(service, &format!("{key}{NOTE}"), Some(note)).await;
@@ -117,7 +118,7 @@ async fn set_count(config: &Config, service: &ServiceConfig, key: &str, args: &C
     );
     let (aws, max, is_pin) = (args.access.connect().await?, service.whole_bounds().max, key == PIN);
     let _working = progress("Setting the count", None);
-    let described = aws.services(&[service], now).await.remove(0)?;
+    let described = aws.services(&[&service.address], now).await.remove(0)?;
     ensure!(!Overrides::read(&described.tags, max, now).paused, "{id} is paused; run `headroom resume {id}` first");
     if let Some(sizes) = described.sizes.filter(|sizes| if is_pin { tasks > sizes.max } else { tasks < sizes.min }) {
         bail!("the group's own sizes, {} to {}, do not allow {tasks}; change them first", sizes.min, sizes.max);
@@ -165,7 +166,7 @@ async fn set_count(config: &Config, service: &ServiceConfig, key: &str, args: &C
         [format!("{id} is {what} until {until}. {outcome}")].into_iter().chain(unnoted).chain([TERRAFORM.into()]);
     Output::new(
         Vec::from_iter(lines).join("\n"),
-        json!({ "service": id.to_string(), name: Override { tasks, until }, "desired": desired }),
+        json!({ "service": id.to_string(), name: Stored(&Override { tasks, until }), "desired": desired }),
     )
 }
 
@@ -210,7 +211,7 @@ pub async fn pause(PauseArgs { length, reason, chosen }: PauseArgs) -> anyhow::R
 pub async fn resume(chosen: Chosen) -> anyhow::Result<Output> {
     let aws = chosen.access.connect().await?;
     let resume = async |service: &ServiceConfig| {
-        let tags = aws.services(&[service], Timestamp::now().as_second()).await.remove(0)?.tags;
+        let tags = aws.services(&[&service.address], Timestamp::now().as_second()).await.remove(0)?.tags;
         for (key, _) in tags.iter().filter(|(key, _)| [PAUSED, PIN, CAP].contains(&key.trim_end_matches(NOTE))) {
             aws.tag(service, key, None).await?;
         }

@@ -7,8 +7,9 @@ use jiff::{Timestamp, ToSpan};
 use crate::cli::study::Rush;
 
 use crate::failure::Answer;
+use crate::metrics::{Range, Series};
+use crate::scaler::Store;
 use crate::scaler::traffic::{Origin, SENT};
-use crate::scaler::{Cloud, Range, Series};
 use crate::units::{Seconds, median};
 
 const HOUR: i64 = 3600;
@@ -18,7 +19,7 @@ const AHEAD: i64 = 61 * DAY;
 const SHARP: f64 = 2.5;
 const MOST_LISTED: usize = 10;
 
-pub async fn rushes(cloud: &impl Cloud, origin: Origin<'_>, service_time: Seconds, now: i64) -> Answer<Vec<Rush>> {
+pub async fn rushes(cloud: &impl Store, origin: Origin<'_>, service_time: Seconds, now: i64) -> Answer<Vec<Rush>> {
     let start = now / HOUR * HOUR - 365 * DAY;
     let queries = SENT.queries(origin, Range { start, end: start + AHEAD, period: HOUR });
     let series: Vec<Series> = cloud.read_metrics(&queries).await.into_iter().collect::<Answer<_>>()?;

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::cli::prices;
 use crate::control::{Exposure, Guard, Policy, Remedy, remedies};
+use crate::formats::stored;
 use crate::sim::peers::Peer;
 use crate::sim::{Played, Scenario, Score, Shield, Workers};
 use crate::units::Seconds;
@@ -38,6 +39,7 @@ pub struct OtherPromise {
 
 #[derive(Serialize)]
 pub struct Remedied {
+    #[serde(with = "stored")]
     pub remedy: Remedy,
     #[serde(flatten)]
     pub run: Priced,

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::{START, Story};
 use crate::config::testing::service;
-use crate::scaler::Action;
+use crate::formats::Action;
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
 
 fn fleet(size: usize, keys: &str, tasks: u32) -> Story {
     Story::of(
@@ -95,5 +96,22 @@ fn a_dry_run_that_would_scale_everything_in_looks_up_little() {
     for _ in 0..12 {
         story.tick_all_after(15);
         assert!(story.cloud.calls.take().len() <= 300);
+    }
+}
+
+#[test]
+fn only_a_process_that_ran_the_last_tick_says_that_a_stranger_changed_the_count() {
+    for interval in [Some(15), None] {
+        let mut story = Story::new(BACKLOG, 1);
+        let new_process = || Scaler::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(interval);
+        let mut other = new_process();
+        story.scaler = new_process();
+        for tick in 0..20 {
+            story.depth(3 * tick, 0);
+            std::mem::swap(&mut story.scaler, &mut other);
+            assert_eq!(story.tick_after(15).changed_from, None);
+        }
+        let left = std::mem::replace(&mut story.service().tasks.desired, 99);
+        assert_eq!(story.tick_after(15).changed_from, Some(left));
     }
 }

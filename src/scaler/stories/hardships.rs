@@ -28,8 +28,9 @@ fn another_consumers_work_is_not_taken_for_that_of_tasks_that_cannot_start() {
     story.steady(600.0, 1);
     story.run(40);
     assert!((9.0..11.0).contains(&story.next_service_time()));
-    let reasons = story.tick().decision.unwrap().reasons;
-    assert!(reasons.iter().any(|reason| matches!(reason, Reason::Stalled { stall: Stall::NotStarting { .. }, .. })));
+    assert!(
+        story.tick().reasons().any(|reason| matches!(reason, Reason::Stalled { stall: Stall::NotStarting { .. }, .. }))
+    );
 }
 
 #[test]
@@ -102,4 +103,25 @@ fn messages_that_all_fail_are_not_messages_on_time() {
     story.run(20);
     let record = story.tick();
     assert!(record.promise_at_risk() && record.warnings.iter().any(|warning| warning.contains("deliveries failed")));
+}
+
+#[test]
+fn a_new_process_carries_a_stall_on() {
+    let mut story = Story::new("max_tasks: 200, service_time: 5s", 10);
+    story.steady(100.0, 8);
+    story.run(20);
+    story.queue().flow = [100.0, 0.0, 0.0];
+    let flood = |story: &Story, minute: u64| story.depth(5000 + 100 * minute, 0);
+    let held = *story.run_with(25, flood).iter().min().unwrap();
+    story.cold = true;
+    let counts = story.run_with(20, |story, minute| flood(story, 25 + minute));
+    assert!(counts.iter().all(|&count| count <= 4 * held.max(12)), "{held}, and then {counts:?}");
+}
+
+#[test]
+fn a_service_that_is_slow_to_start_still_scales_in() {
+    Story::warm_and_cold("startup_time: 30m, scale_in_guard: none", 50, |mut story| {
+        story.steady(12.0, 2);
+        assert!(story.run(70)[69] < 10);
+    });
 }

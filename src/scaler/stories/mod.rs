@@ -19,10 +19,12 @@ use std::cell::RefMut;
 
 use futures::FutureExt;
 
-use super::{DEFAULT_NAMESPACE, Datum, Mode, Record, Scaler, state};
+use super::{DEFAULT_NAMESPACE, Mode, Scaler};
 use crate::config::ServiceConfig;
 use crate::config::testing::service;
 use crate::control::Reason;
+use crate::formats::{Record, state};
+use crate::metrics::Datum;
 use script::{Script, ScriptedQueue, ScriptedService};
 
 /// 2026-03-04T12:00:07Z
@@ -130,6 +132,6 @@ impl Story {
 
     /// The reason that settles the next tick.
     fn next_reason(&mut self) -> Reason {
-        self.tick().decision.unwrap().reasons.pop().unwrap()
+        self.tick().reasons().last().unwrap().clone()
     }
 }

@@ -1,7 +1,9 @@
 //! A service on Spot, with one on demand behind it.
 
-use super::Story;
+use super::{START, Story};
+use crate::config::testing::load;
 use crate::control::Tasks;
+use crate::units::Seconds;
 
 const PAIR: &str = "scale_in_guard: in_flight, overflow_to: {service: spare, min_tasks: 2, max_tasks: 90}";
 
@@ -84,4 +86,62 @@ fn a_scheduled_minimum_goes_back_to_spot_soon_after_an_outage() {
     story.service().tasks_never_start = false;
     story.run(15);
     assert_eq!(counts(&story), [50, 0]);
+}
+
+fn pin(story: &Story, tasks: u32) {
+    story.service().tags = vec![("headroom:pin".into(), format!("{tasks} until 2030-01-01T00:00Z forced"))];
+}
+
+#[test]
+fn a_first_that_lacks_one_task_does_not_take_the_seconds_guard_away() {
+    let mut story = pair("service_time: 10m", [30, 20]);
+    (story.service().agent, story.service().protected, story.service().tasks_never_start) = (true, 29, true);
+    story.service().tasks.running = 29;
+    story.steady(3.0, 30);
+    for _ in 0..40 {
+        story.tick();
+        assert!(counts(&story)[1] >= 20, "{:?}", counts(&story));
+    }
+}
+
+#[test]
+fn a_pair_at_its_limit_never_falls_below_its_minimum_or_its_pin() {
+    let text = "{pools: [{pool: db, max_tasks: LIMIT}], services: [{cluster: prod, service: worker, queue: jobs, pool: db, max_tasks: 20,
+        overflow_to: {service: spare, max_tasks: 20}, schedules: [{cron: '0 0 * * *', duration: 1d, min_tasks: 10}]}]}";
+    for (least, spot_starts) in [(10, true), (10, false), (14, false), (14, true)] {
+        let mut story = Story::of(load(&text.replace("LIMIT", &least.to_string())).services, least - 5, START);
+        story.cloud.service("spare").tasks = Tasks { desired: 5, running: 5, ..Tasks::default() };
+        (story.service().tasks_never_start, story.service().tasks.running) = (!spot_starts, 3);
+        pin(&story, least);
+        for _ in 0..30 {
+            story.tick();
+            assert_eq!(counts(&story).iter().sum::<u32>(), least, "{:?}", counts(&story));
+        }
+        assert!(spot_starts || counts(&story) == [3, least - 3], "{:?}", counts(&story));
+    }
+}
+
+#[test]
+fn a_new_rollout_of_the_second_holds_the_pair_though_the_firsts_is_stuck() {
+    let mut story = pair("scale_in_guard: none", [30, 20]);
+    story.service().tasks.rollout_age = Some(Seconds(7200.0));
+    story.cloud.service("spare").tasks.rollout_age = Some(Seconds(60.0));
+    story.run(20);
+    assert_eq!(counts(&story), [30, 20]);
+}
+
+#[test]
+fn the_first_gets_its_stated_startup_time_even_while_the_second_has_tasks() {
+    for second in [0, 4] {
+        let mut story = pair("startup_time: 5m, scale_in_guard: idle", [2, second]);
+        story.steady(6.0, 2);
+        story.run(10);
+        story.service().tasks_never_start = true;
+        pin(&story, 20);
+        story.run(7);
+        assert_eq!(counts(&story), [20 - second, second]);
+        story.run(3);
+        let running = story.service().tasks.running;
+        assert_eq!(counts(&story)[1], 20 - running);
+    }
 }

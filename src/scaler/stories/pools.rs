@@ -73,8 +73,37 @@ fn a_member_that_was_pinned_past_its_maximum_still_counts_in_full_when_it_cannot
     let story = &mut pool("");
     story.cloud.service("a").tags = vec![("headroom:pin".into(), "180 until 2030-01-01T00:00Z forced".into())];
     run(story, [0, 0, 0], 3);
-    story.cloud.failing = vec!["a"];
+    (story.cloud.failing, story.cold) = (vec!["a"], true);
     assert_eq!(run(story, [0, 900_000, 0], 5), [180, 18, 2]);
+}
+
+#[test]
+fn a_member_with_a_mistyped_key_is_counted_as_what_it_runs() {
+    for keys in ["maxTasks: 9", "overflow_too: {service: c, max_tasks: 9}"] {
+        let story = &mut pool("");
+        story.services = load(&format!(
+            "{{pools: [{{pool: db, max_tasks: 200}}], defaults: {{cluster: prod, pool: db, max_tasks: 150, service_time: 2s}},
+            services: [{{service: a, queue: a, {keys}}}, {{service: b, queue: b}}]}}"
+        ))
+        .services;
+        (story.cloud.service("a").tasks.desired, story.cloud.service("c").tasks.desired) = (160, 30);
+        let second = if keys.contains("overflow") { 30 } else { 0 };
+        assert_eq!(run(story, [0, 900_000, 0], 10)[1], 40 - second, "{keys}");
+    }
+}
+
+#[test]
+fn tasks_that_are_still_leaving_keep_their_room() {
+    let story = &mut pool("");
+    story.cloud.service("a").tasks.surplus = 150;
+    assert_eq!(run(story, [900_000, 0, 0], 10), [46, 2, 2]);
+}
+
+#[test]
+fn each_keeps_its_minimum_and_gets_an_equal_part_of_the_rest() {
+    let story = &mut pool("");
+    story.services[0].bounds.min = 60;
+    assert_eq!(run(story, [900_000, 900_000, 0], 30), [128, 70, 2]);
 }
 
 proptest! {

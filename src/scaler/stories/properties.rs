@@ -3,7 +3,8 @@
 use proptest::prelude::*;
 
 use super::Story;
-use crate::scaler::{Datum, Record, state};
+use crate::formats::{Record, state};
+use crate::metrics::Datum;
 
 const POLICIES: [&str; 5] = [
     "max_wait: 0s",

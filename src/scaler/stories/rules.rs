@@ -2,7 +2,7 @@
 
 use super::Story;
 use crate::control::{Reason, Stall};
-use crate::scaler::Action;
+use crate::formats::Action;
 use crate::units::Seconds;
 
 const KNOWN: &str = "service_time: 6s, max_wait: 30s, scale_in_guard: in_flight";
@@ -93,7 +93,7 @@ fn without_depth_the_count_holds() {
     story.cloud.failing = vec!["depth"];
     assert_eq!(story.run(45), [before; 45]);
     let record = story.tick();
-    assert_eq!((record.errors, record.decision.unwrap().reasons), (vec!["depth failed".into()], vec![Reason::NoDepth]));
+    assert_eq!((&record.errors, record.reasons().collect()), (&vec!["depth failed".into()], vec![&Reason::NoDepth]));
 }
 
 #[test]

@@ -1,15 +1,15 @@
-//! A [`Cloud`] that reports what it is told to.
+//! A cloud that reports what it is told to.
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap};
 
-use crate::config::{Queue, ServiceConfig};
-use crate::control::{StopFacts, Tasks};
+use crate::config::{Address, Queue, ServiceConfig};
+use crate::control::{Depth, StopFacts, Tasks};
 use crate::failure::{Answer, Failure, FailureKind};
+use crate::metrics::{Datum, Query, Series};
 use crate::scaler::traffic::{self, FIELDS};
-use crate::scaler::{Cloud, Datum, Query, Series, Service};
+use crate::scaler::{Sample, Service, Sources, Store, Targets};
 use crate::sim::MetricStore;
-use crate::source::{Depth, Sample};
 use crate::units::Seconds;
 
 const METRIC_LAG: i64 = 120;
@@ -131,7 +131,7 @@ impl Script {
     }
 }
 
-impl Cloud for Script {
+impl Sources for Script {
     async fn samples(&self, services: &[&[Queue]], _: i64) -> Vec<Answer<Sample>> {
         let sample = |queues: &&[Queue]| {
             let depths = queues.iter().map(|queue| self.depth(queue)).collect::<Answer<_>>()?;
@@ -139,8 +139,10 @@ impl Cloud for Script {
         };
         services.iter().map(sample).collect()
     }
+}
 
-    async fn services(&self, services: &[&ServiceConfig], _: i64) -> Vec<Answer<Service>> {
+impl Targets for Script {
+    async fn services(&self, services: &[&Address], _: i64) -> Vec<Answer<Service>> {
         let describe = |name: &String| {
             let scripted = self.service(name);
             let service = Service {
@@ -155,12 +157,7 @@ impl Cloud for Script {
             };
             self.unless_failing(["services", name], service)
         };
-        services.iter().map(|config| describe(&config.id.name)).collect()
-    }
-
-    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
-        self.reads.borrow_mut().extend_from_slice(queries);
-        queries.iter().map(|query| self.unless_failing(["read", ""], self.series(query))).collect()
+        services.iter().map(|address| describe(&address.id().name)).collect()
     }
 
     async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
@@ -192,6 +189,13 @@ impl Cloud for Script {
         self.updates.borrow_mut().push(service.id.name.clone());
         self.service(&service.id.name).tasks.desired = count;
         Ok(())
+    }
+}
+
+impl Store for Script {
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+        self.reads.borrow_mut().extend_from_slice(queries);
+        queries.iter().map(|query| self.unless_failing(["read", ""], self.series(query))).collect()
     }
 
     async fn write_metrics(&self, _: &str, data: &[Datum]) -> Vec<Answer<()>> {

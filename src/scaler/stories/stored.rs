@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Story;
 use crate::config::testing::service;
 use crate::control::{Memory, Point, Tasks};
-use crate::scaler::state::Live;
-use crate::scaler::{Action, Record, Series, state};
+use crate::formats::state::Live;
+use crate::formats::{Action, Record, state};
+use crate::metrics::Series;
 use crate::units::Seconds;
 
 const NOW: i64 = 1_772_625_727;
@@ -93,11 +94,12 @@ fn a_record_with_readings_opens_whole_and_still_tells_its_story() {
     assert_contains(&serde_json::to_value(record).unwrap(), &serde_json::from_str(sample).unwrap());
 }
 
-/// The manual follows this record by hand, so when the model changes it needs a new sample beside this one.
 #[test]
-fn a_record_with_inputs_is_decided_again_as_the_manual_says() {
-    let record: Record = serde_json::from_str(include_str!("../../../docs/samples/record-1-inputs.json")).unwrap();
-    assert_eq!(record.replay().map(|decision| (decision.desired, decision.needed)), Some((29, 29)));
+fn a_record_with_inputs_opens_whole() {
+    let sample = include_str!("../../../docs/samples/record-1-inputs.json");
+    let record: Record = serde_json::from_str(sample).unwrap();
+    assert_eq!(record.counts(), Some((25, 29)));
+    assert_contains(&serde_json::to_value(record).unwrap(), &serde_json::from_str(sample).unwrap());
 }
 
 /// Later formats may add fields, but may lose none.

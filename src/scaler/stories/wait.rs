@@ -90,7 +90,7 @@ fn a_higher_percentile_tolerates_a_shorter_backlog_on_a_small_queue() {
         story.run(20);
         let gets_workers = |waiting: &u64| {
             story.depth(*waiting, 4);
-            story.tick().decision.unwrap().reasons.iter().any(|reason| matches!(reason, Reason::CatchUp { .. }))
+            story.tick().reasons().any(|reason| matches!(reason, Reason::CatchUp { .. }))
         };
         (1..100).find(gets_workers).unwrap()
     };

@@ -4,9 +4,9 @@ use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::cli::online::records::last_record;
 use crate::config::{Broker, ServiceConfig};
+use crate::control::Depth;
 use crate::failure::FailureKind;
-use crate::scaler::Cloud;
-use crate::source::Depth;
+use crate::scaler::Sources;
 
 /// Names that are offered in place of one that matches nothing.
 const OFFERED: usize = 8;

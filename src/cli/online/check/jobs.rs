@@ -4,11 +4,11 @@ use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::cli::online::past::{Past, hourly_tasks};
 use crate::config::ServiceConfig;
-use crate::control::{Exposure, Guard, NEARLY_ALWAYS, Remedy, StopFacts, remedies};
+use crate::control::{Depth, Exposure, Guard, Hold, NEARLY_ALWAYS, Remedy, StopFacts, remedies};
+use crate::metrics::Range;
 use crate::scaler::failures::concurrency_doubt;
 use crate::scaler::traffic::Origin;
-use crate::scaler::{Cloud, Range, Service};
-use crate::source::Depth;
+use crate::scaler::{Service, Targets};
 use crate::units::Seconds;
 
 /// Seconds of history from which the length of jobs is judged.
@@ -28,7 +28,11 @@ pub async fn check(
     doubt.into_iter().flatten().for_each(|doubt| findings.add(Level::Warning, doubt));
     let has_agent = config.rules.guard == Guard::Agent || stop.is_some_and(|stop| stop.agent);
     let protected = findings.answered(aws.protected_tasks(config).await);
-    if has_agent && !config.id.is_group() && protected == Some(0) && service.tasks.running > 0 {
+    if has_agent
+        && stop.is_some_and(|stop| stop.hold == Hold::ByProtection)
+        && protected == Some(0)
+        && service.tasks.running > 0
+    {
         let message = "headroom-agent should protect every task, but none is protected, so a scale-in cuts jobs off; \
                        allow the task role ecs:UpdateTaskProtection, and read the agent's warnings in the container's log";
         findings.add(Level::Error, message.into());

@@ -6,12 +6,11 @@ use super::findings::{Findings, Level};
 use super::{broker, jobs};
 use crate::aws::Aws;
 use crate::cli::online::calendar;
-use crate::config::ServiceConfig;
-use crate::control::{Bounds, DEFAULT_STARTUP_TIME};
+use crate::config::{ServiceConfig, TargetKind};
+use crate::control::{Bounds, Depth, pace};
 use crate::failure::{Failure, FailureKind};
-use crate::scaler::overrides::Overrides;
-use crate::scaler::{Cloud, Service};
-use crate::source::Depth;
+use crate::formats::tags::Overrides;
+use crate::scaler::{Service, Sources, Targets};
 use crate::units::Seconds;
 
 /// The default time between ticks.
@@ -24,7 +23,7 @@ pub async fn check(aws: &Aws, config: &ServiceConfig, namespace: &str, log_group
         Some(own) => broker::check(aws, config, own, (log_group, now), &mut findings).await,
         None => queues(aws, config, now, &mut findings).await,
     };
-    let Some(service) = findings.answered(aws.services(&[config], now).await.remove(0)) else {
+    let Some(service) = findings.answered(aws.services(&[&config.address], now).await.remove(0)) else {
         return findings;
     };
     Overrides::read(&service.tags, config.whole_bounds().max, now)
@@ -32,12 +31,9 @@ pub async fn check(aws: &Aws, config: &ServiceConfig, namespace: &str, log_group
         .into_iter()
         .for_each(|fault| findings.add(Level::Error, fault));
     for target in config.targets() {
-        if target.id.is_group() {
-            scaled_group(aws, target, &service, &mut findings).await;
-        } else if let Some((cluster, arn)) = findings.answered(aws.service_arns(target).await) {
-            findings.lists.extend([("ClusterArns", cluster), ("ServiceArns", arn)]);
-            competing_policies(aws, target, &mut findings).await;
-            setup(aws, target, &service, &mut findings).await;
+        match target.address.kind {
+            TargetKind::AutoScalingGroup => scaled_group(aws, target, &service, &mut findings).await,
+            TargetKind::EcsService => ecs_service(aws, target, &service, &mut findings).await,
         }
     }
     start_from_zero(aws, config, &mut findings).await;
@@ -55,6 +51,13 @@ pub fn schedules(config: &ServiceConfig) -> Findings {
         .into_iter()
         .for_each(|next| findings.add(Level::Note, next));
     findings
+}
+
+async fn ecs_service(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &mut Findings) {
+    let Some((cluster, arn)) = findings.answered(aws.service_arns(config).await) else { return };
+    findings.lists.extend([("ClusterArns", cluster), ("ServiceArns", arn)]);
+    competing_policies(aws, config, findings).await;
+    setup(aws, config, service, findings).await;
 }
 
 async fn scaled_group(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &mut Findings) {
@@ -124,27 +127,18 @@ async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Fi
         );
         findings.add(rivalry(config), message);
     }
-    // A role that was made from an earlier read-only policy may lack this call, which is no fault of the service.
-    let warnings = aws.scheduled_actions(&config.id).await.map_or_else(
-        |failure| vec![format!("{failure}; see the read-only policy in the manual")],
-        |actions| {
-            let fate = "is deleted when the scalable target is deregistered; save it, and write it under schedules";
-            actions.iter().map(|action| format!("the scheduled action {action}, {fate}")).collect()
-        },
-    );
-    warnings.into_iter().for_each(|warning| findings.add(Level::Warning, warning));
+    for action in findings.answered(aws.scheduled_actions(&config.id).await).unwrap_or_default() {
+        let fate = "is deleted when the scalable target is deregistered; save it, and write it under schedules";
+        findings.add(Level::Warning, format!("the scheduled action {action}, {fate}"));
+    }
 }
 
 async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {
     let Some(promise) = config.rules.promise().filter(|_| config.bounds.min == 0 && config.bounds.max > 0) else {
         return;
     };
-    let startup_time = match promise.startup_time {
-        Some(stated) => stated,
-        None => {
-            findings.answered(aws.startup_times(config).await).and_then(Seconds::median).unwrap_or(DEFAULT_STARTUP_TIME)
-        }
-    };
+    let times = findings.answered(aws.startup_times(config).await).unwrap_or_default();
+    let startup_time = pace::startup_time(&config.rules, pace::launch_time(&times, None));
     if promise.max_wait < startup_time + TICK {
         let message = format!(
             "from zero tasks a message waits up to {} (a tick, and a start-up time of {}), but max_wait is {}; set min_tasks: 1, or raise max_wait",

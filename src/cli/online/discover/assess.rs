@@ -11,7 +11,8 @@ use crate::cli::prices::{self, HOURS_A_MONTH};
 use crate::cli::workload::{Workload, plain_service};
 use crate::config::{ServiceConfig, ServiceId};
 use crate::control::{Bounds, Step};
-use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Range};
+use crate::metrics::Range;
+use crate::scaler::{DEFAULT_NAMESPACE, Sources, Targets};
 
 /// What is written as `max_scale_in`, so that going live takes tasks away in steps.
 pub const MAX_SCALE_IN: f64 = 0.25;
@@ -48,7 +49,7 @@ pub async fn read(
     let (config, now) =
         (workload.apply(plain_service(&id.cluster, &id.name, &pairing.queues)?)?, Timestamp::now().as_second());
     aws.samples(&[&config.queues], now).await.remove(0)?;
-    let service = aws.services(&[&config], now).await.remove(0)?;
+    let service = aws.services(&[&config.address], now).await.remove(0)?;
     let replay =
         Replay::read(aws, &config, Some(&service), (DEFAULT_NAMESPACE, Range::last(days * 86_400, 60, now)), workload)
             .await;

@@ -13,9 +13,11 @@ use crate::cli::online::past::{Arrived, Past, by_the_hour, by_the_minute, hourly
 use crate::cli::prices;
 use crate::config::{ServiceConfig, Tier};
 use crate::control::Exposure;
+use crate::formats::state;
+use crate::metrics::{Range, Series};
 use crate::scaler::failures::rises;
 use crate::scaler::traffic::{Origin, SENT, VISIBLE};
-use crate::scaler::{Cloud, Range, Series, Service, state};
+use crate::scaler::{Service, Sources, Targets};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
@@ -95,7 +97,7 @@ pub async fn read(
     (from, to): (i64, i64),
 ) -> anyhow::Result<Account> {
     let now = Timestamp::now().as_second();
-    let service = aws.services(&[config], now).await.remove(0)?;
+    let service = aws.services(&[&config.address], now).await.remove(0)?;
     let size = match service.task_definition.as_ref().filter(|_| price.is_none()) {
         Some(definition) => aws.task_size(definition).await?,
         None => None,
@@ -159,7 +161,7 @@ impl Reader<'_> {
     /// The best count of tasks, and headroom's own. What AWS counted has the tasks that are starting and leaving too, and is
     /// the same measure before and after the takeover.
     async fn tasks(&self, target: &ServiceConfig, times: (i64, i64)) -> anyhow::Result<(Series, Series)> {
-        let queries = task_counts(target, self.namespace, minutes(times)).into_iter().map(|(_, query)| query);
+        let queries = task_counts(self.aws, target, self.namespace, minutes(times)).into_iter().map(|(_, query)| query);
         let mut sources = by_the_minute(self.aws, queries.collect()).await?;
         let (own, counted) =
             (sources.pop().unwrap_or_default(), sources.into_iter().max_by_key(Vec::len).unwrap_or_default());
@@ -222,7 +224,9 @@ impl Reader<'_> {
 
     /// The weeks before the takeover, and what they say about any other traffic.
     async fn before(&self, now: i64) -> anyhow::Result<Option<(Period, Baseline)>> {
-        let own = task_counts(self.config, self.namespace, Range::last(KEPT, HOUR, now)).pop().map(|(_, query)| query);
+        let own = task_counts(self.aws, self.config, self.namespace, Range::last(KEPT, HOUR, now))
+            .pop()
+            .map(|(_, query)| query);
         let took_over = by_the_hour(self.aws, Vec::from_iter(own)).await?.remove(0).into_keys().next();
         let Some((start, end)) =
             took_over.map(|end| ((end - BEFORE).max(now - KEPT), end)).filter(|(start, end)| start + HOUR <= *end)

@@ -1,0 +1,89 @@
+//! Reads that are costly or rarely needed, spread over ticks. They fill the caches, and who has waited longest goes first.
+
+use futures::StreamExt;
+use futures::future::{join, join_all};
+
+use super::history;
+use super::live::Live;
+use crate::control::{Guard, Plan, needs_protection_count, pace};
+use crate::scaler::cache::{AGAIN, Cache, Last};
+use crate::scaler::cloud::{Cloud, Targets};
+
+/// Services that are looked up for each second between ticks: for their guards, and for their start-up times. At up to
+/// two calls each, that takes less than a third of ECS's rate for task look-ups.
+const GUARDS_A_SECOND: f64 = 2.0;
+const STARTUPS_A_SECOND: f64 = 0.5;
+/// Seconds for which a count of protected tasks is good: where it follows the jobs, and where the agent protects all.
+const PROTECTION: i64 = 75;
+const PROTECTION_BY_AGENT: i64 = 300;
+
+/// As many of them as this tick has calls for.
+fn affordable<'a, 'b>(
+    mut due: Vec<&'a Live<'b>>,
+    a_second: f64,
+    last: fn(&Cache) -> Last,
+    now: i64,
+) -> Vec<&'a Live<'b>> {
+    let elapsed = due.iter().filter_map(|live| Some(now - live.cache.borrow().ticked.0?)).min().unwrap_or(60);
+    due.sort_by_key(|live| last(&live.cache.borrow()));
+    due.truncate((elapsed.clamp(2, 60) as f64 * a_second) as usize);
+    due
+}
+
+/// Start-up times and history.
+pub async fn for_estimates(cloud: &impl Cloud, namespace: &str, fleet: &[Live<'_>], metrics_read: &[bool], now: i64) {
+    let due = fleet.iter().filter(|live| startup_due(live, now)).collect();
+    let startups = affordable(due, STARTUPS_A_SECOND, |cache| cache.tried_startup, now).into_iter().map(async |live| {
+        let launches = live.log.unless_deferred(cloud.startup_times(live.config).await).unwrap_or_default();
+        let cache = &mut *live.cache.borrow_mut();
+        (cache.launch_time, cache.tried_startup) = (pace::launch_time(&launches, cache.launch_time), Last(Some(now)));
+    });
+    join(join_all(startups), history::read(cloud, namespace, fleet, metrics_read, now)).await;
+}
+
+/// Once at first, and then only when there are new tasks to learn from.
+fn startup_due(live: &Live, now: i64) -> bool {
+    let (config, cache) = (live.config, &live.cache.borrow());
+    let by_clock = !config.schedules.is_empty() || config.overflow.is_some();
+    let wanted = config.rules.promise().map_or(by_clock, |promise| promise.startup_time.is_none());
+    let launched = || cache.whole().memory.scaled_out_at.is_some_and(|at| now - at < AGAIN);
+    wanted
+        && live.targets[0].tasks.running > 0
+        && cache.tried_startup.due(AGAIN, now)
+        && (cache.launch_time.is_none() || launched())
+}
+
+/// What the plans' guards lack. With `all`, nothing is left for a later tick.
+pub async fn for_guards(cloud: &impl Targets, fleet: &[Live<'_>], plans: &[Plan], all: bool, now: i64) {
+    // Where calls are scarce, it is better to finish some services than to begin every one.
+    const AT_ONCE: usize = 16;
+    let due = fleet.iter().zip(plans).filter(|(_, plan)| plan.lacks_stop_facts).map(|(live, _)| live).collect();
+    let chosen = if all { due } else { affordable(due, GUARDS_A_SECOND, |cache| cache.tried_guard, now) };
+    futures::stream::iter(chosen)
+        .for_each_concurrent(AT_ONCE, |live| learn_stop_facts(cloud, live, Last(Some(now))))
+        .await;
+}
+
+async fn learn_stop_facts(cloud: &impl Targets, live: &Live<'_>, now: Last) {
+    live.cache.borrow_mut().tried_guard = now;
+    for (index, config) in live.config.targets().enumerate() {
+        let known = || live.cache.borrow().stops[index].facts_of(&live.worker(index));
+        if known().timeout.is_none() {
+            let answer = cloud.stop_facts(config, &live.targets[index]).await;
+            let Some((facts, doubt)) = live.log.unless_deferred(answer) else { continue };
+            let stop = &mut live.cache.borrow_mut().stops[index];
+            (stop.facts, stop.doubt, stop.read, stop.protected) = (Some((live.worker(index), facts)), doubt, now, None);
+        }
+        let (stop, running, rules) = (known(), live.targets[index].tasks.running, &config.rules);
+        if stop.protected_tasks.is_none() && needs_protection_count(rules, stop) && running > 0 {
+            let Some(protected) = live.log.unless_deferred(cloud.protected_tasks(config).await) else { continue };
+            let good_for = match (protected, stop.has_agent(rules)) {
+                // Workers that protect nothing while they have jobs will hardly begin to.
+                (0, false) if rules.guard == Guard::Auto => AGAIN,
+                (_, true) if protected >= running => PROTECTION_BY_AGENT,
+                _ => PROTECTION,
+            };
+            live.cache.borrow_mut().stops[index].protected = Some((protected, now, good_for));
+        }
+    }
+}
