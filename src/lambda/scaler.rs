@@ -6,23 +6,27 @@ use jiff::Timestamp;
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 use tracing::Level;
 
 use super::environment::{namespace, time_allowed, variable};
 use super::log;
 use super::settings::Settings;
-use super::ticks::{self, MINUTE, SHORTEST_TICK, Trigger};
+use super::ticks::{self, SHORTEST_TICK, Trigger};
 use super::trouble::Trouble;
 use crate::aws::Aws;
 use crate::config::{Config, List};
-use crate::scaler::{Action, Mode, Record, Scaler};
+use crate::formats::{Action, Record};
+use crate::scaler::{Mode, Scaler};
 
 /// Serves Lambda's invocations of the scaler until the process is ended.
 pub async fn run_scaler() -> Result<(), Error> {
     log::start();
-    let ticker = Ticker { scaler: Scaler::new(namespace(), Mode::Live), trouble: Trouble::default() };
-    let function = Mutex::new(Function { aws: Aws::from_env().await, settings: Settings::from_env(), ticker });
+    let interval = ticks::within_the_minute().ok().flatten().map(|(interval, _)| interval.as_secs() as i64);
+    let scaler = Scaler::new(namespace(), Mode::Live).ticking_every(interval);
+    let function =
+        Function { aws: Aws::from_env().await, settings: Settings::from_env(), scaler, trouble: Trouble::default() };
+    let function = Mutex::new(function);
     let handler = async |event: LambdaEvent<Value>| {
         function.lock().await.invoke(&event.payload, time_allowed(&event.context)).await
     };
@@ -32,94 +36,85 @@ pub async fn run_scaler() -> Result<(), Error> {
 struct Function {
     aws: Aws,
     settings: Settings,
-    ticker: Ticker,
-}
-
-struct Ticker {
     scaler: Scaler,
     trouble: Trouble,
 }
 
-#[derive(Default)]
-struct Totals {
-    services: usize,
-    ticks: u32,
-    changed: usize,
-    errors: usize,
-    at_risk: usize,
-}
-
 impl Function {
     async fn invoke(&mut self, event: &Value, allowed: Duration) -> Result<Value, Error> {
-        let (Self { aws, settings, ticker }, start, now) = (self, Instant::now(), Timestamp::now().as_second());
+        let (start, now) = (Instant::now(), Timestamp::now().as_second());
         let trigger = Trigger::of(event, now);
         let allowed = match trigger {
             Trigger::Minute => allowed,
             Trigger::Until(end) => allowed.min(Duration::from_secs((end - now) as u64)),
             Trigger::Stale => return Ok(json!({ "services": 0, "ticks": 0, "changed": 0, "errors": 0 })),
         };
-        aws.allow(allowed);
-        let (interval, queue) =
-            (if trigger == Trigger::Minute { ticks::interval() } else { Ok(MINUTE) }, variable("HEADROOM_TICK_QUEUE"));
-        let every = *interval.as_ref().unwrap_or(&MINUTE);
-        let work = async |config: &Config| {
-            ticker.run(aws, config, start, allowed, if queue.is_some() { MINUTE } else { every }).await
-        };
-        let (totals, mut problems) =
-            settings.with(async |path| aws.documents(path).await, (List::Services, now, allowed), work).await;
-        let Totals { services, ticks, changed, errors, at_risk } = totals;
-
-        if let Some(queue) = queue.filter(|_| services > 0) {
-            aws.allow(allowed.saturating_sub(start.elapsed()).min(SHORTEST_TICK));
-            let sent = aws.send_later(&queue, &ticks::messages(now, every, Timestamp::now().as_second())).await;
-            problems.extend(sent.err().map(|failure| failure.message));
+        let (records, mut problems) = self.tick(start + allowed).await;
+        records.iter().filter(|record| record.is_worth_logging()).for_each(log_record);
+        if records.iter().any(|record| record.opens_minute) {
+            self.trouble.report(&records, variable("HEADROOM_ALARMS").is_some_and(|value| value == "true"), now);
         }
-        if services == 0 && problems.is_empty() {
+
+        if records.is_empty() && problems.is_empty() {
             tracing::warn!("the configuration lists no service, so nothing is scaled");
         }
-        problems.extend(interval.err());
-        problems.iter().filter(|_| trigger == Trigger::Minute).for_each(|problem| tracing::error!("{problem}"));
-        let errors = errors + problems.len();
-        log::metrics("scaler", &[("Errors", errors as f64), ("PromisesAtRisk", at_risk as f64)]);
+        if trigger == Trigger::Minute {
+            self.aws.allow(allowed.saturating_sub(start.elapsed()).min(SHORTEST_TICK));
+            if !records.is_empty() {
+                problems.extend(self.trigger_further_ticks(now).await.err());
+            }
+            problems.iter().for_each(|problem| tracing::error!("{problem}"));
+        }
+        let count = |test: fn(&Record) -> bool| records.iter().filter(|record| test(record)).count();
+        let errors = count(|record| !record.errors.is_empty()) + problems.len();
+        log::metrics("scaler", &[("Errors", errors as f64), ("PromisesAtRisk", count(Record::promise_at_risk) as f64)]);
+        let changed = count(|record| record.action == Action::Changed);
         // A failed invocation would have SQS deliver its message again.
-        match problems.into_iter().next().filter(|_| services == 0 && trigger == Trigger::Minute) {
+        match problems.into_iter().next().filter(|_| records.is_empty() && trigger == Trigger::Minute) {
             Some(problem) => Err(problem.into()),
-            None => Ok(json!({ "services": services, "ticks": ticks, "changed": changed, "errors": errors })),
+            None => Ok(json!({ "services": records.len(), "ticks": 1, "changed": changed, "errors": errors })),
         }
     }
-}
 
-impl Ticker {
-    /// One tick, and with a shorter interval than a minute the others too.
-    async fn run(
-        &mut self,
-        aws: &Aws,
-        config: &Config,
-        start: Instant,
-        allowed: Duration,
-        interval: Duration,
-    ) -> Totals {
-        let mut totals = Totals { services: config.services.len(), ..Totals::default() };
-        let (mut next, end) = (Some(start), start + allowed);
-        while let Some(begin) = next {
-            sleep_until(begin).await;
-            totals.ticks += 1;
-            let following = (start + interval * totals.ticks).max(Instant::now() + interval / 2);
-            next = Some(following)
-                .filter(|&following| following + SHORTEST_TICK <= end && following + interval / 2 < start + MINUTE);
-            aws.allow(next.unwrap_or(end) - Instant::now());
-
-            let now = Timestamp::now().as_second();
-            let records = self.scaler.tick(aws, &config.services, now).await;
-            records.iter().filter(|record| record.is_worth_logging()).for_each(log_record);
-            if records.iter().any(|record| record.opens_minute) {
-                self.trouble.report(&records, variable("HEADROOM_ALARMS").is_some_and(|value| value == "true"), now);
+    /// With what is wrong with the configuration.
+    ///
+    /// A count that somebody else has set may be that of a process with a newer configuration. So before this one undoes
+    /// such a change, it makes sure of its own, and reads again if that was out of date.
+    async fn tick(&mut self, end: Instant) -> (Vec<Record>, Vec<String>) {
+        let Self { aws, settings, scaler, .. } = self;
+        let documents = async |path: &str| aws.documents(path).await;
+        let (now, left) = (Timestamp::now().as_second(), || end.saturating_duration_since(Instant::now()));
+        aws.allow(left());
+        let (was_read_before, texts) = (!settings.is_due(now), settings.documents().to_vec());
+        let work = async |config: &Config| {
+            aws.allow(left());
+            let read = scaler.read(&*aws, &config.services, Timestamp::now().as_second()).await;
+            let newer = if was_read_before && read.finds_changes() {
+                Settings::newer_than(&texts, documents).await
+            } else {
+                None
+            };
+            match newer {
+                Some(documents) => Err(documents),
+                None => Ok(scaler.act(&*aws, read).await),
             }
-            totals.changed += records.iter().filter(|record| record.action == Action::Changed).count();
-            totals.errors += records.iter().filter(|record| !record.errors.is_empty()).count();
-            totals.at_risk = records.iter().filter(|record| record.promise_at_risk()).count();
+        };
+        match settings.with(documents, (List::Services, now, left()), work).await {
+            (Ok(records), problems) => (records, problems),
+            (Err(newer), _) => {
+                settings.replace(newer, now);
+                aws.allow(left());
+                let work =
+                    async |config: &Config| scaler.tick(&*aws, &config.services, Timestamp::now().as_second()).await;
+                settings.with(documents, (List::Services, now, left()), work).await
+            }
         }
-        totals
+    }
+
+    async fn trigger_further_ticks(&self, began: i64) -> Result<(), String> {
+        let Some((interval, queue)) = ticks::within_the_minute()? else { return Ok(()) };
+        let messages = ticks::messages(began, interval, Timestamp::now().as_second());
+        self.aws.send_later(&queue, &messages).await.map_err(|failure| failure.message)
     }
 }
 

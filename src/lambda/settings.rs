@@ -19,14 +19,20 @@ pub struct Settings {
     inline: Option<Document>,
     path: Option<String>,
     read_at: Option<i64>,
+    parameters: Vec<Document>,
     config: Config,
 }
 
 impl Settings {
     pub fn from_env() -> Self {
         let inline = variable("HEADROOM_CONFIG").map(|text| Document { name: "HEADROOM_CONFIG".into(), text });
-        let mut settings =
-            Self { config: Config::default(), inline, path: variable("HEADROOM_CONFIG_PATH"), read_at: None };
+        let mut settings = Self {
+            config: Config::default(),
+            inline,
+            path: variable("HEADROOM_CONFIG_PATH"),
+            read_at: None,
+            parameters: Vec::new(),
+        };
         settings.load(&[]);
         settings
     }
@@ -39,7 +45,7 @@ impl Settings {
         (list, now, allowed): (List, i64, Duration),
         work: impl AsyncFnOnce(&Config) -> T,
     ) -> (T, Vec<String>) {
-        let due = self.path.clone().filter(|_| self.read_at.is_none_or(|at| !(0..REFRESH).contains(&(now - at))));
+        let due = self.path.clone().filter(|_| self.is_due(now));
         let mut reading = std::pin::pin!(due.as_deref().map_or(Fuse::terminated(), |path| read(path).fuse()));
         let patience = if self.read_at.is_some() { PATIENCE } else { allowed / 2 };
         let (mut errors, mut slow) = (Vec::new(), false);
@@ -58,12 +64,33 @@ impl Settings {
         (result, errors)
     }
 
+    pub fn is_due(&self, now: i64) -> bool {
+        self.read_at.is_none_or(|at| !(0..REFRESH).contains(&(now - at)))
+    }
+
+    pub fn documents(&self) -> &[Document] {
+        &self.parameters
+    }
+
+    /// The parameters, if they can be read soon and are no longer these.
+    pub async fn newer_than(
+        known: &[Document],
+        read: impl AsyncFn(&str) -> Answer<Vec<Document>>,
+    ) -> Option<Vec<Document>> {
+        let documents = timeout(2 * PATIENCE, read(&variable("HEADROOM_CONFIG_PATH")?)).await.ok()?.ok()?;
+        (documents != known).then_some(documents)
+    }
+
+    pub fn replace(&mut self, documents: Vec<Document>, now: i64) {
+        self.load(&documents);
+        self.read_at = Some(now);
+    }
+
     /// Returns what went wrong.
     fn take(&mut self, answer: Answer<Vec<Document>>, now: i64) -> Option<String> {
         match answer {
             Ok(documents) => {
-                self.load(&documents);
-                self.read_at = Some(now);
+                self.replace(documents, now);
                 None
             }
             // SSM has answered that there is nothing, and a new process would go by that too.
@@ -82,6 +109,7 @@ impl Settings {
     fn load(&mut self, parameters: &[Document]) {
         let earlier = std::mem::replace(&mut self.config, Config::load(&[self.inline.as_slice(), parameters].concat()));
         self.config.succeed(&earlier);
+        self.parameters = parameters.to_vec();
     }
 }
 
@@ -93,7 +121,13 @@ mod tests {
     use crate::failure::Failure;
 
     fn settings() -> Settings {
-        Settings { inline: None, path: Some("/headroom".into()), read_at: None, config: Config::default() }
+        Settings {
+            inline: None,
+            path: Some("/headroom".into()),
+            read_at: None,
+            parameters: Vec::new(),
+            config: Config::default(),
+        }
     }
 
     fn services(count: usize) -> Answer<Vec<Document>> {

@@ -1,8 +1,7 @@
 //! The ticks within a minute. A schedule fires at most once a minute, so that tick sets off the others.
 //!
 //! With `HEADROOM_TICK_QUEUE`, it sends a delayed message for each, and the queue invokes the function. It sends them only
-//! when it has finished, and each later tick ends before the next is due, so no two overlap. Without a queue, the
-//! function sleeps between them.
+//! when it has finished, and each later tick ends before the next is due, so no two overlap.
 
 use std::time::Duration;
 
@@ -11,7 +10,6 @@ use serde_json::{Value, json};
 use super::environment::variable;
 use crate::config::{parse_duration, parse_tick};
 
-pub const MINUTE: Duration = Duration::from_secs(60);
 /// A tick is not begun with less time than this left.
 pub const SHORTEST_TICK: Duration = Duration::from_secs(5);
 
@@ -50,13 +48,21 @@ pub fn messages(start: i64, interval: Duration, now: i64) -> Vec<(i32, String)> 
     ahead.map(|due| ((due - now) as i32, json!({ "headroom_tick_until": due + interval - 1 }).to_string())).collect()
 }
 
-pub fn interval() -> Result<Duration, String> {
-    let Some(text) = variable("HEADROOM_TICK") else { return Ok(MINUTE) };
+/// The time between ticks and the queue that triggers them, if there are any but the minute's.
+pub fn within_the_minute() -> Result<Option<(Duration, String)>, String> {
+    let Some(text) = variable("HEADROOM_TICK") else { return Ok(None) };
     let seconds = parse_tick(&text).map_err(|remedy| format!("HEADROOM_TICK: {text:?}: {remedy}"))?;
     if parse_duration(&text) != Ok(seconds as f64) {
         tracing::warn!("HEADROOM_TICK: {text:?} does not go evenly into a minute, so ticks are {seconds}s apart");
     }
-    Ok(Duration::from_secs(seconds))
+    match variable("HEADROOM_TICK_QUEUE") {
+        _ if seconds == 60 => Ok(None),
+        Some(queue) => Ok(Some((Duration::from_secs(seconds), queue))),
+        None => {
+            tracing::warn!("HEADROOM_TICK has no effect without HEADROOM_TICK_QUEUE, so each invocation is one tick");
+            Ok(None)
+        }
+    }
 }
 
 #[test]

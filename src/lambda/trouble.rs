@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::log;
-use crate::scaler::Record;
+use crate::formats::Record;
 
 /// Seconds for which zeros follow the end of a trouble, since an alarm may not clear on a series that just stops.
 const ZEROS_FOR: i64 = 900;
