@@ -1,4 +1,4 @@
-//! Plants, seen through the scaler's [`Cloud`].
+//! Plants, seen through the scaler's cloud.
 
 use std::cell::{RefCell, RefMut};
 
@@ -8,12 +8,14 @@ use super::plant::Plant;
 use super::scenario::Scenario;
 use super::score::Score;
 use super::store::MetricStore;
-use crate::config::{Queue, ServiceConfig};
-use crate::control::StopFacts;
+use super::workers::Workers;
+use crate::config::{Address, Queue, ServiceConfig};
+use crate::control::{Counts, Depth, StopFacts};
 use crate::failure::Answer;
+use crate::formats::Record;
+use crate::metrics::{Datum, Query, Series, Statistic};
 use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
-use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Record, Scaler, Series, Service, Statistic};
-use crate::source::{Counts, Depth, Sample};
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Sample, Scaler, Service, Sources, Store, Targets};
 use crate::units::Seconds;
 
 impl Scenario<'_> {
@@ -65,8 +67,8 @@ impl<'a> SimCloud<'a> {
         self.plants.iter().map(RefCell::borrow_mut).find_map(|plant| place(&plant).map(|index| (plant, index)))
     }
 
-    fn target(&self, config: &ServiceConfig) -> (RefMut<'_, Plant<'a>>, usize) {
-        self.find(|plant| plant.scenario.service.targets().position(|own| own.id == config.id))
+    fn target(&self, address: &Address) -> (RefMut<'_, Plant<'a>>, usize) {
+        self.find(|plant| plant.scenario.service.targets().position(|own| own.address == *address))
             .expect("every service has a plant")
     }
 
@@ -126,46 +128,51 @@ impl<'a> SimCloud<'a> {
     }
 }
 
-impl Cloud for SimCloud<'_> {
+impl Sources for SimCloud<'_> {
     async fn samples(&self, services: &[&[Queue]], _: i64) -> Vec<Answer<Sample>> {
         let depths = services.iter().map(|queues| queues.iter().map(|queue| self.depth(queue)).collect());
         depths.map(|depths| Ok(Sample { depths, ..Sample::default() })).collect()
     }
+}
 
-    async fn services(&self, services: &[&ServiceConfig], _: i64) -> Vec<Answer<Service>> {
+impl Targets for SimCloud<'_> {
+    async fn services(&self, services: &[&Address], _: i64) -> Vec<Answer<Service>> {
         let counts = services
             .iter()
-            .map(|config| self.target(config))
+            .map(|address| self.target(address))
             .map(|(plant, target)| plant.tasks.counts(target, plant.now as f64));
         counts.map(|tasks| Ok(Service { tasks, ..Service::default() })).collect()
     }
 
+    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
+        let (plant, target) = self.target(&config.address);
+        Ok(plant.tasks.startup_times(target, plant.now as f64).collect())
+    }
+
+    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<(StopFacts, Option<String>)> {
+        let (plant, target) = self.target(&config.address);
+        Ok((Workers { shield: plant.tasks.targets[target].shield, ..plant.workers }.stop_facts(), None))
+    }
+
+    async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
+        let (plant, target) = self.target(&config.address);
+        Ok(plant.tasks.protected(target, plant.now as f64))
+    }
+
+    async fn set_desired(&self, config: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
+        let (mut plant, target) = self.target(&config.address);
+        plant.set_target(target, count);
+        Ok(())
+    }
+}
+
+impl Store for SimCloud<'_> {
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         let read = |query: &Query| match query.namespace.as_str() {
             traffic::NAMESPACE => self.queue_metric(query).unwrap_or_default(),
             _ => self.store.borrow().read(query, self.now()),
         };
         queries.iter().map(read).map(Ok).collect()
-    }
-
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
-        let (plant, target) = self.target(config);
-        Ok(plant.tasks.startup_times(target, plant.now as f64).collect())
-    }
-
-    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<(StopFacts, Option<String>)> {
-        Ok((self.target(config).0.workers.stop_facts(), None))
-    }
-
-    async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
-        let (plant, target) = self.target(config);
-        Ok(plant.tasks.protected(target, plant.now as f64))
-    }
-
-    async fn set_desired(&self, config: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
-        let (mut plant, target) = self.target(config);
-        plant.set_target(target, count);
-        Ok(())
     }
 
     async fn write_metrics(&self, _: &str, data: &[Datum]) -> Vec<Answer<()>> {

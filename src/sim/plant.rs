@@ -6,8 +6,7 @@ use super::scenario::Scenario;
 use super::score::{Score, Tally};
 use super::tasks::{Cut, Job, TaskSet};
 use super::workers::Workers;
-use crate::control::Tasks;
-use crate::source::{Counts, Depth};
+use crate::control::{Counts, Depth, Tasks};
 use crate::units::Seconds;
 
 pub struct Plant<'a> {

@@ -9,7 +9,7 @@ use super::arrivals::{Arrivals, Traffic};
 use super::score::Tally;
 use super::tasks::Job;
 use super::workers::{Workers, happens};
-use crate::source::Depth;
+use crate::control::Depth;
 
 /// What SQS would report for a minute.
 #[derive(Clone, Copy, Default)]

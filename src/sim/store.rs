@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::scaler::{Datum, Metric, Query, Series, Statistic};
+use crate::metrics::{Datum, Metric, Query, Series, Statistic};
 
 /// Seconds until a point can be read, and until a new metric can.
 const POINT_DELAY: i64 = 30;

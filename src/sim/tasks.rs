@@ -11,7 +11,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::workers::{Shield, Workers};
-use crate::control::Tasks;
+use crate::control::{Hold, Tasks};
 use crate::units::Seconds;
 
 /// Fargate bills a task for at least a minute.
@@ -54,9 +54,10 @@ struct Leaving {
     ends: f64,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct SimTarget {
     desired: u32,
+    pub shield: Shield,
     /// No task can be started, as when Spot has no capacity.
     pub no_capacity: bool,
 }
@@ -83,7 +84,7 @@ pub struct TaskSet {
 impl TaskSet {
     pub fn new(workers: Workers, concurrency: u32, counts: [u32; 2], end_of_run: f64, seed: u64) -> Self {
         let mut set = Self {
-            targets: counts.map(|desired| SimTarget { desired, no_capacity: false }),
+            targets: counts.map(|desired| SimTarget { desired, shield: workers.shield, no_capacity: false }),
             workers,
             concurrency,
             rng: ChaCha8Rng::seed_from_u64(seed),
@@ -127,7 +128,13 @@ impl TaskSet {
 
     pub fn counts(&self, target: usize, now: f64) -> Tasks {
         let running = self.startup_times(target, now).count() + self.leaving(target);
-        Tasks { desired: self.targets[target].desired, running: running as u32, ..Tasks::default() }
+        let (desired, existing) = (self.targets[target].desired, self.of(target).count() + self.leaving(target));
+        Tasks {
+            desired,
+            running: running as u32,
+            surplus: (existing as u32).saturating_sub(desired),
+            ..Tasks::default()
+        }
     }
 
     /// Of the running tasks, the newest first.
@@ -138,7 +145,7 @@ impl TaskSet {
 
     pub fn protected(&self, target: usize, now: f64) -> u32 {
         let busy = self.busy_until(now);
-        match self.workers.shield {
+        match self.targets[target].shield {
             Shield::None => 0,
             Shield::Protection => {
                 (self.of(target).filter(|task| busy.contains_key(&task.id)).count() + self.leaving(target)) as u32
@@ -155,6 +162,12 @@ impl TaskSet {
         self.leaving.iter().filter(|leaving| leaving.task.target == target).count()
     }
 
+    /// The leaving tasks that count against the desired count. Those that a hook holds do not.
+    fn still_counted(&self, target: usize) -> usize {
+        let is_hooked = self.workers.hold == Hold::ByHook && self.targets[target].shield == Shield::Agent;
+        if is_hooked { 0 } else { self.leaving(target) }
+    }
+
     fn busy_until(&self, now: f64) -> HashMap<u32, f64> {
         let mut ends = HashMap::new();
         for Slot { task, job } in self.slots.iter().filter(|slot| slot.job.end > now) {
@@ -169,16 +182,16 @@ impl TaskSet {
         self.reconcile(now);
         let (staying, starting) = (self.of(target).count(), self.of(target).filter(|task| task.running > now).count());
         // Those that are leaving still count, so a task that has not started yet may be surplus beside them.
-        let surplus = (staying + self.leaving(target)).saturating_sub(count as usize);
+        let surplus = (staying + self.still_counted(target)).saturating_sub(count as usize);
         self.stop(target, staying.saturating_sub(count as usize).max(surplus.min(starting)), now)
     }
 
     /// Takes every task of a target away, as Spot does.
     #[cfg(test)]
     pub fn reclaim(&mut self, target: usize, now: f64) -> Vec<Cut> {
-        let shield = std::mem::replace(&mut self.workers.shield, Shield::None);
+        let shield = std::mem::replace(&mut self.targets[target].shield, Shield::None);
         let cut = self.stop(target, self.of(target).count(), now);
-        (self.workers.shield, self.targets[target].no_capacity) = (shield, true);
+        (self.targets[target].shield, self.targets[target].no_capacity) = (shield, true);
         cut
     }
 
@@ -188,9 +201,9 @@ impl TaskSet {
         {
             self.bill(task, ends);
         }
-        for (target, SimTarget { desired, no_capacity }) in self.targets.into_iter().enumerate() {
+        for (target, SimTarget { desired, shield, no_capacity }) in self.targets.into_iter().enumerate() {
             // A task that protects itself never learns that it was surplus, so it simply stays.
-            while self.workers.shield == Shield::Protection
+            while shield == Shield::Protection
                 && self.of(target).count() < desired as usize
                 && let Some(index) = self.leaving.iter().rposition(|leaving| leaving.task.target == target)
             {
@@ -198,7 +211,7 @@ impl TaskSet {
                 self.tasks.push(task);
                 slots.into_iter().for_each(|slot| self.add(slot, slot.job.end.max(now)));
             }
-            for _ in (self.of(target).count() + self.leaving(target)..desired as usize).filter(|_| !no_capacity) {
+            for _ in (self.of(target).count() + self.still_counted(target)..desired as usize).filter(|_| !no_capacity) {
                 self.launch(target, Some(now));
                 self.launches += 1;
             }
@@ -224,7 +237,7 @@ impl TaskSet {
         if count == 0 {
             return Vec::new();
         }
-        let (busy_until, shield) = (self.busy_until(now), self.workers.shield);
+        let (busy_until, shield) = (self.busy_until(now), self.targets[target].shield);
         let done_at = |task: u32| busy_until.get(&task).copied().unwrap_or(now);
         // Tasks that are still starting go first. Among the others neither ECS nor the agent tells busy from idle.
         let rank = |task: &Task| {

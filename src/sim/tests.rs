@@ -11,7 +11,8 @@ use crate::config::ServiceConfig;
 use crate::config::testing::service;
 use crate::control::Promise;
 use crate::control::erlang::Steady;
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Record, Scaler, Situation};
+use crate::formats::{Record, Situation};
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
 use crate::units::Seconds;
 
 /// For the tests that are about the count, and not about the jobs that a scale-in cuts off.
@@ -257,7 +258,7 @@ fn a_scheduled_minimum_runs_on_demand_while_spot_is_out_and_is_back_on_spot_soon
             "{{cluster: c, service: s, queue: q, max_tasks: 100, overflow_to: {{service: t, max_tasks: 60}}, {schedule}, {limit}}}"
         );
         let config =
-            crate::config::testing::load(&format!("{{pools: [{{pool: db, max_tasks: 50}}], services: [{entry}]}}"))
+            crate::config::testing::load(&format!("{{pools: [{{pool: db, max_tasks: 60}}], services: [{entry}]}}"))
                 .services
                 .remove(0);
         let queues = played(traffic(1, &[(60, 60.0)]), &config);
@@ -267,7 +268,7 @@ fn a_scheduled_minimum_runs_on_demand_while_spot_is_out_and_is_back_on_spot_soon
             let next = cloud.plant(0).now + 15;
             for elapsed in (next..=minute * 60).step_by(15) {
                 scaler.tick(&cloud, std::slice::from_ref(&config), cloud.advance(elapsed)).now_or_never().unwrap();
-                assert!(limit.is_empty() || cloud.plant(0).counts().desired <= 50);
+                assert!((50..=if limit.is_empty() { 160 } else { 60 }).contains(&cloud.plant(0).counts().desired));
             }
             [0, 1].map(|target| cloud.plant(0).tasks.counts(target, minute as f64 * 60.0).running)
         };

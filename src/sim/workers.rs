@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::{Exp1, StandardNormal};
 
-use crate::control::StopFacts;
+use crate::control::{Hold, StopFacts};
 use crate::units::Seconds;
 
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +25,7 @@ pub struct Workers {
     /// What ECS tells the scaler about stopping a task, and then does.
     pub stop_timeout: Seconds,
     pub fargate: bool,
-    pub group: bool,
+    pub hold: Hold,
     pub shield: Shield,
     /// The share of deliveries that fail at once, and stay in flight until the visibility timeout.
     pub failing: f64,
@@ -60,7 +60,7 @@ impl Workers {
             boot: Seconds::ZERO,
             stop_timeout: StopFacts::DEFAULT_TIMEOUT,
             fargate: true,
-            group: false,
+            hold: Hold::ByProtection,
             shield: Shield::None,
             failing: 0.0,
             parked: (0.0, Seconds::ZERO),
@@ -73,7 +73,7 @@ impl Workers {
 
     pub fn stop_facts(&self) -> StopFacts {
         let (fargate, agent) = (self.fargate, self.shield == Shield::Agent);
-        StopFacts { timeout: Some(self.stop_timeout), fargate, agent, group: self.group, ..StopFacts::default() }
+        StopFacts { timeout: Some(self.stop_timeout), fargate, agent, hold: self.hold, ..StopFacts::default() }
     }
 
     /// In seconds.

@@ -11,6 +11,7 @@ mod discover;
 mod drainer;
 mod generated;
 mod groups;
+mod imports;
 mod journey;
 mod moto;
 mod on_call;

@@ -189,19 +189,22 @@ fn a_slow_tick_does_not_write_over_a_count_that_was_changed_meanwhile() {
 }
 
 #[test]
-fn a_short_tick_runs_several_times_in_an_invocation_and_uses_cloudwatch_once() {
+fn a_process_with_an_older_configuration_does_not_undo_what_a_newer_one_did() {
     let account = Account::new();
-    account.add_worker("orders", 15, 1500);
-    let variables = [("HEADROOM_CONFIG", &config(&[("orders", BACKLOG)])[..]), ("HEADROOM_TICK", "10s")];
-    let mut function = Function::start(SCALER, &account.url, &variables);
-    function.timeout = Duration::from_secs(19);
-    assert_eq!(function.scheduled().result.unwrap()["ticks"], 2);
-    let calls = ["sqs:GetQueueAttributes", "cloudwatch:GetMetricData", "cloudwatch:PutMetricData"];
-    assert_eq!(calls.map(|action| account.inputs(action).len()), [2, 1, 1]);
+    account.add_worker("orders", 100, 1_000_000);
+    let configure = |keys: &str| account.state().parameters.insert("/headroom/all".into(), config(&[("orders", keys)]));
+    let process = || Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG_PATH", "/headroom")]);
+    configure(BACKLOG);
+    let mut older = process();
+    older.scheduled();
+    configure(&format!("{BACKLOG}, max_tasks: 10"));
+    process().scheduled();
+    assert_eq!(older.scheduled().record("orders")["situation"]["bounds"]["max"], 10);
+    assert_eq!((account.desired("orders"), account.inputs("ecs:UpdateService").len()), (10, 1));
 }
 
 #[test]
-fn with_a_queue_the_minutes_tick_triggers_the_others_and_sleeps_for_none() {
+fn with_a_queue_the_minutes_tick_triggers_the_others() {
     let account = Account::new();
     ["orders", "ticks"].iter().for_each(|name| account.add_worker(name, 15, 1500));
     let (config, queue) = (config(&[("orders", BACKLOG)]), ("HEADROOM_TICK_QUEUE", "http://127.0.0.1/1/ticks"));
@@ -255,8 +258,10 @@ fn a_bad_tick_is_reported_and_a_minute_is_used() {
     let invocation = Function::start(SCALER, &account.url, &variables).scheduled();
     assert!(invocation.logged("ERROR", "HEADROOM_TICK") && account.desired("orders") == 15);
     let mut uneven = Function::start(SCALER, &account.url, &[variables[0], ("HEADROOM_TICK", "40s")]);
-    uneven.timeout = Duration::from_secs(10);
-    assert!(uneven.scheduled().logged("WARN", "ticks are 30s apart"));
+    let invocation = uneven.scheduled();
+    assert!(
+        invocation.logged("WARN", "ticks are 30s apart") && invocation.logged("WARN", "without HEADROOM_TICK_QUEUE")
+    );
 }
 
 #[test]

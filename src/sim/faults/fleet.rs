@@ -1,5 +1,5 @@
 //! Whole fleets, drawn at random: pools, overflow pairs, groups, a promise for each queue, brokers, schedules and agents,
-//! under pins, caps, pauses, edits, outages and cold starts. The rules are checked on every tick, against the simulated ECS
+//! under pins, caps, pauses, edits, outages and cold starts, with any of three processes running any tick. The rules are checked on every tick, against the simulated ECS
 //! and not against what the scaler believes.
 
 use std::cell::RefCell;
@@ -9,14 +9,15 @@ use jiff::Timestamp;
 
 use super::{Broken, Luck, for_each_seed, run_to_end};
 use crate::config::testing::load;
-use crate::config::{Config, Queue, ServiceConfig};
-use crate::control::{Promise, StopFacts, Tasks, bounds_at};
+use crate::config::{Address, Config, Queue, ServiceConfig, TargetKind};
+use crate::control::{Hold, Promise, StopFacts, Tasks, bounds_at};
 use crate::failure::{Answer, Failure};
-use crate::scaler::overrides::Overrides;
-use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Record, Scaler, Series, Service};
+use crate::formats::tags::Overrides;
+use crate::formats::{Action, Record};
+use crate::metrics::{Datum, Query, Series};
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Sample, Scaler, Service, Sources, Store, Targets};
 use crate::sim::tests::{scenario, traffic};
 use crate::sim::{Plant, Played, Scenario, Shield, SimCloud, Workers};
-use crate::source::Sample;
 use crate::units::Seconds;
 
 const SERVICES: usize = 4;
@@ -79,8 +80,8 @@ impl Account<'_> {
         }
     }
 
-    fn tags(&self, config: &ServiceConfig) -> Vec<(String, String)> {
-        self.tags.borrow().get(&config.id.name).cloned().unwrap_or_default()
+    fn tags(&self, address: &Address) -> Vec<(String, String)> {
+        self.tags.borrow().get(&address.name).cloned().unwrap_or_default()
     }
 
     fn counts(&self, service: usize) -> [Tasks; 2] {
@@ -89,23 +90,21 @@ impl Account<'_> {
     }
 }
 
-impl Cloud for Account<'_> {
+impl Sources for Account<'_> {
     async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>> {
         let samples = self.cloud.samples(services, now).await.into_iter().zip(services);
         samples.map(|(sample, queues)| self.unless_down(&format!("queue {}", queues[0]), sample)).collect()
     }
+}
 
-    async fn services(&self, configs: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
+impl Targets for Account<'_> {
+    async fn services(&self, configs: &[&Address], now: i64) -> Vec<Answer<Service>> {
         let services = self.cloud.services(configs, now).await.into_iter().zip(configs);
         services
-            .map(|(service, config)| {
-                self.unless_down(&config.id.name, Ok(Service { tags: self.tags(config), ..service? }))
+            .map(|(service, address)| {
+                self.unless_down(&address.name, Ok(Service { tags: self.tags(address), ..service? }))
             })
             .collect()
-    }
-
-    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
-        self.cloud.read_metrics(queries).await.into_iter().map(|series| self.unless_down("metrics", series)).collect()
     }
 
     async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
@@ -124,6 +123,12 @@ impl Cloud for Account<'_> {
         self.unless_down(&format!("update {}", config.id.name), Ok(()))?;
         self.cloud.set_desired(config, from, to).await
     }
+}
+
+impl Store for Account<'_> {
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+        self.cloud.read_metrics(queries).await.into_iter().map(|series| self.unless_down("metrics", series)).collect()
+    }
 
     async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
         self.cloud.write_metrics(namespace, data).await
@@ -131,7 +136,7 @@ impl Cloud for Account<'_> {
 }
 
 fn holds(counts: &[Tasks; 2]) -> u32 {
-    counts.iter().map(|tasks| tasks.desired.max(tasks.running)).sum()
+    counts.iter().map(|tasks| tasks.desired + tasks.beyond_desired()).sum()
 }
 
 /// What one tick may do to one service.
@@ -143,15 +148,24 @@ fn check(
     record: &Record,
 ) -> Result<(), Broken> {
     let now = record.time.as_second();
-    let overrides: Vec<_> = config.targets().map(|target| Overrides::read(&account.tags(target), 0, now)).collect();
+    let overrides: Vec<_> =
+        config.targets().map(|target| Overrides::read(&account.tags(&target.address), 0, now)).collect();
     let scheduled = bounds_at(config.whole_bounds(), &config.schedules, now, Seconds::ZERO).max;
     let most = scheduled
         .max(overrides[0].pin.map_or(0, |pin| pin.tasks))
         .min(overrides[0].cap.map_or(u32::MAX, |cap| cap.tasks));
     let desired = |counts: &[Tasks; 2]| counts[0].desired + counts[1].desired;
-    let is_over = desired(&before) > most;
+    // A lone target's maximum binds its desired count, and a pair's every task.
+    let size = |counts: &[Tasks; 2]| if config.overflow.is_some() { holds(counts) } else { desired(counts) };
+    // The end of a forced pin may leave one of a pair above its own maximum.
+    let is_over =
+        desired(&before) > most || config.targets().zip(before).any(|(own, tasks)| tasks.desired > own.bounds.max);
+    let scheduled_least = bounds_at(config.whole_bounds(), &config.schedules, now, Seconds::ZERO).min;
+    let least = scheduled_least.max(overrides[0].pin.map_or(0, |pin| pin.tasks)).min(most);
+    // Of a pair's two changes, one may fail.
+    let failed = record.action == Action::Failed && record.decision.is_some();
     let rules = [
-        (holds(&after) <= most.max(holds(&before)), "grew past its maximum"),
+        (size(&after) <= most.max(size(&before)), "grew past its maximum"),
         (
             overrides
                 .iter()
@@ -160,7 +174,7 @@ fn check(
             "moved a paused target",
         ),
         (
-            desired(&after) >= desired(&before) || is_over || config.overflow.is_some() || record.errors.is_empty(),
+            desired(&after) >= desired(&before) || is_over || failed || record.errors.is_empty(),
             "shrank on missing data",
         ),
         (cut == 0 || is_over || config.rules.max_interrupted != Some(0.0), "cut a job off against its guard"),
@@ -168,6 +182,8 @@ fn check(
             !record.errors.is_empty() || overrides.iter().any(|own| own.paused) || desired(&after) <= most,
             "stayed above its maximum",
         ),
+        (desired(&after) >= least.min(desired(&before)) || failed, "fell below its minimum"),
+        (record.changed_from.is_none(), "took headroom's own change for a stranger's"),
         (record.replay() == record.decision, "does not replay"),
     ];
     rules
@@ -185,7 +201,7 @@ fn misfortune(luck: &Luck, account: &Account, services: &[ServiceConfig], now: i
     };
     match luck.between(0..9) {
         0 => {
-            // Of a member that a new process cannot read, a pool knows only the maximum.
+            // The count of a member that cannot be described is known only from the store, which lags.
             let most = if services[number].pool.is_some() { services[number].whole_bounds().max.into() } else { 90 };
             tag(name, "pin", format!("{} until {until} forced", luck.between(1..most + 1)))
         }
@@ -220,17 +236,20 @@ fn run(seed: u64) -> Result<(), Broken> {
     };
     let queues: Vec<Vec<Played>> = services.iter().map(played).collect();
     let plants = services.iter().zip(&queues).map(|(config, queues)| {
-        let shield = luck.pick(&[Shield::None, Shield::Protection, Shield::Agent]);
+        let shield = || luck.pick(&[Shield::None, Shield::Protection, Shield::Agent]);
         let workers = Workers {
-            shield,
-            group: config.id.is_group(),
+            shield: shield(),
+            hold: if config.address.kind == TargetKind::AutoScalingGroup { Hold::ByHook } else { Hold::ByProtection },
             ..Workers::new(Seconds(luck.pick(&[15.0, 40.0])), Seconds(45.0))
         };
-        Plant::with_tasks(&Scenario { seed, ..scenario(queues, config, workers) }, 2)
+        let mut plant = Plant::with_tasks(&Scenario { seed, ..scenario(queues, config, workers) }, 2);
+        plant.tasks.targets[1].shield = shield();
+        plant
     });
     let account = Account { cloud: SimCloud::new(plants), tags: RefCell::default(), down: RefCell::default() };
-    let (mut scaler, mut config, tick) =
-        (Scaler::new(DEFAULT_NAMESPACE, Mode::Live), configuration(&entries, limit, None), luck.pick(&[15, 60]));
+    let (mut config, tick, warm) = (configuration(&entries, limit, None), luck.pick(&[15, 60]), luck.pick(&[1, 3]));
+    let new_process = || Scaler::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(Some(tick as i64));
+    let mut processes = Vec::from_iter((0..warm).map(|_| new_process()));
 
     for elapsed in (7..MINUTES * 60).step_by(tick) {
         let now = account.cloud.advance(elapsed);
@@ -240,7 +259,7 @@ fn run(seed: u64) -> Result<(), Broken> {
             config.services.clone_from(&services);
         } else if luck.between(0..75) < tick as i64 {
             match luck.between(0..8) {
-                0 => scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live),
+                0 => processes[0] = new_process(),
                 1 => config = configuration(&entries, limit, Some(luck.between(0..2 * SERVICES as i64) as usize)),
                 _ => misfortune(luck, &account, &services, now),
             }
@@ -251,7 +270,7 @@ fn run(seed: u64) -> Result<(), Broken> {
             )
         };
         let before = look();
-        let records = run_to_end(scaler.tick(&account, &config.services, now));
+        let records = run_to_end(processes[luck.between(0..warm) as usize].tick(&account, &config.services, now));
         let after = look();
 
         let in_pool = |counts: &[([Tasks; 2], u64)]| {

@@ -7,13 +7,13 @@ use futures::future::join_all;
 
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::service;
-use crate::config::{Queue, ServiceConfig};
+use crate::config::{Address, Queue, ServiceConfig};
 use crate::control::{Bounds, StopFacts, WINDOW};
 use crate::failure::Answer;
-use crate::scaler::{Cloud, DEFAULT_NAMESPACE, Datum, Mode, Query, Scaler, Series, Service};
+use crate::metrics::{Datum, Query, Series};
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Sample, Scaler, Service, Sources, Store, Targets};
 use crate::sim::tests::{played, scenario, traffic};
 use crate::sim::{Plant, Scenario, SimCloud, Workers};
-use crate::source::Sample;
 use crate::units::Seconds;
 
 const CALM_MINUTES: i64 = 15;
@@ -39,36 +39,23 @@ impl Faulty<'_> {
     }
 }
 
-impl Cloud for Faulty<'_> {
+impl Sources for Faulty<'_> {
     async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>> {
         match self.needed_call().await {
             Ok(()) => self.cloud.samples(services, now).await,
             Err(failure) => vec![Err(failure); services.len()],
         }
     }
+}
 
-    async fn services(&self, services: &[&ServiceConfig], now: i64) -> Vec<Answer<Service>> {
+impl Targets for Faulty<'_> {
+    async fn services(&self, services: &[&Address], now: i64) -> Vec<Answer<Service>> {
         if let Err(failure) = self.needed_call().await {
             return vec![Err(failure); services.len()];
         }
         self.in_charge.set(true);
         self.desired_seen.set(self.cloud.plant(0).counts().desired);
         self.cloud.services(services, now).await
-    }
-
-    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
-        let mut answers = self.cloud.read_metrics(queries).await;
-        let (partial, stale) = (self.luck.strikes(), self.luck.strikes());
-        for (answer, query) in answers.iter_mut().zip(queries) {
-            let is_history = query.range.end - query.range.start > 2 * WINDOW;
-            if partial && let Err(failure) = if is_history { self.luck.call().await } else { self.needed_call().await }
-            {
-                *answer = Err(failure);
-            } else if stale && let Ok(series) = answer {
-                series.truncate(series.len().saturating_sub(self.luck.between(1..8) as usize));
-            }
-        }
-        answers
     }
 
     async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
@@ -97,6 +84,23 @@ impl Cloud for Faulty<'_> {
         self.cloud.set_desired(service, from, count).await?;
         // The change went through, but its answer may not.
         self.luck.call().await
+    }
+}
+
+impl Store for Faulty<'_> {
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+        let mut answers = self.cloud.read_metrics(queries).await;
+        let (partial, stale) = (self.luck.strikes(), self.luck.strikes());
+        for (answer, query) in answers.iter_mut().zip(queries) {
+            let is_history = query.range.end - query.range.start > 2 * WINDOW;
+            if partial && let Err(failure) = if is_history { self.luck.call().await } else { self.needed_call().await }
+            {
+                *answer = Err(failure);
+            } else if stale && let Ok(series) = answer {
+                series.truncate(series.len().saturating_sub(self.luck.between(1..8) as usize));
+            }
+        }
+        answers
     }
 
     async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
