@@ -52,7 +52,10 @@ fn load(documents: &[Document]) -> Config {
         faulty.extend(entries.into_iter().map(|entry| Gist::of_entry(entry, &part.defaults)));
         loader.groups(&origin.document, part);
     }
-    let names = Vec::from_iter(pools.iter().map(|pool| pool.name.as_str()));
+    let declared = parts.iter().flat_map(|(_, part)| part.pools.as_array().into_iter().flatten());
+    let names = Vec::from_iter(
+        declared.filter_map(|pool| pool["pool"].as_str()).chain(pools.iter().map(|pool| &pool.name[..])),
+    );
     for (pool, place) in pools.iter().zip(places) {
         let strays = faulty.iter().filter(|gist| gist.may_join(&pool.name, &names)).map(Gist::stray);
         loader.finish_pool(pool, place, strays.collect());

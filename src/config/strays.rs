@@ -37,10 +37,11 @@ impl Gist {
         let mut pairs = Vec::new();
         let overrides = |key: &str| entry.as_object().is_some_and(|own| own.keys().any(|own| resembles(own, key)));
         let unstated = defaults.as_object().into_iter().flatten().filter(|(key, _)| !overrides(key));
-        for (key, value) in entry.as_object().into_iter().flatten().chain(unstated) {
-            pairs.extend(text(value).map(|text| (key.clone(), text)));
-            let nested = value.as_object().into_iter().flatten();
-            pairs.extend(nested.filter_map(|(key, value)| Some((key.clone(), text(value).ok()?))));
+        // A schedule's maximum is not the entry's.
+        for (key, value) in
+            entry.as_object().into_iter().flatten().chain(unstated).filter(|(key, _)| !resembles(key, "schedules"))
+        {
+            gather(key, value, &mut pairs);
         }
         Self { pairs, is_one_entry: true }
     }
@@ -72,6 +73,22 @@ impl Gist {
             self.values("max_tasks").map(|tasks| count(limits::TASKS)(&tasks.into()).ok()).collect();
         let is_whole = |maximums: &Vec<u32>| self.is_one_entry && maximums.len() >= targets.len().max(1);
         Stray { max_tasks: maximums.filter(is_whole).map(|maximums| maximums.iter().sum()), targets }
+    }
+}
+
+/// Within one entry, a plural is a slip too, and a bare word after `overflow_to` can only be a service.
+fn gather(key: &str, value: &Value, pairs: &mut Vec<(String, String)>) {
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(key, value)| gather(key, value, pairs)),
+        Value::Array(items) => items.iter().for_each(|item| gather(key, item, pairs)),
+        _ => {
+            let key = match key {
+                "pools" => "pool",
+                _ if resembles(key, "overflow_to") => "service",
+                _ => key,
+            };
+            pairs.extend(text(value).map(|text| (key.to_owned(), text)));
+        }
     }
 }
 

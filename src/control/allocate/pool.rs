@@ -66,7 +66,9 @@ fn member<'a>(index: usize, request: &Request<'a>, alone: &Decision) -> Member<'
     let (least, wanted) = match steered {
         // Nobody will take tasks from these, so they are their shares.
         None if snapshot.dry_run => (desired, desired),
-        None => (alone.desired, alone.desired),
+        None if snapshot.is_paused() => (alone.desired, alone.desired),
+        // It keeps its tasks while its queue is unknown, but that takes nothing from the others' shares.
+        None => (request.limits.least(), alone.desired),
         Some(_) if alone.desired > request.tasks.desired => (request.limits.least(), alone.desired),
         Some(_) => (request.limits.least(), alone.desired.min(needed).max(request.limits.least())),
     };

@@ -79,7 +79,13 @@ fn a_member_that_was_pinned_past_its_maximum_still_counts_in_full_when_it_cannot
 
 #[test]
 fn a_member_with_a_mistyped_key_is_counted_as_what_it_runs() {
-    for keys in ["maxTasks: 9", "overflow_too: {service: c, max_tasks: 9}"] {
+    for keys in [
+        "maxTasks: 9",
+        "pool: null, pools: db",
+        "overflow_too: {service: c, max_tasks: 9}",
+        "overflow_to: c",
+        "overflow_to: [{service: c}]",
+    ] {
         let story = &mut pool("");
         story.services = load(&format!(
             "{{pools: [{{pool: db, max_tasks: 200}}], defaults: {{cluster: prod, pool: db, max_tasks: 150, service_time: 2s}},
@@ -90,6 +96,16 @@ fn a_member_with_a_mistyped_key_is_counted_as_what_it_runs() {
         let second = if keys.contains("overflow") { 30 } else { 0 };
         assert_eq!(run(story, [0, 900_000, 0], 10)[1], 40 - second, "{keys}");
     }
+}
+
+#[test]
+fn a_member_of_another_pool_that_is_faulty_takes_no_room() {
+    let story = &mut pool("");
+    let text = "{pools: [{pool: db, max_tasks: 200}, {pool: mongo, maxTasks: 9}], defaults: {cluster: prod, max_tasks: 150, service_time: 2s},
+        services: [{service: a, queue: a, pool: mongo}, {service: b, queue: b, pool: db}]}";
+    story.services = load(text).services;
+    story.cloud.service("a").tasks.desired = 160;
+    assert_eq!(run(story, [0, 900_000, 0], 10)[1], 150);
 }
 
 #[test]
