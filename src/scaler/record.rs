@@ -56,7 +56,11 @@ pub fn of(live: &Live, snapshot: &Snapshot, plan: &Plan, outcome: &Outcome, chan
     let unprotected =
         plan.decision.reasons.iter().filter(|&reason| *reason == Reason::AgentNotProtecting).map(ToString::to_string);
     let faults = overrides.iter().flat_map(|own| own.faults.clone()).chain(unprotected);
-    let errors = live.log.errors.take().into_iter().chain(faults).collect();
+    let misplaced = overrides[1..].iter().any(|second| second.pin.or(second.cap).is_some());
+    let misplaced = misplaced.then(|| {
+        "a pin or cap on the overflow service is ignored; put it on the first service, where it binds both".to_owned()
+    });
+    let errors = live.log.errors.take().into_iter().chain(faults).chain(misplaced).collect();
     let warnings = advice(live, plan)
         .into_iter()
         .chain(live.log.warnings.take())

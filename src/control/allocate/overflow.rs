@@ -4,11 +4,13 @@
 //! to the second. The first is still asked for them too, as far as the limits leave room. Once it has started them
 //! the count is too high, and an ordinary scale-in, with the second's own guard, takes them from the second.
 
+use super::guard;
 use super::request::{Decision, Request};
 use super::share::share;
 use super::span::Span;
 use crate::control::observation::Tasks;
 use crate::control::reason::Reason;
+use crate::control::rules::Guard;
 use crate::control::snapshot::{Snapshot, Target};
 use crate::units::Seconds;
 
@@ -39,8 +41,11 @@ fn is_short(snapshot: &Snapshot) -> bool {
     // In a large service, a task or two is always being replaced.
     let overdue = long_asked.saturating_sub(first.tasks.running + second.tasks.desired) > long_asked / 10;
     let asked_twice = memory.points.last().is_none_or(|last| first.tasks.desired + second.tasks.desired > last.desired);
-    let stands_in =
-        asked_twice && second.tasks.desired > second.bounds.min.max(long_asked.saturating_sub(first.bounds.max));
+    // The last point may be older than another process's scale-out, whose tasks are not yet due.
+    let lacks_old_tasks = long_asked.saturating_sub(second.bounds.min) > first.tasks.running;
+    let stands_in = asked_twice
+        && lacks_old_tasks
+        && second.tasks.desired > second.bounds.min.max(long_asked.saturating_sub(first.bounds.max));
     first.tasks.running < first.tasks.desired && (overdue || stands_in)
 }
 
@@ -79,7 +84,9 @@ pub fn counts(request: &Request, [first, second]: [&Span; 2], decision: &mut Dec
     let in_pool = decision.allotment.map_or(u32::MAX, |allotment| allotment.most);
     let of_pool = in_pool.saturating_sub(request.tasks.surplus).max(total).max(first.floor() + second.floor());
     let limit = request.limits.most().min(of_pool);
-    let spare = if request.tasks.surplus == 0 { limit.saturating_sub(request.limits.least()) } else { 0 };
+    let in_flight = request.work.filter(|_| request.rules.guard == Guard::InFlight);
+    let least = request.limits.least().max(in_flight.map_or(0, |work| guard::occupied(request, &work.workload)));
+    let spare = if request.tasks.surplus == 0 { limit.saturating_sub(least) } else { 0 };
     let tried = total.div_ceil(TRIED).min(spare);
     let floors = [0, 1].map(|index| floors[index].min(due[index]));
     let fitted = share(limit, &[&floors, &[wanted[0].min(ours.running + tried), 0], &[0, wanted[1]], &wanted]);

@@ -145,3 +145,24 @@ fn the_first_gets_its_stated_startup_time_even_while_the_second_has_tasks() {
         assert_eq!(counts(&story)[1], 20 - running);
     }
 }
+
+#[test]
+fn a_hand_over_at_a_limit_stops_no_task_that_the_guard_in_flight_keeps() {
+    let mut story = pair("policy: backlog, backlog_per_task: 10, scale_in_guard: in_flight, min_tasks: 0", [0, 20]);
+    story.service().tags = vec![("headroom:cap".into(), "20 until 2030-01-01T00:00Z".into())];
+    story.depth(5000, 20);
+    story.run(16);
+    assert_eq!(counts(&story), [0, 20]);
+}
+
+#[test]
+fn a_new_process_does_not_double_tasks_that_were_asked_for_a_moment_ago() {
+    let mut story = Story { cold: true, ..pair("startup_time: 5m, min_tasks: 2, max_tasks: 20", [2, 0]) };
+    story.run(10);
+    story.service().tasks_never_start = true;
+    story.service().tags = vec![("headroom:pin".into(), "30 until 2030-01-01T00:00Z".into())];
+    for _ in 0..3 {
+        story.tick_after(15);
+        assert_eq!(counts(&story), [20, 10]);
+    }
+}
