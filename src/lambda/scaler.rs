@@ -78,8 +78,8 @@ impl Function {
 
     /// With what is wrong with the configuration.
     ///
-    /// A count that somebody else has set may be that of a process with a newer configuration. So before this one undoes
-    /// such a change, it makes sure of its own, and reads again if that was out of date.
+    /// Another process may have a newer configuration. Where that could matter, this one makes sure of its own before
+    /// it acts, and reads again if that was out of date.
     async fn tick(&mut self, end: Instant) -> (Vec<Record>, Vec<String>) {
         let Self { aws, settings, scaler, .. } = self;
         let documents = async |path: &str| aws.documents(path).await;
@@ -89,7 +89,7 @@ impl Function {
         let work = async |config: &Config| {
             aws.allow(left());
             let read = scaler.read(&*aws, &config.services, Timestamp::now().as_second()).await;
-            let newer = if was_read_before && read.finds_changes() {
+            let newer = if was_read_before && scaler.may_be_overtaken(&read) {
                 Settings::newer_than(&texts, documents).await
             } else {
                 None

@@ -85,14 +85,27 @@ impl Scaler {
         read
     }
 
+    /// Whether acting could undo or outrun the work of another process, which may have a newer configuration.
+    pub fn may_be_overtaken(&self, read: &Read) -> bool {
+        let finds_changes = read.seen.iter().any(|live| !live.config.dry_run && live.changed_from().is_some());
+        let missed_a_tick =
+            read.seen.iter().any(|live| !self.turns.was_the_last(live.cache.borrow().ticked.0, read.now));
+        let raises = || {
+            let (snapshots, plans) = planned(read);
+            scale_out(&snapshots, &plans)
+        };
+        finds_changes || (missed_a_tick && raises())
+    }
+
     pub async fn act(&mut self, cloud: &impl Cloud, read: Read<'_>) -> Vec<Record> {
         let (fleet, now, is_live) = (&read.seen[..], read.now, self.mode == Mode::Live);
         let changed_from = Vec::from_iter(fleet.iter().map(|live| self.changed_by_a_stranger(live, now)));
+        let keeps_until_its_next_turn = self.turns.since_its_last(now).is_none_or(|gap| gap < lookups::PROTECTION);
         self.turns.take(now);
 
         let (mut snapshots, mut plans) = planned(&read);
-        // A scale-out waits for no look-up. What the guards then lack is fetched afterwards, for the next tick.
-        let guards_wait = is_live && snapshots.iter().zip(&plans).any(|(snapshot, plan)| scales_out(snapshot, plan));
+        // A scale-out waits for no look-up. What the guards then lack is fetched afterwards, for this process's next turn.
+        let guards_wait = is_live && keeps_until_its_next_turn && scale_out(&snapshots, &plans);
         if !guards_wait && plans.iter().any(|plan| plan.lacks_stop_facts) {
             lookups::for_guards(cloud, fleet, &plans, !is_live, now).await;
             (snapshots, plans) = planned(&read);
@@ -153,7 +166,9 @@ fn planned(read: &Read) -> (Vec<Snapshot>, Vec<Plan>) {
     (snapshots, plans)
 }
 
-fn scales_out(snapshot: &Snapshot, plan: &Plan) -> bool {
-    !snapshot.dry_run
-        && snapshot.targets.iter().zip(&plan.decision.counts).any(|(target, &count)| count > target.tasks.desired)
+fn scale_out(snapshots: &[Snapshot], plans: &[Plan]) -> bool {
+    let mut live = snapshots.iter().zip(plans).filter(|(snapshot, _)| !snapshot.dry_run);
+    live.any(|(snapshot, plan)| {
+        snapshot.targets.iter().zip(&plan.decision.counts).any(|(target, &count)| count > target.tasks.desired)
+    })
 }

@@ -30,6 +30,10 @@ impl Turns {
             && (0..=SCHEDULED + JITTER).contains(&(now - tick))
     }
 
+    pub fn since_its_last(&self, now: i64) -> Option<i64> {
+        self.last.map(|last| now - last)
+    }
+
     pub fn take(&mut self, now: i64) {
         self.is_hurried |= self.last.replace(now).is_some_and(|last| is_within_the_minute(now - last));
     }

@@ -14,7 +14,7 @@ use crate::scaler::cloud::{Cloud, Targets};
 const GUARDS_A_SECOND: f64 = 2.0;
 const STARTUPS_A_SECOND: f64 = 0.5;
 /// Seconds for which a count of protected tasks is good: where it follows the jobs, and where the agent protects all.
-const PROTECTION: i64 = 75;
+pub const PROTECTION: i64 = 75;
 const PROTECTION_BY_AGENT: i64 = 300;
 
 /// As many of them as this tick has calls for.

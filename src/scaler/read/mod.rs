@@ -48,9 +48,4 @@ impl Read<'_> {
         })
         .collect()
     }
-
-    /// Whether somebody else has set a count that this process is in charge of.
-    pub fn finds_changes(&self) -> bool {
-        self.seen.iter().any(|live| !live.config.dry_run && live.changed_from().is_some())
-    }
 }
