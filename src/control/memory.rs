@@ -1,5 +1,6 @@
 //! What a queue's earlier ticks left behind. A new process rebuilds it from CloudWatch.
 
+use super::found::{Found, Shown};
 use super::minute::Minute;
 use super::totals::Totals;
 use crate::units::{MINUTE, Seconds};
@@ -62,6 +63,7 @@ pub struct Memory {
     pub totals: Totals,
     /// Messages in flight that no worker holds, once some have shown.
     pub parked: Option<f64>,
+    pub concurrency: Found,
     /// Its pool gave it less than it wanted on the last tick.
     pub pool_was_short: bool,
 }
@@ -80,6 +82,28 @@ impl Memory {
     pub fn with_desired(mut self, at: i64, desired: u32) -> Self {
         self.saw_desired(at, desired);
         self
+    }
+
+    pub fn with_concurrency(mut self, shown: Shown) -> Self {
+        self.concurrency = self.concurrency.after(shown);
+        self
+    }
+
+    /// What was measured with too low a concurrency is void. Under a backlog, every worker was busy.
+    pub fn recounted(mut self, from: u32, to: u32) -> Self {
+        if to < 2 * from {
+            return self;
+        }
+        for point in &mut self.points {
+            let was_full = point.waiting > 0.0 && point.busy >= f64::from(point.running) * f64::from(from);
+            point.busy = if was_full { f64::from(point.running) * f64::from(to) } else { point.busy };
+            point.service_time = None;
+        }
+        Self { load: None, ..self }
+    }
+
+    pub fn has_seen_work(&self) -> bool {
+        self.points.iter().any(|point| point.waiting + point.busy > 0.0)
     }
 
     /// A tick that is delivered twice is remembered once.
@@ -102,6 +126,7 @@ impl Memory {
         self.points.extend(other.points.into_iter().filter(new));
         self.points.sort_by_key(|point| point.at);
         self.last_desired = self.last_desired.or(other.last_desired);
+        self.concurrency.believed = other.concurrency.believed.or(self.concurrency.believed);
         self.scaled_out_at = self.scaled_out_at.max(other.scaled_out_at);
         self.scaled_in_at = self.scaled_in_at.max(other.scaled_in_at);
     }
@@ -128,6 +153,11 @@ impl Memory {
 
     pub fn service_time(&self) -> Option<Seconds> {
         self.points.iter().rev().find_map(|point| point.service_time)
+    }
+
+    /// The longer of today's and that of up to an hour ago, since a wrong count shortens it within minutes.
+    pub fn cautious_service_time(&self) -> Option<Seconds> {
+        Some(self.service_time()?.max(self.points.iter().find_map(|point| point.service_time)?))
     }
 
     /// The points that lead up to now without a gap.

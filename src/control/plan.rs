@@ -1,12 +1,13 @@
 //! From snapshots to counts. A live tick and `explain` both decide through [`plan`].
 
 use super::allocate::{Decision, Limits, Request, Work, allocate, as_one, needs_protection_count};
-use super::demand::demand;
+use super::demand::{demand, weights};
+use super::doubt::Doubt;
 use super::estimate::estimate;
 use super::memory::{Memory, Point};
 use super::observation::{Observation, Tasks};
 use super::reason::Reason;
-use super::reconcile::{Context, reconcile};
+use super::reconcile::{Context, Reconciled, reconcile};
 use super::snapshot::{Snapshot, Target, Tier};
 
 #[derive(Clone, Debug)]
@@ -28,6 +29,7 @@ pub struct TierPlan {
     pub work: Option<Work>,
     /// The snapshot's, with the live count and the queue's counters taken in.
     pub memory: Memory,
+    pub doubts: Vec<Doubt>,
 }
 
 /// A plan for each snapshot, in order.
@@ -66,22 +68,42 @@ fn assess(snapshot: &Snapshot) -> Assessed {
     let in_charge =
         !hands_off && tasks.running < limits.most().min(limits.bounds.max) && !snapshot.whole().memory.pool_was_short;
     let mut load_ahead = 0.0;
-    let of_tier = |Tier { rules, depth, outlook, memory, .. }: &Tier| {
-        let reconciled = depth.as_ref().map(|depth| reconcile(depth, &Context { now, rules, tasks, pace, memory }));
-        let (reading, memory) =
-            reconciled.map_or_else(|| (None, memory.clone()), |(reading, memory)| (Some(reading), memory));
+    let of_tier = |(index, Tier { rules, sample, outlook, memory, .. }): (usize, &Tier)| {
+        let context = Context { now, rules, tasks, pace, memory, is_whole: index + 1 == snapshot.tiers.len() };
+        let unread = || Reconciled { reading: None, memory: memory.clone(), doubts: Vec::new() };
+        let Reconciled { reading, memory, doubts } =
+            sample.as_ref().map_or_else(unread, |own| reconcile(own, &context));
         let memory = memory.with_desired(now, tasks.desired);
         let work = reading.map(|reading| {
-            let (minutes, memory, outlook) = (&memory.minutes[..], &memory, *outlook);
-            let seen =
-                Observation { now, rules, reading, minutes, tasks, pace, outlook, load_ahead, in_charge, memory };
+            let (minutes, memory, outlook, least) = (&memory.minutes[..], &memory, *outlook, limits.least());
+            let seen = Observation {
+                now,
+                rules,
+                reading,
+                minutes,
+                tasks,
+                least,
+                pace,
+                outlook,
+                load_ahead,
+                in_charge,
+                memory,
+            };
             let workload = estimate(&seen);
             load_ahead = workload.load.unwrap_or(0.0);
             Work { reading, demand: demand(&seen, &workload), workload }
         });
-        TierPlan { work, memory }
+        TierPlan { work, memory, doubts }
     };
-    Assessed { limits, tasks, tiers: snapshot.tiers.iter().map(of_tier).collect() }
+    let mut tiers = Vec::from_iter(snapshot.tiers.iter().enumerate().map(of_tier));
+    if let [earlier @ .., TierPlan { work: Some(whole), .. }] = &mut tiers[..] {
+        for (tier, plan) in snapshot.tiers.iter().zip(earlier) {
+            if let Some((share, own)) = tier.sample.as_ref().and_then(|own| own.crew.share).zip(plan.work.as_mut()) {
+                weights::allow_for(share, &tier.rules, &own.workload, &whole.workload, &mut own.demand);
+            }
+        }
+    }
+    Assessed { limits, tasks, tiers }
 }
 
 impl Assessed {
@@ -108,7 +130,7 @@ fn lacks_stop_facts(request: &Request) -> bool {
     let may_fall = work.demand.keep.max(request.limits.bounds.min) < request.tasks.desired
         || snapshot.pool.is_some()
         || may_hand_over;
-    let working = work.workload.quiet_for.is_none() || work.reading.taken.is_none();
+    let working = work.workload.quiet_for.is_none() || work.reading.unseen_jobs > 0.0;
     let lacks = |Target { tasks, stop, .. }: &Target| {
         tasks.running > 0 && stop.protected_tasks.is_none() && needs_protection_count(request.rules, *stop)
     };

@@ -2,12 +2,18 @@
 
 use std::collections::VecDeque;
 
-use super::depth::Counts;
+use super::figure::Figure;
 use super::minute::Minute;
+use super::observation::Reading;
+use super::sample::Sample;
 use crate::units::{MINUTE, Seconds};
 
 /// Seconds. Totals further apart than this are not spread over the minutes between them.
 const LONGEST_GAP: i64 = 300;
+/// A counter has jumped if it rises by this many times what the jobs explain, and by this many more.
+const JUMP: (f64, f64) = (8.0, 30.0);
+/// One that may count more than jobs is not believed beyond this many times what they explain.
+const INFLATED: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Total {
@@ -22,42 +28,73 @@ pub struct Totals {
     totals: VecDeque<Total>,
     /// At the last reading: the broker's own total, and the messages waiting or running.
     last: (Option<f64>, f64),
+    has_jumped: bool,
+}
+
+/// What one reading says about the jobs that get done.
+pub struct Step<'a> {
+    pub sample: &'a Sample,
+    pub reading: &'a Reading,
+    /// The ready tasks, over those that the sample's rate comes from.
+    pub unheard: f64,
+    /// Service times: the one in the configuration, and the one measured so far.
+    pub stated: Option<Seconds>,
+    pub known: Option<Seconds>,
 }
 
 impl Totals {
+    /// The jobs done since a reading so long ago, at which the broker's total was `before`.
+    fn done_since(&mut self, step: &Step, before: Option<f64>, elapsed: Seconds) -> Option<f64> {
+        let (sample, jobs) = (step.sample, step.reading.jobs);
+        // Little's law.
+        let at = |service_time: Option<Seconds>| Some(jobs? * (elapsed / service_time?));
+        let by_counter = before.zip(sample.done.value()).map(|(before, now)| now - before);
+        let by_rate = sample.done_last_minute.value().map(|done| done * step.unheard * (elapsed / MINUTE));
+        let Some(counted) = by_counter.or(by_rate) else {
+            // Without a counter, a service time still gives the history that the forecast and reports need.
+            return at(step.stated.or(sample.timed));
+        };
+        let usual = at(step.known);
+        let last_rate = self.totals.iter().rev().nth(1).zip(self.totals.back());
+        let as_before = last_rate.map(|(a, b)| (b.done - a.done) * (elapsed / Seconds::between(a.at, b.at)));
+        let jumps = usual.is_some_and(|usual| counted > usual.max(as_before.unwrap_or(0.0)) * JUMP.0 + JUMP.1);
+        // Jobs may truly have become short, so only the first of several jumps is refused.
+        if counted < 0.0 || (jumps && !std::mem::replace(&mut self.has_jumped, true)) {
+            return usual.or(Some(0.0));
+        }
+        self.has_jumped = jumps;
+        let by_ages = at(sample.timed).filter(|_| matches!(sample.done, Figure::AtMost(_)));
+        Some(by_ages.filter(|&done| counted > done * INFLATED).unwrap_or(counted))
+    }
+
     /// Adds the minutes that have ended since the last reading.
-    /// `present` is the messages that wait or run, and `jobs` the running ones with their length, where both are known.
-    pub fn add(&mut self, counts: &Counts, present: f64, jobs: Option<(f64, Seconds)>, minutes: &mut Vec<Minute>) {
-        let earlier = self.totals.back().copied();
-        if earlier.is_some_and(|total| total.at == counts.at) {
+    pub fn add(&mut self, step: &Step, longest_job: Option<Seconds>, minutes: &mut Vec<Minute>) {
+        let (sample, earlier) = (step.sample, self.totals.back().copied());
+        if earlier.is_some_and(|total| total.at == sample.at) {
             return;
         }
-        let (counter, were_present) = std::mem::replace(&mut self.last, (counts.done, present));
-        let earlier = earlier.filter(|total| (1..=LONGEST_GAP).contains(&(counts.at - total.at)));
+        let present = step.reading.waiting + step.reading.jobs.unwrap_or(0.0);
+        let (counter, were_present) = std::mem::replace(&mut self.last, (sample.done.value(), present));
+        let earlier = earlier.filter(|total| (1..=LONGEST_GAP).contains(&(sample.at - total.at)));
         let step = earlier.and_then(|earlier| {
-            let elapsed = Seconds::between(earlier.at, counts.at);
-            let by_counter = counter.zip(counts.done).map(|(before, now)| (now - before).max(0.0));
-            let by_rate = counts.done_last_minute.map(|done| done * (elapsed / MINUTE));
-            // Without a counter, a known service time still gives the history that the forecast and reports need.
-            let by_little = jobs.map(|(jobs, service_time)| jobs * (elapsed / service_time));
-            Some((earlier, by_counter.or(by_rate).or(by_little)?))
+            Some((earlier, self.done_since(step, counter, Seconds::between(earlier.at, sample.at))?))
         });
         let Some((earlier, done)) = step else {
-            self.totals = [Total { at: counts.at, sent: 0.0, done: 0.0 }].into();
+            self.totals = [Total { at: sample.at, sent: 0.0, done: 0.0 }].into();
             return;
         };
         let sent = (done + present - were_present).max(0.0);
-        self.totals.push_back(Total { at: counts.at, sent: earlier.sent + sent, done: earlier.done + done });
+        self.totals.push_back(Total { at: sample.at, sent: earlier.sent + sent, done: earlier.done + done });
 
-        for end in (earlier.at.div_euclid(60) + 1..=counts.at.div_euclid(60)).map(|minute| minute * 60) {
+        for end in (earlier.at.div_euclid(60) + 1..=sample.at.div_euclid(60)).map(|minute| minute * 60) {
             if let Some((first, last)) = self.at(end - 60).zip(self.at(end)) {
                 let count = |messages: f64| Some((messages * 100.0).round() / 100.0);
                 let minute = Minute::entry(minutes, end - 60);
                 (minute.sent, minute.done) = (count(last.sent - first.sent), count(last.done - first.done));
-                minute.longest_job = counts.longest_job;
+                minute.longest_job = longest_job;
             }
         }
-        self.totals.retain(|total| counts.at - total.at <= 2 * LONGEST_GAP);
+        self.totals.retain(|total| sample.at - total.at <= 2 * LONGEST_GAP);
     }
 
     fn at(&self, at: i64) -> Option<Total> {

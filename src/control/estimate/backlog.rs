@@ -5,18 +5,11 @@
 
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
+use crate::control::sample::Cohort;
 use crate::units::{MINUTE, Seconds};
 
 /// Cohorts are merged until each spans this share of `max_wait`, which keeps a record short.
 const COHORT_SPAN: f64 = 0.125;
-
-/// Waiting messages that arrived evenly between `oldest` and `youngest` ago.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Cohort {
-    pub messages: f64,
-    pub oldest: Seconds,
-    pub youngest: Seconds,
-}
 
 /// The waiting messages by age, oldest first.
 #[derive(Clone, Debug, Default, PartialEq)]

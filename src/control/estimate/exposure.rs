@@ -59,7 +59,10 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
     // A source with no ages leaves only the mean to go by.
     let has_ages = seen.minutes.iter().any(|minute| minute.oldest_age.or(minute.longest_job).is_some());
     let watched = if has_ages { minutes } else { done().count() };
-    let time_left = service_time.filter(|_| watched >= LEAST_MINUTES).map(|mean| mean.max(from_ages));
+    let earlier = seen.memory.cautious_service_time().unwrap_or_default();
+    let time_left = service_time
+        .filter(|_| watched >= LEAST_MINUTES)
+        .map(|mean| mean.max(if has_ages { from_ages } else { earlier }));
     (Exposure { time_left, longest_job }, Rate::of(done().sum(), MINUTE * done().count().max(1) as f64))
 }
 

@@ -14,8 +14,9 @@ mod work;
 use super::memory::{Point, TICK_JITTER};
 use super::minute::{Minute, expected_jobs};
 use super::observation::Observation;
+use super::reason::Stall;
 use crate::units::{MINUTE, Rate, Seconds};
-pub use backlog::{Backlog, Cohort};
+pub use backlog::{Backlog, wait_at_end};
 pub use exposure::Exposure;
 pub use margin::Margin;
 pub use stall::Ceiling;
@@ -66,11 +67,13 @@ pub fn estimate(seen: &Observation) -> Workload {
         ceiling: stall::find(seen, seen.pace.startup_time),
         ..Workload::default()
     };
-    let known = promise.and_then(|promise| promise.service_time).or(reading.service_time);
+    let known = promise.and_then(|promise| promise.service_time);
     workload.service_time = known.or_else(|| match workload.ceiling {
         // Workers that get nothing done would measure as ever slower, and so ask for ever more.
-        Some(_) => memory.service_time(),
-        None => service_time::measure(seen, seen.pace.tick),
+        Some(Ceiling { stall: Stall::NoProgress | Stall::NotStarting { .. }, .. }) => {
+            memory.service_time().or(reading.timed)
+        }
+        _ => service_time::measure(seen, seen.pace.tick),
     });
     workload.busy = busy(seen, &workload);
     workload.surely_busy = workload.busy * if reading.counted || reading.waiting > 0.0 { 1.0 } else { INFERRED };
@@ -89,8 +92,8 @@ pub fn estimate(seen: &Observation) -> Workload {
             .map(|time| at_work(time) / workload.usual_load);
         margin::steer(seen, promise, &workload.backlog, weight)
     });
-    workload.quiet_for =
-        (reading.waiting + workload.busy + reading.taken.unwrap_or(0.0) == 0.0).then(|| quiet_for(seen));
+    workload.quiet_for = (reading.waiting + workload.busy + reading.taken.unwrap_or(0.0) + reading.orphans == 0.0)
+        .then(|| quiet_for(seen));
     (workload.exposure, workload.throughput) = exposure::measure(seen, workload.service_time);
     workload
 }

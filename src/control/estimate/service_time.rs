@@ -14,22 +14,29 @@ const JOBS: f64 = 200.0;
 const MINUTES: usize = 10;
 /// The most jobs that the figure from before the hour counts for.
 const EARLIER_WEIGHT: f64 = 10.0;
+/// Jobs that are this many times as long as before are of another kind, and the earlier ones say nothing about them.
+const CHANGE: f64 = 5.0;
 
 pub fn measure(seen: &Observation, tick: Seconds) -> Option<Seconds> {
     let counted = seen.reading.counted;
     let (mut worked, mut done, mut begun) = (Seconds::ZERO, 0.0, 0.0);
     // Where the source cannot count the jobs, only a backlog shows that the workers were busy.
-    for (index, work) in work::minutes(seen).filter(|work| counted || work.had_backlog()).enumerate() {
+    let minutes = Vec::from_iter(work::minutes(seen).filter(|work| counted || work.had_backlog()));
+    let since_a_change = since_jobs_grew_longer(&minutes);
+    for (index, work) in since_a_change.unwrap_or(&minutes).iter().enumerate() {
         if done >= JOBS && index >= MINUTES {
             break;
         }
         (worked, done) = (worked + MINUTE * work.busy(), done + work.done);
         begun += work.last().busy - work.first().busy;
     }
+    if since_a_change.is_some() {
+        return Some(worked * (1.0 / (done + begun / 2.0).max(done / 2.0).max(1.0)));
+    }
     // A job that has begun and not ended counts as half done, or a scale-out would look like a slowdown.
     let done = if done > 0.0 { (done + begun / 2.0).max(done / 2.0) } else { 0.0 };
     let Some(earlier) = seen.memory.points.iter().find_map(|point| point.service_time) else {
-        return first_figure(seen, worked, done, tick);
+        return seen.reading.timed.or_else(|| first_figure(seen, worked, done, tick));
     };
 
     let missing = (JOBS - done).clamp(0.0, EARLIER_WEIGHT);
@@ -37,6 +44,25 @@ pub fn measure(seen: &Observation, tick: Seconds) -> Option<Seconds> {
     let worked = if done > 0.0 { worked.max(tick) } else { worked };
     let measured = (worked + earlier * missing) * (1.0 / (done + missing));
     Some(if counted { measured } else { measured.min(ceiling(seen)) }.max(SHORTEST))
+}
+
+/// The newest minutes, if each did far less than the minutes before them would have with as many busy workers.
+fn since_jobs_grew_longer<'a, 'b>(minutes: &'a [Work<'b>]) -> Option<&'a [Work<'b>]> {
+    let (mut newer, mut older) =
+        ((0.0, 0.0), minutes.iter().fold((0.0, 0.0), |sums, work| (sums.0 + work.busy(), sums.1 + work.done)));
+    let mut found = None;
+    for (index, work) in minutes.iter().enumerate() {
+        newer = (newer.0 + work.busy(), newer.1 + work.done);
+        older = (older.0 - work.busy(), older.1 - work.done);
+        let pace = older.1 / older.0.max(1.0);
+        if work.done * CHANGE > work.busy() * pace {
+            break;
+        }
+        if newer.0 * pace >= JOBS / 4.0 {
+            found = Some(&minutes[..=index]);
+        }
+    }
+    found
 }
 
 /// Workers cannot have worked for longer than they were there. The busiest five minutes say the most, with

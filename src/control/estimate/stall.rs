@@ -55,10 +55,12 @@ fn not_starting(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
     })
 }
 
-/// One spare task shows when the queue can use more.
+/// Where the queue does not state its limit, one spare task shows when it can use more.
 fn few_groups(seen: &Observation) -> Option<Ceiling> {
-    let workers = seen.reading.useful_workers?;
-    let tasks = seen.rules.tasks(workers).saturating_add(1);
+    let shown = seen.reading.useful_workers.map(|workers| (workers, seen.rules.tasks(workers).saturating_add(1)));
+    let stated = seen.reading.limit.filter(|_| seen.reading.waiting > 0.0).map(|jobs| (jobs, seen.rules.tasks(jobs)));
+    let is_reached = |&(jobs, _): &(f64, u32)| seen.reading.waiting + seen.reading.jobs.unwrap_or(0.0) > jobs;
+    let (workers, tasks) = stated.filter(is_reached).into_iter().chain(shown).min_by_key(|&(_, tasks)| tasks)?;
     Some(Ceiling { stall: Stall::FewGroups { workers }, tasks, retry_in: None, all_fail: false })
 }
 
@@ -96,13 +98,15 @@ impl Output {
 fn comparison(minutes: &[Output]) -> Option<(Output, Output)> {
     (0..=minutes.len() - STRETCH).find_map(|start| {
         let (stretch, earlier) = minutes[start..].split_at(STRETCH);
-        let other = |apart: fn(f64, f64) -> bool| {
-            let differs = |other: &&Output| stretch.iter().all(|own| apart(own.workers, other.workers));
+        let other = |apart: fn(&Output, &Output) -> bool| {
+            let differs = |other: &&Output| stretch.iter().all(|own| apart(own, other));
             let others: Vec<Output> = earlier.iter().filter(differs).take(STRETCH).copied().collect();
             (others.len() == STRETCH).then(|| Output::of(&others))
         };
-        let fewer = other(|own, other| other * GROWTH <= own).map(|fewer| (fewer, Output::of(stretch)));
-        let more = other(|own, other| own * GROWTH <= other).map(|more| (Output::of(stretch), more));
+        let fewer =
+            other(|own, other| other.most_workers * GROWTH <= own.workers).map(|fewer| (fewer, Output::of(stretch)));
+        let more =
+            other(|own, other| own.most_workers * GROWTH <= other.workers).map(|more| (Output::of(stretch), more));
         fewer.into_iter().chain(more).max_by_key(|(fewer, more)| fewer.ended.min(more.ended))
     })
 }

@@ -1,26 +1,115 @@
-//! The first step: from what a queue's server reports to the [`Reading`] that the other steps go by.
+//! The first step: from what a source saw to the [`Reading`] that the other steps go by.
+//!
+//! The figures are held against the tasks and against each other. Nothing here asks which kind of source it has.
+//!
+//! | Fact | File |
+//! |---|---|
+//! | A job runs on a task that exists, so one that is older than them all is an orphan. | `orphans.rs` |
+//! | Jobs never outnumber the workers. What is taken beyond them is prefetched or parked. | `jobs.rs` |
+//! | Jobs that no figure shows may still be running. | `hidden.rs` |
+//! | Workers that stay idle beside a backlog may not take it. | `idle.rs` |
+//! | A queue that has been seen does not vanish, and no message has waited since before it was empty. | here |
 
 mod context;
-mod counts;
-mod sqs;
+mod hidden;
+mod idle;
+mod jobs;
+mod orphans;
 #[cfg(test)]
 mod tests;
 
-use super::depth::Depth;
+use super::concurrency;
+use super::doubt::Doubt;
+use super::figure::Figure;
 use super::memory::Memory;
 use super::observation::Reading;
+use super::sample::{Presence, Sample};
+use crate::units::Seconds;
 pub use context::Context;
-pub use sqs::parked_lately;
+pub use jobs::parked_lately;
 
-/// With the memory that has taken it in.
-pub fn reconcile(depth: &Depth, context: &Context) -> (Reading, Memory) {
-    let mut memory = context.memory.clone();
-    let Some(counts) = &depth.broker else {
-        return (sqs::reading(depth, context, &context.memory.minutes, &mut memory.parked), memory);
+/// A count that was cut short is taken to be this many times as high.
+const BEYOND_A_CAP: f64 = 2.0;
+/// A backlog has jumped if it is this many times all that was there at the last reading.
+const FLOOD: f64 = 10.0;
+
+pub struct Reconciled {
+    /// `None` if the sample cannot be believed at all.
+    pub reading: Option<Reading>,
+    /// It has taken the sample in.
+    pub memory: Memory,
+    pub doubts: Vec<Doubt>,
+}
+
+pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
+    let (mut memory, workers) = (context.memory.clone(), context.rules.workers(context.tasks.running));
+    let is_absent = sample.presence != Presence::Found && sample.is_empty();
+    if is_absent && sample.presence == Presence::Missing && memory.has_seen_work() && workers > 0.0 {
+        return Reconciled { reading: None, memory, doubts: vec![Doubt::Vanished] };
+    }
+
+    let orphans = orphans::find(sample, context);
+    let jobs = jobs::find(sample, &orphans, context);
+    let (visible, is_capped) = match sample.waiting {
+        Figure::AtLeast(counted) => (counted * BEYOND_A_CAP, true),
+        figure => (figure.or_zero(), false),
     };
-    let reading = counts::reading(counts, depth, context);
-    let service_time = context.rules.promise().and_then(|promise| promise.service_time).or(counts.service_time);
-    let present = reading.waiting + reading.jobs.unwrap_or(0.0);
-    memory.totals.add(counts, present, reading.jobs.zip(service_time), &mut memory.minutes);
-    (reading, memory)
+    let visible =
+        if is_unconfirmed_jump(sample, jobs.running, context) { jobs.running.unwrap_or(0.0) + 1.0 } else { visible };
+    // The policies by depth are told a count of visible messages.
+    let waiting = visible + if context.rules.promise().is_some() { jobs.prefetched } else { 0.0 };
+    let idle = idle::find(sample, jobs.running.filter(|_| jobs.counted || sample.delivery.fifo), context);
+    let reading = Reading {
+        waiting,
+        jobs: jobs.running,
+        counted: jobs.counted,
+        unseen_jobs: hidden::unseen_jobs(sample, &jobs, context),
+        taken: jobs.taken,
+        orphans: orphans.jobs,
+        delayed: sample.delayed,
+        oldest_age: oldest_wait(sample, context).filter(|_| waiting > 0.0),
+        timed: sample.timed,
+        limit: sample.limit,
+        useful_workers: idle.useful_workers,
+        workers_idle: idle.for_a_minute,
+        loses_cut_jobs: sample.delivery.loses_cut_jobs,
+        never_seen: is_absent && !memory.has_seen_work(),
+    };
+
+    memory.parked = jobs.parked;
+    let shown = concurrency::shown(sample, orphans.jobs, context.tasks, context.memory, context.now);
+    if !sample.delivery.keeps_history {
+        let stated = context.rules.promise().and_then(|promise| promise.service_time);
+        let known = context.memory.service_time();
+        let step = super::totals::Step { sample, reading: &reading, unheard: jobs.unheard, stated, known };
+        memory.totals.add(&step, orphans.longest_job, &mut memory.minutes);
+    }
+    let doubts = [
+        orphans.doubt(),
+        is_capped.then_some(Doubt::Capped { counted: sample.waiting.or_zero() }),
+        (sample.paused > 0.0).then_some(Doubt::Paused { messages: sample.paused }),
+        concurrency::doubt(shown, sample, context.rules, context.tasks).filter(|_| context.is_whole),
+    ];
+    Reconciled {
+        reading: Some(reading),
+        memory: memory.with_concurrency(shown),
+        doubts: doubts.into_iter().flatten().collect(),
+    }
+}
+
+/// A flood that has come from nowhere, and that has neither aged nor filled the workers. The next reading settles it.
+fn is_unconfirmed_jump(sample: &Sample, jobs: Option<f64>, context: &Context) -> bool {
+    let Some(last) = context.memory.points.last().filter(|_| context.rules.promise().is_some()) else { return false };
+    let (waiting, workers) = (sample.waiting.or_zero(), context.rules.workers(context.ready_tasks()));
+    let is_sudden = last.waiting <= last.busy && waiting > (last.waiting + last.busy + 1.0) * FLOOD;
+    let leaves_workers_idle =
+        context.is_whole && last.busy > 0.0 && jobs.is_some_and(|jobs| jobs + 1.0 <= workers * 0.9);
+    is_sudden && sample.oldest_wait.exact().map_or(leaves_workers_idle, |age| age == 0.0 && jobs < Some(workers))
+}
+
+/// A retried or delayed job may carry the time at which it was first sent.
+fn oldest_wait(sample: &Sample, context: &Context) -> Option<Seconds> {
+    let last_empty = context.memory.points.iter().rfind(|point| point.waiting == 0.0);
+    let longest = last_empty.map_or(f64::INFINITY, |point| (context.now - point.at) as f64);
+    sample.oldest_wait.exact().map(|age| Seconds(age.min(longest)))
 }

@@ -1,22 +1,23 @@
 use super::*;
 use crate::config::testing::service;
-use crate::control::{Counts, Minute, Pace, Point, Tasks};
+use crate::control::{Minute, Pace, Point, Tasks};
 use crate::units::Seconds;
 
 const NOW: i64 = 1_772_582_400;
 
 /// Ten tasks, which have had jobs of 10 s for an hour, at 30 a minute.
-fn read(keys: &str, reader: &mut Memory, depth: Depth, now: i64) -> Reading {
+fn read(keys: &str, reader: &mut Memory, sample: Sample, now: i64) -> Reading {
     let service_time = Some(Seconds(10.0));
     let point =
         |ago: i64| Point { at: now - 60 * ago, busy: 5.0, running: 10, desired: 10, service_time, ..Point::default() };
     let memory = Memory { points: (1..=60).rev().map(point).collect(), ..reader.clone() };
     let tasks = Tasks { desired: 10, running: 10, ..Tasks::default() };
     let rules = &service(keys).rules;
-    let context = Context { now, rules, tasks, pace: Pace::new(rules, None, &memory, now), memory: &memory };
-    let (reading, next) = reconcile(&depth, &context);
+    let context =
+        Context { now, rules, tasks, pace: Pace::new(rules, None, &memory, now), memory: &memory, is_whole: true };
+    let Reconciled { reading, memory: next, .. } = reconcile(&sample, &context);
     *reader = next;
-    reading
+    reading.unwrap()
 }
 
 fn sqs_reader() -> Memory {
@@ -24,8 +25,8 @@ fn sqs_reader() -> Memory {
     Memory { minutes: minutes.collect(), ..Memory::default() }
 }
 
-fn sqs(visible: u64, in_flight: u64) -> Depth {
-    Depth { visible, in_flight, ..Depth::default() }
+fn sqs(visible: u64, in_flight: u64) -> Sample {
+    Sample::of_sqs(NOW, [visible, in_flight, 0], 30, false)
 }
 
 #[test]
@@ -51,18 +52,18 @@ fn among_parked_messages_the_jobs_are_those_that_the_traffic_explains() {
 }
 
 #[test]
-fn a_brokers_running_total_becomes_minutes_and_its_reset_counts_as_nothing() {
+fn a_brokers_running_total_becomes_minutes_and_its_reset_counts_as_what_the_jobs_explain() {
     let reader = &mut Memory::default();
     for (tick, done) in [100.0, 110.0, 120.0, 130.0, 140.0, 0.0, 10.0, 20.0, 30.0].into_iter().enumerate() {
         let at = NOW + 15 * tick as i64;
-        let counts = Counts { at, running: Some(5), done: Some(done), found: true, ..Counts::default() };
-        read("", reader, Depth { visible: tick as u64, broker: Some(counts), ..Depth::default() }, at);
+        let (waiting, running, done) = (Figure::count(tick as u64), Figure::count(5), Figure::Exact(done));
+        read("", reader, Sample { at, waiting, running, done, ..Sample::default() }, at);
     }
     let minutes: Vec<_> = reader.minutes.iter().map(|minute| (minute.sent, minute.done)).collect();
-    assert_eq!(minutes, [(Some(44.0), Some(40.0)), (Some(34.0), Some(30.0))]);
+    assert_eq!(minutes, [(Some(44.0), Some(40.0)), (Some(41.5), Some(37.5))]);
 }
 
 #[test]
 fn queues_are_fifo_together_only_if_each_is() {
-    assert!(!Depth { fifo: true, ..Depth::default() }.plus(Depth::default()).fifo);
+    assert!(!Sample::sum(&[Sample::of_sqs(NOW, [0; 3], 30, true), sqs(0, 0)]).unwrap().delivery.fifo);
 }

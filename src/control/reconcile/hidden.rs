@@ -1,0 +1,60 @@
+//! Jobs that may be running, though no figure shows them.
+
+use super::context::Context;
+use super::jobs::Jobs;
+use crate::control::memory::LONGEST_SPAN;
+use crate::control::minute::{Minute, expected_jobs};
+use crate::control::sample::Sample;
+use crate::units::{MINUTE, Seconds};
+
+/// Jobs that may still be running, below which none is taken to be.
+const NEGLIGIBLE: f64 = 0.05;
+/// After the last sign of a message, a job may run on for so many service times, or for so long where none is known.
+const LONGEST_JOB: (f64, Seconds) = (10.0, Seconds(1800.0));
+/// Jobs that the traffic should keep running, from which a count this many times lower is doubted.
+const SURELY_SOME: f64 = 2.0;
+const FAR_TOO_LOW: f64 = 4.0;
+/// From a job's start until its minute has been counted.
+const UNCOUNTED: Seconds = Seconds(120.0);
+
+/// Beyond those that are believed. A guard takes these to be running too.
+pub fn unseen_jobs(sample: &Sample, jobs: &Jobs, context: &Context) -> f64 {
+    let (rules, believed) = (context.rules, jobs.running.unwrap_or(0.0));
+    let most = match (jobs.taken, sample.crew.tasks_heard) {
+        (None, _) if !sample.is_empty() || may_still_run(context) => f64::INFINITY,
+        (None, _) => 0.0,
+        (Some(_), Some(heard)) => sample.running.or_zero() + rules.workers(context.ready_tasks().saturating_sub(heard)),
+        // The count and the ages may differ, and either may be the one that is wrong.
+        (Some(_), None) => sample.ages.as_ref().map_or(0.0, |ages| {
+            believed + sample.running.or_zero() - ages.iter().map(|cohort| cohort.messages).sum::<f64>()
+        }),
+    };
+    // Without ages, only the traffic can gainsay a count that is far too low.
+    let expected = expected_jobs(&context.memory.minutes, context.memory.cautious_service_time());
+    let is_gainsaid = |&jobs: &f64| sample.ages.is_none() && jobs >= SURELY_SOME && believed * FAR_TOO_LOW < jobs;
+    let most = most.max(expected.filter(is_gainsaid).unwrap_or(0.0));
+    (most.min(rules.workers(context.tasks.running)) - believed).max(0.0)
+}
+
+fn may_still_run(context: &Context) -> bool {
+    let memory = context.memory;
+    let service_time = context.rules.promise().and_then(|promise| promise.service_time).or(memory.service_time());
+    let longest = (service_time.map_or(LONGEST_JOB.1, |time| time * LONGEST_JOB.0) + UNCOUNTED).min(LONGEST_SPAN);
+    let waited = memory.points.iter().rfind(|point| point.waiting > 0.0).map(|point| point.at);
+    let began = memory.minutes.iter().rfind(|minute| minute.done > Some(0.0)).map(Minute::end);
+    let first_look = memory.unbroken(context.now).first().map_or(context.now, |point| point.at);
+    Seconds::between(waited.max(began).unwrap_or(first_look).max(first_look), context.now) < longest
+}
+
+/// A stated service time far above the time that messages are seen in flight means that they are deleted
+/// before their job is done. Then each is expected to run on, with an exponential length.
+pub fn deleted_on_receipt(context: &Context) -> f64 {
+    let Some(stated) = context.rules.promise().and_then(|promise| promise.service_time) else { return 0.0 };
+    let deletions = context.memory.minutes.iter().filter(|minute| minute.done.is_some_and(|count| count > 0.0));
+    let oldest = deletions.clone().filter_map(|minute| minute.oldest_age).reduce(Seconds::max);
+    let still_running =
+        |minute: &Minute| Some(minute.done? * Seconds::between(minute.end(), context.now).fading(stated));
+    let is_deleted_early = oldest.is_some_and(|oldest| oldest.max(MINUTE) * 2.0 <= stated);
+    let jobs = if is_deleted_early { deletions.filter_map(still_running).sum() } else { 0.0 };
+    if jobs < NEGLIGIBLE { 0.0 } else { jobs }
+}

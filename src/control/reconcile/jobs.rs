@@ -1,0 +1,112 @@
+//! Which of the messages that are handed out are running jobs.
+//!
+//! A count of messages in flight includes those that a worker has prefetched, and those that are parked: failed ones that
+//! wait for their next delivery, and countdowns. A count of jobs that is simply wrong looks the same, and is treated so.
+
+use super::context::Context;
+use super::hidden;
+use super::orphans::Orphans;
+use crate::control::figure::Figure;
+use crate::control::memory::Memory;
+use crate::control::minute::{Minute, expected_jobs};
+use crate::control::sample::{Prefetch, Sample};
+use crate::units::{Seconds, median};
+
+/// Parked messages blur the count of jobs once they are this share of it.
+const NOTICEABLE: f64 = 0.2;
+/// A message that is this many service times old is no running job.
+const OVERDUE: f64 = 10.0;
+/// With no other sign of parked messages, it must be this many service times old, and this old.
+const LONG_OVERDUE: (f64, Seconds) = (25.0, Seconds(300.0));
+
+pub struct Jobs {
+    pub running: Option<f64>,
+    /// They were counted, and not inferred from the traffic.
+    pub counted: bool,
+    pub prefetched: f64,
+    /// Those among the source's running jobs that are suspected of being parked.
+    pub parked: Option<f64>,
+    /// All that is handed out, where no job can be missing from that.
+    pub taken: Option<f64>,
+    /// The ready tasks, over those whose workers were heard.
+    pub unheard: f64,
+}
+
+pub fn find(sample: &Sample, orphans: &Orphans, context: &Context) -> Jobs {
+    let (memory, workers) = (context.memory, context.rules.workers(context.tasks.running));
+    let heard = sample.crew.tasks_heard.filter(|&tasks| tasks > 0);
+    let unheard = heard.map_or(1.0, |heard| (f64::from(context.ready_tasks()) / f64::from(heard)).max(1.0));
+    // Without a worker, nothing that was handed out is about to begin.
+    let in_hand = if workers > 0.0 { sample.prefetched } else { 0.0 };
+    let with_ages = sample.ages.as_ref().map(|ages| ages.iter().fold(0.0, |jobs, cohort| jobs + cohort.messages));
+    let Some(reported) = with_ages.or(sample.running.value()) else {
+        return Jobs { running: None, counted: false, prefetched: in_hand, parked: None, taken: None, unheard };
+    };
+    let held = (reported - orphans.jobs).max(0.0);
+
+    let (visible, service_time) = (sample.waiting.or_zero(), memory.service_time());
+    let beyond_workers = (held - workers_that_may_hold_one(context, service_time)).max(0.0);
+    let prefetched = match sample.delivery.prefetch {
+        Prefetch::Pushed => (held - workers).max(0.0),
+        Prefetch::Batches(size) if memory.parked.is_none() => beyond_workers.min(visible).min(workers * (size - 1.0)),
+        _ => 0.0,
+    };
+    // With workers to spare, the count hides parked messages. Once they have shown, the traffic tells them from jobs.
+    let expected = expected_jobs(&memory.minutes, service_time);
+    let is_suspect = memory.parked.is_some() || (visible == 0.0 && one_is_long_overdue(memory));
+    let unexplained = expected.filter(|_| is_suspect && visible == 0.0).map_or(0.0, |jobs| held - jobs);
+    let parked = (beyond_workers - prefetched).max(unexplained).max(0.0);
+    let oldest = memory.minutes.iter().rev().find_map(|minute| minute.oldest_age);
+    let one_is_overdue = oldest.zip(service_time).is_some_and(|(age, job)| age > job * OVERDUE);
+    // A count that ages or the workers' own word bear out is capped, and never doubted.
+    let is_borne_out = with_ages.is_some() || heard.is_some();
+    let suspected = !is_borne_out && (stands_out(parked, held.min(workers)) || (is_suspect && one_is_overdue));
+
+    let begun = if is_borne_out { held * unheard } else { held - prefetched - parked };
+    let (least, counted) = match sample.running {
+        Figure::AtLeast(_) if visible > 0.0 || prefetched > 0.0 => (workers, false),
+        Figure::AtLeast(_) => (expected.unwrap_or(0.0), false),
+        _ => (hidden::deleted_on_receipt(context), !suspected),
+    };
+    let is_complete = !matches!(sample.running, Figure::AtLeast(_));
+    Jobs {
+        running: Some(begun.max(least).min(workers)),
+        counted,
+        prefetched: in_hand + prefetched,
+        parked: suspected.then_some(parked),
+        taken: is_complete.then_some(held * unheard + sample.prefetched + sample.parked),
+        unheard,
+    }
+}
+
+fn stands_out(parked: f64, jobs: f64) -> bool {
+    parked >= (jobs * NOTICEABLE).max(1.0)
+}
+
+/// In each of the newest minutes, and with no backlog that would explain it.
+fn one_is_long_overdue(memory: &Memory) -> bool {
+    const MINUTES: usize = 3;
+    let Some(service_time) = memory.service_time() else { return false };
+    let limit = (service_time * LONG_OVERDUE.0).max(LONG_OVERDUE.1);
+    let newest = memory.minutes.iter().rev().filter_map(|minute| Some((minute, minute.oldest_age?))).take(MINUTES);
+    let had_no_backlog = |minute: &Minute| {
+        memory.points.iter().find(|point| point.at >= minute.start - 60).is_some_and(|point| point.waiting == 0.0)
+    };
+    newest.filter(|&(minute, age)| age > limit && had_no_backlog(minute)).count() == MINUTES
+}
+
+/// What a source's own history shows in flight beyond the jobs that the last ticks stored.
+pub fn parked_lately(minutes: &[Minute], memory: &Memory) -> Option<f64> {
+    let beyond = minutes.iter().rev().take(10).filter_map(|minute| {
+        let point = memory.points.iter().find(|point| point.at >= minute.start).filter(|point| point.waiting == 0.0)?;
+        Some(minute.in_flight? - point.busy)
+    });
+    median(beyond.collect()).filter(|&parked| memory.points.last().is_some_and(|point| stands_out(parked, point.busy)))
+}
+
+/// A task that was told to stop may still be finishing its job.
+fn workers_that_may_hold_one(context: &Context, service_time: Option<Seconds>) -> f64 {
+    let span = service_time.unwrap_or_default() * 2.0;
+    let lately = context.memory.points.iter().rev().take_while(|point| Seconds::between(point.at, context.now) <= span);
+    context.rules.workers(lately.map(|point| point.running).fold(context.tasks.running, u32::max))
+}
