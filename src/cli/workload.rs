@@ -83,6 +83,7 @@ impl Workload {
         }
         service.pool.iter_mut().for_each(|pool| pool.strays = Default::default());
         service.rules.concurrency = self.concurrency.unwrap_or(service.rules.concurrency);
+        service.rules.finds_concurrency = false;
         service.bounds.max = self.max_tasks.unwrap_or(service.bounds.max);
         service.bounds.min = self.min_tasks.unwrap_or(service.bounds.min.min(service.bounds.max));
         if service.bounds.min > service.bounds.max {

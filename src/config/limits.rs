@@ -8,7 +8,7 @@ use crate::control::MAX_TASKS;
 pub const TASKS: RangeInclusive<u32> = 0..=MAX_TASKS;
 pub const PROMISES: usize = 8;
 pub const SCHEDULES: usize = 100;
-pub const CONCURRENCY: RangeInclusive<u32> = 1..=10_000;
+pub const CONCURRENCY: RangeInclusive<u32> = 1..=crate::control::MAX_CONCURRENCY;
 /// SQS keeps a message for at most 14 days.
 pub const MAX_WAIT: RangeInclusive<f64> = 0.0..=14.0 * DAY;
 /// No count of workers makes a wait impossible.

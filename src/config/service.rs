@@ -79,6 +79,11 @@ impl ServiceConfig {
         self.broker().is_none()
     }
 
+    /// Whether its workers can be told from those of other services only by their hosts.
+    pub fn knows_workers_by_host(&self) -> bool {
+        self.broker().is_some_and(|broker| matches!(broker.kind, super::broker::Kind::Celery(_)))
+    }
+
     /// In the order in which workers take from them.
     pub fn tiers(&self) -> impl Iterator<Item = Tier<'_>> {
         let earlier = self.earlier_promises.iter().enumerate().map(|(index, promise)| Tier {
@@ -186,6 +191,7 @@ fn rules(keys: &Keys, entry: &Entry) -> Result<Rules, String> {
     Ok(Rules {
         policy: policy(chosen, keys, entry)?,
         concurrency: keys.concurrency.as_ref().map_or(1, |workers| workers.0),
+        finds_concurrency: keys.concurrency.is_none(),
         scale_out_cooldown: keys.scale_out_cooldown.as_ref().map_or(Seconds(out), |time| time.0),
         scale_in_cooldown: keys.scale_in_cooldown.as_ref().map_or(Seconds(back_in), |time| time.0),
         guard,

@@ -4,6 +4,7 @@ use crate::units::Seconds;
 
 /// ECS's limit on one service.
 pub const MAX_TASKS: u32 = 5000;
+pub const MAX_CONCURRENCY: u32 = 10_000;
 
 /// A service's validated settings, as far as they bear on a decision.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +12,8 @@ pub struct Rules {
     pub policy: Policy,
     /// Messages that one task works on at once; at least 1.
     pub concurrency: u32,
+    /// The configuration states none, so `concurrency` is what has been found.
+    pub finds_concurrency: bool,
     /// The least time between scale-outs.
     pub scale_out_cooldown: Seconds,
     /// The least time from any change to a scale-in.

@@ -1,0 +1,84 @@
+//! The jobs that a task runs at once. Some workers state it, and under a backlog every task shows it.
+
+use super::doubt::Doubt;
+use super::figure::Figure;
+use super::found::Shown;
+use super::memory::Memory;
+use super::observation::Tasks;
+use super::rules::Rules;
+use super::sample::{Prefetch, Sample};
+
+/// Seconds for which a change of the count blurs which tasks are at work.
+const SETTLING: i64 = 180;
+/// Under a backlog, the jobs of each task come within this share of a whole number.
+const WHOLE: f64 = 0.03;
+
+/// On this tick. `sample` and `memory` are those of all the service's queues.
+pub fn to_go_by(rules: &Rules, sample: Option<&Sample>, tasks: Tasks, memory: &Memory, now: i64) -> u32 {
+    let shown = sample.map_or(Shown::Nothing, |sample| shown(sample, 0.0, tasks, memory, now));
+    memory.concurrency.after(shown).believed.filter(|_| rules.finds_concurrency).unwrap_or(rules.concurrency)
+}
+
+pub fn shown(sample: &Sample, orphans: f64, tasks: Tasks, memory: &Memory, now: i64) -> Shown {
+    let lately = || memory.points.iter().rev().take_while(|point| now - point.at <= SETTLING);
+    let is_steady = tasks.running == tasks.desired && tasks.surplus == 0 && tasks.rollout_age.is_none();
+    let is_settled = is_steady && tasks.running > 0 && lately().all(|point| point.running == tasks.running);
+    if let Some((processes, each)) = sample.crew.processes {
+        return match memory.concurrency.believed {
+            _ if is_settled => Shown::Stated(each * (processes / tasks.running).max(1)),
+            Some(believed) if believed % each == 0 => Shown::Stated(believed),
+            _ => Shown::Stated(each),
+        };
+    }
+
+    let most_tasks = lately().map(|point| point.running).fold(tasks.running + tasks.surplus, u32::max);
+    let at_work = sample.crew.tasks_heard.map_or(most_tasks, |heard| heard.min(most_tasks));
+    // A job that is older than these readings may be an orphan, or be on a task that has been told to stop.
+    let young = sample.ages.as_ref().map(|ages| {
+        let is_young = |age: f64| age <= tasks.oldest.map_or(600.0, |task| task.0);
+        ages.iter().filter(|cohort| is_young(cohort.youngest.0)).map(|cohort| cohort.messages).sum::<f64>()
+    });
+    let (jobs, is_counted) = match sample.running {
+        _ if at_work == 0 || tasks.rollout_age.is_some() => return Shown::Nothing,
+        Figure::Exact(jobs) => (young.unwrap_or(jobs).min(jobs - orphans), true),
+        Figure::AtMost(jobs) if sample.delivery.prefetch != Prefetch::Pushed => (jobs, false),
+        _ => return Shown::Nothing,
+    };
+    let each = jobs / f64::from(at_work);
+    let is_whole = each >= 1.0 - WHOLE && (each - each.round()).abs() <= each * WHOLE;
+    let has_backlog = sample.waiting.or_zero() + sample.prefetched >= jobs.max(1.0) && sample.limit.is_none();
+    let is_all = jobs >= sample.running.or_zero() - orphans;
+    let is_below_belief = each.round() <= f64::from(memory.concurrency.believed.unwrap_or(0));
+    match () {
+        _ if is_settled && has_backlog && is_all && is_whole && (!is_counted || is_below_belief) => {
+            Shown::Exactly(each.round() as u32)
+        }
+        _ if is_counted && each > 0.0 => Shown::AtLeast((each * (1.0 - WHOLE)).ceil() as u32),
+        _ => Shown::Nothing,
+    }
+}
+
+/// Where a stated concurrency is contradicted.
+pub fn doubt(shown: Shown, sample: &Sample, rules: &Rules, tasks: Tasks) -> Option<Doubt> {
+    let (stated, in_flight) = (rules.concurrency, sample.running.or_zero());
+    let is_counted = sample.running.exact().is_some();
+    let seen = match shown {
+        Shown::Stated(seen) => Some(seen),
+        Shown::Exactly(seen) => Some(seen).filter(|&seen| is_counted || seen < stated),
+        Shown::AtLeast(seen) => {
+            let is_full = sample.waiting.or_zero() + sample.prefetched >= rules.workers(tasks.running)
+                && in_flight == f64::from(seen * tasks.desired)
+                && sample.limit.is_none();
+            Some(seen).filter(|&seen| seen > stated || is_full)
+        }
+        Shown::Nothing => None,
+    };
+    let contradicted = seen.filter(|&seen| seen != stated && !rules.finds_concurrency);
+    let holds_many = !is_counted
+        && sample.waiting.or_zero() == 0.0
+        && sample.delivery.prefetch != Prefetch::Pushed
+        && tasks.running > 0
+        && in_flight >= 2.0 * rules.workers(tasks.running) + 2.0;
+    let many = holds_many.then(|| Doubt::ManyInFlight { stated, each: in_flight / f64::from(tasks.running) });
+    contradicted.map(|seen| Doubt::Concurrency { stated, seen }).or(many)
+}
