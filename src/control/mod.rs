@@ -10,10 +10,13 @@
 //! The forecast reads weeks of counts, so it is made beforehand, and is part of the [`Snapshot`].
 
 mod allocate;
+pub mod concurrency;
 mod demand;
-mod depth;
+mod doubt;
 mod estimate;
+mod figure;
 mod forecast;
+mod found;
 mod memory;
 mod minute;
 mod observation;
@@ -22,16 +25,17 @@ mod plan;
 mod reason;
 mod reconcile;
 mod rules;
+mod sample;
 mod schedule;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 mod totals;
 
-pub use allocate::{Decision, NEARLY_ALWAYS, Work, needs_protection_count, remedies};
+pub use allocate::{Decision, Work, harmless_chance, needs_protection_count, remedies};
 pub use demand::erlang;
-pub use depth::{Counts, Depth};
-pub use estimate::{Backlog, Cohort, Exposure, Workload};
+pub use estimate::{Backlog, Exposure, Workload};
+pub use figure::Figure;
 pub use forecast::{COARSE, FINE, History, Months};
 pub use memory::{Memory, Point, WINDOW};
 pub use minute::Minute;
@@ -40,6 +44,7 @@ pub use pace::Pace;
 pub use plan::{Plan, plan};
 pub use reason::{Count, Reason, Remedy, Stall};
 pub use reconcile::parked_lately;
-pub use rules::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Step};
+pub use rules::{Bounds, Guard, MAX_CONCURRENCY, MAX_TASKS, Policy, Promise, Rules, Step};
+pub use sample::{COHORTS_A_LOG, Cohort, Crew, Delivery, Prefetch, Presence, Sample, cohorts};
 pub use schedule::{Opening, Schedule, bounds_at};
-pub use snapshot::{Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tier};
+pub use snapshot::{Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tier, all_tasks};

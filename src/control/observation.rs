@@ -14,6 +14,8 @@ pub struct Observation<'a> {
     /// The last hour, oldest first. It is empty where the queue has no counters.
     pub minutes: &'a [Minute],
     pub tasks: Tasks,
+    /// The count that minimums and a pin ask for.
+    pub least: u32,
     pub pace: Pace,
     pub outlook: Outlook,
     /// The load of the queues that workers take from first.
@@ -38,18 +40,26 @@ pub struct Reading {
     pub jobs: Option<f64>,
     /// They were counted, and not inferred from the traffic.
     pub counted: bool,
+    /// Further jobs that may be running, for all that the source can tell.
+    pub unseen_jobs: f64,
     /// Messages that have been handed out and are not done. No more jobs than that can be running.
     pub taken: Option<f64>,
+    /// Jobs that are marked as running, though their workers are gone. Only a worker can put them back.
+    pub orphans: f64,
     /// Messages that are not due yet.
     pub delayed: f64,
     /// Of the waiting message that has waited longest.
     pub oldest_age: Option<Seconds>,
-    /// Where the source times its jobs.
-    pub service_time: Option<Seconds>,
-    /// The most workers that the queue can keep busy.
+    /// A first figure for the service time.
+    pub timed: Option<Seconds>,
+    /// The most workers that the queue can keep busy: as it says, and as it has shown.
+    pub limit: Option<f64>,
     pub useful_workers: Option<f64>,
+    /// They have been for a minute, beside a backlog.
+    pub workers_idle: bool,
+    pub loses_cut_jobs: bool,
     /// The source has no trace of the queue, so its name may be wrong.
-    pub not_found: bool,
+    pub never_seen: bool,
 }
 
 /// A target's counts right now.
@@ -62,6 +72,8 @@ pub struct Tasks {
     pub surplus: u32,
     /// Since an unfinished deployment began.
     pub rollout_age: Option<Seconds>,
+    /// The age of the oldest task, where that has been looked up.
+    pub oldest: Option<Seconds>,
     /// It carries the tag `headroom:paused`.
     pub paused_by_tag: bool,
 }

@@ -18,7 +18,7 @@ impl fmt::Display for Stall {
         match self {
             Self::NotStarting { missing } => write!(f, "Tasks that were asked for are not starting ({missing})"),
             Self::NoProgress => write!(f, "More tasks have not got more messages done"),
-            Self::FewGroups { workers } => write!(f, "The FIFO message groups keep only {workers:.0} workers busy"),
+            Self::FewGroups { workers } => write!(f, "The queue keeps only {workers:.0} workers busy"),
         }
     }
 }
@@ -33,6 +33,8 @@ pub enum Remedy {
     TaskProtection,
     Budget,
     TerminateHook,
+    /// A job that is cut off would be lost.
+    LateAcknowledgement,
     /// Another container has the shorter stop timeout, and may be only a sidecar.
     NameContainer,
 }
@@ -50,6 +52,9 @@ impl fmt::Display for Remedy {
             Self::Agent => write!(f, "run the worker under headroom-agent"),
             Self::TaskProtection => write!(f, "have the worker set ECS task protection"),
             Self::TerminateHook => write!(f, "give the group a terminate hook and a drainer entry"),
+            Self::LateAcknowledgement => {
+                write!(f, "acknowledge each job after it has run (acks_late), since one that is cut off is now lost")
+            }
             Self::NameContainer => write!(f, "set container to the worker's name"),
             Self::Budget => write!(f, "allow more jobs to be redone with max_interrupted"),
         }
@@ -187,6 +192,16 @@ pub enum Reason {
     /// The agent should protect every task, and none is protected.
     AgentNotProtecting,
     QueueNotFound,
+    /// The backlog is late and is not clearing, whatever the model says.
+    Overdue {
+        waited: Seconds,
+        tasks: u32,
+    },
+    /// Workers take from the queues by weight, so later ones take a share of them.
+    Weights {
+        share: f64,
+        tasks: u32,
+    },
     Overflow {
         tasks: u32,
     },
@@ -231,7 +246,11 @@ impl fmt::Display for Reason {
                 Count(tasks)
             ),
             Self::FewGroups { tasks } => {
-                write!(f, "Workers idle while FIFO messages wait: the message groups can use at most {}.", Count(tasks))
+                write!(
+                    f,
+                    "Workers idle while messages wait, as under a limit, a pause or FIFO groups: the queue can use at most {}.",
+                    Count(tasks)
+                )
             }
             Self::Stalled { stall, retry_in: Some(left) } => {
                 write!(f, "{stall}, so none are added; the next trial is in {}.", left)
@@ -272,7 +291,7 @@ impl fmt::Display for Reason {
             ),
             Self::QueueNotFound => write!(
                 f,
-                "The broker has never shown a sign of this queue, so nothing is scaled in. Run headroom check to see what it has."
+                "The broker has never shown a sign of this queue, so the count holds. Run headroom check to see what it has."
             ),
             Self::Overflow { tasks } => {
                 write!(
@@ -281,6 +300,16 @@ impl fmt::Display for Reason {
                     Count(tasks)
                 )
             }
+            Self::Overdue { waited, tasks } => write!(
+                f,
+                "Messages have waited for {waited} and the backlog is not clearing, so whatever the model says, the count is {tasks}."
+            ),
+            Self::Weights { share, tasks } => write!(
+                f,
+                "Workers take only {:.0}% of their jobs from this queue while later ones have a backlog, so its promise takes {}.",
+                share * 100.0,
+                Count(tasks)
+            ),
             Self::Wake => write!(f, "There is a message and no task, so one starts."),
             Self::LastTask { quiet_for, stays_for } => {
                 write!(

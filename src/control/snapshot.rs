@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::depth::Depth;
 use super::memory::Memory;
 use super::observation::{Outlook, Tasks};
 use super::pace::Pace;
 use super::rules::{Bounds, Guard, Rules};
+use super::sample::Sample;
 use super::schedule::Schedule;
 use crate::units::Seconds;
 
@@ -56,7 +56,7 @@ pub struct Tier {
     pub queue: Option<String>,
     pub rules: Rules,
     /// `None` if a queue could not be read.
-    pub depth: Option<Depth>,
+    pub sample: Option<Sample>,
     pub outlook: Outlook,
     pub memory: Memory,
 }
@@ -68,6 +68,18 @@ pub struct Target {
     /// Its own, without schedules.
     pub bounds: Bounds,
     pub stop: StopFacts,
+}
+
+pub fn all_tasks(targets: &[Target]) -> Tasks {
+    let all = || targets.iter().map(|target| target.tasks);
+    Tasks {
+        desired: all().map(|tasks| tasks.desired).sum(),
+        running: all().map(|tasks| tasks.running).sum(),
+        surplus: all().map(|tasks| tasks.beyond_desired()).sum(),
+        rollout_age: all().filter_map(|tasks| tasks.rollout_age).reduce(Seconds::min),
+        oldest: all().filter_map(|tasks| tasks.oldest).reduce(Seconds::max),
+        paused_by_tag: targets[0].tasks.paused_by_tag,
+    }
 }
 
 /// A pin or a cap.

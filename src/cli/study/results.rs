@@ -193,6 +193,7 @@ impl Study {
             Remedy::StopTimeout { timeout } => format!("a stop timeout of {timeout}"),
             Remedy::TerminateHook => "a terminate hook".into(),
             Remedy::NameContainer => "the key container".into(),
+            Remedy::LateAcknowledgement => "late acknowledgement".into(),
             Remedy::Agent => "headroom-agent".into(),
             Remedy::TaskProtection => "task protection in the worker".into(),
             Remedy::Budget => format!("max_interrupted: {}%", TRIED_BUDGET * 100.0),

@@ -59,7 +59,7 @@ impl Runs<'_> {
         let score = self.scenario.run(|record| held_ticks += f64::from(record.held_tasks()));
         let costly = held_ticks * self.scenario.tick as f64 / 3600.0 > COSTLY * score.task_hours;
         let (workers, budget) = (self.scenario.workers, self.scenario.service.rules.max_interrupted);
-        let mut remedies = remedies(workers.stop_facts(), Exposure::of_mean(workers.service_time));
+        let mut remedies = remedies(workers.stop_facts(), Exposure::of_mean(workers.service_time), false);
         remedies.retain(|&remedy| costly && (remedy != Remedy::Budget || budget < Some(TRIED_BUDGET)));
         (self.with_own_bill(score), remedies)
     }
@@ -87,7 +87,7 @@ impl Runs<'_> {
             Remedy::StopTimeout { timeout } => workers.stop_timeout = timeout,
             Remedy::Agent | Remedy::TerminateHook => workers.shield = Shield::Agent,
             Remedy::TaskProtection => (workers.shield, service.rules.guard) = (Shield::Protection, Guard::Protected),
-            Remedy::NameContainer => {}
+            Remedy::NameContainer | Remedy::LateAcknowledgement => {}
             Remedy::Budget => service.rules.max_interrupted = Some(TRIED_BUDGET),
         }
         Remedied {

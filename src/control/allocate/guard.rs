@@ -14,7 +14,9 @@ use crate::units::Seconds;
 /// Without `max_interrupted`: the share of jobs that may be cut off if they nearly always end in time,
 /// and the chance of outlasting the timeout up to which they count as such.
 const DEFAULT_BUDGET: f64 = 1e-4;
-pub const NEARLY_ALWAYS: f64 = 0.1;
+const NEARLY_ALWAYS: f64 = 0.1;
+/// The same share, where the queue would not deliver a job again.
+const BUDGET_IF_LOST: f64 = 1e-6;
 /// The cuts that really happen scatter around those expected.
 const BUDGET_USED: f64 = 0.9;
 /// A budget is saved up for at most this long.
@@ -28,10 +30,11 @@ pub fn needs_protection_count(rules: &Rules, stop: StopFacts) -> bool {
 
 /// The count below which a target may not go, and why.
 pub fn floor(request: &Request, work: &Work, target: &Target) -> (u32, Option<Reason>) {
-    let jobs = jobs_at_stake(&work.workload);
-    // Where jobs cannot be counted, one may always be running.
-    let working = jobs > 0.0 || work.reading.taken.is_none_or(|taken| taken > 0.0);
-    Guarded { request, workload: &work.workload, jobs, working, running: request.tasks.running }.floor(target)
+    let (workload, reading) = (&work.workload, &work.reading);
+    let jobs = (jobs_at_stake(workload) + reading.unseen_jobs).min(request.rules.workers(request.tasks.running));
+    let working = jobs > 0.0 || reading.taken > Some(0.0) || reading.waiting > 0.0;
+    let budget = if reading.loses_cut_jobs { BUDGET_IF_LOST } else { DEFAULT_BUDGET };
+    Guarded { request, workload, jobs, working, budget, running: request.tasks.running }.floor(target)
 }
 
 /// The tasks that have a job. One that is stopped in mid-job would only have to be replaced.
@@ -48,6 +51,8 @@ struct Guarded<'a> {
     workload: &'a Workload,
     jobs: f64,
     working: bool,
+    /// Without `max_interrupted`.
+    budget: f64,
     running: u32,
 }
 
@@ -77,7 +82,7 @@ impl Guarded<'_> {
                 (protected.min(tasks.desired), Some(Reason::GuardProtected { protected, occupied }))
             }
             _ => {
-                let remedies = remedies(*stop, self.workload.exposure);
+                let remedies = remedies(*stop, self.workload.exposure, self.budget == BUDGET_IF_LOST);
                 (affordable, Some(Reason::GuardCuts { held: 0, chance, timeout, remedies }))
             }
         }
@@ -87,7 +92,7 @@ impl Guarded<'_> {
     fn affordable_stops(&self, chance: f64, exposed: f64) -> u32 {
         let (memory, now) = (self.request.memory, self.request.snapshot.now);
         let budget =
-            self.request.rules.max_interrupted.unwrap_or(if chance <= NEARLY_ALWAYS { DEFAULT_BUDGET } else { 0.0 });
+            self.request.rules.max_interrupted.unwrap_or(if chance <= NEARLY_ALWAYS { self.budget } else { 0.0 });
         let cuts = |stops: u32, busy: f64, running: u32| {
             f64::from(stops) * chance * exposed * busy / f64::from(running.max(1))
         };
@@ -113,20 +118,28 @@ pub fn idle_while_leaving(request: &Request, target: &Target) -> u32 {
     if told { leaving - leaving.div_ceil(request.rules.concurrency) } else { 0 }
 }
 
+/// The chance of outlasting a stop up to which the default budget hardly holds a scale-in back.
+pub fn harmless_chance(loses_cut_jobs: bool) -> f64 {
+    if loses_cut_jobs { 1e-4 } else { NEARLY_ALWAYS }
+}
+
 /// Cheapest first.
-pub fn remedies(stop: StopFacts, exposure: Exposure) -> Vec<Remedy> {
+pub fn remedies(stop: StopFacts, exposure: Exposure, loses_cut_jobs: bool) -> Vec<Remedy> {
+    let last = if loses_cut_jobs { Remedy::LateAcknowledgement } else { Remedy::Budget };
     if stop.hold == Hold::ByHook {
-        return vec![Remedy::TerminateHook, Remedy::Budget];
+        return vec![Remedy::TerminateHook, last];
     }
     let longest = if stop.fargate { StopFacts::LONGEST_ON_FARGATE } else { Seconds(f64::INFINITY) };
-    let enough = exposure.time_left.map(|time_left| Seconds((time_left.0 * -NEARLY_ALWAYS.ln() * 2.0).ceil()));
+    let helpful = harmless_chance(loses_cut_jobs);
+    let free = if loses_cut_jobs { BUDGET_IF_LOST } else { helpful.powi(2) };
+    let enough = exposure.time_left.map(|time_left| Seconds((time_left.0 * -free.ln()).ceil()));
     let longer = enough
         .map(|enough| enough.min(longest))
-        .filter(|&timeout| Some(timeout) > stop.timeout && exposure.chance(timeout) <= NEARLY_ALWAYS);
+        .filter(|&timeout| Some(timeout) > stop.timeout && exposure.chance(timeout) <= helpful);
     let first = if stop.ambiguous {
         Some(Remedy::NameContainer)
     } else {
         longer.map(|timeout| Remedy::StopTimeout { timeout })
     };
-    first.into_iter().chain([Remedy::Agent, Remedy::TaskProtection, Remedy::Budget]).collect()
+    first.into_iter().chain([Remedy::Agent, Remedy::TaskProtection, last]).collect()
 }

@@ -17,16 +17,13 @@ pub fn no_scale_out(request: &Request) -> Option<Reason> {
 
 /// The first reason to stop no task on this tick.
 pub fn no_scale_in(request: &Request) -> Option<Reason> {
-    let Some(Work { reading, demand, .. }) = request.work else { return Some(Reason::NoDepth) };
+    let Some(Work { demand, .. }) = request.work else { return Some(Reason::NoDepth) };
     let (memory, now, watched_for) =
         (request.memory, request.snapshot.now, request.memory.watched_for(request.snapshot.now));
-    let never_seen =
-        || memory.points.iter().all(|point| point.waiting + point.busy == 0.0) && memory.load.unwrap_or(0.0) < 1e-6;
     let last_change = memory.scaled_out_at.max(memory.scaled_in_at);
     let reasons = [
         memory.is_repeat(now).then_some(Reason::Repeated),
         (!request.snapshot.metrics_read).then_some(Reason::NoMetrics),
-        (reading.not_found && never_seen()).then_some(Reason::QueueNotFound),
         (watched_for + TICK_JITTER < demand.patience.max(MINUTE)).then_some(Reason::NoHistory { watched_for }),
         request.tasks.rollout_age.filter(|&age| age < LONGEST_ROLLOUT).map(|age| Reason::Rollout { age }),
         remaining(request.rules.scale_in_cooldown.max(SAME_TICK), last_change, now)

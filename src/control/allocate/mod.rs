@@ -26,7 +26,7 @@ mod span;
 use super::reason::Reason;
 use super::rules::Guard;
 use super::snapshot::{Allotment, Override};
-pub use guard::{NEARLY_ALWAYS, needs_protection_count, remedies};
+pub use guard::{harmless_chance, needs_protection_count, remedies};
 pub use overflow::as_one;
 pub use request::{Decision, Limits, Request, Work};
 use span::Span;

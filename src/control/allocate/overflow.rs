@@ -11,26 +11,18 @@ use super::span::Span;
 use crate::control::observation::Tasks;
 use crate::control::reason::Reason;
 use crate::control::rules::Guard;
-use crate::control::snapshot::{Snapshot, Target};
-use crate::units::Seconds;
+use crate::control::snapshot::{Snapshot, Target, all_tasks};
 
 /// A task that is not running after this many start-up times is not coming in time.
 const OVERDUE: f64 = 1.5;
 /// Where a limit leaves no room for both, one task in this many is tried on the first at a time.
 const TRIED: u32 = 10;
 
-/// A service's targets as one.
+/// A service's targets as one, without the tasks that the first is short of.
 pub fn as_one(snapshot: &Snapshot) -> Tasks {
-    let all = || snapshot.targets.iter().map(|target| target.tasks);
-    let first = snapshot.targets[0].tasks;
+    let (first, all) = (snapshot.targets[0].tasks, all_tasks(&snapshot.targets));
     let missing = if is_short(snapshot) { first.desired - first.running } else { 0 };
-    Tasks {
-        desired: all().map(|tasks| tasks.desired).sum::<u32>() - missing,
-        running: all().map(|tasks| tasks.running).sum(),
-        surplus: all().map(|tasks| tasks.beyond_desired()).sum(),
-        rollout_age: all().filter_map(|tasks| tasks.rollout_age).reduce(Seconds::min),
-        paused_by_tag: first.paused_by_tag,
-    }
+    Tasks { desired: all.desired - missing, ..all }
 }
 
 /// The first lacks tasks that are overdue, or that the second already stands in for.

@@ -3,8 +3,10 @@
 mod band;
 mod by_depth;
 pub mod erlang;
+mod overdue;
 mod search;
 mod wait;
+pub mod weights;
 
 use super::estimate::{Ceiling, Workload};
 use super::memory::{LONGEST_SPAN, SAME_TICK, TICK_JITTER};
@@ -28,9 +30,23 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
         (&Policy::Backlog { per_task }, _) => by_depth::backlog(seen, workload, per_task),
         (&Policy::Threshold { above, below, step }, _) => by_depth::threshold(seen, workload, above, below, step),
     };
-    let mut most = u32::MAX;
+    if let Some(promise) = seen.rules.promise() {
+        overdue::overrule(seen, workload, promise, &mut demand);
+    }
+    if seen.reading.never_seen {
+        // What only a pin or a schedule asked for is not held.
+        let unasked = if seen.tasks.desired > seen.least { seen.tasks.desired } else { 0 };
+        demand.needed = seen.memory.points.last().map_or(unasked, |point| point.needed);
+        demand.reasons.push(Reason::QueueNotFound);
+    }
+    // Until idle workers are explained, the count at most doubles.
+    let doubled = seen.tasks.running.saturating_mul(2).max(seen.tasks.desired);
+    let mut most = if seen.reading.workers_idle { doubled } else { u32::MAX };
+    if demand.wanted > most {
+        demand.reasons.push(Reason::FewGroups { tasks: most });
+    }
     if let Some(Ceiling { stall, tasks, retry_in, .. }) = workload.ceiling {
-        most = tasks;
+        most = most.min(tasks);
         demand.reasons.push(match stall {
             Stall::FewGroups { .. } => Reason::FewGroups { tasks },
             _ => Reason::Stalled { stall, retry_in },

@@ -28,12 +28,14 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise) -> Dem
     let most_useful = rules.tasks(workload.busy + workload.waiting);
     let doubles = workload.waiting > 0.0 && pressing && !clears_in_time && settled;
     let wanted = if doubles { tasks.desired.saturating_mul(2).min(most_useful) } else { 0 };
+    // What a pin or a schedule added was never needed.
+    let last_needed = seen.memory.points.last().map_or(u32::MAX, |point| point.needed);
     let needed = match (workload.waiting > 0.0, seen.reading.taken) {
         (true, _) => tasks.desired.min(most_useful),
         // Square-root staffing: two standard deviations above the workers seen at work.
         (false, Some(_)) => rules.tasks(workload.busy + 2.0 * workload.busy.sqrt()),
         // Only a backlog can show how many are busy, so a quarter goes at a time.
-        (false, None) => tasks.desired - tasks.desired.div_ceil(4),
+        (false, None) => (tasks.desired - tasks.desired.div_ceil(4)).min(last_needed),
     };
     let rate_known = seen.minutes.iter().any(|minute| minute.done.is_some());
     let reason = Reason::FromDepth { rate_known, tasks: wanted.max(needed.min(tasks.desired)) };

@@ -1,0 +1,61 @@
+//! Where a source's figures were not taken at their word. Each is a warning in the record and in `check`.
+
+use std::fmt;
+
+use crate::units::Seconds;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Doubt {
+    Vanished,
+    Orphans {
+        jobs: f64,
+        age: Seconds,
+    },
+    Capped {
+        counted: f64,
+    },
+    Paused {
+        messages: f64,
+    },
+    Concurrency {
+        stated: u32,
+        seen: u32,
+    },
+    /// Messages in flight, for each task.
+    ManyInFlight {
+        stated: u32,
+        each: f64,
+    },
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Vanished => write!(
+                f,
+                "The queue's keys have vanished from the broker, so its backlog is unknown. Check whether the broker was flushed or replaced."
+            ),
+            Self::Orphans { jobs, age } => write!(
+                f,
+                "{jobs:.0} jobs have been marked as running for over {age}, and no task can be running them, so they are left out. \
+                 Have the library rescue them."
+            ),
+            Self::Capped { counted } => write!(
+                f,
+                "At least {counted:.0} jobs wait, and counting them all takes too long, so twice that is assumed. Jobs may be late."
+            ),
+            Self::Paused { messages } => {
+                write!(f, "{messages:.0} jobs are in a paused queue, so no task is run for them.")
+            }
+            Self::Concurrency { stated, seen } => write!(
+                f,
+                "concurrency is {stated}, but each task runs {seen} jobs at once. Correct it, or leave it out to have it found."
+            ),
+            Self::ManyInFlight { stated, each } => write!(
+                f,
+                "Each task holds about {each:.0} messages, but concurrency is {stated}. If a task works on that many at once, set concurrency, \
+                 since the length of jobs is measured wrongly without it."
+            ),
+        }
+    }
+}
