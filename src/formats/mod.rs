@@ -2,11 +2,13 @@
 //!
 //! A field or a kind may be added, with a default. None is renamed or removed, so what the core no longer has lives on here.
 
+mod depth;
 mod packed;
 mod readings;
 mod reasons;
 mod record;
 mod replay;
+mod sample;
 mod shapes;
 mod situation;
 pub mod state;

@@ -188,6 +188,14 @@ enum ReasonShape {
     },
     AgentNotProtecting,
     QueueNotFound,
+    Overdue {
+        waited: Seconds,
+        tasks: u32,
+    },
+    Weights {
+        share: f64,
+        tasks: u32,
+    },
     Overflow {
         tasks: u32,
     },
@@ -209,5 +217,6 @@ enum RemedyShape {
     TaskProtection,
     Budget,
     TerminateHook,
+    LateAcknowledgement,
     NameContainer,
 }

@@ -40,6 +40,9 @@ pub struct Record {
     /// The figures that its broker cannot give.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
+    /// Where its figures were not taken at their word. They are among the warnings too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<String>,
     /// Who set a pause, a pin or a cap, and why.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub notes: BTreeMap<String, String>,
@@ -144,6 +147,11 @@ impl Record {
             let promise = record.situation.as_ref().and_then(|situation| Some((situation, situation.rules.promise()?)));
             promise.is_some_and(|(situation, promise)| situation.estimate.cohorts.has_waited(promise.max_wait))
         })
+    }
+
+    pub fn has_read_its_queue(&self) -> bool {
+        let is_blind = |reason: &Reason| matches!(reason, Reason::NoDepth | Reason::QueueNotFound);
+        self.situation.as_ref().is_some_and(|situation| situation.depth.is_some()) && !self.reasons().any(is_blind)
     }
 
     pub fn promise_at_risk(&self) -> bool {

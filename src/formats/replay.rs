@@ -41,7 +41,7 @@ impl Record {
         Some(Tier {
             queue: self.queue.clone(),
             rules: situation.rules.clone(),
-            depth: situation.depth,
+            sample: situation.sample(self.time.as_second()),
             outlook: situation.estimate.outlook.into(),
             memory: Memory { parked: inputs.parked, pool_was_short: inputs.pool_was_short, ..memory },
         })

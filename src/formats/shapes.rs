@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::{self, formats};
 use crate::control::{
-    Allotment, Backlog, Bounds, Cohort, Counts, Depth, Guard, Hold, Override, Policy, Promise, Rules, Step, StopFacts,
-    Target, Tasks,
+    Allotment, Backlog, Bounds, Cohort, Guard, Hold, Override, Policy, Promise, Rules, Step, StopFacts, Target, Tasks,
 };
 use crate::units::Seconds;
 
@@ -15,8 +14,6 @@ formats! {
     Backlog => BacklogShape,
     Bounds => BoundsShape,
     Cohort => CohortShape,
-    Counts => CountsShape,
-    Depth => DepthShape,
     Guard => GuardShape,
     Override => OverrideShape,
     Policy => PolicyShape,
@@ -34,6 +31,8 @@ struct RulesShape {
     #[serde(with = "stored")]
     policy: Policy,
     concurrency: u32,
+    #[serde(default, skip_serializing_if = "stored::is_default")]
+    finds_concurrency: bool,
     scale_out_cooldown: Seconds,
     scale_in_cooldown: Seconds,
     #[serde(with = "stored")]
@@ -121,6 +120,8 @@ struct TasksShape {
     #[serde(default, skip_serializing_if = "stored::is_default")]
     surplus: u32,
     rollout_age: Option<Seconds>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    oldest: Option<Seconds>,
     paused_by_tag: bool,
 }
 
@@ -163,31 +164,4 @@ struct CohortShape {
     messages: f64,
     oldest: Seconds,
     youngest: Seconds,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Depth")]
-struct DepthShape {
-    visible: u64,
-    in_flight: u64,
-    delayed: u64,
-    visibility_timeout: u32,
-    fifo: bool,
-    #[serde(default, with = "stored", skip_serializing_if = "Option::is_none")]
-    broker: Option<Counts>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Counts")]
-struct CountsShape {
-    at: i64,
-    running: Option<u64>,
-    prefetches: bool,
-    oldest_age: Option<Seconds>,
-    longest_job: Option<Seconds>,
-    service_time: Option<Seconds>,
-    done: Option<f64>,
-    done_last_minute: Option<f64>,
-    of_service: bool,
-    found: bool,
 }

@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::depth::Depth;
 use super::readings::Readings;
 use super::stored;
 use crate::control::{
-    Allotment, Backlog, Bounds, Depth, Memory, Outlook, Override, Plan, Rules, Snapshot, Stall, StopFacts, Target,
+    Allotment, Backlog, Bounds, Memory, Outlook, Override, Plan, Rules, Sample, Snapshot, Stall, StopFacts, Target,
     Tasks, Workload,
 };
 use crate::units::{Rate, Seconds};
@@ -21,7 +22,7 @@ pub struct Situation {
     #[serde(with = "stored")]
     pub tasks: Tasks,
     /// `None` when the queue could not be read.
-    #[serde(default, with = "stored")]
+    #[serde(default)]
     pub depth: Option<Depth>,
     /// CloudWatch answered for the state and for the rates.
     pub metrics_read: bool,
@@ -44,6 +45,9 @@ pub struct Situation {
 pub struct Inputs {
     #[serde(with = "stored")]
     pub targets: Vec<Target>,
+    /// Where it says more than `depth`.
+    #[serde(default, with = "stored", skip_serializing_if = "Option::is_none")]
+    sample: Option<Sample>,
     /// As the tick before had left them.
     #[serde(default, skip_serializing_if = "stored::is_default")]
     pub parked: Option<f64>,
@@ -149,15 +153,21 @@ pub struct Recent {
 }
 
 impl Situation {
+    /// `at` is the record's time.
+    pub fn sample(&self, at: i64) -> Option<Sample> {
+        self.inputs.as_ref().and_then(|inputs| inputs.sample.clone()).or_else(|| Some(self.depth?.sample(at)))
+    }
+
     /// Of the tier with this index.
     pub fn new(snapshot: &Snapshot, plan: &Plan, index: usize) -> Self {
         let (tier, memory, now) = (&snapshot.tiers[index], &plan.tiers[index].memory, snapshot.now);
         let ahead = index.checked_sub(1).and_then(|earlier| plan.tiers[earlier].work.as_ref()?.workload.arrival_rate());
+        let depth = tier.sample.as_ref().map(Depth::from);
         Self {
             rules: tier.rules.clone(),
             bounds: plan.limits.bounds,
             tasks: plan.tasks,
-            depth: tier.depth,
+            depth,
             metrics_read: snapshot.metrics_read,
             estimate: Estimate::new(snapshot, plan, index),
             recent: Recent::new(memory, now),
@@ -172,6 +182,7 @@ impl Situation {
             readings: Some(Readings::new(memory, snapshot.pace.launch_time, now)),
             inputs: Some(Inputs {
                 targets: snapshot.targets.clone(),
+                sample: tier.sample.clone().filter(|own| depth.is_some_and(|depth| depth.sample(now) != *own)),
                 parked: tier.memory.parked,
                 pool_was_short: tier.memory.pool_was_short,
                 earlier: Map::new(),

@@ -2,7 +2,7 @@
 
 use super::packed;
 use crate::config::{ServiceConfig, Tier, limits};
-use crate::control::{Depth, MAX_TASKS, Memory, Minute, Point, Tasks, WINDOW, Workload};
+use crate::control::{MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Point, Rules, Sample, Tasks, WINDOW, Workload};
 use crate::metrics::{Datum, Metric, Query, Range, Series, Statistic};
 use crate::units::Seconds;
 
@@ -19,6 +19,8 @@ pub const STARTUP_TIME: &str = "StartupTime";
 pub const CAUTION: &str = "Caution";
 /// The smoothed load, over the service time.
 pub const ARRIVAL_RATE: &str = "ArrivalRate";
+/// Where the configuration states none, and it has been found to be above 1.
+pub const CONCURRENCY: &str = "Concurrency";
 /// The longest wait, in percent of `max_wait`. It is for the dashboard only.
 pub const WAIT_VS_PROMISE: &str = "WaitVsPromise";
 /// A broker's messages in each minute. SQS keeps its own.
@@ -28,7 +30,7 @@ pub const DONE: &str = "DoneMessages";
 pub const PROPOSED: &str = "ProposedTasks";
 
 /// In the order of their seconds in the packed form. The count always has a metric of its own.
-const STATE: [&str; 7] = [WAITING, BUSY, NEEDED, SERVICE_TIME, STARTUP_TIME, CAUTION, ARRIVAL_RATE];
+const STATE: [&str; 8] = [WAITING, BUSY, NEEDED, SERVICE_TIME, STARTUP_TIME, CAUTION, ARRIVAL_RATE, CONCURRENCY];
 
 /// Anyone can write to a metric, and one bad value makes CloudWatch refuse a whole batch.
 pub fn is_sane(value: f64) -> bool {
@@ -69,6 +71,8 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Workload, &Memor
         let max_wait = tier.rules.promise().map(|promise| promise.max_wait.max(Seconds(1.0)));
         // A single reading could meet the same phase of the traffic every time.
         let minute = Point::merged(&memory.points[memory.points.partition_point(|point| at - point.at >= MINUTE)..]);
+        let found =
+            memory.concurrency.believed.filter(|&jobs| jobs > 1 && tier.rules.finds_concurrency && tier.is_last());
         values.extend([
             (WAITING, Some(workload.waiting)),
             (BUSY, minute.map(|point| point.busy)),
@@ -77,6 +81,7 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Workload, &Memor
             (STARTUP_TIME, memory.startup_time.map(|time| time.0)),
             (CAUTION, workload.margin.map(|margin| margin.0)),
             (ARRIVAL_RATE, workload.arrival_rate().map(|rate| rate.0)),
+            (CONCURRENCY, found.map(f64::from)),
             (WAIT_VS_PROMISE, max_wait.map(|max_wait| 100.0 * (workload.backlog.oldest_wait() / max_wait))),
         ]);
     }
@@ -119,27 +124,32 @@ pub fn packed_query(namespace: &str, tier: &Tier, series: &[Series], now: i64) -
 /// What the target and the queue themselves say. State that contradicts it is left out.
 pub struct Live<'a> {
     pub tasks: Tasks,
-    pub depth: Option<Depth>,
+    pub sample: Option<Sample>,
     pub minutes: &'a [Minute],
 }
 
 impl Live<'_> {
     /// The running count is not stored, so it is taken to be what the tick before had `asked` for. But with a message waiting
     /// for each worker, too few busy ones mean that tasks were missing, unless workers stand idle beside a backlog even now.
-    fn running_then(&self, config: &ServiceConfig, asked: u32, waiting: f64, busy: f64) -> u32 {
-        let workers = config.rules.workers(self.tasks.running);
-        let idles =
-            |depth: Depth| depth.fifo || (depth.visible as f64 >= workers && (depth.in_flight as f64) < workers / 2.0);
+    fn running_then(&self, rules: &Rules, asked: u32, waiting: f64, busy: f64) -> u32 {
+        let workers = rules.workers(self.tasks.running);
+        let idles = |sample: &Sample| {
+            sample.delivery.fifo || (sample.waiting.or_zero() >= workers && sample.in_flight() < workers / 2.0)
+        };
         let tasks_start = self.tasks.running * 2 > self.tasks.desired;
-        let all_busy = waiting >= config.rules.workers(asked) && !(tasks_start && self.depth.is_some_and(idles));
-        if all_busy { config.rules.tasks(busy).min(asked) } else { asked }
+        let all_busy = waiting >= rules.workers(asked) && !(tasks_start && self.sample.as_ref().is_some_and(idles));
+        if all_busy { rules.tasks(busy).min(asked) } else { asked }
     }
 
     /// A message that waited in the last hour is still there, or is gone. The factor is for the minutes
     /// that are not counted yet.
     fn most_waiting(&self) -> f64 {
         let gone: f64 = self.minutes.iter().filter_map(|minute| minute.done).sum();
-        self.depth.map_or(f64::INFINITY, |depth| 100.0 * (depth.visible as f64 + depth.in_flight as f64 + gone + 100.0))
+        let there = self
+            .sample
+            .as_ref()
+            .map_or(f64::INFINITY, |sample| sample.waiting.or_zero() + sample.in_flight() + sample.paused);
+        100.0 * (there + gone + 100.0)
     }
 }
 
@@ -149,13 +159,19 @@ pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: 
     let [desired, by_minute @ ..] = series else { return memory };
     let merged: Vec<Series> =
         by_minute.iter().enumerate().map(|(index, series)| packed::merge(series, packed, index)).collect();
-    let [waiting, busy, needed, service_time, startup_time, margin, rate] = &merged[..] else { return memory };
+    let [waiting, busy, needed, service_time, startup_time, margin, rate, concurrency] = &merged[..] else {
+        return memory;
+    };
+    let found = concurrency.last().map(|&(_, jobs)| jobs as u32).filter(|jobs| (1..=MAX_CONCURRENCY).contains(jobs));
+    memory.concurrency.believed = found.filter(|_| config.rules.finds_concurrency);
+    let rules =
+        &Rules { concurrency: memory.concurrency.believed.unwrap_or(config.rules.concurrency), ..config.rules.clone() };
     let counts = desired.iter().filter(|&&(minute, count)| minute <= now && (0.0..=MAX_TASKS.into()).contains(&count));
     let most_tasks = counts
         .clone()
         .map(|&(_, count)| count as u32)
         .fold(live.tasks.running.max(config.whole_bounds().max), u32::max);
-    let (most_waiting, most_busy) = (live.most_waiting(), config.rules.workers(most_tasks));
+    let (most_waiting, most_busy) = (live.most_waiting(), rules.workers(most_tasks));
 
     for &(minute, count) in counts {
         // CloudWatch keeps only the minute, but a schedule fires at about the same second of each.
@@ -170,9 +186,9 @@ pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: 
             memory.saw_desired(at, desired);
             continue;
         };
-        let running = live.running_then(config, memory.last_desired.unwrap_or(desired), waiting, busy);
+        let running = live.running_then(rules, memory.last_desired.unwrap_or(desired), waiting, busy);
         let service_time = value(service_time, limits::SERVICE_TIME).map(Seconds);
-        let busy = busy.min(config.rules.workers(running));
+        let busy = busy.min(rules.workers(running));
         // A tick of this very minute is not this one again, since its state takes a while to become readable.
         memory.points.push(Point {
             at: at.min(now - 10),
