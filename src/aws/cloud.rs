@@ -14,11 +14,11 @@ use super::pacing::Stage;
 use super::services::Services;
 use super::target::Target;
 use crate::brokers::Account;
-use crate::config::{Address, Queue, ServiceConfig, TargetKind};
+use crate::config::{Address, ServiceConfig, TargetKind};
 use crate::control::StopFacts;
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::metrics::{Datum, Query, Range, Series};
-use crate::scaler::{Sample, Service, Sources, Store, Targets};
+use crate::scaler::{Look, Roster, Service, Sources, Store, Subject, Targets};
 use crate::units::Seconds;
 
 /// AWS cannot make a change depend on the count before it. So this long into a tick, in which another tick or
@@ -39,21 +39,17 @@ impl Aws {
 }
 
 impl Sources for Aws {
-    async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>> {
-        let read = async |alike: Vec<&&[Queue]>| {
-            Ok(match &alike[0][0].broker {
-                None => join_all(alike.iter().map(|queues| self.sample(queues))).await,
-                Some(broker) => {
-                    let names: Vec<Vec<&str>> =
-                        alike.iter().map(|queues| queues.iter().map(|queue| &queue.name[..]).collect()).collect();
-                    self.brokers.read(self, broker, &names, now).await
-                }
+    async fn look(&self, subjects: &[Subject<'_>], now: i64) -> Vec<Answer<Look>> {
+        let read = async |alike: Vec<&Subject>| {
+            Ok(match &alike[0].queues[0].broker {
+                None => join_all(alike.iter().map(|subject| self.look_at_sqs(subject.queues, now))).await,
+                Some(broker) => self.brokers.read(self, broker, &alike, now).await,
             })
         };
         // Two teams' brokers may have one name.
-        let brokers = Vec::from_iter(HashSet::<_>::from_iter(services.iter().map(|queues| &queues[0].broker)));
-        in_batches(services, usize::MAX, |queues| brokers.iter().position(|&broker| *broker == queues[0].broker), read)
-            .await
+        let brokers = Vec::from_iter(HashSet::<_>::from_iter(subjects.iter().map(|subject| &subject.queues[0].broker)));
+        let place = |subject: &Subject| brokers.iter().position(|&broker| *broker == subject.queues[0].broker);
+        in_batches(subjects, usize::MAX, place, read).await
     }
 }
 
@@ -67,6 +63,10 @@ impl Targets for Aws {
 
     async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
         self.target(&config.address).startup_times(config).await
+    }
+
+    async fn roster(&self, config: &ServiceConfig) -> Answer<Roster> {
+        self.target(&config.address).roster(config).await
     }
 
     async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)> {

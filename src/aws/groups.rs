@@ -66,6 +66,7 @@ impl Groups<'_> {
         let leaving = states.clone().filter(|state| state.starts_with("Terminating")).count() as u32;
         let staying = states.filter(|state| *state == "InService" || state.starts_with("Pending")).count() as u32;
         let tasks = Tasks {
+            oldest: None,
             surplus: leaving + staying.saturating_sub(count(group.desired_capacity)),
             desired: count(group.desired_capacity),
             running: group.instances().iter().filter(|instance| works(instance.lifecycle_state())).count() as u32,

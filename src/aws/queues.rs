@@ -7,15 +7,15 @@ use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 use super::Aws;
 use super::pacing::{Limit, Stage};
 use crate::config::Queue;
-use crate::control::Depth;
+use crate::control::Sample;
 use crate::failure::{Answer, Failure};
-use crate::scaler::Sample;
+use crate::scaler::Look;
 
 impl Aws {
-    pub(super) async fn sample(&self, queues: &[Queue]) -> Answer<Sample> {
-        let each = futures::future::join_all(queues.iter().map(|queue| self.depth(queue))).await;
-        let (depths, dead_letters): (_, Vec<_>) = each.into_iter().collect::<Answer<_>>()?;
-        Ok(Sample { depths, dead_letter_queues: dead_letters.into_iter().flatten().collect(), gaps: Vec::new() })
+    pub(super) async fn look_at_sqs(&self, queues: &[Queue], now: i64) -> Answer<Look> {
+        let each = futures::future::join_all(queues.iter().map(|queue| self.sample(queue, now))).await;
+        let (samples, dead_letters): (_, Vec<_>) = each.into_iter().collect::<Answer<_>>()?;
+        Ok(Look { dead_letter_queues: dead_letters.into_iter().flatten().collect(), ..Look::of(samples) })
     }
 
     /// Sends each message after its delay in seconds.
@@ -28,7 +28,7 @@ impl Aws {
     }
 
     /// With the ARN of its dead-letter queue.
-    async fn depth(&self, queue: &Queue) -> Answer<(Depth, Option<String>)> {
+    async fn sample(&self, queue: &Queue, now: i64) -> Answer<(Sample, Option<String>)> {
         let wanted = [
             Attribute::ApproximateNumberOfMessages,
             Attribute::ApproximateNumberOfMessagesNotVisible,
@@ -43,15 +43,9 @@ impl Aws {
         };
         let redrive: serde_json::Value =
             attributes.get(&wanted[4]).and_then(|text| text.parse().ok()).unwrap_or_default();
-        let depth = Depth {
-            visible: number(&wanted[0])?,
-            in_flight: number(&wanted[1])?,
-            delayed: number(&wanted[2]).unwrap_or(0),
-            visibility_timeout: number(&wanted[3]).unwrap_or(0).min(43_200) as u32,
-            fifo: queue.is_fifo(),
-            broker: None,
-        };
-        Ok((depth, redrive["deadLetterTargetArn"].as_str().map(str::to_owned)))
+        let counts = [number(&wanted[0])?, number(&wanted[1])?, number(&wanted[2]).unwrap_or(0)];
+        let sample = Sample::of_sqs(now, counts, number(&wanted[3]).unwrap_or(0).min(43_200) as u32, queue.is_fifo());
+        Ok((sample, redrive["deadLetterTargetArn"].as_str().map(str::to_owned)))
     }
 
     pub(super) async fn queue_attributes(

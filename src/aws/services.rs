@@ -9,13 +9,13 @@ use futures::future::try_join_all;
 use super::call::{Cause, all_pages, in_batches};
 use super::pacing::{Limit, Stage};
 use super::target::{Target, own_tags};
-use super::tasks::TasksOf;
+use super::tasks::{TasksOf, host_names};
 use super::{Aws, account_of, definitions};
 use crate::config::{Address, ServiceConfig};
 use crate::control::{StopFacts, Tasks};
 use crate::failure::{Answer, Failure};
 use crate::metrics::{Metric, Query, Range, Statistic};
-use crate::scaler::Service;
+use crate::scaler::{Roster, Service};
 use crate::units::Seconds;
 
 const SERVICES_A_CALL: usize = 10;
@@ -90,6 +90,15 @@ impl Target for Services<'_> {
             .collect())
     }
 
+    /// One page of tasks stands for all, whose workers are taken to be alike.
+    async fn roster(&self, service: &ServiceConfig) -> Answer<Roster> {
+        let (arns, more) = self.0.task_page(&service.address.cluster, TasksOf::Service(&service.id.name), None).await?;
+        let tasks = self.0.tasks(&service.address.cluster, &arns).await?;
+        let oldest = tasks.iter().map(|task| Some(task.created_at?.secs())).min().flatten();
+        let hosts = tasks.iter().flat_map(host_names).collect();
+        Ok(Roster { tasks: tasks.len() as u32, hosts, oldest: oldest.filter(|_| more.is_none()) })
+    }
+
     async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)> {
         let containers = match &service.task_definition {
             Some(name) => self.0.task_definition(name).await?.container_definitions.unwrap_or_default(),
@@ -153,6 +162,7 @@ fn summarise(service: &types::Service, now: i64) -> Service {
             running: service.running_count.max(0) as u32,
             surplus: (service.running_count + service.pending_count - service.desired_count).max(0) as u32,
             rollout_age: rollout_start(service).map(|start| Seconds::between(start.min(now), now)),
+            oldest: None,
             paused_by_tag: false,
         },
         task_definition: service.task_definition().or_else(|| primary_set?.task_definition()).map(str::to_owned),

@@ -9,7 +9,7 @@ use crate::control::StopFacts;
 use crate::failure::Answer;
 use crate::formats::tags::PREFIX;
 use crate::metrics::{Query, Range};
-use crate::scaler::Service;
+use crate::scaler::{Roster, Service};
 use crate::units::Seconds;
 
 #[async_trait(?Send)]
@@ -17,6 +17,9 @@ pub(super) trait Target {
     async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>>;
     async fn live_count(&self, address: &Address) -> Answer<u32>;
     async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>>;
+    async fn roster(&self, _: &ServiceConfig) -> Answer<Roster> {
+        Ok(Roster::default())
+    }
     async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)>;
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32>;
     /// One try, which the caller paces and repeats.

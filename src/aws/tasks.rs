@@ -15,6 +15,21 @@ pub(super) enum TasksOf<'a> {
     ContainerInstance(&'a str, &'a DesiredStatus),
 }
 
+/// What its containers may call their host, up to the first dot. With `awsvpc` that comes from the task's address, and
+/// with `bridge` it is Docker's short id.
+pub(super) fn host_names(task: &Task) -> Vec<String> {
+    const SHORT_ID: usize = 12;
+    let details = task.attachments().iter().flat_map(|attachment| attachment.details());
+    let of_network = details.filter_map(|detail| match (detail.name()?, detail.value()?) {
+        ("privateDnsName", name) => name.split('.').next().map(String::from),
+        ("privateIPv4Address", address) => Some(format!("ip-{}", address.replace('.', "-"))),
+        _ => None,
+    });
+    let of_docker =
+        task.containers().iter().filter_map(|container| Some(container.runtime_id()?.get(..SHORT_ID)?.into()));
+    of_network.chain(of_docker).collect()
+}
+
 impl Aws {
     pub(super) async fn task_page(
         &self,

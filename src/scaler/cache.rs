@@ -1,5 +1,8 @@
 //! What a warm process knows of one service, and which reads are due.
 
+use std::rc::Rc;
+
+use super::cloud::Roster;
 use super::traffic::FIELDS;
 use crate::control::{History, Memory, StopFacts, WINDOW};
 use crate::units::Seconds;
@@ -25,6 +28,8 @@ pub struct Cache {
     /// For the service, and the one that it overflows to.
     pub stops: [StopCache; 2],
     pub launch_time: Option<Seconds>,
+    pub roster: Rc<Roster>,
+    pub tried_roster: Last,
     /// What the dead-letter queues have grown by lately, and when that was read.
     pub dead_letters: (f64, Last),
     /// The desired counts, and the tasks in all, that this process's last tick left.

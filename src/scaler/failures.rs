@@ -30,15 +30,3 @@ pub(super) fn find(plan: &Plan, rules: &Rules, dead: f64, now: i64) -> Option<Fa
     let failed = undone - held;
     (failed >= FEWEST.max(done)).then_some(Failing { failed, done, dead_lettered: false })
 }
-
-/// Where far more messages are in flight than the tasks are said to work on.
-pub fn concurrency_doubt(in_flight: f64, tasks: u32, rules: &Rules) -> Option<String> {
-    (tasks > 0 && in_flight >= 2.0 * rules.workers(tasks) + 2.0).then(|| {
-        format!(
-            "Each task holds about {:.0} messages, but concurrency is {}. If a task works on that many at once, set concurrency, \
-             since the length of jobs is measured wrongly without it.",
-            in_flight / f64::from(tasks),
-            rules.concurrency
-        )
-    })
-}

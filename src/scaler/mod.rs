@@ -20,7 +20,7 @@ use crate::control::{Plan, Snapshot, plan};
 use crate::formats::Record;
 use crate::rotation;
 use cache::Cache;
-pub use cloud::{Cloud, Sample, Service, Sources, Store, Targets};
+pub use cloud::{Cloud, Look, Roster, Service, Sources, Store, Subject, Targets};
 use read::{Entry, Live, Read, lookups};
 use turns::Turns;
 
@@ -74,6 +74,9 @@ impl Scaler {
         let learns_first = self.mode == Mode::ReadOnly || (self.caches.is_empty() && services.len() <= FEW);
         let mut entries = self.entries(services, now);
         rotation::rotate(&mut entries, now);
+        if learns_first {
+            lookups::first_rosters(cloud, &entries, now).await;
+        }
         let mut read = read::read(cloud, &self.namespace, entries, now).await;
         if let Some((id, key, value)) = &self.just_tagged {
             let tagged = read.seen.iter_mut().filter(|live| live.config.id == *id);

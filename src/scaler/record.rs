@@ -61,8 +61,10 @@ pub fn of(live: &Live, snapshot: &Snapshot, plan: &Plan, outcome: &Outcome, chan
         "a pin or cap on the overflow service is ignored; put it on the first service, where it binds both".to_owned()
     });
     let errors = live.log.errors.take().into_iter().chain(faults).chain(misplaced).collect();
+    let doubts = Vec::from_iter(plan.whole().doubts.iter().map(ToString::to_string));
     let warnings = advice(live, plan)
         .into_iter()
+        .chain(doubts.clone())
         .chain(live.log.warnings.take())
         .chain(failing.map(|failing| failing.to_string()));
     Record {
@@ -70,7 +72,8 @@ pub fn of(live: &Live, snapshot: &Snapshot, plan: &Plan, outcome: &Outcome, chan
         action: outcome.action,
         warnings: warnings.collect(),
         errors,
-        gaps: live.sample.as_ref().map(|sample| sample.gaps.clone()).unwrap_or_default(),
+        gaps: live.look.as_ref().map(|look| look.gaps.clone()).unwrap_or_default(),
+        doubts: doubts.clone(),
         notes: overrides.swap_remove(0).notes,
         changed_from,
         failing,
@@ -86,10 +89,6 @@ fn advice(live: &Live, plan: &Plan) -> Vec<String> {
         advice.push(reason.to_string());
         if let Reason::GuardCuts { .. } = reason {
             advice.extend(cache.stops.iter().find_map(|stop| stop.doubt.clone()));
-            let taken = plan.whole().work.as_ref().and_then(|work| work.reading.taken);
-            advice.extend(
-                taken.and_then(|taken| failures::concurrency_doubt(taken, plan.tasks.running, &live.config.rules)),
-            );
         }
     }
     for Service { tasks, event, .. } in live.targets.iter().filter(|own| own.tasks.running < own.tasks.desired) {

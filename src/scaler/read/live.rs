@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use futures::future::join;
 
-use crate::config::{Queue, ServiceConfig, Tier};
-use crate::control::Depth;
+use crate::config::{ServiceConfig, Tier};
+use crate::control::Sample;
 use crate::failure::{Answer, Failure, FailureKind, noted};
 use crate::scaler::cache::{Cache, Worker};
-use crate::scaler::cloud::{Sample, Service, Sources, Targets};
+use crate::scaler::cloud::{Look, Service, Sources, Subject, Targets};
 
 /// An entry of the configuration, with what this process knows of it.
 pub struct Entry<'a> {
@@ -27,7 +27,7 @@ pub struct Live<'a> {
     pub tiers: Vec<Tier<'a>>,
     pub targets: Vec<Service>,
     /// `None` if a queue could not be read.
-    pub sample: Option<Sample>,
+    pub look: Option<Look>,
     pub log: Log,
 }
 
@@ -64,19 +64,24 @@ pub async fn read<'a>(
 ) -> (Vec<Live<'a>>, Vec<Unseen<'a>>) {
     let addresses: Vec<_> =
         entries.iter().flat_map(|entry| entry.config.targets()).map(|target| &target.address).collect();
-    let queues: Vec<&[Queue]> = entries.iter().map(|entry| &entry.config.queues[..]).collect();
-    let (services, samples) = join(cloud.services(&addresses, now), cloud.samples(&queues, now)).await;
+    let subject = |&Entry { config, ref cache, .. }: &Entry<'a>| Subject {
+        queues: &config.queues,
+        roster: cache.borrow().roster.clone(),
+        concurrency: (!config.rules.finds_concurrency).then_some(config.rules.concurrency),
+    };
+    let subjects = Vec::from_iter(entries.iter().map(subject));
+    let (services, looks) = join(cloud.services(&addresses, now), cloud.look(&subjects, now)).await;
     let (mut services, mut seen, mut unseen) = (services.into_iter(), Vec::new(), Vec::new());
-    for (entry, sample) in entries.into_iter().zip(samples) {
+    for (entry, look) in entries.into_iter().zip(looks) {
         let own = Vec::from_iter(services.by_ref().take(entry.config.targets().count()));
         let (log, targets) = (Log::default(), own.into_iter().collect::<Answer<Vec<Service>>>());
         log.noted(targets.as_ref().map_err(Failure::clone));
         log.errors.borrow_mut().extend(targets.iter().flatten().filter_map(|target| target.doubt.clone()));
-        let sample = log.noted(sample);
+        let look = log.noted(look);
         match targets {
             Ok(targets) => {
                 let Entry { place, config, cache } = entry;
-                seen.push(Live { place, config, cache, tiers: config.tiers().collect(), targets, sample, log });
+                seen.push(Live { place, config, cache, tiers: config.tiers().collect(), targets, look, log });
             }
             Err(failure) => unseen.push(Unseen { entry, failure, log }),
         }
@@ -86,8 +91,8 @@ pub async fn read<'a>(
 
 impl Live<'_> {
     /// Of a tier's queues together.
-    pub fn depth(&self, tier: usize) -> Option<Depth> {
-        self.sample.as_ref()?.depths[..self.tiers[tier].queues.len()].iter().copied().reduce(Depth::plus)
+    pub fn sample(&self, tier: usize) -> Option<Sample> {
+        self.look.as_ref()?.first(self.tiers[tier].queues.len())
     }
 
     pub fn account(&self) -> Option<&str> {

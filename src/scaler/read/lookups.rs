@@ -1,13 +1,17 @@
 //! Reads that are costly or rarely needed, spread over ticks. They fill the caches, and who has waited longest goes first.
 
+use std::cell::RefCell;
+
 use futures::StreamExt;
-use futures::future::{join, join_all};
+use futures::future::{join_all, join3, try_join_all};
 
 use super::history;
-use super::live::Live;
+use super::live::{Entry, Live};
+use crate::config::ServiceConfig;
 use crate::control::{Guard, Plan, needs_protection_count, pace};
+use crate::failure::Answer;
 use crate::scaler::cache::{AGAIN, Cache, Last};
-use crate::scaler::cloud::{Cloud, Targets};
+use crate::scaler::cloud::{Cloud, Roster, Targets};
 
 /// Services that are looked up for each second between ticks: for their guards, and for their start-up times. At up to
 /// two calls each, that takes less than a third of ECS's rate for task look-ups.
@@ -16,6 +20,8 @@ const STARTUPS_A_SECOND: f64 = 0.5;
 /// Seconds for which a count of protected tasks is good: where it follows the jobs, and where the agent protects all.
 pub const PROTECTION: i64 = 75;
 const PROTECTION_BY_AGENT: i64 = 300;
+/// Seconds: the age from which a job may be an orphan, and the time between look-ups of the oldest task.
+const ROSTER: i64 = 600;
 
 /// As many of them as this tick has calls for.
 fn affordable<'a, 'b>(
@@ -30,7 +36,7 @@ fn affordable<'a, 'b>(
     due
 }
 
-/// Start-up times and history.
+/// Start-up times, rosters and history.
 pub async fn for_estimates(cloud: &impl Cloud, namespace: &str, fleet: &[Live<'_>], metrics_read: &[bool], now: i64) {
     let due = fleet.iter().filter(|live| startup_due(live, now)).collect();
     let startups = affordable(due, STARTUPS_A_SECOND, |cache| cache.tried_startup, now).into_iter().map(async |live| {
@@ -38,7 +44,49 @@ pub async fn for_estimates(cloud: &impl Cloud, namespace: &str, fleet: &[Live<'_
         let cache = &mut *live.cache.borrow_mut();
         (cache.launch_time, cache.tried_startup) = (pace::launch_time(&launches, cache.launch_time), Last(Some(now)));
     });
-    join(join_all(startups), history::read(cloud, namespace, fleet, metrics_read, now)).await;
+    let due = fleet.iter().filter(|live| roster_due(live, now)).collect();
+    let rosters = affordable(due, STARTUPS_A_SECOND, |cache| cache.tried_roster, now).into_iter().map(async |live| {
+        live.log.unless_deferred(learn_roster(cloud, live.config, &live.cache, now).await);
+    });
+    join3(join_all(startups), join_all(rosters), history::read(cloud, namespace, fleet, metrics_read, now)).await;
+}
+
+/// For a process that has no later tick to wait for. One that fails is due again once the queues have been read.
+pub async fn first_rosters(cloud: &impl Targets, entries: &[Entry<'_>], now: i64) {
+    let wanted = entries.iter().filter(|entry| entry.config.knows_workers_by_host());
+    let learn = wanted.map(async |Entry { config, cache, .. }| {
+        if learn_roster(cloud, config, cache, now).await.is_err() {
+            cache.borrow_mut().tried_roster = Last(None);
+        }
+    });
+    join_all(learn).await;
+}
+
+/// To place workers by their hosts, and to tell an old job from an orphan.
+fn roster_due(live: &Live, now: i64) -> bool {
+    let (cache, Some(look)) = (live.cache.borrow(), &live.look) else { return false };
+    let tasks: u32 = live.targets.iter().map(|target| target.tasks.desired).sum();
+    let has_old_job = look.whole().and_then(|sample| sample.longest_job()).is_some_and(|age| age.0 > ROSTER as f64);
+    let is_outdated = cache.roster.tasks != tasks && !cache.roster.hosts.is_empty();
+    match (look.met_strangers, has_old_job) {
+        (true, _) => cache.tried_roster.due(if is_outdated { 10 } else { 60 }, now),
+        (false, true) => cache.tried_roster.due(ROSTER, now),
+        (false, false) => false,
+    }
+}
+
+async fn learn_roster(cloud: &impl Targets, config: &ServiceConfig, cache: &RefCell<Cache>, now: i64) -> Answer<()> {
+    cache.borrow_mut().tried_roster = Last(Some(now));
+    let each = try_join_all(config.targets().map(|target| cloud.roster(target))).await?;
+    let with_tasks = || each.iter().filter(|own| own.tasks > 0);
+    let roster = Roster {
+        tasks: each.iter().map(|own| own.tasks).sum(),
+        hosts: each.iter().flat_map(|own| own.hosts.clone()).collect(),
+        // `None` is the least, so one that is unknown leaves the oldest unknown.
+        oldest: with_tasks().map(|own| own.oldest).min().flatten(),
+    };
+    cache.borrow_mut().roster = roster.into();
+    Ok(())
 }
 
 /// Once at first, and then only when there are new tasks to learn from.

@@ -2,9 +2,10 @@
 
 use super::live::Live;
 use crate::config::ServiceConfig;
-use crate::control::{Membership, Outlook, Pace, Rules, Snapshot, Target, Tier};
+use crate::control::{Membership, Outlook, Pace, Rules, Snapshot, Target, Tier, all_tasks, concurrency};
 use crate::formats::tags::Overrides;
 use crate::scaler::cache::TierCache;
+use crate::units::Seconds;
 
 /// For each target.
 pub fn overrides(live: &Live, now: i64) -> Vec<Overrides> {
@@ -17,15 +18,20 @@ pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: 
     let target = |(index, own): (usize, &ServiceConfig)| {
         let mut tasks = live.targets[index].tasks;
         tasks.paused_by_tag |= overrides[index].paused;
+        tasks.oldest = cache.roster.oldest.map(|at| Seconds::between(at, now));
         Target { tasks, bounds: own.bounds, stop: cache.stops[index].facts_of(&live.worker(index)) }
     };
-    let targets = config.targets().enumerate().map(target).collect();
+    let targets: Vec<Target> = config.targets().enumerate().map(target).collect();
+    let (memory, whole) = (&cache.whole().memory, live.sample(live.tiers.len() - 1));
+    let concurrency = concurrency::to_go_by(&config.rules, whole.as_ref(), all_tasks(&targets), memory, now);
+    let earlier =
+        memory.concurrency.believed.filter(|_| config.rules.finds_concurrency).unwrap_or(config.rules.concurrency);
     let tiers = live.tiers.iter().zip(&mut cache.tiers).enumerate().map(|(index, (tier, cache))| Tier {
         queue: tier.promised_queue().map(ToString::to_string),
-        rules: tier.rules.clone(),
-        depth: live.depth(index),
+        rules: Rules { concurrency, ..tier.rules.clone() },
+        sample: live.sample(index),
         outlook: outlook(cache, &tier.rules, pace, now),
-        memory: cache.memory.clone(),
+        memory: cache.memory.clone().recounted(earlier, concurrency),
     });
     Snapshot {
         name: config.id.to_string(),

@@ -79,7 +79,7 @@ fn fields_due(live: &Live, tier: usize, now: i64) -> Vec<usize> {
         return (0..FIELDS.len()).filter(|&field| !cache.recalled && FIELDS[field].is_stored()).collect();
     }
     let minutes = &cache.memory.minutes;
-    let asleep = live.depth(tier).is_some_and(|depth| depth.is_empty())
+    let asleep = live.sample(tier).is_some_and(|sample| sample.is_empty())
         && minutes.iter().all(|minute| minute.sent.unwrap_or(0.0) == 0.0);
     let slower = if asleep && live.config.essential_metrics { SLOWER_ASLEEP } else { 1 };
     // Deliveries matter only when little gets done, and are then read as often as what does.
@@ -93,8 +93,8 @@ fn fields_due(live: &Live, tier: usize, now: i64) -> Vec<usize> {
 }
 
 fn dead_letter_queries(live: &Live, now: i64) -> Vec<Query> {
-    let sample = live.sample.as_ref().filter(|_| live.cache.borrow().dead_letters.1.due(DEAD_LETTERS_EVERY, now));
-    let queues = sample.map(|sample| sample.dead_letters(live.config)).unwrap_or_default();
+    let look = live.look.as_ref().filter(|_| live.cache.borrow().dead_letters.1.due(DEAD_LETTERS_EVERY, now));
+    let queues = look.map(|look| look.dead_letters(live.config)).unwrap_or_default();
     queues.iter().map(|queue| VISIBLE.of_sqs(queue, live.account(), Range::last(SPAN + 60, 60, now))).collect()
 }
 
@@ -108,7 +108,8 @@ fn learn_dead_letters(live: &Live, answers: Vec<Answer<Series>>, now: i64) {
 
 fn learn_state(live: &Live, tier: usize, series: &[Series], packed: &Series, now: i64) {
     let cache = &mut live.cache.borrow_mut().tiers[tier];
-    let present = state::Live { tasks: live.targets[0].tasks, depth: live.depth(tier), minutes: &cache.memory.minutes };
+    let present =
+        state::Live { tasks: live.targets[0].tasks, sample: live.sample(tier), minutes: &cache.memory.minutes };
     let recalled = state::recall(live.config, series, packed, &present, now);
     cache.memory.absorb(recalled);
     cache.memory.align(now);
@@ -132,7 +133,7 @@ fn learn_traffic(live: &Live, tier: usize, fields: &[usize], answers: Vec<Answer
     fields.iter().for_each(|&field| cache.read[field] = Last(Some(now)));
 
     // A silent queue adds nothing to a sum while it is empty. Otherwise the sum would be too low.
-    let has_messages = |index: usize| live.sample.as_ref().is_some_and(|sample| !sample.depths[index].is_empty());
+    let has_messages = |index: usize| live.look.as_ref().is_some_and(|look| !look.samples[index].is_empty());
     let unmetered = |&index: &usize| series[index].is_empty() && (foreign[index] || (each > 1 && has_messages(index)));
     cache.unmetered_queue = (0..each).find(unmetered).map(|index| queues[index].name.clone());
     if cache.unmetered_queue.is_some() {

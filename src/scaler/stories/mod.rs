@@ -9,6 +9,7 @@ mod overrides;
 mod pools;
 mod properties;
 mod queues;
+mod readings;
 mod rules;
 mod schedules;
 mod script;

@@ -4,20 +4,29 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap};
 
 use crate::config::{Address, Queue, ServiceConfig};
-use crate::control::{Depth, StopFacts, Tasks};
+use crate::control::{Sample, StopFacts, Tasks};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::metrics::{Datum, Query, Series};
 use crate::scaler::traffic::{self, FIELDS};
-use crate::scaler::{Sample, Service, Sources, Store, Targets};
+use crate::scaler::{Look, Service, Sources, Store, Subject, Targets};
 use crate::sim::MetricStore;
 use crate::units::Seconds;
 
 const METRIC_LAG: i64 = 120;
 pub const OWN_ACCOUNT: &str = "123456789012";
 
+#[derive(Clone, Copy, Default)]
+pub struct Depth {
+    pub visible: u64,
+    pub in_flight: u64,
+    pub delayed: u64,
+}
+
 #[derive(Default)]
 pub struct ScriptedQueue {
     pub depth: Depth,
+    /// A broker's, in place of the depth.
+    pub sample: Option<Sample>,
     /// Sent, received and deleted a minute.
     pub flow: [f64; 3],
     pub oldest_age: f64,
@@ -63,10 +72,6 @@ impl Script {
         let script = Self { now, ..Self::default() };
         for config in services {
             script.service(&config.id.name).tasks = Tasks { desired: tasks, running: tasks, ..Tasks::default() };
-            for queue in &config.queues {
-                script.queue(&queue.name).depth =
-                    Depth { visibility_timeout: 30, fifo: queue.is_fifo(), ..Depth::default() };
-            }
         }
         script
     }
@@ -105,12 +110,15 @@ impl Script {
             .map_or(Ok(value), |name| Err(Failure::other(format!("{name} failed"))))
     }
 
-    fn depth(&self, queue: &Queue) -> Answer<Depth> {
+    fn sample(&self, queue: &Queue) -> Answer<Sample> {
         if Some(self.depths_read.get()) == self.depths_a_tick {
             return Err(Failure::new(FailureKind::Deferred, "no room in the rate limit"));
         }
         self.depths_read.update(|read| read + 1);
-        self.unless_failing(["depth", &queue.name], self.queue(&queue.name).depth)
+        let own = self.queue(&queue.name);
+        let Depth { visible, in_flight, delayed } = own.depth;
+        let of_sqs = Sample::of_sqs(self.now, [visible, in_flight, delayed], 30, queue.is_fifo());
+        self.unless_failing(["depth", &queue.name], Sample { at: self.now, ..own.sample.clone().unwrap_or(of_sqs) })
     }
 
     fn series(&self, query: &Query) -> Series {
@@ -132,12 +140,9 @@ impl Script {
 }
 
 impl Sources for Script {
-    async fn samples(&self, services: &[&[Queue]], _: i64) -> Vec<Answer<Sample>> {
-        let sample = |queues: &&[Queue]| {
-            let depths = queues.iter().map(|queue| self.depth(queue)).collect::<Answer<_>>()?;
-            Ok(Sample { depths, ..Sample::default() })
-        };
-        services.iter().map(sample).collect()
+    async fn look(&self, subjects: &[Subject<'_>], _: i64) -> Vec<Answer<Look>> {
+        let samples = |subject: &Subject| subject.queues.iter().map(|queue| self.sample(queue)).collect::<Answer<_>>();
+        subjects.iter().map(|subject| samples(subject).map(Look::of)).collect()
     }
 }
 

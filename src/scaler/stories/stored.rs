@@ -18,7 +18,13 @@ fn recall(text: &str) -> Memory {
     let queries = state::queries("Headroom", &config.last_tier(), NOW);
     assert_eq!(queries[0].metric.dimensions, [("Cluster".into(), "prod".into()), ("Service".into(), "worker".into())]);
     let series: Vec<Series> = queries.iter().map(|query| stored(&query.metric.name)).collect();
-    state::recall(&config, &series, &stored("State"), &Live { tasks: Tasks::default(), depth: None, minutes: &[] }, NOW)
+    state::recall(
+        &config,
+        &series,
+        &stored("State"),
+        &Live { tasks: Tasks::default(), sample: None, minutes: &[] },
+        NOW,
+    )
 }
 
 #[test]
