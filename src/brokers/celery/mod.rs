@@ -1,162 +1,240 @@
 //! Celery on Redis.
 //!
 //! A message has no time, and a running job is in no key. Each worker publishes a heartbeat with its running and
-//! finished jobs, but not with its queues. So heartbeats are used only where every queue of the database is one service's.
+//! finished jobs, but not with its queues. So where services share a database, a worker's host says whose it is.
+
+mod bindings;
+mod held;
+mod workers;
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
 
 use async_trait::async_trait;
-use base64::Engine;
-use futures::StreamExt;
-use futures::future::{try_join, try_join_all};
-use serde_json::Value;
+use futures::future::{join_all, try_join_all};
 
-use super::redis::{Link, Search, described};
-use super::source::{Samples, Source, Visit};
+use super::redis::{HeavyKeys, Link, Payloads, Search, described};
+use super::source::{Looks, Source, Visit};
 use crate::config::Server;
-use crate::control::{Counts, Depth};
+use crate::control::{Crew, Delivery, Figure, Presence, Sample};
 use crate::failure::Answer;
-use crate::scaler::Sample;
+use crate::scaler::{Look, Subject};
+use crate::units::MINUTE;
+use bindings::{BINDING, Declared};
+use held::{Held, Unacknowledged};
+use workers::{Worker, Workers};
 
-const BINDING: &str = "_kombu.binding.";
-/// Celery's own exchanges, for its events and its remote control.
-const OWN_EXCHANGES: [&str; 3] = ["celeryev", "celery.pidbox", "reply.celery.pidbox"];
-/// A queue has a list for each of these priorities.
-const PRIORITIES: [&str; 4] = ["", "\x06\x163", "\x06\x166", "\x06\x169"];
-/// A worker beats every two seconds.
-const LISTEN: Duration = Duration::from_millis(2300);
-/// Seconds between searches for the database's queues.
-const SEARCH_EVERY: i64 = 600;
+/// Seconds for which earlier beats stand in, when a reading hears none of a service's workers.
+const STALE: i64 = 65;
+/// The most by which the readings that showed late acknowledgement may lead those that showed early, or lag them.
+const MOST_VOTES: i32 = 5;
 
 pub struct Celery {
     server: Server,
-    search: Search,
-    /// When the last search ended, and the queues that it found.
-    declared: Option<(i64, Vec<String>)>,
-    /// The jobs that each worker had begun at its last heartbeat, and the sum of what those counts rose by.
-    begun: (HashMap<String, f64>, f64),
+    declared: Declared,
+    heavy: HeavyKeys,
+    unacknowledged: Unacknowledged,
+    workers: Workers,
+    /// By a service's first queue.
+    votes: HashMap<String, i32>,
 }
 
-/// By worker: its running jobs, and those that it has begun.
-type Beats = HashMap<String, (u64, f64)>;
-
-/// Each queue that these bindings name, after its prefix.
-async fn bound_queues(redis: &Link, keys: &BTreeSet<String>) -> Answer<Vec<(String, String)>> {
-    let mut queues = Vec::new();
-    for (key, (prefix, exchange)) in keys.iter().filter_map(|key| Some((key, key.split_once(BINDING)?))) {
-        if !OWN_EXCHANGES.contains(&exchange) {
-            let bindings: Vec<String> = redis.get(redis::cmd("SRANDMEMBER").arg(key).arg(1000)).await?;
-            queues.extend(
-                bindings.iter().filter_map(|text| Some((prefix.into(), text.rsplit("\x06\x16").next()?.into()))),
-            );
-        }
-    }
-    Ok(queues)
-}
-
-async fn listen(redis: &Link, prefix: &str) -> Answer<Beats> {
-    let mut subscription = redis.subscribe(&format!("{prefix}/{}.celeryev/worker.heartbeat", redis.database())).await?;
-    let messages = subscription.on_message().take_until(tokio::time::sleep(LISTEN));
-    Ok(messages.filter_map(async |message| heartbeat(message.get_payload_bytes())).collect().await)
+/// What one reading found of the whole database.
+struct Database<'a> {
+    declared: &'a Declared,
+    workers: &'a Workers,
+    held: Vec<Held>,
+    /// Messages that are held, and could not be read.
+    unread: f64,
+    now: i64,
 }
 
 impl Celery {
     pub fn new(server: Server) -> Self {
-        Self { server, search: Search::default(), declared: None, begun: Default::default() }
+        let (declared, heavy, unacknowledged, workers, votes) = Default::default();
+        Self { server, declared, heavy, unacknowledged, workers, votes }
     }
 
     /// The transport's `global_keyprefix`.
-    fn prefix(&self) -> &str {
-        self.server.prefix.as_deref().unwrap_or_default()
+    fn prefix(&self) -> String {
+        self.server.prefix.clone().unwrap_or_default()
     }
-
-    /// Among millions of keys a search takes several readings, and the last one's result stands meanwhile.
-    async fn find_queues(&mut self, redis: &Link, now: i64) -> Answer<()> {
-        // Until a worker has declared its queue, there is nothing to remember.
-        let is_current =
-            |(at, queues): &(i64, Vec<String>)| (0..SEARCH_EVERY).contains(&(now - at)) && !queues.is_empty();
-        if !self.declared.as_ref().is_some_and(is_current) && self.search.go_on(redis, &format!("*{BINDING}*")).await? {
-            let all = bound_queues(redis, &std::mem::take(&mut self.search).found).await?;
-            let own = all.into_iter().filter(|(prefix, _)| prefix == self.prefix()).map(|(_, queue)| queue);
-            self.declared = Some((now, own.collect()));
-        }
-        Ok(())
-    }
-
-    /// The running jobs and a total of those done, unless no worker is heard.
-    fn add_up(&mut self, beats: &Beats) -> Option<(u64, f64)> {
-        let (counts, total) = &mut self.begun;
-        for (worker, &(_, begun)) in beats {
-            // A worker that is new to a process which has listened before began all its jobs since.
-            *total +=
-                (begun - counts.get(worker).copied().unwrap_or(if counts.is_empty() { begun } else { 0.0 })).max(0.0);
-        }
-        *counts = beats.iter().map(|(worker, &(_, begun))| (worker.clone(), begun)).collect();
-        let running: u64 = beats.values().map(|&(running, _)| running).sum();
-        (!beats.is_empty()).then_some((running, *total - running as f64))
-    }
-
-    async fn depth(&self, redis: &Link, queue: &str, declared: Option<&Vec<String>>, now: i64) -> Answer<Depth> {
-        let lists =
-            PRIORITIES.map(async |priority| redis.count("LLEN", &format!("{}{queue}{priority}", self.prefix())).await);
-        let (lists, is_bound) =
-            try_join(try_join_all(lists), redis.count("EXISTS", &format!("{}{BINDING}{queue}", self.prefix()))).await?;
-        let found = is_bound > 0 || declared.is_some_and(|queues| queues.iter().any(|own| own == queue));
-        Ok(Depth {
-            visible: lists.iter().sum(),
-            broker: Some(Counts { at: now, found, ..Counts::default() }),
-            ..Depth::default()
-        })
-    }
-}
-
-/// A worker's name and process, its running jobs, and the jobs that it has begun.
-fn heartbeat(message: &[u8]) -> Option<(String, (u64, f64))> {
-    let envelope: Value = serde_json::from_slice(message).ok()?;
-    let body: Value =
-        serde_json::from_slice(&base64::engine::general_purpose::STANDARD.decode(envelope["body"].as_str()?).ok()?)
-            .ok()?;
-    Some((format!("{}/{}", body["hostname"], body["pid"]), (body["active"].as_u64()?, body["processed"].as_f64()?)))
 }
 
 #[async_trait(?Send)]
 impl Source for Celery {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
-        let (redis, prefix, now) = (&Link::to(&self.server, visit).await?, self.prefix().to_owned(), visit.now);
-        let held = redis.count("ZCARD", &format!("{prefix}unacked_index")).await?;
-        // A user who may not search or listen still gets the waiting messages.
-        let (_, beats) = futures::join!(self.find_queues(redis, now), listen(redis, &prefix));
-        let heard = self.add_up(&beats.unwrap_or_default());
-        let declared = self.declared.as_ref().map(|(_, queues)| queues);
-        let sample = async |queues: &Vec<&str>| {
-            let is_alone =
-                declared.is_some_and(|all| !all.is_empty() && all.iter().all(|queue| queues.contains(&queue.as_str())));
-            let mut depths = try_join_all(queues.iter().map(|queue| self.depth(redis, queue, declared, now))).await?;
-            if let Some(Depth { in_flight, broker: Some(counts), .. }) = depths.last_mut().filter(|_| is_alone) {
-                // Workers hold prefetched jobs and those with an ETA, which need a task too.
-                *in_flight = held + heard.map_or(0, |(running, _)| running);
-                (counts.running, counts.done) = heard.unzip();
-                counts.of_service = true;
-            }
-            let gap = match (is_alone, heard) {
-                (false, _) => Some(
-                    "Celery's running jobs cannot be told from those of other services. Give this one a Redis database of its own, and let the user SCAN and SUBSCRIBE.",
-                ),
-                (true, None) => Some(
-                    "No Celery worker sent a heartbeat, so the running jobs are unknown. If one runs, remove --without-heartbeat.",
-                ),
-                _ => None,
-            };
-            Ok(Sample { depths, gaps: Vec::from_iter(gap.map(String::from)), ..Sample::default() })
+    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
+        let (redis, prefix, now) = (&Link::to(&self.server, visit).await?, &self.prefix(), visit.now);
+        let wanted = Vec::from_iter(services.iter().flat_map(|service| service.names()));
+        let (declared, beats) =
+            futures::join!(self.declared.refresh(redis, prefix, &wanted, now), workers::listen(redis, prefix));
+        declared?;
+        // A user who may not listen still gets the waiting messages.
+        self.workers.hear(beats.unwrap_or_default(), now);
+        let (held, unread) = self.unacknowledged.read(redis, &Payloads::new(redis, &self.heavy, now), prefix).await?;
+
+        let database = Database { declared: &self.declared, workers: &self.workers, held, unread, now };
+        let length = async |queue: &str| {
+            let lists = database.declared.lists(queue);
+            let lengths =
+                try_join_all(lists.iter().map(async |list| redis.count("LLEN", &format!("{prefix}{list}")).await));
+            lengths.await.map(|lengths| lengths.into_iter().sum::<u64>())
         };
-        Ok(futures::future::join_all(services.iter().map(sample)).await)
+        let lengths =
+            join_all(services.iter().map(|service| try_join_all(service.names().into_iter().map(length)))).await;
+        let look = |(lengths, service): (Answer<Vec<u64>>, &&Subject)| {
+            Ok(database.look(service, &lengths?, self.votes.entry(service.queues[0].name.clone()).or_default()))
+        };
+        Ok(lengths.into_iter().zip(services).map(look).collect())
     }
 
     async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
         let redis = &Link::to(&self.server, visit).await?;
-        let queues = bound_queues(redis, &Search::once(redis, &format!("*{BINDING}*")).await).await.unwrap_or_default();
-        let names = queues.iter().filter_map(|(prefix, queue)| described(queue, prefix, self.prefix()));
-        Ok(names.chain(redis.other_databases().await).collect())
+        let all = bindings::read(redis, &Search::once(redis, &format!("*{BINDING}*")).await).await.unwrap_or_default();
+        let names = Vec::from_iter(all.iter().filter_map(|own| described(&own.queue, &own.prefix, &self.prefix())));
+        Ok(names.into_iter().chain(redis.other_databases().await).collect())
+    }
+}
+
+/// A service's workers, as last heard.
+struct Heard<'a> {
+    workers: Vec<&'a Worker>,
+    tasks: u32,
+    active: f64,
+    /// One of them has as many jobs as any has been seen with, or as the configuration allows.
+    one_is_full: bool,
+    /// They begin jobs, and never report one as running, as with the solo pool.
+    hides_jobs: bool,
+}
+
+impl<'a> Database<'a> {
+    fn heard(&self, service: &Subject, is_alone: bool) -> Option<Heard<'a>> {
+        let is_listed = |worker: &Worker| service.roster.hosts.contains(&worker.host);
+        let known = Vec::from_iter(self.workers.all().filter(|worker| is_alone || is_listed(worker)));
+        let newest = known.iter().map(|worker| worker.heard_at).max().filter(|at| self.now - at <= STALE)?;
+        let workers = Vec::from_iter(known.iter().copied().filter(|worker| worker.heard_at == newest));
+        // Only the hosts of known tasks are sure to differ from task to task.
+        let hosts = BTreeSet::from_iter(workers.iter().map(|worker| &worker.host)).len();
+        let tasks = if workers.iter().all(|worker| is_listed(worker)) { hosts } else { workers.len() };
+        let most = known.iter().map(|worker| worker.most_active).fold(0.0, f64::max);
+        Some(Heard {
+            tasks: tasks as u32,
+            active: workers.iter().map(|worker| worker.active).sum(),
+            one_is_full: workers.iter().any(|worker| worker.active >= most),
+            hides_jobs: most == 0.0 && known.iter().any(|worker| worker.has_worked),
+            workers,
+        })
+    }
+
+    fn held_of(&self, queue: &str) -> impl Iterator<Item = &Held> {
+        let is_routed_there = move |key: &String| {
+            let binds = |own: &bindings::Binding| own.queue == queue && own.routing_key == *key;
+            key == queue || (!self.declared.has(key) && self.declared.bindings.iter().any(binds))
+        };
+        self.held.iter().filter(move |held| is_routed_there(&held.routing_key))
+    }
+
+    /// One that was taken before any of today's tasks existed is held by nobody, and comes back when its timeout ends.
+    fn sample(&self, queue: &str, length: u64, service: &Subject) -> Sample {
+        let is_ready = |held: &Held| {
+            held.due_at <= self.now as f64 + 3.0 && service.roster.oldest.is_none_or(|at| held.taken_at >= at as f64)
+        };
+        let count = |wanted: bool| {
+            self.held_of(queue).filter(|held| is_ready(held) == wanted).fold(0.0, |sum, held| sum + held.weight).round()
+        };
+        Sample {
+            at: self.now,
+            waiting: Figure::count(length),
+            prefetched: count(true),
+            parked: count(false),
+            presence: if self.declared.has(queue) { Presence::Found } else { Presence::Missing },
+            ..Sample::default()
+        }
+    }
+
+    fn look(&self, service: &Subject, lengths: &[u64], votes: &mut i32) -> Look {
+        let queues = service.names();
+        let is_alone = self.declared.are_all_among(&queues);
+        let mut samples =
+            Vec::from_iter(queues.iter().zip(lengths).map(|(queue, &length)| self.sample(queue, length, service)));
+        samples[0].prefetched += if is_alone { self.unread } else { 0.0 };
+        let (held, heard) =
+            (samples.iter().map(|sample| sample.prefetched).sum::<f64>(), self.heard(service, is_alone));
+        let counted = heard.as_ref().filter(|heard| !heard.hides_jobs);
+
+        if let Some(heard) = counted.filter(|heard| heard.active > 0.0) {
+            *votes = (*votes + heard.vote(held, service.concurrency)).clamp(-MOST_VOTES, MOST_VOTES);
+        }
+        let (acknowledges_late, active) = (*votes > 0, counted.map_or(0.0, |heard| heard.active));
+        let running_among_held = if acknowledges_late { active.min(held) } else { 0.0 };
+        // A worker with room would have begun what it holds, so the messages are those of a worker that has died.
+        let are_stranded =
+            counted.is_some_and(|heard| !heard.one_is_full || heard.active == 0.0 && self.have_stood(&queues));
+        let count = queues.len() as f64;
+        for (index, sample) in samples.iter_mut().enumerate() {
+            sample.prefetched = (sample.prefetched * (1.0 - running_among_held / held.max(1.0))).round();
+            if are_stranded {
+                sample.parked += std::mem::take(&mut sample.prefetched);
+            }
+            sample.delivery = Delivery { loses_cut_jobs: !acknowledges_late, ..Delivery::default() };
+            // By default, a worker takes from its queues in turn.
+            sample.crew.share = Some((index + 1) as f64 / count);
+        }
+
+        let together = Sample::sum(&samples).map(|sum| Sample {
+            running: Figure::if_known(counted.map(|heard| heard.active)),
+            done_last_minute: Figure::if_known(heard.as_ref().and_then(Heard::done_last_minute)),
+            crew: Crew { tasks_heard: counted.map(|heard| heard.tasks), ..sum.crew },
+            ..sum
+        });
+        let is_stranger = |worker: &Worker| worker.heard_at == self.now && !service.roster.hosts.contains(&worker.host);
+        let has_strangers = self.workers.all().any(is_stranger);
+        let gaps = gap(heard.as_ref(), has_strangers).map(String::from).into_iter().collect();
+        let met_strangers = (has_strangers && !is_alone) || (are_stranded && held > 0.0);
+        Look { together, met_strangers, gaps, ..Look::of(samples) }
+    }
+
+    /// Whether all that is held of these queues has been due for longer than an idle worker would leave it.
+    fn have_stood(&self, queues: &[&str]) -> bool {
+        queues
+            .iter()
+            .flat_map(|queue| self.held_of(queue))
+            .all(|held| !(0.0..30.0).contains(&(self.now as f64 - held.due_at)))
+    }
+}
+
+impl Heard<'_> {
+    /// 1 if this reading shows that jobs are acknowledged after they have run, and -1 if as they begin.
+    fn vote(&self, held: f64, concurrency: Option<u32>) -> i32 {
+        let slots = concurrency.map(|jobs| f64::from(jobs * self.tasks) / self.workers.len() as f64);
+        let has_room =
+            !self.one_is_full || slots.is_some_and(|slots| self.workers.iter().all(|worker| worker.active < slots));
+        match () {
+            _ if held < self.active / 2.0 => -1,
+            _ if has_room && held <= self.active * 1.5 => 1,
+            _ => 0,
+        }
+    }
+
+    /// Workers that have been heard only once are taken to be like the others.
+    fn done_last_minute(&self) -> Option<f64> {
+        let rates = Vec::from_iter(self.workers.iter().filter_map(|worker| Some(worker.rate? * MINUTE)));
+        let mean = rates.iter().sum::<f64>() / rates.len() as f64;
+        (!rates.is_empty()).then(|| (mean * self.workers.len() as f64 * 100.0).round() / 100.0)
+    }
+}
+
+fn gap(heard: Option<&Heard>, has_strangers: bool) -> Option<&'static str> {
+    match heard {
+        Some(heard) if heard.hides_jobs => {
+            Some("The Celery workers report no running job, as with the solo pool, so the running jobs are inferred.")
+        }
+        Some(_) => None,
+        None if has_strangers => Some(
+            "No Celery worker that was heard is on the host of one of this service's tasks, so its running jobs are unknown. \
+             Keep the host in the workers' names, and use the awsvpc or bridge network mode, or give it a Redis database of its own.",
+        ),
+        None => Some(
+            "No Celery worker sent a heartbeat, so the running jobs are unknown. If one runs, remove --without-heartbeat.",
+        ),
     }
 }
