@@ -1,115 +1,80 @@
 //! Sidekiq 6, 7 and 8.
 //!
 //! Its counter of finished jobs is for the whole Redis, so it is used only while every process there works for one
-//! service. Versions 7 and 8 also time each class of job, which gives the service time wherever the Redis is shared.
+//! service. Otherwise the length of a job comes from the times of its class, or from the ages of the running jobs.
 
-use std::cell::RefCell;
+mod due;
+mod keys;
+mod processes;
+mod timings;
+
 use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
-use futures::future::{join_all, try_join, try_join_all, try_join3};
-use jiff::Timestamp;
+use futures::future::{join_all, try_join_all, try_join3};
 use redis::cmd;
-use serde::Deserialize;
-use serde_json::Value;
 
+use super::lengths::Lengths;
 use super::redis::{HeavyKeys, Link, Payloads, Search, described};
-use super::source::{Samples, Source, Visit};
+use super::source::{Looks, Source, Visit, Worker};
 use crate::config::Server;
-use crate::control::{Counts, Depth};
+use crate::control::{Crew, Figure, Presence, Sample, cohorts};
 use crate::failure::Answer;
-use crate::rotation;
-use crate::scaler::Sample;
+use crate::scaler::{Look, Subject};
+use crate::shown;
 use crate::units::Seconds;
+use due::Due;
+use keys::{Job, Keys, seconds};
+use processes::{Process, Running};
+use timings::{Timed, Timings};
 
-const MOST_PROCESSES: usize = 10_000;
-/// Of the jobs that are due in `schedule` and in `retry`, so many are looked at in a tick.
-const DUE_SAMPLE: u64 = 200;
-const DUE_STEP: u64 = 4;
-/// The classes that are remembered for a queue, and the minutes and jobs that their time is taken over.
-const MOST_CLASSES: usize = 50;
-const MINUTES: i64 = 30;
-const ENOUGH_JOBS: f64 = 200.0;
+/// A class's time is not believed where the running jobs seem this many times as long, since it counts only finished ones.
+const GAINSAID: f64 = 4.0;
 
 pub struct Sidekiq {
     server: Server,
     heavy: HeavyKeys,
+    due: Due,
     notes: Notes,
 }
 
-/// Its arguments are never kept.
-#[derive(Deserialize)]
-struct Job {
-    #[serde(default)]
-    queue: String,
-    class: Option<String>,
-    /// Active Job's own class.
-    wrapped: Option<String>,
-    enqueued_at: Option<f64>,
-}
-
-/// A running job.
-#[derive(Deserialize)]
-struct Work {
-    queue: String,
-    run_at: Option<f64>,
-    #[serde(default, deserialize_with = "nested_job")]
-    payload: Option<Job>,
-}
-
-/// Some versions write it as JSON within JSON.
-fn nested_job<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Job>, D::Error> {
-    Ok(match Value::deserialize(deserializer)? {
-        Value::String(text) => serde_json::from_str(&text).ok(),
-        other => serde_json::from_value(other).ok(),
-    })
-}
-
-/// For each class, its jobs and their milliseconds in each minute, the newest first.
-type Timings = HashMap<String, Vec<(f64, f64)>>;
-
 #[derive(Default)]
 struct Notes {
-    /// Those that each queue has been seen to hold.
-    classes: RefCell<HashMap<String, BTreeSet<String>>>,
-    /// Where the next reading goes on in `schedule` and in `retry`.
-    next_due: RefCell<HashMap<String, u64>>,
-    /// With when they were read.
-    timings: RefCell<(i64, Timings)>,
-}
-
-struct Process {
-    queues: Vec<String>,
-    /// The queue of each running job, and when it began if that was read.
-    jobs: Vec<(String, Option<f64>)>,
-}
-
-struct Keys<'a> {
-    redis: &'a Link,
-    payloads: Payloads<'a>,
-    prefix: String,
-    notes: &'a Notes,
-    now: i64,
+    timings: Timings,
+    /// For each queue together with those before it.
+    lengths: HashMap<Vec<String>, Lengths>,
 }
 
 #[async_trait(?Send)]
 impl Source for Sidekiq {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
+    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
         let (redis, now) = (&Link::to(&self.server, visit).await?, visit.now);
-        let payloads = Payloads::new(redis, &self.heavy, now);
-        let keys = Keys { redis, payloads, prefix: self.prefix(), notes: &self.notes, now };
+        let keys = &Keys { redis, payloads: Payloads::new(redis, &self.heavy, now), prefix: self.prefix(), now };
         let processed = cmd("GET").arg(keys.key("stat:processed")).clone();
         let (processes, processed, due) =
-            try_join3(keys.processes(), redis.get::<Option<f64>>(&processed), keys.due()).await?;
-        let each =
-            services.iter().map(|queues| try_join_all(queues.iter().map(|queue| keys.depth(queue, &processes, &due))));
-        let depths = join_all(each).await;
-        keys.read_timings().await?;
-        Ok(depths
-            .into_iter()
-            .zip(services)
-            .map(|(depths, queues)| Ok(keys.sample(queues, depths?, &processes, processed)))
-            .collect())
+            try_join3(processes::all(keys), redis.get::<Option<f64>>(&processed), self.due.by_queue(keys)).await?;
+        let services = Vec::from_iter(services.iter().map(|service| service.names()));
+        let of_queue = |queue: &&str| read_queue(keys, (*queue).to_owned(), &processes, &due);
+        let read = join_all(services.iter().map(|queues| try_join_all(queues.iter().map(of_queue)))).await;
+
+        let running = processes.iter().flat_map(|process| &process.jobs);
+        let running = running.filter_map(|job| Some((job.queue.as_str(), job.class.as_deref()?)));
+        let waiting = read.iter().flatten().flatten().filter_map(|(_, job)| job.as_ref());
+        let waiting = waiting.filter_map(|job| Some((job.queue.as_str(), job.class()?)));
+        running.chain(waiting).for_each(|(queue, class)| self.notes.timings.saw(queue, class));
+        self.notes.timings.read(keys, &services.concat()).await?;
+
+        let look = |(read, queues): (Answer<Vec<(Sample, _)>>, &Vec<&str>)| {
+            Ok(self.notes.look(queues, read?.into_iter().map(|(sample, _)| sample).collect(), &processes, processed))
+        };
+        Ok(read.into_iter().zip(&services).map(look).collect())
+    }
+
+    async fn workers(&mut self, visit: &Visit<'_>) -> Answer<Vec<Worker>> {
+        let (redis, now) = (&Link::to(&self.server, visit).await?, visit.now);
+        let keys = &Keys { redis, payloads: Payloads::new(redis, &self.heavy, now), prefix: self.prefix(), now };
+        let worker = |Process { host, queues, concurrency, .. }| Worker { host, queues, concurrency };
+        Ok(processes::all(keys).await?.into_iter().map(worker).collect())
     }
 
     async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
@@ -128,7 +93,7 @@ impl Source for Sidekiq {
 
 impl Sidekiq {
     pub fn new(server: Server) -> Self {
-        Self { server, heavy: HeavyKeys::default(), notes: Notes::default() }
+        Self { server, heavy: HeavyKeys::default(), due: Due::default(), notes: Notes::default() }
     }
 
     /// That of the gem redis-namespace.
@@ -137,196 +102,95 @@ impl Sidekiq {
     }
 }
 
-/// Versions up to 7 write seconds, and 8 milliseconds.
-fn seconds(time: f64) -> f64 {
-    if time > 1e11 { time / 1000.0 } else { time }
+/// With its oldest job.
+async fn read_queue(
+    keys: &Keys<'_>,
+    queue: String,
+    processes: &[Process],
+    due: &HashMap<String, u64>,
+) -> Answer<(Sample, Option<Job>)> {
+    let key = keys.key(&format!("queue:{queue}"));
+    let is_in = async |set: &str| keys.redis.get::<bool>(cmd("SISMEMBER").arg(keys.key(set)).arg(&queue)).await;
+    let (listed, is_known, is_paused) =
+        try_join3(keys.redis.count("LLEN", &key), is_in("queues"), is_in("paused")).await?;
+    let last = cmd("LRANGE").arg(&key).arg(-1).arg(-1).clone();
+    let oldest = if listed == 0 { None } else { keys.payloads.unless_spared::<Job>(&key, &last, 1).await? };
+    let oldest = oldest.and_then(|mut jobs| jobs.pop()).map(|job| job.in_queue(&queue));
+    let waited = oldest.as_ref().and_then(|job| job.enqueued_at).map(|time| (keys.now as f64 - seconds(time)).max(0.0));
+
+    let all = listed + due.get(&queue).unwrap_or(&0);
+    let (waiting, paused) = if is_paused { (0, all) } else { (all, 0) };
+    let is_found = is_known || processes.iter().any(|process| process.takes_from(&[&queue]));
+    let sample = Sample {
+        at: keys.now,
+        waiting: Figure::count(waiting),
+        paused: paused as f64,
+        oldest_wait: if waiting == 0 { Figure::ZERO } else { Figure::if_known(waited) },
+        presence: if is_found { Presence::Found } else { Presence::Missing },
+        ..with_jobs(
+            processes.iter().flat_map(|process| &process.jobs).filter(|job| job.queue == queue),
+            Sample::default(),
+        )
+    };
+    Ok((sample, oldest))
 }
 
-impl Keys<'_> {
-    fn key(&self, name: &str) -> String {
-        format!("{}{name}", self.prefix)
+fn with_jobs<'a>(jobs: impl Iterator<Item = &'a Running>, sample: Sample) -> Sample {
+    let ages = Vec::from_iter(jobs.map(|job| job.age));
+    let running = Figure::count(ages.len() as u64);
+    Sample { running, ages: ages.into_iter().collect::<Option<Vec<_>>>().map(cohorts), ..sample }
+}
+
+impl Notes {
+    fn time(&mut self, queues: &[&str], processes: &[Process]) -> Option<Seconds> {
+        let jobs =
+            processes.iter().flat_map(|process| &process.jobs).filter(|job| queues.contains(&job.queue.as_str()));
+        let lengths = self.lengths.entry(queues.iter().map(ToString::to_string).collect()).or_default();
+        // A job's start is noted in whole seconds.
+        lengths.add(&Vec::from_iter(jobs.filter_map(|job| job.age)), 1.0);
+        match (self.timings.of(queues), lengths.mean().filter(|_| lengths.is_firm())) {
+            (Some(Timed { mean, is_own }), Some(by_ages)) if !is_own || by_ages > mean * GAINSAID => Some(by_ages),
+            (timed, _) => timed.map(|timed| timed.mean).or(lengths.mean()),
+        }
     }
 
-    fn saw(&self, queue: &str, job: &Job) {
-        let mut classes = self.notes.classes.borrow_mut();
-        let classes = classes.entry(queue.into()).or_default();
-        let class = job.wrapped.as_deref().or(job.class.as_deref());
-        classes.extend(class.filter(|_| classes.len() < MOST_CLASSES).map(String::from));
-    }
-
-    /// The live ones. The set keeps the names of dead processes, whose hashes have expired.
-    async fn processes(&self) -> Answer<Vec<Process>> {
-        let names: Vec<String> =
-            self.redis.get(cmd("SRANDMEMBER").arg(self.key("processes")).arg(MOST_PROCESSES)).await?;
-        Ok(try_join_all(names.iter().map(|name| self.process(name))).await?.into_iter().flatten().collect())
-    }
-
-    async fn process(&self, name: &str) -> Answer<Option<Process>> {
-        let (info, busy): (Option<String>, Option<usize>) =
-            self.redis.get(cmd("HMGET").arg(self.key(name)).arg(&["info", "busy"])).await?;
-        let Some(info) = info.and_then(|info| serde_json::from_str::<Value>(&info).ok()) else { return Ok(None) };
-        let queues: Vec<String> = serde_json::from_value(info["queues"].clone()).unwrap_or_default();
-        let (mut jobs, busy) = (Vec::new(), busy.unwrap_or(0).min(MOST_PROCESSES));
-        // The hash had another name up to version 6.4.
-        for key in ["work", "workers"].map(|hash| self.key(&format!("{name}:{hash}"))).into_iter().filter(|_| busy > 0)
-        {
-            let Some(all) = self.payloads.unless_spared::<Work>(&key, cmd("HVALS").arg(&key), busy as u32).await?
-            else {
-                // They may be of any of its queues.
-                jobs.extend(queues.iter().flat_map(|queue| std::iter::repeat_n((queue.clone(), None), busy)));
-                break;
+    fn look(
+        &mut self,
+        queues: &[&str],
+        mut samples: Vec<Sample>,
+        processes: &[Process],
+        processed: Option<f64>,
+    ) -> Look {
+        let own = Vec::from_iter(processes.iter().filter(|process| process.takes_from(queues)));
+        let usual = own.get(own.len() / 2);
+        for (index, sample) in samples.iter_mut().enumerate() {
+            sample.timed = self.time(&queues[..=index], processes);
+            sample.crew = Crew {
+                processes: usual.and_then(|process| Some((own.len() as u32, process.concurrency?))),
+                share: usual.and_then(|process| process.share_of(&queues[..=index])),
+                ..Crew::default()
             };
-            for work in all {
-                work.payload.iter().for_each(|job| self.saw(&work.queue, job));
-                jobs.push((work.queue, work.run_at.map(seconds)));
-            }
-            if !jobs.is_empty() {
-                break;
-            }
         }
-        Ok(Some(Process { queues, jobs }))
-    }
 
-    /// The scheduled jobs and retries that are due, by queue. Only a running Sidekiq moves them to their queues. Where
-    /// there are many, each tick looks at another stretch, so that those of every queue are found in the end.
-    async fn due(&self) -> Answer<HashMap<String, u64>> {
-        let of_set = async |name: &str| {
-            let key = self.key(name);
-            let due: u64 = self.redis.get(cmd("ZCOUNT").arg(&key).arg("-inf").arg(self.now)).await?;
-            if due == 0 {
-                return Ok(Vec::new());
-            }
-            let range = |first: u64, end: u64| cmd("ZRANGE").arg(&key).arg(first).arg(end - 1).clone();
-            let first = self
-                .notes
-                .next_due
-                .borrow()
-                .get(name)
-                .copied()
-                .unwrap_or_else(|| rotation::place(due as usize, self.now) as u64)
-                % due;
-            let (mut jobs, mut read): (Vec<Job>, u64) = (Vec::new(), 0);
-            while read < due.min(DUE_SAMPLE) {
-                let start = (first + read) % due;
-                let count = DUE_STEP.min(due - start).min(due - read);
-                // Even of the largest jobs a few are read, since only that can start the first task.
-                let step = match read {
-                    0 => Some(self.payloads.read(&key, &range(start, start + count)).await?),
-                    _ => self.payloads.unless_spared(&key, &range(start, start + count), count as u32).await?,
-                };
-                let Some(step) = step else { break };
-                jobs.extend(step);
-                read += count;
-            }
-            self.notes.next_due.borrow_mut().insert(name.into(), first + read);
-            Ok::<_, crate::failure::Failure>(jobs)
-        };
-        let (scheduled, retries) = try_join(of_set("schedule"), of_set("retry")).await?;
-        let mut due = HashMap::new();
-        for job in scheduled.into_iter().chain(retries) {
-            *due.entry(job.queue).or_default() += 1;
-        }
-        Ok(due)
-    }
+        // Jobs from a queue that the entry lacks occupy its workers all the same, and a scale-in could cut them off.
+        let is_listed = |queue: &String| queues.contains(&queue.as_str());
+        let is_lacking =
+            |queue: &&String| !is_listed(queue) && own.iter().all(|process| process.queues.contains(queue));
+        let lacking = BTreeSet::from_iter(own.iter().flat_map(|process| &process.queues).filter(is_lacking));
+        let jobs = own
+            .iter()
+            .flat_map(|process| &process.jobs)
+            .filter(|job| is_listed(&job.queue) || lacking.contains(&job.queue));
+        let is_alone = processes
+            .iter()
+            .flat_map(|process| &process.queues)
+            .all(|queue| is_listed(queue) || lacking.contains(queue));
+        let done = if is_alone { Figure::Exact(processed.unwrap_or(0.0)) } else { Figure::Unknown };
+        let together = Sample::sum(&samples).map(|sum| Sample { done, ..with_jobs(jobs, sum) });
 
-    async fn depth(&self, queue: &str, processes: &[Process], due: &HashMap<String, u64>) -> Answer<Depth> {
-        let key = self.key(&format!("queue:{queue}"));
-        let is_listed = cmd("SISMEMBER").arg(self.key("queues")).arg(queue).clone();
-        let (waiting, is_listed) = try_join(self.redis.count("LLEN", &key), self.redis.get::<bool>(&is_listed)).await?;
-        let oldest: Option<Job> = match waiting {
-            0 => None,
-            _ => self
-                .payloads
-                .unless_spared(&key, cmd("LRANGE").arg(&key).arg(-1).arg(-1), 1)
-                .await?
-                .and_then(|mut jobs| jobs.pop()),
-        };
-        oldest.iter().for_each(|job| self.saw(queue, job));
-        let since = |time: f64| Seconds((self.now as f64 - time).max(0.0));
-        let starts: Vec<Option<f64>> =
-            processes.iter().flat_map(|process| &process.jobs).filter(|job| job.0 == queue).map(|job| job.1).collect();
-        let (visible, running) = (waiting + due.get(queue).unwrap_or(&0), starts.len() as u64);
-        let counts = Counts {
-            at: self.now,
-            running: Some(running),
-            oldest_age: if visible == 0 {
-                Some(Seconds::ZERO)
-            } else {
-                oldest.and_then(|job| job.enqueued_at).map(seconds).map(since)
-            },
-            longest_job: starts.iter().try_fold(Seconds::ZERO, |longest, start| Some(longest.max(since((*start)?)))),
-            found: is_listed || processes.iter().any(|process| process.queues.iter().any(|own| own == queue)),
-            ..Counts::default()
-        };
-        Ok(Depth { visible, in_flight: running, broker: Some(counts), ..Depth::default() })
-    }
-
-    /// Once a minute, or sooner for a class that is new.
-    async fn read_timings(&self) -> Answer<()> {
-        let classes: BTreeSet<String> = self.notes.classes.borrow().values().flatten().cloned().collect();
-        let is_current =
-            |(at, known): &(i64, HashMap<String, _>)| at / 60 == self.now / 60 && known.len() == classes.len();
-        if classes.is_empty() || is_current(&self.notes.timings.borrow()) {
-            return Ok(());
-        }
-        let fields: Vec<String> =
-            classes.iter().flat_map(|class| [format!("{class}|p"), format!("{class}|ms")]).collect();
-        let minute = async |back: i64| {
-            let time = Timestamp::from_second(self.now - 60 * back).unwrap_or_default();
-            // As version 8 names it, and as 7 does.
-            let keys = ["j|%y%m%d|%-H:%M", "j|%Y%m%d|%-H:%-M"].map(|form| self.key(&time.strftime(form).to_string()));
-            try_join_all(
-                keys.iter()
-                    .map(async |key| self.redis.get::<Vec<Option<f64>>>(cmd("HMGET").arg(key).arg(&fields)).await),
-            )
-            .await
-        };
-        let minutes = try_join_all((0..MINUTES).map(minute)).await?;
-        let field = |forms: &Vec<Vec<Option<f64>>>, index: usize| {
-            forms.iter().filter_map(|values| *values.get(index)?).sum::<f64>()
-        };
-        let of_class =
-            |index: usize| minutes.iter().map(|forms| (field(forms, 2 * index), field(forms, 2 * index + 1))).collect();
-        self.notes.timings.replace((
-            self.now,
-            classes.into_iter().enumerate().map(|(index, class)| (class, of_class(index))).collect(),
-        ));
-        Ok(())
-    }
-
-    fn service_time(&self, queues: &[&str]) -> Option<Seconds> {
-        let (classes, timings) = (self.notes.classes.borrow(), self.notes.timings.borrow());
-        let classes: BTreeSet<&String> = queues.iter().filter_map(|queue| classes.get(*queue)).flatten().collect();
-        let (mut jobs, mut milliseconds) = (0.0, 0.0);
-        for minute in 0..MINUTES as usize {
-            for (count, time) in classes.iter().filter_map(|class| timings.1.get(*class)?.get(minute)) {
-                (jobs, milliseconds) = (jobs + count, milliseconds + time);
-            }
-            if jobs >= ENOUGH_JOBS && minute >= 5 {
-                break;
-            }
-        }
-        (jobs >= 1.0).then(|| Seconds((milliseconds / jobs).max(1.0) / 1000.0))
-    }
-
-    fn sample(&self, queues: &[&str], mut depths: Vec<Depth>, processes: &[Process], processed: Option<f64>) -> Sample {
-        let running = depths.iter().map(|depth| depth.in_flight).sum();
-        let mut all: Vec<&mut Counts> = depths.iter_mut().filter_map(|depth| depth.broker.as_mut()).collect();
-        all.iter_mut()
-            .enumerate()
-            .for_each(|(index, counts)| counts.service_time = self.service_time(&queues[..=index]));
-        let is_alone =
-            processes.iter().flat_map(|process| &process.queues).all(|queue| queues.contains(&queue.as_str()));
-        let mut gaps = Vec::new();
-        match all.pop() {
-            Some(last) if is_alone => (last.done, last.running, last.of_service) = (processed.or(Some(0.0)), Some(running), true),
-            Some(last) if last.service_time.is_none() => gaps.push(
-                "Sidekiq's counter is shared with other services, and it has timed no job of this one, as version 6 never does. \
-                 State service_time, or use Sidekiq 7 or later."
-                    .into(),
-            ),
-            _ => {}
-        }
-        Sample { depths, gaps, ..Sample::default() }
+        let gaps = lacking.iter().filter(|queue| shown::is_name(queue)).map(|queue| {
+            format!("The workers also take from queue {queue}, which the entry lacks, so no task is started for its jobs. Add it to queue.")
+        });
+        Look { together, gaps: gaps.collect(), ..Look::of(samples) }
     }
 }
