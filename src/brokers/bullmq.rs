@@ -1,47 +1,107 @@
 //! BullMQ 4 to 6, and Bull 4.
 //!
-//! It counts the jobs that were added, so those that are done are that count less those that are still there.
+//! It counts the jobs that were added, so those that are done are that count less those that are still there. But it
+//! counts a duplicate that it drops too, so where jobs can be duplicates that is only an upper limit.
+
+use std::collections::HashMap;
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::{join_all, try_join, try_join_all, try_join3};
+use jiff::Timestamp;
 use redis::cmd;
 use serde_json::Value;
 
+use super::lengths::Lengths;
 use super::redis::{Link, Search, described};
-use super::source::{Samples, Source, Visit};
+use super::source::{Looks, Source, Visit, Worker};
 use crate::config::Server;
-use crate::control::{Counts, Depth};
+use crate::control::{Cohort, Figure, Presence, Sample, cohorts};
 use crate::failure::Answer;
-use crate::scaler::Sample;
+use crate::scaler::{Look, Subject};
 use crate::units::Seconds;
 
 /// A delayed job is scored by its due time in milliseconds, times this.
 const SCORE: i64 = 4096;
 /// Seconds before a delayed job is due, from which it counts as on its way.
 const SOON: i64 = 120;
+/// Of the running jobs, the oldest so many are listed, and so many of those are asked for their ages.
+const MOST_LISTED: i64 = 10_000;
+const MOST_TIMED: usize = 40;
 
-pub struct BullMq(pub Server);
+pub struct BullMq {
+    server: Server,
+    /// By queue.
+    notes: HashMap<String, Notes>,
+}
+
+#[derive(Default)]
+struct Notes {
+    lengths: Lengths,
+    has_duplicates: bool,
+}
+
+/// One queue, with the jobs that were looked at.
+struct Seen {
+    sample: Sample,
+    ages: Vec<Seconds>,
+    may_be_duplicates: bool,
+}
 
 impl BullMq {
+    pub fn new(server: Server) -> Self {
+        Self { server, notes: HashMap::new() }
+    }
+
     fn prefix(&self) -> &str {
-        self.0.prefix.as_deref().unwrap_or("bull")
+        self.server.prefix.as_deref().unwrap_or("bull")
+    }
+
+    fn note(&mut self, queue: &str, Seen { mut sample, ages, may_be_duplicates }: Seen) -> Sample {
+        let notes = self.notes.entry(queue.into()).or_default();
+        notes.lengths.add(&ages, 0.0);
+        notes.has_duplicates |= may_be_duplicates;
+        if notes.has_duplicates {
+            (sample.done, sample.timed) = (Figure::AtMost(sample.done.or_zero()), notes.lengths.mean());
+        }
+        sample
     }
 }
 
 #[async_trait(?Send)]
 impl Source for BullMq {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
-        let redis = &Link::to(&self.0, visit).await?;
-        let samples = services.iter().map(async |queues| {
-            let depths = queues.iter().map(|queue| depth(redis, format!("{}:{queue}", self.prefix()), visit.now));
-            Ok(Sample { depths: try_join_all(depths).await?, ..Sample::default() })
-        });
-        Ok(join_all(samples).await)
+    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
+        let redis = &Link::to(&self.server, visit).await?;
+        let of_queue = |queue: &str| read_queue(redis, format!("{}:{queue}", self.prefix()), visit.now);
+        let seen =
+            join_all(services.iter().map(|service| try_join_all(service.names().into_iter().map(of_queue)))).await;
+        let look = |(seen, service): (Answer<Vec<Seen>>, &&Subject)| {
+            Ok(Look::of(service.names().into_iter().zip(seen?).map(|(queue, seen)| self.note(queue, seen)).collect()))
+        };
+        Ok(seen.into_iter().zip(services).map(look).collect())
+    }
+
+    /// A worker names its connection after its queue, in Base64.
+    async fn workers(&mut self, visit: &Visit<'_>) -> Answer<Vec<Worker>> {
+        let clients: String = Link::to(&self.server, visit).await?.get(cmd("CLIENT").arg("LIST")).await?;
+        let worker = |client: &str| {
+            let field = |name: &str| client.split(' ').find_map(|field| field.strip_prefix(name));
+            let mut name = field("name=")?.strip_prefix(self.prefix())?.strip_prefix(':')?.split(':');
+            let queue = String::from_utf8(BASE64_STANDARD.decode(name.next()?).ok()?).ok()?;
+            let host = format!("ip-{}", field("addr=")?.rsplit_once(':')?.0.replace('.', "-"));
+            // A listener for a queue's events has another suffix.
+            name.next().is_none_or(|suffix| suffix == "w").then(|| Worker {
+                host,
+                queues: vec![queue],
+                concurrency: None,
+            })
+        };
+        Ok(clients.lines().filter_map(worker).collect())
     }
 
     /// Bull 4 has no key `meta`, and BullMQ has no key `id` before its first job.
     async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
-        let redis = &Link::to(&self.0, visit).await?;
+        let redis = &Link::to(&self.server, visit).await?;
         let (with_meta, with_id) = futures::join!(Search::once(redis, "*:meta"), Search::once(redis, "*:id"));
         let queues = with_meta.iter().chain(&with_id).filter_map(|key| {
             let queue = key.rsplit_once(':')?.0;
@@ -54,7 +114,7 @@ impl Source for BullMq {
     }
 }
 
-async fn depth(redis: &Link, queue: String, now: i64) -> Answer<Depth> {
+async fn read_queue(redis: &Link, queue: String, now: i64) -> Answer<Seen> {
     let key = |name: &str| format!("{queue}:{name}");
     let size = async |(command, name): (&str, &str)| redis.count(command, &key(name)).await;
     let sizes = [
@@ -68,54 +128,65 @@ async fn depth(redis: &Link, queue: String, now: i64) -> Answer<Depth> {
     let due_by = async |time: i64| {
         redis.get::<u64>(cmd("ZCOUNT").arg(key("delayed")).arg("-inf").arg((time * 1000 + 1) * SCORE)).await
     };
-    let (added, is_paused) = (cmd("GET").arg(key("id")).clone(), cmd("HEXISTS").arg(key("meta")).arg("paused").clone());
-    let (sizes, (due, soon), (added, is_paused)) = try_join3(
+    let (added, settings) =
+        (cmd("GET").arg(key("id")).clone(), cmd("HMGET").arg(key("meta")).arg(&["paused", "concurrency"]).clone());
+    let (sizes, (due, soon), (added, (pause, limit))) = try_join3(
         try_join_all(sizes.map(size)),
         try_join(due_by(now), due_by(now + SOON)),
-        try_join(redis.get::<Option<f64>>(&added), redis.get::<bool>(&is_paused)),
+        try_join(redis.get::<Option<f64>>(&added), redis.get::<(Option<String>, Option<f64>)>(&settings)),
     )
     .await?;
     let [wait, paused, prioritized, active, delayed, meta] = sizes[..] else { unreachable!("each size has an answer") };
 
-    let since = |milliseconds: f64| Seconds((now as f64 - milliseconds / 1000.0).max(0.0));
-    let (waiting, running) = try_join(oldest(redis, &queue, "wait"), oldest(redis, &queue, "active")).await?;
-    // No worker takes from a paused queue, so more of them would not help.
-    let visible = if is_paused { 0 } else { wait + prioritized + due };
-    let counts = Counts {
+    let (next, running) =
+        try_join(oldest(redis, &queue, "wait", 1), oldest(redis, &queue, "active", MOST_LISTED)).await?;
+    // A short job's age needs more than the tick's whole seconds.
+    let clock = (Timestamp::now().as_millisecond() as f64 / 1000.0).clamp(now as f64, now as f64 + 5.0);
+    let since = |milliseconds: f64| Seconds((clock - milliseconds / 1000.0).max(0.0));
+    let ages = Vec::from_iter(running.iter().filter_map(|job| job.began).map(since));
+    let stands_for =
+        |cohort: Cohort| Cohort { messages: cohort.messages * active as f64 / ages.len() as f64, ..cohort };
+    let (visible, held) = if pause.is_some() { (0, wait + prioritized + due) } else { (wait + prioritized + due, 0) };
+    // Jobs with a priority are not in the order of their age.
+    let first_due = next.first().and_then(|job| job.due).filter(|_| prioritized + due == 0);
+    let sample = Sample {
         at: now,
-        running: Some(active),
-        // Jobs with a priority are not in the order of their age.
-        oldest_age: if visible == 0 {
-            Some(Seconds::ZERO)
-        } else {
-            waiting.due.filter(|_| prioritized + due == 0).map(since)
-        },
-        longest_job: if active == 0 { Some(Seconds::ZERO) } else { running.began.map(since) },
-        done: Some(added.unwrap_or(0.0) - (wait + paused + prioritized + active + delayed) as f64),
-        found: meta > 0 || added.is_some(),
-        ..Counts::default()
+        waiting: Figure::count(visible),
+        running: Figure::count(active),
+        ages: (active == 0 || !ages.is_empty()).then(|| cohorts(ages.clone()).into_iter().map(stands_for).collect()),
+        delayed: (soon - due.min(soon)) as f64,
+        paused: (paused + held) as f64,
+        oldest_wait: if visible == 0 { Figure::ZERO } else { Figure::if_known(first_due.map(|time| since(time).0)) },
+        done: Figure::Exact(added.unwrap_or(0.0) - (wait + paused + prioritized + active + delayed) as f64),
+        limit: limit.filter(|&jobs| jobs >= 1.0),
+        presence: if meta > 0 || added.is_some() { Presence::Found } else { Presence::Missing },
+        ..Sample::default()
     };
-    Ok(Depth { visible, in_flight: active, delayed: soon - due.min(soon), broker: Some(counts), ..Depth::default() })
+    Ok(Seen { sample, ages, may_be_duplicates: next.iter().chain(&running).any(|job| job.is_unique) })
 }
 
-/// In milliseconds.
-#[derive(Default)]
-struct Times {
+/// Times are in milliseconds. Its data is never read.
+struct Job {
     /// A retry's is not kept.
     due: Option<f64>,
     began: Option<f64>,
+    /// It has an id of the application's, by which duplicates are dropped.
+    is_unique: bool,
 }
 
-/// Of the job that has been in a list for longest. Its data is never read.
-async fn oldest(redis: &Link, queue: &str, list: &str) -> Answer<Times> {
-    let id: Option<String> = redis.get(cmd("LINDEX").arg(format!("{queue}:{list}")).arg(-1)).await?;
-    let Some(id) = id else { return Ok(Times::default()) };
-    let fields = ["timestamp", "processedOn", "opts"];
-    let (created, began, options): (Option<f64>, Option<f64>, Option<String>) =
-        redis.get(cmd("HMGET").arg(format!("{queue}:{id}")).arg(&fields)).await?;
-    let options: Value = serde_json::from_str(&options.unwrap_or_default()).unwrap_or_default();
-    Ok(Times {
-        due: created.filter(|_| began.is_none()).map(|created| created + options["delay"].as_f64().unwrap_or(0.0)),
-        began,
-    })
+/// An even selection from the `count` jobs that have been in a list for longest, with the very oldest.
+async fn oldest(redis: &Link, queue: &str, list: &str, count: i64) -> Answer<Vec<Job>> {
+    let ids: Vec<String> = redis.get(cmd("LRANGE").arg(format!("{queue}:{list}")).arg(-count).arg(-1)).await?;
+    let job = async |id: &String| {
+        let fields = ["timestamp", "processedOn", "opts"];
+        let (created, began, options): (Option<f64>, Option<f64>, Option<String>) =
+            redis.get(cmd("HMGET").arg(format!("{queue}:{id}")).arg(&fields)).await?;
+        let options: Value = serde_json::from_str(&options.unwrap_or_default()).unwrap_or_default();
+        Ok(Job {
+            due: created.filter(|_| began.is_none()).map(|created| created + options["delay"].as_f64().unwrap_or(0.0)),
+            began,
+            is_unique: ["jobId", "de", "deduplication", "debounce"].iter().any(|option| !options[option].is_null()),
+        })
+    };
+    try_join_all(ids.iter().rev().step_by(ids.len().div_ceil(MOST_TIMED).max(1)).map(job)).await
 }

@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 
-use super::source::{Samples, Source, Visit};
+use super::source::{Looks, Source, Visit};
 use crate::config::Published;
-use crate::control::{Counts, Depth};
+use crate::control::{Figure, Sample};
 use crate::failure::{Answer, Failure};
 use crate::metrics::{Metric, Query, Range, Series, Statistic};
-use crate::scaler::Sample;
+use crate::scaler::{Look, Subject};
 use crate::units::Seconds;
 
 /// Seconds that are read, which hold three points of the slowest publisher.
@@ -84,7 +84,7 @@ impl CloudWatch {
         Failure::missing(format!("{namespace} has no point of {waiting} for {queue} {remedy}"))
     }
 
-    fn depth(&self, queue: &str, answers: &mut impl Iterator<Item = Answer<Series>>, now: i64) -> Answer<Depth> {
+    fn sample(&self, queue: &str, answers: &mut impl Iterator<Item = Answer<Series>>, now: i64) -> Answer<Sample> {
         let all = self.metrics().map(|(name, _)| name.and_then(|_| answers.next()).unwrap_or(Ok(Series::new())));
         let sound = |series: Series| Points(series.into_iter().filter(|&(_, value)| value >= 0.0).collect());
         let [waiting, busy, oldest_age, sent, done] = all.map(|series| series.map(sound));
@@ -95,27 +95,21 @@ impl CloudWatch {
             (start, end, sent - growth)
         });
         let a_minute = |(start, end, done): (i64, i64, f64)| done.max(0.0) * 60.0 / (end - start) as f64;
-        let running = busy?.newest(now).map(|jobs| jobs as u64);
-        let counts = Counts {
+        Ok(Sample {
             at: now,
-            running,
-            oldest_age: oldest_age?.newest(now).map(Seconds),
-            done_last_minute: done?.settled(now).or(by_balance).map(a_minute),
-            found: true,
-            ..Counts::default()
-        };
-        Ok(Depth {
-            visible: visible.ceil() as u64,
-            in_flight: running.unwrap_or(0),
-            broker: Some(counts),
-            ..Depth::default()
+            waiting: Figure::Exact(visible.ceil()),
+            running: Figure::if_known(busy?.newest(now).map(f64::floor)),
+            oldest_wait: Figure::if_known(oldest_age?.newest(now)),
+            done_last_minute: Figure::if_known(done?.settled(now).or(by_balance).map(a_minute)),
+            ..Sample::default()
         })
     }
 }
 
 #[async_trait(?Send)]
 impl Source for CloudWatch {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
+    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
+        let services = Vec::from_iter(services.iter().map(|service| service.names()));
         let now = visit.now;
         let queries: Vec<Query> = services.iter().flatten().flat_map(|queue| self.queries(queue, now)).collect();
         let answers = &mut visit.account.metrics(&queries).await.into_iter();
@@ -126,12 +120,12 @@ impl Source for CloudWatch {
                 "The broker has no done or sent metric. Add one, or state service_time.",
             ),
         ];
-        let sample = |queues: &Vec<&str>| {
-            let depths: Vec<_> = queues.iter().map(|queue| self.depth(queue, answers, now)).collect();
+        let look = |queues: &Vec<&str>| {
+            let samples: Vec<_> = queues.iter().map(|queue| self.sample(queue, answers, now)).collect();
             let gaps = gaps.iter().filter(|gap| gap.0).map(|gap| gap.1.into()).collect();
-            Ok(Sample { depths: depths.into_iter().collect::<Answer<_>>()?, gaps, ..Sample::default() })
+            Ok(Look { gaps, ..Look::of(samples.into_iter().collect::<Answer<_>>()?) })
         };
-        Ok(services.iter().map(sample).collect())
+        Ok(services.iter().map(look).collect())
     }
 
     async fn known_queues(&mut self, _: &Visit<'_>) -> Answer<Vec<String>> {

@@ -3,6 +3,7 @@
 mod bullmq;
 mod celery;
 mod cloudwatch;
+mod lengths;
 mod login;
 mod postgres;
 mod rabbitmq;
@@ -19,10 +20,10 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::config::{Broker, Kind, Protocol};
 use crate::failure::{Answer, Failure};
-use crate::scaler::Sample;
+use crate::scaler::{Look, Subject};
 use secrets::{Remembering, Secrets};
-pub use source::Account;
-use source::{Samples, Source, TIME_LIMIT, Visit};
+pub use source::{Account, Worker};
+use source::{Looks, Source, TIME_LIMIT, Visit};
 
 /// A minute, less the seconds by which a tick may come early.
 const MINUTE: i64 = 58;
@@ -43,38 +44,35 @@ struct Known {
 struct Poll {
     at: i64,
     services: Vec<Vec<String>>,
-    samples: Samples,
+    looks: Looks,
 }
 
 impl Brokers {
-    /// A sample for the queues of each service.
+    /// A look at the queues of each service.
     pub async fn read(
         &self,
         account: &dyn Account,
         broker: &Broker,
-        services: &[Vec<&str>],
+        services: &[&Subject<'_>],
         now: i64,
-    ) -> Vec<Answer<Sample>> {
+    ) -> Vec<Answer<Look>> {
         let mut known = self.known.borrow_mut().remove(broker).unwrap_or_else(|| Known::new(broker));
-        let samples = match &known.last {
-            Some(last) if (0..MINUTE).contains(&(now - last.at)) && last.services == services => last.samples.clone(),
+        let names = Vec::from_iter(services.iter().map(|service| service.names()));
+        let looks = match &known.last {
+            Some(last) if (0..MINUTE).contains(&(now - last.at)) && last.services == names => last.looks.clone(),
             _ => {
-                let samples =
+                let looks =
                     known.visit(account, broker, now, async |source, visit| source.read(visit, services).await).await;
-                let services = services.iter().map(|queues| queues.iter().map(ToString::to_string).collect()).collect();
-                known.last = known.source.is_polled_by_the_minute().then(|| Poll {
-                    at: now,
-                    services,
-                    samples: samples.clone(),
-                });
-                samples
+                let services = names.iter().map(|queues| queues.iter().map(ToString::to_string).collect()).collect();
+                known.last =
+                    known.source.is_polled_by_the_minute().then(|| Poll { at: now, services, looks: looks.clone() });
+                looks
             }
         };
-        let samples = samples.unwrap_or_else(|failure| vec![Err(failure); services.len()]);
-        let samples =
-            samples.into_iter().map(|sample| sample.map_err(|failure| known.named(broker, failure))).collect();
+        let looks = looks.unwrap_or_else(|failure| vec![Err(failure); services.len()]);
+        let looks = looks.into_iter().map(|look| look.map_err(|failure| known.named(broker, failure))).collect();
         self.known.borrow_mut().insert(broker.clone(), known);
-        samples
+        looks
     }
 
     pub async fn known_queues(&self, account: &dyn Account, broker: &Broker, now: i64) -> Answer<Vec<String>> {
@@ -84,11 +82,16 @@ impl Brokers {
     }
 }
 
+/// For `discover`.
+pub async fn workers(account: &dyn Account, broker: &Broker, now: i64) -> Answer<Vec<Worker>> {
+    Known::new(broker).visit(account, broker, now, async |source, visit| source.workers(visit).await).await
+}
+
 impl Known {
     fn new(broker: &Broker) -> Self {
         let source: Box<dyn Source> = match broker.kind.clone() {
             Kind::Sidekiq(server) => Box::new(sidekiq::Sidekiq::new(server)),
-            Kind::BullMq(server) => Box::new(bullmq::BullMq(server)),
+            Kind::BullMq(server) => Box::new(bullmq::BullMq::new(server)),
             Kind::Celery(server) => Box::new(celery::Celery::new(server)),
             Kind::RabbitMq(server) => Box::new(rabbitmq::RabbitMq(server)),
             Kind::Postgres(server, query) => Box::new(postgres::Postgres::new(server, query)),

@@ -8,12 +8,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::login::Login;
-use super::source::{Samples, Source, Visit, with_causes};
+use super::source::{Looks, Source, Visit, with_causes};
 use super::tls::{self, Roots};
 use crate::config::Server;
-use crate::control::{Counts, Depth};
+use crate::control::{Delivery, Figure, Prefetch, Sample};
 use crate::failure::{Answer, Failure, FailureKind};
-use crate::scaler::Sample;
+use crate::scaler::{Look, Subject};
 
 const AT_ONCE: usize = 8;
 /// Bytes. An answer lists each consumer, and this holds tens of thousands.
@@ -33,6 +33,20 @@ struct Queue {
     messages_unacknowledged: u64,
     #[serde(default)]
     message_stats: Counters,
+    #[serde(default)]
+    consumer_details: Vec<Consumer>,
+}
+
+#[derive(Deserialize)]
+struct Consumer {
+    consumer_tag: String,
+}
+
+impl Consumer {
+    /// Celery's tags are `None` and a number. By default it acknowledges a job as it begins, and the server cannot tell.
+    fn is_celery(&self) -> bool {
+        self.consumer_tag.strip_prefix("None").is_some_and(|number| number.parse::<u32>().is_ok())
+    }
 }
 
 /// Each is absent until it is first used.
@@ -111,43 +125,39 @@ impl Api {
         serde_json::from_slice(&body).map_err(|_| Failure::other(unreadable))
     }
 
-    async fn depth(&self, name: &str, now: i64) -> Answer<Depth> {
+    async fn sample(&self, name: &str, now: i64) -> Answer<Sample> {
         let queue: Queue = self.get(&[self.vhost(), name], "").await?;
-        let Counters { ack, deliver_no_ack } = queue.message_stats;
-        // A consumer that does not acknowledge leaves no trace of its running jobs.
-        let running = Some(queue.messages_unacknowledged).filter(|_| deliver_no_ack <= ack);
-        let counts = Counts {
+        let (Counters { ack, deliver_no_ack }, held) = (queue.message_stats, queue.messages_unacknowledged as f64);
+        let hides_jobs = deliver_no_ack > ack || queue.consumer_details.iter().any(Consumer::is_celery);
+        Ok(Sample {
             at: now,
-            running,
-            prefetches: true,
-            done: Some(ack + deliver_no_ack),
-            found: true,
-            ..Counts::default()
-        };
-        Ok(Depth {
-            visible: queue.messages_ready,
-            in_flight: queue.messages_unacknowledged,
-            broker: Some(counts),
-            ..Depth::default()
+            waiting: Figure::count(queue.messages_ready),
+            running: if hides_jobs { Figure::AtLeast(held) } else { Figure::AtMost(held) },
+            done: Figure::Exact(ack + deliver_no_ack),
+            delivery: Delivery { prefetch: Prefetch::Pushed, loses_cut_jobs: hides_jobs, ..Delivery::default() },
+            ..Sample::default()
         })
     }
 }
 
 #[async_trait(?Send)]
 impl Source for RabbitMq {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
+    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
+        let services = Vec::from_iter(services.iter().map(|service| service.names()));
         let api = &Api::of(&self.0, visit).await?;
-        let samples = services.iter().map(async |queues| {
-            let depths = futures::future::try_join_all(queues.iter().map(|queue| api.depth(queue, visit.now))).await?;
-            let is_blind = depths.iter().any(|depth| depth.broker.is_some_and(|counts| counts.running.is_none()));
-            let gap = "The consumers do not acknowledge their messages, so the running jobs are unknown. Acknowledge each after its job.";
-            Ok(Sample { depths, gaps: Vec::from_iter(is_blind.then(|| gap.into())), ..Sample::default() })
+        let looks = services.iter().map(async |queues| {
+            let samples = futures::future::try_join_all(queues.iter().map(|queue| api.sample(queue, visit.now))).await?;
+            let is_blind = samples.iter().any(|sample| sample.delivery.loses_cut_jobs);
+            let gap = "The consumers may acknowledge a message before its job has run, as Celery does by default. So the running jobs \
+                       are inferred, and one that is cut off counts as lost. Run the worker under headroom-agent, or set max_interrupted \
+                       if jobs are acknowledged late.";
+            Ok(Look { gaps: Vec::from_iter(is_blind.then(|| gap.into())), ..Look::of(samples) })
         });
-        let samples: Vec<Answer<Sample>> = stream::iter(samples).buffered(AT_ONCE).collect().await;
+        let looks: Vec<Answer<Look>> = stream::iter(looks).buffered(AT_ONCE).collect().await;
         // A refused password must fail the whole, so that the secret is read again.
-        match samples.iter().find_map(|sample| sample.as_ref().err().filter(|failure| failure.is_refusal())) {
+        match looks.iter().find_map(|look| look.as_ref().err().filter(|failure| failure.is_refusal())) {
             Some(refusal) => Err(refusal.clone()),
-            None => Ok(samples),
+            None => Ok(looks),
         }
     }
 

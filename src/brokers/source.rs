@@ -8,26 +8,38 @@ use tokio::time::Instant;
 
 use crate::failure::{Answer, Failure};
 use crate::metrics::{Query, Series};
-use crate::scaler::Sample;
+use crate::scaler::{Look, Subject};
 
 /// For one broker's whole reading. The other services' tick waits no longer than this for it.
 pub const TIME_LIMIT: Duration = Duration::from_secs(4);
 
 /// One for the queues of each service. It fails as a whole only if the server cannot be used at all.
-pub type Samples = Answer<Vec<Answer<Sample>>>;
+pub type Looks = Answer<Vec<Answer<Look>>>;
 
 /// One broker, with what a process remembers of it. It only reads.
 #[async_trait(?Send)]
 pub trait Source {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples;
+    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks;
 
     /// Some of the queues that it has, in words, for when a name matches none.
     async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>>;
+
+    /// Those that say where they run, and what they work on.
+    async fn workers(&mut self, _: &Visit<'_>) -> Answer<Vec<Worker>> {
+        Ok(Vec::new())
+    }
 
     /// Whether it may be asked only once a minute.
     fn is_polled_by_the_minute(&self) -> bool {
         false
     }
+}
+
+pub struct Worker {
+    /// Up to its first dot.
+    pub host: String,
+    pub queues: Vec<String>,
+    pub concurrency: Option<u32>,
 }
 
 /// What a broker needs of AWS.

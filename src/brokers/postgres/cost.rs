@@ -1,6 +1,6 @@
 //! Whether a figure can be had without reading a large table from end to end.
 
-use super::presets::Figure;
+use super::presets::Query;
 use super::rounds::{MOMENT, Rounds};
 use super::session::Statement;
 use crate::failure::Answer;
@@ -16,7 +16,7 @@ pub enum Cost {
 }
 
 /// The planner's estimates go by statistics that a busy queue outdates. So this goes by the shape of its plan.
-pub async fn of(rounds: &Rounds<'_>, figure: &Figure, queue: &str) -> Answer<Cost> {
+pub async fn of(rounds: &Rounds<'_>, figure: &Query, queue: &str) -> Answer<Cost> {
     let Some((column, _)) = figure.needs else { return Ok(Cost::ByIndex) };
     let statement = Statement { sql: &figure.sql, parameter: queue, by_index: true };
     let plan = rounds.session.plan(statement, rounds.allow(4 * MOMENT)?).await?;

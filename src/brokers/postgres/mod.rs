@@ -13,26 +13,29 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 use super::login::Login;
-use super::source::{Samples, Source, Visit};
+use super::source::{Looks, Source, Visit};
 use crate::config::Server;
-use crate::control::{Counts, Depth};
+use crate::control::{Cohort, Figure, Presence, Sample};
 use crate::failure::{Answer, Failure};
 use crate::rotation;
-use crate::scaler::Sample;
+use crate::scaler::{Look, Subject};
 use crate::units::Seconds;
 use cost::Cost;
-use presets::{Figure, MOST_ROWS, Preset};
+use presets::{MOST_ROWS, MOST_WAITING, Preset, Query};
 use rounds::{Rounds, is_slow};
 use session::{Fields, Session, Statement};
 
 /// Seconds for which it is remembered what the schema allows.
 const SCHEMA_KEPT: i64 = 300;
+const LONG_COUNT_KEPT: i64 = 58;
 
 pub struct Postgres {
     server: Server,
     /// The name of a preset, or SQL.
     query: String,
     schema: Schema,
+    /// By queue: when a long backlog was last counted in full, and what that gave.
+    long_counts: HashMap<String, (i64, f64)>,
 }
 
 #[derive(Default)]
@@ -40,6 +43,8 @@ struct Schema {
     read_at: i64,
     /// Of the table of jobs.
     columns: Vec<String>,
+    /// The library's table of pauses exists, and the user may read it.
+    shows_pauses: bool,
     /// By queue and figure.
     costs: HashMap<(String, &'static str), Cost>,
 }
@@ -58,7 +63,11 @@ struct Row {
     waiting: f64,
     busy: Option<f64>,
     oldest_age: Option<f64>,
-    longest_job: Option<f64>,
+    /// Of the running jobs: how many, and the oldest and youngest age, for each cohort.
+    ages: Option<Vec<(f64, f64, f64)>>,
+    paused: Option<bool>,
+    /// A second count of the waiting jobs, with a higher limit.
+    waiting_in_all: Option<f64>,
     done_last_minute: Option<f64>,
     found: Option<bool>,
 }
@@ -67,7 +76,7 @@ struct Row {
 #[derive(Clone)]
 struct Question {
     queue: usize,
-    figure: Figure,
+    figure: Query,
     by_index: bool,
     is_vital: bool,
 }
@@ -89,37 +98,46 @@ impl Found {
     }
 
     fn shows_jobs(&self) -> bool {
-        ["waiting", "busy", "done_last_minute"]
-            .iter()
-            .any(|column| self.fields.get(*column).and_then(|count| count.as_f64()) > Some(0.0))
+        ["waiting", "busy", "done_last_minute"].iter().any(|column| self.count(column) > Some(0.0))
     }
 
-    fn depth(&self, now: i64) -> Answer<Depth> {
+    fn count(&self, column: &str) -> Option<f64> {
+        self.fields.get(column)?.as_f64()
+    }
+
+    /// `is_capped` says that its counts stop at a limit.
+    fn sample(&self, is_capped: bool, now: i64) -> Answer<Sample> {
         let remedy = "the query must give one row, with the number waiting, and perhaps busy, oldest_age in seconds, and done_last_minute";
         let row = serde_json::from_value::<Row>(self.fields.clone().into()).ok().filter(|row| row.waiting >= 0.0);
         let row = row.ok_or_else(|| self.failure.clone().unwrap_or(Failure::other(remedy)))?;
-        let (running, time) = (row.busy.map(|jobs| jobs as u64), |seconds: f64| Seconds(seconds.max(0.0)));
-        let counts = Counts {
-            at: now,
-            running,
-            oldest_age: row.oldest_age.map(time).or((row.waiting == 0.0).then_some(Seconds::ZERO)),
-            longest_job: row.longest_job.map(time),
-            done_last_minute: row.done_last_minute,
-            found: row.found.unwrap_or(true),
-            ..Counts::default()
+        let up_to = |limit: u32, count: f64| {
+            if is_capped && count >= limit.into() { Figure::AtLeast(count) } else { Figure::Exact(count) }
         };
-        Ok(Depth {
-            visible: row.waiting as u64,
-            in_flight: running.unwrap_or(0),
-            broker: Some(counts),
-            ..Depth::default()
+        let waiting = row.waiting_in_all.map_or(up_to(MOST_ROWS, row.waiting), |all| up_to(MOST_WAITING, all));
+        let cohort = |(messages, oldest, youngest): (f64, f64, f64)| Cohort {
+            messages,
+            oldest: Seconds(oldest.max(0.0)),
+            youngest: Seconds(youngest.max(0.0)),
+        };
+        let (waiting, paused) = if row.paused == Some(true) { (Figure::ZERO, row.waiting) } else { (waiting, 0.0) };
+        let oldest_wait = if waiting == Figure::ZERO { Some(0.0) } else { row.oldest_age.map(|age| age.max(0.0)) };
+        Ok(Sample {
+            at: now,
+            waiting,
+            paused,
+            running: Figure::if_known(row.busy.filter(|&jobs| jobs >= 0.0)),
+            ages: row.ages.map(|ages| ages.into_iter().map(cohort).collect()),
+            oldest_wait: Figure::if_known(oldest_wait),
+            done_last_minute: Figure::if_known(row.done_last_minute.filter(|&jobs| jobs >= 0.0)),
+            presence: if row.found == Some(false) { Presence::NoTrace } else { Presence::Found },
+            ..Sample::default()
         })
     }
 }
 
 impl Postgres {
     pub fn new(server: Server, query: String) -> Self {
-        Self { server, query, schema: Schema::default() }
+        Self { server, query, schema: Schema::default(), long_counts: HashMap::new() }
     }
 
     fn schema_name(&self) -> Option<String> {
@@ -133,12 +151,21 @@ impl Postgres {
             let statement = Statement { sql, parameter: preset.jobs.0, by_index: false };
             let rows = rounds.patiently(&[statement]).await.remove(0)?;
             let columns = rows.iter().filter_map(|row| Some(row["attname"].as_str()?.into())).collect();
-            self.schema = Schema { read_at: now, columns, costs: HashMap::new() };
+            let sql = "SELECT FROM pg_class WHERE oid = to_regclass($1) AND has_table_privilege(oid, 'SELECT')";
+            let shows_pauses = match preset.pauses {
+                Some((table, _)) => !rounds
+                    .patiently(&[Statement { sql, parameter: table, by_index: false }])
+                    .await
+                    .remove(0)?
+                    .is_empty(),
+                None => false,
+            };
+            self.schema = Schema { read_at: now, columns, shows_pauses, costs: HashMap::new() };
         }
         Ok(Some(preset.with_columns(&self.schema.columns)))
     }
 
-    async fn cost(&mut self, rounds: &Rounds<'_>, figure: &Figure, queue: &str) -> Answer<Cost> {
+    async fn cost(&mut self, rounds: &Rounds<'_>, figure: &Query, queue: &str) -> Answer<Cost> {
         let key = (queue.to_owned(), figure.what);
         if !self.schema.costs.contains_key(&key) {
             self.schema.costs.insert(key.clone(), cost::of(rounds, figure, queue).await?);
@@ -146,7 +173,7 @@ impl Postgres {
         Ok(self.schema.costs[&key])
     }
 
-    async fn read_preset(&mut self, preset: &Preset, reading: &mut Reading<'_>) {
+    async fn read_preset(&mut self, preset: &Preset, reading: &mut Reading<'_>, now: i64) {
         for queue in reading.order.clone() {
             reading.ask(Question { queue, figure: preset.waiting(), by_index: true, is_vital: true }).await;
         }
@@ -167,12 +194,36 @@ impl Postgres {
             if !reading.found[queue].shows_jobs() {
                 self.ask_if_cheap(reading, queue, preset.existence()).await;
             }
+            let has_backlog = reading.found[queue].count("waiting") > Some(0.0);
+            if let Some(figure) = preset.pause().filter(|_| has_backlog && self.schema.shows_pauses) {
+                reading.ask(Question { queue, figure, by_index: false, is_vital: false }).await;
+            }
         }
+        self.count_long_backlogs(preset, reading, now).await;
+    }
+
+    /// That takes the server up to a second, so it is done once a minute. It is asked together with the other slow figures.
+    async fn count_long_backlogs(&mut self, preset: &Preset, reading: &mut Reading<'_>, now: i64) {
+        const COLUMN: &str = "waiting_in_all";
+        self.long_counts.retain(|_, (at, _)| (0..LONG_COUNT_KEPT).contains(&(now - *at)));
+        let long =
+            (0..reading.queues.len()).filter(|&queue| reading.found[queue].count("waiting") >= Some(MOST_ROWS.into()));
+        let long = Vec::from_iter(long);
+        let due = long.iter().filter(|&&queue| !self.long_counts.contains_key(reading.queues[queue]));
+        let questions =
+            due.map(|&queue| Question { queue, figure: preset.all_waiting(), by_index: true, is_vital: false });
+        reading.slow.extend(Vec::from_iter(questions));
         reading.ask_the_slow_again().await;
+        for queue in long {
+            let found = &mut reading.found[queue];
+            let count = found.count(COLUMN).unwrap_or(0.0);
+            let &mut (_, count) = self.long_counts.entry(reading.queues[queue].into()).or_insert((now, count));
+            found.fields.extend((count > 0.0).then(|| (COLUMN.to_owned(), count.into())));
+        }
     }
 
     /// Otherwise it returns the index that is missing.
-    async fn ask_if_cheap(&mut self, reading: &mut Reading<'_>, queue: usize, figure: Figure) -> Option<&'static str> {
+    async fn ask_if_cheap(&mut self, reading: &mut Reading<'_>, queue: usize, figure: Query) -> Option<&'static str> {
         if reading.found[queue].failure.is_some() {
             return None;
         }
@@ -191,7 +242,7 @@ impl Postgres {
         let whole = self.query.trim().trim_end_matches(';');
         let question = |queue, what, sql, is_vital| Question {
             queue,
-            figure: Figure { what, sql, needs: None },
+            figure: Query { what, sql, needs: None },
             by_index: false,
             is_vital,
         };
@@ -247,7 +298,8 @@ impl Reading<'_> {
 
 #[async_trait(?Send)]
 impl Source for Postgres {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[Vec<&str>]) -> Samples {
+    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
+        let services = Vec::from_iter(services.iter().map(|service| service.names()));
         let (login, schema) = (&Login::to(&self.server, visit.account).await?, self.schema_name());
         let session = Session::open(login, schema.as_deref()).await?;
         let rounds = &Rounds { session, login, schema: schema.as_deref(), deadline: visit.deadline };
@@ -257,18 +309,18 @@ impl Source for Postgres {
         let mut reading =
             Reading { rounds, found: vec![Found::default(); queues.len()], queues, order, slow: Vec::new() };
         match self.preset(rounds, visit.now).await? {
-            Some(preset) => self.read_preset(&preset, &mut reading).await,
+            Some(preset) => self.read_preset(&preset, &mut reading, visit.now).await,
             None => self.read_own(&mut reading).await,
         }
 
-        let mut found = reading.found.into_iter();
-        let sample = |queues: &Vec<&str>| {
+        let (mut found, is_preset) = (reading.found.into_iter(), Preset::named(&self.query).is_some());
+        let look = |queues: &Vec<&str>| {
             let own = Vec::from_iter(found.by_ref().take(queues.len()));
             let gaps = std::collections::BTreeSet::from_iter(own.iter().flat_map(|found| found.gaps.clone()));
-            let depths = own.iter().map(|found| found.depth(visit.now)).collect::<Answer<_>>()?;
-            Ok(Sample { depths, gaps: Vec::from_iter(gaps), ..Sample::default() })
+            let samples = own.iter().map(|found| found.sample(is_preset, visit.now)).collect::<Answer<_>>()?;
+            Ok(Look { gaps: Vec::from_iter(gaps), ..Look::of(samples) })
         };
-        Ok(services.iter().map(sample).collect())
+        Ok(services.iter().map(look).collect())
     }
 
     async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {

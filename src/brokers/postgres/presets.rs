@@ -1,7 +1,10 @@
 //! The statements for five libraries, one for each figure. Each is written so that the library's own indexes serve it.
 
-/// No count goes beyond this, so a longer backlog costs no more to read.
+use crate::control::COHORTS_A_LOG;
+
+/// No count of a tick goes beyond the first, so a longer backlog costs no more to read. Once a minute, it goes to the second.
 pub const MOST_ROWS: u32 = 100_000;
+pub const MOST_WAITING: u32 = 2_000_000;
 
 pub struct Preset {
     pub schema: &'static str,
@@ -12,6 +15,8 @@ pub struct Preset {
     done: Rows,
     /// Any job of the queue.
     any: Rows,
+    /// A table, and the condition for its row that pauses the queue.
+    pub pauses: Option<(&'static str, &'static str)>,
 }
 
 /// Some of a queue's jobs, whose name is `$1`.
@@ -36,7 +41,7 @@ impl Rows {
 
 /// The statement for one figure.
 #[derive(Clone)]
-pub struct Figure {
+pub struct Query {
     /// In words, as in "... are unknown".
     pub what: &'static str,
     pub sql: String,
@@ -52,6 +57,7 @@ const PG_BOSS: Preset = Preset {
         .needing("state", "(name, started_on) WHERE state = 'active'"),
     done: rows("job WHERE name = $1", "completed_on").needing("completed_on", "(name, completed_on)"),
     any: rows("job WHERE name = $1", "").needing("name", "(name)"),
+    pauses: None,
 };
 
 /// From pg-boss 12.19, whose index leaves blocked jobs out.
@@ -76,6 +82,7 @@ const SOLID_QUEUE: Preset = Preset {
     done: rows("solid_queue_jobs WHERE queue_name = $1", "finished_at")
         .needing("finished_at", "(queue_name, finished_at)"),
     any: rows("solid_queue_jobs WHERE queue_name = $1", "").needing("queue_name", "(queue_name)"),
+    pauses: Some(("solid_queue_pauses", "queue_name = $1")),
 };
 
 // In the next three, `|| ''` keeps the planner from an index that leads to all of a queue's finished jobs.
@@ -90,6 +97,7 @@ const GOOD_JOB: Preset = Preset {
     busy: rows("good_jobs WHERE queue_name = $1 AND finished_at IS NULL AND performed_at IS NOT NULL", "performed_at"),
     done: rows("good_jobs WHERE queue_name || '' = $1", "finished_at").needing("finished_at", "(finished_at)"),
     any: rows("good_jobs WHERE queue_name = $1", "").needing("queue_name", "(queue_name)"),
+    pauses: Some(("good_job_settings", "key = 'pauses' AND jsonb_exists(value -> 'queues', $1)")),
 };
 
 const OBAN: Preset = Preset {
@@ -103,6 +111,7 @@ const OBAN: Preset = Preset {
     done: rows("oban_jobs WHERE queue || '' = $1", "completed_at").needing("completed_at", "(completed_at)"),
     any: rows("oban_jobs WHERE queue = $1 AND state IN ('scheduled', 'retryable', 'completed', 'discarded')", "")
         .needing("queue", "(state, queue)"),
+    pauses: None,
 };
 
 const RIVER: Preset = Preset {
@@ -117,6 +126,7 @@ const RIVER: Preset = Preset {
         .needing("finalized_at", "(state, finalized_at)"),
     any: rows("river_job WHERE queue = $1 AND state IN ('scheduled', 'retryable', 'completed', 'discarded')", "")
         .needing("queue", "(state, queue)"),
+    pauses: Some(("river_queue", "name = $1 AND paused_at IS NOT NULL")),
 };
 
 impl Preset {
@@ -137,31 +147,53 @@ impl Preset {
         if can_block { PG_BOSS_WITH_BLOCKING } else { self }
     }
 
-    pub fn waiting(&self) -> Figure {
-        counted("the waiting jobs", self.waiting, "waiting", "oldest_age")
+    /// Of a count that was cut short, the oldest row is not known.
+    pub fn waiting(&self) -> Query {
+        let Rows { from, time, needs } = self.waiting;
+        let sql = format!(
+            "SELECT count(*) AS waiting, CASE WHEN count(*) < {MOST_ROWS} THEN extract(epoch FROM now() - min(at)) END AS oldest_age \
+             FROM (SELECT {time}::timestamptz AS at FROM {from} LIMIT {MOST_ROWS}) counted"
+        );
+        Query { what: "the waiting jobs", sql, needs }
     }
 
-    pub fn others(&self) -> [Figure; 2] {
+    pub fn all_waiting(&self) -> Query {
+        let sql = format!(
+            "SELECT count(*) AS waiting_in_all FROM (SELECT FROM {} LIMIT {MOST_WAITING}) counted",
+            self.waiting.from
+        );
+        Query { what: "the jobs beyond the first count", sql, needs: None }
+    }
+
+    pub fn pause(&self) -> Option<Query> {
+        let (table, condition) = self.pauses?;
+        let sql = format!("SELECT EXISTS (SELECT FROM {table} WHERE {condition}) AS paused");
+        Some(Query { what: "the pauses", sql, needs: None })
+    }
+
+    fn running(&self) -> Query {
+        let Rows { from, time, needs } = self.busy;
+        let age = format!("greatest(extract(epoch FROM now() - {time}::timestamptz), 0)::float8");
+        let cohorts = format!(
+            "SELECT count(*) AS jobs, round(max(age)) AS oldest, round(min(age)) AS youngest \
+             FROM (SELECT {age} AS age FROM {from} LIMIT {MOST_ROWS}) counted GROUP BY floor(ln(1 + age) * {COHORTS_A_LOG})"
+        );
+        let sql = format!(
+            "SELECT coalesce(sum(jobs), 0) AS busy, coalesce(json_agg(json_build_array(jobs, oldest, youngest)), '[]') AS ages \
+             FROM ({cohorts}) cohorts"
+        );
+        Query { what: "the running jobs", sql, needs }
+    }
+
+    pub fn others(&self) -> [Query; 2] {
         let Rows { from, time, needs } = self.done;
         let rows = format!("SELECT FROM {from} AND {time} > now() - interval '1 minute' LIMIT {MOST_ROWS}");
         let sql = format!("SELECT count(*) AS done_last_minute FROM ({rows}) done");
-        [
-            counted("the running jobs", self.busy, "busy", "longest_job"),
-            Figure { what: "the jobs that get done", sql, needs },
-        ]
+        [self.running(), Query { what: "the jobs that get done", sql, needs }]
     }
 
-    pub fn existence(&self) -> Figure {
+    pub fn existence(&self) -> Query {
         let sql = format!("SELECT EXISTS (SELECT FROM {}) AS found", self.any.from);
-        Figure { what: "the queue's past jobs", sql, needs: self.any.needs }
+        Query { what: "the queue's past jobs", sql, needs: self.any.needs }
     }
-}
-
-/// Of a count that was cut short, the oldest row is not known.
-fn counted(what: &'static str, Rows { from, time, needs }: Rows, count: &str, age: &str) -> Figure {
-    let sql = format!(
-        "SELECT count(*) AS {count}, CASE WHEN count(*) < {MOST_ROWS} THEN coalesce(extract(epoch FROM now() - min(at)), 0) END AS {age} \
-         FROM (SELECT {time}::timestamptz AS at FROM {from} LIMIT {MOST_ROWS}) counted"
-    );
-    Figure { what, sql, needs }
 }
