@@ -13,7 +13,7 @@ use crate::config::ServiceConfig;
 use crate::control::pace::{self, DEFAULT_STARTUP_TIME};
 use crate::metrics::{Range, Series};
 use crate::scaler::traffic::{Origin, SENT};
-use crate::scaler::{Service, Sources, Store, Targets};
+use crate::scaler::{Service, Sources, Store, Subject, Targets};
 use crate::sim::{Played, Shield, Workers};
 use crate::units::Seconds;
 
@@ -42,14 +42,10 @@ impl Replay {
             namespace,
         };
         let visibility_timeout = match config.broker() {
-            None => aws
-                .samples(&[&config.queues], range.end)
-                .await
-                .remove(0)?
-                .depths
-                .iter()
-                .map(|depth| depth.visibility_timeout)
-                .min(),
+            None => {
+                let look = aws.look(&[Subject::of(&config.queues)], range.end).await.remove(0)?;
+                look.whole().map(|sample| sample.delivery.visibility_timeout)
+            }
             Some(_) => None,
         };
         let mut past = Past::read(aws, origin, range).await?;

@@ -138,6 +138,11 @@ impl Status<'_> {
         all.into_iter().filter_map(|(of, text)| Some(text? + &note(of))).collect()
     }
 
+    fn waiting(&self) -> Option<u64> {
+        let situation = self.record.situation.as_ref().filter(|_| self.record.has_read_its_queue())?;
+        Some(situation.estimate.waiting.round() as u64)
+    }
+
     fn json(&self) -> Value {
         let (record, situation) = (self.record, self.record.situation.as_ref());
         json!({
@@ -146,7 +151,7 @@ impl Status<'_> {
             "owner": record.owner,
             "desired": situation.map(|situation| situation.tasks.desired),
             "running": situation.map(|situation| situation.tasks.running),
-            "waiting": situation.and_then(|situation| situation.depth).map(|depth| depth.visible),
+            "waiting": self.waiting(),
             "promise": situation.and_then(|situation| situation.rules.promise()).map(Stored),
             "late": record.late().next().is_some(),
             "failing": record.failing,
@@ -165,8 +170,7 @@ impl Status<'_> {
         let late =
             record.late().map(|late| late.queue.as_ref().map_or("LATE".into(), |queue| format!("{queue} is LATE")));
         let troubles: Vec<String> = late.chain(record.failing.map(|_| "messages are FAILING".into())).collect();
-        let depth = situation.and_then(|situation| situation.depth);
-        let state = match (troubles.is_empty(), depth) {
+        let state = match (troubles.is_empty(), self.waiting()) {
             (false, _) => troubles.join(", "),
             (true, Some(_)) => "on time".into(),
             (true, None) => "unknown".into(),
@@ -177,7 +181,7 @@ impl Status<'_> {
             format!("{}/{}", record.cluster, record.service),
             situation
                 .map_or("-".into(), |situation| format!("{}/{}", situation.tasks.running, situation.tasks.desired)),
-            depth.map_or("-".into(), |depth| depth.visible.to_string()),
+            self.waiting().map_or("-".into(), |messages| messages.to_string()),
             promise.map_or(without, |promise| format!("{}% in {}: {state}", promise.percentile, promise.max_wait)),
             self.overrides().join(", "),
             self.reason(),

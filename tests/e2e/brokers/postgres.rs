@@ -122,3 +122,22 @@ fn own_sql_can_only_read_and_only_briefly_and_an_unknown_authority_is_explained(
         database.shop(query).run("plan").fails_in_one_sentence(fault);
     }
 }
+
+#[test]
+#[ignore = "needs Postgres"]
+fn orphans_a_pause_and_a_backlog_beyond_the_first_count_are_seen_for_what_they_are() {
+    let database = Database::new();
+    database.sql(&format!(
+        "CREATE TABLE river_job (queue text, state text, scheduled_at timestamptz, attempted_at timestamptz, finalized_at timestamptz);
+        CREATE TABLE river_queue (name text, paused_at timestamptz); CREATE INDEX ON river_job (state, queue, scheduled_at);
+        INSERT INTO river_job SELECT 'jobs', 'running', now(), now() - interval '3 days' FROM generate_series(1, 700);
+        INSERT INTO river_job SELECT 'jobs', 'available', now() FROM generate_series(1, 250000); {}",
+        tables::GRANT
+    ));
+    let shop = database.shop("river");
+    let estimate = shop.record()["situation"]["estimate"].take();
+    assert!(estimate["waiting"] == 250_000.0 && estimate["busy"] == 0.0, "{estimate}");
+    database.sql("INSERT INTO river_queue VALUES ('jobs', now())");
+    shop.run("check").says("700 jobs have been marked as running").says("jobs are in a paused queue");
+    assert_eq!(shop.record()["decision"]["desired"], 1);
+}

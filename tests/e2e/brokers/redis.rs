@@ -26,9 +26,14 @@ pub fn shop(kind: &str, server: &Server) -> Shop {
 fn sidekiq_on_redis_and_on_valkey() {
     for mut server in [redis(), redis_with("valkey-server", &[])] {
         server.url += "/3";
-        let (_worker, shop) = (busy_worker(Worker::Sidekiq, &server), shop("sidekiq", &server));
+        let (_worker, mut shop) = (busy_worker(Worker::Sidekiq, &server), shop("sidekiq", &server));
         let counts = shop.reads(10, 2);
         assert!(counts["done"] == 3.0 && (0.0..60.0).contains(&counts["oldest_age"].as_f64().unwrap()), "{counts}");
+
+        shop.config = shop.config.replace("concurrency: 2", "concurrency: 7");
+        shop.run("check").says("concurrency is 7, but each task runs 2 jobs at once");
+        shop.config = shop.config.replace("concurrency: 7, ", "");
+        assert_eq!(shop.record()["situation"]["rules"]["concurrency"], 2);
     }
 }
 
@@ -39,22 +44,47 @@ fn bullmq() {
     let (_worker, shop) = (busy_worker(Worker::BullMq, &server), shop("bullmq", &server));
     Worker::BullMq.send_later(&server, 4, 1.0, 3600.0);
     assert_eq!(shop.reads(10, 2)["done"], 3.0);
+    command(&server, &["HSET", "bull:jobs:meta", "concurrency", "2"]);
+    assert_eq!(shop.record()["situation"]["estimate"]["stall"], json!({ "kind": "few_groups", "workers": 2.0 }));
 }
 
 #[test]
 #[ignore = "needs the real workers"]
-fn celery_by_its_heartbeats_unless_another_service_shares_the_database() {
+fn celery_by_its_heartbeats_and_in_a_shared_database_by_its_hosts() {
     let server = redis();
-    let (_worker, shop) = (busy_worker(Worker::Celery, &server), shop("celery", &server));
-    // The worker has prefetched four for each of its two processes.
+    let (worker, shop) = (busy_worker(Worker::Celery, &server), shop("celery", &server));
     command(&server, &["EVAL", "for n = 1, 150000 do redis.call('SET', 'celery-task-meta-' .. n, '{}') end", "0"]);
     shop.reads(2, 2);
-    assert_eq!(shop.record()["situation"]["depth"]["in_flight"], 10);
+    // The worker has prefetched four for each of its two processes.
+    assert_eq!(shop.record()["situation"]["estimate"]["waiting"], 10.0);
 
     command(&server, &["SADD", "_kombu.binding.other", "other\x06\x16\x06\x16other"]);
-    let record = shop.record();
-    assert!(record["situation"]["depth"]["broker"]["running"].is_null());
-    shop.run("check").says("a Redis database of its own");
+    assert!(shop.record()["situation"]["depth"]["broker"]["running"].is_null());
+    shop.run("check").says("on the host of one of this service's tasks");
+    shop.account.state().task_host = Some(run(&["uname", "-n"], Path::new("/")).trim().into());
+    shop.reads(2, 2);
+
+    drop(worker);
+    command(&server, &["EVAL", "for _, key in ipairs(redis.call('KEYS', 'jobs*')) do redis.call('DEL', key) end", "0"]);
+    shop.account.add_worker("worker", 0, 0);
+    assert_eq!(shop.record()["decision"]["desired"], 1);
+}
+
+#[test]
+#[ignore = "needs the real workers"]
+fn celery_jobs_with_an_eta_do_not_wait_and_any_separator_is_found() {
+    let server = redis();
+    let (jobs, shop) = (tempfile::NamedTempFile::new().unwrap(), shop("celery", &server));
+    Worker::Celery.send_later(&server, 6, 1.0, 3600.0);
+    let _worker = Worker::Celery.start(&server, jobs.path());
+    wait_until(|| command(&server, &["ZCARD", "unacked_index"]) == "6\n");
+    let situation = shop.record()["situation"].take();
+    assert!(situation["estimate"]["waiting"] == 0.0 && situation["depth"]["in_flight"] == 6, "{situation}");
+
+    let other = redis();
+    command(&other, &["SADD", "_kombu.binding.jobs", "jobs::jobs"]);
+    (1..10).for_each(|step| drop(command(&other, &["LPUSH", &format!("jobs:{step}"), "{}"])));
+    assert_eq!(self::shop("celery", &other).record()["situation"]["depth"]["visible"], 9);
 }
 
 #[test]
@@ -137,4 +167,27 @@ fn bull_4_is_read_and_its_queues_are_listed() {
     shop.reads(3, 0);
     shop.config = shop.config.replace("queue: jobs", "queue: jbos");
     shop.run("check").says("no sign of queue jbos").says("it has jobs");
+}
+
+#[test]
+#[ignore = "needs the real workers"]
+fn discover_asks_a_redis_that_it_can_reach_for_the_workers_on_a_services_tasks() {
+    let own_name = run(&["uname", "-n"], Path::new("/"));
+    for (worker, kind, host, concurrency) in [
+        (Worker::Sidekiq, "sidekiq", own_name.trim(), json!(2)),
+        (Worker::BullMq, "bullmq", "ip-127-0-0-1", json!(null)),
+    ] {
+        let server = redis();
+        let (_worker, shop) = (busy_worker(worker, &server), shop(kind, &server));
+        shop.reads(10, 2);
+        shop.account.state().services.get_mut("worker").unwrap().variables = vec![("REDIS_URL", server.url.clone())];
+        let found = || crate::cli::headroom(&shop.account, "discover --json").json()["other_workers"].take();
+        assert_eq!(found(), json!([]));
+        shop.account.state().task_host = Some(host.into());
+        let found = &found()[0];
+        assert_eq!(
+            (&found["kind"], &found["queues"], &found["concurrency"]),
+            (&json!(kind), &json!(["jobs"]), &concurrency)
+        );
+    }
 }

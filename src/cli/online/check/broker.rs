@@ -4,26 +4,29 @@ use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::cli::online::records::last_record;
 use crate::config::{Broker, ServiceConfig};
-use crate::control::Depth;
+use crate::control::Presence;
 use crate::failure::FailureKind;
-use crate::scaler::Sources;
+use crate::formats::Record;
+use crate::scaler::{Sources, Subject};
 
 /// Names that are offered in place of one that matches nothing.
 const OFFERED: usize = 8;
 
+/// Returns the record to go by: the one that was `rehearsed` from here, or else the scaler's last.
 pub async fn check(
     aws: &Aws,
     config: &ServiceConfig,
     broker: &Broker,
+    rehearsed: Record,
     (log_group, now): (&str, i64),
     findings: &mut Findings,
-) -> Option<Depth> {
+) -> Option<Record> {
     let secrets = broker.server().into_iter().flat_map(|server| server.secret.iter().chain(&server.ca));
     let arn =
         |name: &str| if name.starts_with("arn:") { name.into() } else { format!("arn:*:ssm:*:*:parameter{name}") };
     findings.lists.extend(secrets.map(|secret| ("SecretArns", arn(&secret.name))));
-    let (depths, gaps) = match aws.samples(&[&config.queues], now).await.remove(0) {
-        Ok(sample) => (sample.depths, sample.gaps),
+    let samples = match aws.look(&[Subject::of(&config.queues)], now).await.remove(0) {
+        Ok(look) => look.samples,
         Err(failure) if failure.kind == FailureKind::Missing => {
             findings.add(Level::Error, format!("{failure}{}", offer(aws, broker, &config.queues[0].name, now).await));
             return None;
@@ -37,13 +40,12 @@ pub async fn check(
                 Level::Note,
                 format!("from here the command {failure}, so it goes by the scaler's record of {}", last.time),
             );
-            last.errors.into_iter().for_each(|error| findings.add(Level::Error, error));
-            (Vec::from_iter(last.situation?.depth), last.gaps)
+            last.errors.iter().for_each(|error| findings.add(Level::Error, error.clone()));
+            return Some(last);
         }
     };
-    gaps.into_iter().for_each(|gap| findings.add(Level::Warning, gap));
-    for (queue, depth) in config.queues.iter().zip(&depths) {
-        if depth.is_empty() && depth.broker.is_some_and(|counts| !counts.found) {
+    for (queue, sample) in config.queues.iter().zip(&samples) {
+        if sample.is_empty() && sample.presence != Presence::Found {
             let message = format!(
                 "broker {} has no sign of queue {queue}; correct its name, the prefix or the database",
                 broker.name
@@ -51,7 +53,7 @@ pub async fn check(
             findings.add(Level::Error, message + &offer(aws, broker, &queue.name, now).await);
         }
     }
-    depths.into_iter().reduce(Depth::plus)
+    Some(rehearsed)
 }
 
 async fn offer(aws: &Aws, broker: &Broker, wanted: &str, now: i64) -> String {

@@ -4,9 +4,8 @@ use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::cli::online::past::{Past, hourly_tasks};
 use crate::config::ServiceConfig;
-use crate::control::{Depth, Exposure, Guard, Hold, NEARLY_ALWAYS, Remedy, StopFacts, remedies};
+use crate::control::{Exposure, Guard, Hold, Remedy, Sample, StopFacts, harmless_chance, remedies};
 use crate::metrics::Range;
-use crate::scaler::failures::concurrency_doubt;
 use crate::scaler::traffic::Origin;
 use crate::scaler::{Service, Targets};
 use crate::units::Seconds;
@@ -20,7 +19,7 @@ pub async fn check(
     aws: &Aws,
     config: &ServiceConfig,
     service: &Service,
-    depth: &Depth,
+    sample: &Sample,
     (namespace, now): (&str, i64),
     findings: &mut Findings,
 ) {
@@ -39,25 +38,23 @@ pub async fn check(
     }
 
     far_maximum(aws, config, service, (namespace, now), findings).await;
-    if let Some(doubt) = concurrency_doubt(depth.in_flight as f64, service.tasks.running, &config.rules) {
-        findings.add(Level::Warning, doubt);
-    }
     let origin = Origin { tier: &config.last_tier(), account: service.account.as_deref(), namespace };
     let past = Past::read(aws, origin, Range::last(HISTORY, 60, now)).await;
-    let measured =
-        findings.answered(past).and_then(|past| past.service_time(config.rules.concurrency, depth.visibility_timeout));
+    let measured = findings
+        .answered(past)
+        .and_then(|past| past.service_time(config.rules.concurrency, sample.delivery.visibility_timeout));
     let Some(mean) = config.rules.promise().and_then(|promise| promise.service_time).or(measured) else {
         let message =
             "the last day's metrics show no work, so the length of jobs is not checked; service_time would state it";
         return findings.add(Level::Note, message.into());
     };
-    let visibility_timeout = Seconds(depth.visibility_timeout.into());
+    let visibility_timeout = Seconds(sample.delivery.visibility_timeout.into());
     if config.broker().is_none() && mean * LONG_OVER_MEAN > visibility_timeout {
         let remedy = "and are delivered twice; raise the queue's VisibilityTimeout, unless workers extend it";
         findings.add(Level::Warning, format!("{} {remedy}", outlast(mean, "visibility timeout", visibility_timeout)));
     }
     if let Some(stop) = stop.filter(|_| !has_agent && protected == Some(0)) {
-        stop_timeout(config, service, depth, stop, mean, findings);
+        stop_timeout(config, service, sample, stop, mean, findings);
     }
 }
 
@@ -86,20 +83,23 @@ async fn far_maximum(
 fn stop_timeout(
     config: &ServiceConfig,
     service: &Service,
-    depth: &Depth,
+    sample: &Sample,
     stop: StopFacts,
     mean: Seconds,
     findings: &mut Findings,
 ) {
     let (rules, exposure) = (&config.rules, Exposure::of_mean(mean));
-    let Some(timeout) = stop.timeout.filter(|&timeout| exposure.chance(timeout) > NEARLY_ALWAYS) else { return };
-    let mut remedies = remedies(stop, exposure);
+    let is_lost = sample.delivery.loses_cut_jobs;
+    let Some(timeout) = stop.timeout.filter(|&timeout| exposure.chance(timeout) > harmless_chance(is_lost)) else {
+        return;
+    };
+    let mut remedies = remedies(stop, exposure, is_lost);
     let consequence = match rules.guard {
         Guard::Protected | Guard::Idle | Guard::Agent => return,
         Guard::Auto if rules.max_interrupted > Some(0.0) => return,
         Guard::Auto => {
-            let needed = rules.tasks(depth.in_flight as f64 + depth.visible as f64).max(config.bounds.min);
-            let idle = if depth.in_flight == 0 { 0 } else { service.tasks.desired.saturating_sub(needed) };
+            let needed = rules.tasks(sample.in_flight() + sample.waiting.or_zero()).max(config.bounds.min);
+            let idle = if sample.in_flight() == 0.0 { 0 } else { service.tasks.desired.saturating_sub(needed) };
             format!(
                 "so nothing is scaled in while a job runs, which now holds {idle} idle tasks of {}",
                 service.tasks.desired

@@ -7,10 +7,10 @@ use super::{broker, jobs};
 use crate::aws::Aws;
 use crate::cli::online::calendar;
 use crate::config::{ServiceConfig, TargetKind};
-use crate::control::{Bounds, Depth, pace};
+use crate::control::{Bounds, Rules, pace};
 use crate::failure::{Failure, FailureKind};
 use crate::formats::tags::Overrides;
-use crate::scaler::{Service, Sources, Targets};
+use crate::scaler::{Mode, Scaler, Service, Sources, Subject, Targets};
 use crate::units::Seconds;
 
 /// The default time between ticks.
@@ -19,10 +19,16 @@ const TICK: Seconds = Seconds(15.0);
 pub async fn check(aws: &Aws, config: &ServiceConfig, namespace: &str, log_group: &str) -> Findings {
     let mut findings = Findings::about(format!("service {}", config.id));
     let now = Timestamp::now().as_second();
-    let depth = match config.broker() {
-        Some(own) => broker::check(aws, config, own, (log_group, now), &mut findings).await,
-        None => queues(aws, config, now, &mut findings).await,
+    let rehearsed = Scaler::new(namespace, Mode::ReadOnly).tick(aws, std::slice::from_ref(config), now).await.remove(0);
+    let record = match config.broker() {
+        Some(own) => broker::check(aws, config, own, rehearsed, (log_group, now), &mut findings).await,
+        None => {
+            queues(aws, config, now, &mut findings).await;
+            Some(rehearsed)
+        }
     };
+    let remarks = record.iter().flat_map(|record| record.gaps.iter().chain(&record.doubts));
+    remarks.for_each(|remark| findings.add(Level::Warning, remark.clone()));
     let Some(service) = findings.answered(aws.services(&[&config.address], now).await.remove(0)) else {
         return findings;
     };
@@ -37,8 +43,19 @@ pub async fn check(aws: &Aws, config: &ServiceConfig, namespace: &str, log_group
         }
     }
     start_from_zero(aws, config, &mut findings).await;
-    if let Some(depth) = depth {
-        jobs::check(aws, config, &service, &depth, (namespace, now), &mut findings).await;
+    if let Some(situation) = record.and_then(|record| record.situation)
+        && let Some(sample) = situation.sample(now)
+    {
+        let rules = Rules { concurrency: situation.rules.concurrency, ..config.rules.clone() };
+        jobs::check(
+            aws,
+            &ServiceConfig { rules, ..config.clone() },
+            &service,
+            &sample,
+            (namespace, now),
+            &mut findings,
+        )
+        .await;
     }
     findings
 }
@@ -92,27 +109,21 @@ fn rivalry(config: &ServiceConfig) -> Level {
     if config.dry_run || config.rules.paused { Level::Warning } else { Level::Error }
 }
 
-async fn queues(aws: &Aws, config: &ServiceConfig, now: i64, findings: &mut Findings) -> Option<Depth> {
-    let mut depths = Vec::new();
+async fn queues(aws: &Aws, config: &ServiceConfig, now: i64, findings: &mut Findings) {
     for queue in &config.queues {
         let read = async {
-            Ok((
-                aws.queue_arn(queue).await?,
-                aws.samples(&[std::slice::from_ref(queue)], now).await.remove(0)?.depths[0],
-            ))
-        }
-        .await
-        .map_err(|failure: Failure| match failure.kind {
+            let arn = aws.queue_arn(queue).await?;
+            aws.look(&[Subject::of(std::slice::from_ref(queue))], now).await.remove(0).map(|_| arn)
+        };
+        let arn = read.await.map_err(|failure: Failure| match failure.kind {
             FailureKind::Missing => {
                 Failure::missing(format!("{failure}; correct its name or the region, or allow sqs:GetQueueUrl on it"))
             }
             _ => failure,
         });
-        let (arn, depth) = findings.answered(read).unzip();
+        let arn = findings.answered(arn);
         findings.lists.extend(arn.map(|arn| ("QueueArns", arn)));
-        depths.push(depth);
     }
-    depths.into_iter().collect::<Option<Vec<_>>>()?.into_iter().reduce(Depth::plus)
 }
 
 async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {

@@ -12,7 +12,7 @@ use crate::cli::workload::{Workload, plain_service};
 use crate::config::{ServiceConfig, ServiceId};
 use crate::control::{Bounds, Step};
 use crate::metrics::Range;
-use crate::scaler::{DEFAULT_NAMESPACE, Sources, Targets};
+use crate::scaler::{DEFAULT_NAMESPACE, Sources, Subject, Targets};
 
 /// What is written as `max_scale_in`, so that going live takes tasks away in steps.
 pub const MAX_SCALE_IN: f64 = 0.25;
@@ -48,7 +48,7 @@ pub async fn read(
 ) -> anyhow::Result<Read> {
     let (config, now) =
         (workload.apply(plain_service(&id.cluster, &id.name, &pairing.queues)?)?, Timestamp::now().as_second());
-    aws.samples(&[&config.queues], now).await.remove(0)?;
+    aws.look(&[Subject::of(&config.queues)], now).await.remove(0)?;
     let service = aws.services(&[&config.address], now).await.remove(0)?;
     let replay =
         Replay::read(aws, &config, Some(&service), (DEFAULT_NAMESPACE, Range::last(days * 86_400, 60, now)), workload)

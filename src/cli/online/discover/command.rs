@@ -1,20 +1,24 @@
 //! What a worker's command line says. It may hold a password anywhere, so only the values of flags that are known to
 //! name queues leave this file, and only if they look like names.
 
+use crate::config::limits::CONCURRENCY;
 use crate::shown;
 
 #[derive(Debug, PartialEq)]
 pub struct Worker {
     /// The kind of broker that it may use.
     pub kind: &'static str,
+    /// Empty where the command does not tell.
     pub queues: Vec<String>,
+    pub concurrency: Option<u32>,
 }
 
+/// Without a flag, the queues are in a file that cannot be seen from here, so none is assumed.
 pub fn worker(words: &[String]) -> Option<Worker> {
-    let (kind, own, queue_flags, usual) = match (arguments_of("sidekiq", words), arguments_of("celery", words)) {
-        (Some(own), _) => ("sidekiq", own, ["-q", "--queue"], "default"),
+    let (kind, own, queue_flags) = match (arguments_of("sidekiq", words), arguments_of("celery", words)) {
+        (Some(own), _) => ("sidekiq", own, ["-q", "--queue"]),
         // Celery's own -q means quiet.
-        (_, Some(own)) if own.contains(&"worker") => ("celery", own, ["-Q", "--queues"], "celery"),
+        (_, Some(own)) if own.contains(&"worker") => ("celery", own, ["-Q", "--queues"]),
         _ => return None,
     };
     let lists = values(&own, &queue_flags);
@@ -22,8 +26,12 @@ pub fn worker(words: &[String]) -> Option<Worker> {
     // Sidekiq writes a weight after the name.
     let is_weight = |name: &&str| kind == "sidekiq" && name.parse::<u32>().is_ok();
     let names = lists.iter().filter(is_list).flat_map(|list| list.split(',')).filter(|name| !is_weight(name));
-    let queues = if lists.is_empty() { vec![usual.into()] } else { names.map(String::from).collect() };
-    Some(Worker { kind, queues })
+    let concurrency = values(&own, &["-c", "--concurrency"]).last().and_then(|jobs| jobs.parse().ok());
+    Some(Worker {
+        kind,
+        queues: names.map(String::from).collect(),
+        concurrency: concurrency.filter(|jobs| CONCURRENCY.contains(jobs)),
+    })
 }
 
 /// From the program's name to the end of its part of a shell's line.
@@ -65,7 +73,7 @@ mod tests {
     #[test]
     fn each_framework_has_its_own_flags() {
         for (line, queues) in [
-            ("celery -A shop worker -q --broker=redis://:hunter2@jobs", &["celery"][..]),
+            ("celery -A shop worker -q --broker=redis://:hunter2@jobs", &[][..]),
             ("celery -A shop worker -Q mail,bulk --queues='low'", &["mail", "bulk", "low"]),
             (
                 "sh -c curl -q hunter2 && bundle exec sidekiq -q critical,2 -qdefault; mysql -q hunter2",
@@ -77,6 +85,9 @@ mod tests {
             assert_eq!(worker(&words(line)).unwrap().queues, queues, "{line}");
         }
         assert_eq!(worker(&words("celery -A shop beat")), None);
+        let stated =
+            ["sh -c sidekiq -c 10", "celery worker --concurrency=4", "sidekiq -C sidekiq.yml", "sidekiq -c $N"];
+        assert_eq!(stated.map(|line| worker(&words(line)).unwrap().concurrency), [Some(10), Some(4), None, None]);
     }
 
     proptest! {

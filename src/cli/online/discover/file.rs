@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::assess::{Found, MAX_SCALE_IN};
-use super::survey::Survey;
+use super::survey::{OtherWorker, Survey};
 use crate::units::Seconds;
 
 fn remark(text: &str) -> String {
@@ -12,7 +12,7 @@ fn remark(text: &str) -> String {
 
 pub fn configuration(found: &[Found], survey: &Survey, max_wait: Seconds) -> String {
     let mut text = format!(
-        "# Give each service its own max_wait, and its concurrency if a task works on several messages at once.\n\
+        "# Give each service its own max_wait.\n\
          defaults:\n  dry_run: true\n  max_wait: {}s\n  max_scale_in: {}%\nservices:\n",
         max_wait.0,
         MAX_SCALE_IN * 100.0
@@ -29,20 +29,25 @@ pub fn configuration(found: &[Found], survey: &Survey, max_wait: Seconds) -> Str
             None => format!("  {entry}  # {}\n", remark(&one.note)),
         };
     }
-    let mut kinds = std::collections::BTreeSet::new();
-    for worker in &survey.other_workers {
-        let (cluster, service, queues) =
-            (json!(worker.cluster), json!(worker.service), remark(&json!(worker.queues).to_string()));
-        text += &format!("  # Its command runs {}. Complete this entry and its broker.\n", worker.kind);
+    let mut brokers: Vec<(String, _)> = Vec::new();
+    for OtherWorker { cluster, service, kind, queues, concurrency, url } in &survey.other_workers {
+        let url = url.as_deref().unwrap_or("rediss://HOST:6379/0");
+        let place = brokers.iter().position(|(_, own)| *own == (kind, url)).unwrap_or_else(|| {
+            let alike = brokers.iter().filter(|(_, (own, _))| *own == kind).count();
+            brokers.push((if alike == 0 { kind.to_string() } else { format!("{kind}-{}", alike + 1) }, (kind, url)));
+            brokers.len() - 1
+        });
+        let queues = if queues.is_empty() { "NAMES".into() } else { remark(&json!(queues).to_string()) };
+        let concurrency = concurrency.map_or(String::new(), |jobs| format!(" concurrency: {jobs},"));
+        let (cluster, service, broker) = (json!(cluster), json!(service), &brokers[place].0);
+        text += &format!("  # It runs {kind}. Complete what is in capitals, here and in its broker.\n");
         text += &format!(
-            "  # - {{cluster: {cluster}, service: {service}, broker: {}, queue: {queues}, concurrency: N, max_tasks: N}}\n",
-            worker.kind
+            "  # - {{cluster: {cluster}, service: {service}, broker: {broker}, queue: {queues},{concurrency} max_tasks: N}}\n"
         );
-        kinds.insert(worker.kind);
     }
-    text.extend((!kinds.is_empty()).then_some("# brokers:\n"));
-    text.extend(kinds.iter().map(|kind| {
-        format!("#   - {{broker: {kind}, kind: {kind}, url: \"rediss://HOST:6379/0\", secret: /PATH/OF/PASSWORD}}\n")
+    text.extend((!brokers.is_empty()).then_some("# brokers:\n"));
+    text.extend(brokers.iter().map(|(name, (kind, url))| {
+        format!("#   - {{broker: {name}, kind: {kind}, url: {}, secret: /PATH/OF/PASSWORD}}\n", json!(url))
     }));
     text
 }

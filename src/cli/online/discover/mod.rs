@@ -4,6 +4,7 @@ mod assess;
 mod command;
 mod evidence;
 mod file;
+mod on_redis;
 mod pairing;
 mod survey;
 

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::command::{self, Worker};
 use super::evidence::{mentions, receivable};
+use super::on_redis;
 use super::pairing::{Evidence, Pairing, pair, settle_rivals};
 use crate::aws::Aws;
 use crate::aws::inventory::{Definition, Listed};
@@ -37,13 +38,16 @@ pub struct Left {
     pub reason: String,
 }
 
-/// One whose command shows a framework, and whose queue is not in SQS.
+/// One whose command or Redis shows a framework, and whose queue is not in SQS.
 #[derive(Serialize)]
 pub struct OtherWorker {
     pub cluster: String,
     pub service: String,
     pub kind: &'static str,
+    /// These are given only as far as they were seen.
     pub queues: Vec<String>,
+    pub concurrency: Option<u32>,
+    pub url: Option<String>,
 }
 
 pub async fn read(aws: &Aws, clusters: &[String], pairs: &[(String, String)]) -> anyhow::Result<Survey> {
@@ -99,14 +103,13 @@ pub async fn read(aws: &Aws, clusters: &[String], pairs: &[(String, String)]) ->
             None => None,
         };
         evidence.receivable = role.as_ref().and_then(|policies| Some(receivable(policies.as_ref().ok()?, queues)));
-        let other = command::worker(&definition.words).map(|Worker { kind, queues }| OtherWorker {
-            cluster: id.cluster.clone(),
-            service: id.name.clone(),
-            kind,
-            queues,
+        let values = definition.variables.iter().map(|(_, value)| value.as_str());
+        let (seen, url) = on_redis::worker(aws, id, values).await.unzip();
+        let other = seen.or_else(|| command::worker(&definition.words)).map(|Worker { kind, queues, concurrency }| {
+            OtherWorker { cluster: id.cluster.clone(), service: id.name.clone(), kind, queues, concurrency, url }
         });
-        // Sidekiq cannot work off SQS, whatever its queues are called.
-        let pairing = if other.as_ref().is_some_and(|other| other.kind == "sidekiq") {
+        // Only Celery can work off SQS, whatever the queues are called.
+        let pairing = if other.as_ref().is_some_and(|other| other.kind != "celery") {
             Err(String::new())
         } else {
             pair(evidence)
@@ -119,8 +122,7 @@ pub async fn read(aws: &Aws, clusters: &[String], pairs: &[(String, String)]) ->
     let mut pairings = Vec::new();
     for (listed, (mut pairing, other, unread_role)) in listed.iter().zip(gathered) {
         if let (Some(other), Err(reason)) = (other, &mut pairing) {
-            *reason =
-                format!("its command runs {}, so it needs a broker; --write gives an entry to complete", other.kind);
+            *reason = format!("it runs {}, so it needs a broker; --write gives an entry to complete", other.kind);
             survey.other_workers.push(other);
         }
         if let Some(failure) = unread_role.filter(|_| survey.notes.len() < 3) {

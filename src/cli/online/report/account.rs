@@ -17,7 +17,7 @@ use crate::formats::state;
 use crate::metrics::{Range, Series};
 use crate::scaler::failures::rises;
 use crate::scaler::traffic::{Origin, SENT, VISIBLE};
-use crate::scaler::{Service, Sources, Targets};
+use crate::scaler::{Service, Sources, Subject, Targets};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
@@ -213,7 +213,12 @@ impl Reader<'_> {
     async fn dead_letters(&self, range: Range) -> anyhow::Result<BTreeMap<i64, f64>> {
         let mut all = BTreeMap::new();
         if self.config.broker().is_none() {
-            let queues = self.aws.samples(&[&self.config.queues], range.end).await.remove(0)?.dead_letters(self.config);
+            let queues = self
+                .aws
+                .look(&[Subject::of(&self.config.queues)], range.end)
+                .await
+                .remove(0)?
+                .dead_letters(self.config);
             let queries = queues.iter().map(|queue| VISIBLE.of_sqs(queue, self.service.account.as_deref(), range));
             for (minute, messages) in by_the_minute(self.aws, queries.collect()).await?.iter().flat_map(rises) {
                 *all.entry(minute).or_default() += messages;

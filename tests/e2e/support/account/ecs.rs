@@ -192,6 +192,7 @@ impl State {
             "taskDefinitionArn": arn("task-definition", format!("{}:7", task.family)),
             "group": task.service.as_ref().map_or(format!("family:{}", task.family), |service| format!("service:{service}")),
             "lastStatus": status,
+            "attachments": [{ "details": Vec::from_iter(self.task_host.iter().map(|host| json!({ "name": "privateDnsName", "value": host }))) }],
             "createdAt": 1e9,
             "startedAt": 1e9 + task.startup_time,
         })

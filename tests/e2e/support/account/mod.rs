@@ -40,6 +40,8 @@ pub struct State {
     pub queues: BTreeMap<String, Queue>,
     pub services: BTreeMap<String, Service>,
     pub tasks: Vec<Task>,
+    /// The private DNS name of every task.
+    pub task_host: Option<String>,
     /// EC2 instances in cluster `prod`, and whether each is draining.
     pub container_instances: BTreeMap<String, bool>,
     /// Those among them whose ECS agent is disconnected.

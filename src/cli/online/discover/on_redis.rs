@@ -1,0 +1,73 @@
+//! What a Redis that a task definition names says about the workers on a service's tasks.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use secrecy::SecretString;
+use url::Url;
+
+use super::command::Worker;
+use crate::aws::Aws;
+use crate::brokers::{self, Account};
+use crate::cli::workload::plain_service;
+use crate::config::{Broker, Kind, Protocol, Secret, Server, ServiceId};
+use crate::failure::Answer;
+use crate::metrics::{Query, Series};
+use crate::scaler::Targets;
+use crate::shown;
+
+/// The URLs of one task definition that are tried.
+const MOST_SERVERS: usize = 3;
+
+/// The application's own URL, which may hold its password, in the place of a secret.
+struct Given<'a>(&'a Url);
+
+#[async_trait(?Send)]
+impl Account for Given<'_> {
+    async fn secret(&self, _: &str) -> Answer<SecretString> {
+        Ok(self.0.as_str().into())
+    }
+
+    async fn metrics(&self, _: &[Query]) -> Vec<Answer<Series>> {
+        Vec::new()
+    }
+}
+
+/// With the server's URL, without its login. A server that cannot be reached from here says nothing.
+pub async fn worker<'a>(aws: &Aws, id: &ServiceId, values: impl Iterator<Item = &'a str>) -> Option<(Worker, String)> {
+    let urls =
+        values.filter_map(|value| Url::parse(value).ok()).filter(|url| ["redis", "rediss"].contains(&url.scheme()));
+    let urls = BTreeSet::from_iter(urls);
+    urls.first()?;
+    let roster = aws.roster(&plain_service(&id.cluster, &id.name, &["any".into()]).ok()?).await.ok()?;
+    let secret = Some(Secret { name: "url".into(), key: None });
+    let server = Server { protocol: Protocol::Redis, url: None, secret, ca: None, prefix: None };
+
+    for url in urls.iter().take(MOST_SERVERS) {
+        for (name, kind) in [("sidekiq", Kind::Sidekiq(server.clone())), ("bullmq", Kind::BullMq(server.clone()))] {
+            let broker = Broker { name: name.into(), kind };
+            let Ok(all) = brokers::workers(&Given(url), &broker, Timestamp::now().as_second()).await else { break };
+            let own = Vec::from_iter(all.iter().filter(|worker| roster.hosts.contains(&worker.host)));
+            let Some(first) = own.first() else { continue };
+
+            let of_one_task = own.iter().filter(|worker| worker.host == first.host);
+            let mut listed = BTreeSet::new();
+            let queues = own
+                .iter()
+                .flat_map(|worker| &worker.queues)
+                .filter(|queue| shown::is_name(queue) && listed.insert(*queue));
+            let worker = Worker {
+                kind: name,
+                queues: queues.cloned().collect(),
+                concurrency: of_one_task.map(|worker| worker.concurrency).sum(),
+            };
+            let database = url.path().trim_matches('/').parse().unwrap_or(0);
+            return Some((
+                worker,
+                format!("{}://{}:{}/{database}", url.scheme(), url.host_str()?, url.port().unwrap_or(6379)),
+            ));
+        }
+    }
+    None
+}
