@@ -10,12 +10,12 @@ use super::score::Score;
 use super::store::MetricStore;
 use super::workers::Workers;
 use crate::config::{Address, Queue, ServiceConfig};
-use crate::control::{Counts, Depth, StopFacts};
+use crate::control::{Figure, Sample, StopFacts};
 use crate::failure::Answer;
 use crate::formats::Record;
 use crate::metrics::{Datum, Query, Series, Statistic};
 use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Sample, Scaler, Service, Sources, Store, Targets};
+use crate::scaler::{DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets};
 use crate::units::Seconds;
 
 impl Scenario<'_> {
@@ -37,12 +37,15 @@ impl Scenario<'_> {
 pub struct SimCloud<'a> {
     plants: Vec<RefCell<Plant<'a>>>,
     store: RefCell<MetricStore>,
+    /// What a source makes of the truth.
+    pub distort: RefCell<Box<dyn FnMut(Sample) -> Sample>>,
 }
 
 impl<'a> SimCloud<'a> {
     /// One for each service, all of the same period.
     pub fn new(plants: impl IntoIterator<Item = Plant<'a>>) -> Self {
-        Self { plants: plants.into_iter().map(RefCell::new).collect(), store: RefCell::default() }
+        let plants = plants.into_iter().map(RefCell::new).collect();
+        Self { plants, store: RefCell::default(), distort: RefCell::new(Box::new(|sample| sample)) }
     }
 
     pub fn plant(&self, index: usize) -> RefMut<'_, Plant<'a>> {
@@ -79,18 +82,17 @@ impl<'a> SimCloud<'a> {
         })
     }
 
-    fn depth(&self, queue: &Queue) -> Depth {
-        let Some((plant, index)) = self.queue(&queue.name) else {
-            let empty = Counts {
-                at: self.now(),
-                running: Some(0),
-                oldest_age: Some(Seconds::ZERO),
-                done: Some(0.0),
-                ..Counts::default()
-            };
-            return Depth { broker: queue.broker.as_ref().map(|_| empty), ..Depth::default() };
-        };
-        if queue.broker.is_some() { plant.broker_depth(index) } else { plant.depth(index) }
+    fn sample(&self, queue: &Queue) -> Sample {
+        let (at, none) = (self.now(), Figure::ZERO);
+        match (self.queue(&queue.name), &queue.broker) {
+            (Some((plant, index)), Some(_)) => plant.broker_sample(index),
+            (Some((plant, index)), None) => plant.sqs_sample(index),
+            (None, Some(_)) => {
+                let ages = Some(Vec::new());
+                Sample { at, waiting: none, running: none, ages, oldest_wait: none, done: none, ..Sample::default() }
+            }
+            (None, None) => Sample::of_sqs(at, [0; 3], 0, false),
+        }
     }
 
     /// Minutes late, and the newest minute of a counter is only half there.
@@ -129,9 +131,11 @@ impl<'a> SimCloud<'a> {
 }
 
 impl Sources for SimCloud<'_> {
-    async fn samples(&self, services: &[&[Queue]], _: i64) -> Vec<Answer<Sample>> {
-        let depths = services.iter().map(|queues| queues.iter().map(|queue| self.depth(queue)).collect());
-        depths.map(|depths| Ok(Sample { depths, ..Sample::default() })).collect()
+    async fn look(&self, subjects: &[Subject<'_>], _: i64) -> Vec<Answer<Look>> {
+        let samples = subjects
+            .iter()
+            .map(|subject| subject.queues.iter().map(|queue| self.distort.borrow_mut()(self.sample(queue))).collect());
+        samples.map(|samples| Ok(Look::of(samples))).collect()
     }
 }
 

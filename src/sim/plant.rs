@@ -1,12 +1,12 @@
 //! A service and the queues that it works off. A free worker takes the oldest message of the first queue
 //! that has one.
 
-use super::queue::SimQueue;
+use super::queue::{Depth, SimQueue};
 use super::scenario::Scenario;
 use super::score::{Score, Tally};
 use super::tasks::{Cut, Job, TaskSet};
 use super::workers::Workers;
-use crate::control::{Counts, Depth, Tasks};
+use crate::control::{Figure, Sample, Tasks, cohorts};
 use crate::units::Seconds;
 
 pub struct Plant<'a> {
@@ -95,23 +95,29 @@ impl<'a> Plant<'a> {
     }
 
     pub fn whole_depth(&self) -> Depth {
-        (0..self.queues.len()).map(|queue| self.depth(queue)).reduce(Depth::plus).unwrap_or_default()
+        let each = || (0..self.queues.len()).map(|queue| self.depth(queue));
+        Depth { visible: each().map(|own| own.visible).sum(), in_flight: each().map(|own| own.in_flight).sum() }
     }
 
-    /// The same as a broker would report it, with a counter and ages.
-    pub fn broker_depth(&self, queue: usize) -> Depth {
-        let (own, now) = (&self.queues[queue], self.now as f64);
-        let depth = self.depth(queue);
-        let counts = Counts {
+    pub fn sqs_sample(&self, queue: usize) -> Sample {
+        let Depth { visible, in_flight } = self.depth(queue);
+        Sample::of_sqs(self.time(), [visible, in_flight, 0], self.workers.visibility_timeout.0 as u32, false)
+    }
+
+    /// As a broker with a counter and ages would report it.
+    pub fn broker_sample(&self, queue: usize) -> Sample {
+        let (own, now, depth) = (&self.queues[queue], self.now as f64, self.depth(queue));
+        let jobs = self.jobs(queue).count() as u64;
+        Sample {
             at: self.time(),
-            running: Some(self.jobs(queue).count() as u64),
-            oldest_age: Some(Seconds((now - own.next_visible()).max(0.0))),
-            longest_job: Some(Seconds(self.jobs(queue).map(|job| now - job.start).fold(0.0, f64::max))),
-            done: Some(own.arrived() as f64 - (depth.visible + depth.in_flight) as f64),
-            found: true,
-            ..Counts::default()
-        };
-        Depth { broker: Some(counts), ..depth }
+            waiting: Figure::count(depth.visible),
+            running: Figure::count(jobs),
+            ages: Some(cohorts(self.jobs(queue).map(|job| Seconds(now - job.start)))),
+            parked: (depth.in_flight - jobs) as f64,
+            oldest_wait: Figure::Exact((now - own.next_visible()).max(0.0)),
+            done: Figure::Exact(own.arrived() as f64 - (depth.visible + depth.in_flight) as f64),
+            ..Sample::default()
+        }
     }
 
     /// Of both targets together.

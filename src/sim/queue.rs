@@ -9,7 +9,13 @@ use super::arrivals::{Arrivals, Traffic};
 use super::score::Tally;
 use super::tasks::Job;
 use super::workers::{Workers, happens};
-use crate::control::Depth;
+
+/// Messages, as SQS counts them.
+#[derive(Clone, Copy, Default)]
+pub struct Depth {
+    pub visible: u64,
+    pub in_flight: u64,
+}
 
 /// What SQS would report for a minute.
 #[derive(Clone, Copy, Default)]
@@ -122,8 +128,6 @@ impl<'a> SimQueue<'a> {
         Depth {
             visible: waiting - in_hand,
             in_flight: jobs + in_hand + (self.retries.len() - returned + self.parked.len()) as u64,
-            visibility_timeout: workers.visibility_timeout.0 as u32,
-            ..Depth::default()
         }
     }
 

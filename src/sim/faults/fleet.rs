@@ -9,13 +9,13 @@ use jiff::Timestamp;
 
 use super::{Broken, Luck, for_each_seed, run_to_end};
 use crate::config::testing::load;
-use crate::config::{Address, Config, Queue, ServiceConfig, TargetKind};
+use crate::config::{Address, Config, ServiceConfig, TargetKind};
 use crate::control::{Hold, Promise, StopFacts, Tasks, bounds_at};
 use crate::failure::{Answer, Failure};
 use crate::formats::tags::Overrides;
 use crate::formats::{Action, Record};
 use crate::metrics::{Datum, Query, Series};
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Sample, Scaler, Service, Sources, Store, Targets};
+use crate::scaler::{DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets};
 use crate::sim::tests::{scenario, traffic};
 use crate::sim::{Plant, Played, Scenario, Shield, SimCloud, Workers};
 use crate::units::Seconds;
@@ -91,9 +91,9 @@ impl Account<'_> {
 }
 
 impl Sources for Account<'_> {
-    async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>> {
-        let samples = self.cloud.samples(services, now).await.into_iter().zip(services);
-        samples.map(|(sample, queues)| self.unless_down(&format!("queue {}", queues[0]), sample)).collect()
+    async fn look(&self, services: &[Subject<'_>], now: i64) -> Vec<Answer<Look>> {
+        let samples = self.cloud.look(services, now).await.into_iter().zip(services);
+        samples.map(|(sample, subject)| self.unless_down(&format!("queue {}", subject.queues[0]), sample)).collect()
     }
 }
 

@@ -6,6 +6,7 @@
 mod agents;
 mod drainer;
 mod fleet;
+mod readings;
 mod scaler;
 
 use std::cell::{Cell, RefCell};

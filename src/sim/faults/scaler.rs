@@ -7,11 +7,11 @@ use futures::future::join_all;
 
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::service;
-use crate::config::{Address, Queue, ServiceConfig};
+use crate::config::{Address, ServiceConfig};
 use crate::control::{Bounds, StopFacts, WINDOW};
 use crate::failure::Answer;
 use crate::metrics::{Datum, Query, Series};
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Sample, Scaler, Service, Sources, Store, Targets};
+use crate::scaler::{DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets};
 use crate::sim::tests::{played, scenario, traffic};
 use crate::sim::{Plant, Scenario, SimCloud, Workers};
 use crate::units::Seconds;
@@ -40,9 +40,9 @@ impl Faulty<'_> {
 }
 
 impl Sources for Faulty<'_> {
-    async fn samples(&self, services: &[&[Queue]], now: i64) -> Vec<Answer<Sample>> {
+    async fn look(&self, services: &[Subject<'_>], now: i64) -> Vec<Answer<Look>> {
         match self.needed_call().await {
-            Ok(()) => self.cloud.samples(services, now).await,
+            Ok(()) => self.cloud.look(services, now).await,
             Err(failure) => vec![Err(failure); services.len()],
         }
     }
