@@ -10,6 +10,8 @@ use super::sample::{Prefetch, Sample};
 
 /// Seconds for which a change of the count blurs which tasks are at work.
 const SETTLING: i64 = 180;
+/// Seconds. An older job says nothing about its task.
+const YOUNG: f64 = 600.0;
 /// Under a backlog, the jobs of each task come within this share of a whole number.
 const WHOLE: f64 = 0.03;
 
@@ -33,10 +35,14 @@ pub fn shown(sample: &Sample, orphans: f64, tasks: Tasks, memory: &Memory, now: 
 
     let most_tasks = lately().map(|point| point.running).fold(tasks.running + tasks.surplus, u32::max);
     let at_work = sample.crew.tasks_heard.map_or(most_tasks, |heard| heard.min(most_tasks));
-    // A job that is older than these readings may be an orphan, or be on a task that has been told to stop.
+    // An old job may be an orphan. One that began while more tasks ran may have been on any of those.
     let young = sample.ages.as_ref().map(|ages| {
-        let is_young = |age: f64| age <= tasks.oldest.map_or(600.0, |task| task.0);
-        ages.iter().filter(|cohort| is_young(cohort.youngest.0)).map(|cohort| cohort.messages).sum::<f64>()
+        let share_left = |age: f64| {
+            let since = memory.points.iter().rev().take_while(|point| (now - point.at) as f64 <= age);
+            f64::from(most_tasks) / f64::from(since.map(|point| point.running).fold(most_tasks, u32::max).max(1))
+        };
+        let young = ages.iter().filter(|cohort| cohort.youngest.0 <= YOUNG);
+        young.map(|cohort| cohort.messages * share_left(cohort.oldest.0)).sum::<f64>()
     });
     let (jobs, is_counted) = match sample.running {
         _ if at_work == 0 || tasks.rollout_age.is_some() => return Shown::Nothing,

@@ -133,6 +133,10 @@ impl Sample {
         self.waiting.or_zero() + self.in_flight() + self.delayed + self.paused == 0.0
     }
 
+    fn most_jobs(&self) -> f64 {
+        self.limit.unwrap_or(self.waiting.or_zero() + self.in_flight())
+    }
+
     pub fn longest_job(&self) -> Option<Seconds> {
         Some(self.ages.as_ref()?.iter().map(|cohort| cohort.oldest).fold(Seconds::ZERO, Seconds::max))
     }
@@ -141,6 +145,7 @@ impl Sample {
     pub fn sum(samples: &[Self]) -> Option<Self> {
         samples.iter().cloned().reduce(|own, other| Self {
             at: own.at.min(other.at),
+            limit: own.limit.or(other.limit).map(|_| own.most_jobs() + other.most_jobs()),
             waiting: own.waiting.plus(other.waiting),
             prefetched: own.prefetched + other.prefetched,
             running: own.running.plus(other.running),
@@ -152,7 +157,6 @@ impl Sample {
             done: own.done.plus(other.done),
             done_last_minute: own.done_last_minute.plus(other.done_last_minute),
             timed: other.timed.or(own.timed),
-            limit: own.limit.zip(other.limit).map(|(own, other)| own + other),
             presence: own.presence.min(other.presence),
             delivery: Delivery {
                 fifo: own.delivery.fifo && other.delivery.fifo,

@@ -32,7 +32,14 @@ impl Binding {
             let (first, second) = between.split_at_checked(between.len() / 2)?;
             (first == second).then_some(first)
         });
-        let separator = repeated.or_else(|| SEPARATORS.into_iter().find(|own| member.contains(own)))?;
+        let usual = || {
+            SEPARATORS
+                .into_iter()
+                .find(|own| member.contains(&own.repeat(2)) || *own == SEPARATORS[0] && member.contains(own))
+        };
+        let marks = member.matches(|mark: char| !mark.is_alphanumeric());
+        let separator =
+            repeated.or_else(usual).or_else(|| marks.into_iter().find(|mark| member.contains(&mark.repeat(2))))?;
         let (routing_key, queue) = member
             .split_once(&separator.repeat(2))
             .or_else(|| Some((member.split_once(separator)?.0, member.rsplit_once(separator)?.1)))?;
@@ -110,6 +117,7 @@ fn a_binding_gives_its_queue_and_the_separator() {
         ("mail::mail", "mail", ":"),
         ("app:mail::app:mail", "app:mail", ":"),
         ("a||a", "a", "|"),
+        ("tasks.q||q", "q", "|"),
         ("feed.#\x06\x16^feed\x06\x16feeds", "feeds", "\x06\x16"),
         ("celery::reports", "reports", ":"),
     ] {

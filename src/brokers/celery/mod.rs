@@ -165,7 +165,9 @@ impl<'a> Database<'a> {
             *votes = (*votes + heard.vote(held, service.concurrency)).clamp(-MOST_VOTES, MOST_VOTES);
         }
         let (acknowledges_late, active) = (*votes > 0, counted.map_or(0.0, |heard| heard.active));
-        let running_among_held = if acknowledges_late { active.min(held) } else { 0.0 };
+        // Full workers show nothing. But it would be chance if they had prefetched just as many as they run.
+        let holds_its_jobs = *votes == 0 && held == active && lengths.iter().all(|&length| length == 0);
+        let running_among_held = if acknowledges_late || holds_its_jobs { active.min(held) } else { 0.0 };
         // A worker with room would have begun what it holds, so the messages are those of a worker that has died.
         let are_stranded =
             counted.is_some_and(|heard| !heard.one_is_full || heard.active == 0.0 && self.have_stood(&queues));

@@ -161,7 +161,15 @@ impl Notes {
         processes: &[Process],
         processed: Option<f64>,
     ) -> Look {
-        let own = Vec::from_iter(processes.iter().filter(|process| process.takes_from(queues)));
+        // Another service's processes may take from some of these queues too.
+        let has_just_these = |process: &&Process| {
+            BTreeSet::from_iter(process.queues.iter().map(String::as_str))
+                == BTreeSet::from_iter(queues.iter().copied())
+        };
+        let mut own = Vec::from_iter(processes.iter().filter(has_just_these));
+        if own.is_empty() {
+            own.extend(processes.iter().filter(|process| process.takes_from(queues)));
+        }
         let usual = own.get(own.len() / 2);
         for (index, sample) in samples.iter_mut().enumerate() {
             sample.timed = self.time(&queues[..=index], processes);

@@ -24,6 +24,16 @@ pub fn unseen_jobs(sample: &Sample, jobs: &Jobs, context: &Context) -> f64 {
         (None, _) if !sample.is_empty() || may_still_run(context) => f64::INFINITY,
         (None, _) => 0.0,
         (Some(_), Some(heard)) => sample.running.or_zero() + rules.workers(context.ready_tasks().saturating_sub(heard)),
+        // A bare count that is polled or published may be minutes old.
+        (Some(_), None) if sample.ages.is_none() && !sample.delivery.keeps_history => {
+            let lately = context
+                .memory
+                .points
+                .iter()
+                .rev()
+                .take_while(|point| Seconds::between(point.at, context.now) <= UNCOUNTED);
+            lately.map(|point| point.busy).fold(0.0, f64::max)
+        }
         // The count and the ages may differ, and either may be the one that is wrong.
         (Some(_), None) => sample.ages.as_ref().map_or(0.0, |ages| {
             believed + sample.running.or_zero() - ages.iter().map(|cohort| cohort.messages).sum::<f64>()

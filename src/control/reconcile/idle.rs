@@ -57,6 +57,8 @@ fn useful_workers(sample: &Sample, jobs: f64, backlog: &[Point], context: &Conte
     let (held, there) = narrowest.iter().fold((0.0, 0.0), |sums, point| (sums.0 + point.busy, sums.1 + ready(point)));
     let one_task = context.rules.workers(1);
     let workers = match held > 0.0 {
+        // No more were busy for there being more of them, so a task for each job is enough.
+        true if busiest * narrowest.len() as f64 <= held * 1.15 => (busiest * there / held).min(busiest * one_task),
         true => busiest * there / held,
         false if has_groups => busiest,
         // Most tasks have no job at all. Half of them go, which gives the comparison.

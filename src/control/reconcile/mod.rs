@@ -30,8 +30,8 @@ pub use jobs::parked_lately;
 
 /// A count that was cut short is taken to be this many times as high.
 const BEYOND_A_CAP: f64 = 2.0;
-/// A backlog has jumped if it is this many times all that was there at the last reading.
-const FLOOD: f64 = 10.0;
+/// Waiting messages for each job that are believed at once beside idle workers.
+const FLOOD: f64 = 2.0;
 
 pub struct Reconciled {
     /// `None` if the sample cannot be believed at all.
@@ -54,8 +54,7 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
         Figure::AtLeast(counted) => (counted * BEYOND_A_CAP, true),
         figure => (figure.or_zero(), false),
     };
-    let visible =
-        if is_unconfirmed_jump(sample, jobs.running, context) { jobs.running.unwrap_or(0.0) + 1.0 } else { visible };
+    let visible = visible.min(most_until_confirmed(sample, jobs.running, context).unwrap_or(visible));
     // The policies by depth are told a count of visible messages.
     let waiting = visible + if context.rules.promise().is_some() { jobs.prefetched } else { 0.0 };
     let idle = idle::find(sample, jobs.running.filter(|_| jobs.counted || sample.delivery.fifo), context);
@@ -97,14 +96,15 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
     }
 }
 
-/// A flood that has come from nowhere, and that has neither aged nor filled the workers. The next reading settles it.
-fn is_unconfirmed_jump(sample: &Sample, jobs: Option<f64>, context: &Context) -> bool {
-    let Some(last) = context.memory.points.last().filter(|_| context.rules.promise().is_some()) else { return false };
-    let (waiting, workers) = (sample.waiting.or_zero(), context.rules.workers(context.ready_tasks()));
-    let is_sudden = last.waiting <= last.busy && waiting > (last.waiting + last.busy + 1.0) * FLOOD;
-    let leaves_workers_idle =
-        context.is_whole && last.busy > 0.0 && jobs.is_some_and(|jobs| jobs + 1.0 <= workers * 0.9);
-    is_sudden && sample.oldest_wait.exact().map_or(leaves_workers_idle, |age| age == 0.0 && jobs < Some(workers))
+/// A backlog that has come from nowhere, and has neither aged nor filled the workers, is believed only this far.
+/// The next reading settles it.
+fn most_until_confirmed(sample: &Sample, jobs: Option<f64>, context: &Context) -> Option<f64> {
+    let last =
+        context.memory.points.last().filter(|last| context.rules.promise().is_some() && last.waiting <= last.busy)?;
+    let (jobs, workers) = (jobs?, context.rules.workers(context.ready_tasks()));
+    let leaves_workers_idle = context.is_whole && last.busy > 0.0 && jobs + 1.0 <= workers * 0.9;
+    let is_gainsaid = sample.oldest_wait.exact().map_or(leaves_workers_idle, |age| age == 0.0 && jobs < workers);
+    is_gainsaid.then_some((jobs + 1.0) * FLOOD)
 }
 
 /// A retried or delayed job may carry the time at which it was first sent.
