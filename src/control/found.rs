@@ -3,7 +3,7 @@
 use super::rules::MAX_CONCURRENCY;
 
 /// Readings that must agree: that a task runs at least so many, and that it runs no more.
-const AGREEING: (usize, usize) = (2, 3);
+const AGREEING: (usize, usize) = (2, 5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Shown {
@@ -26,7 +26,9 @@ pub struct Found {
 
 impl Found {
     pub fn after(self, shown: Shown) -> Self {
-        let lately = [shown, self.shown[0], self.shown[1]];
+        let mut lately = self.shown;
+        lately.rotate_right(1);
+        lately[0] = shown;
         let least = |shown: &Shown| match *shown {
             Shown::AtLeast(jobs) => jobs,
             _ => 0,

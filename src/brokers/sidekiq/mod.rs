@@ -189,10 +189,7 @@ impl Notes {
             .iter()
             .flat_map(|process| &process.jobs)
             .filter(|job| is_listed(&job.queue) || lacking.contains(&job.queue));
-        let is_alone = processes
-            .iter()
-            .flat_map(|process| &process.queues)
-            .all(|queue| is_listed(queue) || lacking.contains(queue));
+        let is_alone = own.len() == processes.len();
         let done = if is_alone { Figure::Exact(processed.unwrap_or(0.0)) } else { Figure::Unknown };
         let together = Sample::sum(&samples).map(|sum| Sample { done, ..with_jobs(jobs, sum) });
 
