@@ -25,12 +25,14 @@ pub struct Lengths {
 impl Lengths {
     /// `resolution` is the step to which the jobs' start times were rounded down.
     pub fn add(&mut self, ages: &[Seconds], resolution: f64) {
-        let ages = Vec::from_iter(ages.iter().map(|age| age.0 - resolution / 2.0).filter(|&age| age < OUTLIER));
+        // Much below the resolution, the ages cannot tell one length from another.
+        let usual = (self.sum / self.count.max(1.0)).max(resolution / 2.0);
+        let ages =
+            Vec::from_iter(ages.iter().filter(|age| age.0 < OUTLIER).map(|age| unrounded(age.0, resolution, usual)));
         let kept = (-(ages.len() as f64) / REMEMBERED).exp();
         self.count = self.count * kept + ages.len() as f64;
-        self.sum = self.sum * kept + ages.iter().sum::<f64>();
-        self.squares =
-            self.squares * kept + ages.iter().map(|age| age.powi(2) - resolution.powi(2) / 12.0).sum::<f64>();
+        self.sum = self.sum * kept + ages.iter().map(|(mean, _)| mean).sum::<f64>();
+        self.squares = self.squares * kept + ages.iter().map(|(mean, variance)| mean.powi(2) + variance).sum::<f64>();
     }
 
     pub fn mean(&self) -> Option<Seconds> {
@@ -46,6 +48,17 @@ impl Lengths {
     }
 }
 
+/// The mean and the variance of an age that is at most `most`, and less than `resolution` below that. Young jobs are more
+/// common than old ones, the more so the lower the `usual` age is.
+fn unrounded(most: f64, resolution: f64, usual: f64) -> (f64, f64) {
+    let width = resolution.min(most);
+    if width < 1e-3 {
+        return (most, 0.0);
+    }
+    let above_least = usual - width / (width / usual).exp_m1();
+    (most - width + above_least, (width.powi(2) / 12.0).min(usual.powi(2)))
+}
+
 #[test]
 fn the_mean_is_found_for_equal_and_for_exponential_lengths_also_from_whole_seconds() {
     let shares = || (0..4000).map(|step| f64::from(step * 617 % 4000) / 4000.0 + 1e-4);
@@ -54,7 +67,10 @@ fn the_mean_is_found_for_equal_and_for_exponential_lengths_also_from_whole_secon
         let exponential = Vec::from_iter(shares().map(|share| -share.ln() * mean));
         for ages in [equal, exponential] {
             let mut lengths = Lengths::default();
-            let blurred = ages.iter().enumerate().map(|(index, age)| Seconds(age + (index % 10) as f64 / 10.0 + 0.05));
+            let blurred = ages.iter().enumerate().map(|(index, age)| {
+                let beat = (index / 50 % 10) as f64 / 10.0 + 0.05;
+                Seconds(beat - (beat - age).floor())
+            });
             Vec::from_iter(blurred).chunks(50).for_each(|ages| lengths.add(ages, 1.0));
             assert!((lengths.mean().unwrap().0 / mean - 1.0).abs() < 0.2, "{:?} for {mean}", lengths.mean());
         }

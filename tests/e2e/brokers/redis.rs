@@ -3,6 +3,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{PASSWORD, Shop, busy_worker, from_manual};
+use crate::support::account::Task;
 use crate::support::servers::{Server, free_port, redis, redis_with, run};
 use crate::support::wait_until;
 use crate::support::workers::Worker;
@@ -14,6 +15,12 @@ pub fn command(server: &Server, words: &[&str]) -> String {
 pub fn allow(server: &Server, password: &str) {
     let line = from_manual("ACL SETUSER").replace(">PASSWORD", &format!("resetpass >{password}"));
     assert_eq!(command(server, &Vec::from_iter(line.split(' '))), "OK\n");
+}
+
+fn run_a_task_on(shop: &Shop, host: &str) {
+    let task = Task { service: Some("worker".into()), ends_at: f64::INFINITY, ..Task::default() };
+    shop.account.state().tasks.push(task);
+    shop.account.state().task_host = Some(host.into());
 }
 
 pub fn shop(kind: &str, server: &Server) -> Shop {
@@ -61,7 +68,7 @@ fn celery_by_its_heartbeats_and_in_a_shared_database_by_its_hosts() {
     command(&server, &["SADD", "_kombu.binding.other", "other\x06\x16\x06\x16other"]);
     assert!(shop.record()["situation"]["depth"]["broker"]["running"].is_null());
     shop.run("check").says("on the host of one of this service's tasks");
-    shop.account.state().task_host = Some(run(&["uname", "-n"], Path::new("/")).trim().into());
+    run_a_task_on(&shop, run(&["uname", "-n"], Path::new("/")).trim());
     shop.reads(2, 2);
 
     drop(worker);
@@ -183,7 +190,7 @@ fn discover_asks_a_redis_that_it_can_reach_for_the_workers_on_a_services_tasks()
         shop.account.state().services.get_mut("worker").unwrap().variables = vec![("REDIS_URL", server.url.clone())];
         let found = || crate::cli::headroom(&shop.account, "discover --json").json()["other_workers"].take();
         assert_eq!(found(), json!([]));
-        shop.account.state().task_host = Some(host.into());
+        run_a_task_on(&shop, host);
         let found = &found()[0];
         assert_eq!(
             (&found["kind"], &found["queues"], &found["concurrency"]),
