@@ -38,6 +38,8 @@ pub use agent::run_agent;
 pub use cli::run as run_cli;
 #[cfg(feature = "aws")]
 pub use lambda::{run_drainer, run_scaler};
+#[cfg(feature = "simulator")]
+pub use sim::run_tuning_benchmark;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

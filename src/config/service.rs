@@ -192,6 +192,7 @@ fn rules(keys: &Keys, entry: &Entry) -> Result<Rules, String> {
         policy: policy(chosen, keys, entry)?,
         concurrency: keys.concurrency.as_ref().map_or(1, |workers| workers.0),
         finds_concurrency: keys.concurrency.is_none(),
+        tuning: Default::default(),
         scale_out_cooldown: keys.scale_out_cooldown.as_ref().map_or(Seconds(out), |time| time.0),
         scale_in_cooldown: keys.scale_in_cooldown.as_ref().map_or(Seconds(back_in), |time| time.0),
         guard,

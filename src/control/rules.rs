@@ -1,5 +1,6 @@
 //! What the user asked for.
 
+use super::tuning::Tuning;
 use crate::units::Seconds;
 
 /// ECS's limit on one service.
@@ -24,6 +25,7 @@ pub struct Rules {
     /// The most that the count falls in a minute.
     pub max_scale_in: Option<Step>,
     pub paused: bool,
+    pub tuning: &'static Tuning,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,14 +6,11 @@ use super::figure::Figure;
 use super::minute::Minute;
 use super::observation::Reading;
 use super::sample::Sample;
+use super::tuning::Tuning;
 use crate::units::{MINUTE, Seconds};
 
 /// Seconds. Totals further apart than this are not spread over the minutes between them.
 const LONGEST_GAP: i64 = 300;
-/// A counter has jumped if it rises by this many times what the jobs explain, and by this many more.
-const JUMP: (f64, f64) = (8.0, 30.0);
-/// One that may count more than jobs is not believed beyond this many times what they explain.
-const INFLATED: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Total {
@@ -40,6 +37,7 @@ pub struct Step<'a> {
     /// Service times: the one in the configuration, and the one measured so far.
     pub stated: Option<Seconds>,
     pub known: Option<Seconds>,
+    pub tuning: &'a Tuning,
 }
 
 impl Totals {
@@ -57,14 +55,16 @@ impl Totals {
         let usual = at(step.known);
         let last_rate = self.totals.iter().rev().nth(1).zip(self.totals.back());
         let as_before = last_rate.map(|(a, b)| (b.done - a.done) * (elapsed / Seconds::between(a.at, b.at)));
-        let jumps = usual.is_some_and(|usual| counted > usual.max(as_before.unwrap_or(0.0)) * JUMP.0 + JUMP.1);
+        let jumps = usual.is_some_and(|usual| {
+            counted > usual.max(as_before.unwrap_or(0.0)) * step.tuning.jump_factor + step.tuning.jump_jobs
+        });
         // Jobs may truly have become short, so only the first of several jumps is refused.
         if counted < 0.0 || (jumps && !std::mem::replace(&mut self.has_jumped, true)) {
             return usual.or(Some(0.0));
         }
         self.has_jumped = jumps;
         let by_ages = at(sample.timed).filter(|_| matches!(sample.done, Figure::AtMost(_)));
-        Some(by_ages.filter(|&done| counted > done * INFLATED).unwrap_or(counted))
+        Some(by_ages.filter(|&done| counted > done * step.tuning.inflated_factor).unwrap_or(counted))
     }
 
     /// Adds the minutes that have ended since the last reading.

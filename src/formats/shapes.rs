@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::stored::{self, formats};
 use crate::control::{
     Allotment, Backlog, Bounds, Cohort, Guard, Hold, Override, Policy, Promise, Rules, Step, StopFacts, Target, Tasks,
+    Tuning,
 };
 use crate::units::Seconds;
 
@@ -42,6 +43,8 @@ struct RulesShape {
     #[serde(default, with = "stored")]
     max_scale_in: Option<Step>,
     paused: bool,
+    #[serde(skip)]
+    tuning: &'static Tuning,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -12,6 +12,7 @@ mod plant;
 mod queue;
 mod scenario;
 mod score;
+mod sensitivity;
 mod store;
 mod tasks;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use day::generated_day;
 pub use plant::Plant;
 pub use scenario::{Played, Scenario};
 pub use score::{Bin, Score};
+pub use sensitivity::run_tuning_benchmark;
 #[cfg(test)]
 pub use store::MetricStore;
 pub use workers::{Shield, Workers};

@@ -21,8 +21,6 @@ pub const COARSE: (i64, i64) = (21 * DAY + 3600, 300);
 pub const FINE: (i64, i64) = (13 * 3600, 60);
 /// Seconds between looks at which cycle fits.
 const REFIT: i64 = 1800;
-/// Tasks for a rise are asked for this many start-up times ahead, so that slow starters make it too.
-const LEAD: f64 = 1.1;
 
 #[derive(Clone, Debug)]
 pub struct History {
@@ -85,9 +83,10 @@ impl History {
             .then(|| Rate::of(messages, Seconds((last_day.len() as i64 * COARSE.1) as f64)));
     }
 
-    pub fn outlook(&self, promise: &Promise, tick: Seconds, startup_time: Seconds, now: i64) -> Outlook {
+    /// `lead` is the time that tasks for a rise need to start.
+    pub fn outlook(&self, promise: &Promise, tick: Seconds, lead: Seconds, now: i64) -> Outlook {
         // A rise that begins between two ticks cannot wait for the second, unless the promise allows it.
-        let until = now + (tick + startup_time * LEAD + (tick - promise.max_wait).max(Seconds::ZERO)).0 as i64;
+        let until = now + (tick + lead + (tick - promise.max_wait).max(Seconds::ZERO)).0 as i64;
         let cycles = [(&self.long_cycle, &self.coarse), (&self.short_cycle, &self.fine)];
         let rises = cycles.into_iter().filter_map(|(cycle, series)| {
             let cycle = cycle.as_ref()?;

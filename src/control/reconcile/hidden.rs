@@ -9,11 +9,6 @@ use crate::units::{MINUTE, Seconds};
 
 /// Jobs that may still be running, below which none is taken to be.
 const NEGLIGIBLE: f64 = 0.05;
-/// After the last sign of a message, a job may run on for so many service times, or for so long where none is known.
-const LONGEST_JOB: (f64, Seconds) = (10.0, Seconds(1800.0));
-/// Jobs that the traffic should keep running, from which a count this many times lower is doubted.
-const SURELY_SOME: f64 = 2.0;
-const FAR_TOO_LOW: f64 = 4.0;
 /// From a job's start until its minute has been counted.
 const UNCOUNTED: Seconds = Seconds(120.0);
 
@@ -41,7 +36,11 @@ pub fn unseen_jobs(sample: &Sample, jobs: &Jobs, context: &Context) -> f64 {
     };
     // Without ages, only the traffic can gainsay a count that is far too low.
     let expected = expected_jobs(&context.memory.minutes, context.memory.cautious_service_time());
-    let is_gainsaid = |&jobs: &f64| sample.ages.is_none() && jobs >= SURELY_SOME && believed * FAR_TOO_LOW < jobs;
+    let is_gainsaid = |&jobs: &f64| {
+        sample.ages.is_none()
+            && jobs >= context.rules.tuning.surely_some_jobs
+            && believed * context.rules.tuning.far_too_low < jobs
+    };
     let most = most.max(expected.filter(is_gainsaid).unwrap_or(0.0));
     (most.min(rules.workers(context.tasks.running)) - believed).max(0.0)
 }
@@ -49,7 +48,10 @@ pub fn unseen_jobs(sample: &Sample, jobs: &Jobs, context: &Context) -> f64 {
 fn may_still_run(context: &Context) -> bool {
     let memory = context.memory;
     let service_time = context.rules.promise().and_then(|promise| promise.service_time).or(memory.service_time());
-    let longest = (service_time.map_or(LONGEST_JOB.1, |time| time * LONGEST_JOB.0) + UNCOUNTED).min(LONGEST_SPAN);
+    let longest = (service_time
+        .map_or(context.rules.tuning.longest_unknown_job, |time| time * context.rules.tuning.longest_hidden_job)
+        + UNCOUNTED)
+        .min(LONGEST_SPAN);
     let waited = memory.points.iter().rfind(|point| point.waiting > 0.0).map(|point| point.at);
     let began = memory.minutes.iter().rfind(|minute| minute.done > Some(0.0)).map(Minute::end);
     let first_look = memory.unbroken(context.now).first().map_or(context.now, |point| point.at);

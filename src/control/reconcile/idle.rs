@@ -7,8 +7,6 @@ use super::context::Context;
 use crate::control::memory::Point;
 use crate::control::sample::{Prefetch, Sample};
 
-/// Workers are idle if they outnumber the jobs by this factor.
-const IDLE: f64 = 1.4;
 /// Seconds for which that must last: where the queue is known to have groups, and elsewhere.
 const WATCHED: (i64, i64) = (55, 115);
 
@@ -29,7 +27,11 @@ pub fn find(sample: &Sample, jobs: Option<f64>, context: &Context) -> Idle {
     };
     let points = context.memory.unbroken(context.now);
     let backlog = &points[points.iter().rposition(|point| point.waiting == 0.0).map_or(0, |index| index + 1)..];
-    let idle_since = backlog.iter().rev().take_while(|point| point.busy * IDLE < ready(point, context)).last();
+    let idle_since = backlog
+        .iter()
+        .rev()
+        .take_while(|point| point.busy * context.rules.tuning.idle_factor < ready(point, context))
+        .last();
     Idle {
         useful_workers: useful_workers(sample, jobs, backlog, context),
         for_a_minute: idle_since.is_some_and(|point| context.now - point.at >= WATCHED.0),
@@ -45,15 +47,19 @@ fn useful_workers(sample: &Sample, jobs: f64, backlog: &[Point], context: &Conte
     let most = backlog.iter().map(ready).fold(0.0, f64::max);
 
     // Only readings with about the most workers show how many could be busy, and later ones that are higher.
-    let widest: Vec<&Point> = backlog.iter().filter(|point| ready(point) * IDLE > most).collect();
+    let widest: Vec<&Point> =
+        backlog.iter().filter(|point| ready(point) * context.rules.tuning.idle_factor > most).collect();
     let watched = widest.last()?.at - widest[0].at >= if has_groups { WATCHED.0 } else { WATCHED.1 };
     let newest = widest.iter().rev().take(3).copied().chain(backlog.iter().rev().take(2));
     let busiest = newest.map(|point| point.busy).fold(jobs, f64::max);
 
     let waited = context.memory.unbroken(context.now).iter().filter(|point| point.waiting > 0.0);
-    let fewer = Vec::from_iter(waited.filter(|point| ready(point) > 0.0 && ready(point) * IDLE <= most));
+    let fewer = Vec::from_iter(
+        waited.filter(|point| ready(point) > 0.0 && ready(point) * context.rules.tuning.idle_factor <= most),
+    );
     let fewest = fewer.iter().map(|point| ready(point)).fold(f64::INFINITY, f64::min);
-    let narrowest = Vec::from_iter(fewer.into_iter().filter(|point| ready(point) / IDLE <= fewest));
+    let narrowest =
+        Vec::from_iter(fewer.into_iter().filter(|point| ready(point) / context.rules.tuning.idle_factor <= fewest));
     let (held, there) = narrowest.iter().fold((0.0, 0.0), |sums, point| (sums.0 + point.busy, sums.1 + ready(point)));
     let one_task = context.rules.workers(1);
     let workers = match held > 0.0 {
@@ -67,8 +73,9 @@ fn useful_workers(sample: &Sample, jobs: f64, backlog: &[Point], context: &Conte
     };
     // The count of jobs may be what is wrong.
     let did_more = done_a_minute(&widest, context).zip(done_a_minute(&narrowest, context));
-    let did_more = !has_groups && did_more.is_some_and(|(wide, narrow)| wide > narrow * IDLE + 1.0);
-    (watched && !did_more && (workers + one_task) * IDLE <= most).then_some(workers)
+    let did_more =
+        !has_groups && did_more.is_some_and(|(wide, narrow)| wide > narrow * context.rules.tuning.idle_factor + 1.0);
+    (watched && !did_more && (workers + one_task) * context.rules.tuning.idle_factor <= most).then_some(workers)
 }
 
 fn done_a_minute(points: &[&Point], context: &Context) -> Option<f64> {

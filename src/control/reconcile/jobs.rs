@@ -10,14 +10,8 @@ use crate::control::figure::Figure;
 use crate::control::memory::Memory;
 use crate::control::minute::{Minute, expected_jobs};
 use crate::control::sample::{Prefetch, Sample};
+use crate::control::tuning::Tuning;
 use crate::units::{Seconds, median};
-
-/// Parked messages blur the count of jobs once they are this share of it.
-const NOTICEABLE: f64 = 0.2;
-/// A message that is this many service times old is no running job.
-const OVERDUE: f64 = 10.0;
-/// With no other sign of parked messages, it must be this many service times old, and this old.
-const LONG_OVERDUE: (f64, Seconds) = (25.0, Seconds(300.0));
 
 pub struct Jobs {
     pub running: Option<f64>,
@@ -34,6 +28,7 @@ pub struct Jobs {
 
 pub fn find(sample: &Sample, orphans: &Orphans, context: &Context) -> Jobs {
     let (memory, workers) = (context.memory, context.rules.workers(context.tasks.running));
+    let tuning = context.rules.tuning;
     let heard = sample.crew.tasks_heard.filter(|&tasks| tasks > 0);
     let unheard = heard.map_or(1.0, |heard| (f64::from(context.ready_tasks()) / f64::from(heard)).max(1.0));
     // Without a worker, nothing that was handed out is about to begin.
@@ -53,14 +48,14 @@ pub fn find(sample: &Sample, orphans: &Orphans, context: &Context) -> Jobs {
     };
     // With workers to spare, the count hides parked messages. Once they have shown, the traffic tells them from jobs.
     let expected = expected_jobs(&memory.minutes, service_time);
-    let is_suspect = memory.parked.is_some() || (visible == 0.0 && one_is_long_overdue(memory));
+    let is_suspect = memory.parked.is_some() || (visible == 0.0 && one_is_long_overdue(memory, tuning));
     let unexplained = expected.filter(|_| is_suspect && visible == 0.0).map_or(0.0, |jobs| held - jobs);
     let parked = (beyond_workers - prefetched).max(unexplained).max(0.0);
     let oldest = memory.minutes.iter().rev().find_map(|minute| minute.oldest_age);
-    let one_is_overdue = oldest.zip(service_time).is_some_and(|(age, job)| age > job * OVERDUE);
+    let one_is_overdue = oldest.zip(service_time).is_some_and(|(age, job)| age > job * tuning.still_parked);
     // A count that ages or the workers' own word bear out is capped, and never doubted.
     let is_borne_out = with_ages.is_some() || heard.is_some();
-    let suspected = !is_borne_out && (stands_out(parked, held.min(workers)) || (is_suspect && one_is_overdue));
+    let suspected = !is_borne_out && (stands_out(parked, held.min(workers), tuning) || (is_suspect && one_is_overdue));
 
     let begun = if is_borne_out { held * unheard } else { held - prefetched - parked };
     let (least, counted) = match sample.running {
@@ -79,15 +74,15 @@ pub fn find(sample: &Sample, orphans: &Orphans, context: &Context) -> Jobs {
     }
 }
 
-fn stands_out(parked: f64, jobs: f64) -> bool {
-    parked >= (jobs * NOTICEABLE).max(1.0)
+fn stands_out(parked: f64, jobs: f64, tuning: &Tuning) -> bool {
+    parked >= (jobs * tuning.noticeably_parked).max(1.0)
 }
 
 /// In each of the newest minutes, and with no backlog that would explain it.
-fn one_is_long_overdue(memory: &Memory) -> bool {
+fn one_is_long_overdue(memory: &Memory, tuning: &Tuning) -> bool {
     const MINUTES: usize = 3;
     let Some(service_time) = memory.service_time() else { return false };
-    let limit = (service_time * LONG_OVERDUE.0).max(LONG_OVERDUE.1);
+    let limit = (service_time * tuning.surely_parked).max(tuning.youngest_parked);
     let newest = memory.minutes.iter().rev().filter_map(|minute| Some((minute, minute.oldest_age?))).take(MINUTES);
     let had_no_backlog = |minute: &Minute| {
         memory.points.iter().find(|point| point.at >= minute.start - 60).is_some_and(|point| point.waiting == 0.0)
@@ -96,12 +91,13 @@ fn one_is_long_overdue(memory: &Memory) -> bool {
 }
 
 /// What a source's own history shows in flight beyond the jobs that the last ticks stored.
-pub fn parked_lately(minutes: &[Minute], memory: &Memory) -> Option<f64> {
+pub fn parked_lately(minutes: &[Minute], memory: &Memory, tuning: &Tuning) -> Option<f64> {
     let beyond = minutes.iter().rev().take(10).filter_map(|minute| {
         let point = memory.points.iter().find(|point| point.at >= minute.start).filter(|point| point.waiting == 0.0)?;
         Some(minute.in_flight? - point.busy)
     });
-    median(beyond.collect()).filter(|&parked| memory.points.last().is_some_and(|point| stands_out(parked, point.busy)))
+    median(beyond.collect())
+        .filter(|&parked| memory.points.last().is_some_and(|point| stands_out(parked, point.busy, tuning)))
 }
 
 /// A task that was told to stop may still be finishing its job.

@@ -24,14 +24,10 @@ use super::figure::Figure;
 use super::memory::Memory;
 use super::observation::Reading;
 use super::sample::{Presence, Sample};
+use super::totals::Step;
 use crate::units::Seconds;
 pub use context::Context;
 pub use jobs::parked_lately;
-
-/// A count that was cut short is taken to be this many times as high.
-const BEYOND_A_CAP: f64 = 2.0;
-/// Waiting messages for each job that are believed at once beside idle workers.
-const FLOOD: f64 = 2.0;
 
 pub struct Reconciled {
     /// `None` if the sample cannot be believed at all.
@@ -51,7 +47,7 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
     let orphans = orphans::find(sample, context);
     let jobs = jobs::find(sample, &orphans, context);
     let (visible, is_capped) = match sample.waiting {
-        Figure::AtLeast(counted) => (counted * BEYOND_A_CAP, true),
+        Figure::AtLeast(counted) => (counted * context.rules.tuning.beyond_a_cap, true),
         figure => (figure.or_zero(), false),
     };
     let visible = visible.min(most_until_confirmed(sample, jobs.running, context).unwrap_or(visible));
@@ -60,6 +56,7 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
     let idle = idle::find(sample, jobs.running.filter(|_| jobs.counted || sample.delivery.fifo), context);
     let reading = Reading {
         waiting,
+        is_capped,
         jobs: jobs.running,
         counted: jobs.counted,
         unseen_jobs: hidden::unseen_jobs(sample, &jobs, context),
@@ -80,7 +77,8 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
     if !sample.delivery.keeps_history {
         let stated = context.rules.promise().and_then(|promise| promise.service_time);
         let known = context.memory.service_time();
-        let step = super::totals::Step { sample, reading: &reading, unheard: jobs.unheard, stated, known };
+        let step =
+            Step { sample, reading: &reading, unheard: jobs.unheard, stated, known, tuning: context.rules.tuning };
         memory.totals.add(&step, orphans.longest_job, &mut memory.minutes);
     }
     let doubts = [
@@ -104,7 +102,7 @@ fn most_until_confirmed(sample: &Sample, jobs: Option<f64>, context: &Context) -
     let (jobs, workers) = (jobs?, context.rules.workers(context.ready_tasks()));
     let leaves_workers_idle = context.is_whole && last.busy > 0.0 && jobs + 1.0 <= workers * 0.9;
     let is_gainsaid = sample.oldest_wait.exact().map_or(leaves_workers_idle, |age| age == 0.0 && jobs < workers);
-    is_gainsaid.then_some((jobs + 1.0) * FLOOD)
+    is_gainsaid.then_some((jobs + 1.0) * context.rules.tuning.flood)
 }
 
 /// A retried or delayed job may carry the time at which it was first sent.

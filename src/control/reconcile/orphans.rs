@@ -6,9 +6,6 @@ use crate::control::memory::WINDOW;
 use crate::control::sample::{Cohort, Sample};
 use crate::units::Seconds;
 
-/// A younger job may be on a task that is still stopping, or its queue is about to notice by itself.
-const YOUNGEST: Seconds = Seconds(600.0);
-
 #[derive(Default)]
 pub struct Orphans {
     pub jobs: f64,
@@ -28,7 +25,8 @@ pub fn find(sample: &Sample, context: &Context) -> Orphans {
     let too_many = ancient > context.rules.workers(fewest_tasks);
 
     let (orphans, live): (Vec<&Cohort>, Vec<&Cohort>) = ages.iter().partition(|cohort| {
-        cohort.youngest > YOUNGEST && (is_older_than_all_tasks(cohort) || (too_many && is_ancient(cohort)))
+        cohort.youngest > context.rules.tuning.youngest_orphan
+            && (is_older_than_all_tasks(cohort) || (too_many && is_ancient(cohort)))
     });
     Orphans {
         jobs: orphans.iter().fold(0.0, |jobs, cohort| jobs + cohort.messages),

@@ -1,0 +1,160 @@
+//! The values that trade one good against another. None can be configured.
+//!
+//! `cargo bench --bench tuning` halves and doubles each. What follows from AWS's behaviour or from a stored format is no
+//! trade, and stands in the file that uses it.
+
+use crate::units::Seconds;
+
+macro_rules! tuning {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $value:expr,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub struct Tuning {
+            $($(#[$doc])* pub $name: $type,)*
+        }
+
+        impl Tuning {
+            pub const DEFAULT: Self = Self { $($name: $value,)* };
+
+            /// For each value: its name, and the tuning in which it alone is so many times as large.
+            pub fn each_scaled(factor: f64) -> Vec<(&'static str, Self)> {
+                vec![$((stringify!($name), Self { $name: Self::DEFAULT.$name * factor, ..Self::DEFAULT }),)*]
+            }
+        }
+    };
+}
+
+tuning! {
+    // The `wait` policy. These are taken as a set: on drawn days, no single change gains.
+
+    /// Times (reaction time + job + `max_wait`) over which the load is smoothed. Less follows every clump, and more is
+    /// slow in a rush.
+    smoothing: f64 = 1.2,
+    /// Standard deviations within which a rise of the load is no trend. Fewer launch tasks for chance.
+    trend_noise: f64 = 2.0,
+    /// Spare workers for each unit of margin and of the load's square root. More cost more, and are late less.
+    spare: f64 = 1.5,
+    /// The share of `max_wait` that the backlog may fill at no margin. More is cheaper, and closer to late.
+    aim: f64 = 0.9,
+    /// How fast the margin shrinks that share, for each of its units.
+    caution: f64 = 0.25,
+    /// The share of `max_wait` in which an excess of backlog is worked off. Less costs launches.
+    catch_up: f64 = 0.6,
+    /// A backlog below the aim takes workers away, at this share of the rate at which one above it adds them.
+    ease: f64 = 0.4,
+    /// Margin for each factor of e by which the promise allows fewer late messages than 5%.
+    strictness: f64 = 0.35,
+    /// The margin of a new service. More keeps the first rush on time, at a cost for some hours.
+    first_margin: f64 = 1.0,
+    /// The margin of a queue that is never late. Less saves tasks, and leaves less for a surprise.
+    lowest_margin: f64 = -1.0,
+    /// It bounds what a hopeless promise costs.
+    highest_margin: f64 = 5.0,
+    /// The share of the allowed lateness at which the margin rests. The remainder is for the rush to come.
+    lateness_used: f64 = 0.4,
+    /// The time in which the margin rises by 1, if just the allowed share is late. Less follows chance.
+    margin_rise: Seconds = Seconds(14_400.0),
+    /// The share of `max_wait` from which the margin takes a wait for late, since readings miss its peak.
+    nearly_late: f64 = 0.95,
+    /// The same where the wait is worked out from counts, which hide its scatter. Less is safer, and costs more.
+    nearly_late_by_estimate: f64 = 0.8,
+    /// A late moment weighs as its load against the usual load, up to this. More lets one freak rush cost a day.
+    heaviest_moment: f64 = 3.0,
+    /// Idle workers for each message that may come in a reaction time. More buys tasks that a batch of long jobs cannot
+    /// use.
+    idle_allowance: f64 = 2.0,
+    /// Start-up times by which tasks for a forecast rise are asked for ahead. More lets slow starters make it.
+    forecast_lead: f64 = 1.1,
+    /// The factor by which lateness raises the count. More recovers sooner from a wrong figure, and overshoots.
+    overdue_step: f64 = 1.5,
+    /// Times (`max_wait` + reaction time + job) in which a late backlog must be due to clear. Less overrules the model
+    /// sooner.
+    clears_within: f64 = 2.0,
+    /// Turns that a weighted queue gets for each of its jobs. More covers bad luck in the workers' draws.
+    spare_turns: f64 = 1.25,
+    /// How long a need counts while the service time is unknown. Less saves tasks, and flaps.
+    search_patience: Seconds = Seconds(600.0),
+    /// Under `backlog`, a task goes once the others would be at this share of the target. More flaps.
+    clearly_below: f64 = 0.9,
+    /// How long an empty queue keeps its last task under a tight promise. Less makes more messages wait for a start.
+    longest_idle: Seconds = Seconds(1800.0),
+    /// Start-up times by which a scheduled minimum begins early. More lets slow starters make it.
+    schedule_lead: f64 = 1.5,
+
+    // The service time and the stall.
+
+    /// The share of inferred jobs that counts as load. At 1, a service time that is too high would keep itself for
+    /// ever.
+    inferred_share: f64 = 0.5,
+    /// Jobs on which the service time rests. Fewer follow a change sooner, and chance too.
+    measured_jobs: f64 = 200.0,
+    /// The same in minutes.
+    measured_minutes: f64 = 10.0,
+    /// Jobs that the figure from before the last hour counts for. More steadies a sparse queue.
+    earlier_jobs: f64 = 10.0,
+    /// The factor by which jobs must grow for earlier ones to be forgotten. Less forgets them by chance.
+    other_kind_of_job: f64 = 5.0,
+    /// Minutes of ages before the guard trusts them. Fewer scale in sooner, and may miss a long job.
+    watched_minutes: f64 = 5.0,
+    /// The least time before a missing task is given up on. Less takes a slow start for a stall.
+    slowest_start: Seconds = Seconds(300.0),
+    /// The factor between two counts of workers that are worth comparing. Less finds a stall sooner, and by chance.
+    telling_growth: f64 = 1.4,
+    /// Added workers are futile below this share of the work that they should bring. More stops growth that still
+    /// helps.
+    least_return: f64 = 0.2,
+    /// Standard deviations by which a stall must stand out. A false one makes messages late.
+    beyond_doubt: f64 = 3.0,
+    /// The time between trials of whether a stall has passed. Less recovers sooner, and costs launches.
+    trial_every: Seconds = Seconds(600.0),
+
+    // Readings.
+
+    /// The factor on a count that was cut short. More keeps the promise for a longer backlog, and may overspend.
+    beyond_a_cap: f64 = 2.0,
+    /// Waiting messages for each job that are believed at once beside idle workers. Less delays true rushes.
+    flood: f64 = 2.0,
+    /// Workers for each job, beside a backlog, from which they count as idle. Less takes rests for a limit.
+    idle_factor: f64 = 1.4,
+    /// The least age of an orphan. A younger job may be on a task that is still stopping.
+    youngest_orphan: Seconds = Seconds(600.0),
+    /// The share of parked messages from which jobs are inferred and not counted. Less gives up a good count sooner.
+    noticeably_parked: f64 = 0.2,
+    /// Service times. While a message is this old, parked ones stay suspected. Less suspects long jobs.
+    still_parked: f64 = 10.0,
+    /// Service times from which a message's age alone raises that suspicion.
+    surely_parked: f64 = 25.0,
+    /// The same, as the least age.
+    youngest_parked: Seconds = Seconds(300.0),
+    /// Service times for which a hidden job may run on. Less frees tasks sooner, and risks a cut.
+    longest_hidden_job: f64 = 10.0,
+    /// The same, where no service time is known.
+    longest_unknown_job: Seconds = Seconds(1800.0),
+    /// Jobs that the traffic must explain before a low count is doubted. Fewer hold tasks on a sparse queue.
+    surely_some_jobs: f64 = 2.0,
+    /// The factor by which that count must fall short. Less holds tasks after every rush.
+    far_too_low: f64 = 4.0,
+    /// The factor over what the jobs explain from which a counter has jumped. Less refuses true bursts of short jobs.
+    jump_factor: f64 = 8.0,
+    /// The same in jobs, on top, so that chance is no jump.
+    jump_jobs: f64 = 30.0,
+    /// The factor over what the jobs' ages explain from which a counter of duplicates is set aside.
+    inflated_factor: f64 = 2.0,
+
+    // Guards and pairs.
+
+    /// The share of the budget of cuts that is spent. The remainder covers their scatter.
+    budget_used: f64 = 0.9,
+    /// Workers beyond the load, for each unit of it, that stay while the budget is scarce. Fewer waste it on small surpluses.
+    scarce_reserve: f64 = 0.7,
+    /// The chance of outlasting a stop at which the default budget has faded to none. It begins to fade at half of
+    /// that.
+    mostly_outlast: f64 = 0.5,
+    /// Start-up times after which a pair's second service stands in. Less pays twice for slow starters.
+    stand_in_after: f64 = 1.5,
+}
+
+impl Default for &Tuning {
+    fn default() -> Self {
+        &Tuning::DEFAULT
+    }
+}
