@@ -36,6 +36,8 @@ impl Observation<'_> {
 pub struct Reading {
     /// Messages that are due, and that no worker has begun.
     pub waiting: f64,
+    /// There may be any number more.
+    pub is_capped: bool,
     /// Jobs that are running, where the source can tell.
     pub jobs: Option<f64>,
     /// They were counted, and not inferred from the traffic.

@@ -166,6 +166,12 @@ pub enum Reason {
         excess: f64,
         tasks: u32,
     },
+    /// So many more messages could wait within the promise.
+    RoomToWait {
+        messages: f64,
+        tasks: u32,
+    },
+    JobsNotWatched,
     /// Spare capacity that lateness has shown to be needed.
     Standby {
         usual_load: f64,
@@ -268,11 +274,9 @@ impl fmt::Display for Reason {
                 "{excess:.0} more messages are waiting than the promise leaves room for. Working them off as well takes {}.",
                 Count(tasks)
             ),
-            Self::Standby { usual_load, tasks } => write!(
-                f,
-                "Rushes have made messages late, so {} stand by, for a usual load of {usual_load:.1} workers.",
-                Count(tasks)
-            ),
+            Self::Standby { usual_load, tasks } => {
+                write!(f, "In case of a rush, {} stand by, for a usual load of {usual_load:.1} workers.", Count(tasks))
+            }
             Self::LoneMessages { share } => write!(
                 f,
                 "The last task stays, since {:.0}% of the messages come after a long silence, and would be late without it.",
@@ -310,6 +314,16 @@ impl fmt::Display for Reason {
                 share * 100.0,
                 Count(tasks)
             ),
+            Self::RoomToWait { messages, tasks } => {
+                write!(
+                    f,
+                    "The promise leaves room for {messages:.0} more messages to wait, so the need is {}.",
+                    Count(tasks)
+                )
+            }
+            Self::JobsNotWatched => {
+                write!(f, "It is not known yet how long jobs run, so no task is stopped while one may be running.")
+            }
             Self::Wake => write!(f, "There is a message and no task, so one starts."),
             Self::LastTask { quiet_for, stays_for } => {
                 write!(

@@ -188,6 +188,11 @@ enum ReasonShape {
     },
     AgentNotProtecting,
     QueueNotFound,
+    RoomToWait {
+        messages: f64,
+        tasks: u32,
+    },
+    JobsNotWatched,
     Overdue {
         waited: Seconds,
         tasks: u32,

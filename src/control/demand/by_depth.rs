@@ -7,10 +7,6 @@ use crate::control::observation::Observation;
 use crate::control::reason::Reason;
 use crate::units::{MINUTE, Seconds};
 
-/// A task goes only if the others would be this far below the target. At 100 a task, 401 messages
-/// ask for a fifth task, and it stays until there are 360.
-const CLEARLY_BELOW: f64 = 0.9;
-
 /// A lasting change shows by two thirds after a minute.
 fn smoothed_waiting(seen: &Observation, workload: &Workload) -> f64 {
     let earlier = seen.memory.unbroken(seen.now).iter().map(|point| (point.at, point.waiting));
@@ -23,7 +19,7 @@ fn smoothed_waiting(seen: &Observation, workload: &Workload) -> f64 {
 pub fn backlog(seen: &Observation, workload: &Workload, per_task: f64) -> Demand {
     let messages = smoothed_waiting(seen, workload);
     let tasks = (messages / per_task).ceil() as u32;
-    let needed = (messages / (per_task * CLEARLY_BELOW)).ceil() as u32;
+    let needed = (messages / (per_task * seen.rules.tuning.clearly_below)).ceil() as u32;
     useful(seen, workload, messages, (tasks, needed), Reason::Backlog { messages, per_task, tasks })
 }
 

@@ -16,8 +16,6 @@ use super::rules::Policy;
 use crate::units::Seconds;
 pub use band::Demand;
 
-/// An empty queue keeps its last task for no longer than this.
-const LONGEST_IDLE: Seconds = Seconds(1800.0);
 /// From a message until its minute's counters have been read.
 const COUNTERS_LAG: Seconds = Seconds(300.0);
 
@@ -88,8 +86,8 @@ fn last_task(seen: &Observation, workload: &Workload, demand: &mut Demand) {
         Some(promise) if seen.outlook.waking_share > promise.allowance() / 2.0 => {
             return demand.keep_at_least(1, Reason::LoneMessages { share: seen.outlook.waking_share });
         }
-        Some(_) => LONGEST_IDLE,
-        None => seen.rules.scale_in_cooldown.min(LONGEST_IDLE),
+        Some(_) => seen.rules.tuning.longest_idle,
+        None => seen.rules.scale_in_cooldown.min(seen.rules.tuning.longest_idle),
     };
     // Counts are approximate, so it always takes a second empty reading.
     let (quiet_for, stays_for) = (workload.quiet_for.unwrap_or_default(), idle_time.max(SAME_TICK * 2.0));

@@ -7,18 +7,16 @@ use crate::control::reason::Reason;
 use crate::control::rules::Promise;
 use crate::units::{MINUTE, Rate, Seconds};
 
-/// The factor by which the count rises at a time.
-const STEP: f64 = 1.5;
-/// A backlog is clearing if it will be gone within so many times `max_wait`, a reaction time and a job together.
-const CLEARS_WITHIN: f64 = 2.0;
-
 pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, demand: &mut Demand) {
-    let waited = workload.backlog.oldest_wait().max(by_counters(seen));
+    let waited = workload.backlog.oldest_wait().max(by_counters(seen)).max(beyond_the_cap(seen));
     let Some(lately) = seen.memory.covering(MINUTE, seen.now) else { return };
     let has_stood = workload.waiting > 0.0 && lately.iter().all(|point| point.waiting > 0.0);
     let clearing = Rate::of(lately[0].waiting - workload.waiting, seen.age(lately[0].at));
     let patience = promise.max_wait + seen.pace.reaction_time() + workload.service_time.unwrap_or_default();
-    if !has_stood || waited <= promise.max_wait || clearing * (patience * CLEARS_WITHIN) >= workload.waiting {
+    if !has_stood
+        || waited <= promise.max_wait
+        || clearing * (patience * seen.rules.tuning.clears_within) >= workload.waiting
+    {
         return;
     }
 
@@ -26,7 +24,11 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
     let (tasks, settling) = (seen.tasks, seen.pace.startup_time + MINUTE);
     let is_settled =
         tasks.running >= tasks.desired && seen.memory.scaled_out_at.is_none_or(|at| seen.age(at) >= settling);
-    let step = if is_settled { (f64::from(tasks.desired) * STEP).ceil() as u32 } else { tasks.desired };
+    let step = if is_settled {
+        (f64::from(tasks.desired) * seen.rules.tuning.overdue_step).ceil() as u32
+    } else {
+        tasks.desired
+    };
     let count = step.min(seen.rules.tasks(workload.busy + workload.waiting).max(tasks.desired));
     if count > demand.wanted {
         (demand.wanted, demand.needed) = (count, demand.needed.max(count));
@@ -42,4 +44,15 @@ fn by_counters(seen: &Observation) -> Seconds {
     let since = &seen.memory.points[seen.memory.points.partition_point(|point| point.at < newest.end())..];
     let least_waiting = since.iter().map(|point| point.waiting).fold(seen.reading.waiting, f64::min);
     wait_at_end(counted, least_waiting).min(seen.memory.watched_for(seen.now))
+}
+
+/// While a count is cut short, nothing shows that any message has begun in its turn.
+fn beyond_the_cap(seen: &Observation) -> Seconds {
+    let capped = seen
+        .memory
+        .points
+        .iter()
+        .rev()
+        .take_while(|point| seen.reading.is_capped && point.waiting >= seen.reading.waiting);
+    capped.last().map_or(Seconds::ZERO, |point| seen.age(point.at))
 }

@@ -8,15 +8,13 @@ use crate::control::estimate::Workload;
 use crate::control::observation::Observation;
 use crate::control::reason::Reason;
 use crate::control::rules::Promise;
-use crate::units::{MINUTE, Rate, Seconds};
-
-/// Single readings are all there is to go on, so a scale-in waits for many.
-const PATIENCE: Seconds = Seconds(600.0);
+use crate::units::{MINUTE, Rate};
 
 pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise) -> Demand {
     let (rules, tasks, waited) = (seen.rules, seen.tasks, workload.backlog.oldest_wait());
     // A quarter of the promise leaves time for several doublings.
-    let pressing = waited + seen.pace.reaction_time() >= (promise.max_wait * 0.25).min(PATIENCE);
+    let pressing =
+        waited + seen.pace.reaction_time() >= (promise.max_wait * 0.25).min(seen.rules.tuning.search_patience);
     let earlier = seen.memory.covering(MINUTE, seen.now).map(|points| points[0]);
     let shrinking = earlier.map_or(Rate::ZERO, |point| Rate::of(point.waiting - workload.waiting, seen.age(point.at)));
     // The window hides how much older than an hour a backlog is, so only half of the time left is counted on.
@@ -39,5 +37,5 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise) -> Dem
     };
     let rate_known = seen.minutes.iter().any(|minute| minute.done.is_some());
     let reason = Reason::FromDepth { rate_known, tasks: wanted.max(needed.min(tasks.desired)) };
-    Demand::new(wanted, needed, PATIENCE, vec![reason])
+    Demand::new(wanted, needed, seen.rules.tuning.search_patience, vec![reason])
 }

@@ -9,9 +9,6 @@ use crate::control::reason::Reason;
 use crate::control::rules::Rules;
 use crate::units::{Rate, Seconds};
 
-/// Which queue a worker draws is chance, so the earlier ones need this factor more turns than they have jobs.
-const SPARE_TURNS: f64 = 1.25;
-
 /// Raises the demand of the earlier queues. `whole` is the workload of all queues.
 pub fn allow_for(share: f64, rules: &Rules, own: &Workload, whole: &Workload, demand: &mut Demand) {
     let (Some(promise), Some(rate), Some(mean)) = (rules.promise(), own.arrival_rate(), whole.service_time) else {
@@ -26,7 +23,7 @@ pub fn allow_for(share: f64, rules: &Rules, own: &Workload, whole: &Workload, de
     let later_time = if later_rate > Rate::ZERO { Seconds(later_load / later_rate.0).max(mean) } else { mean };
 
     let turns = rate + Rate::of(own.waiting, promise.max_wait.max(later_time));
-    let on_later_jobs = turns * later_time * (SPARE_TURNS * (1.0 - share) / share.max(0.01));
+    let on_later_jobs = turns * later_time * (rules.tuning.spare_turns * (1.0 - share) / share.max(0.01));
     // With a worker for every message, no order matters.
     let workers = (own.load.unwrap_or(0.0) + on_later_jobs).min(whole.busy + whole.waiting);
     let tasks = rules.tasks(workers);

@@ -1,32 +1,25 @@
 //! The second step: what the work on one queue is like.
-//!
-//! The load is the work that arrives, counted in the workers that it would keep busy. It needs no count of
-//! arrivals: what arrived is what the workers did, plus what the queue grew by. So it is as fresh as the
-//! tick, and it does not matter whether messages come one by one or in clumps.
 
 mod backlog;
 mod exposure;
+mod lateness;
+mod load;
 mod margin;
 mod service_time;
 mod stall;
 mod work;
 
-use super::memory::{Point, TICK_JITTER};
+use super::memory::{Lateness, Point, TICK_JITTER};
 use super::minute::{Minute, expected_jobs};
 use super::observation::Observation;
 use super::reason::Stall;
 use crate::units::{MINUTE, Rate, Seconds};
 pub use backlog::{Backlog, wait_at_end};
 pub use exposure::Exposure;
+use load::Load;
+pub use load::{follow, smoothing};
 pub use margin::Margin;
 pub use stall::Ceiling;
-
-/// The load is smoothed over so many reaction times, jobs and times `max_wait` together. Shorter
-/// follows every clump of messages, and longer is slow to follow a rush.
-const SMOOTHING: (f64, f64, f64) = (1.5, 0.8, 0.25);
-/// The share of the jobs that counts where they are only inferred from the service time. Only a backlog can correct
-/// that time, so without this an estimate that is too high would keep itself for ever.
-const INFERRED: f64 = 0.5;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
@@ -39,10 +32,14 @@ pub struct Workload {
     pub surely_busy: f64,
     /// Smoothed. It is known once the service time is.
     pub load: Option<f64>,
+    /// The load, smoothed once more, and what the load is ahead of that beyond chance.
+    pub lagging_load: Option<f64>,
+    pub trend: f64,
     pub usual_load: f64,
     /// A worker's mean time for each message that gets done.
     pub service_time: Option<Seconds>,
-    /// Only a promise has one.
+    /// Only a promise has these two.
+    pub lateness: Option<Lateness>,
     pub margin: Option<Margin>,
     /// The readings show a backlog, but only because they come just after a sender that runs once a minute.
     pub empties_between_ticks: bool,
@@ -76,11 +73,17 @@ pub fn estimate(seen: &Observation) -> Workload {
         _ => service_time::measure(seen, seen.pace.tick),
     });
     workload.busy = busy(seen, &workload);
-    workload.surely_busy = workload.busy * if reading.counted || reading.waiting > 0.0 { 1.0 } else { INFERRED };
+    workload.surely_busy =
+        workload.busy * if reading.counted || reading.waiting > 0.0 { 1.0 } else { seen.rules.tuning.inferred_share };
 
     workload.usual_load = usual_load(seen, &workload);
     workload.backlog = Backlog::measure(seen, workload.busy, workload.service_time);
-    workload.load = workload.service_time.map(|service_time| load(seen, &workload, service_time));
+    if let Some(service_time) = workload.service_time {
+        let Load { smoothed, lagging, trend } = load::measure(seen, workload.busy, workload.surely_busy, service_time);
+        (workload.load, workload.lagging_load, workload.trend) = (Some(smoothed), Some(lagging), trend);
+    }
+    workload.lateness =
+        promise.map(|promise| lateness::count(seen, promise, &workload.backlog, workload.busy, workload.service_time));
     workload.empties_between_ticks = empties_between_ticks(seen, seen.pace.tick);
     workload.margin = promise.map(|promise| {
         // At zero tasks, a late message stands for one job in a reaction time.
@@ -108,20 +111,6 @@ fn busy(seen: &Observation, workload: &Workload) -> f64 {
     })
 }
 
-fn load(seen: &Observation, workload: &Workload, service_time: Seconds) -> f64 {
-    let (Some(earlier), Some(last)) = (seen.memory.load, seen.memory.points.last()) else { return workload.busy };
-    if seen.memory.is_repeat(seen.now) {
-        return earlier;
-    }
-    let elapsed = seen.age(last.at);
-    let growth = workload.waiting + workload.busy - last.waiting - last.busy;
-    let unproven = workload.busy - workload.surely_busy;
-    let arrived = (workload.busy + last.busy) / 2.0 - unproven + growth * (service_time / elapsed);
-    let max_wait = seen.rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
-    let smoothing = seen.pace.reaction_time() * SMOOTHING.0 + service_time * SMOOTHING.1 + max_wait * SMOOTHING.2;
-    (arrived + (earlier - arrived) * elapsed.fading(smoothing)).max(0.0)
-}
-
 /// With one tick a minute, each reading meets the same phase of such a sender. The source's own look at the oldest
 /// message falls at another moment, and gives that away when it finds none between two readings with a backlog.
 fn empties_between_ticks(seen: &Observation, tick: Seconds) -> bool {
@@ -136,7 +125,16 @@ fn empties_between_ticks(seen: &Observation, tick: Seconds) -> bool {
 
 /// That of the last day, or else of the last hour.
 fn usual_load(seen: &Observation, workload: &Workload) -> f64 {
-    let of_the_day = seen.outlook.usual.zip(workload.service_time).map(|(rate, service_time)| rate * service_time);
+    // A first figure from a few jobs may be several times too long.
+    let done: f64 = seen.minutes.iter().filter_map(|minute| minute.done).sum();
+    let is_firm = seen.rules.promise().is_some_and(|promise| promise.service_time.is_some())
+        || done >= seen.rules.tuning.measured_jobs
+        || seen.memory.watched_for(seen.now) >= MINUTE * seen.rules.tuning.measured_minutes;
+    let of_the_day = seen
+        .outlook
+        .usual
+        .zip(workload.service_time.filter(|_| is_firm))
+        .map(|(rate, service_time)| rate * service_time);
     let points = &seen.memory.points;
     of_the_day.unwrap_or_else(|| {
         (workload.busy + points.iter().map(|point| point.busy).sum::<f64>()) / (points.len() + 1) as f64

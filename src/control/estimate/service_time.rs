@@ -9,22 +9,15 @@ use crate::control::observation::Observation;
 use crate::units::{MINUTE, Seconds};
 
 const SHORTEST: Seconds = Seconds(0.001);
-/// A figure rests on this many jobs and minutes, where the hour has them. Fewer follow a change sooner, and chance too.
-const JOBS: f64 = 200.0;
-const MINUTES: usize = 10;
-/// The most jobs that the figure from before the hour counts for.
-const EARLIER_WEIGHT: f64 = 10.0;
-/// Jobs that are this many times as long as before are of another kind, and the earlier ones say nothing about them.
-const CHANGE: f64 = 5.0;
 
 pub fn measure(seen: &Observation, tick: Seconds) -> Option<Seconds> {
     let counted = seen.reading.counted;
     let (mut worked, mut done, mut begun) = (Seconds::ZERO, 0.0, 0.0);
     // Where the source cannot count the jobs, only a backlog shows that the workers were busy.
     let minutes = Vec::from_iter(work::minutes(seen).filter(|work| counted || work.had_backlog()));
-    let since_a_change = since_jobs_grew_longer(&minutes);
+    let since_a_change = since_jobs_grew_longer(seen, &minutes);
     for (index, work) in since_a_change.unwrap_or(&minutes).iter().enumerate() {
-        if done >= JOBS && index >= MINUTES {
+        if done >= seen.rules.tuning.measured_jobs && index as f64 >= seen.rules.tuning.measured_minutes {
             break;
         }
         (worked, done) = (worked + MINUTE * work.busy(), done + work.done);
@@ -39,7 +32,7 @@ pub fn measure(seen: &Observation, tick: Seconds) -> Option<Seconds> {
         return seen.reading.timed.or_else(|| first_figure(seen, worked, done, tick));
     };
 
-    let missing = (JOBS - done).clamp(0.0, EARLIER_WEIGHT);
+    let missing = (seen.rules.tuning.measured_jobs - done).clamp(0.0, seen.rules.tuning.earlier_jobs);
     // Of jobs so short that no reading caught one, it is taken that the next reading would have.
     let worked = if done > 0.0 { worked.max(tick) } else { worked };
     let measured = (worked + earlier * missing) * (1.0 / (done + missing));
@@ -47,7 +40,7 @@ pub fn measure(seen: &Observation, tick: Seconds) -> Option<Seconds> {
 }
 
 /// The newest minutes, if each did far less than the minutes before them would have with as many busy workers.
-fn since_jobs_grew_longer<'a, 'b>(minutes: &'a [Work<'b>]) -> Option<&'a [Work<'b>]> {
+fn since_jobs_grew_longer<'a, 'b>(seen: &Observation, minutes: &'a [Work<'b>]) -> Option<&'a [Work<'b>]> {
     let (mut newer, mut older) =
         ((0.0, 0.0), minutes.iter().fold((0.0, 0.0), |sums, work| (sums.0 + work.busy(), sums.1 + work.done)));
     let mut found = None;
@@ -55,10 +48,12 @@ fn since_jobs_grew_longer<'a, 'b>(minutes: &'a [Work<'b>]) -> Option<&'a [Work<'
         newer = (newer.0 + work.busy(), newer.1 + work.done);
         older = (older.0 - work.busy(), older.1 - work.done);
         let pace = older.1 / older.0.max(1.0);
-        if work.done * CHANGE > work.busy() * pace {
+        // A batch that begins or ends within a minute does little in it too.
+        let busy_throughout = work.points.iter().map(|point| point.busy).fold(f64::INFINITY, f64::min);
+        if work.done * seen.rules.tuning.other_kind_of_job >= busy_throughout * pace {
             break;
         }
-        if newer.0 * pace >= JOBS / 4.0 {
+        if newer.0 * pace >= seen.rules.tuning.measured_jobs / 4.0 {
             found = Some(&minutes[..=index]);
         }
     }

@@ -4,20 +4,11 @@ use super::work;
 use crate::control::memory::remaining;
 use crate::control::observation::Observation;
 use crate::control::reason::Stall;
+use crate::control::tuning::Tuning;
 use crate::units::Seconds;
 
-/// A task that is not running after three start-up times, and after this long, is not coming.
-const SLOWEST_START: Seconds = Seconds(300.0);
 /// Minutes that are compared at a time.
 const STRETCH: usize = 3;
-/// Two counts of workers are worth comparing if they differ by this factor. A trial doubles the count.
-const GROWTH: f64 = 1.4;
-/// Added workers are futile if they bring less than this share of the work that they should.
-const LEAST_RETURN: f64 = 0.2;
-/// Standard deviations of a count. A false stall makes messages late, so chance must not explain it.
-const BEYOND_DOUBT: f64 = 3.0;
-/// From one trial of whether a stall has passed to the next.
-const RETRY: Seconds = Seconds(600.0);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ceiling {
@@ -35,15 +26,15 @@ pub fn find(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
 
 /// Tasks that are merely being replaced were running at an earlier reading.
 fn not_starting(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
-    let tasks = seen.tasks;
+    let (tasks, tuning) = (seen.tasks, seen.rules.tuning);
     if tasks.running >= tasks.desired {
         return None;
     }
-    let points = seen.memory.covering((startup_time * 3.0).max(SLOWEST_START), seen.now)?;
+    let points = seen.memory.covering((startup_time * 3.0).max(seen.rules.tuning.slowest_start), seen.now)?;
     let long_asked = points.iter().map(|point| point.desired).fold(tasks.desired, u32::min);
     let missing =
         long_asked.saturating_sub(points[1..].iter().map(|point| point.running).fold(tasks.running, u32::max));
-    let retry_in = remaining(RETRY, seen.memory.scaled_out_at, seen.now);
+    let retry_in = remaining(tuning.trial_every, seen.memory.scaled_out_at, seen.now);
     let step = if retry_in.is_some() { 0 } else { tasks.desired.div_ceil(10) };
     let tasks = tasks.desired.saturating_add(step);
     // In a large service, a task or two is always being replaced.
@@ -85,28 +76,29 @@ impl Output {
         }
     }
 
-    fn no_better_than(self, fewer: Self) -> bool {
+    fn no_better_than(self, fewer: Self, tuning: &Tuning) -> bool {
         let growth = self.workers / fewer.most_workers;
-        let (expected, least) = (fewer.done * growth, fewer.done * (1.0 + LEAST_RETURN * (growth - 1.0)));
+        let (expected, least) = (fewer.done * growth, fewer.done * (1.0 + tuning.least_return * (growth - 1.0)));
         let chance = (self.done + fewer.done * growth * growth).sqrt();
-        growth >= GROWTH && (self.done == 0.0 || (self.done < least && self.done < expected - BEYOND_DOUBT * chance))
+        growth >= tuning.telling_growth
+            && (self.done == 0.0 || (self.done < least && self.done < expected - tuning.beyond_doubt * chance))
     }
 }
 
 /// The newest stretch, and the newest minutes with a clearly different count; the one with fewer workers first.
 /// `minutes` are newest first.
-fn comparison(minutes: &[Output]) -> Option<(Output, Output)> {
+fn comparison(minutes: &[Output], tuning: &Tuning) -> Option<(Output, Output)> {
     (0..=minutes.len() - STRETCH).find_map(|start| {
         let (stretch, earlier) = minutes[start..].split_at(STRETCH);
-        let other = |apart: fn(&Output, &Output) -> bool| {
+        let other = |apart: &dyn Fn(&Output, &Output) -> bool| {
             let differs = |other: &&Output| stretch.iter().all(|own| apart(own, other));
             let others: Vec<Output> = earlier.iter().filter(differs).take(STRETCH).copied().collect();
             (others.len() == STRETCH).then(|| Output::of(&others))
         };
-        let fewer =
-            other(|own, other| other.most_workers * GROWTH <= own.workers).map(|fewer| (fewer, Output::of(stretch)));
-        let more =
-            other(|own, other| own.most_workers * GROWTH <= other.workers).map(|more| (Output::of(stretch), more));
+        let fewer = other(&|own, other| other.most_workers * tuning.telling_growth <= own.workers)
+            .map(|fewer| (fewer, Output::of(stretch)));
+        let more = other(&|own, other| own.most_workers * tuning.telling_growth <= other.workers)
+            .map(|more| (Output::of(stretch), more));
         fewer.into_iter().chain(more).max_by_key(|(fewer, more)| fewer.ended.min(more.ended))
     })
 }
@@ -115,7 +107,7 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
     if seen.reading.waiting == 0.0 {
         return None;
     }
-    let points = seen.memory.unbroken(seen.now);
+    let (points, tuning) = (seen.memory.unbroken(seen.now), seen.rules.tuning);
     let began = points.iter().rev().take_while(|point| point.waiting > 0.0).last()?.at;
     // A queue's length wanders by about the root of its throughput, so a shorter one may have emptied between readings.
     let stood = |work: &work::Work| work.points.iter().all(|point| point.waiting.powi(2) >= work.done.max(1.0));
@@ -127,7 +119,8 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
     };
     let minutes: Vec<Output> = backlog.iter().map(output).filter(|minute| minute.workers > 0.0).collect();
     let latest = Output::of(minutes.get(..STRETCH)?);
-    let (fewer, more) = comparison(&minutes).unwrap_or((latest, Output::of(&minutes[minutes.len() - STRETCH..])));
+    let (fewer, more) =
+        comparison(&minutes, tuning).unwrap_or((latest, Output::of(&minutes[minutes.len() - STRETCH..])));
 
     // Long jobs: the workers hold messages, and what they took has neither failed nor come back.
     let workers = seen.rules.workers(seen.tasks.running);
@@ -140,16 +133,16 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
     let long_jobs = (seen.reading.counted || seen.reading.taken.is_none())
         && taken >= workers / 2.0
         && !handed_back
-        && (fewer.done < fewer.workers || (latest.done == 0.0 && missed < BEYOND_DOUBT.powi(2)));
+        && (fewer.done < fewer.workers || (latest.done == 0.0 && missed < tuning.beyond_doubt.powi(2)));
 
     // The comparison grows stale with its older half, whether or not the guard let the count go back.
-    let retry_in = remaining(RETRY, Some(more.ended.min(fewer.ended)), seen.now);
-    let did_as_much = |minute: &&Output| minute.done * STRETCH as f64 >= latest.done * (1.0 - LEAST_RETURN);
+    let retry_in = remaining(tuning.trial_every, Some(more.ended.min(fewer.ended)), seen.now);
+    let did_as_much = |minute: &&Output| minute.done * STRETCH as f64 >= latest.done * (1.0 - tuning.least_return);
     let fewest = minutes.iter().filter(did_as_much).map(|minute| minute.workers).fold(fewer.workers, f64::min);
     let enough = if latest.done == 0.0 { fewest } else { fewer.workers };
     // Trials that the guard keeps would pile up, so together they go no further than two doublings.
     let current = minutes[..STRETCH].iter().map(|minute| minute.workers).fold(2.0 * fewest, f64::min);
     let tasks = seen.rules.tasks(if retry_in.is_some() { enough } else { enough.max(2.0 * current) });
     let ceiling = Ceiling { stall: Stall::NoProgress, tasks, retry_in, all_fail: handed_back && latest.done == 0.0 };
-    ((latest.done == 0.0 || more.no_better_than(fewer)) && !long_jobs).then_some(ceiling)
+    ((latest.done == 0.0 || more.no_better_than(fewer, tuning)) && !long_jobs).then_some(ceiling)
 }
