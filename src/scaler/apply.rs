@@ -119,6 +119,7 @@ fn remember(live: &Live, snapshot: &Snapshot, plan: &Plan, outcome: &Outcome) ->
     }
     let asked: u32 = outcome.counts.iter().sum();
     cache.left = Some((outcome.counts.clone(), plan.tasks.running.max(asked + plan.tasks.surplus)));
+    cache.was_held |= plan.decision.held > 0;
     cache.ticked = Last(Some(now));
     if outcome.opens_minute {
         cache.wrote_state = cache.ticked;

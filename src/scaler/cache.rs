@@ -34,6 +34,9 @@ pub struct Cache {
     pub dead_letters: (f64, Last),
     /// The desired counts, and the tasks in all, that this process's last tick left.
     pub left: Option<(Vec<u32>, u32)>,
+    /// The guard has held tasks back, so it is worth knowing how much of its budget the last day spent.
+    pub was_held: bool,
+    pub has_read_stops: bool,
     pub ticked: Last,
     pub wrote_state: Last,
     pub tried_startup: Last,

@@ -2,25 +2,19 @@
 //!
 //! A job is safe if its task is seen to be protected, or a terminate hook holds its instance. Stopping a task is expected
 //! to cut off its other jobs, times the chance that each outlasts the stop timeout. A budget of cuts accrues with the jobs
-//! that get done, and the last hour's stops spend it. Each target goes by its own facts.
+//! that get done, and the last day's stops spend it. Each target goes by its own facts.
 
 use super::request::{Request, Work};
 use crate::control::estimate::{Exposure, Workload};
 use crate::control::reason::{Reason, Remedy};
 use crate::control::rules::{Guard, Rules};
 use crate::control::snapshot::{Hold, StopFacts, Target};
-use crate::units::Seconds;
+use crate::units::{MINUTE, Seconds};
 
-/// Without `max_interrupted`: the share of jobs that may be cut off if they nearly always end in time,
-/// and the chance of outlasting the timeout up to which they count as such.
+/// Without `max_interrupted`: the share of jobs that may be cut off.
 const DEFAULT_BUDGET: f64 = 1e-4;
-const NEARLY_ALWAYS: f64 = 0.1;
 /// The same share, where the queue would not deliver a job again.
 const BUDGET_IF_LOST: f64 = 1e-6;
-/// The cuts that really happen scatter around those expected.
-const BUDGET_USED: f64 = 0.9;
-/// A budget is saved up for at most this long.
-const LONGEST_SAVING: Seconds = Seconds(86_400.0);
 
 /// Whether this guard can depend on a count of protected tasks.
 pub fn needs_protection_count(rules: &Rules, stop: StopFacts) -> bool {
@@ -81,6 +75,9 @@ impl Guarded<'_> {
             _ if !agent && protected >= affordable.max(1) => {
                 (protected.min(tasks.desired), Some(Reason::GuardProtected { protected, occupied }))
             }
+            _ if self.workload.exposure.time_left.is_none() && self.is_new() => {
+                (affordable, Some(Reason::JobsNotWatched))
+            }
             _ => {
                 let remedies = remedies(*stop, self.workload.exposure, self.budget == BUDGET_IF_LOST);
                 (affordable, Some(Reason::GuardCuts { held: 0, chance, timeout, remedies }))
@@ -88,25 +85,40 @@ impl Guarded<'_> {
         }
     }
 
+    /// Later, jobs of unknown length are something for the operator to look into.
+    fn is_new(&self) -> bool {
+        let minutes = self.request.memory.watched_for(self.request.snapshot.now) / MINUTE;
+        minutes < 3.0 * self.request.rules.tuning.watched_minutes
+    }
+
     /// `exposed` is the share of the jobs that nothing protects.
     fn affordable_stops(&self, chance: f64, exposed: f64) -> u32 {
-        let (memory, now) = (self.request.memory, self.request.snapshot.now);
-        let budget =
-            self.request.rules.max_interrupted.unwrap_or(if chance <= NEARLY_ALWAYS { self.budget } else { 0.0 });
-        let cuts = |stops: u32, busy: f64, running: u32| {
-            f64::from(stops) * chance * exposed * busy / f64::from(running.max(1))
-        };
-        let steps =
-            memory.unbroken(now).windows(2).map(|pair| (pair[0].desired.saturating_sub(pair[1].desired), pair[1]));
-        let spent: f64 = steps.map(|(stops, point)| cuts(stops, point.busy, point.running)).sum();
-
-        // Where one stop costs more than an hour earns, the time since the last one counts.
-        let since_change = memory.scaled_in_at.or(memory.scaled_out_at).map(|at| Seconds::between(at, now));
-        let saved_for = memory.watched_for(now).max(since_change.unwrap_or_default().min(LONGEST_SAVING));
-        let left = budget * BUDGET_USED * (self.workload.throughput * saved_for) - spent;
+        let (memory, now, rules) = (self.request.memory, self.request.snapshot.now, self.request.rules);
+        let cut_share = chance * exposed;
+        let each = cut_share * self.jobs.max(self.workload.usual_load.min(1.0)) / f64::from(self.running.max(1));
         // A job that is sure to end in time costs nothing, whatever the budget.
-        let each = cuts(1, self.jobs.max(self.workload.usual_load.min(1.0)), self.running);
-        if each < 1e-9 { u32::MAX } else { (left / each) as u32 }
+        if each < 1e-9 {
+            return u32::MAX;
+        }
+
+        let budget = rules.max_interrupted.unwrap_or(self.budget) * rules.tuning.budget_used;
+        let since = memory.stops.since.unwrap_or(now);
+        let messages = self.request.snapshot.whole().outlook.usual.unwrap_or(self.workload.throughput)
+            * Seconds::between(since, now);
+        let (cut, other_jobs) = memory.stops.totals();
+        // The default fades as more jobs outlast a stop, so that those which mostly do are never cut.
+        let fading = (2.0 - 2.0 * chance / rules.tuning.mostly_outlast).clamp(0.0, 1.0);
+        let unspent = budget * messages - exposed * (cut + chance * other_jobs);
+        let left = if rules.max_interrupted.is_some() { unspent } else { unspent * fading };
+
+        // A scarce budget is saved for large surpluses, whose tasks have few jobs and are not needed again in a minute.
+        let desired = self.request.tasks.desired;
+        let scarcity = (cut_share * rules.workers(desired) / left.max(1e-12)).min(1.0);
+        let load = self.workload.load.unwrap_or(self.workload.busy);
+        let reserve = (load * rules.tuning.scarce_reserve * scarcity / rules.workers(1)).round() as u32;
+        let worth_stopping =
+            if reserve == 0 { u32::MAX } else { desired.saturating_sub(rules.tasks(load).saturating_add(reserve)) };
+        ((left / each) as u32).min(worth_stopping)
     }
 }
 
@@ -120,7 +132,7 @@ pub fn idle_while_leaving(request: &Request, target: &Target) -> u32 {
 
 /// The chance of outlasting a stop up to which the default budget hardly holds a scale-in back.
 pub fn harmless_chance(loses_cut_jobs: bool) -> f64 {
-    if loses_cut_jobs { 1e-4 } else { NEARLY_ALWAYS }
+    if loses_cut_jobs { 1e-4 } else { 0.1 }
 }
 
 /// Cheapest first.

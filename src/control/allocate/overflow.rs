@@ -13,8 +13,6 @@ use crate::control::reason::Reason;
 use crate::control::rules::Guard;
 use crate::control::snapshot::{Snapshot, Target, all_tasks};
 
-/// A task that is not running after this many start-up times is not coming in time.
-const OVERDUE: f64 = 1.5;
 /// Where a limit leaves no room for both, one task in this many is tried on the first at a time.
 const TRIED: u32 = 10;
 
@@ -28,7 +26,10 @@ pub fn as_one(snapshot: &Snapshot) -> Tasks {
 /// The first lacks tasks that are overdue, or that the second already stands in for.
 fn is_short(snapshot: &Snapshot) -> bool {
     let ([first, second], memory) = (&snapshot.targets[..], &snapshot.whole().memory) else { return false };
-    let lately = memory.covering(snapshot.pace.startup_time * OVERDUE, snapshot.now).into_iter().flatten();
+    let lately = memory
+        .covering(snapshot.pace.startup_time * snapshot.rules().tuning.stand_in_after, snapshot.now)
+        .into_iter()
+        .flatten();
     let long_asked = lately.map(|point| point.desired).min().unwrap_or(0);
     // In a large service, a task or two is always being replaced.
     let overdue = long_asked.saturating_sub(first.tasks.running + second.tasks.desired) > long_asked / 10;

@@ -9,9 +9,6 @@ use crate::control::rules::{Bounds, Rules};
 use crate::control::schedule::bounds_at;
 use crate::control::snapshot::{Allotment, Override, Snapshot};
 
-/// A scheduled minimum starts this many mean start-up times early, so that slow starters make it too.
-const SCHEDULE_LEAD: f64 = 1.5;
-
 /// What the earlier steps made of one tier.
 #[derive(Clone, Debug)]
 pub struct Work {
@@ -44,7 +41,7 @@ pub struct Limits {
 
 impl Limits {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let lead = snapshot.pace.tick + snapshot.pace.startup_time * SCHEDULE_LEAD;
+        let lead = snapshot.pace.tick + snapshot.pace.startup_time * snapshot.rules().tuning.schedule_lead;
         let Bounds { min, max } = bounds_at(snapshot.bounds, &snapshot.schedules, snapshot.now, lead);
         let fit = |count: u32| snapshot.sizes.map_or(count, |sizes| count.clamp(sizes.min, sizes.max));
         let fitted = |own: Option<Override>| own.map(|own| Override { tasks: fit(own.tasks), ..own });

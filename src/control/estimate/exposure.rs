@@ -12,8 +12,6 @@ use crate::control::observation::Observation;
 use crate::control::rules::Guard;
 use crate::units::{MINUTE, Rate, Seconds};
 
-/// Minutes of ages before a long job is sure to have shown.
-const LEAST_MINUTES: usize = 5;
 /// The oldest message may be the same one as a minute ago if it was sent within this of that one.
 const SAME_MESSAGE: Seconds = Seconds(5.0);
 
@@ -46,8 +44,9 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
     let mut longest_job: Option<Seconds> = None;
     let points = seen.memory.unbroken(seen.now);
     for (index, minute) in seen.minutes.iter().enumerate() {
-        let Some(point) = points_of(points, minute).and_then(<[_]>::last) else { continue };
-        let Some(job) = minute.longest_job.or_else(|| oldest_job(&seen.minutes[..=index], point.waiting)) else {
+        let Some([first, .., point]) = points_of(points, minute) else { continue };
+        let waiting = [first.waiting, point.waiting];
+        let Some(job) = minute.longest_job.or_else(|| oldest_job(&seen.minutes[..=index], waiting)) else {
             continue;
         };
         (minutes, oldest_jobs) = (minutes + 1, oldest_jobs + job);
@@ -61,14 +60,14 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
     let watched = if has_ages { minutes } else { done().count() };
     let earlier = seen.memory.cautious_service_time().unwrap_or_default();
     let time_left = service_time
-        .filter(|_| watched >= LEAST_MINUTES)
+        .filter(|_| watched as f64 >= seen.rules.tuning.watched_minutes)
         .map(|mean| mean.max(if has_ages { from_ages } else { earlier }));
     (Exposure { time_left, longest_job }, Rate::of(done().sum(), MINUTE * done().count().max(1) as f64))
 }
 
 /// At the end of the last of `minutes`. Messages that were sent together are all of one age, so in their
 /// backlog the oldest may be one job for as long as its time of sending has stood still.
-fn oldest_job(minutes: &[Minute], waiting: f64) -> Option<Seconds> {
+fn oldest_job(minutes: &[Minute], [at_start, at_end]: [f64; 2]) -> Option<Seconds> {
     let age = minutes.last()?.oldest_age?;
     let mut earlier = minutes.iter().rev().skip(1).zip(1..).map(|(minute, back)| (minute, MINUTE * f64::from(back)));
     let mut stood_still = Seconds::ZERO;
@@ -78,5 +77,7 @@ fn oldest_job(minutes: &[Minute], waiting: f64) -> Option<Seconds> {
     {
         stood_still = back;
     }
-    Some((age - wait_at_end(minutes, waiting)).max(stood_still))
+    // Where a backlog shrinks, the oldest job has waited longer than those that wait now.
+    let waited = wait_at_end(minutes, at_end).max(wait_at_end(&minutes[..minutes.len() - 1], at_start));
+    Some((age - waited).max(stood_still))
 }

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 
 use futures::StreamExt;
-use futures::future::{join_all, join3, try_join_all};
+use futures::future::{join_all, join4, try_join_all};
 
-use super::history;
 use super::live::{Entry, Live};
+use super::{history, stops};
 use crate::config::ServiceConfig;
 use crate::control::{Guard, Plan, needs_protection_count, pace};
 use crate::failure::Answer;
@@ -48,7 +48,8 @@ pub async fn for_estimates(cloud: &impl Cloud, namespace: &str, fleet: &[Live<'_
     let rosters = affordable(due, STARTUPS_A_SECOND, |cache| cache.tried_roster, now).into_iter().map(async |live| {
         live.log.unless_deferred(learn_roster(cloud, live.config, &live.cache, now).await);
     });
-    join3(join_all(startups), join_all(rosters), history::read(cloud, namespace, fleet, metrics_read, now)).await;
+    let histories = history::read(cloud, namespace, fleet, metrics_read, now);
+    join4(join_all(startups), join_all(rosters), histories, stops::read(cloud, namespace, fleet, now)).await;
 }
 
 /// For a process that has no later tick to wait for. One that fails is due again once the queues have been read.

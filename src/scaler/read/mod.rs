@@ -4,6 +4,7 @@ mod history;
 mod live;
 pub mod lookups;
 mod snapshot;
+mod stops;
 mod stored;
 mod unseen;
 

@@ -113,7 +113,8 @@ fn learn_state(live: &Live, tier: usize, series: &[Series], packed: &Series, now
     let recalled = state::recall(live.config, series, packed, &present, now);
     cache.memory.absorb(recalled);
     cache.memory.align(now);
-    cache.memory.parked = cache.memory.parked.or(parked_lately(&cache.memory.minutes, &cache.memory));
+    cache.memory.parked =
+        cache.memory.parked.or(parked_lately(&cache.memory.minutes, &cache.memory, live.config.rules.tuning));
     cache.recalled = true;
 }
 
