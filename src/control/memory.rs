@@ -2,6 +2,7 @@
 
 use super::found::{Found, Shown};
 use super::minute::Minute;
+use super::stops::Stops;
 use super::totals::Totals;
 use crate::units::{MINUTE, Seconds};
 
@@ -31,14 +32,25 @@ pub struct Point {
     /// The tasks that were worth keeping.
     pub needed: u32,
     pub service_time: Option<Seconds>,
+    /// The messages a minute that became late since the tick before.
+    pub late: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Lateness {
+    /// The waiting messages that are past the promise.
+    pub overdue: f64,
+    /// The messages a minute that became late since the last tick.
+    pub a_minute: f64,
 }
 
 impl Point {
-    /// The last of them, with their mean of busy workers and their highest need.
+    /// The last of them, with their means of busy workers and late messages, and their highest need.
     pub fn merged(points: &[Self]) -> Option<Self> {
         let busy = points.iter().map(|point| point.busy).sum::<f64>() / points.len() as f64;
         let needed = points.iter().map(|point| point.needed).max()?;
-        Some(Self { busy: rounded(busy), needed, ..*points.last()? })
+        let late = points.iter().map(|point| point.late).sum::<f64>() / points.len() as f64;
+        Some(Self { busy: rounded(busy), needed, late, ..*points.last()? })
     }
 }
 
@@ -51,8 +63,10 @@ fn rounded(value: f64) -> f64 {
 pub struct Memory {
     /// Oldest first.
     pub points: Vec<Point>,
-    /// These three are as of the newest point.
+    /// These five are as of the newest point.
     pub load: Option<f64>,
+    pub lagging_load: Option<f64>,
+    pub overdue: Option<f64>,
     pub margin: Option<f64>,
     pub startup_time: Option<Seconds>,
     pub last_desired: Option<u32>,
@@ -64,6 +78,7 @@ pub struct Memory {
     /// Messages in flight that no worker holds, once some have shown.
     pub parked: Option<f64>,
     pub concurrency: Found,
+    pub stops: Stops,
     /// Its pool gave it less than it wanted on the last tick.
     pub pool_was_short: bool,
 }
@@ -99,20 +114,31 @@ impl Memory {
             point.busy = if was_full { f64::from(point.running) * f64::from(to) } else { point.busy };
             point.service_time = None;
         }
-        Self { load: None, ..self }
+        Self { load: None, lagging_load: None, ..self }
+    }
+
+    /// Over so long a time before now. The arrivals are counted later than that, so their mean stands in.
+    pub fn share_on_time(&self, span: Seconds, now: i64) -> Option<f64> {
+        let is_recent = |at: i64| Seconds::between(at, now) <= span;
+        let steps = self.unbroken(now).windows(2).filter(|pair| is_recent(pair[0].at));
+        let (late, minutes) = steps.fold((0.0, 0.0), |(late, minutes), pair| {
+            let step = Seconds::between(pair[0].at, pair[1].at) / MINUTE;
+            (late + pair[1].late * step, minutes + step)
+        });
+        let sent = Vec::from_iter(
+            self.minutes.iter().filter(|minute| is_recent(minute.start)).filter_map(|minute| minute.sent),
+        );
+        let messages = (sent.iter().sum::<f64>() / sent.len().max(1) as f64 * minutes).max(late);
+        (messages > 0.0).then(|| 1.0 - late / messages)
     }
 
     pub fn has_seen_work(&self) -> bool {
         self.points.iter().any(|point| point.waiting + point.busy > 0.0)
     }
 
-    /// A tick that is delivered twice is remembered once.
-    pub fn remember(&mut self, point: Point, load: Option<f64>, margin: Option<f64>, startup_time: Option<Seconds>) {
-        if !self.is_repeat(point.at) {
-            let service_time = point.service_time.map(|time| Seconds(rounded(time.0)));
-            self.points.push(Point { busy: rounded(point.busy), service_time, ..point });
-            (self.load, self.margin, self.startup_time) = (load, margin, startup_time);
-        }
+    pub fn remember(&mut self, point: Point) {
+        let service_time = point.service_time.map(|time| Seconds(rounded(time.0)));
+        self.points.push(Point { busy: rounded(point.busy), service_time, ..point });
     }
 
     /// Takes in what other processes remembered. Our own points are exact, so they stay.
@@ -120,12 +146,17 @@ impl Memory {
         let newest = |memory: &Self| memory.points.last().map(|point| point.at.div_euclid(60));
         if newest(&other) > newest(self) {
             (self.load, self.margin, self.startup_time) = (other.load, other.margin, other.startup_time);
+            (self.lagging_load, self.overdue) = (other.lagging_load, other.overdue);
         }
         let own_minutes: Vec<i64> = self.points.iter().map(|point| point.at.div_euclid(60)).collect();
         let new = |point: &Point| own_minutes.binary_search(&point.at.div_euclid(60)).is_err();
         self.points.extend(other.points.into_iter().filter(new));
         self.points.sort_by_key(|point| point.at);
         self.last_desired = self.last_desired.or(other.last_desired);
+        // Later ones show as a change from the count that this process last saw.
+        if self.stops.since.is_none() {
+            self.stops = other.stops;
+        }
         self.concurrency.believed = other.concurrency.believed.or(self.concurrency.believed);
         self.scaled_out_at = self.scaled_out_at.max(other.scaled_out_at);
         self.scaled_in_at = self.scaled_in_at.max(other.scaled_in_at);
@@ -133,6 +164,7 @@ impl Memory {
 
     /// Forgets what lies ahead of a clock that was set back and what is too old, and merges old minutes.
     pub fn align(&mut self, now: i64) {
+        self.stops.align(now);
         self.points.retain(|point| (0..=WINDOW).contains(&(now - point.at)));
         self.minutes.retain(|minute| (0..=WINDOW).contains(&(now - minute.end())));
         let minute = |point: &Point| point.at.div_euclid(60);

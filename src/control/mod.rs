@@ -28,13 +28,16 @@ mod rules;
 mod sample;
 mod schedule;
 mod snapshot;
+mod stops;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod tuning;
 
 pub use allocate::{Decision, Work, harmless_chance, needs_protection_count, remedies};
 pub use demand::erlang;
 pub use estimate::{Backlog, Exposure, Workload};
+pub use estimate::{follow, smoothing};
 pub use figure::Figure;
 pub use forecast::{COARSE, FINE, History, Months};
 pub use memory::{Memory, Point, WINDOW};
@@ -48,3 +51,5 @@ pub use rules::{Bounds, Guard, MAX_CONCURRENCY, MAX_TASKS, Policy, Promise, Rule
 pub use sample::{COHORTS_A_LOG, Cohort, Crew, Delivery, Prefetch, Presence, Sample, cohorts};
 pub use schedule::{Opening, Schedule, bounds_at};
 pub use snapshot::{Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tier, all_tasks};
+pub use stops::{Stop, Stops};
+pub use tuning::Tuning;

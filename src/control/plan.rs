@@ -154,7 +154,9 @@ impl Plan {
         let next = |(index, tier): (usize, &TierPlan)| {
             let mut memory = tier.memory.clone().with_desired(snapshot.now, desired);
             memory.pool_was_short = self.decision.reasons.iter().any(is_short);
-            if let Some(Work { workload, demand, .. }) = &tier.work {
+            // A tick that is delivered twice is remembered once.
+            if let Some(Work { workload, demand, .. }) = tier.work.as_ref().filter(|_| !memory.is_repeat(snapshot.now))
+            {
                 let point = Point {
                     at: snapshot.now,
                     waiting: workload.waiting,
@@ -163,13 +165,18 @@ impl Plan {
                     desired,
                     needed: if index + 1 == self.tiers.len() { self.decision.needed } else { demand.needed },
                     service_time: workload.service_time,
+                    late: workload.lateness.map_or(0.0, |lateness| lateness.a_minute),
                 };
-                memory.remember(
-                    point,
-                    workload.load,
-                    workload.margin.map(|margin| margin.0),
-                    snapshot.pace.launch_time,
-                );
+                memory.remember(point);
+                let before = snapshot.tiers[index].memory.last_desired.unwrap_or(self.tasks.desired);
+                let stopped = before.saturating_sub(self.tasks.desired) + self.tasks.desired.saturating_sub(desired);
+                let timeout = snapshot.targets[0].stop.timeout.filter(|_| workload.exposure.time_left.is_some());
+                let chance = timeout.map(|timeout| workload.exposure.chance(timeout));
+                memory.stops.add(snapshot.now, stopped, (workload.busy, self.tasks.running), chance);
+                (memory.load, memory.lagging_load) = (workload.load, workload.lagging_load);
+                memory.overdue = workload.lateness.map(|lateness| lateness.overdue);
+                (memory.margin, memory.startup_time) =
+                    (workload.margin.map(|margin| margin.0), snapshot.pace.launch_time);
             }
             memory
         };

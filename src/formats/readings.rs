@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::{Memory, Minute, Point};
+use crate::control::{Memory, Minute, Point, Stop, Stops};
 use crate::units::Seconds;
 
 /// Age, waiting messages, busy workers, and the running, desired and needed tasks.
@@ -36,6 +36,9 @@ struct Learnt {
     caution: Option<f64>,
     parked: f64,
     load: Option<f64>,
+    lagging_load: Option<f64>,
+    /// For how long the stops are known, the jobs that they are expected to have cut off, and the jobs of those without a chance.
+    stops: Option<(i32, (f64, f64))>,
 }
 
 impl Readings {
@@ -56,6 +59,8 @@ impl Readings {
                 caution: memory.margin,
                 parked,
                 load: memory.load,
+                lagging_load: memory.lagging_load,
+                stops: memory.stops.since.map(|at| (age(at), memory.stops.totals())),
             },
             last_desired: memory.last_desired,
             scaled_out: memory.scaled_out_at.map(age),
@@ -70,11 +75,16 @@ impl Readings {
         let point = |(index, &(age, waiting, busy, running, desired, needed)): (usize, &TickRow)| {
             // The core looks only at the oldest and the newest.
             let service_time = if index == 0 { self.learnt.usual_service_time } else { self.learnt.service_time };
-            Point { at: at(age), waiting, busy, running, desired, needed, service_time }
+            Point { at: at(age), waiting, busy, running, desired, needed, service_time, late: 0.0 }
         };
         Memory {
             points: self.ticks.iter().enumerate().map(point).collect(),
             load: self.learnt.load,
+            lagging_load: self.learnt.lagging_load,
+            stops: self.learnt.stops.map_or(Stops::default(), |(age, (cut, others))| Stops {
+                since: Some(at(age)),
+                all: [(cut, Some(1.0)), (others, None)].map(|(jobs, chance)| Stop { at: at(age), jobs, chance }).into(),
+            }),
             margin: self.learnt.caution,
             startup_time: self.learnt.startup_time,
             last_desired: self.last_desired,

@@ -141,11 +141,16 @@ impl Record {
         reason.map(ToString::to_string).or_else(|| self.errors.first().cloned()).unwrap_or_default()
     }
 
-    /// This record, and those of its earlier queues, where messages are waiting longer than promised.
+    /// This record, and those of its earlier queues, where a message is overdue, or where some have just been late and
+    /// the last quarter of an hour is behind the promise.
     pub fn late(&self) -> impl Iterator<Item = &Self> {
         self.earlier_queues.iter().chain([self]).filter(|record| {
             let promise = record.situation.as_ref().and_then(|situation| Some((situation, situation.rules.promise()?)));
-            promise.is_some_and(|(situation, promise)| situation.estimate.cohorts.has_waited(promise.max_wait))
+            promise.is_some_and(|(situation, promise)| {
+                let estimate = &situation.estimate;
+                let is_behind = estimate.on_time.is_some_and(|share| share < promise.percentile / 100.0);
+                estimate.cohorts.has_waited(promise.max_wait) || (estimate.late > 0.0 && is_behind)
+            })
         })
     }
 

@@ -140,6 +140,13 @@ pub struct Estimate {
     pub load: Option<f64>,
     #[serde(default, with = "stored")]
     pub stall: Option<Stall>,
+    #[serde(default, skip_serializing_if = "stored::is_default")]
+    pub trend: f64,
+    /// The messages a minute that became late since the last tick, and the share on time of the last quarter of an hour.
+    #[serde(default, skip_serializing_if = "stored::is_default")]
+    pub late: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_time: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -192,6 +199,8 @@ impl Situation {
 }
 
 impl Estimate {
+    pub const LATELY: Seconds = Seconds(900.0);
+
     fn new(snapshot: &Snapshot, plan: &Plan, index: usize) -> Self {
         let (work, memory) = (plan.tiers[index].work.as_ref(), &plan.tiers[index].memory);
         let (now, pace, tasks, unknown) = (snapshot.now, snapshot.pace, plan.tasks, Workload::default());
@@ -225,6 +234,9 @@ impl Estimate {
             ),
             caution: workload.margin.map_or(0.0, |margin| margin.0),
             load: workload.load,
+            trend: workload.trend,
+            late: workload.lateness.map_or(0.0, |lateness| lateness.a_minute),
+            on_time: workload.lateness.and_then(|_| memory.share_on_time(Self::LATELY, now)),
             stall: workload.ceiling.map(|ceiling| ceiling.stall),
         }
     }

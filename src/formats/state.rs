@@ -2,7 +2,9 @@
 
 use super::packed;
 use crate::config::{ServiceConfig, Tier, limits};
-use crate::control::{MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Point, Rules, Sample, Tasks, WINDOW, Workload};
+use crate::control::{
+    MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Pace, Point, Rules, Sample, Tasks, WINDOW, Workload, follow, smoothing,
+};
 use crate::metrics::{Datum, Metric, Query, Range, Series, Statistic};
 use crate::units::Seconds;
 
@@ -23,6 +25,8 @@ pub const ARRIVAL_RATE: &str = "ArrivalRate";
 pub const CONCURRENCY: &str = "Concurrency";
 /// The longest wait, in percent of `max_wait`. It is for the dashboard only.
 pub const WAIT_VS_PROMISE: &str = "WaitVsPromise";
+/// The messages that became late in a minute. A minute without a point was not seen.
+pub const LATE: &str = "LateMessages";
 /// A broker's messages in each minute. SQS keeps its own.
 pub const SENT: &str = "SentMessages";
 pub const DONE: &str = "DoneMessages";
@@ -39,9 +43,13 @@ pub fn is_sane(value: f64) -> bool {
 
 /// A dry run keeps its state apart, but a broker's counters go on through its end.
 pub fn metric(tier: &Tier, name: &'static str) -> Metric {
+    metric_of_mode(tier, name, tier.config.dry_run)
+}
+
+pub fn metric_of_mode(tier: &Tier, name: &'static str, dry_run: bool) -> Metric {
     let (id, is_counter) = (&tier.config.id, [SENT, DONE].contains(&name));
     let queue = tier.promised_queue().filter(|_| !tier.is_last()).map(|queue| ("Queue", queue.name.clone()));
-    let mode = (tier.config.dry_run && !is_counter).then(|| ("Mode", "dry-run".into()));
+    let mode = (dry_run && !is_counter).then(|| ("Mode", "dry-run".into()));
     Metric::new(
         name,
         [("Cluster", id.cluster.clone()), ("Service", id.name.clone())].into_iter().chain(queue).chain(mode),
@@ -82,13 +90,14 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Workload, &Memor
             (CAUTION, workload.margin.map(|margin| margin.0)),
             (ARRIVAL_RATE, workload.arrival_rate().map(|rate| rate.0)),
             (CONCURRENCY, found.map(f64::from)),
+            (LATE, minute.filter(|_| max_wait.is_some()).map(|point| point.late)),
             (WAIT_VS_PROMISE, max_wait.map(|max_wait| 100.0 * (workload.backlog.oldest_wait() / max_wait))),
         ]);
     }
     // Rounded, because CloudWatch also refuses what is nearly, but not quite, zero.
     let datum = |(name, value): (_, Option<f64>)| {
         let value = value.filter(|value| is_sane(value.abs()))?;
-        let fine = tier.config.essential_metrics && name != DESIRED;
+        let fine = tier.config.essential_metrics && ![DESIRED, LATE].contains(&name);
         let (name, at) = if fine {
             (packed::NAME, packed::slot(at, STATE.iter().position(|&own| own == name)?))
         } else {
@@ -107,7 +116,7 @@ pub fn query(namespace: &str, metric: Metric, range: Range) -> Query {
 pub fn queries(namespace: &str, tier: &Tier, now: i64) -> Vec<Query> {
     let longest_cooldown = tier.rules.scale_out_cooldown.max(tier.rules.scale_in_cooldown).0 as i64;
     let (hour, counts) = (Range::last(WINDOW, 60, now), Range::last(WINDOW.max(longest_cooldown + 120), 60, now));
-    let ranges = [(DESIRED, counts)].into_iter().chain(STATE.map(|name| (name, hour)));
+    let ranges = [(DESIRED, counts)].into_iter().chain(STATE.map(|name| (name, hour))).chain([(LATE, hour)]);
     ranges.map(|(name, range)| query(namespace, metric(tier, name), range)).collect()
 }
 
@@ -156,7 +165,7 @@ impl Live<'_> {
 /// From the answers to [`queries`].
 pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: &Live, now: i64) -> Memory {
     let mut memory = Memory::default();
-    let [desired, by_minute @ ..] = series else { return memory };
+    let [desired, by_minute @ .., late] = series else { return memory };
     let merged: Vec<Series> =
         by_minute.iter().enumerate().map(|(index, series)| packed::merge(series, packed, index)).collect();
     let [waiting, busy, needed, service_time, startup_time, margin, rate, concurrency] = &merged[..] else {
@@ -189,6 +198,8 @@ pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: 
         let running = live.running_then(rules, memory.last_desired.unwrap_or(desired), waiting, busy);
         let service_time = value(service_time, limits::SERVICE_TIME).map(Seconds);
         let busy = busy.min(rules.workers(running));
+        let stopped = memory.last_desired.unwrap_or(desired).saturating_sub(desired);
+        memory.stops.add(at.min(now), stopped, (busy, running), None);
         // A tick of this very minute is not this one again, since its state takes a while to become readable.
         memory.points.push(Point {
             at: at.min(now - 10),
@@ -198,12 +209,23 @@ pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: 
             desired,
             needed: needed as u32,
             service_time,
+            late: value(late, 0.0..=1e12).unwrap_or(0.0),
         });
         memory.saw_desired(at, desired);
         memory.startup_time = value(startup_time, limits::STARTUP_TIME).map(Seconds).or(memory.startup_time);
         memory.margin = value(margin, -100.0..=100.0).or(memory.margin);
         let load = value(rate, 0.0..=1e12).zip(service_time).map(|(rate, service_time)| rate * service_time.0);
         memory.load = load.filter(|&load| load <= 10.0 * most_busy);
+        // The second smoothing is not stored, since it follows from the first.
+        let reaction_time = Pace::new(rules, None, &memory, now).reaction_time();
+        memory.lagging_load = memory.load.zip(service_time).map(|(load, service_time)| {
+            follow(
+                memory.lagging_load.unwrap_or(load),
+                load,
+                Seconds(60.0),
+                smoothing(rules, reaction_time, service_time),
+            )
+        });
     }
     memory
 }

@@ -70,15 +70,19 @@ impl Field {
         self.own_name.is_some() && self.statistic == Statistic::Sum
     }
 
-    /// One for each queue in SQS. A broker's queues have one together, or none.
+    /// One for each queue in SQS. A broker's queues are counted together.
     pub fn queries(&self, Origin { tier, account, namespace }: Origin, range: Range) -> Vec<Query> {
         if tier.config.source_keeps_history() {
             return tier.queues.iter().map(|queue| self.of_sqs(queue, account, range)).collect();
         }
         let statistic = if self.is_stored() { Statistic::Total } else { Statistic::Average };
-        Vec::from_iter(
-            self.own_name.map(|name| Query { statistic, ..state::query(namespace, state::metric(tier, name), range) }),
-        )
+        // What a dry run saw is as good a history as what a live scaler did.
+        let modes = if self.is_stored() { &[false][..] } else { &[false, true] };
+        let metrics = self
+            .own_name
+            .iter()
+            .flat_map(|name| modes.iter().map(|&dry_run| state::metric_of_mode(tier, name, dry_run)));
+        metrics.map(|metric| Query { statistic, ..state::query(namespace, metric, range) }).collect()
     }
 
     pub fn of_sqs(&self, queue: &Queue, own_account: Option<&str>, range: Range) -> Query {

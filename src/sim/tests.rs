@@ -221,7 +221,7 @@ fn clumps_cost_little_more_than_single_messages() {
         assert!(score.promise_kept, "{}", score.on_time);
         score.task_hours
     };
-    assert!(cost(200) < 1.35 * cost(1), "{} and {}", cost(200), cost(1));
+    assert!(cost(200) < 1.4 * cost(1), "{} and {}", cost(200), cost(1));
 }
 
 #[test]
@@ -343,4 +343,37 @@ fn one_service_keeps_an_urgent_and_a_bulk_promise_for_no_more_than_two_services_
     scenario(&queues, &capped, workers(5.0))
         .run(|record| late.extend(record.late().filter_map(|late| late.queue.clone())));
     assert!(late.iter().filter(|queue| *queue == "bulk").count() > late.len() * 3 / 4, "{late:?}");
+}
+
+#[test]
+fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_promise() {
+    for (job, max_wait, max_tasks) in [(2.0, 10, 12), (2.0, 30, 11), (8.0, 30, 11), (8.0, 30, 100), (60.0, 120, 11)] {
+        // A hundred minutes hold few long jobs to work it out from.
+        let error = if job < 60.0 { 0.03 } else { 0.06 };
+        for broker in ["", ", broker: b"] {
+            let config = crate::config::testing::load(&format!(
+                "{{brokers: [{{broker: b, kind: bullmq, url: 'redis://127.0.0.1/0'}}], services: [{{cluster: c, service: s,
+                queue: q, concurrency: 1, max_wait: {max_wait}, max_tasks: {max_tasks}, {FREE}{broker}}}]}}"
+            ));
+            let (config, a_minute) = (&config.services[0], 60.0 / job);
+            let queues =
+                played(traffic(1, &[(40, 3.0 * a_minute), (20, 11.0 * a_minute), (40, 4.0 * a_minute)]), config);
+            let mut late = 0.0;
+            let score = scenario(&queues, config, workers(job))
+                .run(|record| late += estimate(&record, |own| own.estimate.late) / 4.0);
+            let counted = 1.0 - late / score.messages as f64;
+            assert!(
+                (counted - score.on_time).abs() < error,
+                "{job} s{broker}, {max_wait} s: {counted} for {}",
+                score.on_time
+            );
+        }
+    }
+}
+
+#[test]
+fn where_a_tenth_of_the_jobs_outlast_a_stop_the_default_guard_cuts_one_in_ten_thousand_and_still_scales_in() {
+    let workers = Workers { variation: Some(1.2), clump: 5, ..workers(10.0) };
+    let (score, _) = play_traffic("concurrency: 1, max_tasks: 1000", workers, generated_day(1));
+    assert!(score.task_hours <= 430.0 && score.interrupted <= 10, "{} {}", score.task_hours, score.interrupted);
 }

@@ -67,6 +67,16 @@ impl Backlog {
         self.0.first().map_or(Seconds::ZERO, |cohort| cohort.oldest)
     }
 
+    pub fn older_than(&self, age: Seconds) -> f64 {
+        let share = |cohort: &Cohort| match cohort.youngest >= age {
+            true => 1.0,
+            false => (cohort.oldest - age).max(Seconds::ZERO) / (cohort.oldest - cohort.youngest).max(Seconds(1e-9)),
+        };
+        let messages = self.0.iter().fold(0.0, |sum, cohort| sum + cohort.messages * share(cohort));
+        // The oldest message is a whole one.
+        if self.has_waited(age) { messages.max(1.0) } else { 0.0 }
+    }
+
     pub fn has_waited(&self, span: Seconds) -> bool {
         self.0.first().is_some_and(|cohort| cohort.oldest >= span)
     }

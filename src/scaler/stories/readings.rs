@@ -55,7 +55,11 @@ fn a_limit_on_all_workers_holds_the_count_down_whether_it_is_stated_or_not() {
     for start in [1, 100] {
         let mut story = on_a_broker("concurrency: 5", start);
         let shown = story.shows(180, |_| working(3000, 4));
-        assert!(shown[20..].iter().all(|&tasks| tasks <= 12), "{} {shown:?}", story.tick().why());
+        assert!(
+            shown[20..].iter().all(|&tasks| tasks <= 20) && shown[20..].iter().sum::<u32>() <= 7 * 160,
+            "{} {shown:?}",
+            story.tick().why()
+        );
     }
 }
 

@@ -74,7 +74,7 @@ fn half_an_hour_of_empty_readings_takes_a_tight_promise_to_zero() {
         story.steady(100.0, 10);
         story.run(20);
         story.steady(0.0, 0);
-        assert_eq!(story.run(31)[28..], [1, 1, 0]);
+        assert_eq!(story.run(31)[29..], [1, 0]);
     });
 }
 

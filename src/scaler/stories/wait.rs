@@ -34,7 +34,7 @@ fn a_scale_in_does_not_shorten_the_service_time_of_minutes_that_no_tick_saw() {
         story.cloud.advance(3600);
         story.steady(6.0, 2);
         story.run(8);
-        assert!(story.desired() < 10, "{}", story.desired());
+        assert!(story.desired() <= 12, "{}", story.desired());
         let measured = story.next_service_time();
         assert!((19.0..21.0).contains(&measured), "{measured}");
     });

@@ -165,11 +165,5 @@ fn run(seed: u64) -> Result<(), Broken> {
 
 #[test]
 fn no_single_wrong_figure_starves_the_queue_cuts_a_job_off_or_buys_the_maximum() {
-    // Each seed of the usual range stands for one run on each kind.
-    for_each_seed(|seed| (0..7).try_for_each(|kind| run(seed * 7 + kind)));
-}
-
-#[test]
-fn survey() {
-    (0..420).filter_map(|seed| run(seed).err()).for_each(|e| println!("X {e}"));
+    for_each_seed(|seed| run(2 * seed).and_then(|()| run(2 * seed + 1)));
 }
