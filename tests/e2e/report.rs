@@ -79,3 +79,27 @@ fn messages_that_are_late_and_still_waiting_count_against_the_promise() {
     let stuck = &report["services"][0];
     assert!((0.89..0.92).contains(&stuck["on_time"].as_f64().unwrap()) && stuck["promise_kept"] == false, "{stuck}");
 }
+
+#[test]
+fn the_scalers_own_count_of_late_messages_overrules_the_estimate_and_a_gap_in_it_is_not_called_kept() {
+    let account = Account::new();
+    let mut config = "services:\n".to_owned();
+    for (name, late, unseen) in [("blind", 0.0, 60..120), ("counted", 12.0, 0..0)] {
+        account.add_worker(name, 9, 0);
+        config += &format!("- {{cluster: prod, service: {name}, queue: {name}, max_tasks: 9}}\n");
+        let mut state = account.state();
+        let now = state.now() as i64 / 60 * 60;
+        state.metrics.steady_traffic(name, 4 * 3600, 60.0, 5.0);
+        state.metrics.steady.insert(format!("Headroom DesiredTasks prod {name}"), (4 * 3600, 9.0));
+        let seen = (0..240).filter(|ago| !unseen.contains(ago)).map(|ago| (now - 60 * ago, late));
+        state.metrics.written.insert(format!("Headroom LateMessages prod {name}"), seen.collect());
+    }
+    let report = with_file(&account, "report --json --since 4h --config", &config).json();
+    let [counted, blind] = [0, 1].map(|index| &report["services"][index]);
+    assert!(
+        (0.79..0.81).contains(&counted["on_time"].as_f64().unwrap()) && counted["promise_kept"] == false,
+        "{counted}"
+    );
+    assert!(blind["promise_kept"].is_null() && blind["unseen_hours"] == 1.0, "{blind}");
+    with_file(&account, "report --since 4h --config", &config).says("UNKNOWN").says("1h not seen").says("0 of 2");
+}

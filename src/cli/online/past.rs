@@ -160,7 +160,7 @@ pub async fn by_the_minute(cloud: &impl Store, queries: Vec<Query>) -> Answer<Ve
 pub fn on_time(arrived: &[Arrived]) -> Option<f64> {
     let (all, late) =
         arrived.iter().fold((0.0, 0.0), |(all, late), minute| (all + minute.messages, late + minute.late));
-    (all > 0.0).then(|| (1.0 - late / all).max(0.0))
+    (all + late > 0.0).then(|| (1.0 - late / all).max(0.0))
 }
 
 /// The mean of each hour, by its start. CloudWatch keeps hours for 455 days.

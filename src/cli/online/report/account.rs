@@ -7,14 +7,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::baseline::Baseline;
+use super::punctuality::{self, Evidence, Punctuality};
+use super::readiness::{self, Terms};
 use crate::aws::Aws;
 use crate::cli::online::fargate::{self, SMALLEST_TASK};
-use crate::cli::online::past::{Arrived, Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts};
+use crate::cli::online::past::{Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts};
 use crate::cli::prices;
 use crate::config::{ServiceConfig, Tier};
 use crate::control::Exposure;
 use crate::formats::state;
-use crate::metrics::{Range, Series};
+use crate::metrics::{Query, Range, Series, Statistic};
 use crate::scaler::failures::rises;
 use crate::scaler::traffic::{Origin, SENT, VISIBLE};
 use crate::scaler::{Service, Sources, Subject, Targets};
@@ -52,16 +54,29 @@ pub struct Period {
     pub hours: f64,
     pub messages: f64,
     pub dead_letters: f64,
-    /// An estimate; of the queue that fared worst, where each has a promise.
+    /// Of the time that was seen, and of the queue that fared worst where each has a promise.
     pub on_time: Option<f64>,
+    /// `None` where there was no message, or where it depends on the time that was not seen.
     pub promise_kept: Option<bool>,
+    /// Hours in which the queue was not read, and hours from before the scaler counted late messages.
+    pub unseen_hours: f64,
+    pub estimated_hours: f64,
     /// The starts of the hours in which too many were late.
     pub late_hours: Vec<Timestamp>,
     pub task_hours: f64,
     pub dollars: f64,
-    /// For each hour: the tasks' worth of work in flight, and the tasks.
     #[serde(skip)]
-    pub timeline: Vec<(f64, f64)>,
+    pub timeline: Timeline,
+}
+
+/// In even steps through the period.
+#[derive(Default)]
+pub struct Timeline {
+    /// The tasks' worth of work in flight, and the tasks.
+    pub work: Vec<f64>,
+    pub tasks: Vec<f64>,
+    /// The longest wait, as a share of the promise. It is empty where that was not stored.
+    pub waits: Vec<f64>,
 }
 
 /// On a dry run.
@@ -134,7 +149,7 @@ pub async fn read(
         saving: baseline_dollars.map(|dollars| dollars - period.dollars - own_bill),
         jobs_cut_off: if config.dry_run { None } else { reader.jobs_cut_off(&own, &detail.whole).await },
         dry_run: if config.dry_run {
-            Some(reader.verdict(&own, &detail.late_minutes, period.hours, (start, to)).await?)
+            Some(reader.verdict(&own, &detail, period.hours, (start, to)).await?)
         } else {
             None
         },
@@ -186,28 +201,65 @@ impl Reader<'_> {
         let dead_letters = self.dead_letters(range).await?;
         period.dead_letters = dead_letters.values().sum();
 
-        let mut late_minutes = Vec::new();
+        let (mut late_minutes, mut verdicts, mut waits) = (Vec::new(), Vec::new(), Series::new());
+        let mut sent_to_earlier = BTreeMap::new();
         for mut tier in config.tiers() {
             let (Some(promise), is_last) = (tier.rules.promise().cloned(), tier.is_last()) else { continue };
-            if tier.promised_queue().is_some() && config.broker().is_none() {
+            let [late, wait] = [(state::LATE, Statistic::Total), (state::WAIT_VS_PROMISE, Statistic::Maximum)].map(
+                |(name, statistic)| Query {
+                    statistic,
+                    ..state::query(self.namespace, state::metric(&tier, name), range)
+                },
+            );
+            let mut stored = by_the_minute(self.aws, vec![late, wait]).await?;
+            waits.append(&mut stored[1]);
+            if tier.promised_queue().is_some() && config.source_keeps_history() {
                 tier.queues = &tier.queues[tier.queues.len() - 1..];
             }
-            let own = if tier.is_last() { None } else { Some(Past::read(self.aws, self.origin(&tier), range).await?) };
-            let mut arrived = own.as_ref().unwrap_or(&whole).arrived(promise.max_wait);
-            late_minutes.extend(arrived.iter().filter(|minute| minute.late > 0.0).map(|minute| minute.minute));
+            let is_whole = is_last && tier.queues.len() == config.queues.len();
+            let own = if is_whole { None } else { Some(Past::read(self.aws, self.origin(&tier), range).await?) };
+            let past = own.as_ref().unwrap_or(&whole);
+            let mut sent =
+                BTreeMap::from_iter(past.minutes.iter().filter_map(|minute| Some((minute.start, minute.sent?))));
+            // A broker's counter for a queue includes those before it.
+            if !config.source_keeps_history() {
+                let earlier = std::mem::replace(&mut sent_to_earlier, sent.clone());
+                sent.iter_mut().for_each(|(at, sent)| *sent = (*sent - earlier.get(at).unwrap_or(&0.0)).max(0.0));
+            }
+
+            let (late, estimated) = (&stored.remove(0).into_iter().collect(), &past.arrived(promise.max_wait));
+            let evidence = Evidence { sent: &sent, sent_is_whole: config.source_keeps_history(), late, estimated };
+            let mut found = punctuality::of(evidence, (start, end));
+            late_minutes.extend(
+                found.arrived.iter().filter(|own| own.late > own.messages * promise.allowance()).map(|own| own.minute),
+            );
             // A message that failed for good was not on time.
-            arrived
-                .iter_mut()
-                .filter(|_| is_last)
-                .for_each(|minute| minute.late += dead_letters.get(&minute.minute).unwrap_or(&0.0));
-            period.judge(&arrived, promise.percentile / 100.0);
+            for minute in found.arrived.iter_mut().filter(|_| is_last) {
+                minute.late += dead_letters.get(&minute.minute).unwrap_or(&0.0);
+            }
+            verdicts.extend(period.judge(&found, promise.percentile / 100.0));
         }
-        let work =
-            hourly(whole.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))), start, end);
-        let both = work.into_iter().zip(hourly(tasks.into_iter(), start, end));
-        period.timeline = both.map(|(work, tasks)| ((work / config.rules.workers(1)).min(tasks), tasks)).collect();
+        period.promise_kept =
+            [Some(false), None, Some(true)].into_iter().find(|verdict| verdicts.contains(verdict)).flatten();
+
+        let in_flight =
+            Series::from_iter(whole.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))));
+        let (work, tasks) = (in_steps(&in_flight, (start, end), mean), in_steps(&tasks, (start, end), mean));
+        let longest = |points: &[(i64, f64)]| points.iter().map(|point| point.1 / 100.0).fold(0.0, f64::max);
+        let each = self.concurrency(&work, &tasks);
+        period.timeline = Timeline {
+            work: work.iter().zip(&tasks).map(|(work, &tasks)| (work / each).min(tasks)).collect(),
+            waits: if waits.is_empty() { Vec::new() } else { in_steps(&waits, (start, end), longest) },
+            tasks,
+        };
         late_minutes.sort_unstable();
         Ok((period, Detail { whole, late_minutes }))
+    }
+
+    /// Where none is stated, as many as the tasks were seen to run.
+    fn concurrency(&self, jobs: &[f64], tasks: &[f64]) -> f64 {
+        let seen = jobs.iter().zip(tasks).map(|(jobs, tasks)| (jobs / tasks.max(1.0)).ceil()).fold(1.0, f64::max);
+        if self.config.rules.finds_concurrency { seen } else { self.config.rules.workers(1) }
     }
 
     async fn dead_letters(&self, range: Range) -> anyhow::Result<BTreeMap<i64, f64>> {
@@ -266,10 +318,27 @@ impl Reader<'_> {
         Some((stopped_jobs.sum::<f64>() * Exposure::of_mean(service_time).chance(stop.timeout?)).round().abs())
     }
 
+    /// For each minute in which the queue was read. Where the scaler stored no workers, SQS's messages in flight stand in.
+    async fn busy(
+        &self,
+        past: &Past,
+        proposed: &BTreeMap<i64, f64>,
+        times: (i64, i64),
+    ) -> anyhow::Result<BTreeMap<i64, f64>> {
+        let query = state::query(self.namespace, state::metric(&self.config.last_tier(), state::BUSY), minutes(times));
+        let stored = by_the_minute(self.aws, vec![query]).await?.remove(0);
+        if !stored.is_empty() || !self.config.source_keeps_history() {
+            return Ok(stored.into_iter().collect());
+        }
+        let in_flight =
+            BTreeMap::from_iter(past.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))));
+        Ok(proposed.keys().map(|&at| (at, in_flight.get(&at).copied().unwrap_or(0.0))).collect())
+    }
+
     async fn verdict(
         &self,
         actual: &Series,
-        late_minutes: &[i64],
+        detail: &Detail,
         hours: f64,
         times: (i64, i64),
     ) -> anyhow::Result<Verdict> {
@@ -279,32 +348,34 @@ impl Reader<'_> {
             .map(|name| state::query(self.namespace, state::metric(&tier, name), minutes(times)));
         let proposed: BTreeMap<i64, f64> =
             by_the_minute(self.aws, queries.into()).await?.into_iter().flatten().collect();
-        let pairs: Vec<(i64, f64, f64)> = actual
-            .iter()
-            .filter_map(|&(at, tasks)| {
-                Some((at, tasks, proposed.get(&at)?.clamp(bounds.min.into(), bounds.max.into())))
-            })
-            .collect();
-        let task_hours =
-            |of: fn(&(i64, f64, f64)) -> f64| pairs.iter().map(of).sum::<f64>() / pairs.len().max(1) as f64 * hours;
-        let (ran, would) = (task_hours(|pair| pair.1), task_hours(|pair| pair.2));
-        let risky =
-            pairs.iter().filter(|(at, ran, would)| would < ran && late_minutes.binary_search(at).is_ok()).count();
-        let (ready, advice) = match risky {
-            1.. => (
-                false,
-                format!(
-                    "NOT READY: in {risky} minutes it would have run fewer tasks while messages were late. Check its queue, concurrency and max_tasks."
-                ),
-            ),
-            _ if pairs.len() < 1380 => (false, "TOO EARLY: let it run dry for a whole working day.".into()),
-            _ => (true, "READY: it never proposed fewer tasks while messages were late.".into()),
+        let busy = self.busy(&detail.whole, &proposed, times).await?;
+        let minute = |&(at, ran): &(i64, f64)| readiness::Minute {
+            ran,
+            proposed: proposed.get(&at).map_or(ran, |tasks| tasks.clamp(bounds.min.into(), bounds.max.into())),
+            busy: busy.get(&at).copied(),
+            was_late: detail.late_minutes.binary_search(&at).is_ok(),
         };
+        let all = Vec::from_iter(actual.iter().map(minute));
+        let task_hours =
+            |of: fn(&readiness::Minute) -> f64| all.iter().map(of).sum::<f64>() / all.len().max(1) as f64 * hours;
+        let (ran, would) = (task_hours(|minute| minute.ran), task_hours(|minute| minute.proposed));
+
+        let (rules, promise) = (&self.config.rules, self.config.rules.promise().cloned().unwrap_or_default());
+        let look = self.aws.look(&[Subject::of(&self.config.queues)], times.1).await.remove(0).ok();
+        let processes = look.and_then(|look| look.whole()?.crew.processes);
+        let terms = Terms {
+            stated: (!rules.finds_concurrency).then_some(rules.concurrency),
+            workers_word: processes
+                .map(|(processes, each)| each * (processes / self.service.tasks.running.max(1)).max(1)),
+            max_wait: promise.max_wait,
+            allowance: promise.allowance(),
+        };
+        let (ready, advice) = readiness::judge(&all, &terms);
         Ok(Verdict {
             proposed_task_hours: would,
             actual_task_hours: ran,
             proposed_dollars: would * self.price,
-            minutes_fewer_while_late: risky,
+            minutes_fewer_while_late: readiness::fewer_while_late(&all),
             ready,
             verdict: format!(
                 "{advice} It proposed {:.1} tasks on average, where {:.1} ran.",
@@ -316,25 +387,35 @@ impl Reader<'_> {
 }
 
 impl Period {
-    fn judge(&mut self, arrived: &[Arrived], promised: f64) {
-        let Some(share) = on_time(arrived) else { return };
+    pub fn is_unknown(&self) -> bool {
+        self.promise_kept.is_none() && self.unseen_hours > 0.0
+    }
+
+    /// Takes in one queue, and returns its verdict unless it had no message.
+    fn judge(&mut self, found: &Punctuality, promised: f64) -> Option<Option<bool>> {
+        self.unseen_hours = self.unseen_hours.max(found.unseen_minutes.len() as f64 / 60.0);
+        self.estimated_hours = self.estimated_hours.max(found.estimated_minutes as f64 / 60.0);
+        let Some(share) = on_time(&found.arrived) else { return (!found.unseen_minutes.is_empty()).then_some(None) };
         self.on_time = Some(self.on_time.unwrap_or(1.0).min(share));
-        self.promise_kept = Some(self.promise_kept.unwrap_or(true) && share >= promised);
-        let hours = arrived.chunk_by(|a, b| a.minute / HOUR == b.minute / HOUR);
+        let hours = found.arrived.chunk_by(|a, b| a.minute / HOUR == b.minute / HOUR);
         let late = hours.filter(|hour| on_time(hour).is_some_and(|share| share < promised));
         self.late_hours.extend(late.filter_map(|hour| Timestamp::from_second(hour[0].minute / HOUR * HOUR).ok()));
         self.late_hours.sort();
         self.late_hours.dedup();
+        Some(found.is_kept(promised))
     }
 }
 
-/// The mean of each hour from `start`.
-fn hourly(points: impl Iterator<Item = (i64, f64)>, start: i64, end: i64) -> Vec<f64> {
-    let mut hours = vec![(0.0, 0.0_f64); ((end - start - 1).max(0) / HOUR + 1) as usize];
-    for (at, value) in points {
-        if let Some((sum, count)) = hours.get_mut(((at - start) / HOUR) as usize) {
-            (*sum, *count) = (*sum + value, *count + 1.0);
+/// A value for each step from `start`. A step is a whole number of minutes, as few as a chart has room for.
+fn in_steps(points: &[(i64, f64)], (start, end): (i64, i64), value: fn(&[(i64, f64)]) -> f64) -> Vec<f64> {
+    const MOST_STEPS: i64 = 360;
+    let (first, minutes) = (start / 60, ((end - 1) / 60 - start / 60).max(1));
+    let step = (minutes - 1) / MOST_STEPS + 1;
+    let mut steps = vec![Series::new(); ((minutes - 1) / step + 1) as usize];
+    for &point in points.iter().filter(|point| point.0 / 60 >= first) {
+        if let Some(own) = steps.get_mut(((point.0 / 60 - first) / step) as usize) {
+            own.push(point);
         }
     }
-    hours.into_iter().map(|(sum, count)| sum / count.max(1.0)).collect()
+    steps.iter().map(|points| value(points)).collect()
 }

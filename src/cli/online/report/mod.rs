@@ -2,6 +2,8 @@
 
 mod account;
 mod baseline;
+mod punctuality;
+mod readiness;
 mod sheet;
 
 use std::collections::BTreeMap;
@@ -22,7 +24,7 @@ use crate::cli::output::{Output, percent, progress, table};
 use crate::cli::values;
 use crate::scaler::DEFAULT_NAMESPACE;
 use crate::units::Seconds;
-use account::{Account, KEPT};
+use account::{Account, KEPT, Timeline};
 
 const AT_ONCE: usize = 4;
 /// Stretches of late hours that a line names.
@@ -30,8 +32,9 @@ const NAMED: usize = 3;
 const LONGEST_PERIOD: i64 = 93 * 86_400;
 
 const METHOD: [&str; 3] = [
-    "The share on time is an estimate from the queue's counts. It is good to about 2 points for the last two weeks, and 5 for the \
-     last two months; before that only long delays show. Late messages count whether they have started or not, and so do dead letters.",
+    "The scaler counts a message as late once its wait passes the promise, whether it starts or not. Dead letters count too. A share \
+     marked as an estimate is partly from before the scaler counted, and rests on the queue's counts by the minute, which miss short \
+     waits. A promise is UNKNOWN where time that was not seen could have broken it.",
     "Dollars are estimates at Fargate's list prices, unless --task-price is given. Jobs cut off are estimated from each scale-in, the \
      jobs in flight and the stop timeout.",
     "A saving is against the tasks that ran for the same traffic in the four weeks before headroom took over. It is net of headroom's own bill.",
@@ -92,6 +95,7 @@ impl Args {
 struct Totals {
     kept: usize,
     broken: usize,
+    unknown: usize,
     task_hours: f64,
     dollars: f64,
     /// Of the services that have an earlier period.
@@ -106,6 +110,7 @@ impl Totals {
         Self {
             kept: count(true),
             broken: count(false),
+            unknown: accounts.iter().filter(|account| account.period.is_unknown()).count(),
             task_hours: sum(|account| account.period.task_hours),
             dollars: sum(|account| account.period.dollars),
             saving: accounts.iter().filter_map(|account| account.saving).reduce(|a, b| a + b),
@@ -115,7 +120,7 @@ impl Totals {
 
     fn row(&self, name: &str) -> Vec<String> {
         let (kept, hours) =
-            (format!("{} of {}", self.kept, self.kept + self.broken), format!("{:.0}", self.task_hours));
+            (format!("{} of {}", self.kept, self.kept + self.broken + self.unknown), format!("{:.0}", self.task_hours));
         vec![
             name.into(),
             kept,
@@ -164,7 +169,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let headings = [
         "service",
         "promise",
-        ">on time (estimate)",
+        ">on time",
         ">task-hours",
         ">cost",
         ">before",
@@ -214,11 +219,17 @@ fn row(Account { service, promise, period, baseline_dollars, saving, jobs_cut_of
     let named =
         stretches.iter().take(NAMED).map(|hours| format!("{} for {}h", hours[0].strftime("%b %d %H:%M"), hours.len()));
     let more = (stretches.len() > NAMED).then(|| format!("and {} more", stretches.len() - NAMED));
-    let verdict = period.promise_kept.map_or("", |kept| if kept { ", kept" } else { ", BROKEN" });
+    let undecided = if period.is_unknown() { ", UNKNOWN" } else { "" };
+    let verdict = period.promise_kept.map_or(undecided, |kept| if kept { ", kept" } else { ", BROKEN" });
+    let share = [
+        Some(period.on_time.map_or("-".into(), percent)),
+        (period.estimated_hours >= period.hours.min(1.0) / 4.0).then(|| "(estimate)".into()),
+        (period.unseen_hours > 0.0).then(|| format!("({} not seen)", Seconds((period.unseen_hours * 3600.0).round()))),
+    ];
     vec![
         service.clone(),
         format!("{}{verdict}", promise.as_deref().unwrap_or("none")),
-        period.on_time.map_or("-".into(), percent),
+        share.into_iter().flatten().collect::<Vec<_>>().join(" "),
         format!("{:.0}", period.task_hours),
         dollars(Some(period.dollars)),
         dollars(*baseline_dollars),
@@ -228,19 +239,21 @@ fn row(Account { service, promise, period, baseline_dollars, saving, jobs_cut_of
     ]
 }
 
-/// Drawn in a box of 1,000 by 100, which the page stretches.
+/// Drawn in boxes of 1,000 by 100, which the page stretches. The promise is halfway up that of the waits.
 fn chart(Account { service, period, .. }: &Account) -> serde_json::Value {
-    let top = period.timeline.iter().map(|hour| hour.1).fold(1.0, f64::max).ceil();
-    let area = |value: fn(&(f64, f64)) -> f64| {
-        let steps = period.timeline.iter().zip(1..).map(|(hour, index)| {
+    let Timeline { work, tasks, waits } = &period.timeline;
+    let top = tasks.iter().copied().fold(1.0, f64::max).ceil();
+    let area = |values: &[f64], top: f64| {
+        let step = |(value, index): (&f64, i32)| {
             format!(
                 "V{:.1}H{:.1}",
-                100.0 * (1.0 - value(hour) / top),
-                f64::from(index) * 1000.0 / period.timeline.len() as f64
+                100.0 * (1.0 - value / top).max(0.0),
+                f64::from(index) * 1000.0 / values.len() as f64
             )
-        });
-        format!("M0 100{}V100Z", steps.collect::<String>())
+        };
+        format!("M0 100{}V100Z", values.iter().zip(1..).map(step).collect::<String>())
     };
-    let start = period.start.strftime("%b %d %H:%M").to_string();
-    json!({ "service": service, "top": top as u32, "start": start, "work": area(|hour| hour.0), "tasks": area(|hour| hour.1) })
+    let (start, waits) =
+        (period.start.strftime("%b %d %H:%M").to_string(), (!waits.is_empty()).then(|| area(waits, 2.0)));
+    json!({ "service": service, "top": top as u32, "start": start, "work": area(work, top), "tasks": area(tasks, top), "waits": waits })
 }

@@ -2,7 +2,7 @@
 
 use super::account::Account;
 
-const HEADINGS: [&str; 17] = [
+const HEADINGS: [&str; 19] = [
     "service",
     "owner",
     "mode",
@@ -20,6 +20,8 @@ const HEADINGS: [&str; 17] = [
     "own_bill",
     "saving",
     "verdict",
+    "unseen_hours",
+    "estimated_hours",
 ];
 
 /// A spreadsheet would run a cell that begins like a formula, and turn one that looks like a number or a date into that.
@@ -50,6 +52,8 @@ pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
             number(Some(account.own_bill)),
             number(account.saving),
             account.dry_run.as_ref().map_or(String::new(), |dry_run| dry_run.verdict.clone()),
+            number(Some(period.unseen_hours)),
+            number(Some(period.estimated_hours)),
         ])?;
     }
     Ok(writer.into_inner()?)
