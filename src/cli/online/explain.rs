@@ -144,6 +144,14 @@ async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> 
 
 fn explain(record: Record) -> Explained {
     let mut sentences = record.situation.as_ref().map_or(Vec::new(), describe);
+    for earlier in &record.earlier_queues {
+        let reasons = earlier.decision.iter().flat_map(|decision| &decision.reasons).map(ToString::to_string);
+        // The first sentence is about the tasks, which all queues share.
+        let own = earlier.situation.iter().flat_map(|situation| describe(situation).into_iter().skip(1)).chain(reasons);
+        sentences.extend(
+            own.map(|sentence| format!("For queue {}: {sentence}", earlier.queue.as_deref().unwrap_or_default())),
+        );
+    }
     sentences.extend(
         record.late().filter_map(|late| Some(format!("Messages in queue {} were late.", late.queue.as_ref()?))),
     );

@@ -1,11 +1,12 @@
 //! `headroom status`.
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::plan::{self, Rehearsal};
 use super::records::{DEFAULT_LOG_GROUP, last_record};
 use crate::cli::access::choose;
-use crate::cli::output::{Output, table};
+use crate::cli::output::{Output, percent, table};
 use crate::config::ServiceConfig;
 use crate::control::Reason;
 use crate::formats::{Record, Stored, state};
@@ -17,6 +18,7 @@ use crate::units::Seconds;
 /// to become readable.
 const LOOK_BACK: i64 = 6 * 3600;
 const STOPPED: Seconds = Seconds(300.0);
+const ASKED_IN_THE_LOG: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,6 +82,15 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     };
     let counts = aws.read_metrics(&shown.iter().map(query).collect::<Vec<_>>()).await.into_iter();
     let last_ran = counts.map(|series| series.ok()?.last().map(|&(minute, _)| Seconds::between(minute.min(now), now)));
+    let mut last_ran = Vec::from_iter(last_ran);
+    // A new metric takes minutes to become readable, but the log has the first tick at once.
+    let unknown = last_ran.iter_mut().zip(&shown).filter(|(age, _)| age.is_none()).take(ASKED_IN_THE_LOG);
+    join_all(unknown.map(async |(age, config)| {
+        let record =
+            last_record(aws, &args.log_group, &config.id, now).await.filter(|record| record.decision.is_some());
+        *age = record.map(|record| Seconds::between(record.time.as_second().min(now), now));
+    }))
+    .await;
     let mut all: Vec<Status> =
         rehearsal.services.iter().zip(last_ran).map(|(record, last_ran)| Status { record, last_ran }).collect();
 
@@ -93,7 +104,9 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         Some(age) => format!(
             "The scaler is NOT RUNNING: it last ran {age} ago, so no count is being set. Look at its schedule and its log.\n"
         ),
-        None => "The scaler is NOT RUNNING, or has another --namespace: it has stored nothing for 6 hours.\n".into(),
+        None => {
+            "The scaler is NOT RUNNING, or has another --namespace: it has stored nothing in the last 6 hours.\n".into()
+        }
     };
     all.sort_by_key(Status::rank);
     let rows = table(&["service", ">tasks", ">waiting", "promise", "override", "reason"], all.iter().map(Status::row));
@@ -154,6 +167,7 @@ impl Status<'_> {
             "waiting": self.waiting(),
             "promise": situation.and_then(|situation| situation.rules.promise()).map(Stored),
             "late": record.late().next().is_some(),
+            "on_time": record.earlier_queues.iter().chain([record]).filter_map(|own| own.situation.as_ref()?.estimate.on_time).reduce(f64::min),
             "failing": record.failing,
             "paused": self.is_paused(),
             "pin": situation.map(|situation| Stored(&situation.claims.pin)),
@@ -165,24 +179,35 @@ impl Status<'_> {
         })
     }
 
+    /// Each queue that has a promise is named with its own.
+    fn promises(&self) -> String {
+        let of_queue = |own: &Record| {
+            let situation = own.situation.as_ref()?;
+            let promise = situation.rules.promise()?;
+            let lately = situation.estimate.on_time.filter(|&share| share < promise.percentile / 100.0);
+            let is_late = self.record.late().any(|late| late.queue == own.queue);
+            let state = match lately {
+                _ if is_late => "LATE".into(),
+                _ if self.waiting().is_none() => "unknown".into(),
+                Some(share) => format!("only {} in the last 15m", percent(share)),
+                None => "on time".into(),
+            };
+            let name = own.queue.as_ref().map_or(String::new(), |queue| format!("{queue} "));
+            Some(format!("{name}{}% in {}: {state}", promise.percentile, promise.max_wait))
+        };
+        let each = self.record.earlier_queues.iter().chain([self.record]).filter_map(of_queue);
+        let all = Vec::from_iter(each.chain(self.record.failing.map(|_| "messages are FAILING".into())));
+        if all.is_empty() { "none".into() } else { all.join(", ") }
+    }
+
     fn row(&self) -> Vec<String> {
         let (record, situation) = (self.record, self.record.situation.as_ref());
-        let late =
-            record.late().map(|late| late.queue.as_ref().map_or("LATE".into(), |queue| format!("{queue} is LATE")));
-        let troubles: Vec<String> = late.chain(record.failing.map(|_| "messages are FAILING".into())).collect();
-        let state = match (troubles.is_empty(), self.waiting()) {
-            (false, _) => troubles.join(", "),
-            (true, Some(_)) => "on time".into(),
-            (true, None) => "unknown".into(),
-        };
-        let promise = situation.and_then(|situation| situation.rules.promise());
-        let without = if troubles.is_empty() { "none".into() } else { state.clone() };
         vec![
             format!("{}/{}", record.cluster, record.service),
             situation
                 .map_or("-".into(), |situation| format!("{}/{}", situation.tasks.running, situation.tasks.desired)),
             self.waiting().map_or("-".into(), |messages| messages.to_string()),
-            promise.map_or(without, |promise| format!("{}% in {}: {state}", promise.percentile, promise.max_wait)),
+            self.promises(),
             self.overrides().join(", "),
             self.reason(),
         ]
