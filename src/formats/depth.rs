@@ -27,6 +27,8 @@ struct Counts {
     service_time: Option<Seconds>,
     done: Option<f64>,
     done_last_minute: Option<f64>,
+    /// Since version 0.4 this is false.
+    of_service: bool,
     found: bool,
 }
 
@@ -41,6 +43,7 @@ impl From<&Sample> for Depth {
             service_time: sample.timed,
             done: sample.done.value(),
             done_last_minute: sample.done_last_minute.value(),
+            of_service: false,
             found: sample.presence == Presence::Found,
         };
         Self {
