@@ -9,7 +9,9 @@ use anyhow::ensure;
 use signal_hook::consts::{
     SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
 };
-use signal_hook::iterator::Signals;
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use std::io::IsTerminal;
 use tokio::sync::oneshot;
 
 use super::flags::{self, Checks};
@@ -55,8 +57,10 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     );
     doubts(&args).iter().for_each(|doubt| say(format_args!("warning: {doubt}")));
     let ((events, inbox), (worker_ended, ended)) = (channel(), oneshot::channel());
-    let (mut signals, for_signals) = (Signals::new(CAUGHT)?, events.clone());
-    std::thread::spawn(move || signals.forever().try_for_each(|signal| for_signals.send(Event::Signal(signal))));
+    let (mut signals, for_signals) = (SignalsInfo::<WithRawSiginfo>::new(CAUGHT)?, events.clone());
+    std::thread::spawn(move || {
+        signals.forever().try_for_each(|info| for_signals.send(event(info.si_signo, info.si_code)))
+    });
 
     // The standard library seeds each hasher at random.
     let watch = Watch::new(args.poll, args.deadline, (RandomState::new().hash_one(()) % 10_000) as f64 / 10_000.0);
@@ -78,9 +82,17 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     // ECS may replace a task that exits by itself, count it as failed, or restart its container. So ECS stops it.
     let until = Instant::now() + if by_choice { HANDOVER } else { Duration::ZERO };
     while let Ok(event) = inbox.recv_timeout(until.saturating_duration_since(Instant::now()))
-        && !matches!(event, Event::Signal(raw) if leaving.stop_signal(raw).is_some())
+        && !matches!(event, Event::Signal(raw) | Event::Typed(raw) if leaving.stop_signal(raw).is_some())
     {}
     Ok(code)
+}
+
+/// Under a terminal the worker shares the agent's process group, to all of which the kernel sends a key's signal.
+fn event(signal: i32, origin: i32) -> Event {
+    const SI_KERNEL: i32 = 0x80;
+    let is_typed =
+        origin == SI_KERNEL && [SIGINT, SIGQUIT, SIGTSTP].contains(&signal) && std::io::stdin().is_terminal();
+    if is_typed { Event::Typed(signal) } else { Event::Signal(signal) }
 }
 
 /// What the agent can see at the start that it will not be able to make safe.

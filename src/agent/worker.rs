@@ -37,6 +37,8 @@ pub enum Event {
     Leave(Departure),
     Stay,
     Signal(i32),
+    /// From a key such as Ctrl-C. The terminal has sent it to the worker too, if that has started.
+    Typed(i32),
 }
 
 pub struct Leaving {
@@ -64,7 +66,9 @@ pub fn supervise(command: &[OsString], leaving: &Leaving, events: &Receiver<Even
     let unstarted = |code| Ending { code, by_choice: false };
     for event in events {
         match event {
-            Event::Signal(raw) if leaving.stop_signal(raw).is_some() => return unstarted((KILLED_BY + raw) as u8),
+            Event::Signal(raw) | Event::Typed(raw) if leaving.stop_signal(raw).is_some() => {
+                return unstarted((KILLED_BY + raw) as u8);
+            }
             Event::Leave(Departure::Stopping) => return unstarted(0),
             Event::Start => break,
             _ => {}
@@ -148,7 +152,7 @@ impl Worker<'_> {
                     say("the task is wanted again, and stays");
                 }
             }
-            Event::Start => {}
+            Event::Start | Event::Typed(_) => {}
         }
     }
 

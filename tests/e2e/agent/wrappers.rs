@@ -132,3 +132,23 @@ fn what_cannot_be_made_safe_gets_a_warning_at_the_start() {
     }
     assert!(!Run::of(&mut alone(&["run", "--", "echo", "sidekiq", "-t", "900"])).err.contains("set -t"));
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn one_ctrl_c_under_a_terminal_reaches_the_worker_once() {
+    let worker =
+        "import signal, time\nsignal.signal(2, lambda *_: print('caught'))\nprint('ready', flush=True)\ntime.sleep(2)";
+    let terminal = "
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[1], sys.argv[1:])
+for line in os.fdopen(terminal):
+    print(line, flush=True)
+    if 'ready' in line:
+        os.write(terminal, b'\\x03')";
+    let mut command = crate::support::sealed("python3", crate::support::NOWHERE);
+    command.args(["-c", terminal, super::AGENT, "run", "--", "python3", "-c", worker]);
+    let output = command.env("PATH", std::env::var_os("PATH").unwrap()).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout).matches("caught").count(), 1, "{output:?}");
+}
