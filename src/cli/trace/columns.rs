@@ -6,6 +6,8 @@ use super::counts;
 use super::reading::{Reading, refuse_gauge};
 
 const COUNT_HEADINGS: [&str; 7] = ["numberofmessagessent", "arrivals", "count", "messages", "sent", "sum", "value"];
+/// A heading that holds one of these words says whose count a row is.
+const SERIES_HEADINGS: [&str; 7] = ["queue", "series", "label", "metric", "service", "topic", "dimension"];
 /// The AWS CLI begins each row of its text output with this.
 const CLI_ROW: &str = "DATAPOINTS";
 
@@ -89,6 +91,28 @@ impl Columns {
             ensure!(!(unnamed && columns.headings.get(count).is_some_and(is_id)), columns.doubt());
         }
         Ok(Some(columns))
+    }
+
+    /// `first_row` is empty until this has seen one.
+    pub fn check_one_series(&self, cells: &[String], first_row: &mut Vec<String>) -> anyhow::Result<()> {
+        if first_row.is_empty() {
+            *first_row = cells.to_vec();
+        }
+        let is_name = |cell: &str| cell.starts_with(char::is_alphabetic) && !counts::is_gap(cell);
+        for (index, ((heading, first), cell)) in self.headings.iter().zip(first_row.iter()).zip(cells).enumerate() {
+            let heading = heading.to_lowercase();
+            let names_a_series = heading == "name" || SERIES_HEADINGS.iter().any(|word| heading.contains(word));
+            ensure!(
+                self.count.is_none_or(|count| count == index)
+                    || index == self.time
+                    || !names_a_series
+                    || !is_name(cell)
+                    || first == cell,
+                "{} has both {first:?} and {cell:?}, so the file holds several series; export one, or add them up first",
+                self.name(index)
+            );
+        }
+        Ok(())
     }
 
     fn name(&self, index: usize) -> String {

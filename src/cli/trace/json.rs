@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::counts;
-use super::reading::{Read, Reading, refuse_gauge};
+use super::reading::{Bins, Read, Reading, refuse_gauge};
 use super::times::{DateOrder, TimeParser};
 use crate::scaler::traffic::SENT;
 
@@ -72,20 +72,33 @@ pub fn read(input: impl std::io::Read, reading: &Reading) -> anyhow::Result<Read
     refuse_gauge(label)?;
     let mut times = TimeParser::new(reading.date_order.unwrap_or(DateOrder::Mdy));
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let bin = |(time, count): (&Value, &Value)| {
+    let mut bin = |(time, count): (&Value, &Value)| {
         let number = if count.is_null() { Some(0.0) } else { text(count).parse().ok() };
         let number = number.filter(|&number| counts::is_count(number));
         let number = number.with_context(|| {
             format!("{count} at {time} is not a count of messages; export the Sum of {}", SENT.name)
         })?;
-        Ok((times.parse(&text(time)).with_context(|| format!("{time} is not a time"))?, number))
+        anyhow::Ok((times.parse(&text(time)).with_context(|| format!("{time} is not a time"))?, number))
     };
     let columns = if label.is_empty() { "the datapoints".into() } else { format!("the metric {label:?}") };
-    Ok(Read { bins: points.into_iter().map(bin).collect::<anyhow::Result<_>>()?, by_the_minute: false, columns })
+    let mut bins = Bins::new();
+    for point in points {
+        let (time, count) = bin(point)?;
+        ensure!(
+            bins.insert(time, count).is_none_or(|earlier| earlier == count),
+            "{} comes twice, with different counts, so the file holds several series; export one, or add them up first",
+            point.0
+        );
+    }
+    Ok(Read { bins, by_the_minute: false, columns })
 }
 
 fn chosen<'a>(metrics: &'a [Metric], wanted: Option<&str>) -> anyhow::Result<Vec<&'a Metric>> {
-    let ids = |metrics: &[&'a Metric]| metrics.iter().map(|metric| metric.id.as_str()).collect::<BTreeSet<_>>();
+    // The series of one search have one id, and only their labels differ.
+    let pairs = BTreeSet::from_iter(metrics.iter().map(|metric| (&metric.id, &metric.label)));
+    let is_search = pairs.len() > BTreeSet::from_iter(pairs.iter().map(|pair| pair.0)).len();
+    let name = |metric: &&'a Metric| if is_search { metric.label.as_str() } else { metric.id.as_str() };
+    let ids = |metrics: &[&'a Metric]| metrics.iter().map(name).collect::<BTreeSet<_>>();
     let all: Vec<&Metric> = metrics.iter().collect();
     if wanted.is_none() && ids(&all).len() <= 1 {
         return Ok(all);

@@ -56,7 +56,7 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
         .flexible(true)
         .from_reader(input.chain(&b"\n"[..]));
     let (mut above, mut columns, mut row) = (VecDeque::<Vec<String>>::new(), None, csv::ByteRecord::new());
-    let (mut header, mut width) = (Vec::new(), 0);
+    let (mut header, mut width, mut first_row) = (Vec::new(), 0, Vec::new());
     while rows.read_byte_record(&mut row)? {
         let line = (rows.position().line() - 1).max(rows.position().record());
         let cells = row.iter().map(|cell| String::from_utf8_lossy(cell).trim().trim_matches('"').to_owned());
@@ -65,6 +65,7 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
         if cells.iter().all(String::is_empty)
             || cells[0].starts_with('#') && (cells.len() == 1 || delimiter == b' ')
             || cells == header
+            || is_psql_trim(&cells)
         {
             continue;
         }
@@ -89,6 +90,7 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
             above.drain(..above.len().saturating_sub(MOST_TITLES));
             continue;
         };
+        columns.check_one_series(&cells, &mut first_row).with_context(|| format!("line {line}"))?;
         let count = columns
             .count
             .map(|index| counts.read(&cells, index, width))
@@ -118,6 +120,14 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
     );
     ensure!(!columns.unnamed || are_regular(&bins), columns.doubt());
     Ok(Read { bins, by_the_minute: columns.count.is_none(), columns: columns.describe() })
+}
+
+/// The rule under a header, and a footer such as `(24 rows)`.
+fn is_psql_trim(cells: &[String]) -> bool {
+    let line = cells.concat();
+    let rows = line.strip_prefix('(').and_then(|rest| rest.strip_suffix("rows)").or(rest.strip_suffix("row)")));
+    rows.is_some_and(|rows| rows.trim().parse::<u64>().is_ok())
+        || (line.len() > 2 && line.chars().all(|mark| "-+".contains(mark)))
 }
 
 /// Judged from the last rows in sight, since titles may hold anything. A comma may be part of a number, and a

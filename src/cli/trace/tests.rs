@@ -206,3 +206,24 @@ fn a_trace_that_is_empty_or_past_a_limit_is_refused() {
     assert!(error("1773532800,1\n1873532800,1\n").contains("the limit is 100"));
     assert!(error("1773532800,1e12\n").contains("the limit is a billion"));
 }
+
+#[test]
+fn the_output_of_psql_reads_like_a_clean_file() {
+    let rows = rows(" %Y-%m-%d %H:%M:%S+00", " |     ");
+    let aligned = format!("         minute         | count \n------------------------+-------\n{rows}(4 rows)\n\n");
+    let unaligned = format!("minute|count\n{}(4 rows)\n", rows.replace(" |     ", "|"));
+    for text in [aligned, unaligned] {
+        assert_eq!(traffic(&text).unwrap().minutes, traffic(CLEAN).unwrap().minutes, "{text}");
+    }
+}
+
+#[test]
+fn several_series_are_never_merged() {
+    let series =
+        |label: &str, time: u32| format!(r#"{{"Id": "q", "Label": "{label}", "Timestamps": [{time}], "Values": [5]}}"#);
+    let search =
+        format!(r#"{{"MetricDataResults": [{}, {}]}}"#, series("orders", 1773532800), series("mail", 1773532860));
+    assert!(error(&search).contains("--column: mail, orders"), "{}", error(&search));
+    assert!(error("time,queue,count\n1773532800,orders,5\n1773532860,mail,5\n").contains("several series"));
+    assert!(error("[[1773532800, 5], [1773532860, 5], [1773532800, 7]]").contains("several series"));
+}
