@@ -55,8 +55,8 @@ tuning! {
     margin_rise: Seconds = Seconds(14_400.0),
     /// The share of `max_wait` from which the margin takes a wait for late, since readings miss its peak.
     nearly_late: f64 = 0.95,
-    /// The same where the wait is worked out from counts, which hide its scatter. Less is safer, and costs more.
-    nearly_late_by_estimate: f64 = 0.8,
+    /// Messages by whose time a wait that is worked out from counts is doubted. More is safer on a slow queue, and costs more.
+    doubted_messages: f64 = 2.0,
     /// A late moment weighs as its load against the usual load, up to this. More lets one freak rush cost a day.
     heaviest_moment: f64 = 3.0,
     /// Idle workers for each message that may come in a reaction time. More buys tasks that a batch of long jobs cannot
