@@ -14,7 +14,7 @@ use crate::config::{Config, Document, List, ServiceConfig, last_part};
 pub struct Access {
     /// Configuration files
     #[arg(long, value_name = "FILE", num_args = 1..)]
-    config: Vec<PathBuf>,
+    pub config: Vec<PathBuf>,
     /// An SSM path with a configuration document in each parameter [default: $HEADROOM_CONFIG_PATH, if there is no --config]
     #[arg(long, value_name = "PATH")]
     pub config_path: Option<String>,

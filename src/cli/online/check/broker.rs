@@ -33,7 +33,12 @@ pub async fn check(
         }
         Err(failure) => {
             let Some(last) = last_record(aws, log_group, &config.id, now).await else {
-                findings.add(Level::Error, format!("{failure}; nor has the scaler a recent record of it"));
+                // A dry run is how a broker that only the scaler can reach gets its first record.
+                let (level, next) = match config.dry_run {
+                    true => (Level::Warning, "if only the scaler can reach it, deploy this dry run and check again"),
+                    false => (Level::Error, "if only the scaler can reach it, deploy it with dry_run first"),
+                };
+                findings.add(level, format!("{failure}; nor has the scaler a recent record of it; {next}"));
                 return None;
             };
             findings.add(

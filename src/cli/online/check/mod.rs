@@ -1,6 +1,7 @@
 //! `headroom check`.
 
 mod broker;
+mod commands;
 mod findings;
 mod group;
 mod jobs;
@@ -109,9 +110,12 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         config.groups.len()
     );
     if !lists.is_empty() {
-        text += "\nThe template's list parameters:\n";
-        for (list, items) in &lists {
-            text += &format!("  {list}={}\n", Vec::from_iter(items.iter().cloned()).join(","));
+        let namespace = Some(args.namespace.as_str()).filter(|&name| name != crate::scaler::DEFAULT_NAMESPACE);
+        let path = args.access.config_path.clone().or_else(|| std::env::var("HEADROOM_CONFIG_PATH").ok());
+        text += "\nTo deploy this, run `sam build` and then:\n\n";
+        text += &commands::to_deploy(&lists, &args.access.config, path.as_deref(), namespace);
+        if config.services.iter().any(|service| service.broker().is_some_and(|broker| broker.server().is_some())) {
+            text += "\nFor a broker in a VPC, add SubnetIds=... and SecurityGroupIds=... for the scaler.\n";
         }
     }
     let services: Vec<String> = config.services.iter().map(|service| service.id.to_string()).collect();

@@ -10,9 +10,10 @@ use crate::cli::online::replay::Replay;
 use crate::cli::prices::{self, HOURS_A_MONTH};
 use crate::cli::workload::{Workload, plain_service};
 use crate::config::{ServiceConfig, ServiceId};
-use crate::control::{Bounds, Step};
+use crate::control::{Bounds, Exposure, Step, harmless_chance};
 use crate::metrics::Range;
 use crate::scaler::{DEFAULT_NAMESPACE, Sources, Subject, Targets};
+use crate::sim::{Shield, Workers};
 
 /// What is written as `max_scale_in`, so that going live takes tasks away in steps.
 pub const MAX_SCALE_IN: f64 = 0.25;
@@ -119,13 +120,21 @@ pub fn assess(
 
     config.rules.max_scale_in = Some(Step::Share(MAX_SCALE_IN));
     let own_bill = prices::headroom_hour(&config) * HOURS_A_MONTH;
-    let mut play = |bounds| {
+    let mut play_with = |bounds, workers| {
         config.bounds = bounds;
-        let score = workload.scenario(&replay.played, &config, replay.workers).run(drop);
+        let score = workload.scenario(&replay.played, &config, workers).run(drop);
         (dollars_now - a_month(score.task_hours) - own_bill, score)
     };
-    let (saving, score) = play(Bounds { min, max });
+    let (saving, score) = play_with(Bounds { min, max }, replay.workers);
+    let (stop, jobs) = (replay.workers.stop_timeout, Exposure::of_mean(replay.workers.service_time));
+    let is_held_back = replay.workers.shield == Shield::None && jobs.chance(stop) > harmless_chance(false).powi(2);
+    let with_agent =
+        is_held_back.then(|| play_with(Bounds { min, max }, Workers { shield: Shield::Agent, ..replay.workers }).0);
+    let mut play = |bounds| play_with(bounds, replay.workers);
     let mut notes = Vec::from_iter((saving <= 0.0).then(|| "not worth moving".to_owned()));
+    let by_agent = with_agent.map(|dollars| dollars - saving).filter(|&more| more >= 1.0);
+    notes
+        .extend(by_agent.map(|more| format!("its jobs outlast a stop, and headroom-agent would save ${more:.0} more")));
     if !score.promise_kept {
         let wider = max.saturating_mul(3).min(crate::control::MAX_TASKS);
         let helps = if play(Bounds { min, max: wider }).1.promise_kept {
