@@ -103,6 +103,16 @@ test("a plan fails on a mistyped key, a bad duration, a bad cron, an unknown cho
   assert.throws(() => terraform.run("plan", "-var", `more_keys=${keys}`), namesAll);
 });
 
+test("a plan fails on a mistyped broker, and on a name where a resource belongs", () => {
+  const refuses = (keys: string, ...faults: string[]): void =>
+    assert.throws(
+      () => terraform.run("plan", "-var", `more_keys=${keys}`),
+      (error: Error) => faults.every((fault) => error.message.replace(/\s+/g, " ").includes(fault)),
+    );
+  refuses('{cluster="prod", queue="pictures"}', "a name for cluster", "a name for a queue in SQS");
+  refuses('{broker="jbos", queue="pictures"}', "the broker jbos, which is not among");
+});
+
 test("the construct refuses a service with scaling policies of its own, and its remedy works", () => {
   const stack = newStack();
   const image = ecs.ContainerImage.fromRegistry("worker");

@@ -4,11 +4,12 @@ locals {
 }
 
 module "entries" {
-  source   = "./entries"
-  path     = local.config_path
-  services = var.services
-  brokers  = var.brokers
-  groups   = { for key, entry in var.groups : key => merge({ hook = "${var.name}-drain" }, entry) }
+  source        = "./entries"
+  path          = local.config_path
+  services      = var.services
+  brokers       = var.brokers
+  other_brokers = var.other_brokers
+  groups        = { for key, entry in var.groups : key => merge({ hook = "${var.name}-drain" }, entry) }
 }
 
 moved {

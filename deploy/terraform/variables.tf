@@ -28,6 +28,12 @@ variable "brokers" {
   default     = {}
 }
 
+variable "other_brokers" {
+  description = "The names of brokers that these services use, and that another module or document defines."
+  type        = list(string)
+  default     = []
+}
+
 variable "network" {
   description = "For brokers in a VPC, where the scaler runs. The subnets need a route to AWS's APIs."
   type        = object({ subnet_ids = list(string), security_group_ids = list(string) })

@@ -46,3 +46,21 @@ locals {
     ])
   }
 }
+
+# Names that point nowhere. The role is made from ARNs, so a bare name would give a scaler that may read nothing.
+locals {
+  known_brokers = concat(keys(var.brokers), var.other_brokers)
+
+  loose_names = {
+    for key, entry in var.services : key => flatten([
+      [for part in [entry, try(entry.overflow_to, {})] : [
+        for name, value in part : "a name for ${name}, which must be a resource or a data source, such as aws_ecs_cluster.prod"
+        if contains(["cluster", "service", "dead_letter_queue"], name) && !can(keys(value))
+      ]],
+      [for queue in flatten([entry.queue]) : "a name for a queue in SQS, which must be a resource or a data source; or else add broker"
+      if !contains(keys(entry), "broker") && !contains(try(keys(queue), []), "arn") && !can(keys(queue.name)) && !can(regex("^arn:", try(queue.name, queue)))],
+      [for name in flatten([try(entry.broker, [])]) : "the broker ${name}, which is not among brokers or other_brokers"
+      if length(local.known_brokers) > 0 && !contains(local.known_brokers, name)],
+    ])
+  }
+}

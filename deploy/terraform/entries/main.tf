@@ -28,17 +28,22 @@ variable "brokers" {
   type        = any
 }
 
+variable "other_brokers" {
+  description = "The names of brokers that are defined elsewhere."
+  type        = list(string)
+}
+
 data "aws_partition" "this" {}
 
 locals {
   services = {
     for key, entry in var.services : key => merge(
       entry,
-      { for name, resource in entry : name => resource.arn if contains(["cluster", "service", "dead_letter_queue"], name) },
-      { for name, group in entry : name => group.name if name == "group" },
+      { for name, resource in entry : name => try(resource.arn, resource) if contains(["cluster", "service", "dead_letter_queue"], name) },
+      { for name, group in entry : name => try(group.name, group) if name == "group" },
       { for name, second in entry : name => merge(
         second,
-        { for part, resource in second : part => resource.arn if contains(["cluster", "service"], part) },
+        { for part, resource in second : part => try(resource.arn, resource) if contains(["cluster", "service"], part) },
       ) if name == "overflow_to" },
       # A broker's queues are plain names.
       { queue = [for queue in flatten([entry.queue]) : try(queue.arn, merge(queue, { name = queue.name.arn }), queue)] },
@@ -49,7 +54,7 @@ locals {
     for key, entry in var.groups : key => merge(
       entry,
       { group = entry.group.name },
-      { for name, cluster in entry : name => cluster.arn if name == "ecs_cluster" },
+      { for name, cluster in entry : name => try(cluster.arn, cluster) if name == "ecs_cluster" },
     )
   }
 
@@ -72,6 +77,10 @@ resource "aws_ssm_parameter" "service" {
     precondition {
       condition     = length(local.faults["services.${each.key}"]) == 0
       error_message = "services.${each.key} has ${join("; ", local.faults["services.${each.key}"])}."
+    }
+    precondition {
+      condition     = length(local.loose_names[each.key]) == 0
+      error_message = "services.${each.key} has ${join("; ", local.loose_names[each.key])}."
     }
   }
 

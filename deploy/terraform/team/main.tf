@@ -23,6 +23,12 @@ variable "brokers" {
   default     = {}
 }
 
+variable "other_brokers" {
+  description = "The names of brokers that these services use, and that another module or document defines."
+  type        = list(string)
+  default     = []
+}
+
 variable "alarm_topic" {
   description = "The SNS topic that the alarms on these services go to. Without it there are none."
   type        = object({ arn = string })
@@ -53,10 +59,11 @@ locals {
 }
 
 module "entries" {
-  source   = "../entries"
-  path     = "${local.platform.HEADROOM_CONFIG_PATH}/teams/${var.owner}"
-  services = { for key, entry in var.services : key => merge(entry, { owner = var.owner }) }
-  brokers  = var.brokers
+  source        = "../entries"
+  path          = "${local.platform.HEADROOM_CONFIG_PATH}/teams/${var.owner}"
+  services      = { for key, entry in var.services : key => merge(entry, { owner = var.owner }) }
+  brokers       = var.brokers
+  other_brokers = var.other_brokers
 }
 
 module "policy" {
