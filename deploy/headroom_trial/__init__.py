@@ -1,0 +1,1 @@
+"""The trial. `main` has its steps in order."""
