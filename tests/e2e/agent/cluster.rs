@@ -318,6 +318,7 @@ impl Service {
                     each("containerInstances").map(|arn| json!({ "containerInstanceArn": arn, "status": status(arn) }));
                 json!({ "containerInstances": hosts.collect::<Vec<_>>() })
             }
+            "ecs:ListTaskDefinitions" => json!({ "taskDefinitionArns": [] }),
             _ => panic!("{action} is not modelled"),
         }
     }

@@ -7,6 +7,7 @@ pub mod host;
 mod recipes;
 mod rehearsal;
 mod run;
+mod trial;
 mod wrappers;
 
 const AGENT: &str = env!("CARGO_BIN_EXE_headroom-agent");

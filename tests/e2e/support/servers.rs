@@ -54,6 +54,12 @@ pub fn moto() -> Server {
     start("http", &["moto_server", "--host", "127.0.0.1", "--port"])
 }
 
+/// One that can delete the trial's stack.
+pub fn moto_for_the_trial() -> Server {
+    let script = super::project_file("tests/trial/serve_moto.py");
+    start("http", &["python3", script.to_str().unwrap(), "--host", "127.0.0.1", "--port"])
+}
+
 pub fn redis() -> Server {
     redis_with("redis-server", &[])
 }
