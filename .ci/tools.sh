@@ -10,7 +10,15 @@ debian_packages() {
   [ "$(id -u)" = 0 ] || as_root=(sudo)
   command -v apt-get >/dev/null || { echo "Install these, and run this again: $*" >&2; exit 1; }
   "${as_root[@]}" apt-get update -q
-  "${as_root[@]}" apt-get install -qy --no-install-recommends "$@"
+  # Debian starts a server as it installs it, unless this file forbids that. The tests start their own.
+  local policy=/usr/sbin/policy-rc.d is_ours='' status=0
+  if [ ! -e "$policy" ]; then
+    is_ours=yes
+    printf '#!/bin/sh\nexit 101\n' | "${as_root[@]}" install -m 755 /dev/stdin "$policy"
+  fi
+  "${as_root[@]}" apt-get install -qy --no-install-recommends "$@" || status=$?
+  [ -z "$is_ours" ] || "${as_root[@]}" rm "$policy"
+  return "$status"
 }
 
 # Each is PROGRAM, or PROGRAM:PACKAGE where its Debian package has another name.

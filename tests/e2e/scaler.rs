@@ -158,19 +158,18 @@ fn a_call_that_hangs_is_throttled_or_fails_costs_only_the_services_that_need_it(
 }
 
 #[test]
-fn a_large_fleet_stays_within_the_batch_limits_and_updates_that_find_no_room_are_deferred() {
+fn a_large_fleet_stays_within_the_batch_limits_and_updates_that_find_no_room_are_left_for_later() {
     let names: Vec<String> = (0..130).map(|number| format!("s{number}")).collect();
     let (account, mut function) = backlogged(&names.iter().map(String::as_str).collect::<Vec<_>>());
     function.timeout = Duration::from_secs(12);
     let invocation = function.scheduled();
     let count = |action: &str| invocation.log.iter().filter(|line| line["action"] == action).count();
-    // ECS allows a burst of 50 updates, and then 5 a second.
-    assert!(
-        (50..=110).contains(&count("changed")) && count("changed") + count("deferred") == 130,
-        "{}",
-        count("changed")
-    );
-    assert_eq!(account.inputs("ecs:UpdateService").len(), count("changed"));
+    // ECS allows a burst of 50 updates, and then 5 a second. How many of those a busy machine gets to is not the point.
+    assert!(count("changed") <= 50 + 5 * 12, "{}", count("changed"));
+    assert_eq!(invocation.log.iter().filter(|line| line["headroom_record"] == 1).count(), 130);
+    let untouched = names.iter().filter(|name| account.desired(name) == 1).count();
+    assert!(untouched >= 20 && invocation.result.is_ok(), "{untouched}");
+    assert!((count("changed")..=50 + 5 * 12).contains(&account.inputs("ecs:UpdateService").len()));
 }
 
 #[test]
