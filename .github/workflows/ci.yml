@@ -5,12 +5,16 @@ on:
     branches: [main]
     tags: ["v*"]
   pull_request:
+  # New advisories come without any commit.
+  schedule:
+    - cron: "17 5 * * 1"
 
 permissions:
   contents: read
 
 jobs:
   check:
+    if: github.event_name != 'schedule'
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
@@ -23,6 +27,14 @@ jobs:
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  advisories:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: EmbarkStudios/cargo-deny-action@v2
+        with:
+          command: check advisories
+
   release:
     if: github.ref_type == 'tag'
     needs: check
@@ -32,11 +44,11 @@ jobs:
       - run: rustup update stable && rustup target add aarch64-unknown-linux-gnu
       - run: deploy/release x86_64 arm64
       # An artifact's own zip drops the run bit, and a tar keeps it.
-      - run: tar -cf dist.tar dist
+      - run: tar -czf headroom-dist.tar.gz dist
       - uses: actions/upload-artifact@v4
         with:
           name: dist
-          path: dist.tar
+          path: headroom-dist.tar.gz
 
   command-line:
     if: github.ref_type == 'tag'
@@ -55,8 +67,29 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup update --no-self-update stable
       - run: cargo run --release --locked --no-default-features --features cli -- simulate
-      - run: tar -czf headroom.tar.gz -C target/release headroom${{ runner.os == 'Windows' && '.exe' || '' }}
+      - run: tar -czf headroom-${{ runner.os }}-${{ runner.arch }}.tar.gz -C target/release headroom${{ runner.os == 'Windows' && '.exe' || '' }}
       - uses: actions/upload-artifact@v4
         with:
           name: headroom-${{ runner.os }}-${{ runner.arch }}
-          path: headroom.tar.gz
+          path: headroom-*.tar.gz
+
+  publish:
+    needs: [advisories, release, command-line]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          path: assets
+          merge-multiple: true
+      - run: sha256sum -- *.tar.gz >SHA256SUMS
+        working-directory: assets
+      - name: Take the notes from the changelog, which must have this version
+        run: |
+          awk -v heading="## ${GITHUB_REF_NAME#v}" '/^## / { inside = ($0 == heading); next } inside' CHANGELOG.md >notes.md
+          test -s notes.md
+      - run: gh release create "$GITHUB_REF_NAME" assets/* --verify-tag --notes-file notes.md
+        env:
+          GH_TOKEN: ${{ github.token }}
