@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import boto3
@@ -22,6 +23,7 @@ MOST_TASKS, MAX_WAIT_S, POLL_S, PATIENCE_S = 8, 180, 5, 900
 # The rush is work for five tasks. A long job outlasts ECS's stop timeout of 30 s several times.
 RUSH_S, SHORT_JOB_S, RUSH_LOAD = 300, 10, 5
 LONG_JOB_S, LONG_JOBS = 240, 3
+ENDINGS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 PLAN = """This trial creates two CloudFormation stacks in account {account}, region {region}:
 
@@ -53,8 +55,13 @@ class Trial:
         programs = {"headroom-agent": PROJECT / "target/lambda/headroom-agent/bootstrap", "worker.py": Path(__file__).parent / "worker.py"}
         for name, path in programs.items():
             boto3.client("s3").upload_file(str(path), self.outputs["Bucket"], f"programs/{name}")
+        self.watch = Watch(self.outputs["QueueUrl"], POLL_S * self.pace)
         self.stacks.set_revision(1)
-        self.stacks.outputs()
+        try:
+            self.stacks.outputs()
+        except TrialError as error:
+            self.watch.workers.read()
+            raise TrialError("\n".join([f"{error}. The workers' log ends with:", *self.watch.workers.lines()[-10:]])) from error
 
     def deploy_scaler(self) -> None:
         """Deploying the scaler"""
@@ -78,7 +85,6 @@ class Trial:
             "--s3-bucket", self.outputs["Bucket"], "--tags", f"{TAG['Key']}={TAG['Value']}", "--capabilities", "CAPABILITY_IAM",
             "--no-confirm-changeset", "--parameter-overrides", *overrides,
         )  # fmt: skip
-        self.watch = Watch(self.outputs["QueueUrl"], POLL_S * self.pace)
         self.watch.until("the first worker and the first tick", lambda: self.watch.events("start") and self.watch.records(), PATIENCE_S)
 
     def rush(self) -> None:
@@ -93,8 +99,11 @@ class Trial:
     def scale_in(self) -> None:
         """Scaling in during long jobs"""
         self.send_long_jobs()
-        self.watch.until("a scale-in", lambda: self.watch.desired < self.watch.most_desired, PATIENCE_S)
+        # A cap makes sure that the count falls while they run, and that some of their tasks are among the surplus.
+        self.watch.cap(1)
+        self.watch.until("a scale-in", lambda: self.watch.desired == 1, PATIENCE_S)
         self.watch.until("the long jobs to end", self.are_all_done, PATIENCE_S)
+        self.watch.cap(MOST_TASKS)
 
     def roll_out(self) -> None:
         """Rolling out a new revision during long jobs"""
@@ -170,9 +179,11 @@ def play(trial: Trial) -> None:
 
 def clean_up(stacks: Stacks) -> None:
     # Tasks that were left behind would cost money, so a second Ctrl-C does not end this.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in ENDINGS:
         signal.signal(number, signal.SIG_IGN)
-    print("Deleting all that the trial made. That takes a few minutes.", flush=True)
+    # Nor does a terminal or a pipe that has gone.
+    with suppress(OSError):
+        print("Deleting all that the trial made. That takes a few minutes.", flush=True)
     try:
         stacks.delete_all()
     except (TrialError, BotoCoreError, ClientError) as error:
@@ -188,7 +199,8 @@ def main() -> int:
     options = parser.parse_args()
     if not 0 < options.pace <= 1:
         parser.error("--pace must be above 0, and at most 1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in ENDINGS:
+        signal.signal(number, signal.default_int_handler)
     # boto3 does not read the variable that the other tools prefer.
     if "AWS_REGION" in os.environ:
         os.environ["AWS_DEFAULT_REGION"] = os.environ["AWS_REGION"]

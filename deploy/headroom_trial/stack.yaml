@@ -25,6 +25,9 @@ Resources:
     Type: AWS::ECS::Cluster
     Properties:
       ClusterName: !Ref AWS::StackName
+      # If the account turns it on by default, it would leave a log group behind.
+      ClusterSettings:
+        - { Name: containerInsights, Value: disabled }
 
   # A public subnet needs no NAT gateway. The security group lets nothing in.
   Vpc:

@@ -88,12 +88,14 @@ class Stacks:
                 failures.append(str(error))
         if failures:
             raise TrialError("; ".join(failures))
+        delete_task_definitions()
 
     def delete(self, name: str) -> None:
         stack = self.find(name)
         # A stack can be deleted while it is being created, but not while it is being updated.
         if stack and stack["StackStatus"] == "UPDATE_IN_PROGRESS":
-            self.cloudformation.cancel_update_stack(StackName=name)
+            with suppress(ClientError):  # It may have just ended.
+                self.cloudformation.cancel_update_stack(StackName=name)
         if stack and stack["StackStatus"].startswith("UPDATE"):
             self.settled(name)
         if name == WORKERS:
@@ -101,8 +103,6 @@ class Stacks:
         self.cloudformation.delete_stack(StackName=name)
         if self.settled(name):
             raise TrialError(f"stack {name} could not be deleted: {self.first_failure(name)}")
-        if name == WORKERS:
-            delete_task_definitions()
 
     def empty_bucket(self) -> None:
         s3 = boto3.resource("s3")

@@ -26,7 +26,7 @@ def judge(seen: Evidence) -> tuple[bool, str]:
     on_time = sum(wait <= seen.max_wait_s for wait in first_waits.values()) / seen.sent
     finished = {(event["job"], event["task"]) for event in seen.ended}
     cut_off = sum((event["job"], event["task"]) not in finished for event in seen.begun)
-    passed = on_time >= PROMISED_SHARE and cut_off == 0
+    passed = on_time >= PROMISED_SHARE and cut_off == 0 and seen.scaler_errors == 0
     rows = {
         "Verdict": "passed" if passed else "FAILED",
         f"Started within {seen.max_wait_s:.0f} s": f"{on_time:.1%} of {seen.sent} messages, where {PROMISED_SHARE:.0%} were promised",
@@ -40,15 +40,15 @@ def judge(seen: Evidence) -> tuple[bool, str]:
 
 def open_questions(seen: Evidence) -> dict[str, str]:
     blocked, not_valid = (sum(reason in line for line in seen.log) for reason in ("DEPLOYMENT_BLOCKED", "TASK_NOT_VALID"))
-    failed = sum("cannot set the task's protection" in line for line in seen.log)
+    failed = sum("cannot set the task's protection" in line or "runs unprotected" in line for line in seen.log)
     stops = Counter(seen.stop_codes)
     by_themselves = stops["EssentialContainerExited"]
     return {
-        "Was protection refused as `DEPLOYMENT_BLOCKED`?": f"yes, {blocked} times" if blocked else "no, through a scale-in and a deployment",
+        "Was protection refused as `DEPLOYMENT_BLOCKED`?": f"yes, {blocked} times" if blocked else "no refusal was logged",
         "Could a task be protected as its container started?": (
             f"not always: it was refused as `TASK_NOT_VALID` {not_valid} times" if not_valid
             else f"not observed: protection failed {failed - blocked} times for other reasons" if failed > blocked
-            else "yes, for every task"
+            else "no refusal was logged"
         ),
         "Did ECS stop a surplus task once it had dropped its protection?": (
             "not observed" if not stops else f"{stops['ServiceSchedulerInitiated']} were stopped by ECS, and {by_themselves} had to exit by themselves"

@@ -44,6 +44,12 @@ class Watch:
         self.sqs.send_message(QueueUrl=self.queue_url, MessageBody=str(seconds))
         self.sent += 1
 
+    def cap(self, tasks: int) -> None:
+        """As `headroom cap` does."""
+        arn = self.ecs.describe_services(cluster=WORKERS, services=[SERVICE])["services"][0]["serviceArn"]
+        until = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 3600))
+        self.ecs.tag_resource(resourceArn=arn, tags=[{"key": "headroom:cap", "value": f"{tasks} until {until}"}])
+
     def events(self, kind: str) -> list[dict[str, Any]]:
         return [event for event in self.workers.objects_with("trial") if event["trial"] == kind]
 

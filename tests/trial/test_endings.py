@@ -32,6 +32,7 @@ def trial(*flags, steps=main.STEPS):
         mock.patch.object(main, "RUSH_S", 4),
         mock.patch.object(main.Watch, "until"),
         mock.patch.object(main.Watch, "look"),
+        mock.patch.object(main.Watch, "cap"),
         redirect_stdout(out),
         redirect_stderr(out),
     ):

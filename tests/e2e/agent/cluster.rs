@@ -66,6 +66,7 @@ pub struct Service {
     /// The access keys that calls were signed with.
     pub keys: BTreeSet<String>,
     pub url: String,
+    tags: Value,
     releases: Vec<Release>,
     unknowns: Unknowns,
     image: Image,
@@ -100,6 +101,7 @@ impl Cluster {
             tasks: Vec::new(),
             keys: BTreeSet::new(),
             url: String::new(),
+            tags: json!([]),
             releases: vec![Release::Good],
             unknowns,
             image,
@@ -318,6 +320,10 @@ impl Service {
                     each("containerInstances").map(|arn| json!({ "containerInstanceArn": arn, "status": status(arn) }));
                 json!({ "containerInstances": hosts.collect::<Vec<_>>() })
             }
+            "ecs:TagResource" => {
+                self.tags = input["tags"].clone();
+                json!({})
+            }
             "ecs:ListTaskDefinitions" => json!({ "taskDefinitionArns": [] }),
             _ => panic!("{action} is not modelled"),
         }
@@ -333,7 +339,7 @@ impl Service {
             })
         });
         json!({
-            "serviceName": "work", "serviceArn": "arn:aws:ecs:us-east-1:123456789012:service/prod/work", "status": "ACTIVE",
+            "serviceName": "work", "serviceArn": "arn:aws:ecs:us-east-1:123456789012:service/prod/work", "status": "ACTIVE", "tags": self.tags,
             "desiredCount": self.desired, "runningCount": self.live().count(), "taskDefinition": self.primary.to_string(),
             "deployments": deployments.collect::<Vec<_>>(), "deploymentConfiguration": { "minimumHealthyPercent": 100 },
         })

@@ -47,7 +47,7 @@ fn the_trial_scales_out_and_in_rolls_out_and_cuts_no_job_off() {
     let mut stage = Running(stage.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
     let mut answers = BufReader::new(stage.0.stdout.take().unwrap()).lines();
     let (mut trial, file) =
-        (python(&moto, &["deploy/trial", "--yes", "--pace", "0.2"]), std::fs::File::create(&transcript).unwrap());
+        (python(&moto, &["deploy/trial", "--yes", "--pace", "0.25"]), std::fs::File::create(&transcript).unwrap());
     let mut trial = Running(
         trial.env("AWS_ENDPOINT_URL_ECS", &ecs).stderr(file.try_clone().unwrap()).stdout(file).spawn().unwrap(),
     );
