@@ -7,7 +7,8 @@ use super::reading::{Reading, refuse_gauge};
 
 const COUNT_HEADINGS: [&str; 7] = ["numberofmessagessent", "arrivals", "count", "messages", "sent", "sum", "value"];
 /// A heading that holds one of these words says whose count a row is.
-const SERIES_HEADINGS: [&str; 7] = ["queue", "series", "label", "metric", "service", "topic", "dimension"];
+const SERIES_HEADINGS: [&str; 11] =
+    ["queue", "class", "kind", "type", "name", "series", "label", "metric", "service", "topic", "dimension"];
 /// The AWS CLI begins each row of its text output with this.
 const CLI_ROW: &str = "DATAPOINTS";
 
@@ -18,6 +19,8 @@ pub struct Columns {
     /// Neither its heading nor the user says that the column is a count; it is merely the only number.
     pub unnamed: bool,
     pub headings: Vec<String>,
+    /// The user has said that every row is a message.
+    all_are_messages: bool,
 }
 
 impl Columns {
@@ -44,6 +47,7 @@ impl Columns {
             _ if times.first().is_some_and(|&index| index == 0 || begins_with_digit(0) || cells[0] == CLI_ROW) => {
                 times[0]
             }
+            _ if !times.is_empty() && header.len() == cells.len() && cells.len() > 2 && has_count(times[0]) => times[0],
             _ if begins_with_digit(0) && cells.len() > 1 && begins_with_digit(1) => 0,
             _ => return Ok(None),
         };
@@ -68,6 +72,12 @@ impl Columns {
                 header.join(", ")
             )
         };
+        let countable = others
+            .iter()
+            .filter(|&&index| COUNT_HEADINGS.iter().any(|name| heading(index).ends_with(&format!(" {name}"))));
+        if reading.column.is_none() && !reading.row_per_message && countable.count() > 1 {
+            return Err(choose());
+        }
         let by_heading = COUNT_HEADINGS.iter().filter(|name| !repeated(name)).find_map(|name| named(name));
         let (count, unnamed) =
             match (&reading.column, by_heading, &others.iter().filter(may_count).collect::<Vec<_>>()[..]) {
@@ -78,7 +88,7 @@ impl Columns {
                 (None, None, &[&count]) => (Some(count), true),
                 _ => return Err(choose()),
             };
-        let columns = Self { time, count, unnamed, headings: header };
+        let columns = Self { time, count, unnamed, headings: header, all_are_messages: reading.row_per_message };
         if let Some(count) = count {
             above
                 .iter()
@@ -98,18 +108,27 @@ impl Columns {
         if first_row.is_empty() {
             *first_row = cells.to_vec();
         }
-        let is_name = |cell: &str| cell.starts_with(char::is_alphabetic) && !counts::is_gap(cell);
-        for (index, ((heading, first), cell)) in self.headings.iter().zip(first_row.iter()).zip(cells).enumerate() {
-            let heading = heading.to_lowercase();
-            let names_a_series = heading == "name" || SERIES_HEADINGS.iter().any(|word| heading.contains(word));
+        let others = first_row
+            .iter()
+            .zip(cells)
+            .enumerate()
+            .filter(|&(index, _)| index != self.time && Some(index) != self.count);
+        for (index, (first, cell)) in others.filter(|(_, (first, cell))| first != cell) {
+            let heading = self.headings.get(index).map_or(String::new(), |heading| heading.to_lowercase());
+            let is_name = |cell: &str| cell.starts_with(char::is_alphabetic) && !counts::is_gap(cell);
+            let is_label = is_name(first) && is_name(cell);
+            let is_headed_so =
+                SERIES_HEADINGS.iter().any(|word| heading.contains(word)) && (is_label || heading.ends_with("id"));
+            let is_series = is_headed_so || (is_label && self.headings.is_empty() && self.count.is_some());
             ensure!(
-                self.count.is_none_or(|count| count == index)
-                    || index == self.time
-                    || !names_a_series
-                    || !is_name(cell)
-                    || first == cell,
-                "{} has both {first:?} and {cell:?}, so the file holds several series; export one, or add them up first",
-                self.name(index)
+                !is_series || self.all_are_messages,
+                "{} has both {first:?} and {cell:?}, so the file holds several series; export one{}",
+                self.name(index),
+                if self.count.is_some() {
+                    ", or add them up first"
+                } else {
+                    ", or pass --row-per-message to count all"
+                }
             );
         }
         Ok(())

@@ -85,8 +85,8 @@ pub fn read(input: impl std::io::Read, reading: &Reading) -> anyhow::Result<Read
     for point in points {
         let (time, count) = bin(point)?;
         ensure!(
-            bins.insert(time, count).is_none_or(|earlier| earlier == count),
-            "{} comes twice, with different counts, so the file holds several series; export one, or add them up first",
+            bins.insert(time, count).is_none(),
+            "{} comes twice, so the file holds several series; export one, or add them up first",
             point.0
         );
     }

@@ -122,11 +122,13 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
     Ok(Read { bins, by_the_minute: columns.count.is_none(), columns: columns.describe() })
 }
 
-/// The rule under a header, and a footer such as `(24 rows)`.
+/// The rule under a header, and footers such as `(24 rows)`.
 fn is_psql_trim(cells: &[String]) -> bool {
     let line = cells.concat();
     let rows = line.strip_prefix('(').and_then(|rest| rest.strip_suffix("rows)").or(rest.strip_suffix("row)")));
-    rows.is_some_and(|rows| rows.trim().parse::<u64>().is_ok())
+    let is_timing = line.starts_with("Time: ") && line.contains(" ms");
+    is_timing
+        || rows.is_some_and(|rows| rows.trim().parse::<u64>().is_ok())
         || (line.len() > 2 && line.chars().all(|mark| "-+".contains(mark)))
 }
 

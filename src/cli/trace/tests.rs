@@ -227,3 +227,18 @@ fn several_series_are_never_merged() {
     assert!(error("time,queue,count\n1773532800,orders,5\n1773532860,mail,5\n").contains("several series"));
     assert!(error("[[1773532800, 5], [1773532860, 5], [1773532800, 7]]").contains("several series"));
 }
+
+#[test]
+fn a_series_may_be_named_by_any_label_and_a_time_may_stand_in_any_column() {
+    for text in [
+        "minute|class|count\n{a}|mail|5\n{a}|orders|5\n",
+        "time,queue_id,count\n{a},1,5\n{b},2,5\n",
+        "{a},mail,5\n{b},orders,5\n",
+        "created_on|queue\n{a}|mail\n{b}|orders\n",
+    ] {
+        let text = text.replace("{a}", "2026-03-14T23:58:00Z").replace("{b}", "2026-03-14T23:59:00Z");
+        assert!(error(&text).contains("several series"), "{text}");
+    }
+    let one_queue = format!("queue|minute|count\n{}\n(4 rows)\nTime: 12.3 ms\n", each("mail|{time}|{count}", "\n"));
+    assert_eq!(traffic(&one_queue).unwrap().minutes, traffic(CLEAN).unwrap().minutes);
+}
