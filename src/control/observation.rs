@@ -18,8 +18,9 @@ pub struct Observation<'a> {
     pub least: u32,
     pub pace: Pace,
     pub outlook: Outlook,
-    /// The load of the queues that workers take from first.
+    /// The load and the backlog of the queues that workers take from first.
     pub load_ahead: f64,
+    pub waiting_ahead: f64,
     /// More tasks could have been run, so a late message says something about the margin.
     pub in_charge: bool,
     pub memory: &'a Memory,
@@ -46,8 +47,8 @@ pub struct Reading {
     pub unseen_jobs: f64,
     /// Messages that have been handed out and are not done. No more jobs than that can be running.
     pub taken: Option<f64>,
-    /// Jobs that are marked as running, though their workers are gone. Only a worker can put them back.
-    pub orphans: f64,
+    /// Messages beyond `taken` that need a task, such as orphans, which only a worker can put back.
+    pub stranded: f64,
     /// Messages that are not due yet.
     pub delayed: f64,
     /// Of the waiting message that has waited longest.

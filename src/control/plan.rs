@@ -8,6 +8,7 @@ use super::memory::{Memory, Point};
 use super::observation::{Observation, Tasks};
 use super::reason::Reason;
 use super::reconcile::{Context, Reconciled, reconcile};
+use super::rules::Rules;
 use super::snapshot::{Snapshot, Target, Tier};
 
 #[derive(Clone, Debug)]
@@ -67,7 +68,7 @@ fn assess(snapshot: &Snapshot) -> Assessed {
     let hands_off = snapshot.dry_run || snapshot.is_paused();
     let in_charge =
         !hands_off && tasks.running < limits.most().min(limits.bounds.max) && !snapshot.whole().memory.pool_was_short;
-    let mut load_ahead = 0.0;
+    let (mut load_ahead, mut waiting_ahead) = (0.0, 0.0);
     let of_tier = |(index, Tier { rules, sample, outlook, memory, .. }): (usize, &Tier)| {
         let context = Context { now, rules, tasks, pace, memory, is_whole: index + 1 == snapshot.tiers.len() };
         let unread = || Reconciled { reading: None, memory: memory.clone(), doubts: Vec::new() };
@@ -86,11 +87,12 @@ fn assess(snapshot: &Snapshot) -> Assessed {
                 pace,
                 outlook,
                 load_ahead,
+                waiting_ahead,
                 in_charge,
                 memory,
             };
             let workload = estimate(&seen);
-            load_ahead = workload.load.unwrap_or(0.0);
+            (load_ahead, waiting_ahead) = (workload.load.unwrap_or(0.0), workload.waiting);
             Work { reading, demand: demand(&seen, &workload), workload }
         });
         TierPlan { work, memory, doubts }
@@ -143,9 +145,13 @@ impl Plan {
     }
 
     /// What a dry run reports. It never gets to take its steps down, so this is where they would end.
-    pub fn proposed(&self) -> u32 {
+    /// Nor does it get to fill the backlog that the policy leaves room for, so the load itself is the least.
+    pub fn proposed(&self, rules: &Rules) -> u32 {
         let Decision { desired, needed, held, .. } = self.decision;
-        if desired > self.tasks.desired { desired } else { desired.min((needed + held).max(self.limits.bounds.min)) }
+        let load = self.whole().work.as_ref().and_then(|work| work.workload.load).filter(|_| rules.promise().is_some());
+        let lasting = (needed + held).max(self.limits.bounds.min);
+        let carried = rules.tasks(load.unwrap_or(0.0)).min(self.tasks.desired).min(self.limits.most());
+        if desired > self.tasks.desired { desired } else { desired.min(lasting).max(carried) }
     }
 
     /// Each tier's memory for the next tick. `desired` is the count that this one has left.

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 
 use super::figure::Figure;
 use super::minute::Minute;
-use super::observation::Reading;
 use super::sample::Sample;
 use super::tuning::Tuning;
 use crate::units::{MINUTE, Seconds};
@@ -31,7 +30,9 @@ pub struct Totals {
 /// What one reading says about the jobs that get done.
 pub struct Step<'a> {
     pub sample: &'a Sample,
-    pub reading: &'a Reading,
+    /// As they are believed.
+    pub waiting: f64,
+    pub jobs: Option<f64>,
     /// The ready tasks, over those that the sample's rate comes from.
     pub unheard: f64,
     /// Service times: the one in the configuration, and the one measured so far.
@@ -43,7 +44,7 @@ pub struct Step<'a> {
 impl Totals {
     /// The jobs done since a reading so long ago, at which the broker's total was `before`.
     fn done_since(&mut self, step: &Step, before: Option<f64>, elapsed: Seconds) -> Option<f64> {
-        let (sample, jobs) = (step.sample, step.reading.jobs);
+        let (sample, jobs) = (step.sample, step.jobs);
         // Little's law.
         let at = |service_time: Option<Seconds>| Some(jobs? * (elapsed / service_time?));
         let by_counter = before.zip(sample.done.value()).map(|(before, now)| now - before);
@@ -73,7 +74,7 @@ impl Totals {
         if earlier.is_some_and(|total| total.at == sample.at) {
             return;
         }
-        let present = step.reading.waiting + step.reading.jobs.unwrap_or(0.0);
+        let present = step.waiting + step.jobs.unwrap_or(0.0);
         let (counter, were_present) = std::mem::replace(&mut self.last, (sample.done.value(), present));
         let earlier = earlier.filter(|total| (1..=LONGEST_GAP).contains(&(sample.at - total.at)));
         let step = earlier.and_then(|earlier| {

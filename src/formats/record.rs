@@ -144,12 +144,14 @@ impl Record {
     /// This record, and those of its earlier queues, where a message is overdue, or where some have just been late and
     /// the last quarter of an hour is behind the promise.
     pub fn late(&self) -> impl Iterator<Item = &Self> {
-        self.earlier_queues.iter().chain([self]).filter(|record| {
-            let promise = record.situation.as_ref().and_then(|situation| Some((situation, situation.rules.promise()?)));
-            promise.is_some_and(|(situation, promise)| {
-                let estimate = &situation.estimate;
+        let mut waiting_ahead = 0.0;
+        self.earlier_queues.iter().chain([self]).filter(move |record| {
+            let Some(Situation { rules, estimate, .. }) = &record.situation else { return false };
+            // A queue's backlog includes those of the queues before it.
+            let has_its_own = estimate.waiting > std::mem::replace(&mut waiting_ahead, estimate.waiting);
+            rules.promise().is_some_and(|promise| {
                 let is_behind = estimate.on_time.is_some_and(|share| share < promise.percentile / 100.0);
-                estimate.cohorts.has_waited(promise.max_wait) || (estimate.late > 0.0 && is_behind)
+                (has_its_own && estimate.cohorts.has_waited(promise.max_wait)) || (estimate.late > 0.0 && is_behind)
             })
         })
     }

@@ -97,7 +97,8 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Workload, &Memor
     // Rounded, because CloudWatch also refuses what is nearly, but not quite, zero.
     let datum = |(name, value): (_, Option<f64>)| {
         let value = value.filter(|value| is_sane(value.abs()))?;
-        let fine = tier.config.essential_metrics && ![DESIRED, LATE].contains(&name);
+        // A dry run's verdict and a backtest need its history.
+        let fine = tier.config.essential_metrics && !tier.config.dry_run && ![DESIRED, LATE].contains(&name);
         let (name, at) = if fine {
             (packed::NAME, packed::slot(at, STATE.iter().position(|&own| own == name)?))
         } else {

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::cache::Last;
 use super::cloud::{Store, Targets};
 use super::read::Live;
-use crate::control::{Plan, Snapshot};
+use crate::control::{Plan, Reason, Snapshot};
 use crate::failure::FailureKind;
 use crate::formats::{Action, state};
 use crate::metrics::Datum;
@@ -112,14 +112,17 @@ fn remember(live: &Live, snapshot: &Snapshot, plan: &Plan, outcome: &Outcome) ->
                 data.extend(state::data(tier, now - 60, before, None));
             }
             data.extend(state::data(tier, now, desired, planned.work.as_ref().map(|work| (&work.workload, &memory))));
-            data.extend((tier.is_last() && snapshot.dry_run).then(|| state::proposal(tier, now, plan.proposed())));
+            data.extend(
+                (tier.is_last() && snapshot.dry_run)
+                    .then(|| state::proposal(tier, now, plan.proposed(snapshot.rules()))),
+            );
             data.extend(state::counters(tier, &memory.minutes, now));
         }
         cache.tiers[index].memory = memory;
     }
     let asked: u32 = outcome.counts.iter().sum();
     cache.left = Some((outcome.counts.clone(), plan.tasks.running.max(asked + plan.tasks.surplus)));
-    cache.was_held |= plan.decision.held > 0;
+    cache.was_held |= plan.decision.reasons.iter().any(|reason| matches!(reason, Reason::GuardCuts { .. }));
     cache.ticked = Last(Some(now));
     if outcome.opens_minute {
         cache.wrote_state = cache.ticked;

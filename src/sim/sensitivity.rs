@@ -3,7 +3,10 @@
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use super::{Played, Scenario, Score, Workers, generated_day};
+use super::day::generated_day;
+use super::scenario::{Played, Scenario};
+use super::score::Score;
+use super::workers::Workers;
 use crate::config::{Config, Document};
 use crate::control::Tuning;
 use crate::units::Seconds;
@@ -30,7 +33,7 @@ fn play(day: u64, tuning: &'static Tuning) -> Score {
     (traffic.start, traffic.minutes) = (traffic.start + 60 * PLAYED.start as i64, traffic.minutes[PLAYED].to_vec());
     let workers = Workers {
         clump: pick(&[1.0, 5.0]) as u32,
-        parked: (if day % 4 == 0 { 0.02 } else { 0.0 }, Seconds(600.0)),
+        parked: (if day.is_multiple_of(4) { 0.02 } else { 0.0 }, Seconds(600.0)),
         stop_timeout: Seconds(job * if day % 4 == 3 { 2.0 } else { 12.0 }),
         ..Workers::new(Seconds(job), Seconds(pick(&[30.0, 60.0, 120.0])))
     };

@@ -36,7 +36,7 @@ fn a_service_gives_what_really_ran_its_price_and_its_start_up_time() {
     assert_eq!((number("/service_time"), number("/startup_time")), (5.0, 45.0));
     assert!((number("/actual/task_hours") - 20.0 * number("/minutes") / 60.0).abs() < 1e-6);
     let own_bill = number("/dollars") - number("/task_hours") * (0.04048 + 2.0 * 0.004445);
-    assert!((5.0..5.75).contains(&(own_bill / number("/minutes") * 43_200.0)), "{own_bill}");
+    assert!((5.3..6.05).contains(&(own_bill / number("/minutes") * 43_200.0)), "{own_bill}");
     assert_eq!((number("/stop_timeout"), number("/actual/on_time")), (120.0, 1.0));
     assert!(number("/task_hours") < number("/actual/task_hours") / 2.0);
     assert!(number("/other_promises/2/task_hours") < number("/other_promises/0/task_hours"));

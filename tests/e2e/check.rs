@@ -37,10 +37,10 @@ fn finds(level: &str, texts: [&str; 2], config: &str, spoil: impl FnOnce(&mut St
 fn a_sound_account_passes_and_the_templates_lists_are_printed() {
     let (run, _) = check("", CONFIG, |_| {});
     assert!(run.succeeded, "{run:#?}");
-    run.says("Errors: 0. Warnings: 0.").says("GroupNames=hosts\n");
-    run.says("ClusterArns=arn:aws:ecs:us-east-1:123456789012:cluster/prod\n");
+    run.says("Errors: 0. Warnings: 0.").says("aws ssm put-parameter").says("sam deploy").says("GroupNames=hosts \\\n");
+    run.says("ClusterArns=arn:aws:ecs:us-east-1:123456789012:cluster/prod \\\n");
     run.says("ServiceArns=arn:aws:ecs:us-east-1:123456789012:service/prod/orders\n");
-    run.says("QueueArns=arn:aws:sqs:us-east-1:123456789012:orders\n");
+    run.says("QueueArns=arn:aws:sqs:us-east-1:123456789012:orders \\\n");
     assert_eq!(check("--json ", CONFIG, |_| {}).0.json()["ok"], true);
 }
 

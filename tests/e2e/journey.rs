@@ -141,7 +141,7 @@ fn sixty_services_go_through_discovery_a_dry_run_going_live_an_incident_and_a_re
     platform.run("report --owner payments").says("TOO EARLY");
     assert!(platform.run("explain --service s1 --since 1h").says("a dry run").out.lines().count() <= 2);
     platform.stretch_to_a_day();
-    assert_eq!(platform.run("report --since 25h").out.matches("READY: it never").count(), 36);
+    assert_eq!(platform.run("report --since 25h").out.matches("  READY: with").count(), 36);
 
     platform.deploy(&config.replace("dry_run: true", "dry_run: false"));
     let mut counts = vec![10];

@@ -105,7 +105,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             "The scaler is NOT RUNNING: it last ran {age} ago, so no count is being set. Look at its schedule and its log.\n"
         ),
         None => {
-            "The scaler is NOT RUNNING, or has another --namespace: it has stored nothing in the last 6 hours.\n".into()
+            "The scaler is NOT RUNNING, or has another --namespace: nothing of it can be read, and a first tick takes up to three minutes to show.\n".into()
         }
     };
     all.sort_by_key(Status::rank);

@@ -75,7 +75,7 @@ impl Guarded<'_> {
             _ if !agent && protected >= affordable.max(1) => {
                 (protected.min(tasks.desired), Some(Reason::GuardProtected { protected, occupied }))
             }
-            _ if self.workload.exposure.time_left.is_none() && self.is_new() => {
+            _ if self.workload.exposure.time_left.is_none() && self.is_too_early(timeout) => {
                 (affordable, Some(Reason::JobsNotWatched))
             }
             _ => {
@@ -85,10 +85,11 @@ impl Guarded<'_> {
         }
     }
 
-    /// Later, jobs of unknown length are something for the operator to look into.
-    fn is_new(&self) -> bool {
+    /// To tell the operator that jobs may outlast a stop, unless their mean already says so.
+    fn is_too_early(&self, timeout: Seconds) -> bool {
         let minutes = self.request.memory.watched_for(self.request.snapshot.now) / MINUTE;
-        minutes < 3.0 * self.request.rules.tuning.watched_minutes
+        let by_mean = self.workload.service_time.map_or(0.0, |mean| Exposure::of_mean(mean).chance(timeout));
+        by_mean <= harmless_chance(false) && minutes < 3.0 * self.request.rules.tuning.watched_minutes
     }
 
     /// `exposed` is the share of the jobs that nothing protects.

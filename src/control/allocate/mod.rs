@@ -117,7 +117,7 @@ fn follow_demand(request: &Request, work: &Work, spans: &[Span], hold: Option<Re
     let kept = overflow::floors(request, spans).iter().sum::<u32>().min(current);
     let binding = spans.iter().filter(|span| span.kept > 0).find_map(|span| span.kept_for.clone());
     if let Some(mut reason) = binding.filter(|_| kept > decision.desired) {
-        if !matches!(reason, Reason::Paused { .. } | Reason::JobsNotWatched) {
+        if !matches!(reason, Reason::Paused { .. }) {
             decision.held = kept - wanted;
         }
         if let Reason::GuardCuts { held, .. } = &mut reason {

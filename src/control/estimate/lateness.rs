@@ -17,7 +17,8 @@ pub fn count(
     busy: f64,
     service_time: Option<Seconds>,
 ) -> Lateness {
-    let overdue = backlog.older_than(promise.max_wait);
+    // The earlier queues' messages are among the backlog, but have promises of their own.
+    let overdue = backlog.older_than(promise.max_wait).min((seen.reading.waiting - seen.waiting_ahead).max(0.0));
     let Some(last) = seen.memory.unbroken(seen.now).last().filter(|last| last.at < seen.now) else {
         return Lateness { overdue, a_minute: overdue };
     };
@@ -25,7 +26,9 @@ pub fn count(
     let were_overdue = seen.memory.overdue.unwrap_or_else(|| {
         let then =
             Observation { now: last.at, reading: Reading { waiting: last.waiting, ..Reading::default() }, ..*seen };
-        Backlog::measure(&then, last.busy, service_time).older_than(promise.max_wait)
+        Backlog::measure(&then, last.busy, service_time)
+            .older_than(promise.max_wait)
+            .min((last.waiting - seen.waiting_ahead).max(0.0))
     });
 
     let elapsed = seen.age(last.at);

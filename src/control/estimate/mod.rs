@@ -95,7 +95,7 @@ pub fn estimate(seen: &Observation) -> Workload {
             .map(|time| at_work(time) / workload.usual_load);
         margin::steer(seen, promise, &workload.backlog, weight)
     });
-    workload.quiet_for = (reading.waiting + workload.busy + reading.taken.unwrap_or(0.0) + reading.orphans == 0.0)
+    workload.quiet_for = (reading.waiting + workload.busy + reading.taken.unwrap_or(0.0) + reading.stranded == 0.0)
         .then(|| quiet_for(seen));
     (workload.exposure, workload.throughput) = exposure::measure(seen, workload.service_time);
     workload

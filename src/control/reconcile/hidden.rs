@@ -5,10 +5,8 @@ use super::jobs::Jobs;
 use crate::control::memory::LONGEST_SPAN;
 use crate::control::minute::{Minute, expected_jobs};
 use crate::control::sample::Sample;
-use crate::units::{MINUTE, Seconds};
+use crate::units::Seconds;
 
-/// Jobs that may still be running, below which none is taken to be.
-const NEGLIGIBLE: f64 = 0.05;
 /// From a job's start until its minute has been counted.
 const UNCOUNTED: Seconds = Seconds(120.0);
 
@@ -56,17 +54,4 @@ fn may_still_run(context: &Context) -> bool {
     let began = memory.minutes.iter().rfind(|minute| minute.done > Some(0.0)).map(Minute::end);
     let first_look = memory.unbroken(context.now).first().map_or(context.now, |point| point.at);
     Seconds::between(waited.max(began).unwrap_or(first_look).max(first_look), context.now) < longest
-}
-
-/// A stated service time far above the time that messages are seen in flight means that they are deleted
-/// before their job is done. Then each is expected to run on, with an exponential length.
-pub fn deleted_on_receipt(context: &Context) -> f64 {
-    let Some(stated) = context.rules.promise().and_then(|promise| promise.service_time) else { return 0.0 };
-    let deletions = context.memory.minutes.iter().filter(|minute| minute.done.is_some_and(|count| count > 0.0));
-    let oldest = deletions.clone().filter_map(|minute| minute.oldest_age).reduce(Seconds::max);
-    let still_running =
-        |minute: &Minute| Some(minute.done? * Seconds::between(minute.end(), context.now).fading(stated));
-    let is_deleted_early = oldest.is_some_and(|oldest| oldest.max(MINUTE) * 2.0 <= stated);
-    let jobs = if is_deleted_early { deletions.filter_map(still_running).sum() } else { 0.0 };
-    if jobs < NEGLIGIBLE { 0.0 } else { jobs }
 }

@@ -4,14 +4,16 @@
 //! wait for their next delivery, and countdowns. A count of jobs that is simply wrong looks the same, and is treated so.
 
 use super::context::Context;
-use super::hidden;
 use super::orphans::Orphans;
 use crate::control::figure::Figure;
 use crate::control::memory::Memory;
 use crate::control::minute::{Minute, expected_jobs};
 use crate::control::sample::{Prefetch, Sample};
 use crate::control::tuning::Tuning;
-use crate::units::{Seconds, median};
+use crate::units::{MINUTE, Seconds, median};
+
+/// Jobs that may still be running, below which none is taken to be.
+const NEGLIGIBLE: f64 = 0.05;
 
 pub struct Jobs {
     pub running: Option<f64>,
@@ -61,7 +63,7 @@ pub fn find(sample: &Sample, orphans: &Orphans, context: &Context) -> Jobs {
     let (least, counted) = match sample.running {
         Figure::AtLeast(_) if visible > 0.0 || prefetched > 0.0 => (workers, false),
         Figure::AtLeast(_) => (expected.unwrap_or(0.0), false),
-        _ => (hidden::deleted_on_receipt(context), !suspected),
+        _ => (deleted_on_receipt(context), !suspected),
     };
     let is_complete = !matches!(sample.running, Figure::AtLeast(_));
     Jobs {
@@ -105,4 +107,17 @@ fn workers_that_may_hold_one(context: &Context, service_time: Option<Seconds>) -
     let span = service_time.unwrap_or_default() * 2.0;
     let lately = context.memory.points.iter().rev().take_while(|point| Seconds::between(point.at, context.now) <= span);
     context.rules.workers(lately.map(|point| point.running).fold(context.tasks.running, u32::max))
+}
+
+/// A stated service time far above the time that messages are seen in flight means that they are deleted
+/// before their job is done. Then each is expected to run on, with an exponential length.
+fn deleted_on_receipt(context: &Context) -> f64 {
+    let Some(stated) = context.rules.promise().and_then(|promise| promise.service_time) else { return 0.0 };
+    let deletions = context.memory.minutes.iter().filter(|minute| minute.done.is_some_and(|count| count > 0.0));
+    let oldest = deletions.clone().filter_map(|minute| minute.oldest_age).reduce(Seconds::max);
+    let still_running =
+        |minute: &Minute| Some(minute.done? * Seconds::between(minute.end(), context.now).fading(stated));
+    let is_deleted_early = oldest.is_some_and(|oldest| oldest.max(MINUTE) * 2.0 <= stated);
+    let jobs = if is_deleted_early { deletions.filter_map(still_running).sum() } else { 0.0 };
+    if jobs < NEGLIGIBLE { 0.0 } else { jobs }
 }

@@ -61,7 +61,7 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
         counted: jobs.counted,
         unseen_jobs: hidden::unseen_jobs(sample, &jobs, context),
         taken: jobs.taken,
-        orphans: orphans.jobs,
+        stranded: orphans.jobs + if jobs.taken.is_none() { sample.in_flight() } else { 0.0 },
         delayed: sample.delayed,
         oldest_age: oldest_wait(sample, context).filter(|_| waiting > 0.0),
         timed: sample.timed,
@@ -77,8 +77,15 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
     if !sample.delivery.keeps_history {
         let stated = context.rules.promise().and_then(|promise| promise.service_time);
         let known = context.memory.service_time();
-        let step =
-            Step { sample, reading: &reading, unheard: jobs.unheard, stated, known, tuning: context.rules.tuning };
+        let step = Step {
+            sample,
+            waiting,
+            jobs: jobs.running,
+            unheard: jobs.unheard,
+            stated,
+            known,
+            tuning: context.rules.tuning,
+        };
         memory.totals.add(&step, orphans.longest_job, &mut memory.minutes);
     }
     let doubts = [

@@ -61,3 +61,23 @@ fn few_fifo_groups_cap_the_useful_workers_until_more_turn_up() {
         assert!(story.run(1)[0] > 4);
     });
 }
+
+#[test]
+fn an_empty_later_queue_is_not_blamed_for_the_backlog_of_an_earlier_one() {
+    let mut story =
+        Story::new("queue: [{name: hi, max_wait: 10s}, {name: lo, max_wait: 2m}], service_time: 10s, max_tasks: 2", 2);
+    story.depth(3000, 2);
+    story.queue().oldest_age = 900.0;
+    story.run(10);
+    let record = story.tick();
+    assert_eq!(Vec::from_iter(record.late().map(|late| late.queue.as_deref())), [Some("hi")]);
+}
+
+#[test]
+fn a_dry_run_proposes_enough_tasks_for_the_load_though_its_queue_stays_empty() {
+    let mut story = Story::new("dry_run: true, concurrency: 5, max_wait: 5m, scale_in_guard: none", 12);
+    story.steady(400.0, 40);
+    story.run(30);
+    let written = story.cloud.written.borrow();
+    assert_eq!(written.iter().rfind(|datum| datum.metric.name == "ProposedTasks").unwrap().value, 8.0);
+}

@@ -80,7 +80,7 @@ fn corrupt(fault: Fault, figure: Figure, past: &[f64]) -> Figure {
         Fault::Capped => value,
         Fault::Stale => past[past.len() - 9],
         Fault::Frozen => past[8],
-        Fault::Jumping => value + if past.len() % 20 == 0 { JUMP } else { 0.0 },
+        Fault::Jumping => value + if past.len().is_multiple_of(20) { JUMP } else { 0.0 },
         Fault::TooHigh => value * 10.0,
         Fault::TooLow => (value / 10.0).round(),
     };

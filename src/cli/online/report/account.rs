@@ -205,13 +205,20 @@ impl Reader<'_> {
         let mut sent_to_earlier = BTreeMap::new();
         for mut tier in config.tiers() {
             let (Some(promise), is_last) = (tier.rules.promise().cloned(), tier.is_last()) else { continue };
-            let [late, wait] = [(state::LATE, Statistic::Total), (state::WAIT_VS_PROMISE, Statistic::Maximum)].map(
-                |(name, statistic)| Query {
-                    statistic,
-                    ..state::query(self.namespace, state::metric(&tier, name), range)
-                },
-            );
-            let mut stored = by_the_minute(self.aws, vec![late, wait]).await?;
+            let [late, wait, waiting] = [
+                (state::LATE, Statistic::Total),
+                (state::WAIT_VS_PROMISE, Statistic::Maximum),
+                (state::WAITING, Statistic::Maximum),
+            ]
+            .map(|(name, statistic)| Query {
+                statistic,
+                ..state::query(self.namespace, state::metric(&tier, name), range)
+            });
+            let earlier = Range { start: (start - BEFORE) / HOUR * HOUR, end: start / HOUR * HOUR, period: HOUR };
+            let earlier = Query { range: earlier, statistic: Statistic::Maximum, ..late.clone() };
+            let was_counting = !by_the_hour(self.aws, vec![earlier]).await?[0].is_empty();
+            let mut stored = by_the_minute(self.aws, vec![late, wait, waiting]).await?;
+            let read = &stored[2].iter().map(|point| point.0).collect();
             waits.append(&mut stored[1]);
             if tier.promised_queue().is_some() && config.source_keeps_history() {
                 tier.queues = &tier.queues[tier.queues.len() - 1..];
@@ -228,7 +235,14 @@ impl Reader<'_> {
             }
 
             let (late, estimated) = (&stored.remove(0).into_iter().collect(), &past.arrived(promise.max_wait));
-            let evidence = Evidence { sent: &sent, sent_is_whole: config.source_keeps_history(), late, estimated };
+            let evidence = Evidence {
+                sent: &sent,
+                sent_is_whole: config.source_keeps_history(),
+                late,
+                was_counting,
+                read,
+                estimated,
+            };
             let mut found = punctuality::of(evidence, (start, end));
             late_minutes.extend(
                 found.arrived.iter().filter(|own| own.late > own.messages * promise.allowance()).map(|own| own.minute),
@@ -353,6 +367,7 @@ impl Reader<'_> {
             ran,
             proposed: proposed.get(&at).map_or(ran, |tasks| tasks.clamp(bounds.min.into(), bounds.max.into())),
             busy: busy.get(&at).copied(),
+            is_at_maximum: proposed.get(&at) >= Some(&bounds.max.into()),
             was_late: detail.late_minutes.binary_search(&at).is_ok(),
         };
         let all = Vec::from_iter(actual.iter().map(minute));

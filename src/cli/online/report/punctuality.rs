@@ -17,6 +17,10 @@ pub struct Evidence<'a> {
     /// A queue that keeps its own history had no message in a minute for which it reports none.
     pub sent_is_whole: bool,
     pub late: &'a BTreeMap<i64, f64>,
+    /// The scaler counted before this period already.
+    pub was_counting: bool,
+    /// The minutes in which it stored a reading. There are none under essential metrics.
+    pub read: &'a BTreeSet<i64>,
     /// Worked out from the queue's counts.
     pub estimated: &'a [Arrived],
 }
@@ -31,9 +35,12 @@ pub struct Punctuality {
     pub unseen_messages: f64,
 }
 
-pub fn of(Evidence { sent, sent_is_whole, late, estimated }: Evidence, (start, end): (i64, i64)) -> Punctuality {
+pub fn of(
+    Evidence { sent, sent_is_whole, late, was_counting, read, estimated }: Evidence,
+    (start, end): (i64, i64),
+) -> Punctuality {
     let estimated = BTreeMap::from_iter(estimated.iter().map(|own| (own.minute, *own)));
-    let counted_from = late.keys().next().copied().unwrap_or(i64::MAX);
+    let counted_from = if was_counting { start } else { late.keys().next().copied().unwrap_or(i64::MAX) };
     let mean = sent.values().sum::<f64>() / sent.len().max(1) as f64;
     let rush = sent.values().copied().fold(mean * RUSH, f64::max);
 
@@ -43,17 +50,19 @@ pub fn of(Evidence { sent, sent_is_whole, late, estimated }: Evidence, (start, e
         let next_count = late.range(minute..=minute + 60 * BRIDGED).next().map(|(_, &late)| late);
         let is_bridged = late.range(minute - 60 * BRIDGED..=minute).next().is_some();
         let is_edge = minute < start + 60 * EDGE || minute >= end - 60 * EDGE;
+        let was_read = read.is_empty() || read.range(minute - 60 * BRIDGED..=minute + 60 * BRIDGED).next().is_some();
+        let is_earlier = minute < counted_from && was_read;
         match (next_count.filter(|_| is_bridged), estimated.get(&minute)) {
             // The arrivals of the newest minutes are counted later than their late messages.
             (Some(late), _) => {
                 let stand_in = if sent_is_whole && !is_edge { 0.0 } else { mean };
                 found.arrived.push(Arrived { minute, messages: messages.unwrap_or(stand_in), late });
             }
-            (None, Some(&own)) if minute < counted_from => {
+            (None, Some(&own)) if is_earlier => {
                 found.arrived.push(own);
                 found.estimated_minutes += 1;
             }
-            (None, _) if is_edge || (sent_is_whole && minute < counted_from) => {}
+            (None, _) if is_edge || (sent_is_whole && is_earlier) => {}
             (None, own) => {
                 // What the queue's own counts show to be late is late, and the rest is not known to be on time.
                 let late = own.map_or(0.0, |own| own.late);
@@ -85,7 +94,10 @@ fn half_an_hour_that_was_not_seen_leaves_a_day_unknown_and_a_month_kept() {
     let judge = |days: i64| {
         let seen = (0..days * 1440).filter(|minute| !(600..630).contains(minute)).map(|minute| minute * 60);
         let (sent, late) = (&seen.clone().map(|at| (at, 50.0)).collect(), &seen.map(|at| (at, 0.0)).collect());
-        let found = of(Evidence { sent, sent_is_whole: false, late, estimated: &[] }, (0, days * 86_400));
+        let found = of(
+            Evidence { sent, sent_is_whole: false, late, was_counting: true, read: &BTreeSet::new(), estimated: &[] },
+            (0, days * 86_400),
+        );
         (found.unseen_minutes.len(), found.is_kept(0.95))
     };
     assert_eq!([judge(1), judge(30)], [(30, None), (30, Some(true))]);

@@ -13,6 +13,7 @@ pub struct Minute {
     /// `None` if the queue was not read.
     pub busy: Option<f64>,
     pub was_late: bool,
+    pub is_at_maximum: bool,
 }
 
 pub struct Terms {
@@ -44,16 +45,20 @@ pub fn judge(minutes: &[Minute], terms: &Terms) -> (bool, String) {
     }
     let work: f64 = read.iter().map(|(_, busy)| busy).sum();
     let (risky, unread) = (fewer_while_late(minutes), minutes.len() - read.len());
+    let capped = minutes.iter().filter(|minute| minute.was_late && minute.is_at_maximum).count();
     let objection = match () {
         _ if risky > 0 => format!(
             "NOT READY: in {risky} minutes it would have run fewer tasks while messages were late. Check its queue, concurrency and max_tasks."
         ),
+        _ if capped as f64 > minutes.len() as f64 * terms.allowance => {
+            format!("NOT READY: in {capped} minutes messages were late, and max_tasks allowed no more tasks.")
+        }
         _ if late_work > work * terms.allowance => format!(
             "NOT READY: with {each} jobs to a task, which is as many as were shown, its tasks would have left {:.0}% of the work late. \
              Check its concurrency and max_tasks.",
             100.0 * late_work / work
         ),
-        _ if unread * 20 > minutes.len() => {
+        _ if unread * 100 > minutes.len() => {
             format!(
                 "NOT READY: in {unread} of {} minutes it could not read its queue. Run headroom check.",
                 minutes.len()
@@ -61,7 +66,12 @@ pub fn judge(minutes: &[Minute], terms: &Terms) -> (bool, String) {
         }
         _ if read.len() < LEAST_MINUTES => "TOO EARLY: let it run dry for a whole working day.".into(),
         _ if work == 0.0 => "NOT READY: it saw no job run. Check its queue with headroom check.".into(),
-        _ => return (true, "READY: its tasks would have carried the load that it saw.".into()),
+        _ => {
+            return (
+                true,
+                format!("READY: with {each} jobs to a task, its tasks would have carried the load that it saw."),
+            );
+        }
     };
     (false, objection)
 }
@@ -69,7 +79,13 @@ pub fn judge(minutes: &[Minute], terms: &Terms) -> (bool, String) {
 #[test]
 fn twelve_tasks_of_five_workers_with_forty_jobs_are_ready_only_for_enough_tasks_and_a_queue_that_was_read() {
     let is_ready = |stated, proposed, busy| {
-        let day = Vec::from_iter((0..1440).map(|_| Minute { ran: 12.0, proposed, busy, was_late: false }));
+        let day = Vec::from_iter((0..1440).map(|_| Minute {
+            ran: 12.0,
+            proposed,
+            busy,
+            was_late: false,
+            is_at_maximum: false,
+        }));
         judge(&day, &Terms { stated: Some(stated), workers_word: None, max_wait: MINUTE, allowance: 0.05 }).0
     };
     assert!(is_ready(5, 9.0, Some(40.0)));
