@@ -8,6 +8,8 @@ mod day;
 mod faults;
 
 pub mod peers;
+#[cfg(test)]
+mod picture;
 mod plant;
 mod queue;
 mod scenario;
