@@ -384,6 +384,7 @@ impl Reader<'_> {
                 .map(|(processes, each)| each * (processes / self.service.tasks.running.max(1)).max(1)),
             max_wait: promise.max_wait,
             allowance: promise.allowance(),
+            messages: detail.whole.minutes.iter().filter_map(|minute| minute.sent).sum(),
         };
         let (ready, advice) = readiness::judge(&all, &terms);
         Ok(Verdict {

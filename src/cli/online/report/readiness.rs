@@ -23,6 +23,8 @@ pub struct Terms {
     pub max_wait: Seconds,
     /// The share of messages that may be late.
     pub allowance: f64,
+    /// Those that arrived. Short jobs may all come and go between two readings.
+    pub messages: f64,
 }
 
 pub fn fewer_while_late(minutes: &[Minute]) -> usize {
@@ -65,7 +67,9 @@ pub fn judge(minutes: &[Minute], terms: &Terms) -> (bool, String) {
             )
         }
         _ if read.len() < LEAST_MINUTES => "TOO EARLY: let it run dry for a whole working day.".into(),
-        _ if work == 0.0 => "NOT READY: it saw no job run. Check its queue with headroom check.".into(),
+        _ if work == 0.0 && terms.messages == 0.0 => {
+            "NOT READY: it saw no message. Check its queue with headroom check.".into()
+        }
         _ => {
             return (
                 true,
@@ -86,7 +90,11 @@ fn twelve_tasks_of_five_workers_with_forty_jobs_are_ready_only_for_enough_tasks_
             was_late: false,
             is_at_maximum: false,
         }));
-        judge(&day, &Terms { stated: Some(stated), workers_word: None, max_wait: MINUTE, allowance: 0.05 }).0
+        judge(
+            &day,
+            &Terms { stated: Some(stated), workers_word: None, max_wait: MINUTE, allowance: 0.05, messages: 1e5 },
+        )
+        .0
     };
     assert!(is_ready(5, 9.0, Some(40.0)));
     assert!(!is_ready(25, 2.0, Some(40.0)) && !is_ready(5, 4.0, Some(40.0)) && !is_ready(5, 12.0, None));
