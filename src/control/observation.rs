@@ -53,6 +53,10 @@ pub struct Reading {
     pub delayed: f64,
     /// Of the waiting message that has waited longest.
     pub oldest_age: Option<Seconds>,
+    /// Where that is not known: how long some message has waited at least.
+    pub least_wait: Seconds,
+    /// Of the waiting messages, those that are known to be in a worker's hand, where no new task can take them.
+    pub in_hand: f64,
     /// A first figure for the service time.
     pub timed: Option<Seconds>,
     /// The most workers that the queue can keep busy: as it says, and as it has shown.

@@ -138,6 +138,7 @@ impl<'a> Database<'a> {
         let is_ready = |held: &Held| {
             held.due_at <= self.now as f64 + 3.0 && service.roster.oldest.is_none_or(|at| held.taken_at >= at as f64)
         };
+        let ready = self.held_of(queue).filter(|held| is_ready(held));
         let count = |wanted: bool| {
             self.held_of(queue).filter(|held| is_ready(held) == wanted).fold(0.0, |sum, held| sum + held.weight).round()
         };
@@ -146,6 +147,7 @@ impl<'a> Database<'a> {
             waiting: Figure::count(length),
             prefetched: count(true),
             parked: count(false),
+            oldest_wait: Figure::AtLeast(ready.map(|held| (self.now as f64 - held.due_at).round()).fold(0.0, f64::max)),
             presence: if self.declared.has(queue) { Presence::Found } else { Presence::Missing },
             ..Sample::default()
         }
@@ -176,6 +178,9 @@ impl<'a> Database<'a> {
             sample.prefetched = (sample.prefetched * (1.0 - running_among_held / held.max(1.0))).round();
             if are_stranded {
                 sample.parked += std::mem::take(&mut sample.prefetched);
+            }
+            if are_stranded || running_among_held > 0.0 {
+                sample.oldest_wait = Figure::Unknown;
             }
             sample.delivery = Delivery { loses_cut_jobs: !acknowledges_late, ..Delivery::default() };
             // By default, a worker takes from its queues in turn.

@@ -40,7 +40,8 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
     steady = steady.max(forecast);
 
     // Jobs beyond the steady workers are a backlog too, which matters where jobs are long.
-    let backlog = workload.waiting + (workload.busy - steady).max(0.0);
+    // New tasks come too late for a message that is in a worker's hand, so it counts twice.
+    let backlog = workload.waiting + seen.reading.in_hand + (workload.busy - steady).max(0.0);
     let aim = load * (max_wait / service_time) * tuning.aim * (-tuning.caution * margin).exp();
     let excess = backlog - aim;
     let pull = if excess > 0.0 {

@@ -48,7 +48,7 @@ impl Backlog {
         cohorts.reverse();
         let estimate = Self(cohorts);
         let truth = seen.reading.oldest_age.or(reported.filter(|&limit| limit < estimate.oldest_wait()));
-        match truth {
+        match truth.or(Some(seen.reading.least_wait).filter(|&least| least > estimate.oldest_wait())) {
             Some(age) => estimate.stretched_to(age),
             None => estimate,
         }

@@ -64,6 +64,8 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
         stranded: orphans.jobs + if jobs.taken.is_none() { sample.in_flight() } else { 0.0 },
         delayed: sample.delayed,
         oldest_age: oldest_wait(sample, context).filter(|_| waiting > 0.0),
+        least_wait: Seconds(if let Figure::AtLeast(age) = sample.oldest_wait { age } else { 0.0 }),
+        in_hand: sample.prefetched.min(jobs.prefetched),
         timed: sample.timed,
         limit: sample.limit,
         useful_workers: idle.useful_workers,
