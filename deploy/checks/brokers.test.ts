@@ -21,6 +21,7 @@ test("Terraform's example deploys a dry run that passes headroom check", () => {
   aws("ecs", "create-service", "--cluster", "prod", "--service-name", "shop-jobs", "--task-definition", "shop", "--desired-count", "1");
   const terraform = new Terraform("terraform/example-broker", {
     release: emptyRelease(),
+    service_arn: "arn:aws:ecs:us-east-1:123456789012:service/prod/shop-jobs",
     subnet_ids: [aws("ec2", "describe-subnets", "--query", "Subnets[0].SubnetId")],
     redis_security_group_id: aws("ec2", "describe-security-groups", "--query", "SecurityGroups[0].GroupId"),
   });

@@ -11,6 +11,11 @@ variable "release" {
   type        = string
 }
 
+variable "service_arn" {
+  description = "The Sidekiq service, in the cluster prod. In the state that holds it, pass its resource instead."
+  type        = string
+}
+
 variable "subnet_ids" {
   description = "Subnets that reach Redis, and have a NAT gateway or endpoints for AWS's APIs."
   type        = list(string)
@@ -23,11 +28,6 @@ variable "redis_security_group_id" {
 
 data "aws_ecs_cluster" "prod" {
   cluster_name = "prod"
-}
-
-data "aws_ecs_service" "jobs" {
-  cluster_arn  = data.aws_ecs_cluster.prod.arn
-  service_name = "shop-jobs"
 }
 
 data "aws_subnet" "first" {
@@ -64,7 +64,7 @@ module "headroom" {
   services = {
     shop-jobs = {
       cluster   = data.aws_ecs_cluster.prod
-      service   = data.aws_ecs_service.jobs
+      service   = { arn = var.service_arn }
       broker    = "jobs"
       queue     = ["critical", "default"]
       max_wait  = "30s"
