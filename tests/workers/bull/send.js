@@ -1,3 +1,5 @@
+import console from "node:console";
+import process from "node:process";
 import Queue from "bull";
 
 const [count, seconds] = process.argv.slice(2).map(Number);
