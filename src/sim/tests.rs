@@ -377,3 +377,12 @@ fn where_a_tenth_of_the_jobs_outlast_a_stop_the_default_guard_cuts_one_in_ten_th
     let (score, _) = play_traffic("concurrency: 1, max_tasks: 1000", workers, generated_day(1));
     assert!(score.task_hours <= 430.0 && score.interrupted <= 10, "{} {}", score.task_hours, score.interrupted);
 }
+
+#[test]
+fn a_backlog_in_the_workers_batches_is_seen_beside_parked_messages() {
+    let workers = Workers { batch: 10, parked: (0.02, Seconds(1800.0)), ..workers(20.0) };
+    let (score, records) = play(&format!("max_wait: 2m, {FREE}"), workers, &[(30, 30.0), (30, 150.0)].repeat(6));
+    let late: f64 = records.iter().map(|record| estimate(record, |own| own.estimate.late) / 4.0).sum();
+    let counted = 1.0 - late / score.messages as f64;
+    assert!(score.promise_kept && (counted - score.on_time).abs() < 0.03, "{counted} for {}", score.on_time);
+}

@@ -45,7 +45,11 @@ pub fn find(sample: &Sample, orphans: &Orphans, context: &Context) -> Jobs {
     let beyond_workers = (held - workers_that_may_hold_one(context, service_time)).max(0.0);
     let prefetched = match sample.delivery.prefetch {
         Prefetch::Pushed => (held - workers).max(0.0),
-        Prefetch::Batches(size) if memory.parked.is_none() => beyond_workers.min(visible).min(workers * (size - 1.0)),
+        // What was parked before a backlog still is. What comes on top of it may be waiting in a batch.
+        Prefetch::Batches(size) => {
+            let on_top = (beyond_workers - memory.parked.unwrap_or(0.0)).max(0.0);
+            on_top.min(visible).min(workers * (size - 1.0))
+        }
         _ => 0.0,
     };
     // With workers to spare, the count hides parked messages. Once they have shown, the traffic tells them from jobs.
