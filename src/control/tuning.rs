@@ -39,8 +39,14 @@ tuning! {
     caution: f64 = 0.25,
     /// The share of `max_wait` in which an excess of backlog is worked off. Less costs launches.
     catch_up: f64 = 0.6,
-    /// A backlog below the aim takes workers away, at this share of the rate at which one above it adds them.
+    /// A backlog below the aim spares launches, at this share of the rate at which one above it adds workers. More is
+    /// cheaper, and closer to late.
     ease: f64 = 0.4,
+    /// The same share, for stopping tasks that run. More launches them again a few minutes later.
+    ease_to_stop: f64 = 0.1,
+    /// The time whose highest need is kept. More pays for idle tasks. Less launches them anew for a sender that runs
+    /// once a minute.
+    patience: Seconds = Seconds(60.0),
     /// Margin for each factor of e by which the promise allows fewer late messages than 5%.
     strictness: f64 = 0.35,
     /// The margin of a new service. More keeps the first rush on time, at a cost for some hours.

@@ -386,3 +386,9 @@ fn a_backlog_in_the_workers_batches_is_seen_beside_parked_messages() {
     let counted = 1.0 - late / score.messages as f64;
     assert!(score.promise_kept && (counted - score.on_time).abs() < 0.03, "{counted} for {}", score.on_time);
 }
+
+#[test]
+fn tasks_are_not_stopped_only_to_be_launched_again_for_the_backlog_that_follows() {
+    let (score, _) = play(&format!("max_wait: 60s, {FREE}"), workers(8.0), &[(600, 225.0)]);
+    assert!(score.promise_kept && score.launches < 150, "{}", score.launches);
+}

@@ -2,9 +2,9 @@
 //!
 //! 1. The load is the work that arrives, smoothed, plus its trend where that stands out from chance.
 //! 2. Erlang C and a margin give the spare workers, as far as the promise is too tight to wait for new tasks.
-//! 3. The backlog is steered towards a share of what the promise allows.
+//! 3. The backlog is steered towards a share of what the promise allows, by sparing launches more than by stopping tasks.
 //! 4. The margin starts cautious, rises with lateness and falls slowly. With it, some of the usual load stands by.
-//! 5. The count rises at once, and falls to what the last reaction time wanted.
+//! 5. The count rises at once, and falls to what the last minute wanted.
 //!
 //! The *tightness* is 1 where no message may wait at all, and near 0 where messages may wait for many start-up times.
 
@@ -44,14 +44,15 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
     let backlog = workload.waiting + seen.reading.in_hand + (workload.busy - steady).max(0.0);
     let aim = load * (max_wait / service_time) * tuning.aim * (-tuning.caution * margin).exp();
     let excess = backlog - aim;
-    let pull = if excess > 0.0 {
-        excess
+    let steered = |share: f64| steady + share * excess * (service_time / (max_wait * tuning.catch_up + service_time));
+    let mut workers = if excess > 0.0 {
+        steered(1.0)
     } else if seen.reading.is_capped {
-        0.0
+        steady
     } else {
-        excess * tuning.ease
+        // A task that is stopped to let the backlog grow has to be launched again once it has.
+        seen.rules.workers(seen.tasks.desired).min(steered(tuning.ease_to_stop)).max(steered(tuning.ease)).max(0.0)
     };
-    let mut workers = (steady + pull * (service_time / (max_wait * tuning.catch_up + service_time))).max(0.0);
     match tasks(workers).cmp(&tasks(steady)) {
         Ordering::Greater => reasons.push(Reason::CatchUp { excess, tasks: tasks(workers) }),
         Ordering::Less => reasons.push(Reason::RoomToWait { messages: -excess, tasks: tasks(workers) }),
@@ -81,5 +82,7 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
     workers = workers.min(useful);
     // A sliver of a task is no reason to keep one: the last task has its own rule.
     let needed = if tasks(workers) == 0 { 0 } else { seen.rules.tasks(workers) };
-    Demand::new(tasks(workers), needed, reaction_time, reasons)
+    // This tick is one of those that count, and never the only one.
+    let patience = (tuning.patience - seen.pace.tick).max(seen.pace.tick);
+    Demand::new(tasks(workers), needed, patience, reasons)
 }

@@ -14,7 +14,8 @@ fn steady_traffic_gets_about_erlang_cs_count_of_14_and_then_holds() {
     Story::warm_and_cold("max_wait: 20s, percentile: 80, scale_in_guard: in_flight", 40, |mut story| {
         story.steady(200.0 / 60.0, 10);
         let counts = story.run(70);
-        assert!((13..=16).contains(&counts[69]) && counts[40..].iter().all(|&count| count == counts[69]), "{counts:?}");
+        let never_rises = counts.is_sorted_by(|earlier, later| earlier >= later);
+        assert!(never_rises && counts[10..].iter().all(|count| (13..=16).contains(count)), "{counts:?}");
     });
 }
 
