@@ -152,6 +152,8 @@ tuning! {
     budget_used: f64 = 0.9,
     /// Workers beyond the load, for each unit of it, that stay while the budget is scarce. Fewer waste it on small surpluses.
     scarce_reserve: f64 = 0.7,
+    /// Jobs. A budget that is not far above this is scarce even while it is unspent. More leaves large budgets unused.
+    small_budget: f64 = 10.0,
     /// The chance of outlasting a stop at which the default budget has faded to none. It begins to fade at half of
     /// that.
     mostly_outlast: f64 = 0.5,

@@ -392,3 +392,15 @@ fn tasks_are_not_stopped_only_to_be_launched_again_for_the_backlog_that_follows(
     let (score, _) = play(&format!("max_wait: 60s, {FREE}"), workers(8.0), &[(600, 225.0)]);
     assert!(score.promise_kept && score.launches < 150, "{}", score.launches);
 }
+
+#[test]
+fn a_large_budget_of_cuts_is_used_and_costs_little_more_than_no_guard() {
+    let workers = Workers { variation: Some(0.6), stop_timeout: Seconds(120.0), ..workers(300.0) };
+    let day = generated_day(2);
+    let eighth = |counts: &[u32]| counts.iter().map(|count| count.div_ceil(8)).collect();
+    let day = Traffic { history: eighth(&day.history), minutes: eighth(&day.minutes), ..day };
+    let run = |keys: &str| play_traffic(&format!("max_wait: 10m, max_tasks: 500, {keys}"), workers, day.clone()).0;
+    let (budget, free) = (run("max_interrupted: 1%"), run(FREE));
+    let cost = budget.task_hours / free.task_hours;
+    assert!(budget.interrupted * 100 <= budget.messages && cost < 1.3, "{} cut at {cost}", budget.interrupted);
+}

@@ -95,26 +95,27 @@ impl Guarded<'_> {
     /// `exposed` is the share of the jobs that nothing protects.
     fn affordable_stops(&self, chance: f64, exposed: f64) -> u32 {
         let (memory, now, rules) = (self.request.memory, self.request.snapshot.now, self.request.rules);
-        let cut_share = chance * exposed;
-        let each = cut_share * self.jobs.max(self.workload.usual_load.min(1.0)) / f64::from(self.running.max(1));
+        let each = chance * exposed * self.jobs.max(self.workload.usual_load.min(1.0)) / f64::from(self.running.max(1));
         // A job that is sure to end in time costs nothing, whatever the budget.
         if each < 1e-9 {
             return u32::MAX;
         }
 
-        let budget = rules.max_interrupted.unwrap_or(self.budget) * rules.tuning.budget_used;
         let since = memory.stops.since.unwrap_or(now);
         let messages = self.request.snapshot.whole().outlook.usual.unwrap_or(self.workload.throughput)
             * Seconds::between(since, now);
+        let budget = messages * rules.max_interrupted.unwrap_or(self.budget) * rules.tuning.budget_used;
         let (cut, other_jobs) = memory.stops.totals();
+        let spent = exposed * (cut + chance * other_jobs);
         // The default fades as more jobs outlast a stop, so that those which mostly do are never cut.
         let fading = (2.0 - 2.0 * chance / rules.tuning.mostly_outlast).clamp(0.0, 1.0);
-        let unspent = budget * messages - exposed * (cut + chance * other_jobs);
-        let left = if rules.max_interrupted.is_some() { unspent } else { unspent * fading };
+        let left = (budget - spent) * if rules.max_interrupted.is_some() { 1.0 } else { fading };
 
-        // A scarce budget is saved for large surpluses, whose tasks have few jobs and are not needed again in a minute.
         let desired = self.request.tasks.desired;
-        let scarcity = (cut_share * rules.workers(desired) / left.max(1e-12)).min(1.0);
+        // A scarce budget is saved for large surpluses, whose tasks have few jobs and are not needed again in a minute.
+        // It is scarce as far as it is spent. A small one is scarce from the start, unless hardly any job is at stake.
+        let small = rules.tuning.small_budget * (chance * exposed * rules.workers(desired)).min(1.0);
+        let scarcity = ((spent + small) / (budget + small)).min(1.0);
         let load = self.workload.load.unwrap_or(self.workload.busy);
         let reserve = (load * rules.tuning.scarce_reserve * scarcity / rules.workers(1)).round() as u32;
         let worth_stopping =
