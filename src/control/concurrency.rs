@@ -7,22 +7,17 @@ use super::memory::Memory;
 use super::observation::Tasks;
 use super::rules::Rules;
 use super::sample::{Prefetch, Sample};
-
-/// Seconds for which a change of the count blurs which tasks are at work.
-const SETTLING: i64 = 180;
-/// Seconds. An older job says nothing about its task.
-const YOUNG: f64 = 600.0;
-/// Under a backlog, the jobs of each task come within this share of a whole number.
-const WHOLE: f64 = 0.03;
+use super::tuning::Tuning;
+use crate::units::Seconds;
 
 /// On this tick. `sample` and `memory` are those of all the service's queues.
 pub fn to_go_by(rules: &Rules, sample: Option<&Sample>, tasks: Tasks, memory: &Memory, now: i64) -> u32 {
-    let shown = sample.map_or(Shown::Nothing, |sample| shown(sample, 0.0, tasks, memory, now));
+    let shown = sample.map_or(Shown::Nothing, |sample| shown(sample, 0.0, tasks, memory, rules.tuning, now));
     memory.concurrency.after(shown).believed.filter(|_| rules.finds_concurrency).unwrap_or(rules.concurrency)
 }
 
-pub fn shown(sample: &Sample, orphans: f64, tasks: Tasks, memory: &Memory, now: i64) -> Shown {
-    let lately = || memory.points.iter().rev().take_while(|point| now - point.at <= SETTLING);
+pub fn shown(sample: &Sample, orphans: f64, tasks: Tasks, memory: &Memory, tuning: &Tuning, now: i64) -> Shown {
+    let lately = || memory.points.iter().rev().take_while(|point| Seconds::between(point.at, now) <= tuning.settling);
     let is_steady = tasks.running == tasks.desired && tasks.surplus == 0 && tasks.rollout_age.is_none();
     let is_settled = is_steady && tasks.running > 0 && lately().all(|point| point.running == tasks.running);
     if let Some((processes, each)) = sample.crew.processes {
@@ -41,7 +36,7 @@ pub fn shown(sample: &Sample, orphans: f64, tasks: Tasks, memory: &Memory, now: 
             let since = memory.points.iter().rev().take_while(|point| (now - point.at) as f64 <= age);
             f64::from(most_tasks) / f64::from(since.map(|point| point.running).fold(most_tasks, u32::max).max(1))
         };
-        let young = ages.iter().filter(|cohort| cohort.youngest.0 <= YOUNG);
+        let young = ages.iter().filter(|cohort| cohort.youngest <= tuning.youngest_orphan);
         young.map(|cohort| cohort.messages * share_left(cohort.oldest.0)).sum::<f64>()
     });
     let (jobs, is_counted) = match sample.running {
@@ -52,7 +47,7 @@ pub fn shown(sample: &Sample, orphans: f64, tasks: Tasks, memory: &Memory, now: 
     };
     let each = jobs / f64::from(at_work);
     // Parked messages come to a whole number for each task only by chance, so there is hardly any slack for those.
-    let slack = if is_counted { WHOLE } else { WHOLE / 3.0 };
+    let slack = if is_counted { tuning.nearly_whole } else { tuning.nearly_whole_in_flight };
     let is_whole = (each.round() * (1.0 - slack)..=each.round()).contains(&each) && each > 0.0;
     let has_backlog = sample.waiting.or_zero() + sample.prefetched >= jobs.max(1.0) && sample.limit.is_none();
     let is_all = jobs >= sample.running.or_zero() - orphans;
@@ -61,7 +56,7 @@ pub fn shown(sample: &Sample, orphans: f64, tasks: Tasks, memory: &Memory, now: 
         _ if is_settled && has_backlog && is_all && is_whole && (!is_counted || is_below_belief) => {
             Shown::Exactly(each.round() as u32)
         }
-        _ if is_counted && each > 0.0 => Shown::AtLeast((each * (1.0 - WHOLE)).ceil() as u32),
+        _ if is_counted && each > 0.0 => Shown::AtLeast((each * (1.0 - tuning.nearly_whole)).ceil() as u32),
         _ => Shown::Nothing,
     }
 }

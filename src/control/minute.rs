@@ -2,6 +2,9 @@
 
 use crate::units::{MINUTE, Rate, Seconds};
 
+/// From a message until its minute's counters have been read.
+pub const COUNTERS_LAG: Seconds = Seconds(300.0);
+
 /// One finished minute of a queue's counters. What was not reported is `None`, never zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Minute {

@@ -30,6 +30,10 @@ impl Observation<'_> {
     pub fn age(&self, at: i64) -> Seconds {
         Seconds::between(at, self.now)
     }
+
+    pub fn reaction_time(&self) -> Seconds {
+        self.pace.reaction_time(self.rules.tuning)
+    }
 }
 
 /// A queue right now, as its source makes it out.

@@ -2,15 +2,13 @@
 
 use super::memory::Memory;
 use super::rules::Rules;
+use super::tuning::Tuning;
 use crate::units::Seconds;
 
 /// Fargate commonly takes 30 to 90 seconds.
 pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
 /// A launch that took longer was held up by something else.
 const LONGEST_LAUNCH: Seconds = Seconds(3600.0);
-/// The newest tasks that are averaged, and the number of tasks that the earlier figure counts for.
-const NEWEST_TASKS: usize = 20;
-const EARLIER_WEIGHT: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pace {
@@ -30,8 +28,8 @@ impl Pace {
 
     /// From a change in traffic until the tasks that answer it take messages. Only a part of the tick counts, since
     /// a rise seldom comes all at once.
-    pub fn reaction_time(&self) -> Seconds {
-        self.tick * 0.25 + self.startup_time
+    pub fn reaction_time(&self, tuning: &Tuning) -> Seconds {
+        self.tick * tuning.tick_in_reaction + self.startup_time
     }
 }
 
@@ -40,9 +38,10 @@ pub fn startup_time(rules: &Rules, launch_time: Option<Seconds>) -> Seconds {
 }
 
 /// From the launches of running tasks, the newest first.
-pub fn launch_time(launches: &[Seconds], earlier: Option<Seconds>) -> Option<Seconds> {
-    let sound = launches.iter().filter(|&&time| Seconds::ZERO <= time && time <= LONGEST_LAUNCH).take(NEWEST_TASKS);
-    let before = earlier.map_or((0.0, 0.0), |earlier| (earlier.0 * EARLIER_WEIGHT, EARLIER_WEIGHT));
+pub fn launch_time(launches: &[Seconds], earlier: Option<Seconds>, tuning: &Tuning) -> Option<Seconds> {
+    let sound =
+        launches.iter().filter(|&&time| Seconds::ZERO <= time && time <= LONGEST_LAUNCH).take(tuning.measured_launches);
+    let before = earlier.map_or((0.0, 0.0), |earlier| (earlier.0 * tuning.earlier_launches, tuning.earlier_launches));
     let (sum, count) = sound.fold(before, |(sum, count), time| (sum + time.0, count + 1.0));
     (count > 0.0).then(|| Seconds(sum / count))
 }

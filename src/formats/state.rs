@@ -218,7 +218,7 @@ pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: 
         let load = value(rate, 0.0..=1e12).zip(service_time).map(|(rate, service_time)| rate * service_time.0);
         memory.load = load.filter(|&load| load <= 10.0 * most_busy);
         // The second smoothing is not stored, since it follows from the first.
-        let reaction_time = Pace::new(rules, None, &memory, now).reaction_time();
+        let reaction_time = Pace::new(rules, None, &memory, now).reaction_time(rules.tuning);
         memory.lagging_load = memory.load.zip(service_time).map(|(load, service_time)| {
             follow(
                 memory.lagging_load.unwrap_or(load),

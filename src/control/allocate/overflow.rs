@@ -13,9 +13,6 @@ use crate::control::reason::Reason;
 use crate::control::rules::Guard;
 use crate::control::snapshot::{Snapshot, Target, all_tasks};
 
-/// Where a limit leaves no room for both, one task in this many is tried on the first at a time.
-const TRIED: u32 = 10;
-
 /// A service's targets as one, without the tasks that the first is short of.
 pub fn as_one(snapshot: &Snapshot) -> Tasks {
     let (first, all) = (snapshot.targets[0].tasks, all_tasks(&snapshot.targets));
@@ -31,8 +28,8 @@ fn is_short(snapshot: &Snapshot) -> bool {
         .into_iter()
         .flatten();
     let long_asked = lately.map(|point| point.desired).min().unwrap_or(0);
-    // In a large service, a task or two is always being replaced.
-    let overdue = long_asked.saturating_sub(first.tasks.running + second.tasks.desired) > long_asked / 10;
+    let missing = long_asked.saturating_sub(first.tasks.running + second.tasks.desired);
+    let overdue = snapshot.rules().tuning.are_too_many_missing(missing, long_asked);
     let asked_twice = memory.points.last().is_none_or(|last| first.tasks.desired + second.tasks.desired > last.desired);
     // The last point may be older than another process's scale-out, whose tasks are not yet due.
     let lacks_old_tasks = long_asked.saturating_sub(second.bounds.min) > first.tasks.running;
@@ -80,7 +77,7 @@ pub fn counts(request: &Request, [first, second]: [&Span; 2], decision: &mut Dec
     let in_flight = request.work.filter(|_| request.rules.guard == Guard::InFlight);
     let least = request.limits.least().max(in_flight.map_or(0, |work| guard::occupied(request, &work.workload)));
     let spare = if request.tasks.surplus == 0 { limit.saturating_sub(least) } else { 0 };
-    let tried = total.div_ceil(TRIED).min(spare);
+    let tried = request.rules.tuning.trial_tasks(total).min(spare);
     let floors = [0, 1].map(|index| floors[index].min(due[index]));
     let fitted = share(limit, &[&floors, &[wanted[0].min(ours.running + tried), 0], &[0, wanted[1]], &wanted]);
 

@@ -10,14 +10,12 @@ pub mod weights;
 
 use super::estimate::{Ceiling, Workload};
 use super::memory::{LONGEST_SPAN, SAME_TICK, TICK_JITTER};
+use super::minute::COUNTERS_LAG;
 use super::observation::Observation;
 use super::reason::{Reason, Stall};
 use super::rules::Policy;
 use crate::units::Seconds;
 pub use band::Demand;
-
-/// From a message until its minute's counters have been read.
-const COUNTERS_LAG: Seconds = Seconds(300.0);
 
 pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
     let mut demand = match (&seen.rules.policy, workload.load.zip(workload.service_time)) {
@@ -83,7 +81,7 @@ fn last_task(seen: &Observation, workload: &Workload, demand: &mut Demand) {
         // A worker that deletes on receipt shows its job only when the counters come.
         Some(promise) if can_react => promise.service_time.unwrap_or_default().min(COUNTERS_LAG),
         // So many messages would have to wake the service that they alone break the promise.
-        Some(promise) if seen.outlook.waking_share > promise.allowance() / 2.0 => {
+        Some(promise) if seen.outlook.waking_share > promise.allowance() * seen.rules.tuning.lateness_for_waking => {
             return demand.keep_at_least(1, Reason::LoneMessages { share: seen.outlook.waking_share });
         }
         Some(_) => seen.rules.tuning.longest_idle,

@@ -12,7 +12,7 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
     let Some(lately) = seen.memory.covering(MINUTE, seen.now) else { return };
     let has_stood = workload.waiting > 0.0 && lately.iter().all(|point| point.waiting > 0.0);
     let clearing = Rate::of(lately[0].waiting - workload.waiting, seen.age(lately[0].at));
-    let patience = promise.max_wait + seen.pace.reaction_time() + workload.service_time.unwrap_or_default();
+    let patience = promise.max_wait + seen.reaction_time() + workload.service_time.unwrap_or_default();
     if !has_stood
         || waited <= promise.max_wait
         || clearing * (patience * seen.rules.tuning.clears_within) >= workload.waiting

@@ -12,13 +12,12 @@ use crate::units::{MINUTE, Rate};
 
 pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise) -> Demand {
     let (rules, tasks, waited) = (seen.rules, seen.tasks, workload.backlog.oldest_wait());
-    // A quarter of the promise leaves time for several doublings.
-    let pressing =
-        waited + seen.pace.reaction_time() >= (promise.max_wait * 0.25).min(seen.rules.tuning.search_patience);
+    let tuning = rules.tuning;
+    let pressing = waited + seen.reaction_time() >= (promise.max_wait * tuning.search_from).min(tuning.search_patience);
     let earlier = seen.memory.covering(MINUTE, seen.now).map(|points| points[0]);
     let shrinking = earlier.map_or(Rate::ZERO, |point| Rate::of(point.waiting - workload.waiting, seen.age(point.at)));
-    // The window hides how much older than an hour a backlog is, so only half of the time left is counted on.
-    let clears_in_time = workload.waiting <= shrinking.max(Rate::ZERO) * ((promise.max_wait - waited) * 0.5);
+    let clears_in_time =
+        workload.waiting <= shrinking.max(Rate::ZERO) * ((promise.max_wait - waited) * tuning.search_deadline);
     let settled = match seen.memory.scaled_out_at {
         Some(at) => seen.age(at) >= seen.pace.startup_time && tasks.running * 2 > tasks.desired,
         None => tasks.running >= tasks.desired,
@@ -30,12 +29,12 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise) -> Dem
     let last_needed = seen.memory.points.last().map_or(u32::MAX, |point| point.needed);
     let needed = match (workload.waiting > 0.0, seen.reading.taken) {
         (true, _) => tasks.desired.min(most_useful),
-        // Square-root staffing: two standard deviations above the workers seen at work.
-        (false, Some(_)) => rules.tasks(workload.busy + 2.0 * workload.busy.sqrt()),
-        // Only a backlog can show how many are busy, so a quarter goes at a time.
-        (false, None) => (tasks.desired - tasks.desired.div_ceil(4)).min(last_needed),
+        // Square-root staffing.
+        (false, Some(_)) => rules.tasks(workload.busy + tuning.search_spare * workload.busy.sqrt()),
+        // Only a backlog can show how many are busy, so they go a few at a time.
+        (false, None) => ((f64::from(tasks.desired) * (1.0 - tuning.search_step_in)) as u32).min(last_needed),
     };
     let rate_known = seen.minutes.iter().any(|minute| minute.done.is_some());
     let reason = Reason::FromDepth { rate_known, tasks: wanted.max(needed.min(tasks.desired)) };
-    Demand::new(wanted, needed, seen.rules.tuning.search_patience, vec![reason])
+    Demand::new(wanted, needed, tuning.search_patience, vec![reason])
 }

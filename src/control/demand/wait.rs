@@ -19,7 +19,7 @@ use crate::control::rules::Promise;
 use crate::units::Seconds;
 
 pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: f64, service_time: Seconds) -> Demand {
-    let (tuning, reaction_time, max_wait) = (seen.rules.tuning, seen.pace.reaction_time(), promise.max_wait);
+    let (tuning, reaction_time, max_wait) = (seen.rules.tuning, seen.reaction_time(), promise.max_wait);
     let tightness = reaction_time / (reaction_time + max_wait);
     let margin = workload.margin.map_or(0.0, |margin| margin.for_sizing(promise, tuning));
     let tasks = |workers: f64| (workers / seen.rules.workers(1)).round() as u32;
@@ -71,7 +71,8 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
     // A worker with no message is of use only as far as starting one later would take too long.
     // It also needs a message to come in that time, which a single batch of long jobs does not promise.
     let may_come = tuning.idle_allowance * ((load + rise) * (reaction_time / service_time) + load.sqrt());
-    let idle = (workers * (reaction_time / max_wait).min(1.0)).min(may_come.max(standby).max(2.0 * rise));
+    let idle =
+        (workers * (reaction_time / max_wait).min(1.0)).min(may_come.max(standby).max(tuning.idle_allowance * rise));
     let mut useful = workload.busy + workload.waiting + idle;
     if workload.empties_between_ticks && !workload.backlog.has_waited(max_wait) {
         useful = useful.min(seen.rules.workers(seen.tasks.desired));

@@ -8,9 +8,6 @@ use crate::control::observation::Observation;
 use crate::control::sample::Cohort;
 use crate::units::{MINUTE, Seconds};
 
-/// Cohorts are merged until each spans this share of `max_wait`, which keeps a record short.
-const COHORT_SPAN: f64 = 0.125;
-
 /// The waiting messages by age, oldest first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Backlog(pub Vec<Cohort>);
@@ -32,7 +29,10 @@ impl Backlog {
             let (messages, oldest) = (left - older.max(0.0), youngest + span * (left / (left - older)).min(1.0));
             match cohorts.last_mut() {
                 _ if messages <= 0.0 => {}
-                Some(last) if last.youngest >= max_wait || oldest - last.youngest < max_wait * COHORT_SPAN => {
+                Some(last)
+                    if last.youngest >= max_wait
+                        || oldest - last.youngest < max_wait * seen.rules.tuning.cohort_span =>
+                {
                     (last.messages, last.oldest) = (last.messages + messages, oldest);
                 }
                 _ => cohorts.push(Cohort { messages, oldest, youngest }),

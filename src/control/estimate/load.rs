@@ -25,7 +25,7 @@ pub fn follow(level: f64, value: f64, elapsed: Seconds, smoothing: Seconds) -> f
 
 /// `surely_busy` is fewer than `busy` where the jobs are only inferred.
 pub fn measure(seen: &Observation, busy: f64, surely_busy: f64, service_time: Seconds) -> Load {
-    let (memory, smoothing) = (seen.memory, smoothing(seen.rules, seen.pace.reaction_time(), service_time));
+    let (memory, smoothing) = (seen.memory, smoothing(seen.rules, seen.reaction_time(), service_time));
     let (Some(earlier), Some(last)) = (memory.load, memory.points.last()) else {
         return Load { smoothed: busy, lagging: busy, trend: 0.0 };
     };

@@ -41,7 +41,11 @@ pub fn steer(seen: &Observation, promise: &Promise, backlog: &Backlog, weight: O
     }
     // A wait that is worked out from a few messages may be a few messages' time too short.
     let waiting = seen.reading.waiting.max(1.0);
-    let doubt = if seen.reading.oldest_age.is_some() { 0.0 } else { (tuning.doubted_messages / waiting).min(0.25) };
+    let doubt = if seen.reading.oldest_age.is_some() {
+        0.0
+    } else {
+        (tuning.doubted_messages / waiting).min(tuning.most_doubt)
+    };
     let nearly = tuning.nearly_late - doubt;
     let is_late = backlog.has_waited(promise.max_wait * nearly);
     let late = if is_late { weight.min(tuning.heaviest_moment) / promise.allowance() } else { 0.0 };

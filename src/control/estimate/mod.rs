@@ -10,7 +10,7 @@ mod stall;
 mod work;
 
 use super::memory::{Lateness, Point, TICK_JITTER};
-use super::minute::{Minute, expected_jobs};
+use super::minute::{COUNTERS_LAG, Minute, expected_jobs};
 use super::observation::Observation;
 use super::reason::Stall;
 use crate::units::{MINUTE, Rate, Seconds};
@@ -88,7 +88,7 @@ pub fn estimate(seen: &Observation) -> Workload {
     workload.margin = promise.map(|promise| {
         // At zero tasks, a late message stands for one job in a reaction time.
         let at_work =
-            |service_time| if workload.busy > 0.0 { workload.busy } else { service_time / seen.pace.reaction_time() };
+            |service_time| if workload.busy > 0.0 { workload.busy } else { service_time / seen.reaction_time() };
         let weight = workload
             .service_time
             .filter(|_| workload.ceiling.is_none())
@@ -120,7 +120,7 @@ fn empties_between_ticks(seen: &Observation, tick: Seconds) -> bool {
             && minute.sent >= Some(seen.reading.waiting / 2.0)
             && work::points_of(&seen.memory.points, minute).is_some_and(had_backlog)
     };
-    tick > MINUTE * 0.5 + TICK_JITTER && seen.minutes.iter().rev().take(10).any(emptied)
+    tick > MINUTE * 0.5 + TICK_JITTER && seen.minutes.iter().rev().take(seen.rules.tuning.recent_minutes).any(emptied)
 }
 
 /// That of the last day, or else of the last hour.
@@ -147,12 +147,14 @@ fn quiet_for(seen: &Observation) -> Seconds {
     let empty_for = empty.last().map_or(Seconds::ZERO, |point| seen.age(point.at));
     let had_messages = |minute: &Minute| minute.done > Some(0.0);
     let counted = seen.minutes.iter().rposition(|minute| minute.done.is_some()).map_or(0, |index| index + 1);
-    match seen.minutes[..counted].last_chunk::<3>() {
-        // Traffic in each of the newest minutes has hardly ended in those that are not counted yet.
-        Some(newest) if newest.iter().all(had_messages) && seen.age(newest[0].start) <= MINUTE * 8.0 => Seconds::ZERO,
-        _ => {
-            let last = seen.minutes.iter().rfind(|minute| had_messages(minute));
-            last.map_or(empty_for, |minute| empty_for.min(seen.age(minute.end())))
-        }
+    let newest = seen.minutes[..counted].rchunks_exact(seen.rules.tuning.flowing_minutes).next();
+    // Traffic in each of the newest minutes has hardly ended in those that are not counted yet.
+    let flows = |minutes: &[Minute]| {
+        minutes.iter().all(had_messages) && seen.age(minutes[minutes.len() - 1].end()) <= COUNTERS_LAG
+    };
+    if newest.is_some_and(flows) {
+        return Seconds::ZERO;
     }
+    let last = seen.minutes.iter().rfind(|minute| had_messages(minute));
+    last.map_or(empty_for, |minute| empty_for.min(seen.age(minute.end())))
 }

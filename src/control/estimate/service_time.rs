@@ -53,24 +53,24 @@ fn since_jobs_grew_longer<'a, 'b>(seen: &Observation, minutes: &'a [Work<'b>]) -
         if work.done * seen.rules.tuning.other_kind_of_job >= busy_throughout * pace {
             break;
         }
-        if newer.0 * pace >= seen.rules.tuning.measured_jobs / 4.0 {
+        if newer.0 * pace >= seen.rules.tuning.missing_jobs {
             found = Some(&minutes[..=index]);
         }
     }
     found
 }
 
-/// Workers cannot have worked for longer than they were there. The busiest five minutes say the most, with
-/// two standard deviations taken off their count for luck.
+/// Workers cannot have worked for longer than they were there. The busiest minutes say the most, with
+/// something taken off their count for luck.
 fn ceiling(seen: &Observation) -> Seconds {
     let minutes: Vec<Work> = work::minutes(seen).collect();
     let bound = |stretch: &[Work]| {
         let done: f64 = stretch.iter().map(|work| work.done).sum();
         let workers: f64 =
             stretch.iter().map(|work| seen.rules.workers(work.first().running.max(work.last().running))).sum();
-        MINUTE * (workers / (done - 2.0 * done.sqrt()).max(0.0))
+        MINUTE * (workers / (done - seen.rules.tuning.luck * done.sqrt()).max(0.0))
     };
-    minutes.chunks(5).map(bound).fold(Seconds(f64::INFINITY), Seconds::min)
+    minutes.chunks(seen.rules.tuning.busiest_minutes).map(bound).fold(Seconds(f64::INFINITY), Seconds::min)
 }
 
 /// Minutes that no tick saw count too. Their messages in flight are only an upper limit on the jobs, so they

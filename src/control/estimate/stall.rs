@@ -7,9 +7,6 @@ use crate::control::reason::Stall;
 use crate::control::tuning::Tuning;
 use crate::units::Seconds;
 
-/// Minutes that are compared at a time.
-const STRETCH: usize = 3;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ceiling {
     pub stall: Stall,
@@ -30,15 +27,14 @@ fn not_starting(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
     if tasks.running >= tasks.desired {
         return None;
     }
-    let points = seen.memory.covering((startup_time * 3.0).max(seen.rules.tuning.slowest_start), seen.now)?;
+    let points = seen.memory.covering((startup_time * tuning.overdue_start).max(tuning.slowest_start), seen.now)?;
     let long_asked = points.iter().map(|point| point.desired).fold(tasks.desired, u32::min);
     let missing =
         long_asked.saturating_sub(points[1..].iter().map(|point| point.running).fold(tasks.running, u32::max));
     let retry_in = remaining(tuning.trial_every, seen.memory.scaled_out_at, seen.now);
-    let step = if retry_in.is_some() { 0 } else { tasks.desired.div_ceil(10) };
+    let step = if retry_in.is_some() { 0 } else { tuning.trial_tasks(tasks.desired) };
     let tasks = tasks.desired.saturating_add(step);
-    // In a large service, a task or two is always being replaced.
-    (missing > long_asked / 10).then_some(Ceiling {
+    tuning.are_too_many_missing(missing, long_asked).then_some(Ceiling {
         stall: Stall::NotStarting { missing },
         tasks,
         retry_in,
@@ -88,12 +84,13 @@ impl Output {
 /// The newest stretch, and the newest minutes with a clearly different count; the one with fewer workers first.
 /// `minutes` are newest first.
 fn comparison(minutes: &[Output], tuning: &Tuning) -> Option<(Output, Output)> {
-    (0..=minutes.len() - STRETCH).find_map(|start| {
-        let (stretch, earlier) = minutes[start..].split_at(STRETCH);
+    let length = tuning.compared_minutes;
+    (0..=minutes.len() - length).find_map(|start| {
+        let (stretch, earlier) = minutes[start..].split_at(length);
         let other = |apart: &dyn Fn(&Output, &Output) -> bool| {
             let differs = |other: &&Output| stretch.iter().all(|own| apart(own, other));
-            let others: Vec<Output> = earlier.iter().filter(differs).take(STRETCH).copied().collect();
-            (others.len() == STRETCH).then(|| Output::of(&others))
+            let others: Vec<Output> = earlier.iter().filter(differs).take(length).copied().collect();
+            (others.len() == length).then(|| Output::of(&others))
         };
         let fewer = other(&|own, other| other.most_workers * tuning.telling_growth <= own.workers)
             .map(|fewer| (fewer, Output::of(stretch)));
@@ -108,6 +105,7 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
         return None;
     }
     let (points, tuning) = (seen.memory.unbroken(seen.now), seen.rules.tuning);
+    let stretch = tuning.compared_minutes;
     let began = points.iter().rev().take_while(|point| point.waiting > 0.0).last()?.at;
     // A queue's length wanders by about the root of its throughput, so a shorter one may have emptied between readings.
     let stood = |work: &work::Work| work.points.iter().all(|point| point.waiting.powi(2) >= work.done.max(1.0));
@@ -118,9 +116,9 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
         Output { workers, most_workers: workers.max(work.busy()), done: work.done, ended: work.minute.end() }
     };
     let minutes: Vec<Output> = backlog.iter().map(output).filter(|minute| minute.workers > 0.0).collect();
-    let latest = Output::of(minutes.get(..STRETCH)?);
+    let latest = Output::of(minutes.get(..stretch)?);
     let (fewer, more) =
-        comparison(&minutes, tuning).unwrap_or((latest, Output::of(&minutes[minutes.len() - STRETCH..])));
+        comparison(&minutes, tuning).unwrap_or((latest, Output::of(&minutes[minutes.len() - stretch..])));
 
     // Long jobs: the workers hold messages, and what they took has neither failed nor come back.
     let workers = seen.rules.workers(seen.tasks.running);
@@ -129,7 +127,7 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
     let handed_back = undone > taken + workers;
     // A few workers may all have drawn a long job. That holds until they should have done too many for chance.
     let worker_minutes: f64 = minutes.iter().take_while(|minute| minute.done == 0.0).map(|minute| minute.workers).sum();
-    let missed = worker_minutes * fewer.done / (fewer.workers * STRETCH as f64);
+    let missed = worker_minutes * fewer.done / (fewer.workers * stretch as f64);
     let long_jobs = (seen.reading.counted || seen.reading.taken.is_none())
         && taken >= workers / 2.0
         && !handed_back
@@ -137,11 +135,11 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
 
     // The comparison grows stale with its older half, whether or not the guard let the count go back.
     let retry_in = remaining(tuning.trial_every, Some(more.ended.min(fewer.ended)), seen.now);
-    let did_as_much = |minute: &&Output| minute.done * STRETCH as f64 >= latest.done * (1.0 - tuning.least_return);
+    let did_as_much = |minute: &&Output| minute.done * stretch as f64 >= latest.done * (1.0 - tuning.least_return);
     let fewest = minutes.iter().filter(did_as_much).map(|minute| minute.workers).fold(fewer.workers, f64::min);
     let enough = if latest.done == 0.0 { fewest } else { fewer.workers };
     // Trials that the guard keeps would pile up, so together they go no further than two doublings.
-    let current = minutes[..STRETCH].iter().map(|minute| minute.workers).fold(2.0 * fewest, f64::min);
+    let current = minutes[..stretch].iter().map(|minute| minute.workers).fold(2.0 * fewest, f64::min);
     let tasks = seen.rules.tasks(if retry_in.is_some() { enough } else { enough.max(2.0 * current) });
     let ceiling = Ceiling { stall: Stall::NoProgress, tasks, retry_in, all_fail: handed_back && latest.done == 0.0 };
     ((latest.done == 0.0 || more.no_better_than(fewer, tuning)) && !long_jobs).then_some(ceiling)

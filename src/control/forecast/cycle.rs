@@ -6,9 +6,6 @@
 
 use super::series::Series;
 
-/// A cycle counts only if it explains this share of the changes' variance. Of a hundred periods tried
-/// on noise, the luckiest explains less.
-const LEAST_SKILL: f64 = 0.15;
 const MOST_REPEATS: usize = 7;
 
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +21,12 @@ pub struct Cycle {
 
 impl Cycle {
     /// Of the candidates (length, repeats), the one that best foretold the last `trial` bins.
-    pub fn best(series: &Series, candidates: impl IntoIterator<Item = (usize, usize)>, trial: usize) -> Option<Self> {
+    pub fn best(
+        series: &Series,
+        candidates: impl IntoIterator<Item = (usize, usize)>,
+        trial: usize,
+        least_skill: f64,
+    ) -> Option<Self> {
         let counts = series.counts();
         let tried = candidates.into_iter().filter_map(|(length, repeats)| {
             let cycle = Self { length, repeats, trust: 1.0, skill: 0.0 };
@@ -39,7 +41,7 @@ impl Cycle {
             let trust = (agreement / expected_squares).min(1.0);
             let skill = (2.0 * trust * agreement - trust * trust * expected_squares) / actual_squares;
             // One repeat is no trial: the pattern must have come round at least once more.
-            let proven = counts.len() >= 2 * length && agreement > 0.0 && skill >= LEAST_SKILL;
+            let proven = counts.len() >= 2 * length && agreement > 0.0 && skill >= least_skill;
             proven.then_some(Self { trust, skill, ..cycle })
         });
         tried.max_by(|a, b| a.skill.total_cmp(&b.skill))

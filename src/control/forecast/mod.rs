@@ -9,7 +9,9 @@ mod series;
 
 use super::minute::Minute;
 use super::observation::Outlook;
+use super::pace::Pace;
 use super::rules::Promise;
+use super::tuning::Tuning;
 use crate::units::{Rate, Seconds};
 use cycle::Cycle;
 pub use months::Months;
@@ -50,7 +52,7 @@ impl History {
     }
 
     /// Grows by the minutes that every tick reads anyway, so history is read only once in a process.
-    pub fn learn(&mut self, now: i64, traffic: &[Minute]) {
+    pub fn learn(&mut self, now: i64, traffic: &[Minute], tuning: &Tuning) {
         let known = self.fine.end().unwrap_or(i64::MIN);
         for minute in traffic.iter().filter(|minute| minute.end() > known.saturating_sub(COARSE.1)) {
             let Some(sent) = minute.sent else { continue };
@@ -62,29 +64,29 @@ impl History {
         }
         if self.fitted_at.is_none_or(|at| (now - at).abs() >= REFIT) {
             self.fitted_at = Some(now);
-            self.refit();
+            self.refit(tuning);
         }
     }
 
-    fn refit(&mut self) {
+    fn refit(&mut self, tuning: &Tuning) {
         let day = (DAY / COARSE.1) as usize;
-        self.long_cycle = Cycle::best(&self.coarse, [(day, 7), (7 * day, 3)], 7 * day);
-        self.short_cycle = Cycle::best(&self.fine, (5..=120).map(|minutes| (minutes, 5)), 180);
+        self.long_cycle = Cycle::best(&self.coarse, [(day, 7), (7 * day, 3)], 7 * day, tuning.least_skill);
+        let short_cycles = (5..=120).map(|minutes| (minutes, tuning.short_repeats));
+        self.short_cycle = Cycle::best(&self.fine, short_cycles, tuning.short_trial, tuning.least_skill);
 
         let counts = self.coarse.counts();
         let last_day = &counts[counts.len().saturating_sub(day)..];
         let messages: f64 = last_day.iter().copied().map(f64::from).sum();
         let wakes = |bins: &&[f32]| matches!(bins, [silence @ .., next] if *next > 0.0 && silence.iter().all(|&count| count == 0.0));
         let wakings = last_day.windows(7).filter(wakes).count();
-        // Fewer than three in a day are no habit.
-        self.waking_share = if wakings >= 3 { (wakings as f64 / messages).min(1.0) } else { 0.0 };
+        self.waking_share = if wakings >= tuning.least_wakings { (wakings as f64 / messages).min(1.0) } else { 0.0 };
         // Less than an hour is no better than what the ticks remember.
         self.usual = (last_day.len() >= day / 24)
             .then(|| Rate::of(messages, Seconds((last_day.len() as i64 * COARSE.1) as f64)));
     }
 
-    /// `lead` is the time that tasks for a rise need to start.
-    pub fn outlook(&self, promise: &Promise, tick: Seconds, lead: Seconds, now: i64) -> Outlook {
+    pub fn outlook(&self, promise: &Promise, pace: Pace, tuning: &Tuning, now: i64) -> Outlook {
+        let (tick, lead) = (pace.tick, pace.startup_time * tuning.forecast_lead);
         // A rise that begins between two ticks cannot wait for the second, unless the promise allows it.
         let until = now + (tick + lead + (tick - promise.max_wait).max(Seconds::ZERO)).0 as i64;
         let cycles = [(&self.long_cycle, &self.coarse), (&self.short_cycle, &self.fine)];
@@ -92,7 +94,7 @@ impl History {
             let cycle = cycle.as_ref()?;
             Some((cycle.rise(series, now, until), cycle.period(series)))
         });
-        let monthly = (self.months.rise(now, until).0, (30 * DAY) as f64);
+        let monthly = (self.months.rise(now, until, tuning).0, (30 * DAY) as f64);
         let rises = rises.chain([monthly]).filter(|&(rise, _)| promise.forecast && rise > 0.0);
         let highest = rises.max_by(|a, b| a.0.total_cmp(&b.0));
         Outlook {

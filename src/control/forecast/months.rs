@@ -8,14 +8,13 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
 use super::series::Series;
+use crate::control::tuning::Tuning;
 use crate::units::{Rate, Seconds};
 
 const DAY: i64 = 86_400;
 const STEP: i64 = 300;
 /// What is read of the days on either side, for a rush at midnight.
 const MARGIN: i64 = 3600;
-/// A rise stands out if it at least doubles the traffic, and by this many standard deviations.
-const BEYOND_CHANCE: f64 = 5.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Months {
@@ -61,12 +60,12 @@ impl Months {
     }
 
     /// The largest rise between just before `now` and any time up to `until`.
-    pub fn rise(&self, now: i64, until: i64) -> Rate {
+    pub fn rise(&self, now: i64, until: i64, tuning: &Tuning) -> Rate {
         let rise = |(back, series): &(i64, Series)| {
             let bin = |at: i64| usize::try_from(series.index(at - back)).ok();
             let (&level, later) = series.counts().get(bin(now - 60)?..=bin(until)?)?.split_first()?;
             let (level, rise) = (f64::from(level), f64::from(later.iter().copied().fold(level, f32::max) - level));
-            (rise >= level.max(BEYOND_CHANCE * (level + 1.0).sqrt())).then_some(rise)
+            (rise >= level.max(tuning.monthly_rise * (level + 1.0).sqrt())).then_some(rise)
         };
         let of_both = self.earlier.chunks(2).filter_map(|pair| Some(rise(&pair[0])?.min(rise(pair.get(1)?)?)));
         Rate::of(of_both.fold(0.0, f64::max), Seconds(STEP as f64))

@@ -6,9 +6,7 @@
 use super::context::Context;
 use crate::control::memory::Point;
 use crate::control::sample::{Prefetch, Sample};
-
-/// Seconds for which that must last: where the queue is known to have groups, and elsewhere.
-const WATCHED: (i64, i64) = (55, 115);
+use crate::units::Seconds;
 
 #[derive(Default)]
 pub struct Idle {
@@ -34,7 +32,8 @@ pub fn find(sample: &Sample, jobs: Option<f64>, context: &Context) -> Idle {
         .last();
     Idle {
         useful_workers: useful_workers(sample, jobs, backlog, context),
-        for_a_minute: idle_since.is_some_and(|point| context.now - point.at >= WATCHED.0),
+        for_a_minute: idle_since
+            .is_some_and(|point| Seconds::between(point.at, context.now) >= context.rules.tuning.idle_for),
     }
 }
 
@@ -44,27 +43,27 @@ fn ready(point: &Point, context: &Context) -> f64 {
 
 fn useful_workers(sample: &Sample, jobs: f64, backlog: &[Point], context: &Context) -> Option<f64> {
     let (ready, has_groups) = (|point: &Point| ready(point, context), sample.delivery.fifo);
+    let tuning = context.rules.tuning;
     let most = backlog.iter().map(ready).fold(0.0, f64::max);
 
     // Only readings with about the most workers show how many could be busy, and later ones that are higher.
-    let widest: Vec<&Point> =
-        backlog.iter().filter(|point| ready(point) * context.rules.tuning.idle_factor > most).collect();
-    let watched = widest.last()?.at - widest[0].at >= if has_groups { WATCHED.0 } else { WATCHED.1 };
+    let widest: Vec<&Point> = backlog.iter().filter(|point| ready(point) * tuning.idle_factor > most).collect();
+    let watched = Seconds::between(widest.first()?.at, widest.last()?.at)
+        >= if has_groups { tuning.idle_for } else { tuning.limited_for };
     let newest = widest.iter().rev().take(3).copied().chain(backlog.iter().rev().take(2));
     let busiest = newest.map(|point| point.busy).fold(jobs, f64::max);
 
     let waited = context.memory.unbroken(context.now).iter().filter(|point| point.waiting > 0.0);
-    let fewer = Vec::from_iter(
-        waited.filter(|point| ready(point) > 0.0 && ready(point) * context.rules.tuning.idle_factor <= most),
-    );
+    let fewer = Vec::from_iter(waited.filter(|point| ready(point) > 0.0 && ready(point) * tuning.idle_factor <= most));
     let fewest = fewer.iter().map(|point| ready(point)).fold(f64::INFINITY, f64::min);
-    let narrowest =
-        Vec::from_iter(fewer.into_iter().filter(|point| ready(point) / context.rules.tuning.idle_factor <= fewest));
+    let narrowest = Vec::from_iter(fewer.into_iter().filter(|point| ready(point) / tuning.idle_factor <= fewest));
     let (held, there) = narrowest.iter().fold((0.0, 0.0), |sums, point| (sums.0 + point.busy, sums.1 + ready(point)));
     let one_task = context.rules.workers(1);
     let workers = match held > 0.0 {
         // No more were busy for there being more of them, so a task for each job is enough.
-        true if busiest * narrowest.len() as f64 <= held * 1.15 => (busiest * there / held).min(busiest * one_task),
+        true if busiest * narrowest.len() as f64 <= held * (1.0 + tuning.no_busier) => {
+            (busiest * there / held).min(busiest * one_task)
+        }
         true => busiest * there / held,
         false if has_groups => busiest,
         // Most tasks have no job at all. Half of them go, which gives the comparison.
@@ -73,9 +72,8 @@ fn useful_workers(sample: &Sample, jobs: f64, backlog: &[Point], context: &Conte
     };
     // The count of jobs may be what is wrong.
     let did_more = done_a_minute(&widest, context).zip(done_a_minute(&narrowest, context));
-    let did_more =
-        !has_groups && did_more.is_some_and(|(wide, narrow)| wide > narrow * context.rules.tuning.idle_factor + 1.0);
-    (watched && !did_more && (workers + one_task) * context.rules.tuning.idle_factor <= most).then_some(workers)
+    let did_more = !has_groups && did_more.is_some_and(|(wide, narrow)| wide > narrow * tuning.idle_factor + 1.0);
+    (watched && !did_more && (workers + one_task) * tuning.idle_factor <= most).then_some(workers)
 }
 
 fn done_a_minute(points: &[&Point], context: &Context) -> Option<f64> {

@@ -12,9 +12,6 @@ use crate::control::sample::{Prefetch, Sample};
 use crate::control::tuning::Tuning;
 use crate::units::{MINUTE, Seconds, median};
 
-/// Jobs that may still be running, below which none is taken to be.
-const NEGLIGIBLE: f64 = 0.05;
-
 pub struct Jobs {
     pub running: Option<f64>,
     /// They were counted, and not inferred from the traffic.
@@ -86,19 +83,19 @@ fn stands_out(parked: f64, jobs: f64, tuning: &Tuning) -> bool {
 
 /// In each of the newest minutes, and with no backlog that would explain it.
 fn one_is_long_overdue(memory: &Memory, tuning: &Tuning) -> bool {
-    const MINUTES: usize = 3;
     let Some(service_time) = memory.service_time() else { return false };
     let limit = (service_time * tuning.surely_parked).max(tuning.youngest_parked);
-    let newest = memory.minutes.iter().rev().filter_map(|minute| Some((minute, minute.oldest_age?))).take(MINUTES);
+    let newest =
+        memory.minutes.iter().rev().filter_map(|minute| Some((minute, minute.oldest_age?))).take(tuning.parked_minutes);
     let had_no_backlog = |minute: &Minute| {
         memory.points.iter().find(|point| point.at >= minute.start - 60).is_some_and(|point| point.waiting == 0.0)
     };
-    newest.filter(|&(minute, age)| age > limit && had_no_backlog(minute)).count() == MINUTES
+    newest.filter(|&(minute, age)| age > limit && had_no_backlog(minute)).count() == tuning.parked_minutes
 }
 
 /// What a source's own history shows in flight beyond the jobs that the last ticks stored.
 pub fn parked_lately(minutes: &[Minute], memory: &Memory, tuning: &Tuning) -> Option<f64> {
-    let beyond = minutes.iter().rev().take(10).filter_map(|minute| {
+    let beyond = minutes.iter().rev().take(tuning.recent_minutes).filter_map(|minute| {
         let point = memory.points.iter().find(|point| point.at >= minute.start).filter(|point| point.waiting == 0.0)?;
         Some(minute.in_flight? - point.busy)
     });
@@ -108,7 +105,7 @@ pub fn parked_lately(minutes: &[Minute], memory: &Memory, tuning: &Tuning) -> Op
 
 /// A task that was told to stop may still be finishing its job.
 fn workers_that_may_hold_one(context: &Context, service_time: Option<Seconds>) -> f64 {
-    let span = service_time.unwrap_or_default() * 2.0;
+    let span = service_time.unwrap_or_default() * context.rules.tuning.finishing;
     let lately = context.memory.points.iter().rev().take_while(|point| Seconds::between(point.at, context.now) <= span);
     context.rules.workers(lately.map(|point| point.running).fold(context.tasks.running, u32::max))
 }
@@ -121,7 +118,8 @@ fn deleted_on_receipt(context: &Context) -> f64 {
     let oldest = deletions.clone().filter_map(|minute| minute.oldest_age).reduce(Seconds::max);
     let still_running =
         |minute: &Minute| Some(minute.done? * Seconds::between(minute.end(), context.now).fading(stated));
-    let is_deleted_early = oldest.is_some_and(|oldest| oldest.max(MINUTE) * 2.0 <= stated);
+    let is_deleted_early =
+        oldest.is_some_and(|oldest| oldest.max(MINUTE) * context.rules.tuning.deleted_early <= stated);
     let jobs = if is_deleted_early { deletions.filter_map(still_running).sum() } else { 0.0 };
-    if jobs < NEGLIGIBLE { 0.0 } else { jobs }
+    if jobs < context.rules.tuning.negligible_jobs { 0.0 } else { jobs }
 }

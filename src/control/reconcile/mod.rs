@@ -75,7 +75,8 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
     };
 
     memory.parked = jobs.parked;
-    let shown = concurrency::shown(sample, orphans.jobs, context.tasks, context.memory, context.now);
+    let shown =
+        concurrency::shown(sample, orphans.jobs, context.tasks, context.memory, context.rules.tuning, context.now);
     if !sample.delivery.keeps_history {
         let stated = context.rules.promise().and_then(|promise| promise.service_time);
         let known = context.memory.service_time();
@@ -109,7 +110,8 @@ fn most_until_confirmed(sample: &Sample, jobs: Option<f64>, context: &Context) -
     let last =
         context.memory.points.last().filter(|last| context.rules.promise().is_some() && last.waiting <= last.busy)?;
     let (jobs, workers) = (jobs?, context.rules.workers(context.ready_tasks()));
-    let leaves_workers_idle = context.is_whole && last.busy > 0.0 && jobs + 1.0 <= workers * 0.9;
+    let leaves_workers_idle =
+        context.is_whole && last.busy > 0.0 && jobs + 1.0 <= workers * context.rules.tuning.nearly_full;
     let is_gainsaid = sample.oldest_wait.exact().map_or(leaves_workers_idle, |age| age == 0.0 && jobs < workers);
     is_gainsaid.then_some((jobs + 1.0) * context.rules.tuning.flood)
 }

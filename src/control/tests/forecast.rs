@@ -11,13 +11,14 @@ fn history(sent: impl Fn(i64) -> f64) -> History {
         (-span..0).step_by(step as usize).map(|start| (NOW + start, total(start))).collect()
     };
     let mut history = History::new(&bins(COARSE), &bins(FINE));
-    history.learn(NOW, &[]);
+    history.learn(NOW, &[], &Tuning::DEFAULT);
     history
 }
 
 fn outlook(history: &History, max_wait: f64, startup_time: f64, now: i64) -> Outlook {
     let promise = Promise { max_wait: Seconds(max_wait), ..Promise::default() };
-    history.outlook(&promise, MINUTE, Seconds(startup_time), now)
+    let pace = Pace { tick: MINUTE, startup_time: Seconds(startup_time), launch_time: None };
+    history.outlook(&promise, pace, &Tuning { forecast_lead: 1.0, ..Tuning::DEFAULT }, now)
 }
 
 /// Scatter from -1 to 1 that has no period.
@@ -71,7 +72,7 @@ fn a_process_learns_by_the_minutes_that_it_reads() {
     let noon = 8 * DAY + DAY / 2;
     for end in (DAY / 2..=noon).step_by(DAY as usize / 2) {
         let minute = |start| Minute { start: NOW + start, sent: Some(sent(start)), ..Minute::default() };
-        history.learn(NOW + end, &Vec::from_iter((end - DAY / 2..end).step_by(60).map(minute)));
+        history.learn(NOW + end, &Vec::from_iter((end - DAY / 2..end).step_by(60).map(minute)), &Tuning::DEFAULT);
     }
     let outlook = outlook(&history, 900.0, 60.0, NOW + noon - 60);
     assert!((3.0..=10.0).contains(&outlook.rise.0), "{outlook:?}");
@@ -83,7 +84,7 @@ fn a_monthly_rise_must_double_the_traffic_beyond_chance_in_both_months() {
         let counts = Months::stretches(NOW).into_iter().zip(peaks).map(|((start, end), peak)| {
             (start..end).step_by(300).map(|at| (at, if at % DAY == 7200 { peak } else { level })).collect()
         });
-        Months::new(NOW, &counts.collect::<Vec<_>>()).rise(NOW + 7100, NOW + 7260) * Seconds(300.0)
+        Months::new(NOW, &counts.collect::<Vec<_>>()).rise(NOW + 7100, NOW + 7260, &Tuning::DEFAULT) * Seconds(300.0)
     };
     assert_near(rise(300.0, [900.0, 700.0]), 400.0);
     assert_eq!([rise(300.0, [900.0, 590.0]), rise(8.0, [22.0, 22.0])], [0.0, 0.0]);

@@ -52,6 +52,6 @@ pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: 
 
 fn outlook(cache: &mut TierCache, rules: &Rules, pace: Pace, now: i64) -> Outlook {
     let (Some(promise), Some(history)) = (rules.promise(), &mut cache.history) else { return Outlook::default() };
-    history.learn(now, &cache.memory.minutes);
-    history.outlook(promise, pace.tick, pace.startup_time * rules.tuning.forecast_lead, now)
+    history.learn(now, &cache.memory.minutes, rules.tuning);
+    history.outlook(promise, pace, rules.tuning, now)
 }
