@@ -20,13 +20,19 @@ use crate::units::Seconds;
 
 impl Scenario<'_> {
     /// Plays the traffic with the real scaler in charge.
-    pub fn run(&self, mut on_record: impl FnMut(Record)) -> Score {
+    pub fn run(&self, on_record: impl FnMut(Record)) -> Score {
+        self.run_disturbed(|_, _| {}, on_record)
+    }
+
+    /// `disturb` is called before each tick, with the seconds into the run.
+    pub(super) fn run_disturbed(&self, disturb: impl Fn(&SimCloud, i64), mut on_record: impl FnMut(Record)) -> Score {
         // EventBridge fires some seconds into the minute.
         const FIRST_TICK: i64 = 7;
         let cloud = SimCloud::new([Plant::new(self)]);
         let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
         for elapsed in (FIRST_TICK..self.duration()).step_by(self.tick as usize) {
             let now = cloud.advance(elapsed);
+            disturb(&cloud, elapsed);
             let tick = scaler.tick(&cloud, std::slice::from_ref(self.service), now);
             tick.now_or_never().expect("the simulated cloud answers at once").into_iter().for_each(&mut on_record);
         }

@@ -4,6 +4,8 @@ mod arrivals;
 mod cloud;
 
 mod day;
+mod distortion;
+mod draws;
 #[cfg(test)]
 mod faults;
 

@@ -64,7 +64,7 @@ pub struct SimTarget {
 
 pub struct TaskSet {
     pub targets: [SimTarget; 2],
-    workers: Workers,
+    pub workers: Workers,
     concurrency: u32,
     rng: ChaCha8Rng,
     /// In the order of their launch.
