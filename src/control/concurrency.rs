@@ -46,9 +46,7 @@ pub fn shown(sample: &Sample, orphans: f64, tasks: Tasks, memory: &Memory, tunin
         _ => return Shown::Nothing,
     };
     let each = jobs / f64::from(at_work);
-    // Parked messages come to a whole number for each task only by chance, so there is hardly any slack for those.
-    let slack = if is_counted { tuning.nearly_whole } else { tuning.nearly_whole_in_flight };
-    let is_whole = (each.round() * (1.0 - slack)..=each.round()).contains(&each) && each > 0.0;
+    let is_whole = (each.round() * (1.0 - tuning.nearly_whole)..=each.round()).contains(&each) && each > 0.0;
     let has_backlog = sample.waiting.or_zero() + sample.prefetched >= jobs.max(1.0) && sample.limit.is_none();
     let is_all = jobs >= sample.running.or_zero() - orphans;
     let is_below_belief = each.round() <= f64::from(memory.concurrency.believed.unwrap_or(0));

@@ -42,7 +42,7 @@ impl fmt::Display for Doubt {
             ),
             Self::Capped { counted } => write!(
                 f,
-                "At least {counted:.0} jobs wait, and counting them all takes too long, so twice that is assumed. Jobs may be late."
+                "At least {counted:.0} jobs wait, and counting them all takes too long. Jobs may be late."
             ),
             Self::Paused { messages } => {
                 write!(f, "{messages:.0} jobs are in a paused queue, so no task is run for them.")

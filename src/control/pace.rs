@@ -38,10 +38,8 @@ pub fn startup_time(rules: &Rules, launch_time: Option<Seconds>) -> Seconds {
 }
 
 /// From the launches of running tasks, the newest first.
-pub fn launch_time(launches: &[Seconds], earlier: Option<Seconds>, tuning: &Tuning) -> Option<Seconds> {
-    let sound =
-        launches.iter().filter(|&&time| Seconds::ZERO <= time && time <= LONGEST_LAUNCH).take(tuning.measured_launches);
-    let before = earlier.map_or((0.0, 0.0), |earlier| (earlier.0 * tuning.earlier_launches, tuning.earlier_launches));
-    let (sum, count) = sound.fold(before, |(sum, count), time| (sum + time.0, count + 1.0));
-    (count > 0.0).then(|| Seconds(sum / count))
+pub fn launch_time(launches: &[Seconds], tuning: &Tuning) -> Option<Seconds> {
+    let is_sound = |time: &&Seconds| (Seconds::ZERO..=LONGEST_LAUNCH).contains(time);
+    let newest = Vec::from_iter(launches.iter().filter(is_sound).take(tuning.measured_launches).map(|time| time.0));
+    (!newest.is_empty()).then(|| Seconds(newest.iter().sum::<f64>() / newest.len() as f64))
 }

@@ -150,8 +150,6 @@ tuning! {
     earlier_jobs: f64 = 10.0,
     /// The newest tasks whose start-up times are averaged. Fewer follow a change sooner, and chance too.
     measured_launches: usize = 20,
-    /// Tasks that the earlier start-up time counts for. More steadies a service of one task.
-    earlier_launches: f64 = 2.0,
     /// The factor by which jobs must grow for earlier ones to be forgotten. Less forgets them by chance.
     other_kind_of_job: f64 = 5.0,
     /// Jobs that should have been done meanwhile, for that to be believed. Fewer follow sooner, and chance too.
@@ -186,8 +184,6 @@ tuning! {
 
     // Readings.
 
-    /// The factor on a count that was cut short. More keeps the promise for a longer backlog, and may overspend.
-    beyond_a_cap: f64 = 2.0,
     /// Waiting messages for each job that are believed at once beside idle workers. Less delays true rushes.
     flood: f64 = 2.0,
     /// The share of the workers from which none counts as idle for that. More doubts floods beside workers that rest.
@@ -241,8 +237,6 @@ tuning! {
     settling: Seconds = Seconds(180.0),
     /// The share by which a task's jobs may fall short of its concurrency under a backlog. More believes a wrong one.
     nearly_whole: f64 = 0.03,
-    /// The same for messages in flight, of which some may be parked.
-    nearly_whole_in_flight: f64 = 0.01,
 
     // Guards and pairs.
 

@@ -142,7 +142,7 @@ async fn startup_time(
     assumptions: &mut Vec<String>,
 ) -> anyhow::Result<Seconds> {
     let measured = match service {
-        Some(service) => pace::launch_time(&aws.startup_times(service).await?, None, service.rules.tuning),
+        Some(service) => pace::launch_time(&aws.startup_times(service).await?, service.rules.tuning),
         None => None,
     };
     assumptions.push(match measured {

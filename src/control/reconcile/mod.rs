@@ -46,10 +46,7 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
 
     let orphans = orphans::find(sample, context);
     let jobs = jobs::find(sample, &orphans, context);
-    let (visible, is_capped) = match sample.waiting {
-        Figure::AtLeast(counted) => (counted * context.rules.tuning.beyond_a_cap, true),
-        figure => (figure.or_zero(), false),
-    };
+    let (visible, is_capped) = (sample.waiting.or_zero(), matches!(sample.waiting, Figure::AtLeast(_)));
     let visible = visible.min(most_until_confirmed(sample, jobs.running, context).unwrap_or(visible));
     // The policies by depth are told a count of visible messages.
     let waiting = visible + if context.rules.promise().is_some() { jobs.prefetched } else { 0.0 };

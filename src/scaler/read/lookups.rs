@@ -42,7 +42,7 @@ pub async fn for_estimates(cloud: &impl Cloud, namespace: &str, fleet: &[Live<'_
     let startups = affordable(due, STARTUPS_A_SECOND, |cache| cache.tried_startup, now).into_iter().map(async |live| {
         let launches = live.log.unless_deferred(cloud.startup_times(live.config).await).unwrap_or_default();
         let cache = &mut *live.cache.borrow_mut();
-        cache.launch_time = pace::launch_time(&launches, cache.launch_time, live.config.rules.tuning);
+        cache.launch_time = pace::launch_time(&launches, live.config.rules.tuning).or(cache.launch_time);
         cache.tried_startup = Last(Some(now));
     });
     let due = fleet.iter().filter(|live| roster_due(live, now)).collect();
