@@ -404,3 +404,25 @@ fn a_large_budget_of_cuts_is_used_and_costs_little_more_than_no_guard() {
     let cost = budget.task_hours / free.task_hours;
     assert!(budget.interrupted * 100 <= budget.messages && cost < 1.3, "{} cut at {cost}", budget.interrupted);
 }
+
+#[test]
+fn jobs_that_become_forty_times_as_long_are_not_measured_with_the_many_short_ones_before_them() {
+    let config = service(&format!("max_tasks: 10, {FREE}"));
+    let queues = played(traffic(1, &[(60, 240.0)]), &config);
+    let slow_down = |cloud: &SimCloud, elapsed| {
+        cloud.plant(0).workers.service_time = Seconds(if elapsed < 40 * 60 { 2.0 } else { 80.0 });
+    };
+    let mut records = Vec::new();
+    scenario(&queues, &config, workers(2.0)).run_disturbed(slow_down, |record| records.push(record));
+    let after_six_minutes = service_time(&records[46 * 4]);
+    assert!((40.0..160.0).contains(&after_six_minutes), "{after_six_minutes}");
+}
+
+#[test]
+fn a_first_service_time_from_a_few_jobs_puts_no_tasks_on_standby_for_the_whole_days_traffic() {
+    let day = generated_day(1);
+    let night = Traffic { minutes: day.minutes[..30].to_vec(), ..day };
+    let (_, records) = play_traffic(FREE, Workers { variation: Some(1.2), clump: 5, ..workers(10.0) }, night);
+    let most = records.iter().filter_map(Record::counts).map(|(_, tasks)| tasks).max();
+    assert!(most <= Some(15), "{most:?}");
+}
