@@ -20,7 +20,7 @@ pub fn measure(seen: &Observation, tick: Seconds) -> Option<Seconds> {
         if done >= seen.rules.tuning.measured_jobs && index as f64 >= seen.rules.tuning.measured_minutes {
             break;
         }
-        (worked, done) = (worked + MINUTE * work.busy(), done + work.done);
+        (worked, done) = (worked + MINUTE * work.busy, done + work.done);
         begun += work.last().busy - work.first().busy;
     }
     if since_a_change.is_some() {
@@ -42,11 +42,11 @@ pub fn measure(seen: &Observation, tick: Seconds) -> Option<Seconds> {
 /// The newest minutes, if each did far less than the minutes before them would have with as many busy workers.
 fn since_jobs_grew_longer<'a, 'b>(seen: &Observation, minutes: &'a [Work<'b>]) -> Option<&'a [Work<'b>]> {
     let (mut newer, mut older) =
-        ((0.0, 0.0), minutes.iter().fold((0.0, 0.0), |sums, work| (sums.0 + work.busy(), sums.1 + work.done)));
+        ((0.0, 0.0), minutes.iter().fold((0.0, 0.0), |sums, work| (sums.0 + work.busy, sums.1 + work.done)));
     let mut found = None;
     for (index, work) in minutes.iter().enumerate() {
-        newer = (newer.0 + work.busy(), newer.1 + work.done);
-        older = (older.0 - work.busy(), older.1 - work.done);
+        newer = (newer.0 + work.busy, newer.1 + work.done);
+        older = (older.0 - work.busy, older.1 - work.done);
         let pace = older.1 / older.0.max(1.0);
         // A batch that begins or ends within a minute does little in it too.
         let busy_throughout = work.points.iter().map(|point| point.busy).fold(f64::INFINITY, f64::min);

@@ -113,7 +113,7 @@ fn no_progress(seen: &Observation, startup_time: Seconds) -> Option<Ceiling> {
     let output = |work: &work::Work| {
         let ready = seen.memory.ready_tasks(work.minute.start + 30, work.last().running, startup_time);
         let workers = seen.rules.workers(ready);
-        Output { workers, most_workers: workers.max(work.busy()), done: work.done, ended: work.minute.end() }
+        Output { workers, most_workers: workers.max(work.busy), done: work.done, ended: work.minute.end() }
     };
     let minutes: Vec<Output> = backlog.iter().map(output).filter(|minute| minute.workers > 0.0).collect();
     let latest = Output::of(minutes.get(..stretch)?);

@@ -1,8 +1,9 @@
 //! Each minute's count of messages done, set beside what the ticks saw of the workers in it.
 
-use crate::control::memory::Point;
+use crate::control::memory::{Point, TICK_JITTER};
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
+use crate::units::{MINUTE, Seconds};
 
 /// Readings further than this many seconds from a minute's edge say nothing about it.
 const NEAR: i64 = 65;
@@ -11,6 +12,8 @@ const NEAR: i64 = 65;
 pub struct Work<'a> {
     pub minute: &'a Minute,
     pub done: f64,
+    /// The mean of the workers that were at work.
+    pub busy: f64,
     /// From the reading nearest to the minute's start to the one nearest to its end.
     pub points: &'a [Point],
 }
@@ -24,10 +27,6 @@ impl Work<'_> {
         &self.points[self.points.len() - 1]
     }
 
-    pub fn busy(&self) -> f64 {
-        self.points.iter().map(|point| point.busy).sum::<f64>() / self.points.len() as f64
-    }
-
     /// Messages waited at every reading.
     pub fn had_backlog(&self) -> bool {
         self.points.iter().all(|point| point.waiting > 0.0)
@@ -37,13 +36,23 @@ impl Work<'_> {
 /// Newest first. It leaves out the minutes that no tick saw, and those in which most tasks were missing: what got
 /// done then was somebody else's work.
 pub fn minutes<'a>(seen: &Observation<'a>) -> impl Iterator<Item = Work<'a>> + use<'a> {
-    let points = &seen.memory.points;
-    let all = seen.minutes.iter().rev();
-    let watched =
-        all.filter_map(|minute| Some(Work { minute, done: minute.done?, points: points_of(points, minute)? }));
+    let (points, tick) = (&seen.memory.points, seen.pace.tick);
+    let watched = seen.minutes.iter().rev().filter_map(move |minute| {
+        let points = points_of(points, minute)?;
+        Some(Work { minute, done: minute.done?, busy: mean_busy(points, minute, tick), points })
+    });
     watched.filter(|work| {
         work.last().running > 0 && work.last().running >= work.first().desired.min(work.first().running) / 2
     })
+}
+
+/// One tick a minute sees only a minute's two edges. Several see the minute itself, and an older minute's point holds
+/// their mean, so its neighbour's would only blur it.
+fn mean_busy(points: &[Point], minute: &Minute, tick: Seconds) -> f64 {
+    let is_within = |point: &&Point| (minute.start..minute.end()).contains(&point.at);
+    let sees_within = tick <= MINUTE * 0.5 + TICK_JITTER && points.iter().any(|point| is_within(&point));
+    let telling = points.iter().filter(|point| !sees_within || is_within(point));
+    telling.clone().map(|point| point.busy).sum::<f64>() / telling.count() as f64
 }
 
 pub fn points_of<'a>(points: &'a [Point], minute: &Minute) -> Option<&'a [Point]> {
