@@ -125,10 +125,12 @@ impl Memory {
             let step = Seconds::between(pair[0].at, pair[1].at) / MINUTE;
             (late + pair[1].late * step, minutes + step)
         });
-        let sent = Vec::from_iter(
-            self.minutes.iter().filter(|minute| is_recent(minute.start)).filter_map(|minute| minute.sent),
-        );
-        let messages = (sent.iter().sum::<f64>() / sent.len().max(1) as f64 * minutes).max(late);
+        let a_minute = |count: fn(&Minute) -> Option<f64>| {
+            let counts = Vec::from_iter(self.minutes.iter().filter(|minute| is_recent(minute.start)).filter_map(count));
+            counts.iter().sum::<f64>() / counts.len().max(1) as f64
+        };
+        // A batch may have been sent before that time, and be late within it.
+        let messages = (a_minute(|minute| minute.sent).max(a_minute(|minute| minute.done)) * minutes).max(late);
         (messages > 0.0).then(|| 1.0 - late / messages)
     }
 

@@ -83,7 +83,8 @@ tuning! {
     lateness_used: f64 = 0.4,
     /// The time in which the margin rises by 1, if just the allowed share is late. Less follows chance.
     margin_rise: Seconds = Seconds(14_400.0),
-    /// The share of `max_wait` from which the margin takes a wait for late, since readings miss its peak.
+    /// The share of `max_wait` from which a wait is taken for late, since readings miss its peak. The late count does so
+    /// only for a wait that is worked out.
     nearly_late: f64 = 0.95,
     /// Messages by whose time a wait that is worked out from counts is doubted. More is safer on a slow queue, and costs more.
     doubted_messages: f64 = 2.0,
@@ -160,8 +161,6 @@ tuning! {
     luck: f64 = 2.0,
     /// Minutes of ages before the guard trusts them. Fewer scale in sooner, and may miss a long job.
     watched_minutes: f64 = 5.0,
-    /// The share of `max_wait` that waiting messages of one cohort span. More shortens a record, and blurs the late count.
-    cohort_span: f64 = 0.125,
     /// The least time before a missing task is given up on. Less takes a slow start for a stall.
     slowest_start: Seconds = Seconds(300.0),
     /// The same in start-up times.

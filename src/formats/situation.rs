@@ -205,6 +205,7 @@ impl Estimate {
         let (work, memory) = (plan.tiers[index].work.as_ref(), &plan.tiers[index].memory);
         let (now, pace, tasks, unknown) = (snapshot.now, snapshot.pace, plan.tasks, Workload::default());
         let workload = work.map_or(&unknown, |own| &own.workload);
+        let max_wait = snapshot.tiers[index].rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
         let last = memory.unbroken(now).last().filter(|point| work.is_some() && point.at < now);
         let trend = last.map(|last| Rate::of(workload.waiting - last.waiting, Seconds::between(last.at, now)));
         let arrivals = workload.arrival_rate().zip(workload.service_time).map(|(rate, service_time)| Arrivals {
@@ -219,7 +220,7 @@ impl Estimate {
             waiting: workload.waiting,
             smoothed_waiting: work.and_then(|own| own.demand.smoothed_waiting).unwrap_or(workload.waiting),
             waiting_trend: trend.unwrap_or_default(),
-            cohorts: workload.backlog.clone(),
+            cohorts: workload.backlog.condensed(max_wait),
             occupied: workload.busy,
             busy: workload.busy,
             failed: memory.parked.unwrap_or(0.0),

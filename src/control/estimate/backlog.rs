@@ -14,7 +14,6 @@ pub struct Backlog(pub Vec<Cohort>);
 
 impl Backlog {
     pub fn measure(seen: &Observation, busy: f64, service_time: Option<Seconds>) -> Self {
-        let max_wait = seen.rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
         let mut cohorts: Vec<Cohort> = Vec::new();
         let (mut left, mut started, mut youngest, mut busy) = (seen.reading.waiting, 0.0, Seconds::ZERO, busy);
         for point in seen.memory.points.iter().rev() {
@@ -23,19 +22,18 @@ impl Backlog {
             }
             let span = seen.age(point.at) - youngest;
             let working = ((point.busy + busy) / 2.0 - seen.load_ahead).max(0.0);
-            let done = service_time.map_or(0.0, |service_time| working * (span / service_time));
+            let by_service_time = service_time.map_or(0.0, |service_time| working * (span / service_time));
+            let done = counted_done(seen, point.at, span).unwrap_or(by_service_time);
             started += (done + busy - point.busy).max(0.0);
             let older = (point.waiting - started).min(left);
-            let (messages, oldest) = (left - older.max(0.0), youngest + span * (left / (left - older)).min(1.0));
-            match cohorts.last_mut() {
-                _ if messages <= 0.0 => {}
-                Some(last)
-                    if last.youngest >= max_wait
-                        || oldest - last.youngest < max_wait * seen.rules.tuning.cohort_span =>
-                {
-                    (last.messages, last.oldest) = (last.messages + messages, oldest);
+            // They came evenly within each part of the span, the newest part first.
+            let mut still_waiting = left - older.max(0.0);
+            for (length, came) in split_at_the_minute(seen, point.at, span, left - older) {
+                let messages = came.min(still_waiting);
+                if still_waiting > 0.0 && came > 0.0 {
+                    cohorts.push(Cohort { messages, oldest: youngest + length * (messages / came), youngest });
                 }
-                _ => cohorts.push(Cohort { messages, oldest, youngest }),
+                (still_waiting, youngest) = (still_waiting - messages, youngest + length);
             }
             (left, youngest, busy) = (older, seen.age(point.at), point.busy);
         }
@@ -63,6 +61,21 @@ impl Backlog {
         self
     }
 
+    /// In a few cohorts, for a record: each spans up to an eighth of `max_wait`, and the late messages are one.
+    pub fn condensed(&self, max_wait: Seconds) -> Self {
+        let mut merged: Vec<Cohort> = Vec::new();
+        for cohort in self.0.iter().rev() {
+            match merged.last_mut() {
+                Some(last) if last.youngest >= max_wait || cohort.oldest - last.youngest < max_wait * 0.125 => {
+                    (last.messages, last.oldest) = (last.messages + cohort.messages, cohort.oldest);
+                }
+                _ => merged.push(*cohort),
+            }
+        }
+        merged.reverse();
+        Self(merged)
+    }
+
     pub fn oldest_wait(&self) -> Seconds {
         self.0.first().map_or(Seconds::ZERO, |cohort| cohort.oldest)
     }
@@ -80,6 +93,29 @@ impl Backlog {
     pub fn has_waited(&self, span: Seconds) -> bool {
         self.0.first().is_some_and(|cohort| cohort.oldest >= span)
     }
+}
+
+fn minute_at<'a>(seen: &Observation<'a>, at: i64) -> Option<&'a Minute> {
+    seen.minutes.get(seen.minutes.partition_point(|minute| minute.end() <= at)).filter(|minute| minute.start <= at)
+}
+
+/// The jobs done in a span that begins at `from`, if its minute has been counted. Over a long backlog, a small error in the
+/// service time would add up to many messages that seem to have come lately.
+fn counted_done(seen: &Observation, from: i64, span: Seconds) -> Option<f64> {
+    let done = minute_at(seen, from + (span.0 / 2.0) as i64)?.done?;
+    // The count includes the jobs of the queues that workers take from first.
+    (seen.load_ahead == 0.0).then_some(done * (span / MINUTE))
+}
+
+/// A span's length and its arrivals, after the turn of the minute and before it. A batch that ended with its minute would
+/// otherwise seem to have trickled in for most of the next.
+fn split_at_the_minute(seen: &Observation, from: i64, span: Seconds, arrivals: f64) -> [(Seconds, f64); 2] {
+    let before = Seconds((60 - from.rem_euclid(60)) as f64).min(span);
+    let came_before = match minute_at(seen, from).and_then(|minute| minute.sent) {
+        Some(sent) if before < span => (sent * (before / MINUTE)).min(arrivals),
+        _ => arrivals * (before / span),
+    };
+    [(span - before, arrivals - came_before), (before, came_before)]
 }
 
 /// The wait of the oldest of the messages that were waiting at the end of the last of `minutes`, by counting them

@@ -17,8 +17,11 @@ pub fn count(
     busy: f64,
     service_time: Option<Seconds>,
 ) -> Lateness {
+    // A wait that is worked out from counts may be a little short, and a late message must not pass for one on time.
+    let is_reported = seen.reading.oldest_age.is_some();
+    let max_wait = promise.max_wait * if is_reported { 1.0 } else { seen.rules.tuning.nearly_late };
     // The earlier queues' messages are among the backlog, but have promises of their own.
-    let overdue = backlog.older_than(promise.max_wait).min((seen.reading.waiting - seen.waiting_ahead).max(0.0));
+    let overdue = backlog.older_than(max_wait).min((seen.reading.waiting - seen.waiting_ahead).max(0.0));
     let Some(last) = seen.memory.unbroken(seen.now).last().filter(|last| last.at < seen.now) else {
         return Lateness { overdue, a_minute: overdue };
     };
@@ -27,7 +30,7 @@ pub fn count(
         let then =
             Observation { now: last.at, reading: Reading { waiting: last.waiting, ..Reading::default() }, ..*seen };
         Backlog::measure(&then, last.busy, service_time)
-            .older_than(promise.max_wait)
+            .older_than(max_wait)
             .min((last.waiting - seen.waiting_ahead).max(0.0))
     });
 

@@ -14,7 +14,7 @@ use super::minute::{COUNTERS_LAG, Minute, expected_jobs};
 use super::observation::Observation;
 use super::reason::Stall;
 use crate::units::{MINUTE, Rate, Seconds};
-pub use backlog::{Backlog, wait_at_end};
+pub use backlog::Backlog;
 pub use exposure::Exposure;
 use load::Load;
 pub use load::{follow, smoothing};
@@ -65,13 +65,14 @@ pub fn estimate(seen: &Observation) -> Workload {
         ..Workload::default()
     };
     let known = promise.and_then(|promise| promise.service_time);
-    workload.service_time = known.or_else(|| match workload.ceiling {
+    let measured = known.or_else(|| service_time::measure(seen, seen.pace.tick));
+    workload.service_time = match workload.ceiling {
         // Workers that get nothing done would measure as ever slower, and so ask for ever more.
         Some(Ceiling { stall: Stall::NoProgress | Stall::NotStarting { .. }, .. }) => {
-            memory.service_time().or(reading.timed)
+            known.or(memory.service_time()).or(reading.timed)
         }
-        _ => service_time::measure(seen, seen.pace.tick),
-    });
+        _ => measured,
+    };
     workload.busy = busy(seen, &workload);
     workload.surely_busy =
         workload.busy * if reading.counted || reading.waiting > 0.0 { 1.0 } else { seen.rules.tuning.inferred_share };
@@ -83,7 +84,7 @@ pub fn estimate(seen: &Observation) -> Workload {
         (workload.load, workload.lagging_load, workload.trend) = (Some(smoothed), Some(lagging), trend);
     }
     workload.lateness =
-        promise.map(|promise| lateness::count(seen, promise, &workload.backlog, workload.busy, workload.service_time));
+        promise.map(|promise| lateness::count(seen, promise, &workload.backlog, workload.busy, measured));
     workload.empties_between_ticks = empties_between_ticks(seen, seen.pace.tick);
     workload.margin = promise.map(|promise| {
         // At zero tasks, a late message stands for one job in a reaction time.
