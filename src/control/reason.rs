@@ -161,6 +161,12 @@ pub enum Reason {
     PoolFull {
         tasks: u32,
     },
+    /// The oldest `messages` must have begun `within` this time.
+    Deadlines {
+        messages: f64,
+        within: Seconds,
+        tasks: u32,
+    },
     /// `excess` messages are more than the promise leaves room for.
     CatchUp {
         excess: f64,
@@ -269,6 +275,9 @@ impl fmt::Display for Reason {
             Self::Queue { ref queue, tasks } => write!(f, "The promise for queue {queue} takes {}.", Count(tasks)),
             Self::PoolShare { tasks } => write!(f, "Its pool is short of tasks, and this service's share is {tasks}."),
             Self::PoolFull { tasks } => write!(f, "Its pool has room for only {}.", Count(tasks)),
+            Self::Deadlines { messages, within, tasks } => {
+                write!(f, "It takes {} to start {messages:.0} waiting messages within {within}.", Count(tasks))
+            }
             Self::CatchUp { excess, tasks } => write!(
                 f,
                 "{excess:.0} more messages are waiting than the promise leaves room for. Working them off as well takes {}.",

@@ -66,6 +66,9 @@ tuning! {
     ease: f64 = 0.4,
     /// The same share, for stopping tasks that run. More launches them again a few minutes later.
     ease_to_stop: f64 = 0.1,
+    /// Reaction times that messages must have left for tasks to be launched for their deadline. Fewer save more of them,
+    /// with ever more tasks for ever less time.
+    least_notice: f64 = 2.0,
     /// The time whose highest need is kept. More pays for idle tasks. Less launches them anew for a sender that runs
     /// once a minute.
     patience: Seconds = Seconds(60.0),

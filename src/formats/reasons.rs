@@ -31,7 +31,6 @@ impl fmt::Display for Told {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Retired {
     BaseLoad { load: f64, tasks: u32 },
-    Deadlines { messages: f64, within: Seconds, tasks: u32 },
     Reserve { messages: f64, within: Seconds, tasks: u32 },
     Keep { tasks: u32 },
     Settling { left: Seconds },
@@ -45,9 +44,6 @@ impl fmt::Display for Retired {
                 "The promise leaves time to react, so lasting traffic ({load:.1} busy workers) asks for only {}.",
                 Count(tasks)
             ),
-            Self::Deadlines { messages, within, tasks } => {
-                write!(f, "It takes {} to start {messages:.0} waiting messages within {within}.", Count(tasks))
-            }
             Self::Reserve { messages, within, tasks } => write!(
                 f,
                 "Up to {messages:.0} messages, waiting or yet to come, must start within {}, which takes {}.",
@@ -160,6 +156,11 @@ enum ReasonShape {
         tasks: u32,
     },
     PoolFull {
+        tasks: u32,
+    },
+    Deadlines {
+        messages: f64,
+        within: Seconds,
         tasks: u32,
     },
     CatchUp {

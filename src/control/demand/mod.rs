@@ -2,6 +2,7 @@
 
 mod band;
 mod by_depth;
+mod deadline;
 pub mod erlang;
 mod overdue;
 mod search;

@@ -11,6 +11,7 @@
 use std::cmp::Ordering;
 
 use super::band::Demand;
+use super::deadline::most_pressing;
 use super::erlang::Steady;
 use crate::control::estimate::Workload;
 use crate::control::observation::Observation;
@@ -57,6 +58,14 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
         Ordering::Greater => reasons.push(Reason::CatchUp { excess, tasks: tasks(workers) }),
         Ordering::Less => reasons.push(Reason::RoomToWait { messages: -excess, tasks: tasks(workers) }),
         Ordering::Equal => {}
+    }
+
+    // That takes a backlog to be spread over time, and a batch is all of one age.
+    if let Some(due) = most_pressing(seen, workload, max_wait, service_time).filter(|due| due.workers > workers) {
+        if tasks(due.workers) > tasks(workers) {
+            reasons.push(Reason::Deadlines { messages: due.messages, within: due.within, tasks: tasks(due.workers) });
+        }
+        workers = due.workers;
     }
 
     // On a queue that has fallen silent, only what lateness has taught keeps tasks standing by.
