@@ -5,6 +5,7 @@
 //! the changes that it would have expected lately and those that came.
 
 use super::series::Series;
+use crate::units::Seconds;
 
 const MOST_REPEATS: usize = 7;
 
@@ -48,13 +49,26 @@ impl Cycle {
     }
 
     /// The largest rise in messages a second between just before `now` and any time up to `until`.
-    pub fn rise(&self, series: &Series, now: i64, until: i64) -> f64 {
+    ///
+    /// Swings that are shorter than `max_wait` only fill the backlog and empty it, so the rise is a mean over that time.
+    /// It also counts only as far as no dip makes up for it before new tasks would have started.
+    pub fn rise(&self, series: &Series, now: i64, until: i64, max_wait: Seconds, startup_time: Seconds) -> f64 {
         // The measured rate takes a minute to show a rise that has begun.
         let (Ok(from), Ok(to)) = (usize::try_from(series.index(now - 60)), usize::try_from(series.index(until))) else {
             return 0.0;
         };
-        let changes = (from + 1..=to).filter_map(|bin| self.change(series.counts(), from, bin));
-        self.trust * changes.fold(0.0, f64::max) / series.step as f64
+        let bins = |time: Seconds| ((time.0 / series.step as f64).round() as usize).clamp(1, self.length);
+        let more = |time: Seconds| self.most_added(series.counts(), from, to, bins(time));
+        let messages = more(max_wait).min(more(max_wait + startup_time));
+        self.trust * messages / (bins(max_wait) as f64 * series.step as f64)
+    }
+
+    /// The most messages by which `width` bins, from any bin up to `to`, exceed those that end with the bin `from`.
+    fn most_added(&self, counts: &[f32], from: usize, to: usize, width: usize) -> f64 {
+        let total =
+            |first: usize| (first..first + width).map(|bin| self.change(counts, from, bin)).sum::<Option<f64>>();
+        let lately = (from + 1).checked_sub(width).and_then(total).unwrap_or(0.0);
+        (from + 1..=to).filter_map(|bin| Some(total(bin)? - lately)).fold(0.0, f64::max)
     }
 
     pub fn period(&self, series: &Series) -> f64 {
@@ -68,8 +82,9 @@ impl Cycle {
         for back in
             (1..=self.repeats.min(MOST_REPEATS)).map(|repeat| repeat * self.length).take_while(|&back| back <= from)
         {
-            if let Some(later) = counts.get(to - back) {
-                changes[known] = later - counts[from - back];
+            let count = |bin: usize| counts.get(bin.checked_sub(back)?);
+            if let Some((earlier, later)) = count(from).zip(count(to)) {
+                changes[known] = later - earlier;
                 known += 1;
             }
         }

@@ -92,7 +92,7 @@ impl History {
         let cycles = [(&self.long_cycle, &self.coarse), (&self.short_cycle, &self.fine)];
         let rises = cycles.into_iter().filter_map(|(cycle, series)| {
             let cycle = cycle.as_ref()?;
-            Some((cycle.rise(series, now, until), cycle.period(series)))
+            Some((cycle.rise(series, now, until, promise.max_wait, pace.startup_time), cycle.period(series)))
         });
         let monthly = (self.months.rise(now, until, tuning).0, (30 * DAY) as f64);
         let rises = rises.chain([monthly]).filter(|&(rise, _)| promise.forecast && rise > 0.0);
