@@ -57,6 +57,12 @@ fn service_time(record: &Record) -> f64 {
     estimate(record, |situation| situation.estimate.service_time.unwrap().0)
 }
 
+/// As the ticks of 15 s counted it.
+fn counted_on_time(records: &[Record], score: &Score) -> f64 {
+    let late: f64 = records.iter().map(|record| estimate(record, |own| own.estimate.late) / 4.0).sum();
+    1.0 - late / score.messages as f64
+}
+
 /// A generated day for jobs so long that a twentieth of its messages are work enough.
 fn thin_day() -> Traffic {
     let day = generated_day(2);
@@ -358,10 +364,9 @@ fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_pr
             let (config, a_minute) = (&config.services[0], 60.0 / job);
             let queues =
                 played(traffic(1, &[(40, 3.0 * a_minute), (20, 11.0 * a_minute), (40, 4.0 * a_minute)]), config);
-            let mut late = 0.0;
-            let score = scenario(&queues, config, workers(job))
-                .run(|record| late += estimate(&record, |own| own.estimate.late) / 4.0);
-            let counted = 1.0 - late / score.messages as f64;
+            let mut records = Vec::new();
+            let score = scenario(&queues, config, workers(job)).run(|record| records.push(record));
+            let counted = counted_on_time(&records, &score);
             assert!(
                 (counted - score.on_time).abs() < error,
                 "{job} s{broker}, {max_wait} s: {counted} for {}",
@@ -382,8 +387,7 @@ fn where_a_tenth_of_the_jobs_outlast_a_stop_the_default_guard_cuts_one_in_ten_th
 fn a_backlog_in_the_workers_batches_is_seen_beside_parked_messages() {
     let workers = Workers { batch: 10, parked: (0.02, Seconds(1800.0)), ..workers(20.0) };
     let (score, records) = play(&format!("max_wait: 2m, {FREE}"), workers, &[(30, 30.0), (30, 150.0)].repeat(6));
-    let late: f64 = records.iter().map(|record| estimate(record, |own| own.estimate.late) / 4.0).sum();
-    let counted = 1.0 - late / score.messages as f64;
+    let counted = counted_on_time(&records, &score);
     assert!(score.promise_kept && (counted - score.on_time).abs() < 0.03, "{counted} for {}", score.on_time);
 }
 
@@ -425,4 +429,33 @@ fn a_first_service_time_from_a_few_jobs_puts_no_tasks_on_standby_for_the_whole_d
     let (_, records) = play_traffic(FREE, Workers { variation: Some(1.2), clump: 5, ..workers(10.0) }, night);
     let most = records.iter().filter_map(Record::counts).map(|(_, tasks)| tasks).max();
     assert!(most <= Some(15), "{most:?}");
+}
+
+#[test]
+fn a_new_queues_first_batch_begins_in_time_though_its_jobs_are_measured_only_minutes_later() {
+    for seed in 1..=4 {
+        let batch = traffic(seed, &[(10, 0.0), (1, 5000.0), (20, 0.0)]);
+        let (score, _) = play_traffic(&format!("max_wait: 10m, max_tasks: 500, {FREE}"), workers(10.0), batch);
+        assert!(score.promise_kept, "seed {seed}: {}", score.on_time);
+    }
+}
+
+#[test]
+fn the_late_end_of_a_batch_is_counted() {
+    for (max_wait, max_tasks) in [("5m", 150), ("10m", 75), ("30m", 25)] {
+        let keys = format!("max_wait: {max_wait}, max_tasks: {max_tasks}, {FREE}");
+        let (score, records) = play(&keys, workers(10.0), &[(40, 10.0), (1, 5000.0), (60, 10.0)]);
+        let error = counted_on_time(&records, &score) - score.on_time;
+        assert!(!score.promise_kept && (-0.08..0.02).contains(&error), "{max_wait}: {} by {error}", score.on_time);
+    }
+}
+
+#[test]
+fn a_recurring_batch_that_the_promise_can_absorb_gets_no_tasks_of_its_own() {
+    for (period, max_wait, most) in [(3, "5m", 1.1), (2, "1m", 1.4)] {
+        let cron = [(1, 100.0 * period as f64), (period - 1, 0.0)].repeat(480 / period);
+        let (score, _) = play(&format!("max_wait: {max_wait}, {FREE}"), workers(10.0), &cron);
+        let cost = score.task_hours / score.work_hours;
+        assert!(score.promise_kept && cost < most, "every {period} minutes: {cost}");
+    }
 }
