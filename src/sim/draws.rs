@@ -76,11 +76,11 @@ const HARDSHIPS: [Hardship; 23] = {
 /// Every tuning meets the same messages and the same troubles on a day of this number.
 pub fn play(day: u64, tuning: &'static Tuning) -> Score {
     let rng = &mut ChaCha8Rng::seed_from_u64(day);
-    let hardship = HARDSHIPS[day as usize % HARDSHIPS.len()];
+    let hardship = hardship(day);
     let (job, max_wait) = (Seconds(pick(rng, &[2.0, 10.0, 40.0, 200.0])), Seconds(pick(rng, &[15.0, 60.0, 600.0])));
     let (concurrency, percentile) = (pick(rng, &[1, 1, 4]), pick(rng, &[95.0, 95.0, 99.0]));
-    let kind = source(hardship, rng);
-    let wrong = (hardship == Hardship::WrongFigure).then(|| wrong_figure(kind, rng));
+    let wrong = (hardship == Hardship::WrongFigure).then(|| wrong_figure(day));
+    let kind = source(hardship, wrong, rng);
 
     let mut keys = format!("max_wait: {}, percentile: {percentile}, min_tasks: 0, max_tasks: 500", max_wait.0);
     // The simulator takes the concurrency from the entry, and one job a task is what headroom assumes until it has found it.
@@ -111,6 +111,10 @@ pub fn play(day: u64, tuning: &'static Tuning) -> Score {
     Scenario { queues, service: &service, workers, tick, seed: day }.run_disturbed(disturb, drop)
 }
 
+fn hardship(day: u64) -> Hardship {
+    HARDSHIPS[day as usize % HARDSHIPS.len()]
+}
+
 fn pick<T: Copy>(rng: &mut ChaCha8Rng, choices: &[T]) -> T {
     *choices.choose(rng).expect("there are choices")
 }
@@ -137,18 +141,22 @@ fn traffic(day: u64, job: Seconds, rng: &mut ChaCha8Rng) -> Traffic {
     Traffic { start, history, minutes }
 }
 
-fn source(hardship: Hardship, rng: &mut ChaCha8Rng) -> Kind {
+fn source(hardship: Hardship, wrong: Option<(Which, Fault)>, rng: &mut ChaCha8Rng) -> Kind {
     use {Hardship::*, Kind::*};
     match hardship {
         Batches | Failures | Countdowns | TickAMinute => Sqs,
         NoCounters | NoCountOfJobs | HiddenLimit => BullMq,
+        Slowdown | SharedDatabase => pick(rng, &[Sqs, BullMq]),
+        _ if wrong.is_some_and(|(which, _)| !Sqs.figures().contains(&which)) => pick(rng, &[Sidekiq, BullMq, Postgres]),
         _ => pick(rng, &[Sqs, Sqs, Sqs, Sidekiq, BullMq, Celery, RabbitMq, Postgres, CloudWatch]),
     }
 }
 
-fn wrong_figure(kind: Kind, rng: &mut ChaCha8Rng) -> (Which, Fault) {
-    let which = pick(rng, kind.figures());
-    (which, pick(rng, which.faults()))
+/// The days with a wrong figure take each figure with each of its faults in turn.
+fn wrong_figure(day: u64) -> (Which, Fault) {
+    let turn = (0..day).filter(|&earlier| hardship(earlier) == Hardship::WrongFigure).count();
+    let all = Kind::BullMq.figures().iter().flat_map(|&which| which.faults().iter().map(move |&fault| (which, fault)));
+    all.cycle().nth(turn).expect("a cycle has no end")
 }
 
 fn workers(hardship: Hardship, plain: Workers) -> Workers {

@@ -4,7 +4,8 @@ use super::draws;
 use super::score::Score;
 use crate::control::Tuning;
 
-const DAYS: u64 = 92;
+/// Enough for each hardship to come seven times, and each wrong figure once.
+const DAYS: u64 = 161;
 
 fn play_all(tuning: Tuning) -> Vec<Score> {
     let tuning = &*Box::leak(Box::new(tuning));
