@@ -36,7 +36,7 @@ mod tuning;
 
 pub use allocate::{Decision, Work, harmless_chance, needs_protection_count, remedies};
 pub use demand::erlang;
-pub use estimate::{Backlog, Exposure, Workload};
+pub use estimate::{Backlog, Exposure, Margin, Workload};
 pub use estimate::{follow, smoothing};
 pub use figure::Figure;
 pub use forecast::{COARSE, FINE, History, Months};

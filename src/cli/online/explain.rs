@@ -16,6 +16,7 @@ use crate::cli::files::read_text;
 use crate::cli::output::{Output, progress};
 use crate::cli::values;
 use crate::config::{Config, last_part};
+use crate::control::Margin;
 use crate::formats::{Record, Situation};
 use crate::units::Seconds;
 
@@ -144,6 +145,9 @@ async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> 
 
 fn explain(record: Record) -> Explained {
     let mut sentences = record.situation.as_ref().map_or(Vec::new(), describe);
+    // Earlier versions stored the same figure, and sized by other rules.
+    let is_this_version = record.version == env!("CARGO_PKG_VERSION");
+    sentences.extend(record.situation.as_ref().filter(|_| is_this_version).and_then(margin));
     for earlier in &record.earlier_queues {
         let reasons = earlier.decision.iter().flat_map(|decision| &decision.reasons).map(ToString::to_string);
         // The first sentence is about the tasks, which all queues share.
@@ -164,7 +168,7 @@ fn explain(record: Record) -> Explained {
     sentences.extend(record.errors.iter().map(|error| format!("Error: {error}")));
     let replay = match record.counts() {
         None => Replay::NoDecision,
-        Some(_) if record.version != env!("CARGO_PKG_VERSION") => Replay::OtherVersion,
+        Some(_) if !is_this_version => Replay::OtherVersion,
         Some((_, recorded)) => match record.replay().map(|decision| decision.desired) {
             None => Replay::OtherVersion,
             Some(desired) if desired == recorded => Replay::Same,
@@ -206,6 +210,11 @@ fn describe(Situation { tasks, depth, estimate, rules, bounds, .. }: &Situation)
         ));
     }
     sentences
+}
+
+fn margin(Situation { estimate, rules, .. }: &Situation) -> Option<String> {
+    let promise = rules.promise().filter(|_| estimate.service_time.is_some())?;
+    Some(format!("The margin stood at {:.1}.", Margin(estimate.caution).for_sizing(promise, rules.tuning)))
 }
 
 fn time(text: &str) -> Result<Timestamp, String> {
