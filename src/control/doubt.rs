@@ -40,10 +40,9 @@ impl fmt::Display for Doubt {
                 "{jobs:.0} jobs have been marked as running for over {age}, and no task can be running them, so they are left out. \
                  Have the library rescue them."
             ),
-            Self::Capped { counted } => write!(
-                f,
-                "At least {counted:.0} jobs wait, and counting them all takes too long. Jobs may be late."
-            ),
+            Self::Capped { counted } => {
+                write!(f, "At least {counted:.0} jobs wait, and counting them all takes too long. Jobs may be late.")
+            }
             Self::Paused { messages } => {
                 write!(f, "{messages:.0} jobs are in a paused queue, so no task is run for them.")
             }
