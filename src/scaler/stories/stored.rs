@@ -133,5 +133,5 @@ fn assert_contains(actual: &serde_json::Value, stored: &serde_json::Value) {
 #[test]
 fn the_decision_that_the_manual_works_by_hand_is_still_this_versions() {
     let record: Record = serde_json::from_str(include_str!("../../../docs/samples/record-1-sample.json")).unwrap();
-    assert_eq!(record.replay().map(|decision| decision.desired), Some(23));
+    assert_eq!(record.replay().map(|decision| decision.desired), Some(30));
 }

@@ -1,0 +1,76 @@
+//! What the simulator's tests share.
+
+mod estimates;
+mod guards;
+mod plant;
+mod policy;
+
+use futures::FutureExt;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::Poisson;
+
+use super::peers::Peer;
+use super::*;
+use crate::config::ServiceConfig;
+use crate::config::testing::service;
+use crate::control::Promise;
+use crate::control::erlang::Steady;
+use crate::formats::{Record, Situation};
+use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
+use crate::units::Seconds;
+
+/// For the tests that are about the count, and not about the jobs that a scale-in cuts off.
+const FREE: &str = "scale_in_guard: in_flight";
+
+/// Poisson traffic, from (minutes, messages a minute).
+pub fn traffic(seed: u64, stretches: &[(usize, f64)]) -> Traffic {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let rates = stretches.iter().flat_map(|&(minutes, rate)| std::iter::repeat_n(rate, minutes));
+    let minutes = rates.map(|rate| Poisson::new(rate).map_or(0, |poisson| rng.sample::<f64, _>(poisson) as u32));
+    Traffic { start: 1_772_582_400, history: Vec::new(), minutes: minutes.collect() }
+}
+
+pub fn workers(service_time: f64) -> Workers {
+    Workers::new(Seconds(service_time), Seconds(60.0))
+}
+
+pub fn played(traffic: Traffic, service: &ServiceConfig) -> [Played; 1] {
+    let Promise { max_wait, percentile, .. } = service.rules.promise().cloned().unwrap_or_default();
+    [Played { traffic, max_wait, percentile }]
+}
+
+pub fn scenario<'a>(queues: &'a [Played], service: &'a ServiceConfig, workers: Workers) -> Scenario<'a> {
+    Scenario { queues, service, workers, tick: 15, seed: 1 }
+}
+
+fn play_traffic(keys: &str, workers: Workers, traffic: Traffic) -> (Score, Vec<Record>) {
+    let (config, mut records) = (service(keys), Vec::new());
+    let score = scenario(&played(traffic, &config), &config, workers).run(|record| records.push(record));
+    (score, records)
+}
+
+fn play(keys: &str, workers: Workers, stretches: &[(usize, f64)]) -> (Score, Vec<Record>) {
+    play_traffic(keys, workers, traffic(1, stretches))
+}
+
+fn estimate<T>(record: &Record, field: fn(&Situation) -> T) -> T {
+    field(record.situation.as_ref().unwrap())
+}
+
+fn service_time(record: &Record) -> f64 {
+    estimate(record, |situation| situation.estimate.service_time.unwrap().0)
+}
+
+/// As the ticks of 15 s counted it.
+fn counted_on_time(records: &[Record], score: &Score) -> f64 {
+    let late: f64 = records.iter().map(|record| estimate(record, |own| own.estimate.late) / 4.0).sum();
+    1.0 - late / score.messages as f64
+}
+
+/// A generated day for jobs so long that a twentieth of its messages are work enough.
+fn thin_day() -> Traffic {
+    let day = generated_day(2);
+    let thinned = |counts: &[u32]| counts.iter().map(|count| count.div_ceil(20)).collect();
+    Traffic { history: thinned(&day.history), minutes: thinned(&day.minutes), ..day }
+}
