@@ -46,7 +46,7 @@ macro_rules! tuning {
 }
 
 tuning! {
-    // The `wait` policy. These are taken as a set: on drawn days, no single change gains.
+    // The `wait` policy. These were chosen as a set, so a change to one shifts what the others are worth.
 
     /// Times (reaction time + job + `max_wait`) over which the load is smoothed. Less follows every clump, and more is
     /// slow in a rush.
