@@ -64,8 +64,9 @@ tuning! {
     /// A backlog below the aim spares launches, at this share of the rate at which one above it adds workers. More is
     /// cheaper, and closer to late.
     ease: f64 = 0.4,
-    /// The same share, for stopping tasks that run. More launches them again a few minutes later.
-    ease_to_stop: f64 = 0.1,
+    /// The most tasks that it stops, of those that the steady load takes. More launches them again a few minutes later,
+    /// and fewer leave a small service a task too many.
+    eased_tasks: f64 = 1.0,
     /// Reaction times that messages must have left for tasks to be launched for their deadline. Fewer save more of them,
     /// with ever more tasks for ever less time.
     least_notice: f64 = 2.0,

@@ -52,7 +52,8 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
         steady
     } else {
         // A task that is stopped to let the backlog grow has to be launched again once it has.
-        seen.rules.workers(seen.tasks.desired).min(steered(tuning.ease_to_stop)).max(steered(tuning.ease)).max(0.0)
+        let kept = seen.rules.workers(seen.tasks.desired).min(steady - tuning.eased_tasks * seen.rules.workers(1));
+        steered(tuning.ease).max(kept).max(0.0)
     };
     match tasks(workers).cmp(&tasks(steady)) {
         Ordering::Greater => reasons.push(Reason::CatchUp { excess, tasks: tasks(workers) }),

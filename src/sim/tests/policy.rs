@@ -208,3 +208,12 @@ fn a_recurring_batch_that_the_promise_can_absorb_gets_no_tasks_of_its_own() {
         assert!(score.promise_kept && cost < most, "every {period} minutes: {cost}");
     }
 }
+
+#[test]
+fn after_a_rush_a_small_service_keeps_no_second_task_for_a_fraction_of_a_spare_worker() {
+    let keys = format!("max_wait: 30s, concurrency: 4, {FREE}");
+    let (_, records) = play(&keys, workers(6.0), &[(10, 70.0), (50, 24.0)]);
+    let later = Vec::from_iter(records[20 * 4..].iter().filter_map(Record::counts).map(|(_, tasks)| f64::from(tasks)));
+    let mean = later.iter().sum::<f64>() / later.len() as f64;
+    assert!(mean < 1.4, "{mean}");
+}
