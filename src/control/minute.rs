@@ -25,6 +25,11 @@ impl Minute {
         self.start + 60
     }
 
+    /// The one of `minutes`, oldest first, in which a time falls.
+    pub fn at(minutes: &[Self], time: i64) -> Option<&Self> {
+        minutes.get(minutes.partition_point(|minute| minute.end() <= time)).filter(|minute| minute.start <= time)
+    }
+
     /// The one of `minutes` that begins at `start`, which is added if it is missing.
     pub fn entry(minutes: &mut Vec<Self>, start: i64) -> &mut Self {
         let index = minutes.binary_search_by_key(&start, |minute| minute.start).unwrap_or_else(|index| {

@@ -1,9 +1,9 @@
 //! How fast the scaler can answer a change. Whatever needs the tick or the start-up time takes it from here.
 
-use super::memory::Memory;
+use super::memory::{Memory, TICK_JITTER};
 use super::rules::Rules;
 use super::tuning::Tuning;
-use crate::units::Seconds;
+use crate::units::{MINUTE, Seconds};
 
 /// Fargate commonly takes 30 to 90 seconds.
 pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
@@ -24,6 +24,10 @@ impl Pace {
     pub fn new(rules: &Rules, launch_time: Option<Seconds>, memory: &Memory, now: i64) -> Self {
         let launch_time = launch_time.or(memory.startup_time);
         Self { tick: memory.tick(now), startup_time: startup_time(rules, launch_time), launch_time }
+    }
+
+    pub fn has_several_ticks_a_minute(&self) -> bool {
+        self.tick <= MINUTE * 0.5 + TICK_JITTER
     }
 
     /// From a change in traffic until the tasks that answer it take messages. Only a part of the tick counts, since

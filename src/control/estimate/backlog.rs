@@ -95,14 +95,10 @@ impl Backlog {
     }
 }
 
-fn minute_at<'a>(seen: &Observation<'a>, at: i64) -> Option<&'a Minute> {
-    seen.minutes.get(seen.minutes.partition_point(|minute| minute.end() <= at)).filter(|minute| minute.start <= at)
-}
-
 /// The jobs done in a span that begins at `from`, if its minute has been counted. Over a long backlog, a small error in the
 /// service time would add up to many messages that seem to have come lately.
 fn counted_done(seen: &Observation, from: i64, span: Seconds) -> Option<f64> {
-    let done = minute_at(seen, from + (span.0 / 2.0) as i64)?.done?;
+    let done = Minute::at(seen.minutes, from + (span.0 / 2.0) as i64)?.done?;
     // The count includes the jobs of the queues that workers take from first.
     (seen.load_ahead == 0.0).then_some(done * (span / MINUTE))
 }
@@ -111,7 +107,7 @@ fn counted_done(seen: &Observation, from: i64, span: Seconds) -> Option<f64> {
 /// otherwise seem to have trickled in for most of the next.
 fn split_at_the_minute(seen: &Observation, from: i64, span: Seconds, arrivals: f64) -> [(Seconds, f64); 2] {
     let before = Seconds((60 - from.rem_euclid(60)) as f64).min(span);
-    let came_before = match minute_at(seen, from).and_then(|minute| minute.sent) {
+    let came_before = match Minute::at(seen.minutes, from).and_then(|minute| minute.sent) {
         Some(sent) if before < span => (sent * (before / MINUTE)).min(arrivals),
         _ => arrivals * (before / span),
     };

@@ -9,7 +9,7 @@ mod service_time;
 mod stall;
 mod work;
 
-use super::memory::{Lateness, Point, TICK_JITTER};
+use super::memory::{Lateness, Point};
 use super::minute::{COUNTERS_LAG, Minute, expected_jobs};
 use super::observation::Observation;
 use super::reason::Stall;
@@ -85,7 +85,7 @@ pub fn estimate(seen: &Observation) -> Workload {
     }
     workload.lateness =
         promise.map(|promise| lateness::count(seen, promise, &workload.backlog, workload.busy, measured));
-    workload.empties_between_ticks = empties_between_ticks(seen, seen.pace.tick);
+    workload.empties_between_ticks = empties_between_ticks(seen);
     workload.margin = promise.map(|promise| {
         // At zero tasks, a late message stands for one job in a reaction time.
         let at_work =
@@ -114,14 +114,15 @@ fn busy(seen: &Observation, workload: &Workload) -> f64 {
 
 /// With one tick a minute, each reading meets the same phase of such a sender. The source's own look at the oldest
 /// message falls at another moment, and gives that away when it finds none between two readings with a backlog.
-fn empties_between_ticks(seen: &Observation, tick: Seconds) -> bool {
+fn empties_between_ticks(seen: &Observation) -> bool {
     let had_backlog = |points: &[Point]| points.iter().all(|point| point.waiting > 0.0);
     let emptied = |minute: &Minute| {
         minute.oldest_age.is_some_and(|age| age <= Seconds(1.0))
             && minute.sent >= Some(seen.reading.waiting / 2.0)
             && work::points_of(&seen.memory.points, minute).is_some_and(had_backlog)
     };
-    tick > MINUTE * 0.5 + TICK_JITTER && seen.minutes.iter().rev().take(seen.rules.tuning.recent_minutes).any(emptied)
+    !seen.pace.has_several_ticks_a_minute()
+        && seen.minutes.iter().rev().take(seen.rules.tuning.recent_minutes).any(emptied)
 }
 
 /// That of the last day, or else of the last hour.

@@ -1,9 +1,9 @@
 //! Each minute's count of messages done, set beside what the ticks saw of the workers in it.
 
-use crate::control::memory::{Point, TICK_JITTER};
+use crate::control::memory::Point;
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
-use crate::units::{MINUTE, Seconds};
+use crate::control::pace::Pace;
 
 /// Readings further than this many seconds from a minute's edge say nothing about it.
 const NEAR: i64 = 65;
@@ -36,10 +36,10 @@ impl Work<'_> {
 /// Newest first. It leaves out the minutes that no tick saw, and those in which most tasks were missing: what got
 /// done then was somebody else's work.
 pub fn minutes<'a>(seen: &Observation<'a>) -> impl Iterator<Item = Work<'a>> + use<'a> {
-    let (points, tick) = (&seen.memory.points, seen.pace.tick);
+    let (points, pace) = (&seen.memory.points, seen.pace);
     let watched = seen.minutes.iter().rev().filter_map(move |minute| {
         let points = points_of(points, minute)?;
-        Some(Work { minute, done: minute.done?, busy: mean_busy(points, minute, tick), points })
+        Some(Work { minute, done: minute.done?, busy: mean_busy(points, minute, pace), points })
     });
     watched.filter(|work| {
         work.last().running > 0 && work.last().running >= work.first().desired.min(work.first().running) / 2
@@ -48,9 +48,9 @@ pub fn minutes<'a>(seen: &Observation<'a>) -> impl Iterator<Item = Work<'a>> + u
 
 /// One tick a minute sees only a minute's two edges. Several see the minute itself, and an older minute's point holds
 /// their mean, so its neighbour's would only blur it.
-fn mean_busy(points: &[Point], minute: &Minute, tick: Seconds) -> f64 {
+fn mean_busy(points: &[Point], minute: &Minute, pace: Pace) -> f64 {
     let is_within = |point: &&Point| (minute.start..minute.end()).contains(&point.at);
-    let sees_within = tick <= MINUTE * 0.5 + TICK_JITTER && points.iter().any(|point| is_within(&point));
+    let sees_within = pace.has_several_ticks_a_minute() && points.iter().any(|point| is_within(&point));
     let telling = points.iter().filter(|point| !sees_within || is_within(point));
     telling.clone().map(|point| point.busy).sum::<f64>() / telling.count() as f64
 }

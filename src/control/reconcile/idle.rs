@@ -5,6 +5,7 @@
 
 use super::context::Context;
 use crate::control::memory::Point;
+use crate::control::minute::Minute;
 use crate::control::sample::{Prefetch, Sample};
 use crate::units::Seconds;
 
@@ -77,9 +78,7 @@ fn useful_workers(sample: &Sample, jobs: f64, backlog: &[Point], context: &Conte
 }
 
 fn done_a_minute(points: &[&Point], context: &Context) -> Option<f64> {
-    let minutes = &context.memory.minutes;
-    let of_point =
-        |point: &&Point| minutes.iter().find(|minute| (minute.start..minute.end()).contains(&point.at))?.done;
+    let of_point = |point: &&Point| Minute::at(&context.memory.minutes, point.at)?.done;
     let counts = Vec::from_iter(points.iter().filter_map(of_point));
     (!counts.is_empty()).then(|| counts.iter().sum::<f64>() / counts.len() as f64)
 }
