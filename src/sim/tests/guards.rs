@@ -30,7 +30,7 @@ fn a_few_long_jobs_behind_a_backlog_are_not_cut_off() {
 fn long_jobs_cost_much_by_default_are_cut_off_without_a_guard_and_cost_little_with_the_agent() {
     let run = |keys: &str, shield| {
         let workers = Workers { shield, stop_timeout: Seconds(120.0), ..workers(300.0) };
-        play_traffic(&format!("max_wait: 10m, {keys}"), workers, thin_day()).0
+        play_traffic(&format!("max_wait: 10m, {keys}"), workers, thin_day(20)).0
     };
     let (auto, free, agent) = (run("", Shield::None), run(FREE, Shield::None), run("", Shield::Agent));
     let budget = run("max_interrupted: 1%", Shield::None);
@@ -49,10 +49,7 @@ fn where_a_tenth_of_the_jobs_outlast_a_stop_the_default_guard_cuts_one_in_ten_th
 #[test]
 fn a_large_budget_of_cuts_is_used_and_costs_little_more_than_no_guard() {
     let workers = Workers { variation: Some(0.6), stop_timeout: Seconds(120.0), ..workers(300.0) };
-    let day = generated_day(2);
-    let eighth = |counts: &[u32]| counts.iter().map(|count| count.div_ceil(8)).collect();
-    let day = Traffic { history: eighth(&day.history), minutes: eighth(&day.minutes), ..day };
-    let run = |keys: &str| play_traffic(&format!("max_wait: 10m, max_tasks: 500, {keys}"), workers, day.clone()).0;
+    let run = |keys: &str| play_traffic(&format!("max_wait: 10m, max_tasks: 500, {keys}"), workers, thin_day(8)).0;
     let (budget, free) = (run("max_interrupted: 1%"), run(FREE));
     let cost = budget.task_hours / free.task_hours;
     assert!(budget.interrupted * 100 <= budget.messages && cost < 1.3, "{} cut at {cost}", budget.interrupted);

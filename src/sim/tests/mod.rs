@@ -68,9 +68,9 @@ fn counted_on_time(records: &[Record], score: &Score) -> f64 {
     1.0 - late / score.messages as f64
 }
 
-/// A generated day for jobs so long that a twentieth of its messages are work enough.
-fn thin_day() -> Traffic {
+/// A generated day for jobs so long that one in so many of its messages is work enough.
+fn thin_day(one_in: u32) -> Traffic {
     let day = generated_day(2);
-    let thinned = |counts: &[u32]| counts.iter().map(|count| count.div_ceil(20)).collect();
+    let thinned = |counts: &[u32]| counts.iter().map(|count| count.div_ceil(one_in)).collect();
     Traffic { history: thinned(&day.history), minutes: thinned(&day.minutes), ..day }
 }
