@@ -136,8 +136,12 @@ fn what_cannot_be_made_safe_gets_a_warning_at_the_start() {
 #[test]
 #[ignore = "needs Python"]
 fn one_ctrl_c_under_a_terminal_reaches_the_worker_once() {
-    let worker =
-        "import signal, time\nsignal.signal(2, lambda *_: print('caught'))\nprint('ready', flush=True)\ntime.sleep(2)";
+    // The signal may come while "ready" is still being written, and Python's `print` cannot be entered twice.
+    let worker = "
+import os, signal, time
+signal.signal(signal.SIGINT, lambda *_: os.write(1, b'caught\\n'))
+os.write(1, b'ready\\n')
+time.sleep(2)";
     let terminal = "
 import os, pty, sys
 pid, terminal = pty.fork()
