@@ -52,7 +52,8 @@ impl fmt::Display for Doubt {
             ),
             Self::ManyInFlight { stated, each } => write!(
                 f,
-                "Each task holds about {each:.0} messages, but concurrency is {stated}. If a task works on that many at once, set concurrency, \
+                "Each task holds about {each:.0} messages, but concurrency is {stated}. That is as it should be if they have failed \
+                 or count down, and wait for their next delivery. But if a task works on that many at once, set concurrency, \
                  since the length of jobs is measured wrongly without it."
             ),
         }
