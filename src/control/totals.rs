@@ -84,12 +84,13 @@ impl Totals {
             self.totals = [Total { at: sample.at, sent: 0.0, done: 0.0 }].into();
             return;
         };
-        let sent = (done + present - were_present).max(0.0);
+        // It may be negative, where it makes up for a step whose jobs were overestimated.
+        let sent = done + present - were_present;
         self.totals.push_back(Total { at: sample.at, sent: earlier.sent + sent, done: earlier.done + done });
 
         for end in (earlier.at.div_euclid(60) + 1..=sample.at.div_euclid(60)).map(|minute| minute * 60) {
             if let Some((first, last)) = self.at(end - 60).zip(self.at(end)) {
-                let count = |messages: f64| Some((messages * 100.0).round() / 100.0);
+                let count = |messages: f64| Some((messages.max(0.0) * 100.0).round() / 100.0);
                 let minute = Minute::entry(minutes, end - 60);
                 (minute.sent, minute.done) = (count(last.sent - first.sent), count(last.done - first.done));
                 minute.longest_job = longest_job;

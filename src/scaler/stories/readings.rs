@@ -3,7 +3,7 @@
 use super::{START, Story};
 use crate::config::testing::load;
 use crate::control::{Crew, Delivery, Figure, Presence, Sample, cohorts};
-use crate::formats::Record;
+use crate::formats::{Record, state};
 use crate::units::Seconds;
 
 fn on_a_broker(keys: &str, tasks: u32) -> Story {
@@ -144,4 +144,20 @@ fn a_weighted_queue_gets_workers_for_the_later_jobs_that_take_its_turns() {
         *story.shows(6, |_| Sample { crew: Crew { share, ..Crew::default() }, ..working(0, 2) }).last().unwrap()
     };
     assert!(wanted(None) < 20 && wanted(Some(0.5)) > 60, "{} {}", wanted(None), wanted(Some(0.5)));
+}
+
+#[test]
+fn jobs_that_are_counted_too_high_at_one_tick_and_too_low_at_the_next_add_no_arrivals() {
+    let mut story = on_a_broker("concurrency: 20, min_tasks: 1, max_tasks: 1", 1);
+    let mut tick = |number: u64| {
+        let running = if number.is_multiple_of(2) { 20 } else { 0 };
+        let done = Figure::count(5 * number);
+        story.queue().sample =
+            Some(Sample { waiting: Figure::ZERO, running: Figure::count(running), done, ..Sample::default() });
+        story.tick_after(15);
+    };
+    (0..80).for_each(&mut tick);
+    let written = story.cloud.written.borrow();
+    let sent = Vec::from_iter(written.iter().filter(|datum| datum.metric.name == state::SENT).map(|datum| datum.value));
+    assert!(sent.len() > 15 && sent.iter().all(|messages| (messages - 20.0).abs() < 0.1), "{sent:?}");
 }
