@@ -40,6 +40,8 @@ pub struct Point {
 pub struct Lateness {
     /// The waiting messages that are past the promise.
     pub overdue: f64,
+    /// Those that will be before the next tick, if the backlog is a batch.
+    pub doomed: f64,
     /// The messages a minute that became late since the last tick.
     pub a_minute: f64,
 }
@@ -66,7 +68,7 @@ pub struct Memory {
     /// These five are as of the newest point.
     pub load: Option<f64>,
     pub lagging_load: Option<f64>,
-    pub overdue: Option<f64>,
+    pub lateness: Option<Lateness>,
     pub margin: Option<f64>,
     pub startup_time: Option<Seconds>,
     pub last_desired: Option<u32>,
@@ -148,7 +150,7 @@ impl Memory {
         let newest = |memory: &Self| memory.points.last().map(|point| point.at.div_euclid(60));
         if newest(&other) > newest(self) {
             (self.load, self.margin, self.startup_time) = (other.load, other.margin, other.startup_time);
-            (self.lagging_load, self.overdue) = (other.lagging_load, other.overdue);
+            (self.lagging_load, self.lateness) = (other.lagging_load, other.lateness);
         }
         let own_minutes: Vec<i64> = self.points.iter().map(|point| point.at.div_euclid(60)).collect();
         let new = |point: &Point| own_minutes.binary_search(&point.at.div_euclid(60)).is_err();

@@ -68,6 +68,8 @@ pub struct Reading {
     pub useful_workers: Option<f64>,
     /// They have been for a minute, beside a backlog.
     pub workers_idle: bool,
+    /// Messages begin in order only within their group.
+    pub has_groups: bool,
     pub loses_cut_jobs: bool,
     /// The source has no trace of the queue, so its name may be wrong.
     pub never_seen: bool,

@@ -180,7 +180,7 @@ impl Plan {
                 let chance = timeout.map(|timeout| workload.exposure.chance(timeout));
                 memory.stops.add(snapshot.now, stopped, (workload.busy, self.tasks.running), chance);
                 (memory.load, memory.lagging_load) = (workload.load, workload.lagging_load);
-                memory.overdue = workload.lateness.map(|lateness| lateness.overdue);
+                memory.lateness = workload.lateness;
                 (memory.margin, memory.startup_time) =
                     (workload.margin.map(|margin| margin.0), snapshot.pace.launch_time);
             }

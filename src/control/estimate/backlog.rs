@@ -90,6 +90,17 @@ impl Backlog {
         if self.has_waited(age) { messages.max(1.0) } else { 0.0 }
     }
 
+    /// The messages that are overdue `within` so long, if each cohort came all at once and one message begins at every `step`.
+    pub fn late_as_batches(&self, max_wait: Seconds, within: Seconds, step: Seconds) -> f64 {
+        let (mut last_place, mut late) = (0.0, 0.0);
+        for cohort in self.0.iter().take_while(|cohort| cohort.oldest + within > max_wait) {
+            last_place += cohort.messages;
+            let begun_in_time = (max_wait - cohort.oldest) / step;
+            late += (last_place - begun_in_time).clamp(0.0, cohort.messages);
+        }
+        late
+    }
+
     pub fn has_waited(&self, span: Seconds) -> bool {
         self.0.first().is_some_and(|cohort| cohort.oldest >= span)
     }

@@ -1,7 +1,7 @@
 //! How many messages became late since the last tick.
 //!
 //! A message counts when its wait passes `max_wait`, whether it ever begins or not. Those are the ones that are overdue
-//! now and were not then, and the ones that began meanwhile after too long a wait. Messages begin in order, so all that
+//! now and were not then, and the ones that began meanwhile after too long a wait. Where messages begin in order, all that
 //! begin while the oldest is overdue are late.
 
 use super::backlog::Backlog;
@@ -20,24 +20,46 @@ pub fn count(
     // A wait that is worked out from counts may be a little short, and a late message must not pass for one on time.
     let is_reported = seen.reading.oldest_age.is_some();
     let max_wait = promise.max_wait * if is_reported { 1.0 } else { seen.rules.tuning.nearly_late };
-    // The earlier queues' messages are among the backlog, but have promises of their own.
-    let overdue = backlog.older_than(max_wait).min((seen.reading.waiting - seen.waiting_ahead).max(0.0));
-    let Some(last) = seen.memory.unbroken(seen.now).last().filter(|last| last.at < seen.now) else {
-        return Lateness { overdue, a_minute: overdue };
+    let judge = |backlog: &Backlog, waiting: f64, busy: f64| {
+        // The earlier queues' messages are among the backlog, but have promises of their own.
+        let own = (waiting - seen.waiting_ahead).max(0.0);
+        let overdue = backlog.older_than(max_wait).min(own);
+        let between_starts = service_time.filter(|_| busy > 0.0).map(|time| time * (1.0 / busy));
+        let as_batch = between_starts.map_or(0.0, |step| backlog.late_as_batches(max_wait, seen.pace.tick, step));
+        Lateness { overdue, doomed: (as_batch.min(own) - overdue).max(0.0), a_minute: overdue }
     };
+    let now = judge(backlog, seen.reading.waiting, busy);
+    let Some(last) = seen.memory.unbroken(seen.now).last().filter(|last| last.at < seen.now) else { return now };
     // A new process has only the counts of the last tick, and works its backlog out from those.
-    let were_overdue = seen.memory.overdue.unwrap_or_else(|| {
+    let before = seen.memory.lateness.unwrap_or_else(|| {
         let then =
             Observation { now: last.at, reading: Reading { waiting: last.waiting, ..Reading::default() }, ..*seen };
-        Backlog::measure(&then, last.busy, service_time)
-            .older_than(max_wait)
-            .min((last.waiting - seen.waiting_ahead).max(0.0))
+        judge(&Backlog::measure(&then, last.busy, service_time), last.waiting, last.busy)
     });
 
     let elapsed = seen.age(last.at);
     let working = ((last.busy + busy) / 2.0 - seen.load_ahead).max(0.0);
     let begun = (service_time.map_or(0.0, |time| working * (elapsed / time)) + busy - last.busy).max(0.0);
-    let share_of_time = [were_overdue, overdue].iter().filter(|&&messages| messages > 0.0).count() as f64 / 2.0;
-    let late = (overdue - were_overdue + begun * share_of_time).max(0.0);
-    Lateness { overdue, a_minute: late * (MINUTE / elapsed) }
+    let share_of_time = [before.overdue, now.overdue].iter().filter(|&&messages| messages > 0.0).count() as f64 / 2.0;
+    let in_order = now.overdue - before.overdue + begun * share_of_time;
+    // A backlog that has gone and left the workers idle was a batch. Its end may have been late between the two ticks.
+    let was_batch = seen.reading.waiting == 0.0 && busy < last.busy / 2.0;
+    let unseen = if was_batch { before.doomed } else { 0.0 };
+    let in_groups = service_time.map_or(0.0, |time| begun * share_late_in_groups(seen, promise.max_wait, busy, time));
+    Lateness { a_minute: in_order.max(unseen).max(in_groups) * (MINUTE / elapsed), ..now }
+}
+
+/// In a FIFO queue a message waits for those ahead of it in its group, while younger ones of other groups begin.
+///
+/// Each job stands for one group. Every way to share the messages among those is taken to be as likely as any other.
+fn share_late_in_groups(seen: &Observation, max_wait: Seconds, groups: f64, service_time: Seconds) -> f64 {
+    let recent = seen.minutes.iter().rev().take(seen.rules.tuning.recent_minutes);
+    // With far more groups than workers, messages begin in order after all, and then none is ever that old.
+    let some_were_old = recent.filter_map(|minute| minute.oldest_age).any(|age| age > max_wait);
+    let messages = seen.reading.waiting + groups;
+    let beyond_reach = 1.0 - (max_wait / service_time) / messages;
+    match seen.reading.has_groups && some_were_old && groups >= 1.0 && beyond_reach > 0.0 {
+        true => seen.reading.waiting / messages * beyond_reach.powf(groups - 1.0),
+        false => 0.0,
+    }
 }

@@ -67,6 +67,7 @@ pub fn reconcile(sample: &Sample, context: &Context) -> Reconciled {
         limit: sample.limit,
         useful_workers: idle.useful_workers,
         workers_idle: idle.for_a_minute,
+        has_groups: sample.delivery.fifo,
         loses_cut_jobs: sample.delivery.loses_cut_jobs,
         never_seen: is_absent && !memory.has_seen_work(),
     };

@@ -4,6 +4,7 @@ mod depth_policies;
 mod fleet;
 mod guards;
 mod hardships;
+mod lateness;
 mod overflow;
 mod overrides;
 mod pools;

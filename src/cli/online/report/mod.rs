@@ -32,9 +32,9 @@ const NAMED: usize = 3;
 const LONGEST_PERIOD: i64 = 93 * 86_400;
 
 const METHOD: [&str; 3] = [
-    "The scaler counts a message as late once its wait passes the promise, whether it starts or not. Dead letters count too. A share \
-     marked as an estimate is partly from before the scaler counted, and rests on the queue's counts by the minute, which miss short \
-     waits. A promise is UNKNOWN where time that was not seen could have broken it.",
+    "The scaler counts a message as late once its wait passes the promise, whether it starts or not. Dead letters count too. \
+     It knows a wait only to within a tick. A share marked as an estimate is partly from before the scaler counted, and rests on the \
+     queue's counts by the minute, which miss short waits. A promise is UNKNOWN where time that was not seen could have broken it.",
     "Dollars are estimates at Fargate's list prices, unless --task-price is given. Jobs cut off are estimated from each scale-in, the \
      jobs in flight and the stop timeout.",
     "A saving is against the tasks that ran for the same traffic in the four weeks before headroom took over. It is net of headroom's own bill.",
