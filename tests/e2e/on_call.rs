@@ -99,6 +99,24 @@ fn a_stall_shows_with_its_service_and_ecss_own_words() {
 }
 
 #[test]
+fn status_shows_a_failure_that_only_the_scaler_has_until_that_is_over() {
+    let account = account();
+    account.state().faults.push(("sqs:GetQueueAttributes", "", Fault::Denied));
+    let mut failed = tick(&account).record("orders").clone();
+    account.state().log_events = vec![failed.to_string()];
+    account.state().faults.clear();
+    let status = run(&account, "status orders --json");
+    let error = status.json()["errors"][0].to_string();
+    assert!(!status.succeeded && error.contains("the scaler, at") && error.contains("GetQueueAttributes"), "{error}");
+
+    failed["time"] = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(2)).to_string().into();
+    account.state().log_events = vec![failed.to_string()];
+    assert!(run(&account, "status orders").succeeded);
+    account.state().faults.push(("logs:FilterLogEvents", "", Fault::Denied));
+    assert!(run(&account, "status orders").says("Its own errors are not shown").succeeded);
+}
+
+#[test]
 fn messages_that_go_to_the_dead_letter_queue_are_failing_and_not_on_time() {
     let account = account();
     let mut state = account.state();

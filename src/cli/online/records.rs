@@ -1,9 +1,12 @@
 //! Finding decision records in whatever surrounds them: log prefixes, other lines, other JSON.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::aws::Aws;
 use crate::config::ServiceId;
+use crate::failure::Answer;
 use crate::formats::{RECORD_FORMAT, Record};
 
 pub const DEFAULT_LOG_GROUP: &str = "/aws/lambda/headroom-scaler";
@@ -30,19 +33,28 @@ pub async fn last_record(aws: &Aws, log_group: &str, id: &ServiceId, now: i64) -
     found.records.into_iter().filter(|record| record.time.as_second() >= now - 600).max_by_key(|record| record.time)
 }
 
+/// For each cluster and service, the scaler's newest record with an error, if it is of the last 90 seconds.
+pub async fn fresh_errors(aws: &Aws, log_group: &str, now: i64) -> Answer<BTreeMap<(String, String), Record>> {
+    let (since, mut newest) = (now - 90, BTreeMap::new());
+    let keep = &mut |record: Record| {
+        if !record.errors.is_empty() && record.time.as_second() >= since {
+            newest.insert((record.cluster.clone(), record.service.clone()), record);
+        }
+        None
+    };
+    Found { keep, records: Vec::new(), faults: Vec::new() }
+        .scan_log(aws, log_group, "ERROR", (since, now + 60))
+        .await?;
+    Ok(newest)
+}
+
 impl Found<'_> {
     pub fn is_full(&self) -> bool {
         self.records.len() + self.faults.len() > MOST_RECORDS
     }
 
     /// Page by page, so that only what is kept takes memory.
-    pub async fn scan_log(
-        &mut self,
-        aws: &Aws,
-        log_group: &str,
-        term: &str,
-        times: (i64, i64),
-    ) -> crate::failure::Answer<()> {
+    pub async fn scan_log(&mut self, aws: &Aws, log_group: &str, term: &str, times: (i64, i64)) -> Answer<()> {
         let each = |message: &str| {
             self.scan(log_group, message);
             !self.is_full()

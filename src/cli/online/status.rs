@@ -4,7 +4,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::plan::{self, Rehearsal};
-use super::records::{DEFAULT_LOG_GROUP, last_record};
+use super::records::{DEFAULT_LOG_GROUP, fresh_errors, last_record};
 use crate::cli::access::choose;
 use crate::cli::output::{Output, percent, table};
 use crate::config::ServiceConfig;
@@ -27,7 +27,7 @@ pub struct Args {
     /// Only this team's services
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
-    /// The scaler's log group, for a broker that cannot be reached from here
+    /// The scaler's log group, for its errors and for a broker that cannot be reached from here
     #[arg(long, value_name = "NAME", default_value = DEFAULT_LOG_GROUP)]
     log_group: String,
     #[command(flatten)]
@@ -73,6 +73,16 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             *record = Record { warnings: [vec![warning], last.warnings].concat(), ..last };
         }
     }
+    // The scaler has another role and another network, so it may fail where this command does not.
+    let (mut failed, unread_log) = match fresh_errors(aws, &args.log_group, now).await {
+        Ok(failed) => (failed, String::new()),
+        Err(failure) => (Default::default(), format!("Its own errors are not shown: {failure}\n")),
+    };
+    for record in rehearsal.services.iter_mut().filter(|record| record.errors.is_empty()) {
+        if let Some(last) = failed.remove(&(record.cluster.clone(), record.service.clone())) {
+            record.errors.extend(last.errors.iter().map(|error| format!("the scaler, at {}: {error}", last.time)));
+        }
+    }
     let query = |config: &ServiceConfig| {
         state::query(
             &args.plan.namespace,
@@ -110,7 +120,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     };
     all.sort_by_key(Status::rank);
     let rows = table(&["service", ">tasks", ">waiting", "promise", "override", "reason"], all.iter().map(Status::row));
-    rehearsal.present(if all.is_empty() { Vec::new() } else { vec![heading, rows] }, json)
+    rehearsal.present(if all.is_empty() { Vec::new() } else { vec![heading + &unread_log, rows] }, json)
 }
 
 impl Status<'_> {
