@@ -45,6 +45,8 @@ pub fn of(
     let rush = sent.values().copied().fold(mean * RUSH, f64::max);
 
     let mut found = Punctuality::default();
+    // The first count after a gap has all that is overdue by then, which the gap's own estimate has too.
+    let mut late_in_gap = 0.0;
     for minute in (start / 60 * 60..end).step_by(60) {
         let messages = sent.get(&minute).copied();
         let next_count = late.range(minute..=minute + 60 * BRIDGED).next().map(|(_, &late)| late);
@@ -56,6 +58,7 @@ pub fn of(
             // The arrivals of the newest minutes are counted later than their late messages.
             (Some(late), _) => {
                 let stand_in = if sent_is_whole && !is_edge { 0.0 } else { mean };
+                let late = (late - std::mem::take(&mut late_in_gap)).max(0.0);
                 found.arrived.push(Arrived { minute, messages: messages.unwrap_or(stand_in), late });
             }
             (None, Some(&own)) if is_earlier => {
@@ -67,6 +70,7 @@ pub fn of(
                 // What the queue's own counts show to be late is late, and the rest is not known to be on time.
                 let late = own.map_or(0.0, |own| own.late);
                 found.arrived.push(Arrived { minute, messages: late, late });
+                late_in_gap += late;
                 found.unseen_minutes.insert(minute);
                 found.unseen_messages += (messages.unwrap_or(if sent_is_whole { 0.0 } else { rush }) - late).max(0.0);
             }
@@ -101,4 +105,16 @@ fn half_an_hour_that_was_not_seen_leaves_a_day_unknown_and_a_month_kept() {
         (found.unseen_minutes.len(), found.is_kept(0.95))
     };
     assert_eq!([judge(1), judge(30)], [(30, None), (30, Some(true))]);
+}
+
+#[test]
+fn messages_that_became_late_in_an_outage_count_once() {
+    let (gap, minutes) = (30 * 60..50 * 60, (0..100).map(|minute| minute * 60));
+    let sent = &minutes.clone().map(|at| (at, 100.0)).collect();
+    let counted = minutes.clone().filter(|at| !gap.contains(at));
+    let late = &counted.map(|at| (at, if at == gap.end { 1500.0 } else { 0.0 })).collect();
+    let late_at = |minute| if gap.contains(&minute) { 100.0 } else { 0.0 };
+    let estimated = &Vec::from_iter(minutes.map(|minute| Arrived { minute, messages: 100.0, late: late_at(minute) }));
+    let evidence = Evidence { sent, sent_is_whole: true, late, was_counting: true, read: &BTreeSet::new(), estimated };
+    assert_eq!(of(evidence, (0, 6000)).arrived.iter().map(|own| own.late).sum::<f64>(), 2000.0);
 }
