@@ -27,7 +27,7 @@ pub struct Workload {
     startup_time: Option<Seconds>,
     /// Messages that one task works on at once [default: 1]
     #[arg(long, value_parser = values::concurrency)]
-    concurrency: Option<u32>,
+    pub concurrency: Option<u32>,
     /// The fewest tasks; 0 scales to zero [default: 1]
     #[arg(long, value_name = "TASKS", value_parser = values::tasks)]
     min_tasks: Option<u32>,

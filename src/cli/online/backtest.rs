@@ -3,7 +3,7 @@
 use anyhow::bail;
 use jiff::Timestamp;
 
-use super::replay::Replay;
+use super::replay::{Replay, workers_concurrency};
 use super::yearly;
 use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
@@ -46,12 +46,18 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             (false, false) => plain_service(&args.cluster, args.service.as_deref().unwrap_or("worker"), &args.queue)?,
             (false, true) => bail!("there is nothing to replay; pass --queue NAME, or a configuration"),
         };
-    let config = workload.apply(config)?;
+    let mut config = workload.apply(config)?;
     let aws = args.access.connect().await?;
     let reading = progress("Reading history", None);
     let now = Timestamp::now().as_second();
     let named = args.access.has_config() || args.service.is_some();
     let service = if named { Some(aws.services(&[&config.address], now).await.remove(0)?) } else { None };
+    let stated = config.rules.concurrency;
+    let workers_word = match &service {
+        Some(service) if workload.concurrency.is_none() => workers_concurrency(&aws, &config, service, now).await,
+        _ => None,
+    };
+    config.rules.concurrency = workers_word.unwrap_or(stated);
     let range = Range::last(args.days * 86_400, 60, now);
     let replay = Replay::read(&aws, &config, service.as_ref(), (&args.namespace, range), workload).await?;
     let account = service.as_ref().and_then(|service| service.account.as_deref());
@@ -78,6 +84,9 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         interrupted: None,
     });
     study.rushes_last_year = rushes;
+    study.assumptions.extend(workers_word.filter(|&jobs| jobs != stated).map(|jobs| {
+        format!("A task runs {jobs} jobs at once, as its workers say, and not {stated}; --concurrency replaces it.")
+    }));
     study.assumptions.extend(replay.assumptions);
     study.assumptions.push(how.map_or(
         "No task counts were found, so what really ran is not shown; --cluster and --service say where to look.".into(),

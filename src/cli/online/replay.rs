@@ -136,6 +136,13 @@ impl Replay {
     }
 }
 
+/// The jobs that a task runs at once, where its workers say so.
+pub async fn workers_concurrency(aws: &Aws, config: &ServiceConfig, service: &Service, now: i64) -> Option<u32> {
+    let look = aws.look(&[Subject::of(&config.queues)], now).await.remove(0).ok()?;
+    let (processes, each) = look.whole()?.crew.processes?;
+    Some(each * (processes / service.tasks.running.max(1)).max(1))
+}
+
 async fn startup_time(
     aws: &Aws,
     service: Option<&ServiceConfig>,

@@ -41,6 +41,9 @@ fn sidekiq_on_redis_and_on_valkey() {
         shop.run("check").says("concurrency is 7, but each task runs 2 jobs at once");
         shop.config = shop.config.replace("concurrency: 7, ", "");
         assert_eq!(shop.record()["situation"]["rules"]["concurrency"], 2);
+
+        shop.account.state().metrics.steady.insert("Headroom SentMessages prod worker".into(), (2 * 3600, 30.0));
+        shop.run("backtest --days 1 --service-time 2s").says("A task runs 2 jobs at once, as its workers say");
     }
 }
 

@@ -12,6 +12,7 @@ use super::readiness::{self, Terms};
 use crate::aws::Aws;
 use crate::cli::online::fargate::{self, SMALLEST_TASK};
 use crate::cli::online::past::{Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts};
+use crate::cli::online::replay::workers_concurrency;
 use crate::cli::prices;
 use crate::config::{ServiceConfig, Tier};
 use crate::control::Exposure;
@@ -376,12 +377,9 @@ impl Reader<'_> {
         let (ran, would) = (task_hours(|minute| minute.ran), task_hours(|minute| minute.proposed));
 
         let (rules, promise) = (&self.config.rules, self.config.rules.promise().cloned().unwrap_or_default());
-        let look = self.aws.look(&[Subject::of(&self.config.queues)], times.1).await.remove(0).ok();
-        let processes = look.and_then(|look| look.whole()?.crew.processes);
         let terms = Terms {
             stated: (!rules.finds_concurrency).then_some(rules.concurrency),
-            workers_word: processes
-                .map(|(processes, each)| each * (processes / self.service.tasks.running.max(1)).max(1)),
+            workers_word: workers_concurrency(self.aws, self.config, &self.service, times.1).await,
             max_wait: promise.max_wait,
             allowance: promise.allowance(),
             messages: detail.whole.minutes.iter().filter_map(|minute| minute.sent).sum(),
