@@ -76,8 +76,8 @@ pub struct Timeline {
     /// The tasks' worth of work in flight, and the tasks.
     pub work: Vec<f64>,
     pub tasks: Vec<f64>,
-    /// The longest wait, as a share of the promise. It is empty where that was not stored.
-    pub waits: Vec<f64>,
+    /// The longest wait, as a share of the promise, in the steps that were seen. It is empty where that was not stored.
+    pub waits: Vec<Option<f64>>,
 }
 
 /// On a dry run.
@@ -260,7 +260,7 @@ impl Reader<'_> {
         let in_flight =
             Series::from_iter(whole.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))));
         let (work, tasks) = (in_steps(&in_flight, (start, end), mean), in_steps(&tasks, (start, end), mean));
-        let longest = |points: &[(i64, f64)]| points.iter().map(|point| point.1 / 100.0).fold(0.0, f64::max);
+        let longest = |points: &[(i64, f64)]| points.iter().map(|point| point.1 / 100.0).reduce(f64::max);
         let each = self.concurrency(&work, &tasks);
         period.timeline = Timeline {
             work: work.iter().zip(&tasks).map(|(work, &tasks)| (work / each).min(tasks)).collect(),
@@ -421,7 +421,7 @@ impl Period {
 }
 
 /// A value for each step from `start`. A step is a whole number of minutes, as few as a chart has room for.
-fn in_steps(points: &[(i64, f64)], (start, end): (i64, i64), value: fn(&[(i64, f64)]) -> f64) -> Vec<f64> {
+fn in_steps<T>(points: &[(i64, f64)], (start, end): (i64, i64), value: fn(&[(i64, f64)]) -> T) -> Vec<T> {
     const MOST_STEPS: i64 = 360;
     let (first, minutes) = (start / 60, ((end - 1) / 60 - start / 60).max(1));
     let step = (minutes - 1) / MOST_STEPS + 1;

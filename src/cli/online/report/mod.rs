@@ -253,7 +253,11 @@ fn chart(Account { service, period, .. }: &Account) -> serde_json::Value {
         };
         format!("M0 100{}V100Z", values.iter().zip(1..).map(step).collect::<String>())
     };
-    let (start, waits) =
-        (period.start.strftime("%b %d %H:%M").to_string(), (!waits.is_empty()).then(|| area(waits, 2.0)));
-    json!({ "service": service, "top": top as u32, "start": start, "work": area(work, top), "tasks": area(tasks, top), "waits": waits })
+    let unseen = Vec::from_iter(waits.iter().map(|wait| f64::from(wait.is_none())));
+    let waits = Vec::from_iter(waits.iter().map(|wait| wait.unwrap_or(0.0)));
+    json!({
+        "service": service, "top": top as u32, "start": period.start.strftime("%b %d %H:%M").to_string(),
+        "work": area(work, top), "tasks": area(tasks, top),
+        "waits": (!waits.is_empty()).then(|| area(&waits, 2.0)), "unseen": area(&unseen, 1.0),
+    })
 }
