@@ -103,3 +103,22 @@ fn the_scalers_own_count_of_late_messages_overrules_the_estimate_and_a_gap_in_it
     assert!(blind["promise_kept"].is_null() && blind["unseen_hours"] == 1.0, "{blind}");
     with_file(&account, "report --since 4h --config", &config).says("UNKNOWN").says("1h not seen").says("0 of 2");
 }
+
+#[test]
+fn with_a_promise_for_each_queue_the_one_that_fared_worst_is_named() {
+    let account = Account::new();
+    for (name, late_metric, late) in [("urgent", "prod bulk urgent", 12.0), ("bulk", "prod bulk", 0.0)] {
+        account.add_worker(name, 9, 0);
+        let metrics = &mut account.state().metrics;
+        metrics.steady_traffic(name, 4 * 3600, 60.0, 5.0);
+        metrics.steady.insert(format!("Headroom LateMessages {late_metric}"), (4 * 3600, late));
+        metrics.steady.insert(format!("Headroom DesiredTasks prod {name}"), (4 * 3600, 9.0));
+    }
+    let config = "services: [{cluster: prod, service: bulk, max_tasks: 9,
+        queue: [{name: urgent, max_wait: 10s}, {name: bulk, max_wait: 1h}]}]";
+    assert_eq!(
+        with_file(&account, "report --json --since 4h --config", config).json()["services"][0]["worst_queue"],
+        "urgent"
+    );
+    with_file(&account, "report --since 4h --config", config).says("in urgent").says("BROKEN");
+}

@@ -145,6 +145,12 @@ async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> 
 
 fn explain(record: Record) -> Explained {
     let mut sentences = record.situation.as_ref().map_or(Vec::new(), describe);
+    sentences.extend(
+        record
+            .queue
+            .as_ref()
+            .map(|queue| format!("That promise is queue {queue}'s, and the figures are of all queues together.")),
+    );
     // Earlier versions stored the same figure, and sized by other rules.
     let is_this_version = record.version == env!("CARGO_PKG_VERSION");
     sentences.extend(record.situation.as_ref().filter(|_| is_this_version).and_then(margin));
@@ -189,9 +195,10 @@ fn describe(Situation { tasks, depth, estimate, rules, bounds, .. }: &Situation)
         "{} of {} tasks were running; the bounds were {} to {}.",
         tasks.running, tasks.desired, bounds.min, bounds.max
     )];
-    sentences.extend(
-        depth.map(|depth| format!("{} messages were visible and {} in flight.", depth.visible, depth.in_flight)),
-    );
+    sentences.extend(depth.map(|depth| {
+        let messages = if depth.visible == 1 { "message was" } else { "messages were" };
+        format!("{} {messages} visible and {} in flight.", depth.visible, depth.in_flight)
+    }));
     if estimate.failed >= 1.0 {
         sentences.push(format!(
             "About {:.0} of those in flight had failed or were parked, and occupied no worker.",

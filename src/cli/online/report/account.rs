@@ -57,6 +57,7 @@ pub struct Period {
     pub dead_letters: f64,
     /// Of the time that was seen, and of the queue that fared worst where each has a promise.
     pub on_time: Option<f64>,
+    pub worst_queue: Option<String>,
     /// `None` where there was no message, or where it depends on the time that was not seen.
     pub promise_kept: Option<bool>,
     /// Hours in which the queue was not read, and hours from before the scaler counted late messages.
@@ -206,6 +207,7 @@ impl Reader<'_> {
         let mut sent_to_earlier = BTreeMap::new();
         for mut tier in config.tiers() {
             let (Some(promise), is_last) = (tier.rules.promise().cloned(), tier.is_last()) else { continue };
+            let queue = tier.promised_queue().map(|queue| queue.name.clone());
             let [late, wait, waiting] = [
                 (state::LATE, Statistic::Total),
                 (state::WAIT_VS_PROMISE, Statistic::Maximum),
@@ -252,7 +254,7 @@ impl Reader<'_> {
             for minute in found.arrived.iter_mut().filter(|_| is_last) {
                 minute.late += dead_letters.get(&minute.minute).unwrap_or(&0.0);
             }
-            verdicts.extend(period.judge(&found, promise.percentile / 100.0));
+            verdicts.extend(period.judge(queue, &found, promise.percentile / 100.0));
         }
         period.promise_kept =
             [Some(false), None, Some(true)].into_iter().find(|verdict| verdicts.contains(verdict)).flatten();
@@ -406,11 +408,13 @@ impl Period {
     }
 
     /// Takes in one queue, and returns its verdict unless it had no message.
-    fn judge(&mut self, found: &Punctuality, promised: f64) -> Option<Option<bool>> {
+    fn judge(&mut self, queue: Option<String>, found: &Punctuality, promised: f64) -> Option<Option<bool>> {
         self.unseen_hours = self.unseen_hours.max(found.unseen_minutes.len() as f64 / 60.0);
         self.estimated_hours = self.estimated_hours.max(found.estimated_minutes as f64 / 60.0);
         let Some(share) = on_time(&found.arrived) else { return (!found.unseen_minutes.is_empty()).then_some(None) };
-        self.on_time = Some(self.on_time.unwrap_or(1.0).min(share));
+        if self.on_time.is_none_or(|worst| share < worst) {
+            (self.on_time, self.worst_queue) = (Some(share), queue);
+        }
         let hours = found.arrived.chunk_by(|a, b| a.minute / HOUR == b.minute / HOUR);
         let late = hours.filter(|hour| on_time(hour).is_some_and(|share| share < promised));
         self.late_hours.extend(late.filter_map(|hour| Timestamp::from_second(hour[0].minute / HOUR * HOUR).ok()));

@@ -223,6 +223,7 @@ fn row(Account { service, promise, period, baseline_dollars, saving, jobs_cut_of
     let verdict = period.promise_kept.map_or(undecided, |kept| if kept { ", kept" } else { ", BROKEN" });
     let share = [
         Some(period.on_time.map_or("-".into(), percent)),
+        period.worst_queue.as_ref().map(|queue| format!("in {queue}")),
         (period.estimated_hours > 0.05).then(|| "(estimate)".into()),
         (period.unseen_hours > 0.0).then(|| format!("({} not seen)", Seconds((period.unseen_hours * 3600.0).round()))),
     ];

@@ -2,7 +2,7 @@
 
 use super::account::Account;
 
-const HEADINGS: [&str; 19] = [
+const HEADINGS: [&str; 20] = [
     "service",
     "owner",
     "mode",
@@ -22,6 +22,7 @@ const HEADINGS: [&str; 19] = [
     "verdict",
     "unseen_hours",
     "estimated_hours",
+    "worst_queue",
 ];
 
 /// A spreadsheet would run a cell that begins like a formula, and turn one that looks like a number or a date into that.
@@ -54,6 +55,7 @@ pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
             account.dry_run.as_ref().map_or(String::new(), |dry_run| dry_run.verdict.clone()),
             number(Some(period.unseen_hours)),
             number(Some(period.estimated_hours)),
+            text(period.worst_queue.as_deref().unwrap_or_default()),
         ])?;
     }
     Ok(writer.into_inner()?)
