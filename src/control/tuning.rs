@@ -250,8 +250,8 @@ tuning! {
     /// Jobs. A budget that is not far above this is scarce even while it is unspent. More leaves large budgets unused.
     small_budget: f64 = 10.0,
     /// The chance of outlasting a stop at which the default budget has faded to none. It begins to fade at half of
-    /// that.
-    mostly_outlast: f64 = 0.5,
+    /// that. At 1/e, the mean job is as long as the stop timeout. More cuts some of those, and less holds more tasks.
+    mostly_outlast: f64 = 0.367,
     /// Start-up times after which a pair's second service stands in. Less pays twice for slow starters.
     stand_in_after: f64 = 1.5,
 }
