@@ -55,7 +55,8 @@ tuning! {
     trend_noise: f64 = 2.0,
     /// Spare workers for each unit of margin and of the load's square root. More cost more, and are late less.
     spare: f64 = 1.5,
-    /// The share of `max_wait` that the backlog may fill at no margin. More is cheaper, and closer to late.
+    /// The share of `max_wait` that the backlog may fill at no margin, and within which a batch is to begin. More is
+    /// cheaper, and closer to late.
     aim: f64 = 0.9,
     /// How fast the margin shrinks that share, for each of its units.
     caution: f64 = 0.25,

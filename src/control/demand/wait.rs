@@ -61,7 +61,7 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
         Ordering::Equal => {}
     }
 
-    // That takes a backlog to be spread over time, and a batch is all of one age.
+    // The aim supposes that the backlog came little by little, but a batch is all of one age.
     if let Some(due) = most_pressing(seen, workload, max_wait, service_time).filter(|due| due.workers > workers) {
         if tasks(due.workers) > tasks(workers) {
             reasons.push(Reason::Deadlines { messages: due.messages, within: due.within, tasks: tasks(due.workers) });
