@@ -149,7 +149,9 @@ impl Plan {
     pub fn proposed(&self, rules: &Rules) -> u32 {
         let Decision { desired, needed, held, .. } = self.decision;
         let load = self.whole().work.as_ref().and_then(|work| work.workload.load).filter(|_| rules.promise().is_some());
-        let lasting = (needed + held).max(self.limits.bounds.min);
+        let earlier =
+            self.tiers[..self.tiers.len() - 1].iter().filter_map(|tier| Some(tier.work.as_ref()?.demand.needed));
+        let lasting = (earlier.fold(needed, u32::max) + held).max(self.limits.bounds.min);
         let carried = rules.tasks(load.unwrap_or(0.0)).min(self.tasks.desired).min(self.limits.most());
         if desired > self.tasks.desired { desired } else { desired.min(lasting).max(carried) }
     }

@@ -81,3 +81,16 @@ fn a_dry_run_proposes_enough_tasks_for_the_load_though_its_queue_stays_empty() {
     let written = story.cloud.written.borrow();
     assert_eq!(written.iter().rfind(|datum| datum.metric.name == "ProposedTasks").unwrap().value, 8.0);
 }
+
+#[test]
+fn a_dry_run_proposes_the_spare_workers_of_an_urgent_queue_beside_a_patient_one() {
+    let proposed = |keys: &str| {
+        let mut story = Story::new(&format!("dry_run: true, concurrency: 1, scale_in_guard: none, {keys}"), 90);
+        story.steady(400.0, 40);
+        story.run(30);
+        story.cloud.written.borrow().iter().rfind(|datum| datum.metric.name == "ProposedTasks").unwrap().value
+    };
+    let alone = proposed("max_wait: 5s");
+    assert!(alone > 45.0, "{alone}");
+    assert_eq!(proposed("queue: [{name: jobs, max_wait: 5s}, {name: bulk, max_wait: 1h}]"), alone);
+}
