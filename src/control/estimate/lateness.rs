@@ -45,21 +45,28 @@ pub fn count(
     // A backlog that has gone and left the workers idle was a batch. Its end may have been late between the two ticks.
     let was_batch = seen.reading.waiting == 0.0 && busy < last.busy / 2.0;
     let unseen = if was_batch { before.doomed } else { 0.0 };
-    let in_groups = service_time.map_or(0.0, |time| begun * share_late_in_groups(seen, promise.max_wait, busy, time));
-    Lateness { a_minute: in_order.max(unseen).max(in_groups) * (MINUTE / elapsed), ..now }
+    let late = match service_time.filter(|_| seen.reading.has_groups) {
+        Some(time) => late_in_groups(seen, promise.max_wait / time, busy, (begun, in_order)),
+        None => in_order,
+    };
+    Lateness { a_minute: late.max(unseen) * (MINUTE / elapsed), ..now }
 }
 
 /// In a FIFO queue a message waits for those ahead of it in its group, while younger ones of other groups begin.
 ///
 /// Each job stands for one group. Every way to share the messages among those is taken to be as likely as any other.
-fn share_late_in_groups(seen: &Observation, max_wait: Seconds, groups: f64, service_time: Seconds) -> f64 {
-    let recent = seen.minutes.iter().rev().take(seen.rules.tuning.recent_minutes);
-    // With far more groups than workers, messages begin in order after all, and then none is ever that old.
-    let some_were_old = recent.filter_map(|minute| minute.oldest_age).any(|age| age > max_wait);
+/// A message is late with more than `reach` jobs ahead of it.
+fn late_in_groups(seen: &Observation, reach: f64, groups: f64, (begun, in_order): (f64, f64)) -> f64 {
     let messages = seen.reading.waiting + groups;
-    let beyond_reach = 1.0 - (max_wait / service_time) / messages;
-    match seen.reading.has_groups && some_were_old && groups >= 1.0 && beyond_reach > 0.0 {
-        true => seen.reading.waiting / messages * beyond_reach.powf(groups - 1.0),
-        false => 0.0,
+    if groups < 1.0 || reach >= messages {
+        return in_order;
     }
+    let share = seen.reading.waiting / messages * (1.0 - reach / messages).powf(groups - 1.0);
+    // With far more groups than workers, messages begin in order after all, and then none is ever that old.
+    let recent = seen.minutes.iter().rev().take(seen.rules.tuning.recent_minutes);
+    let max_wait = seen.rules.promise().map(|promise| promise.max_wait);
+    let some_were_old = recent.map(|minute| minute.oldest_age).any(|age| age > max_wait);
+    // While a worker is free, a message of a free group begins at once, however old the others are.
+    let in_order = if groups + 1.0 <= seen.rules.workers(seen.tasks.running) { in_order * share } else { in_order };
+    in_order.max(if some_were_old { begun * share } else { 0.0 })
 }

@@ -23,6 +23,18 @@ fn messages_far_back_in_their_groups_are_late_though_the_backlog_as_a_whole_is_y
 }
 
 #[test]
+fn messages_of_free_groups_are_on_time_beside_overdue_ones_while_workers_are_free() {
+    let mut story = Story::new("queue: jobs.fifo, min_tasks: 20, max_tasks: 20, concurrency: 1", 20);
+    story.steady(5.0, 10);
+    story.depth(10, 10);
+    story.queue().oldest_age = 400.0;
+    story.run(40);
+    // Half of the 5 a minute find their group busy with a job of 2 minutes, and most of those wait for over a minute.
+    let late = late(&mut story);
+    assert!((1.5..2.5).contains(&late), "{late}");
+}
+
+#[test]
 fn the_end_of_a_batch_that_has_gone_by_the_next_tick_is_late_if_it_could_not_begin_in_time() {
     let late_under = |max_wait: &str| {
         let keys = format!("max_wait: {max_wait}, service_time: 1s, min_tasks: 10, max_tasks: 10, concurrency: 1");
