@@ -113,7 +113,18 @@ fn status_shows_a_failure_that_only_the_scaler_has_until_that_is_over() {
     account.state().log_events = vec![failed.to_string()];
     assert!(run(&account, "status orders").succeeded);
     account.state().faults.push(("logs:FilterLogEvents", "", Fault::Denied));
-    assert!(run(&account, "status orders").says("Its own errors are not shown").succeeded);
+    assert!(run(&account, "status orders").says("own errors are not shown").succeeded);
+}
+
+#[test]
+fn status_fails_if_the_scaler_cannot_read_its_configuration() {
+    let account = account();
+    account.state().faults.push(("ssm:", "", Fault::Denied));
+    account.state().log_events = tick(&account).log.iter().map(ToString::to_string).collect();
+    account.state().faults.clear();
+    let status = run(&account, "status --json");
+    let errors = status.json()["errors"].to_string();
+    assert!(!status.succeeded && errors.contains("the scaler: cannot read the configuration"), "{errors}");
 }
 
 #[test]

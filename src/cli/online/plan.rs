@@ -32,8 +32,8 @@ pub struct Rehearsal {
     pub services: Vec<Record>,
     instances: Vec<InstanceRecord>,
     /// Of the configuration and the groups. Each names its subject.
-    warnings: Vec<String>,
-    errors: Vec<String>,
+    pub warnings: Vec<String>,
+    pub errors: Vec<String>,
     no_instance_waits: bool,
 }
 

@@ -1,7 +1,8 @@
 //! Finding decision records in whatever surrounds them: log prefixes, other lines, other JSON.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::aws::Aws;
@@ -33,19 +34,31 @@ pub async fn last_record(aws: &Aws, log_group: &str, id: &ServiceId, now: i64) -
     found.records.into_iter().filter(|record| record.time.as_second() >= now - 600).max_by_key(|record| record.time)
 }
 
-/// For each cluster and service, the scaler's newest record with an error, if it is of the last 90 seconds.
-pub async fn fresh_errors(aws: &Aws, log_group: &str, now: i64) -> Answer<BTreeMap<(String, String), Record>> {
-    let (since, mut newest) = (now - 90, BTreeMap::new());
-    let keep = &mut |record: Record| {
-        if !record.errors.is_empty() && record.time.as_second() >= since {
-            newest.insert((record.cluster.clone(), record.service.clone()), record);
+/// What the scaler has logged as errors in the last 90 seconds.
+#[derive(Default)]
+pub struct FreshErrors {
+    /// The newest record with one, by cluster and service.
+    pub records: BTreeMap<(String, String), Record>,
+    /// Those that belong to no service's record, such as a configuration that cannot be read.
+    pub others: BTreeSet<String>,
+}
+
+pub async fn fresh_errors(aws: &Aws, log_group: &str, now: i64) -> Answer<FreshErrors> {
+    let (since, mut errors) = (now - 90, FreshErrors::default());
+    let each = |line: &str| {
+        let line: Value = serde_json::from_str(line).unwrap_or_default();
+        if line["level"] != "ERROR" {
+            return true;
         }
-        None
+        match Record::deserialize(&line) {
+            Ok(record) if record.time.as_second() < since => {}
+            Ok(record) => drop(errors.records.insert((record.cluster.clone(), record.service.clone()), record)),
+            Err(_) => errors.others.extend(line["message"].as_str().map(String::from)),
+        }
+        true
     };
-    Found { keep, records: Vec::new(), faults: Vec::new() }
-        .scan_log(aws, log_group, "ERROR", (since, now + 60))
-        .await?;
-    Ok(newest)
+    aws.log_messages(log_group, "ERROR", (since, now + 60), each).await?;
+    Ok(errors)
 }
 
 impl Found<'_> {

@@ -56,11 +56,11 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     };
     config.services = everyone.into_iter().filter(matters).collect();
     let mut rehearsal = Rehearsal::of(&config, &args.plan).await?;
-    let (aws, now) = (&rehearsal.aws, rehearsal.now);
     rehearsal
         .services
         .retain(|record| shown.iter().any(|own| (&own.id.cluster, &own.id.name) == (&record.cluster, &record.service)));
 
+    let (aws, now) = (&rehearsal.aws, rehearsal.now);
     for (record, config) in rehearsal.services.iter_mut().zip(&shown).filter(|(_, config)| config.broker().is_some()) {
         if record.situation.as_ref().is_some_and(|situation| situation.depth.is_none())
             && let Some(last) = last_record(aws, &args.log_group, &config.id, now).await
@@ -73,16 +73,9 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             *record = Record { warnings: [vec![warning], last.warnings].concat(), ..last };
         }
     }
-    // The scaler has another role and another network, so it may fail where this command does not.
-    let (mut failed, unread_log) = match fresh_errors(aws, &args.log_group, now).await {
-        Ok(failed) => (failed, String::new()),
-        Err(failure) => (Default::default(), format!("Its own errors are not shown: {failure}\n")),
-    };
-    for record in rehearsal.services.iter_mut().filter(|record| record.errors.is_empty()) {
-        if let Some(last) = failed.remove(&(record.cluster.clone(), record.service.clone())) {
-            record.errors.extend(last.errors.iter().map(|error| format!("the scaler, at {}: {error}", last.time)));
-        }
-    }
+    add_scalers_errors(&mut rehearsal, &args).await;
+
+    let aws = &rehearsal.aws;
     let query = |config: &ServiceConfig| {
         state::query(
             &args.plan.namespace,
@@ -120,7 +113,24 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     };
     all.sort_by_key(Status::rank);
     let rows = table(&["service", ">tasks", ">waiting", "promise", "override", "reason"], all.iter().map(Status::row));
-    rehearsal.present(if all.is_empty() { Vec::new() } else { vec![heading + &unread_log, rows] }, json)
+    rehearsal.present(if all.is_empty() { Vec::new() } else { vec![heading, rows] }, json)
+}
+
+/// The scaler has another role and another network, so it may fail where this command does not.
+async fn add_scalers_errors(rehearsal: &mut Rehearsal, args: &Args) {
+    let mut logged = match fresh_errors(&rehearsal.aws, &args.log_group, rehearsal.now).await {
+        Ok(logged) => logged,
+        Err(failure) => return rehearsal.warnings.push(format!("The scaler's own errors are not shown: {failure}")),
+    };
+    for record in rehearsal.services.iter_mut().filter(|record| record.errors.is_empty()) {
+        if let Some(last) = logged.records.remove(&(record.cluster.clone(), record.service.clone())) {
+            record.errors.extend(last.errors.iter().map(|error| format!("the scaler, at {}: {error}", last.time)));
+        }
+    }
+    logged.others.retain(|error| !rehearsal.errors.contains(error));
+    // They may be about another team's entry, which must not fail this team's command.
+    let list = if args.owner.is_some() { &mut rehearsal.warnings } else { &mut rehearsal.errors };
+    list.extend(logged.others.iter().map(|error| format!("the scaler: {error}")));
 }
 
 impl Status<'_> {
