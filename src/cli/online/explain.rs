@@ -145,12 +145,9 @@ async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> 
 
 fn explain(record: Record) -> Explained {
     let mut sentences = record.situation.as_ref().map_or(Vec::new(), describe);
-    sentences.extend(
-        record
-            .queue
-            .as_ref()
-            .map(|queue| format!("That promise is queue {queue}'s, and the figures are of all queues together.")),
-    );
+    sentences.extend(record.queue.as_ref().map(|queue| {
+        format!("That promise is queue {queue}'s. Its figures take in the earlier queues, and are smoothed to suit it.")
+    }));
     // Earlier versions stored the same figure, and sized by other rules.
     let is_this_version = record.version == env!("CARGO_PKG_VERSION");
     sentences.extend(record.situation.as_ref().filter(|_| is_this_version).and_then(margin));
