@@ -3,6 +3,7 @@
 use anyhow::bail;
 use jiff::Timestamp;
 
+use super::records::DEFAULT_LOG_GROUP;
 use super::replay::{Replay, workers_concurrency};
 use super::yearly;
 use crate::cli::access::Access;
@@ -31,6 +32,9 @@ pub struct Args {
     /// The scaler's metric namespace
     #[arg(long, default_value = DEFAULT_NAMESPACE)]
     namespace: String,
+    /// The scaler's log group, for a broker that cannot be reached from here
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LOG_GROUP)]
+    log_group: String,
     #[command(flatten)]
     workload: Workload,
     #[command(flatten)]
@@ -54,7 +58,9 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let service = if named { Some(aws.services(&[&config.address], now).await.remove(0)?) } else { None };
     let stated = config.rules.concurrency;
     let workers_word = match &service {
-        Some(service) if workload.concurrency.is_none() => workers_concurrency(&aws, &config, service, now).await,
+        Some(service) if workload.concurrency.is_none() => {
+            workers_concurrency(&aws, &config, service, &args.log_group, now).await
+        }
         _ => None,
     };
     config.rules.concurrency = workers_word.unwrap_or(stated);
@@ -84,9 +90,15 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         interrupted: None,
     });
     study.rushes_last_year = rushes;
-    study.assumptions.extend(workers_word.filter(|&jobs| jobs != stated).map(|jobs| {
-        format!("A task runs {jobs} jobs at once, as its workers say, and not {stated}; --concurrency replaces it.")
-    }));
+    study.assumptions.extend(match workers_word {
+        Some(jobs) if jobs != stated => Some(format!(
+            "A task runs {jobs} jobs at once, as its workers say, and not {stated}; --concurrency replaces it."
+        )),
+        None if config.broker().is_some() && workload.concurrency.is_none() => {
+            Some(format!("No worker has confirmed the concurrency of {stated}; --concurrency replaces it."))
+        }
+        _ => None,
+    });
     study.assumptions.extend(replay.assumptions);
     study.assumptions.push(how.map_or(
         "No task counts were found, so what really ran is not shown; --cluster and --service say where to look.".into(),

@@ -6,6 +6,7 @@ use anyhow::{Context, ensure};
 
 use super::fargate::{self, SMALLEST_TASK};
 use super::past::Past;
+use super::records::last_record;
 use crate::aws::Aws;
 use crate::cli::trace;
 use crate::cli::workload::Workload;
@@ -136,11 +137,24 @@ impl Replay {
     }
 }
 
-/// The jobs that a task runs at once, where its workers say so.
-pub async fn workers_concurrency(aws: &Aws, config: &ServiceConfig, service: &Service, now: i64) -> Option<u32> {
-    let look = aws.look(&[Subject::of(&config.queues)], now).await.remove(0).ok()?;
-    let (processes, each) = look.whole()?.crew.processes?;
-    Some(each * (processes / service.tasks.running.max(1)).max(1))
+/// The jobs that a task runs at once, where a broker's workers say so. If it is out of reach, the scaler's record tells.
+pub async fn workers_concurrency(
+    aws: &Aws,
+    config: &ServiceConfig,
+    service: &Service,
+    log_group: &str,
+    now: i64,
+) -> Option<u32> {
+    config.broker()?;
+    let (sample, running) = match aws.look(&[Subject::of(&config.queues)], now).await.remove(0) {
+        Ok(look) => (look.whole()?, service.tasks.running),
+        Err(_) => {
+            let situation = last_record(aws, log_group, &config.id, now).await?.situation?;
+            (situation.sample(now)?, situation.tasks.running)
+        }
+    };
+    let (processes, each) = sample.crew.processes?;
+    Some(each * (processes / running.max(1)).max(1))
 }
 
 async fn startup_time(

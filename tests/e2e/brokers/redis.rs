@@ -44,6 +44,11 @@ fn sidekiq_on_redis_and_on_valkey() {
 
         shop.account.state().metrics.steady.insert("Headroom SentMessages prod worker".into(), (2 * 3600, 30.0));
         shop.run("backtest --days 1 --service-time 2s").says("A task runs 2 jobs at once, as its workers say");
+        let log = shop.scaler().scheduled().log.iter().map(ToString::to_string).collect();
+        shop.account.state().parameters.insert("/secret".into(), "another password".into());
+        shop.run("backtest --days 1 --service-time 2s").says("No worker has confirmed the concurrency of 1");
+        shop.account.state().log_events = log;
+        shop.run("backtest --days 1 --service-time 2s").says("A task runs 2 jobs at once, as its workers say");
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::baseline::Baseline;
 use super::punctuality::{self, Evidence, Punctuality};
-use super::readiness::{self, Terms};
+use super::readiness::{self, Concurrency, Promised};
 use crate::aws::Aws;
 use crate::cli::online::fargate::{self, SMALLEST_TASK};
 use crate::cli::online::past::{Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts};
@@ -97,6 +97,7 @@ struct Reader<'a> {
     aws: &'a Aws,
     config: &'a ServiceConfig,
     namespace: &'a str,
+    log_group: &'a str,
     service: Service,
     price: f64,
 }
@@ -110,7 +111,7 @@ struct Detail {
 pub async fn read(
     aws: &Aws,
     config: &ServiceConfig,
-    (namespace, price): (&str, Option<f64>),
+    (namespace, log_group, price): (&str, &str, Option<f64>),
     (from, to): (i64, i64),
 ) -> anyhow::Result<Account> {
     let now = Timestamp::now().as_second();
@@ -123,6 +124,7 @@ pub async fn read(
         aws,
         config,
         namespace,
+        log_group,
         service,
         price: price.unwrap_or(fargate::task_hour(&size.unwrap_or(SMALLEST_TASK))),
     };
@@ -201,7 +203,7 @@ impl Reader<'_> {
         let whole = Past::read(self.aws, self.origin(&config.last_tier()), range).await?;
         period.messages = whole.minutes.iter().filter_map(|minute| minute.sent).sum();
         let dead_letters = self.dead_letters(range).await?;
-        period.dead_letters = dead_letters.values().sum();
+        period.dead_letters = dead_letters.values().fold(0.0, |sum, letters| sum + letters);
 
         let (mut late_minutes, mut verdicts, mut waits) = (Vec::new(), Vec::new(), Series::new());
         let mut sent_to_earlier = BTreeMap::new();
@@ -338,11 +340,12 @@ impl Reader<'_> {
     /// For each minute in which the queue was read. Where the scaler stored no workers, SQS's messages in flight stand in.
     async fn busy(
         &self,
+        tier: &Tier<'_>,
         past: &Past,
         proposed: &BTreeMap<i64, f64>,
         times: (i64, i64),
     ) -> anyhow::Result<BTreeMap<i64, f64>> {
-        let query = state::query(self.namespace, state::metric(&self.config.last_tier(), state::BUSY), minutes(times));
+        let query = state::query(self.namespace, state::metric(tier, state::BUSY), minutes(times));
         let stored = by_the_minute(self.aws, vec![query]).await?.remove(0);
         if !stored.is_empty() || !self.config.source_keeps_history() {
             return Ok(stored.into_iter().collect());
@@ -365,11 +368,9 @@ impl Reader<'_> {
             .map(|name| state::query(self.namespace, state::metric(&tier, name), minutes(times)));
         let proposed: BTreeMap<i64, f64> =
             by_the_minute(self.aws, queries.into()).await?.into_iter().flatten().collect();
-        let busy = self.busy(&detail.whole, &proposed, times).await?;
         let minute = |&(at, ran): &(i64, f64)| readiness::Minute {
             ran,
             proposed: proposed.get(&at).map_or(ran, |tasks| tasks.clamp(bounds.min.into(), bounds.max.into())),
-            busy: busy.get(&at).copied(),
             is_at_maximum: proposed.get(&at) >= Some(&bounds.max.into()),
             was_late: detail.late_minutes.binary_search(&at).is_ok(),
         };
@@ -378,15 +379,27 @@ impl Reader<'_> {
             |of: fn(&readiness::Minute) -> f64| all.iter().map(of).sum::<f64>() / all.len().max(1) as f64 * hours;
         let (ran, would) = (task_hours(|minute| minute.ran), task_hours(|minute| minute.proposed));
 
-        let (rules, promise) = (&self.config.rules, self.config.rules.promise().cloned().unwrap_or_default());
-        let terms = Terms {
+        let mut queues = Vec::new();
+        for tier in self.config.tiers() {
+            let own = match tier.is_last() {
+                true => None,
+                false => Some(Past::read(self.aws, self.origin(&tier), minutes(times)).await?),
+            };
+            let past = own.as_ref().unwrap_or(&detail.whole);
+            let busy = self.busy(&tier, past, &proposed, times).await?;
+            queues.push(Promised {
+                queue: tier.promised_queue().map(|queue| queue.name.clone()),
+                promise: tier.rules.promise().cloned().unwrap_or_default(),
+                busy: actual.iter().map(|(at, _)| busy.get(at).copied()).collect(),
+                messages: past.minutes.iter().filter_map(|minute| minute.sent).sum(),
+            });
+        }
+        let (rules, now) = (&self.config.rules, Timestamp::now().as_second());
+        let concurrency = Concurrency {
             stated: (!rules.finds_concurrency).then_some(rules.concurrency),
-            workers_word: workers_concurrency(self.aws, self.config, &self.service, times.1).await,
-            max_wait: promise.max_wait,
-            allowance: promise.allowance(),
-            messages: detail.whole.minutes.iter().filter_map(|minute| minute.sent).sum(),
+            workers_word: workers_concurrency(self.aws, self.config, &self.service, self.log_group, now).await,
         };
-        let (ready, advice) = readiness::judge(&all, &terms);
+        let (ready, advice) = readiness::judge(&all, &queues, concurrency);
         Ok(Verdict {
             proposed_task_hours: would,
             actual_task_hours: ran,

@@ -20,6 +20,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::access::Access;
+use crate::cli::online::records::DEFAULT_LOG_GROUP;
 use crate::cli::output::{Output, percent, progress, table};
 use crate::cli::values;
 use crate::scaler::DEFAULT_NAMESPACE;
@@ -69,6 +70,9 @@ pub struct Args {
     /// The scaler's metric namespace
     #[arg(long, default_value = DEFAULT_NAMESPACE)]
     namespace: String,
+    /// The scaler's log group, for a broker that cannot be reached from here
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_LOG_GROUP)]
+    log_group: String,
     #[command(flatten)]
     access: Access,
 }
@@ -138,7 +142,8 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let (config, aws) = (args.access.config_of(args.owner.as_deref()).await?, args.access.connect().await?);
     let bar = progress("Reading history", Some(config.services.len() as u64));
     let read = config.services.iter().map(async |service| {
-        let account = account::read(&aws, service, (&args.namespace, args.task_price), (from, to)).await;
+        let account =
+            account::read(&aws, service, (&args.namespace, &args.log_group, args.task_price), (from, to)).await;
         bar.inc(1);
         account.map_err(|error| format!("{} is left out: {error:#}", service.id))
     });
