@@ -19,10 +19,16 @@ fn main() {
     let (server, account) = (postgres(certificates.path()), Account::new());
     let sql = |sql: &str| run(&["psql", "-XAtq", "-c", sql, &server.url], Path::new("/"));
     let pages = || sql(tables::PAGES).trim().parse::<u64>().unwrap();
-    sql(&format!("CREATE USER headroom PASSWORD 'secret'; {}", tables::given(FINISHED)));
+    sql(&format!(
+        "CREATE USER headroom PASSWORD 'secret'; {}",
+        tables::given(FINISHED)
+    ));
     account.add_worker("worker", 1, 0);
     let ca = std::fs::read_to_string(certificates.path().join("ca.pem")).unwrap();
-    account.state().parameters.extend([("/secret".into(), "secret".into()), ("/ca".into(), ca)]);
+    account
+        .state()
+        .parameters
+        .extend([("/secret".into(), "secret".into()), ("/ca".into(), ca)]);
 
     println!("preset       pages  tick     figures left out");
     for (preset, tables) in tables::PRESETS {
@@ -39,6 +45,10 @@ fn main() {
         let (before, start) = (pages(), Instant::now());
         let time = scaler.scheduled().ended - start;
         let left_out = record["gaps"].as_array().map_or(0, Vec::len);
-        println!("{preset:11}  {:5}  {:4} ms  {left_out}", pages() - before, time.as_millis());
+        println!(
+            "{preset:11}  {:5}  {:4} ms  {left_out}",
+            pages() - before,
+            time.as_millis()
+        );
     }
 }

@@ -21,16 +21,26 @@ fn main() {
     account.add_worker("worker", 10, 0);
     let instance = Instance::new("Terminating:Wait", account.state().now());
     let instances = [(HOST.into(), instance)].into();
-    account.state().groups.insert("hosts".into(), Group::new("drain", 3600.0, instances));
+    account
+        .state()
+        .groups
+        .insert("hosts".into(), Group::new("drain", 3600.0, instances));
 
     println!("function  median time  peak memory");
     for (name, binary, subject) in [("scaler", SCALER, "worker"), ("drainer", DRAINER, HOST)] {
         let measure = |_| {
             let start = Instant::now();
-            let mut function = Function::start(binary, &account.url, &[("HEADROOM_CONFIG", CONFIG)]);
+            let mut function =
+                Function::start(binary, &account.url, &[("HEADROOM_CONFIG", CONFIG)]);
             let invocation = function.scheduled();
-            assert!(invocation.result.is_ok() && invocation.record(subject)["level"] != "ERROR", "{invocation:?}");
-            (invocation.ended - start, function.peak_memory().unwrap_or(f64::NAN))
+            assert!(
+                invocation.result.is_ok() && invocation.record(subject)["level"] != "ERROR",
+                "{invocation:?}"
+            );
+            (
+                invocation.ended - start,
+                function.peak_memory().unwrap_or(f64::NAN),
+            )
         };
         let mut starts: Vec<_> = (0..STARTS).map(measure).collect();
         starts.sort_by_key(|&(time, _)| time);

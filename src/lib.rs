@@ -3,7 +3,10 @@
 //! The library exists for the package's four programs; the manual describes those.
 
 // Some of what the functions share with the command line and the agent is used only there.
-#![cfg_attr(not(all(feature = "cli", feature = "agent", target_os = "linux")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "agent", target_os = "linux")),
+    allow(dead_code, unused_imports)
+)]
 
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod agent;
@@ -45,5 +48,9 @@ pub use sim::run_tuning_benchmark;
 #[cfg(test)]
 fn seeded_cases() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -9,10 +9,16 @@ pub struct Metric {
 }
 
 impl Metric {
-    pub fn new(name: &'static str, dimensions: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+    pub fn new(
+        name: &'static str,
+        dimensions: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Self {
         Self {
             name: name.into(),
-            dimensions: dimensions.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            dimensions: dimensions
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
         }
     }
 }
@@ -38,7 +44,11 @@ impl Range {
     /// The last `span` seconds, in whole periods, with the period that is under way.
     pub fn last(span: i64, period: i64, now: i64) -> Self {
         let floor = |time: i64| time - time.rem_euclid(period);
-        Self { start: floor(now - span), end: floor(now) + period, period }
+        Self {
+            start: floor(now - span),
+            end: floor(now) + period,
+            period,
+        }
     }
 }
 

@@ -91,7 +91,11 @@ impl fmt::Display for Seconds {
         match self.0 {
             seconds if seconds > 0.0 && seconds < 1.0 => write!(f, "{:.0}ms", seconds * 1000.0),
             seconds if seconds < 10.0 => write!(f, "{}s", (seconds * 10.0).round() / 10.0),
-            seconds => write!(f, "{:#}", jiff::SignedDuration::from_secs(seconds.round() as i64)),
+            seconds => write!(
+                f,
+                "{:#}",
+                jiff::SignedDuration::from_secs(seconds.round() as i64)
+            ),
         }
     }
 }

@@ -23,15 +23,22 @@ impl Checks {
     }
 
     pub fn parts(&self, signal: Option<&'static str>) -> (Local, HostCheck) {
-        let markers =
-            std::env::var_os("HEADROOM_MARKERS").filter(|folder| !folder.is_empty()).unwrap_or("/run/headroom".into());
+        let markers = std::env::var_os("HEADROOM_MARKERS")
+            .filter(|folder| !folder.is_empty())
+            .unwrap_or("/run/headroom".into());
         let check = HostCheck {
             pid_files: self.pid_file.clone(),
             processes: self.process.clone(),
             signal,
             ..HostCheck::default()
         };
-        (Local { command: self.check.clone(), markers: markers.into() }, check)
+        (
+            Local {
+                command: self.check.clone(),
+                markers: markers.into(),
+            },
+            check,
+        )
     }
 }
 

@@ -49,7 +49,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         "--signal needs --pid-file or --process, to say which process gets it"
     );
     ensure!(
-        args.deadline.is_none_or(|deadline| args.grace <= Some(deadline)),
+        args.deadline
+            .is_none_or(|deadline| args.grace <= Some(deadline)),
         "--grace would outlast --deadline; shorten it"
     );
     runtime()?.block_on(async {
@@ -58,8 +59,16 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             return pass(args, &host).await.map(drop);
         }
         loop {
-            let leaving = pass(args, &host).await.inspect_err(|error| say(format_args!("{error:#}"))).unwrap_or(true);
-            tokio::time::sleep(if leaving { LEAVING_PAUSE } else { IN_SERVICE_PAUSE }).await;
+            let leaving = pass(args, &host)
+                .await
+                .inspect_err(|error| say(format_args!("{error:#}")))
+                .unwrap_or(true);
+            tokio::time::sleep(if leaving {
+                LEAVING_PAUSE
+            } else {
+                IN_SERVICE_PAUSE
+            })
+            .await;
         }
     })
 }
@@ -68,12 +77,17 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 async fn pass(args: &Args, host: &OwnHost) -> anyhow::Result<bool> {
     let (local, check) = args.checks.parts(args.signal);
     if host.has_spot_notice().await? {
-        local.signal(&check).map_err(anyhow::Error::msg).context("Spot is taking this instance back")?;
+        local
+            .signal(&check)
+            .map_err(anyhow::Error::msg)
+            .context("Spot is taking this instance back")?;
     }
     if !host.may_be_leaving().await? {
         return Ok(false);
     }
-    let (aws, id, Some(group)) = host.account().await? else { return Ok(true) };
+    let (aws, id, Some(group)) = host.account().await? else {
+        return Ok(true);
+    };
     let group = GroupConfig {
         host: Some(check),
         grace: args.grace,
@@ -81,11 +95,26 @@ async fn pass(args: &Args, host: &OwnHost) -> anyhow::Result<bool> {
         ..GroupConfig::new(group, args.hook.clone())
     };
     aws.allow(ALLOWED);
-    let report =
-        Drainer::default().pass((&aws, &local), &group, Some(&id), Access::Live, Timestamp::now().as_second()).await;
+    let report = Drainer::default()
+        .pass(
+            (&aws, &local),
+            &group,
+            Some(&id),
+            Access::Live,
+            Timestamp::now().as_second(),
+        )
+        .await;
     report.warnings.iter().for_each(say);
     for record in &report.instances {
-        say(format_args!("{id} is {}: {}", if record.step == Step::Held { "held" } else { "let go" }, record.why()));
+        say(format_args!(
+            "{id} is {}: {}",
+            if record.step == Step::Held {
+                "held"
+            } else {
+                "let go"
+            },
+            record.why()
+        ));
     }
     if !report.errors.is_empty() {
         bail!("{}", report.errors.join("; "));

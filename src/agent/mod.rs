@@ -40,11 +40,15 @@ pub fn run_agent() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Host(args) => host::run(&args).map(|()| 0),
-        Command::Install { dir } => {
-            install(&dir).with_context(|| format!("cannot install into {}", dir.display())).map(|()| 0)
-        }
+        Command::Install { dir } => install(&dir)
+            .with_context(|| format!("cannot install into {}", dir.display()))
+            .map(|()| 0),
     };
-    ExitCode::from(result.inspect_err(|error| say(format_args!("{error:#}"))).unwrap_or(1))
+    ExitCode::from(
+        result
+            .inspect_err(|error| say(format_args!("{error:#}")))
+            .unwrap_or(1),
+    )
 }
 
 /// Even a static glibc loads the modules that the image's `nsswitch.conf` names. They belong to another glibc, and
@@ -56,7 +60,11 @@ fn use_built_in_resolvers() {
         unsafe extern "C" {
             fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
         }
-        for (database, services) in [(c"hosts", c"files dns"), (c"services", c"files"), (c"passwd", c"files")] {
+        for (database, services) in [
+            (c"hosts", c"files dns"),
+            (c"services", c"files"),
+            (c"passwd", c"files"),
+        ] {
             // SAFETY: both strings are constants, and no other thread runs yet.
             unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
         }

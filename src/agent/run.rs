@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use signal_hook::consts::{
-    SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
+    SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2,
+    SIGWINCH,
 };
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
@@ -22,8 +23,10 @@ use crate::processes::{readable, signal_named};
 use crate::units::Seconds;
 use crate::watch::{Scheduler, Watch};
 
-const CAUGHT: [i32; 11] =
-    [SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH];
+const CAUGHT: [i32; 11] = [
+    SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2,
+    SIGWINCH,
+];
 
 /// How long ECS gets to stop a task that has finished and dropped its protection.
 const HANDOVER: Duration = Duration::from_secs(30);
@@ -55,19 +58,29 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         args.signal != Some("TSTP") || args.checks.any(),
         "--signal TSTP only quiets a worker, which then never exits; add a check that says when it is idle"
     );
-    doubts(&args).iter().for_each(|doubt| say(format_args!("warning: {doubt}")));
+    doubts(&args)
+        .iter()
+        .for_each(|doubt| say(format_args!("warning: {doubt}")));
     let ((events, inbox), (worker_ended, ended)) = (channel(), oneshot::channel());
     let (mut signals, for_signals) = (SignalsInfo::<WithRawSiginfo>::new(CAUGHT)?, events.clone());
     std::thread::spawn(move || {
-        signals.forever().try_for_each(|info| for_signals.send(event(info.si_signo, info.si_code)))
+        signals
+            .forever()
+            .try_for_each(|info| for_signals.send(event(info.si_signo, info.si_code)))
     });
 
     // The standard library seeds each hasher at random.
-    let watch = Watch::new(args.poll, args.deadline, (RandomState::new().hash_one(()) % 10_000) as f64 / 10_000.0);
+    let watch = Watch::new(
+        args.poll,
+        args.deadline,
+        (RandomState::new().hash_one(()) % 10_000) as f64 / 10_000.0,
+    );
     let attendant = std::thread::spawn(move || {
         let attendance = Attendance(events);
         match (OwnTask::from_env(), runtime()) {
-            (Some(task), Ok(runtime)) => runtime.block_on(attend(&task, watch, &attendance.0, ended)),
+            (Some(task), Ok(runtime)) => {
+                runtime.block_on(attend(&task, watch, &attendance.0, ended))
+            }
             (None, _) => say("this is no ECS task, so the worker runs unprotected"),
             (_, Err(error)) => say(format_args!("{error}, so the worker runs unprotected")),
         }
@@ -83,27 +96,41 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     let until = Instant::now() + if by_choice { HANDOVER } else { Duration::ZERO };
     while let Ok(event) = inbox.recv_timeout(until.saturating_duration_since(Instant::now()))
         && !matches!(event, Event::Signal(raw) | Event::Typed(raw) if leaving.stop_signal(raw).is_some())
-    {}
+    {
+    }
     Ok(code)
 }
 
 /// Under a terminal the worker shares the agent's process group, to all of which the kernel sends a key's signal.
 fn event(signal: i32, origin: i32) -> Event {
     const SI_KERNEL: i32 = 0x80;
-    let is_typed =
-        origin == SI_KERNEL && [SIGINT, SIGQUIT, SIGTSTP].contains(&signal) && std::io::stdin().is_terminal();
-    if is_typed { Event::Typed(signal) } else { Event::Signal(signal) }
+    let is_typed = origin == SI_KERNEL
+        && [SIGINT, SIGQUIT, SIGTSTP].contains(&signal)
+        && std::io::stdin().is_terminal();
+    if is_typed {
+        Event::Typed(signal)
+    } else {
+        Event::Signal(signal)
+    }
 }
 
 /// What the agent can see at the start that it will not be able to make safe.
 fn doubts(args: &Args) -> Vec<String> {
-    let words: Vec<String> = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<String> = args
+        .command
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
     let runs = |programs: &[&str]| {
         let mut words = words.iter().flat_map(|word| word.split_whitespace());
         words.any(|word| programs.contains(&word.rsplit('/').next().unwrap_or_default()))
     };
-    let sets =
-        |flags: [&str; 2]| words.iter().flat_map(|word| word.split([' ', '='])).any(|word| flags.contains(&word));
+    let sets = |flags: [&str; 2]| {
+        words
+            .iter()
+            .flat_map(|word| word.split([' ', '=']))
+            .any(|word| flags.contains(&word))
+    };
     let doubts = [
         (
             ["/init", "/sbin/init"].contains(&words[0].as_str())
@@ -124,8 +151,15 @@ fn doubts(args: &Args) -> Vec<String> {
             "CloudFormation rolls back a deployment whose old tasks take more than 3 hours to leave",
         ),
     ];
-    let blind = readable().err().map(|why| format!("{why}, so only the agent's own child can be signalled"));
-    doubts.into_iter().filter(|(applies, _)| *applies).map(|(_, doubt)| doubt.into()).chain(blind).collect()
+    let blind = readable()
+        .err()
+        .map(|why| format!("{why}, so only the agent's own child can be signalled"));
+    doubts
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, doubt)| doubt.into())
+        .chain(blind)
+        .collect()
 }
 
 /// However the attendant ends, even by a panic, the worker gets to start.
@@ -137,7 +171,12 @@ impl Drop for Attendance {
     }
 }
 
-async fn attend(task: &OwnTask, mut watch: Watch, events: &Sender<Event>, worker_ended: oneshot::Receiver<()>) {
+async fn attend(
+    task: &OwnTask,
+    mut watch: Watch,
+    events: &Sender<Event>,
+    worker_ended: oneshot::Receiver<()>,
+) {
     let (began, mut last_warning) = (Instant::now(), None);
     let now = || Seconds(began.elapsed().as_secs_f64());
     let watching = async {

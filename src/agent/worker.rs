@@ -51,8 +51,12 @@ pub struct Leaving {
 impl Leaving {
     /// Any of these may be an image's `STOPSIGNAL`.
     pub fn stop_signal(&self, raw: i32) -> Option<Signal> {
-        let stops = [Signal::TERM, Signal::INT, Signal::QUIT].into_iter().chain(self.signal);
-        stops.filter(|&signal| signal != Signal::TSTP).find(|signal| signal.as_raw() == raw)
+        let stops = [Signal::TERM, Signal::INT, Signal::QUIT]
+            .into_iter()
+            .chain(self.signal);
+        stops
+            .filter(|&signal| signal != Signal::TSTP)
+            .find(|signal| signal.as_raw() == raw)
     }
 }
 
@@ -63,7 +67,10 @@ pub struct Ending {
 }
 
 pub fn supervise(command: &[OsString], leaving: &Leaving, events: &Receiver<Event>) -> Ending {
-    let unstarted = |code| Ending { code, by_choice: false };
+    let unstarted = |code| Ending {
+        code,
+        by_choice: false,
+    };
     for event in events {
         match event {
             Event::Signal(raw) | Event::Typed(raw) if leaving.stop_signal(raw).is_some() => {
@@ -82,12 +89,24 @@ pub fn supervise(command: &[OsString], leaving: &Leaving, events: &Receiver<Even
         worker.process_group(0);
     }
     match worker.args(&command[1..]).spawn() {
-        Ok(child) => {
-            Worker { pid: Pid::from_child(&child), code: None, leaving, exit: None, doubted: false }.mind(events)
+        Ok(child) => Worker {
+            pid: Pid::from_child(&child),
+            code: None,
+            leaving,
+            exit: None,
+            doubted: false,
         }
+        .mind(events),
         Err(error) => {
-            say(format_args!("cannot start {}: {error}", command[0].display()));
-            unstarted(if error.kind() == std::io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
+            say(format_args!(
+                "cannot start {}: {error}",
+                command[0].display()
+            ));
+            unstarted(if error.kind() == std::io::ErrorKind::NotFound {
+                NOT_FOUND
+            } else {
+                NOT_EXECUTABLE
+            })
         }
     }
 }
@@ -116,18 +135,30 @@ struct Exit {
 impl Worker<'_> {
     fn mind(mut self, events: &Receiver<Event>) -> Ending {
         loop {
-            let first = events.recv_timeout(if self.exit.is_some() { CHECK_PAUSE } else { Duration::MAX });
-            first.into_iter().chain(events.try_iter()).for_each(|event| self.take(event));
+            let first = events.recv_timeout(if self.exit.is_some() {
+                CHECK_PAUSE
+            } else {
+                Duration::MAX
+            });
+            first
+                .into_iter()
+                .chain(events.try_iter())
+                .for_each(|event| self.take(event));
             let has_children = self.reap();
             match self.code {
                 Some(code) if !has_children => {
-                    return Ending { code, by_choice: self.exit.is_some_and(|exit| exit.cause.is_a_choice()) };
+                    return Ending {
+                        code,
+                        by_choice: self.exit.is_some_and(|exit| exit.cause.is_a_choice()),
+                    };
                 }
                 // A wrapper that a stop signal has killed may leave the real worker behind, with its job.
-                Some(code) if self.exit.is_none() => match self.leaving.stop_signal(i32::from(code) - KILLED_BY) {
-                    Some(signal) => self.begin(Departure::Stopping, signal),
-                    None => self.begin(Departure::WorkerEnded, Signal::TERM),
-                },
+                Some(code) if self.exit.is_none() => {
+                    match self.leaving.stop_signal(i32::from(code) - KILLED_BY) {
+                        Some(signal) => self.begin(Departure::Stopping, signal),
+                        None => self.begin(Departure::WorkerEnded, Signal::TERM),
+                    }
+                }
                 _ => {}
             }
             if let Some(mut exit) = self.exit.take() {
@@ -139,16 +170,22 @@ impl Worker<'_> {
 
     fn take(&mut self, event: Event) {
         match event {
-            Event::Signal(raw) => match (self.leaving.stop_signal(raw), Signal::from_named_raw(raw)) {
-                (Some(signal), _) => self.begin(Departure::Stopping, signal),
-                (_, Some(signal)) if signal != Signal::CHILD && self.code.is_none() => {
-                    let _ = kill_process(self.pid, signal);
+            Event::Signal(raw) => {
+                match (self.leaving.stop_signal(raw), Signal::from_named_raw(raw)) {
+                    (Some(signal), _) => self.begin(Departure::Stopping, signal),
+                    (_, Some(signal)) if signal != Signal::CHILD && self.code.is_none() => {
+                        let _ = kill_process(self.pid, signal);
+                    }
+                    _ => {}
                 }
-                _ => {}
-            },
+            }
             Event::Leave(departure) => self.begin(departure, Signal::TERM),
             Event::Stay => {
-                if self.exit.take_if(|exit| exit.cause.is_a_choice() && !exit.announced).is_some() {
+                if self
+                    .exit
+                    .take_if(|exit| exit.cause.is_a_choice() && !exit.announced)
+                    .is_some()
+                {
                     say("the task is wanted again, and stays");
                 }
             }
@@ -157,16 +194,32 @@ impl Worker<'_> {
     }
 
     fn begin(&mut self, cause: Departure, received: Signal) {
-        let signal = self.leaving.signal.filter(|&signal| signal != Signal::TSTP).unwrap_or(received);
+        let signal = self
+            .leaving
+            .signal
+            .filter(|&signal| signal != Signal::TSTP)
+            .unwrap_or(received);
         // QUIT may have been no stop at all: Java answers it with a dump of its threads.
-        self.exit.take_if(|exit| exit.signal == Signal::QUIT && signal == Signal::TERM && cause == Departure::Stopping);
+        self.exit.take_if(|exit| {
+            exit.signal == Signal::QUIT && signal == Signal::TERM && cause == Departure::Stopping
+        });
         match &mut self.exit {
             Some(exit) if cause == Departure::Stopping => exit.cause = cause,
             Some(_) => {}
             None => {
-                say(format_args!("the task leaves after its job, because {cause}"));
+                say(format_args!(
+                    "the task leaves after its job, because {cause}"
+                ));
                 let (since, notices, quieted) = (Instant::now(), Notices::default(), Vec::new());
-                self.exit = Some(Exit { cause, since, signal, notices, quieted, announced: false, overdue: false });
+                self.exit = Some(Exit {
+                    cause,
+                    since,
+                    signal,
+                    notices,
+                    quieted,
+                    announced: false,
+                    overdue: false,
+                });
             }
         }
     }
@@ -176,7 +229,9 @@ impl Worker<'_> {
         loop {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if pid == self.pid => {
-                    let code = status.exit_status().or(status.terminating_signal().map(|signal| KILLED_BY + signal));
+                    let code = status
+                        .exit_status()
+                        .or(status.terminating_signal().map(|signal| KILLED_BY + signal));
                     self.code = code.map(|code| code as u8);
                 }
                 Ok(Some(_)) | Err(rustix::io::Errno::INTR) => {}
@@ -186,10 +241,16 @@ impl Worker<'_> {
     }
 
     fn leave(&mut self, exit: &mut Exit) {
-        let deadline = if exit.cause == Departure::WorkerEnded { Some(LEFTOVERS) } else { self.leaving.deadline };
-        if let Some(over) =
-            deadline.and_then(|limit| exit.since.elapsed().checked_sub(Duration::from_secs_f64(limit.0)))
-        {
+        let deadline = if exit.cause == Departure::WorkerEnded {
+            Some(LEFTOVERS)
+        } else {
+            self.leaving.deadline
+        };
+        if let Some(over) = deadline.and_then(|limit| {
+            exit.since
+                .elapsed()
+                .checked_sub(Duration::from_secs_f64(limit.0))
+        }) {
             if !std::mem::replace(&mut exit.overdue, true) {
                 say("the deadline has come, so the worker is ended, busy or not");
                 self.signal_all(Signal::TERM);
@@ -222,7 +283,10 @@ impl Worker<'_> {
         match self.leaving.check {
             Some(_) => self.end_idle_worker(exit),
             None => {
-                let below: Vec<Process> = due.iter().flat_map(|process| tree.below(process.pid)).collect();
+                let below: Vec<Process> = due
+                    .iter()
+                    .flat_map(|process| tree.below(process.pid))
+                    .collect();
                 send(&below, Signal::STOP);
                 tell(exit, &due, below.clone(), RELAY);
                 send(&below, Signal::CONT);
@@ -244,10 +308,14 @@ impl Worker<'_> {
         if matches!(self.finding(), Finding::Idle | Finding::Unchecked(_)) {
             let due = exit.notices.due(&tree, self.pid.as_raw_pid(), exit.signal);
             let managers = due.iter().filter(|process| process.catches(exit.signal));
-            let managed = managers.flat_map(|process| tree.below(process.pid)).collect();
+            let managed = managers
+                .flat_map(|process| tree.below(process.pid))
+                .collect();
             tell(exit, &due, managed, RELAY_WHEN_IDLE);
             let is_left = |process: &&Process| {
-                !(exit.notices.told.contains(process) || exit.notices.is_reader(process) || is_init(process))
+                !(exit.notices.told.contains(process)
+                    || exit.notices.is_reader(process)
+                    || is_init(process))
             };
             let rest: Vec<Process> = tree.0.iter().filter(is_left).copied().collect();
             tell(exit, &rest, Vec::new(), Duration::ZERO);
@@ -265,7 +333,11 @@ impl Worker<'_> {
 
     /// Without a check, the worker itself knows when to exit.
     fn finding(&mut self) -> Finding {
-        let finding = self.leaving.check.as_ref().map_or(Finding::Idle, |(local, check)| local.finding(check));
+        let finding = self
+            .leaving
+            .check
+            .as_ref()
+            .map_or(Finding::Idle, |(local, check)| local.finding(check));
         if let Finding::Unknown(why) | Finding::Unchecked(why) = &finding
             && !std::mem::replace(&mut self.doubted, true)
         {
@@ -282,11 +354,17 @@ fn tell(exit: &mut Exit, due: &[Process], mut frozen: Vec<Process>, patience: Du
     exit.announced = true;
     exit.notices.told.extend(due);
     send(due, exit.signal);
-    let stopped: Vec<Process> = due.iter().filter(|process| process.is_frozen()).copied().collect();
+    let stopped: Vec<Process> = due
+        .iter()
+        .filter(|process| process.is_frozen())
+        .copied()
+        .collect();
     send(&stopped, Signal::CONT);
     while !frozen.is_empty() && start.elapsed() < patience {
         std::thread::sleep(Duration::from_millis(10));
-        let reached: Vec<Process> = frozen.extract_if(.., |process| process.has_been_signalled()).collect();
+        let reached: Vec<Process> = frozen
+            .extract_if(.., |process| process.has_been_signalled())
+            .collect();
         send(&reached, Signal::CONT);
         exit.notices.told.extend(reached);
     }

@@ -49,14 +49,21 @@ impl Aws {
         if let Some(profile) = profile {
             // Otherwise keys in the environment would win over the profile that was asked for.
             let credentials = ProfileFileCredentialsProvider::builder().profile_name(profile);
-            loader = loader.profile_name(profile).credentials_provider(credentials.build());
+            loader = loader
+                .profile_name(profile)
+                .credentials_provider(credentials.build());
         }
         if let Some(region) = region {
             loader = loader.region(Region::new(region.to_owned()));
         }
         let aws = Self::new(loader, ATTEMPT).await;
-        aws.config.region().context("no AWS region is set; pass --region, or set AWS_REGION or a profile's region")?;
-        let provider = aws.config.credentials_provider().context("the AWS SDK has no source of credentials")?;
+        aws.config.region().context(
+            "no AWS region is set; pass --region, or set AWS_REGION or a profile's region",
+        )?;
+        let provider = aws
+            .config
+            .credentials_provider()
+            .context("the AWS SDK has no source of credentials")?;
         provider.provide_credentials().await.map_err(|error| {
             let of_profile = profile.map_or(String::new(), |profile| format!(" for profile {profile}"));
             anyhow!("no AWS credentials{of_profile} ({error}); pass --profile, run `aws sso login`, or set AWS_ACCESS_KEY_ID")
@@ -65,37 +72,55 @@ impl Aws {
     }
 
     pub async fn queue_arn(&self, queue: &Queue) -> Answer<String> {
-        let arn =
-            self.queue_attributes(queue, &[QueueAttributeName::QueueArn]).await?.remove(&QueueAttributeName::QueueArn);
+        let arn = self
+            .queue_attributes(queue, &[QueueAttributeName::QueueArn])
+            .await?
+            .remove(&QueueAttributeName::QueueArn);
         arn.ok_or_else(|| Failure::other(format!("SQS gave no ARN for queue {queue}")))
     }
 
     /// Of the cluster and of the service.
     pub async fn service_arns(&self, service: &ServiceConfig) -> Answer<(String, String)> {
         let described = self.describe(&[&service.address]).await.remove(0)?;
-        Ok((described.cluster_arn.unwrap_or_default(), described.service_arn.unwrap_or_default()))
+        Ok((
+            described.cluster_arn.unwrap_or_default(),
+            described.service_arn.unwrap_or_default(),
+        ))
     }
 
     /// The ARN that a cluster has in the group's account and region.
     pub async fn cluster_arn_beside(&self, group: &str, cluster: &str) -> Answer<String> {
         let group = self.group(group, Stage::LookUp).await?;
-        Ok(match group.auto_scaling_group_arn().unwrap_or_default().split(':').collect::<Vec<_>>()[..] {
-            ["arn", partition, _, region, account, ..] if !cluster.starts_with("arn:") => {
-                format!("arn:{partition}:ecs:{region}:{account}:cluster/{cluster}")
-            }
-            _ => cluster.to_owned(),
-        })
+        Ok(
+            match group
+                .auto_scaling_group_arn()
+                .unwrap_or_default()
+                .split(':')
+                .collect::<Vec<_>>()[..]
+            {
+                ["arn", partition, _, region, account, ..] if !cluster.starts_with("arn:") => {
+                    format!("arn:{partition}:ecs:{region}:{account}:cluster/{cluster}")
+                }
+                _ => cluster.to_owned(),
+            },
+        )
     }
 
     pub async fn task_size(&self, task_definition: &str) -> Answer<Option<TaskSize>> {
         let definition = self.task_definition(task_definition).await?;
         let containers = definition.container_definitions();
         let stated = |text: Option<&str>| text.and_then(|text| text.parse::<i32>().ok());
-        let cpu = stated(definition.cpu()).unwrap_or(containers.iter().map(|container| container.cpu).sum());
+        let cpu = stated(definition.cpu())
+            .unwrap_or(containers.iter().map(|container| container.cpu).sum());
         let memory = stated(definition.memory()).unwrap_or(
-            containers.iter().filter_map(|container| container.memory.or(container.memory_reservation)).sum(),
+            containers
+                .iter()
+                .filter_map(|container| container.memory.or(container.memory_reservation))
+                .sum(),
         );
-        let arm = definition.runtime_platform().and_then(|platform| platform.cpu_architecture())
+        let arm = definition
+            .runtime_platform()
+            .and_then(|platform| platform.cpu_architecture())
             == Some(&CpuArchitecture::Arm64);
         Ok((cpu > 0 && memory > 0).then(|| TaskSize {
             vcpu: f64::from(cpu) / 1024.0,
@@ -107,12 +132,30 @@ impl Aws {
     pub async fn scaling_policies(&self, service: &ServiceId) -> Answer<Vec<String>> {
         let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
         all_pages(async |token| {
-            let request = scaling.describe_scaling_policies().service_namespace(ServiceNamespace::Ecs);
-            let send = || request.resource_id(format!("service/{service}")).set_next_token(token).send();
+            let request = scaling
+                .describe_scaling_policies()
+                .service_namespace(ServiceNamespace::Ecs);
+            let send = || {
+                request
+                    .resource_id(format!("service/{service}"))
+                    .set_next_token(token)
+                    .send()
+            };
             let page = self
-                .call(Limit::Other, Stage::LookUp, &format!("list the scaling policies of service {service}"), send)
+                .call(
+                    Limit::Other,
+                    Stage::LookUp,
+                    &format!("list the scaling policies of service {service}"),
+                    send,
+                )
                 .await?;
-            Ok((page.scaling_policies().iter().map(|policy| policy.policy_name.clone()).collect(), page.next_token))
+            Ok((
+                page.scaling_policies()
+                    .iter()
+                    .map(|policy| policy.policy_name.clone())
+                    .collect(),
+                page.next_token,
+            ))
         })
         .await
     }
@@ -120,16 +163,37 @@ impl Aws {
     pub async fn scheduled_actions(&self, service: &ServiceId) -> Answer<Vec<String>> {
         let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
         all_pages(async |token| {
-            let request = scaling.describe_scheduled_actions().service_namespace(ServiceNamespace::Ecs);
-            let send = || request.resource_id(format!("service/{service}")).set_next_token(token).send();
+            let request = scaling
+                .describe_scheduled_actions()
+                .service_namespace(ServiceNamespace::Ecs);
+            let send = || {
+                request
+                    .resource_id(format!("service/{service}"))
+                    .set_next_token(token)
+                    .send()
+            };
             let page = self
-                .call(Limit::Other, Stage::LookUp, &format!("list the scheduled actions of service {service}"), send)
+                .call(
+                    Limit::Other,
+                    Stage::LookUp,
+                    &format!("list the scheduled actions of service {service}"),
+                    send,
+                )
                 .await?;
             let actions = page.scheduled_actions().iter().map(|action| {
-                let limits = action.scalable_target_action().map_or([None; 2], |to| [to.min_capacity, to.max_capacity]);
-                let [min, max] = limits.map(|limit| limit.map_or("unchanged".into(), |limit| limit.to_string()));
-                let (name, zone) = (action.scheduled_action_name(), action.timezone().unwrap_or("UTC"));
-                format!("{name} at {} {zone}, minimum {min}, maximum {max}", action.schedule())
+                let limits = action
+                    .scalable_target_action()
+                    .map_or([None; 2], |to| [to.min_capacity, to.max_capacity]);
+                let [min, max] =
+                    limits.map(|limit| limit.map_or("unchanged".into(), |limit| limit.to_string()));
+                let (name, zone) = (
+                    action.scheduled_action_name(),
+                    action.timezone().unwrap_or("UTC"),
+                );
+                format!(
+                    "{name} at {} {zone}, minimum {min}, maximum {max}",
+                    action.schedule()
+                )
             });
             Ok((actions.collect(), page.next_token))
         })
@@ -139,19 +203,47 @@ impl Aws {
     /// What else sets a group's capacity: its policies and its scheduled actions; and its suspended processes.
     pub async fn group_rivals(&self, name: &str) -> Answer<[Vec<String>; 3]> {
         let policies = all_pages(async |token| {
-            let send =
-                || self.autoscaling.describe_policies().auto_scaling_group_name(name).set_next_token(token).send();
-            let page =
-                self.call(Limit::Groups, Stage::LookUp, &format!("list the policies of group {name}"), send).await?;
-            let enabled = page.scaling_policies().iter().filter(|policy| policy.enabled != Some(false));
-            Ok((enabled.filter_map(|policy| policy.policy_name.clone()).collect(), page.next_token))
+            let send = || {
+                self.autoscaling
+                    .describe_policies()
+                    .auto_scaling_group_name(name)
+                    .set_next_token(token)
+                    .send()
+            };
+            let page = self
+                .call(
+                    Limit::Groups,
+                    Stage::LookUp,
+                    &format!("list the policies of group {name}"),
+                    send,
+                )
+                .await?;
+            let enabled = page
+                .scaling_policies()
+                .iter()
+                .filter(|policy| policy.enabled != Some(false));
+            Ok((
+                enabled
+                    .filter_map(|policy| policy.policy_name.clone())
+                    .collect(),
+                page.next_token,
+            ))
         });
         let actions = all_pages(async |token| {
             let send = || {
-                self.autoscaling.describe_scheduled_actions().auto_scaling_group_name(name).set_next_token(token).send()
+                self.autoscaling
+                    .describe_scheduled_actions()
+                    .auto_scaling_group_name(name)
+                    .set_next_token(token)
+                    .send()
             };
             let page = self
-                .call(Limit::Groups, Stage::LookUp, &format!("list the scheduled actions of group {name}"), send)
+                .call(
+                    Limit::Groups,
+                    Stage::LookUp,
+                    &format!("list the scheduled actions of group {name}"),
+                    send,
+                )
                 .await?;
             Ok((
                 page.scheduled_update_group_actions()
@@ -161,8 +253,19 @@ impl Aws {
                 page.next_token,
             ))
         });
-        let suspended = self.group(name, Stage::LookUp).await?.suspended_processes.into_iter().flatten();
-        Ok([policies.await?, actions.await?, suspended.filter_map(|process| process.process_name).collect()])
+        let suspended = self
+            .group(name, Stage::LookUp)
+            .await?
+            .suspended_processes
+            .into_iter()
+            .flatten();
+        Ok([
+            policies.await?,
+            actions.await?,
+            suspended
+                .filter_map(|process| process.process_name)
+                .collect(),
+        ])
     }
 
     /// Sets one of our tags on a service or group, or with `None` removes it.
@@ -173,8 +276,17 @@ impl Aws {
         }
     }
 
-    async fn tag_group(&self, config: &ServiceConfig, key: &str, value: Option<&str>) -> Answer<()> {
-        let (what, limit, stage) = (&format!("change the tag {key} of {}", config.id), Limit::Other, Stage::Apply);
+    async fn tag_group(
+        &self,
+        config: &ServiceConfig,
+        key: &str,
+        value: Option<&str>,
+    ) -> Answer<()> {
+        let (what, limit, stage) = (
+            &format!("change the tag {key} of {}", config.id),
+            Limit::Other,
+            Stage::Apply,
+        );
         let tag = aws_sdk_autoscaling::types::Tag::builder()
             .resource_id(&config.id.name)
             .resource_type("auto-scaling-group")
@@ -182,34 +294,61 @@ impl Aws {
         match value {
             Some(value) => {
                 let tag = tag.value(value).propagate_at_launch(false).build();
-                self.call(limit, stage, what, || self.autoscaling.create_or_update_tags().tags(tag).send())
-                    .await
-                    .map(drop)
+                self.call(limit, stage, what, || {
+                    self.autoscaling.create_or_update_tags().tags(tag).send()
+                })
+                .await
+                .map(drop)
             }
             None => self
-                .call(limit, stage, what, || self.autoscaling.delete_tags().tags(tag.build()).send())
+                .call(limit, stage, what, || {
+                    self.autoscaling.delete_tags().tags(tag.build()).send()
+                })
                 .await
                 .map(drop),
         }
     }
 
-    async fn tag_service(&self, config: &ServiceConfig, key: &str, value: Option<&str>) -> Answer<()> {
-        let (what, limit, stage) = (&format!("change the tag {key} of {}", config.id), Limit::Other, Stage::Apply);
+    async fn tag_service(
+        &self,
+        config: &ServiceConfig,
+        key: &str,
+        value: Option<&str>,
+    ) -> Answer<()> {
+        let (what, limit, stage) = (
+            &format!("change the tag {key} of {}", config.id),
+            Limit::Other,
+            Stage::Apply,
+        );
         let (_, arn) = self.service_arns(config).await?;
         if arn.matches('/').count() == 1 {
-            let remedy = "migrate it to the long ARN format, or edit its entry in the configuration";
+            let remedy =
+                "migrate it to the long ARN format, or edit its entry in the configuration";
             return Err(Failure::other(format!(
                 "{} has the old ARN format, which ECS cannot tag; {remedy}",
                 config.id
             )));
         }
-        match value.map(|value| aws_sdk_ecs::types::Tag::builder().key(key).value(value).build()) {
+        match value.map(|value| {
+            aws_sdk_ecs::types::Tag::builder()
+                .key(key)
+                .value(value)
+                .build()
+        }) {
             Some(tag) => self
-                .call(limit, stage, what, || self.ecs.tag_resource().resource_arn(arn).tags(tag).send())
+                .call(limit, stage, what, || {
+                    self.ecs.tag_resource().resource_arn(arn).tags(tag).send()
+                })
                 .await
                 .map(drop),
             None => self
-                .call(limit, stage, what, || self.ecs.untag_resource().resource_arn(arn).tag_keys(key).send())
+                .call(limit, stage, what, || {
+                    self.ecs
+                        .untag_resource()
+                        .resource_arn(arn)
+                        .tag_keys(key)
+                        .send()
+                })
                 .await
                 .map(drop),
         }
@@ -220,17 +359,38 @@ impl Aws {
         let mut hosts = HashMap::new();
         for ids in instances.chunks(IDS_A_FILTER) {
             let ids = Some(ids.iter().map(ToString::to_string).collect());
-            let filter = InstanceInformationStringFilter::builder().key("InstanceIds").set_values(ids).build().ok();
+            let filter = InstanceInformationStringFilter::builder()
+                .key("InstanceIds")
+                .set_values(ids)
+                .build()
+                .ok();
             let pages = all_pages(async |token| {
                 let filters = Some(filter.iter().cloned().collect());
-                let send =
-                    || self.ssm.describe_instance_information().set_filters(filters).set_next_token(token).send();
-                let page = self.call(Limit::Commands, Stage::LookUp, "list the hosts that SSM manages", send).await?;
-                Ok((page.instance_information_list.unwrap_or_default(), page.next_token))
+                let send = || {
+                    self.ssm
+                        .describe_instance_information()
+                        .set_filters(filters)
+                        .set_next_token(token)
+                        .send()
+                };
+                let page = self
+                    .call(
+                        Limit::Commands,
+                        Stage::LookUp,
+                        "list the hosts that SSM manages",
+                        send,
+                    )
+                    .await?;
+                Ok((
+                    page.instance_information_list.unwrap_or_default(),
+                    page.next_token,
+                ))
             });
             hosts.extend(pages.await?.into_iter().filter_map(|host| {
-                let (online, linux) =
-                    (host.ping_status == Some(PingStatus::Online), host.platform_type == Some(PlatformType::Linux));
+                let (online, linux) = (
+                    host.ping_status == Some(PingStatus::Online),
+                    host.platform_type == Some(PlatformType::Linux),
+                );
                 Some((host.instance_id?, ManagedHost { online, linux }))
             }));
         }
@@ -247,11 +407,33 @@ impl Aws {
     ) -> Answer<()> {
         let (logs, mut token) = (aws_sdk_cloudwatchlogs::Client::new(&self.config), None);
         loop {
-            let request = logs.filter_log_events().log_group_name(log_group).filter_pattern(phrase(term));
-            let send = || request.start_time(from * 1000).end_time(to * 1000).set_next_token(token).send();
-            let page = self.call(Limit::Other, Stage::LookUp, &format!("read log group {log_group}"), send).await?;
-            let wants_more = page.events().iter().filter_map(|event| event.message()).all(&mut each);
-            token = page.next_token.filter(|token| wants_more && !token.is_empty());
+            let request = logs
+                .filter_log_events()
+                .log_group_name(log_group)
+                .filter_pattern(phrase(term));
+            let send = || {
+                request
+                    .start_time(from * 1000)
+                    .end_time(to * 1000)
+                    .set_next_token(token)
+                    .send()
+            };
+            let page = self
+                .call(
+                    Limit::Other,
+                    Stage::LookUp,
+                    &format!("read log group {log_group}"),
+                    send,
+                )
+                .await?;
+            let wants_more = page
+                .events()
+                .iter()
+                .filter_map(|event| event.message())
+                .all(&mut each);
+            token = page
+                .next_token
+                .filter(|token| wants_more && !token.is_empty());
             if token.is_none() {
                 return Ok(());
             }
@@ -261,15 +443,28 @@ impl Aws {
     /// The user or the role's session, as the last part of its ARN.
     pub async fn caller(&self) -> Answer<String> {
         let sts = aws_sdk_sts::Client::new(&self.config);
-        let identity =
-            self.call(Limit::Other, Stage::LookUp, "ask who is calling", || sts.get_caller_identity().send()).await?;
-        Ok(identity.arn().unwrap_or_default().rsplit(['/', ':']).next().unwrap_or_default().into())
+        let identity = self
+            .call(Limit::Other, Stage::LookUp, "ask who is calling", || {
+                sts.get_caller_identity().send()
+            })
+            .await?;
+        Ok(identity
+            .arn()
+            .unwrap_or_default()
+            .rsplit(['/', ':'])
+            .next()
+            .unwrap_or_default()
+            .into())
     }
 
     pub async fn setup(&self, config: &ServiceConfig) -> Answer<Setup> {
         let service = self.describe(&[&config.address]).await.remove(0)?;
         let containers = match service.task_definition() {
-            Some(name) => self.task_definition(name).await?.container_definitions.unwrap_or_default(),
+            Some(name) => self
+                .task_definition(name)
+                .await?
+                .container_definitions
+                .unwrap_or_default(),
             None => Vec::new(),
         };
         let restarts = |container: &&aws_sdk_ecs::types::ContainerDefinition| {
@@ -282,7 +477,9 @@ impl Aws {
             has_task_sets: service
                 .deployment_controller()
                 .is_some_and(|controller| controller.r#type().as_str() != "ECS"),
-            rebalances: service.availability_zone_rebalancing().is_some_and(|setting| setting.as_str() == "ENABLED"),
+            rebalances: service
+                .availability_zone_rebalancing()
+                .is_some_and(|setting| setting.as_str() == "ENABLED"),
             restarted_agent: containers
                 .iter()
                 .filter(restarts)
@@ -295,10 +492,18 @@ impl Aws {
 /// A filter pattern of one phrase. Its grammar has no sure way to escape a quotation mark, so the phrase is the longest
 /// stretch without one, and the caller sorts out what else that matches.
 fn phrase(term: &str) -> String {
-    format!("\"{}\"", term.split(['"', '\\']).max_by_key(|part| part.len()).unwrap_or_default())
+    format!(
+        "\"{}\"",
+        term.split(['"', '\\'])
+            .max_by_key(|part| part.len())
+            .unwrap_or_default()
+    )
 }
 
 #[test]
 fn a_name_stays_one_quoted_phrase_in_a_filter_pattern() {
-    assert_eq!(["team/render: ", "a\" ?\"b\\ long-name"].map(phrase), ["\"team/render: \"", "\" long-name\""]);
+    assert_eq!(
+        ["team/render: ", "a\" ?\"b\\ long-name"].map(phrase),
+        ["\"team/render: \"", "\" long-name\""]
+    );
 }

@@ -22,7 +22,11 @@ const MISSING: [&str; 6] = [
     "ResourceNotFoundException",
     "InvalidDocument",
 ];
-const REFUSED: [&str; 3] = ["AccessDenied", "AccessDeniedException", "InvalidParameterException"];
+const REFUSED: [&str; 3] = [
+    "AccessDenied",
+    "AccessDeniedException",
+    "InvalidParameterException",
+];
 const UNREACHABLE: [&str; 2] = ["InvalidInstanceId", "UnsupportedPlatformType"];
 
 /// Tries of a call that fails or hangs. One that is throttled has more than fit into a function's minute.
@@ -40,16 +44,26 @@ pub(super) struct Cause {
 
 impl From<Failure> for Cause {
     fn from(failure: Failure) -> Self {
-        Self { failure, passing: false }
+        Self {
+            failure,
+            passing: false,
+        }
     }
 }
 
 impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E, HttpResponse>> for Cause {
     fn from(error: SdkError<E, HttpResponse>) -> Self {
-        let status = error.raw_response().map(|response| response.status().as_u16());
-        let (code, message) = (error.code().unwrap_or_default(), error.message().unwrap_or_default());
+        let status = error
+            .raw_response()
+            .map(|response| response.status().as_u16());
+        let (code, message) = (
+            error.code().unwrap_or_default(),
+            error.message().unwrap_or_default(),
+        );
         let kind = match code {
-            "ValidationError" if message.starts_with("No active Lifecycle Action") => FailureKind::NoActiveAction,
+            "ValidationError" if message.starts_with("No active Lifecycle Action") => {
+                FailureKind::NoActiveAction
+            }
             "RequestLimitExceeded" | "TooManyRequestsException" => FailureKind::Deferred,
             _ if code.contains("Throttl") || status == Some(429) => FailureKind::Deferred,
             _ if MISSING.contains(&code) => FailureKind::Missing,
@@ -57,13 +71,20 @@ impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E, HttpResponse>> 
             _ if UNREACHABLE.contains(&code) => FailureKind::Unreachable,
             _ => FailureKind::Other,
         };
-        let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+        let root =
+            std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
         let text = match status {
             _ if !code.is_empty() => format!("{code}: {message}"),
             Some(status) => format!("{error} (HTTP {status})"),
-            None => format!("{error} ({})", root.map(ToString::to_string).unwrap_or_default()),
+            None => format!(
+                "{error} ({})",
+                root.map(ToString::to_string).unwrap_or_default()
+            ),
         };
-        Self { failure: Failure::new(kind, text), passing: code.is_empty() || status >= Some(500) }
+        Self {
+            failure: Failure::new(kind, text),
+            passing: code.is_empty() || status >= Some(500),
+        }
     }
 }
 
@@ -100,24 +121,42 @@ impl Aws {
                 if throttled && throttles == 0 {
                     gate.throttled();
                 }
-                *(if throttled { &mut throttles } else { &mut failures }) += 1;
-                if !self.tries_again || !(throttled || passing) || failures == TRIES || throttles == THROTTLED_TRIES {
+                *(if throttled {
+                    &mut throttles
+                } else {
+                    &mut failures
+                }) += 1;
+                if !self.tries_again
+                    || !(throttled || passing)
+                    || failures == TRIES
+                    || throttles == THROTTLED_TRIES
+                {
                     break;
                 }
-                let pause = LONGEST_PAUSE.min(FIRST_PAUSE * 2_u32.pow(10.min(failures + throttles)));
+                let pause =
+                    LONGEST_PAUSE.min(FIRST_PAUSE * 2_u32.pow(10.min(failures + throttles)));
                 // Calls that failed together must not come back together. Each hasher is seeded at random.
-                sleep(pause.mul_f64(0.5 + (RandomState::new().hash_one(()) % 1000) as f64 / 1000.0)).await;
+                sleep(
+                    pause.mul_f64(0.5 + (RandomState::new().hash_one(()) % 1000) as f64 / 1000.0),
+                )
+                .await;
             }
             None
         };
-        let output = timeout_at(self.pacing.deadline(stage), tries).await.ok().flatten();
+        let output = timeout_at(self.pacing.deadline(stage), tries)
+            .await
+            .ok()
+            .flatten();
         let Failure { kind, message } = so_far.into_inner();
         output.ok_or_else(|| Failure::new(kind, format!("cannot {what}: {message}")))
     }
 }
 
 fn no_room() -> Failure {
-    Failure::new(FailureKind::Deferred, "the rate limit left no room for it in this run")
+    Failure::new(
+        FailureKind::Deferred,
+        "the rate limit left no room for it in this run",
+    )
 }
 
 /// Fetches pages until there is no token. `page` returns a page's items and the next token.
@@ -142,18 +181,25 @@ pub(super) async fn in_batches<'a, I, K: Ord, T>(
     batch: impl AsyncFn(Vec<&'a I>) -> Answer<Vec<Answer<T>>>,
 ) -> Vec<Answer<T>> {
     let mut by_key: BTreeMap<K, Vec<usize>> = BTreeMap::new();
-    items.iter().enumerate().for_each(|(index, item)| by_key.entry(key(item)).or_default().push(index));
+    items
+        .iter()
+        .enumerate()
+        .for_each(|(index, item)| by_key.entry(key(item)).or_default().push(index));
     let mut batches: Vec<&[usize]> = by_key.values().flat_map(|same| same.chunks(size)).collect();
     batches.sort_unstable();
     let batch = &batch;
     let answers = batches.into_iter().map(|indices| async move {
         let answers = batch(indices.iter().map(|&index| &items[index]).collect()).await;
-        indices
-            .iter()
-            .copied()
-            .zip(answers.unwrap_or_else(|failure| indices.iter().map(|_| Err(failure.clone())).collect()))
+        indices.iter().copied().zip(
+            answers
+                .unwrap_or_else(|failure| indices.iter().map(|_| Err(failure.clone())).collect()),
+        )
     });
-    let mut answers: Vec<_> = futures::future::join_all(answers).await.into_iter().flatten().collect();
+    let mut answers: Vec<_> = futures::future::join_all(answers)
+        .await
+        .into_iter()
+        .flatten()
+        .collect();
     answers.sort_by_key(|&(index, _)| index);
     answers.into_iter().map(|(_, answer)| answer).collect()
 }

@@ -42,13 +42,26 @@ impl Sources for Aws {
     async fn look(&self, subjects: &[Subject<'_>], now: i64) -> Vec<Answer<Look>> {
         let read = async |alike: Vec<&Subject>| {
             Ok(match &alike[0].queues[0].broker {
-                None => join_all(alike.iter().map(|subject| self.look_at_sqs(subject.queues, now))).await,
+                None => {
+                    join_all(
+                        alike
+                            .iter()
+                            .map(|subject| self.look_at_sqs(subject.queues, now)),
+                    )
+                    .await
+                }
                 Some(broker) => self.brokers.read(self, broker, &alike, now).await,
             })
         };
         // Two teams' brokers may have one name.
-        let brokers = Vec::from_iter(HashSet::<_>::from_iter(subjects.iter().map(|subject| &subject.queues[0].broker)));
-        let place = |subject: &Subject| brokers.iter().position(|&broker| *broker == subject.queues[0].broker);
+        let brokers = Vec::from_iter(HashSet::<_>::from_iter(
+            subjects.iter().map(|subject| &subject.queues[0].broker),
+        ));
+        let place = |subject: &Subject| {
+            brokers
+                .iter()
+                .position(|&broker| *broker == subject.queues[0].broker)
+        };
         in_batches(subjects, usize::MAX, place, read).await
     }
 }
@@ -56,7 +69,10 @@ impl Sources for Aws {
 impl Targets for Aws {
     async fn services(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>> {
         let describe = async |alike: Vec<&&Address>| {
-            Ok(self.target(alike[0]).describe(&Vec::from_iter(alike.iter().map(|&&address| address)), now).await)
+            Ok(self
+                .target(alike[0])
+                .describe(&Vec::from_iter(alike.iter().map(|&&address| address)), now)
+                .await)
         };
         in_batches(addresses, usize::MAX, |address| address.kind, describe).await
     }
@@ -69,8 +85,14 @@ impl Targets for Aws {
         self.target(&config.address).roster(config).await
     }
 
-    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)> {
-        self.target(&config.address).stop_facts(config, service).await
+    async fn stop_facts(
+        &self,
+        config: &ServiceConfig,
+        service: &Service,
+    ) -> Answer<(StopFacts, Option<String>)> {
+        self.target(&config.address)
+            .stop_facts(config, service)
+            .await
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
@@ -81,7 +103,11 @@ impl Targets for Aws {
         let (address, target) = (&config.address, &self.target(&config.address));
         let send = || async {
             // The look is under another limit, since it would otherwise wait behind the very changes that wait for it.
-            let live = if self.pacing.elapsed() > STALE { target.live_count(address).await? } else { from };
+            let live = if self.pacing.elapsed() > STALE {
+                target.live_count(address).await?
+            } else {
+                from
+            };
             if live != from && live != to {
                 return Err(Failure::new(
                     FailureKind::Superseded,

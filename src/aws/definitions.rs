@@ -10,9 +10,23 @@ use crate::units::Seconds;
 
 impl Aws {
     pub(super) async fn task_definition(&self, name: &str) -> Answer<TaskDefinition> {
-        let send = || self.ecs.describe_task_definition().task_definition(name).send();
-        let answer = self.call(Limit::Other, Stage::LookUp, &format!("describe task definition {name}"), send).await?;
-        answer.task_definition.ok_or_else(|| Failure::missing(format!("task definition {name} does not exist")))
+        let send = || {
+            self.ecs
+                .describe_task_definition()
+                .task_definition(name)
+                .send()
+        };
+        let answer = self
+            .call(
+                Limit::Other,
+                Stage::LookUp,
+                &format!("describe task definition {name}"),
+                send,
+            )
+            .await?;
+        answer
+            .task_definition
+            .ok_or_else(|| Failure::missing(format!("task definition {name} does not exist")))
     }
 }
 
@@ -23,17 +37,27 @@ pub(super) fn stop_facts(
 ) -> Answer<(StopFacts, Option<String>)> {
     let workers = workers(containers, named);
     if let Some(name) = named.filter(|_| workers.is_empty()) {
-        let names: Vec<&str> = containers.iter().filter_map(ContainerDefinition::name).collect();
+        let names: Vec<&str> = containers
+            .iter()
+            .filter_map(ContainerDefinition::name)
+            .collect();
         let names = names.join(", ");
         return Err(Failure::missing(format!(
             "the task definition has no container {name}; set container to one of {names}"
         )));
     }
     let timeout = |worker: &&ContainerDefinition| {
-        worker.stop_timeout.map_or(StopFacts::DEFAULT_TIMEOUT, |time| Seconds(time.into()))
+        worker
+            .stop_timeout
+            .map_or(StopFacts::DEFAULT_TIMEOUT, |time| Seconds(time.into()))
     };
-    let by_timeout = |a: &&&ContainerDefinition, b: &&&ContainerDefinition| timeout(a).0.total_cmp(&timeout(b).0);
-    let (shortest, longest) = (workers.iter().min_by(by_timeout), workers.iter().max_by(by_timeout));
+    let by_timeout = |a: &&&ContainerDefinition, b: &&&ContainerDefinition| {
+        timeout(a).0.total_cmp(&timeout(b).0)
+    };
+    let (shortest, longest) = (
+        workers.iter().min_by(by_timeout),
+        workers.iter().max_by(by_timeout),
+    );
     let doubt = shortest.zip(longest).filter(|(short, long)| timeout(short) < timeout(long)).map(|(short, long)| {
         let [other, worker] = [short, long].map(|container| container.name().unwrap_or_default());
         format!(
@@ -53,7 +77,10 @@ pub(super) fn stop_facts(
 
 /// ECS stops a container only after those that depend on it, and a log router after those that log to it.
 /// So the stop timeout of neither can cut a job short.
-fn workers<'a>(containers: &'a [ContainerDefinition], named: Option<&str>) -> Vec<&'a ContainerDefinition> {
+fn workers<'a>(
+    containers: &'a [ContainerDefinition],
+    named: Option<&str>,
+) -> Vec<&'a ContainerDefinition> {
     let is_depended_on = |container: &ContainerDefinition| {
         containers
             .iter()
@@ -74,8 +101,12 @@ fn workers<'a>(containers: &'a [ContainerDefinition], named: Option<&str>) -> Ve
 /// Also from within a shell's command line.
 pub(super) fn runs_agent(container: &ContainerDefinition) -> bool {
     let arguments = container.entry_point().iter().chain(container.command());
-    let words: Vec<&str> = arguments.flat_map(|argument| argument.split_whitespace()).collect();
-    words.windows(2).any(|pair| pair[0].rsplit('/').next() == Some("headroom-agent") && pair[1] == "run")
+    let words: Vec<&str> = arguments
+        .flat_map(|argument| argument.split_whitespace())
+        .collect();
+    words
+        .windows(2)
+        .any(|pair| pair[0].rsplit('/').next() == Some("headroom-agent") && pair[1] == "run")
 }
 
 #[cfg(test)]
@@ -91,17 +122,31 @@ mod tests {
 
     #[test]
     fn only_a_container_that_may_be_the_worker_sets_the_stop_timeout() {
-        let router = FirelensConfiguration::builder().r#type("fluentbit".into()).build().unwrap();
-        let on_proxy = ContainerDependency::builder().container_name("proxy").condition(ContainerCondition::Start);
+        let router = FirelensConfiguration::builder()
+            .r#type("fluentbit".into())
+            .build()
+            .unwrap();
+        let on_proxy = ContainerDependency::builder()
+            .container_name("proxy")
+            .condition(ContainerCondition::Start);
         let mut containers = vec![
             named("logs").firelens_configuration(router).build(),
             named("metrics").essential(false).build(),
             named("proxy").build(),
-            named("worker").stop_timeout(120).depends_on(on_proxy.build().unwrap()).build(),
+            named("worker")
+                .stop_timeout(120)
+                .depends_on(on_proxy.build().unwrap())
+                .build(),
         ];
-        assert_eq!(stop_facts(&containers, None).unwrap().0.timeout, Some(Seconds(120.0)));
+        assert_eq!(
+            stop_facts(&containers, None).unwrap().0.timeout,
+            Some(Seconds(120.0))
+        );
         containers.push(named("other").build());
-        assert_eq!(stop_facts(&containers, None).unwrap().0.timeout, Some(Seconds(30.0)));
+        assert_eq!(
+            stop_facts(&containers, None).unwrap().0.timeout,
+            Some(Seconds(30.0))
+        );
         assert!(
             stop_facts(&containers, None)
                 .unwrap()
@@ -109,15 +154,36 @@ mod tests {
                 .unwrap()
                 .contains("container other. If that is a sidecar, set container: worker")
         );
-        assert_eq!(stop_facts(&containers, Some("worker")).unwrap().0.timeout, Some(Seconds(120.0)));
-        assert!(stop_facts(&containers, Some("wroker")).unwrap_err().message.ends_with("proxy, worker, other"));
+        assert_eq!(
+            stop_facts(&containers, Some("worker")).unwrap().0.timeout,
+            Some(Seconds(120.0))
+        );
+        assert!(
+            stop_facts(&containers, Some("wroker"))
+                .unwrap_err()
+                .message
+                .ends_with("proxy, worker, other")
+        );
     }
 
     #[test]
     fn the_agent_counts_where_it_runs_the_worker() {
-        let agent = |container: ContainerDefinitionBuilder| stop_facts(&[container.build()], None).unwrap().0.agent;
-        assert!(agent(named("a").entry_point("/headroom/headroom-agent").command("run")));
-        assert!(agent(named("a").command("sh").command("-c").command("exec headroom-agent run -- work")));
-        assert!(!agent(named("a").command("headroom-agent").command("install")));
+        let agent = |container: ContainerDefinitionBuilder| {
+            stop_facts(&[container.build()], None).unwrap().0.agent
+        };
+        assert!(agent(
+            named("a")
+                .entry_point("/headroom/headroom-agent")
+                .command("run")
+        ));
+        assert!(agent(
+            named("a")
+                .command("sh")
+                .command("-c")
+                .command("exec headroom-agent run -- work")
+        ));
+        assert!(!agent(
+            named("a").command("headroom-agent").command("install")
+        ));
     }
 }

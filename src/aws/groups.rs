@@ -30,17 +30,39 @@ impl Aws {
     }
 
     async fn groups(&self, names: &[&str], stage: Stage) -> Answer<Vec<Answer<AutoScalingGroup>>> {
-        let what = &format!("describe group {}{}", names[0], if names.len() > 1 { " and others" } else { "" });
+        let what = &format!(
+            "describe group {}{}",
+            names[0],
+            if names.len() > 1 { " and others" } else { "" }
+        );
         let groups = all_pages(async |token| {
-            let names = BTreeSet::from_iter(names).into_iter().map(ToString::to_string).collect();
-            let request = self.autoscaling.describe_auto_scaling_groups().set_auto_scaling_group_names(Some(names));
-            let page = self.call(Limit::Groups, stage, what, || request.set_next_token(token).send()).await?;
-            Ok((page.auto_scaling_groups.unwrap_or_default(), page.next_token))
+            let names = BTreeSet::from_iter(names)
+                .into_iter()
+                .map(ToString::to_string)
+                .collect();
+            let request = self
+                .autoscaling
+                .describe_auto_scaling_groups()
+                .set_auto_scaling_group_names(Some(names));
+            let page = self
+                .call(Limit::Groups, stage, what, || {
+                    request.set_next_token(token).send()
+                })
+                .await?;
+            Ok((
+                page.auto_scaling_groups.unwrap_or_default(),
+                page.next_token,
+            ))
         });
         let groups = groups.await?;
         let find = |name: &&str| {
-            let group = groups.iter().find(|group| group.auto_scaling_group_name() == Some(name)).cloned();
-            group.ok_or_else(|| Failure::missing(format!("group {name} does not exist; correct its name")))
+            let group = groups
+                .iter()
+                .find(|group| group.auto_scaling_group_name() == Some(name))
+                .cloned();
+            group.ok_or_else(|| {
+                Failure::missing(format!("group {name} does not exist; correct its name"))
+            })
         };
         Ok(names.iter().map(find).collect())
     }
@@ -49,49 +71,91 @@ impl Aws {
 impl Groups<'_> {
     async fn summarise(&self, group: AutoScalingGroup, now: i64) -> Answer<Service> {
         let name = group.auto_scaling_group_name().unwrap_or_default();
-        let weighted =
-            group.instances().iter().any(|instance| instance.weighted_capacity().is_some_and(|weight| weight != "1"));
-        if weighted || group.desired_capacity_type().is_some_and(|unit| unit != "units") {
+        let weighted = group.instances().iter().any(|instance| {
+            instance
+                .weighted_capacity()
+                .is_some_and(|weight| weight != "1")
+        });
+        if weighted
+            || group
+                .desired_capacity_type()
+                .is_some_and(|unit| unit != "units")
+        {
             return Err(Failure::other(format!(
                 "group {name} counts weights and not instances, which headroom cannot scale; remove the weights"
             )));
         }
         let works = |state: Option<&LifecycleState>| {
-            matches!(state, Some(LifecycleState::InService | LifecycleState::TerminatingWait))
+            matches!(
+                state,
+                Some(LifecycleState::InService | LifecycleState::TerminatingWait)
+            )
         };
         let count = |number: Option<i32>| number.unwrap_or(0).max(0) as u32;
         let refresh = self.refresh_start(name).await;
         // An instance that is terminating no longer counts towards the desired capacity, so the group launches another beside it.
-        let states = group.instances().iter().filter_map(|instance| Some(instance.lifecycle_state()?.as_str()));
-        let leaving = states.clone().filter(|state| state.starts_with("Terminating")).count() as u32;
-        let staying = states.filter(|state| *state == "InService" || state.starts_with("Pending")).count() as u32;
+        let states = group
+            .instances()
+            .iter()
+            .filter_map(|instance| Some(instance.lifecycle_state()?.as_str()));
+        let leaving = states
+            .clone()
+            .filter(|state| state.starts_with("Terminating"))
+            .count() as u32;
+        let staying = states
+            .filter(|state| *state == "InService" || state.starts_with("Pending"))
+            .count() as u32;
         let tasks = Tasks {
             oldest: None,
             surplus: leaving + staying.saturating_sub(count(group.desired_capacity)),
             desired: count(group.desired_capacity),
-            running: group.instances().iter().filter(|instance| works(instance.lifecycle_state())).count() as u32,
-            rollout_age: refresh.clone().unwrap_or(Some(now)).map(|start| Seconds::between(start.min(now), now)),
+            running: group
+                .instances()
+                .iter()
+                .filter(|instance| works(instance.lifecycle_state()))
+                .count() as u32,
+            rollout_age: refresh
+                .clone()
+                .unwrap_or(Some(now))
+                .map(|start| Seconds::between(start.min(now), now)),
             paused_by_tag: false,
         };
         Ok(Service {
             tasks,
-            sizes: Some(Bounds { min: count(group.min_size), max: count(group.max_size).max(count(group.min_size)) }),
+            sizes: Some(Bounds {
+                min: count(group.min_size),
+                max: count(group.max_size).max(count(group.min_size)),
+            }),
             tags: own_tags(group.tags().iter().map(|tag| (tag.key(), tag.value()))),
-            account: group.auto_scaling_group_arn().and_then(account_of).map(str::to_owned),
-            doubt: refresh
-                .err()
-                .map(|failure| format!("{failure}; one may be under way, so the group is not scaled in")),
+            account: group
+                .auto_scaling_group_arn()
+                .and_then(account_of)
+                .map(str::to_owned),
+            doubt: refresh.err().map(|failure| {
+                format!("{failure}; one may be under way, so the group is not scaled in")
+            }),
             ..Service::default()
         })
     }
 
     /// Only the newest refresh can be under way. One that is pending has no start yet.
     async fn refresh_start(&self, name: &str) -> Answer<Option<i64>> {
-        let send =
-            || self.0.autoscaling.describe_instance_refreshes().auto_scaling_group_name(name).max_records(1).send();
+        let send = || {
+            self.0
+                .autoscaling
+                .describe_instance_refreshes()
+                .auto_scaling_group_name(name)
+                .max_records(1)
+                .send()
+        };
         let answer = self
             .0
-            .call(Limit::Groups, Stage::Observe, &format!("describe the refreshes of group {name}"), send)
+            .call(
+                Limit::Groups,
+                Stage::Observe,
+                &format!("describe the refreshes of group {name}"),
+                send,
+            )
             .await?;
         let under_way = answer.instance_refreshes().iter().find(|refresh| {
             matches!(
@@ -115,65 +179,145 @@ impl Target for Groups<'_> {
         let batch = async |batch: Vec<&&Address>| {
             let groups = self
                 .0
-                .groups(&batch.iter().map(|address| address.name.as_str()).collect::<Vec<_>>(), Stage::Observe)
+                .groups(
+                    &batch
+                        .iter()
+                        .map(|address| address.name.as_str())
+                        .collect::<Vec<_>>(),
+                    Stage::Observe,
+                )
                 .await?;
-            Ok(join_all(groups.into_iter().map(async |group| self.summarise(group?, now).await)).await)
+            Ok(join_all(
+                groups
+                    .into_iter()
+                    .map(async |group| self.summarise(group?, now).await),
+            )
+            .await)
         };
         in_batches(addresses, GROUPS_A_CALL, |_| (), batch).await
     }
 
     async fn live_count(&self, address: &Address) -> Answer<u32> {
-        Ok(self.0.group(&address.name, Stage::Apply).await?.desired_capacity.unwrap_or(0) as u32)
+        Ok(self
+            .0
+            .group(&address.name, Stage::Apply)
+            .await?
+            .desired_capacity
+            .unwrap_or(0) as u32)
     }
 
     /// One page of activities is sample enough.
     async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
-        let send = || self.0.autoscaling.describe_scaling_activities().auto_scaling_group_name(&config.id.name).send();
+        let send = || {
+            self.0
+                .autoscaling
+                .describe_scaling_activities()
+                .auto_scaling_group_name(&config.id.name)
+                .send()
+        };
         let page = self
             .0
-            .call(Limit::Groups, Stage::LookUp, &format!("describe the activities of group {}", config.id.name), send)
+            .call(
+                Limit::Groups,
+                Stage::LookUp,
+                &format!("describe the activities of group {}", config.id.name),
+                send,
+            )
             .await?;
         let launches = page.activities().iter().filter(|activity| {
-            activity.description().is_some_and(|text| text.starts_with("Launching"))
+            activity
+                .description()
+                .is_some_and(|text| text.starts_with("Launching"))
                 && activity.status_code() != Some(&ScalingActivityStatusCode::Failed)
         });
         Ok(launches
-            .filter_map(|launch| Some(Seconds::between(launch.start_time?.secs(), launch.end_time?.secs())))
+            .filter_map(|launch| {
+                Some(Seconds::between(
+                    launch.start_time?.secs(),
+                    launch.end_time?.secs(),
+                ))
+            })
             .collect())
     }
 
     /// A system that shuts down gives its programs about as long as ECS does.
-    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<(StopFacts, Option<String>)> {
-        let send = || self.0.autoscaling.describe_lifecycle_hooks().auto_scaling_group_name(&config.id.name).send();
+    async fn stop_facts(
+        &self,
+        config: &ServiceConfig,
+        _: &Service,
+    ) -> Answer<(StopFacts, Option<String>)> {
+        let send = || {
+            self.0
+                .autoscaling
+                .describe_lifecycle_hooks()
+                .auto_scaling_group_name(&config.id.name)
+                .send()
+        };
         let hooks = self
             .0
-            .call(Limit::Groups, Stage::LookUp, &format!("describe the hooks of group {}", config.id.name), send)
+            .call(
+                Limit::Groups,
+                Stage::LookUp,
+                &format!("describe the hooks of group {}", config.id.name),
+                send,
+            )
             .await?;
-        let agent = hooks.lifecycle_hooks().iter().any(|hook| hook.lifecycle_transition() == Some(TERMINATING));
+        let agent = hooks
+            .lifecycle_hooks()
+            .iter()
+            .any(|hook| hook.lifecycle_transition() == Some(TERMINATING));
         Ok((
-            StopFacts { timeout: Some(StopFacts::DEFAULT_TIMEOUT), agent, hold: Hold::ByHook, ..StopFacts::default() },
+            StopFacts {
+                timeout: Some(StopFacts::DEFAULT_TIMEOUT),
+                agent,
+                hold: Hold::ByHook,
+                ..StopFacts::default()
+            },
             None,
         ))
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
         let group = self.0.group(&config.id.name, Stage::LookUp).await?;
-        Ok(group.instances().iter().filter(|instance| instance.protected_from_scale_in == Some(true)).count() as u32)
+        Ok(group
+            .instances()
+            .iter()
+            .filter(|instance| instance.protected_from_scale_in == Some(true))
+            .count() as u32)
     }
 
     async fn set_desired(&self, address: &Address, count: u32) -> Result<(), Cause> {
-        let request = self.0.autoscaling.set_desired_capacity().auto_scaling_group_name(&address.name);
-        Ok(request.desired_capacity(count as i32).send().await.map(drop)?)
+        let request = self
+            .0
+            .autoscaling
+            .set_desired_capacity()
+            .auto_scaling_group_name(&address.name);
+        Ok(request
+            .desired_capacity(count as i32)
+            .send()
+            .await
+            .map(drop)?)
     }
 
     fn update(&self, address: &Address) -> (Limit, String) {
-        (Limit::Other, format!("set the desired capacity of group {}", address.name))
+        (
+            Limit::Other,
+            format!("set the desired capacity of group {}", address.name),
+        )
     }
 
     fn task_counts(&self, address: &Address, range: Range) -> Vec<(&'static str, Query)> {
-        let metric = Metric::new("GroupTotalInstances", [("AutoScalingGroupName", address.name.clone())]);
-        let query =
-            Query { namespace: "AWS/AutoScaling".into(), metric, statistic: Statistic::Average, range, account: None };
+        let metric = Metric::new(
+            "GroupTotalInstances",
+            [("AutoScalingGroupName", address.name.clone())],
+        );
+        let query = Query {
+            namespace: "AWS/AutoScaling".into(),
+            metric,
+            statistic: Statistic::Average,
+            range,
+            account: None,
+        };
         vec![("the group's metrics", query)]
     }
 }

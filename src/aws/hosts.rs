@@ -21,17 +21,26 @@ const START_WITHIN: i32 = 120;
 
 impl Aws {
     async fn send_one(&self, instances: &[&str], probe: &Probe) -> Answer<String> {
-        let parameters = probe.parameters.iter().map(|(name, value)| (name.to_string(), vec![value.clone()]));
+        let parameters = probe
+            .parameters
+            .iter()
+            .map(|(name, value)| (name.to_string(), vec![value.clone()]));
         let send = || {
-            (self.ssm.send_command().document_name(&self.probe_document).comment(&probe.label))
-                .set_instance_ids(Some(instances.iter().map(ToString::to_string).collect()))
-                .set_parameters(Some(parameters.collect()))
-                .timeout_seconds(START_WITHIN)
-                // By default one host's failure cancels the command for the others.
-                .max_errors("100%")
-                .send()
+            (self
+                .ssm
+                .send_command()
+                .document_name(&self.probe_document)
+                .comment(&probe.label))
+            .set_instance_ids(Some(instances.iter().map(ToString::to_string).collect()))
+            .set_parameters(Some(parameters.collect()))
+            .timeout_seconds(START_WITHIN)
+            // By default one host's failure cancels the command for the others.
+            .max_errors("100%")
+            .send()
         };
-        let answer = self.call(Limit::Commands, Stage::Prepare, "send the host probe", send).await?;
+        let answer = self
+            .call(Limit::Commands, Stage::Prepare, "send the host probe", send)
+            .await?;
         answer
             .command
             .and_then(|command| command.command_id)
@@ -54,21 +63,41 @@ impl Aws {
     }
 
     /// The pages that there is time for, but at least the first.
-    async fn replies_to(&self, request: ListCommandInvocationsFluentBuilder, stage: Stage) -> Answer<Vec<Reply>> {
+    async fn replies_to(
+        &self,
+        request: ListCommandInvocationsFluentBuilder,
+        stage: Stage,
+    ) -> Answer<Vec<Reply>> {
         let invocations = all_pages(async |token| {
             let is_first = token.is_none();
             let send = || request.clone().details(true).set_next_token(token).send();
-            match self.call(Limit::Replies, stage, "read the host probe's answer", send).await {
-                Err(failure) if failure.kind == FailureKind::Deferred && !is_first => Ok((Vec::new(), None)),
-                page => page.map(|page| (page.command_invocations.unwrap_or_default(), page.next_token)),
+            match self
+                .call(Limit::Replies, stage, "read the host probe's answer", send)
+                .await
+            {
+                Err(failure) if failure.kind == FailureKind::Deferred && !is_first => {
+                    Ok((Vec::new(), None))
+                }
+                page => page.map(|page| {
+                    (
+                        page.command_invocations.unwrap_or_default(),
+                        page.next_token,
+                    )
+                }),
             }
         });
         let replies = invocations.await?.into_iter().filter_map(|invocation| {
             let output = match invocation.status()? {
-                Status::Success => {
-                    Output::Printed(invocation.command_plugins().iter().filter_map(|plugin| plugin.output()).collect())
+                Status::Success => Output::Printed(
+                    invocation
+                        .command_plugins()
+                        .iter()
+                        .filter_map(|plugin| plugin.output())
+                        .collect(),
+                ),
+                status @ (Status::Failed | Status::TimedOut | Status::Cancelled) => {
+                    Output::Failed(status.to_string())
                 }
-                status @ (Status::Failed | Status::TimedOut | Status::Cancelled) => Output::Failed(status.to_string()),
                 _ => Output::Pending,
             };
             Some(Reply {
@@ -84,22 +113,40 @@ impl Aws {
 
 impl Hosts for Aws {
     async fn send(&self, instances: &[&str], probe: &Probe) -> Vec<Answer<String>> {
-        let batches = instances.chunks(INSTANCES_A_COMMAND).map(|batch| self.send_halving(batch, probe));
-        stream::iter(batches).buffered(COMMANDS_AT_ONCE).concat().await
+        let batches = instances
+            .chunks(INSTANCES_A_COMMAND)
+            .map(|batch| self.send_halving(batch, probe));
+        stream::iter(batches)
+            .buffered(COMMANDS_AT_ONCE)
+            .concat()
+            .await
     }
 
     async fn replies(&self, command: &str) -> Answer<Vec<Reply>> {
-        self.replies_to(self.ssm.list_command_invocations().command_id(command), Stage::LookUp).await
+        self.replies_to(
+            self.ssm.list_command_invocations().command_id(command),
+            Stage::LookUp,
+        )
+        .await
     }
 
     async fn replies_since(&self, instance: Option<&str>, since: i64) -> Answer<Vec<Reply>> {
-        let since = Timestamp::from_second(since).unwrap_or_default().to_string();
-        let filters =
-            [(CommandFilterKey::DocumentName, &self.probe_document), (CommandFilterKey::InvokedAfter, &since)];
-        let filters =
-            filters.into_iter().flat_map(|(key, value)| CommandFilter::builder().key(key).value(value).build());
-        let request = self.ssm.list_command_invocations().set_instance_id(instance.map(str::to_owned));
-        self.replies_to(request.set_filters(Some(filters.collect())), Stage::Recap).await
+        let since = Timestamp::from_second(since)
+            .unwrap_or_default()
+            .to_string();
+        let filters = [
+            (CommandFilterKey::DocumentName, &self.probe_document),
+            (CommandFilterKey::InvokedAfter, &since),
+        ];
+        let filters = filters
+            .into_iter()
+            .flat_map(|(key, value)| CommandFilter::builder().key(key).value(value).build());
+        let request = self
+            .ssm
+            .list_command_invocations()
+            .set_instance_id(instance.map(str::to_owned));
+        self.replies_to(request.set_filters(Some(filters.collect())), Stage::Recap)
+            .await
     }
 
     async fn pause(&self, length: Duration) -> bool {

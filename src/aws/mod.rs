@@ -65,11 +65,19 @@ impl Aws {
     }
 
     async fn new(loader: ConfigLoader, attempt: Duration) -> Self {
-        let timeouts = |attempt: Duration| TimeoutConfig::builder().operation_attempt_timeout(attempt).build();
+        let timeouts = |attempt: Duration| {
+            TimeoutConfig::builder()
+                .operation_attempt_timeout(attempt)
+                .build()
+        };
         // The SDK's own retries would not be paced, so `call` makes them.
-        let config = loader.timeout_config(timeouts(attempt)).retry_config(RetryConfig::disabled()).load().await;
-        let patient =
-            aws_sdk_cloudwatch::config::Builder::from(&config).timeout_config(timeouts(attempt.max(METRICS_ATTEMPT)));
+        let config = loader
+            .timeout_config(timeouts(attempt))
+            .retry_config(RetryConfig::disabled())
+            .load()
+            .await;
+        let patient = aws_sdk_cloudwatch::config::Builder::from(&config)
+            .timeout_config(timeouts(attempt.max(METRICS_ATTEMPT)));
         Self {
             sqs: aws_sdk_sqs::Client::new(&config),
             ecs: aws_sdk_ecs::Client::new(&config),

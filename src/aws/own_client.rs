@@ -16,21 +16,32 @@ impl Aws {
     pub(super) async fn in_region(region: &str) -> Self {
         let client = Builder::new().build_with_connector_fn(|settings, runtime| {
             let pem = |root| {
-                format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", BASE64_STANDARD.encode(root))
+                format!(
+                    "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+                    BASE64_STANDARD.encode(root)
+                )
             };
-            let roots =
-                TrustStore::default().with_pem_certificate(String::from_iter(TLS_SERVER_ROOT_CERTS.iter().map(pem)));
-            let tls = TlsContext::builder().with_trust_store(roots).build().expect("the roots are built in");
-            let mut connector = Connector::builder().tls_provider(Provider::Rustls(CryptoMode::AwsLc)).tls_context(tls);
+            let roots = TrustStore::default()
+                .with_pem_certificate(String::from_iter(TLS_SERVER_ROOT_CERTS.iter().map(pem)));
+            let tls = TlsContext::builder()
+                .with_trust_store(roots)
+                .build()
+                .expect("the roots are built in");
+            let mut connector = Connector::builder()
+                .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
+                .tls_context(tls);
             connector
                 .set_connector_settings(settings.cloned())
                 .set_sleep_impl(runtime.and_then(|runtime| runtime.sleep_impl()));
             connector.proxy_config(ProxyConfig::from_env()).build()
         });
-        let mut loader = aws_config::from_env().region(Region::new(region.to_owned())).http_client(client);
+        let mut loader = aws_config::from_env()
+            .region(Region::new(region.to_owned()))
+            .http_client(client);
         // The SDK would prefer keys in the environment, but in a task those are the application's.
         let has_task_role = ["RELATIVE", "FULL"].iter().any(|form| {
-            std::env::var_os(format!("AWS_CONTAINER_CREDENTIALS_{form}_URI")).is_some_and(|uri| !uri.is_empty())
+            std::env::var_os(format!("AWS_CONTAINER_CREDENTIALS_{form}_URI"))
+                .is_some_and(|uri| !uri.is_empty())
         });
         if has_task_role {
             loader = loader.credentials_provider(EcsCredentialsProvider::builder().build());

@@ -11,9 +11,12 @@ pub struct OwnHost(Client);
 
 impl OwnHost {
     pub fn from_env() -> anyhow::Result<Self> {
-        let disabled = std::env::var("AWS_EC2_METADATA_DISABLED").is_ok_and(|value| value.eq_ignore_ascii_case("true"));
+        let disabled = std::env::var("AWS_EC2_METADATA_DISABLED")
+            .is_ok_and(|value| value.eq_ignore_ascii_case("true"));
         ensure!(
-            !disabled || std::env::var("AWS_EC2_METADATA_SERVICE_ENDPOINT").is_ok_and(|endpoint| !endpoint.is_empty()),
+            !disabled
+                || std::env::var("AWS_EC2_METADATA_SERVICE_ENDPOINT")
+                    .is_ok_and(|endpoint| !endpoint.is_empty()),
             "AWS_EC2_METADATA_DISABLED is set, but only the instance's metadata says whether it is leaving; unset it"
         );
         Ok(Self(Client::builder().build()))
@@ -22,8 +25,11 @@ impl OwnHost {
     async fn read(&self, item: &str) -> anyhow::Result<Option<String>> {
         match self.0.get(format!("/latest/meta-data/{item}")).await {
             Ok(text) => Ok(Some(text.as_ref().trim().to_owned())),
-            Err(ImdsError::ErrorResponse(error)) if error.response().status().as_u16() == 404 => Ok(None),
-            Err(error) => Err(error).with_context(|| format!("cannot read {item} from the instance's metadata")),
+            Err(ImdsError::ErrorResponse(error)) if error.response().status().as_u16() == 404 => {
+                Ok(None)
+            }
+            Err(error) => Err(error)
+                .with_context(|| format!("cannot read {item} from the instance's metadata")),
         }
     }
 
@@ -42,15 +48,32 @@ impl OwnHost {
 
     /// With the instance's id, and the name of its group unless it has left that.
     pub async fn account(&self) -> anyhow::Result<(Aws, String, Option<String>)> {
-        let id = self.read("instance-id").await?.context("the instance's metadata has no instance-id")?;
+        let id = self
+            .read("instance-id")
+            .await?
+            .context("the instance's metadata has no instance-id")?;
         let aws = match self.read("placement/region").await? {
             Some(region) => Aws::in_region(&region).await,
             None => Aws::from_env().await,
         };
-        let send = || aws.autoscaling.describe_auto_scaling_instances().instance_ids(&id).send();
-        let found = aws.call(Limit::Groups, Stage::Observe, &format!("find the group of {id}"), send).await?;
-        let group =
-            found.auto_scaling_instances().first().and_then(|instance| instance.auto_scaling_group_name.clone());
+        let send = || {
+            aws.autoscaling
+                .describe_auto_scaling_instances()
+                .instance_ids(&id)
+                .send()
+        };
+        let found = aws
+            .call(
+                Limit::Groups,
+                Stage::Observe,
+                &format!("find the group of {id}"),
+                send,
+            )
+            .await?;
+        let group = found
+            .auto_scaling_instances()
+            .first()
+            .and_then(|instance| instance.auto_scaling_group_name.clone());
         Ok((aws, id, group))
     }
 }

@@ -49,19 +49,36 @@ impl OwnTask {
     /// `None` outside ECS.
     pub fn from_env() -> Option<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let (agent_uri, metadata_uri) = (variable("ECS_AGENT_URI")?, variable("ECS_CONTAINER_METADATA_URI_V4")?);
-        Some(Self { agent_uri, metadata_uri, placed: OnceCell::new(), health_checks: RefCell::default() })
+        let (agent_uri, metadata_uri) = (
+            variable("ECS_AGENT_URI")?,
+            variable("ECS_CONTAINER_METADATA_URI_V4")?,
+        );
+        Some(Self {
+            agent_uri,
+            metadata_uri,
+            placed: OnceCell::new(),
+            health_checks: RefCell::default(),
+        })
     }
 
     async fn placed(&self) -> Answer<&Placed> {
         let placed = self.placed.get_or_try_init(async || {
-            let task = fetch(Method::GET, format!("{}/task", self.metadata_uri), String::new()).await?;
+            let task = fetch(
+                Method::GET,
+                format!("{}/task", self.metadata_uri),
+                String::new(),
+            )
+            .await?;
             let found = task["Cluster"].as_str().zip(task["TaskARN"].as_str());
-            let found = found.and_then(|(cluster, arn)| Some((cluster, arn, arn.split(':').nth(3)?)));
-            let (cluster, arn, region) =
-                found.ok_or_else(|| Failure::other("the task's metadata names no cluster and ARN"))?;
+            let found =
+                found.and_then(|(cluster, arn)| Some((cluster, arn, arn.split(':').nth(3)?)));
+            let (cluster, arn, region) = found
+                .ok_or_else(|| Failure::other("the task's metadata names no cluster and ARN"))?;
             Ok(Placed {
-                aws: Aws { tries_again: false, ..Aws::in_region(region).await },
+                aws: Aws {
+                    tries_again: false,
+                    ..Aws::in_region(region).await
+                },
                 cluster: cluster.into(),
                 arn: arn.into(),
             })
@@ -72,7 +89,9 @@ impl OwnTask {
     /// A task whose check has not passed yet looks just like one that has no check, so its definition has to tell.
     /// Where the role may not read that, the other tasks are the best sign.
     async fn health(&self, aws: &Aws, task: &Task, others_are_checked: bool) -> Health {
-        let age = task.started_at.map_or(0, |start| jiff::Timestamp::now().as_second() - start.secs());
+        let age = task
+            .started_at
+            .map_or(0, |start| jiff::Timestamp::now().as_second() - start.secs());
         match task.health_status() {
             Some(HealthStatus::Healthy) => return Health::Working,
             Some(HealthStatus::Unhealthy) => return Health::Unhealthy,
@@ -91,9 +110,13 @@ impl OwnTask {
                 Err(failure) if failure.kind == FailureKind::Deferred => return Health::Unproven,
                 Err(_) => None,
             };
-            self.health_checks.borrow_mut().insert(name.into(), has_check);
+            self.health_checks
+                .borrow_mut()
+                .insert(name.into(), has_check);
         }
-        match self.health_checks.borrow()[name].unwrap_or(others_are_checked && age < SURELY_CHECKED_AFTER) {
+        match self.health_checks.borrow()[name]
+            .unwrap_or(others_are_checked && age < SURELY_CHECKED_AFTER)
+        {
             true => Health::Unproven,
             false => Health::Working,
         }
@@ -103,84 +126,168 @@ impl OwnTask {
 /// The body says more than the status: a refusal comes with 200 too.
 async fn fetch(method: Method, uri: String, body: String) -> Answer<Value> {
     let exchange = async {
-        let request =
-            Request::builder().method(method).uri(&uri).header("content-type", "application/json").body(body)?;
-        let response = Client::builder(TokioExecutor::new()).build_http().request(request).await?;
-        anyhow::Ok(serde_json::from_slice(&response.into_body().collect().await?.to_bytes())?)
+        let request = Request::builder()
+            .method(method)
+            .uri(&uri)
+            .header("content-type", "application/json")
+            .body(body)?;
+        let response = Client::builder(TokioExecutor::new())
+            .build_http()
+            .request(request)
+            .await?;
+        anyhow::Ok(serde_json::from_slice(
+            &response.into_body().collect().await?.to_bytes(),
+        )?)
     };
-    let answer = timeout(LOCAL_TIMEOUT, exchange).await.unwrap_or_else(|late| Err(late.into()));
+    let answer = timeout(LOCAL_TIMEOUT, exchange)
+        .await
+        .unwrap_or_else(|late| Err(late.into()));
     answer.map_err(|error| Failure::other(format!("cannot ask {uri}: {error:#}")))
 }
 
 impl Scheduler for OwnTask {
     async fn protect(&self, lease: Option<Seconds>) -> Answer<()> {
         let body = match lease {
-            Some(lease) => json!({ "ProtectionEnabled": true, "ExpiresInMinutes": (lease.0 / 60.0).ceil() as u32 }),
+            Some(lease) => {
+                json!({ "ProtectionEnabled": true, "ExpiresInMinutes": (lease.0 / 60.0).ceil() as u32 })
+            }
             None => json!({ "ProtectionEnabled": false }),
         };
-        let answer =
-            fetch(Method::PUT, format!("{}/task-protection/v1/state", self.agent_uri), body.to_string()).await?;
-        let cause = answer["failure"]["Reason"].as_str().or(answer["error"]["Code"].as_str()).unwrap_or_default();
+        let answer = fetch(
+            Method::PUT,
+            format!("{}/task-protection/v1/state", self.agent_uri),
+            body.to_string(),
+        )
+        .await?;
+        let cause = answer["failure"]["Reason"]
+            .as_str()
+            .or(answer["error"]["Code"].as_str())
+            .unwrap_or_default();
         let (kind, remedy) = match cause {
             "" if answer["protection"].is_object() => return Ok(()),
-            "DEPLOYMENT_BLOCKED" => (FailureKind::Blocked, "; the service has more protected tasks than it wants"),
+            "DEPLOYMENT_BLOCKED" => (
+                FailureKind::Blocked,
+                "; the service has more protected tasks than it wants",
+            ),
             "TASK_STOPPING_OR_STOPPED" => (FailureKind::Stopping, ""),
             // ECS may also say this for some seconds of a task that is still pending.
-            "TASK_NOT_VALID" => (FailureKind::Other, "; only a service's running tasks can be protected"),
-            _ if cause.starts_with("AccessDenied") => {
-                (FailureKind::Refused, "; allow the task role ecs:UpdateTaskProtection")
-            }
+            "TASK_NOT_VALID" => (
+                FailureKind::Other,
+                "; only a service's running tasks can be protected",
+            ),
+            _ if cause.starts_with("AccessDenied") => (
+                FailureKind::Refused,
+                "; allow the task role ecs:UpdateTaskProtection",
+            ),
             _ => (FailureKind::Other, ""),
         };
-        Err(Failure::new(kind, format!("cannot set the task's protection: {cause}{remedy}")))
+        Err(Failure::new(
+            kind,
+            format!("cannot set the task's protection: {cause}{remedy}"),
+        ))
     }
 
     async fn own_task(&self) -> Answer<Member> {
         let Placed { aws, cluster, arn } = self.placed().await?;
         let task = aws.tasks(cluster, std::slice::from_ref(arn)).await?.pop();
         let task = task.ok_or_else(|| Failure::other("ECS does not know this task yet"))?;
-        member(&task).ok_or_else(|| Failure::new(FailureKind::Refused, "this task belongs to no service"))
+        member(&task)
+            .ok_or_else(|| Failure::new(FailureKind::Refused, "this task belongs to no service"))
     }
 
     async fn service(&self, name: &str) -> Answer<Service> {
         let Placed { aws, cluster, .. } = self.placed().await?;
-        let send = || aws.ecs.describe_services().cluster(cluster).services(name).send();
-        let answer = aws.call(Limit::Services, Stage::Observe, &format!("describe service {name}"), send).await?;
-        let service =
-            answer.services().first().ok_or_else(|| Failure::missing(format!("service {name} does not exist")))?;
-        let deployment = |id: Option<&str>, outgoing, running: i32, desired| {
-            Some(Deployment { id: id?.into(), outgoing, running: running as u32, desired })
+        let send = || {
+            aws.ecs
+                .describe_services()
+                .cluster(cluster)
+                .services(name)
+                .send()
         };
-        let deployments = (service.deployments().iter())
-            .filter_map(|own| deployment(own.id(), own.status() != Some("PRIMARY"), own.running_count, None));
+        let answer = aws
+            .call(
+                Limit::Services,
+                Stage::Observe,
+                &format!("describe service {name}"),
+                send,
+            )
+            .await?;
+        let service = answer
+            .services()
+            .first()
+            .ok_or_else(|| Failure::missing(format!("service {name} does not exist")))?;
+        let deployment = |id: Option<&str>, outgoing, running: i32, desired| {
+            Some(Deployment {
+                id: id?.into(),
+                outgoing,
+                running: running as u32,
+                desired,
+            })
+        };
+        let deployments = (service.deployments().iter()).filter_map(|own| {
+            deployment(
+                own.id(),
+                own.status() != Some("PRIMARY"),
+                own.running_count,
+                None,
+            )
+        });
         // A set that is not the primary one is on its way in, or is kept for a rollback, until it is scaled down.
         let sets = service.task_sets().iter().filter_map(|set| {
             let is_scaled = set.scale.is_some() || set.computed_desired_count > 0;
             let desired = is_scaled.then_some(set.computed_desired_count as u32);
-            deployment(set.id(), set.status() == Some("DRAINING"), set.running_count, desired)
+            deployment(
+                set.id(),
+                set.status() == Some("DRAINING"),
+                set.running_count,
+                desired,
+            )
         });
         let rules = service.deployment_configuration();
-        let side_by_side =
-            rules.filter(|rules| rules.strategy().is_some_and(|kind| *kind != DeploymentStrategy::Rolling));
-        let healthy_percent = rules.and_then(|rules| rules.minimum_healthy_percent).filter(|_| side_by_side.is_none());
+        let side_by_side = rules.filter(|rules| {
+            rules
+                .strategy()
+                .is_some_and(|kind| *kind != DeploymentStrategy::Rolling)
+        });
+        let healthy_percent = rules
+            .and_then(|rules| rules.minimum_healthy_percent)
+            .filter(|_| side_by_side.is_none());
         Ok(Service {
             desired: service.desired_count as u32,
             running: service.running_count as u32,
             pending: service.pending_count as u32,
-            least_healthy: ((service.desired_count * healthy_percent.unwrap_or(100).min(100)) as u32).div_ceil(100),
-            bake_time: MINUTE * side_by_side.and_then(|rules| rules.bake_time_in_minutes).map_or(0.0, f64::from),
-            deployments: if service.task_sets().is_empty() { deployments.collect() } else { sets.collect() },
+            least_healthy: ((service.desired_count * healthy_percent.unwrap_or(100).min(100))
+                as u32)
+                .div_ceil(100),
+            bake_time: MINUTE
+                * side_by_side
+                    .and_then(|rules| rules.bake_time_in_minutes)
+                    .map_or(0.0, f64::from),
+            deployments: if service.task_sets().is_empty() {
+                deployments.collect()
+            } else {
+                sets.collect()
+            },
         })
     }
 
     async fn members(&self, service: &str) -> Answer<Vec<Member>> {
         let Placed { aws, cluster, .. } = self.placed().await?;
-        let arns = all_pages(async |token| aws.task_page(cluster, TasksOf::Service(service), token).await).await?;
+        let arns = all_pages(async |token| {
+            aws.task_page(cluster, TasksOf::Service(service), token)
+                .await
+        })
+        .await?;
         let tasks = aws.tasks(cluster, &arns).await?;
-        let some_are_checked =
-            tasks.iter().any(|task| task.health_status().is_some_and(|own| *own != HealthStatus::UnknownValue));
+        let some_are_checked = tasks.iter().any(|task| {
+            task.health_status()
+                .is_some_and(|own| *own != HealthStatus::UnknownValue)
+        });
         let mut members = Vec::new();
-        for task in tasks.iter().filter(|task| task.last_status() == Some("RUNNING")) {
+        for task in tasks
+            .iter()
+            .filter(|task| task.last_status() == Some("RUNNING"))
+        {
             let health = self.health(aws, task, some_are_checked).await;
             members.extend(member(task).map(|member| Member { health, ..member }));
         }
@@ -197,7 +304,14 @@ impl Scheduler for OwnTask {
                     .set_container_instances(Some(hosts.to_vec()))
                     .send()
             };
-            let described = aws.call(Limit::Tasks, Stage::LookUp, "describe container instances", send).await?;
+            let described = aws
+                .call(
+                    Limit::Tasks,
+                    Stage::LookUp,
+                    "describe container instances",
+                    send,
+                )
+                .await?;
             let described = described.container_instances.into_iter().flatten();
             draining.extend(
                 described

@@ -79,18 +79,66 @@ impl Limit {
     /// ones are where the search for the real rate begins.
     fn bucket(self) -> Bucket {
         match self {
-            Self::Queues => Bucket { at_once: 128, burst: 5000.0, refill: 5000.0 },
-            Self::Services => Bucket { at_once: 16, burst: 100.0, refill: 10.0 },
-            Self::Tasks => Bucket { at_once: 16, burst: 100.0, refill: 20.0 },
-            Self::Updates => Bucket { at_once: 16, burst: 50.0, refill: 2.5 },
-            Self::Draining => Bucket { at_once: 8, burst: 100.0, refill: 40.0 },
-            Self::Protection => Bucket { at_once: 16, burst: 200.0, refill: 40.0 },
-            Self::Metrics => Bucket { at_once: 6, burst: 500.0, refill: 100.0 },
-            Self::RecentPoints => Bucket { at_once: 6, burst: POINTS_A_CALL as f64, refill: 90_000.0 },
-            Self::OlderPoints => Bucket { at_once: 4, burst: 4.0 * POINTS_A_CALL as f64, refill: 198_000.0 },
-            Self::Groups => Bucket { at_once: 16, burst: 400.0, refill: 50.0 },
-            Self::Commands | Self::Replies | Self::Roles => Bucket { at_once: 8, burst: 100.0, refill: 20.0 },
-            Self::Other => Bucket { at_once: 8, burst: 200.0, refill: 40.0 },
+            Self::Queues => Bucket {
+                at_once: 128,
+                burst: 5000.0,
+                refill: 5000.0,
+            },
+            Self::Services => Bucket {
+                at_once: 16,
+                burst: 100.0,
+                refill: 10.0,
+            },
+            Self::Tasks => Bucket {
+                at_once: 16,
+                burst: 100.0,
+                refill: 20.0,
+            },
+            Self::Updates => Bucket {
+                at_once: 16,
+                burst: 50.0,
+                refill: 2.5,
+            },
+            Self::Draining => Bucket {
+                at_once: 8,
+                burst: 100.0,
+                refill: 40.0,
+            },
+            Self::Protection => Bucket {
+                at_once: 16,
+                burst: 200.0,
+                refill: 40.0,
+            },
+            Self::Metrics => Bucket {
+                at_once: 6,
+                burst: 500.0,
+                refill: 100.0,
+            },
+            Self::RecentPoints => Bucket {
+                at_once: 6,
+                burst: POINTS_A_CALL as f64,
+                refill: 90_000.0,
+            },
+            Self::OlderPoints => Bucket {
+                at_once: 4,
+                burst: 4.0 * POINTS_A_CALL as f64,
+                refill: 198_000.0,
+            },
+            Self::Groups => Bucket {
+                at_once: 16,
+                burst: 400.0,
+                refill: 50.0,
+            },
+            Self::Commands | Self::Replies | Self::Roles => Bucket {
+                at_once: 8,
+                burst: 100.0,
+                refill: 20.0,
+            },
+            Self::Other => Bucket {
+                at_once: 8,
+                burst: 200.0,
+                refill: 40.0,
+            },
         }
     }
 }
@@ -125,7 +173,9 @@ pub struct Gate {
 impl Gate {
     fn refill(&self, also: Duration) -> f64 {
         let (tokens, at) = self.tokens.get();
-        let tokens = self.burst.min(tokens + (at.elapsed() + also).as_secs_f64() * self.rate.get());
+        let tokens = self
+            .burst
+            .min(tokens + (at.elapsed() + also).as_secs_f64() * self.rate.get());
         self.tokens.set((tokens, Instant::now()));
         tokens
     }
@@ -136,7 +186,11 @@ impl Gate {
 
     pub fn throttled(&self) {
         self.tokens.set((0.0, Instant::now()));
-        if self.slowed_at.get().is_none_or(|at| at.elapsed() >= ONE_EVENT) {
+        if self
+            .slowed_at
+            .get()
+            .is_none_or(|at| at.elapsed() >= ONE_EVENT)
+        {
             self.slowed_at.set(Some(Instant::now()));
             self.rate.set(SLOWEST.max(self.rate.get() * SLOWER));
         }
@@ -164,7 +218,10 @@ impl Pacing {
         let (instant, wall) = self.began.replace((Instant::now(), SystemTime::now()));
         self.budget.set(budget);
         // AWS's buckets refill while this process is frozen, which only the wall clock is sure to show.
-        let frozen = wall.elapsed().unwrap_or_default().saturating_sub(instant.elapsed());
+        let frozen = wall
+            .elapsed()
+            .unwrap_or_default()
+            .saturating_sub(instant.elapsed());
         for gate in self.gates.iter().filter_map(OnceCell::get) {
             gate.rate.set(gate.fastest);
             gate.refill(frozen);
@@ -181,7 +238,11 @@ impl Pacing {
 
     pub fn gate(&self, limit: Limit) -> &Gate {
         self.gates[limit as usize].get_or_init(|| {
-            let Bucket { at_once, burst, refill } = limit.bucket();
+            let Bucket {
+                at_once,
+                burst,
+                refill,
+            } = limit.bucket();
             Gate {
                 line: Mutex::new(()),
                 open_calls: Semaphore::new(at_once),
@@ -201,8 +262,12 @@ impl Pacing {
         let permit = gate.open_calls.acquire().await.ok()?;
         loop {
             let tokens = gate.refill(Duration::ZERO);
-            let wait = Duration::from_secs_f64((draw.tokens.min(gate.burst) - tokens).max(0.0) / gate.rate.get());
-            if Instant::now() + wait + (self.budget.get() / 50).min(Duration::from_secs(1)) > self.deadline(stage) {
+            let wait = Duration::from_secs_f64(
+                (draw.tokens.min(gate.burst) - tokens).max(0.0) / gate.rate.get(),
+            );
+            if Instant::now() + wait + (self.budget.get() / 50).min(Duration::from_secs(1))
+                > self.deadline(stage)
+            {
                 return None;
             } else if wait.is_zero() {
                 gate.tokens.set((tokens - draw.tokens, Instant::now()));

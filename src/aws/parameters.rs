@@ -12,20 +12,34 @@ use crate::failure::{Answer, Failure};
 impl Aws {
     /// By a parameter's name or ARN, or a secret's ARN.
     pub(super) async fn secret_value(&self, name: &str) -> Answer<SecretString> {
-        let (what, limit, stage) = (&format!("read the secret {name}"), Limit::Other, Stage::Observe);
+        let (what, limit, stage) = (
+            &format!("read the secret {name}"),
+            Limit::Other,
+            Stage::Observe,
+        );
         let text = match name.split(':').collect::<Vec<_>>()[..] {
             ["arn", _, "secretsmanager", region, ..] => {
-                let config =
-                    aws_sdk_secretsmanager::config::Builder::from(&self.config).region(Region::new(region.to_owned()));
+                let config = aws_sdk_secretsmanager::config::Builder::from(&self.config)
+                    .region(Region::new(region.to_owned()));
                 let secretsmanager = aws_sdk_secretsmanager::Client::from_conf(config.build());
-                self.call(limit, stage, what, || secretsmanager.get_secret_value().secret_id(name).send())
-                    .await?
-                    .secret_string
+                self.call(limit, stage, what, || {
+                    secretsmanager.get_secret_value().secret_id(name).send()
+                })
+                .await?
+                .secret_string
             }
             _ => {
-                let answer =
-                    self.call(limit, stage, what, || self.ssm.get_parameter().name(name).with_decryption(true).send());
-                answer.await?.parameter.and_then(|parameter| parameter.value)
+                let answer = self.call(limit, stage, what, || {
+                    self.ssm
+                        .get_parameter()
+                        .name(name)
+                        .with_decryption(true)
+                        .send()
+                });
+                answer
+                    .await?
+                    .parameter
+                    .and_then(|parameter| parameter.value)
             }
         };
         text.map(SecretString::from)
@@ -45,17 +59,30 @@ impl Aws {
                     .set_next_token(token)
                     .send()
             };
-            let page =
-                self.call(Limit::Other, Stage::Finish, &format!("read the configuration under {path}"), send).await?;
+            let page = self
+                .call(
+                    Limit::Other,
+                    Stage::Finish,
+                    &format!("read the configuration under {path}"),
+                    send,
+                )
+                .await?;
             Ok((page.parameters.unwrap_or_default(), page.next_token))
         })
         .await?;
         parameters.sort_by(|a, b| a.name.cmp(&b.name));
-        let documents = parameters
-            .into_iter()
-            .filter_map(|parameter| Some(Document { name: parameter.name?, text: parameter.value? }));
-        Some(documents.collect::<Vec<_>>()).filter(|documents| !documents.is_empty()).ok_or_else(|| {
-            Failure::missing(format!("there is no parameter under {path}; add one, such as {path}/services"))
-        })
+        let documents = parameters.into_iter().filter_map(|parameter| {
+            Some(Document {
+                name: parameter.name?,
+                text: parameter.value?,
+            })
+        });
+        Some(documents.collect::<Vec<_>>())
+            .filter(|documents| !documents.is_empty())
+            .ok_or_else(|| {
+                Failure::missing(format!(
+                    "there is no parameter under {path}; add one, such as {path}/services"
+                ))
+            })
     }
 }

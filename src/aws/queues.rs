@@ -13,16 +13,32 @@ use crate::scaler::Look;
 
 impl Aws {
     pub(super) async fn look_at_sqs(&self, queues: &[Queue], now: i64) -> Answer<Look> {
-        let each = futures::future::join_all(queues.iter().map(|queue| self.sample(queue, now))).await;
+        let each =
+            futures::future::join_all(queues.iter().map(|queue| self.sample(queue, now))).await;
         let (samples, dead_letters): (_, Vec<_>) = each.into_iter().collect::<Answer<_>>()?;
-        Ok(Look { dead_letter_queues: dead_letters.into_iter().flatten().collect(), ..Look::of(samples) })
+        Ok(Look {
+            dead_letter_queues: dead_letters.into_iter().flatten().collect(),
+            ..Look::of(samples)
+        })
     }
 
     /// Sends each message after its delay in seconds.
     pub async fn send_later(&self, url: &str, messages: &[(i32, String)]) -> Answer<()> {
         let sends = messages.iter().map(|(delay, body)| {
-            let send = move || self.sqs.send_message().queue_url(url).delay_seconds(*delay).message_body(body).send();
-            self.call(Limit::Queues, Stage::Finish, "trigger the ticks within the minute", send)
+            let send = move || {
+                self.sqs
+                    .send_message()
+                    .queue_url(url)
+                    .delay_seconds(*delay)
+                    .message_body(body)
+                    .send()
+            };
+            self.call(
+                Limit::Queues,
+                Stage::Finish,
+                "trigger the ticks within the minute",
+                send,
+            )
         });
         futures::future::try_join_all(sends).await.map(drop)
     }
@@ -38,14 +54,32 @@ impl Aws {
         ];
         let attributes = self.queue_attributes(queue, &wanted).await?;
         let number = |name: &Attribute| {
-            let number = attributes.get(name).and_then(|text| text.parse::<u64>().ok());
-            number.ok_or_else(|| Failure::other(format!("SQS gave no count for {name} of queue {queue}")))
+            let number = attributes
+                .get(name)
+                .and_then(|text| text.parse::<u64>().ok());
+            number.ok_or_else(|| {
+                Failure::other(format!("SQS gave no count for {name} of queue {queue}"))
+            })
         };
-        let redrive: serde_json::Value =
-            attributes.get(&wanted[4]).and_then(|text| text.parse().ok()).unwrap_or_default();
-        let counts = [number(&wanted[0])?, number(&wanted[1])?, number(&wanted[2]).unwrap_or(0)];
-        let sample = Sample::of_sqs(now, counts, number(&wanted[3]).unwrap_or(0).min(43_200) as u32, queue.is_fifo());
-        Ok((sample, redrive["deadLetterTargetArn"].as_str().map(str::to_owned)))
+        let redrive: serde_json::Value = attributes
+            .get(&wanted[4])
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_default();
+        let counts = [
+            number(&wanted[0])?,
+            number(&wanted[1])?,
+            number(&wanted[2]).unwrap_or(0),
+        ];
+        let sample = Sample::of_sqs(
+            now,
+            counts,
+            number(&wanted[3]).unwrap_or(0).min(43_200) as u32,
+            queue.is_fifo(),
+        );
+        Ok((
+            sample,
+            redrive["deadLetterTargetArn"].as_str().map(str::to_owned),
+        ))
     }
 
     pub(super) async fn queue_attributes(
@@ -54,8 +88,21 @@ impl Aws {
         wanted: &[Attribute],
     ) -> Answer<HashMap<Attribute, String>> {
         let url = self.queue_url(queue).await?;
-        let send = || self.sqs.get_queue_attributes().queue_url(url).set_attribute_names(Some(wanted.to_vec())).send();
-        let answer = self.call(Limit::Queues, Stage::Observe, &format!("read queue {queue}"), send).await?;
+        let send = || {
+            self.sqs
+                .get_queue_attributes()
+                .queue_url(url)
+                .set_attribute_names(Some(wanted.to_vec()))
+                .send()
+        };
+        let answer = self
+            .call(
+                Limit::Queues,
+                Stage::Observe,
+                &format!("read queue {queue}"),
+                send,
+            )
+            .await?;
         Ok(answer.attributes.unwrap_or_default())
     }
 
@@ -68,7 +115,11 @@ impl Aws {
                 "queue {queue} is in {region}, but headroom runs in {own}; they must share a region"
             )));
         }
-        if let Some(url) = queue.url.clone().or_else(|| self.queue_urls.borrow().get(queue).cloned()) {
+        if let Some(url) = queue
+            .url
+            .clone()
+            .or_else(|| self.queue_urls.borrow().get(queue).cloned())
+        {
             return Ok(url);
         }
         let send = || {
@@ -78,9 +129,20 @@ impl Aws {
                 .set_queue_owner_aws_account_id(queue.account.clone())
                 .send()
         };
-        let url = self.call(Limit::Queues, Stage::Observe, &format!("find queue {queue}"), send).await?.queue_url;
-        let url = url.ok_or_else(|| Failure::missing(format!("SQS gave no URL for queue {queue}")))?;
-        self.queue_urls.borrow_mut().insert(queue.clone(), url.clone());
+        let url = self
+            .call(
+                Limit::Queues,
+                Stage::Observe,
+                &format!("find queue {queue}"),
+                send,
+            )
+            .await?
+            .queue_url;
+        let url =
+            url.ok_or_else(|| Failure::missing(format!("SQS gave no URL for queue {queue}")))?;
+        self.queue_urls
+            .borrow_mut()
+            .insert(queue.clone(), url.clone());
         Ok(url)
     }
 }

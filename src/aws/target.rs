@@ -20,7 +20,11 @@ pub(super) trait Target {
     async fn roster(&self, _: &ServiceConfig) -> Answer<Roster> {
         Ok(Roster::default())
     }
-    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)>;
+    async fn stop_facts(
+        &self,
+        config: &ServiceConfig,
+        service: &Service,
+    ) -> Answer<(StopFacts, Option<String>)>;
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32>;
     /// One try, which the caller paces and repeats.
     async fn set_desired(&self, address: &Address, count: u32) -> Result<(), Cause>;
@@ -30,7 +34,15 @@ pub(super) trait Target {
     fn task_counts(&self, address: &Address, range: Range) -> Vec<(&'static str, Query)>;
 }
 
-pub(super) fn own_tags<'a>(tags: impl Iterator<Item = (Option<&'a str>, Option<&'a str>)>) -> Vec<(String, String)> {
-    let is_own = |key: &&str| key.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX));
-    tags.filter_map(|(key, value)| Some((key.filter(is_own)?.into(), value.unwrap_or_default().into()))).collect()
+pub(super) fn own_tags<'a>(
+    tags: impl Iterator<Item = (Option<&'a str>, Option<&'a str>)>,
+) -> Vec<(String, String)> {
+    let is_own = |key: &&str| {
+        key.get(..PREFIX.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
+    };
+    tags.filter_map(|(key, value)| {
+        Some((key.filter(is_own)?.into(), value.unwrap_or_default().into()))
+    })
+    .collect()
 }

@@ -26,26 +26,45 @@ struct Points(Series);
 impl Points {
     /// The shortest of the last gaps, since a point may have been lost.
     fn period(&self) -> i64 {
-        let gaps = self.0.windows(2).rev().take(3).map(|pair| pair[1].0 - pair[0].0);
+        let gaps = self
+            .0
+            .windows(2)
+            .rev()
+            .take(3)
+            .map(|pair| pair[1].0 - pair[0].0);
         // A period of five minutes that drifts gives gaps of four and of six.
-        gaps.min().map_or(USUAL_PERIOD, |gap| if gap > 60 { gap.max(USUAL_PERIOD) } else { gap }).min(LONGEST_PERIOD)
+        gaps.min()
+            .map_or(USUAL_PERIOD, |gap| {
+                if gap > 60 { gap.max(USUAL_PERIOD) } else { gap }
+            })
+            .min(LONGEST_PERIOD)
     }
 
     fn is_fresh(&self, now: i64) -> bool {
-        self.0.last().is_some_and(|&(at, _)| now - at <= self.period() + LAG + if self.period() > 60 { 60 } else { 0 })
+        self.0.last().is_some_and(|&(at, _)| {
+            now - at <= self.period() + LAG + if self.period() > 60 { 60 } else { 0 }
+        })
     }
 
     fn newest(&self, now: i64) -> Option<f64> {
-        self.0.last().filter(|_| self.is_fresh(now)).map(|&(_, value)| value)
+        self.0
+            .last()
+            .filter(|_| self.is_fresh(now))
+            .map(|&(_, value)| value)
     }
 
     fn at(&self, minute: i64) -> Option<f64> {
-        self.0.iter().find(|&&(at, _)| at == minute).map(|&(_, value)| value)
+        self.0
+            .iter()
+            .find(|&&(at, _)| at == minute)
+            .map(|&(_, value)| value)
     }
 
     /// A counter's newest point may still be filling. This is the one before: the start and the end of its period, and its sum.
     fn settled(&self, now: i64) -> Option<(i64, i64, f64)> {
-        let &[.., (at, sum), (next, _)] = &self.0[..] else { return None };
+        let &[.., (at, sum), (next, _)] = &self.0[..] else {
+            return None;
+        };
         let length = (next - at).min(self.period());
         self.is_fresh(now).then_some((at - length, at, sum))
     }
@@ -54,7 +73,14 @@ impl Points {
 impl CloudWatch {
     /// A gauge is read by its maximum, since several workers may each publish it.
     fn metrics(&self) -> [(Option<&String>, Statistic); 5] {
-        let Published { waiting, busy, oldest_age, sent, done, .. } = &self.0;
+        let Published {
+            waiting,
+            busy,
+            oldest_age,
+            sent,
+            done,
+            ..
+        } = &self.0;
         let (gauge, counter) = (Statistic::Maximum, Statistic::Sum);
         [
             (Some(waiting), gauge),
@@ -66,35 +92,79 @@ impl CloudWatch {
     }
 
     fn queries(&self, queue: &str, now: i64) -> impl Iterator<Item = Query> {
-        let dimensions =
-            self.0.dimensions.iter().map(move |(name, value)| (name.clone().into(), value.replace("{queue}", queue)));
-        self.metrics().into_iter().filter_map(move |(name, statistic)| {
-            let metric = Metric { name: name?.clone().into(), dimensions: dimensions.clone().collect() };
-            let range = Range::last(SPAN, 60, now);
-            Some(Query { namespace: self.0.namespace.clone(), metric, statistic, range, account: None })
-        })
+        let dimensions = self
+            .0
+            .dimensions
+            .iter()
+            .map(move |(name, value)| (name.clone().into(), value.replace("{queue}", queue)));
+        self.metrics()
+            .into_iter()
+            .filter_map(move |(name, statistic)| {
+                let metric = Metric {
+                    name: name?.clone().into(),
+                    dimensions: dimensions.clone().collect(),
+                };
+                let range = Range::last(SPAN, 60, now);
+                Some(Query {
+                    namespace: self.0.namespace.clone(),
+                    metric,
+                    statistic,
+                    range,
+                    account: None,
+                })
+            })
     }
 
     fn silence(&self, queue: &str, points: &Points, now: i64) -> Failure {
-        let Published { namespace, waiting, .. } = &self.0;
+        let Published {
+            namespace, waiting, ..
+        } = &self.0;
         let remedy = match points.0.last() {
-            Some(&(at, _)) => format!("for {}; its publisher has stopped", Seconds::between(at, now)),
-            None => "in the last half hour; check its dimensions, and that its publisher runs".into(),
+            Some(&(at, _)) => format!(
+                "for {}; its publisher has stopped",
+                Seconds::between(at, now)
+            ),
+            None => {
+                "in the last half hour; check its dimensions, and that its publisher runs".into()
+            }
         };
-        Failure::missing(format!("{namespace} has no point of {waiting} for {queue} {remedy}"))
+        Failure::missing(format!(
+            "{namespace} has no point of {waiting} for {queue} {remedy}"
+        ))
     }
 
-    fn sample(&self, queue: &str, answers: &mut impl Iterator<Item = Answer<Series>>, now: i64) -> Answer<Sample> {
-        let all = self.metrics().map(|(name, _)| name.and_then(|_| answers.next()).unwrap_or(Ok(Series::new())));
-        let sound = |series: Series| Points(series.into_iter().filter(|&(_, value)| value >= 0.0).collect());
+    fn sample(
+        &self,
+        queue: &str,
+        answers: &mut impl Iterator<Item = Answer<Series>>,
+        now: i64,
+    ) -> Answer<Sample> {
+        let all = self.metrics().map(|(name, _)| {
+            name.and_then(|_| answers.next())
+                .unwrap_or(Ok(Series::new()))
+        });
+        let sound = |series: Series| {
+            Points(
+                series
+                    .into_iter()
+                    .filter(|&(_, value)| value >= 0.0)
+                    .collect(),
+            )
+        };
         let [waiting, busy, oldest_age, sent, done] = all.map(|series| series.map(sound));
         let waiting = waiting?;
-        let visible = waiting.newest(now).ok_or_else(|| self.silence(queue, &waiting, now))?;
+        let visible = waiting
+            .newest(now)
+            .ok_or_else(|| self.silence(queue, &waiting, now))?;
         let by_balance = sent?.settled(now).map(|(start, end, sent)| {
-            let growth = waiting.at(end).zip(waiting.at(start)).map_or(0.0, |(after, before)| after - before);
+            let growth = waiting
+                .at(end)
+                .zip(waiting.at(start))
+                .map_or(0.0, |(after, before)| after - before);
             (start, end, sent - growth)
         });
-        let a_minute = |(start, end, done): (i64, i64, f64)| done.max(0.0) * 60.0 / (end - start) as f64;
+        let a_minute =
+            |(start, end, done): (i64, i64, f64)| done.max(0.0) * 60.0 / (end - start) as f64;
         Ok(Sample {
             at: now,
             waiting: Figure::Exact(visible.ceil()),
@@ -111,19 +181,36 @@ impl Source for CloudWatch {
     async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
         let services = Vec::from_iter(services.iter().map(|service| service.names()));
         let now = visit.now;
-        let queries: Vec<Query> = services.iter().flatten().flat_map(|queue| self.queries(queue, now)).collect();
+        let queries: Vec<Query> = services
+            .iter()
+            .flatten()
+            .flat_map(|queue| self.queries(queue, now))
+            .collect();
         let answers = &mut visit.account.metrics(&queries).await.into_iter();
         let gaps = [
-            (self.0.busy.is_none(), "The broker has no busy metric, so the running jobs are unknown."),
+            (
+                self.0.busy.is_none(),
+                "The broker has no busy metric, so the running jobs are unknown.",
+            ),
             (
                 self.0.done.is_none() && self.0.sent.is_none(),
                 "The broker has no done or sent metric. Add one, or state service_time.",
             ),
         ];
         let look = |queues: &Vec<&str>| {
-            let samples: Vec<_> = queues.iter().map(|queue| self.sample(queue, answers, now)).collect();
-            let gaps = gaps.iter().filter(|gap| gap.0).map(|gap| gap.1.into()).collect();
-            Ok(Look { gaps, ..Look::of(samples.into_iter().collect::<Answer<_>>()?) })
+            let samples: Vec<_> = queues
+                .iter()
+                .map(|queue| self.sample(queue, answers, now))
+                .collect();
+            let gaps = gaps
+                .iter()
+                .filter(|gap| gap.0)
+                .map(|gap| gap.1.into())
+                .collect();
+            Ok(Look {
+                gaps,
+                ..Look::of(samples.into_iter().collect::<Answer<_>>()?)
+            })
         };
         Ok(services.iter().map(look).collect())
     }
@@ -141,7 +228,13 @@ impl Source for CloudWatch {
 #[test]
 fn a_metric_is_fresh_throughout_its_own_period_and_its_sum_is_spread_over_that() {
     let every = |period: i64| Points((0..4).map(|index| (index * period, 50.0)).collect());
-    assert_eq!([300, 360].map(|age| every(60).is_fresh(180 + age)), [true, false]);
-    assert_eq!([540, 660].map(|age| every(300).is_fresh(900 + age)), [true, false]);
+    assert_eq!(
+        [300, 360].map(|age| every(60).is_fresh(180 + age)),
+        [true, false]
+    );
+    assert_eq!(
+        [540, 660].map(|age| every(300).is_fresh(900 + age)),
+        [true, false]
+    );
     assert_eq!(every(300).settled(1000), Some((300, 600, 50.0)));
 }

@@ -27,18 +27,26 @@ impl Lengths {
     pub fn add(&mut self, ages: &[Seconds], resolution: f64) {
         // Much below the resolution, the ages cannot tell one length from another.
         let usual = (self.sum / self.count.max(1.0)).max(resolution / 2.0);
-        let ages =
-            Vec::from_iter(ages.iter().filter(|age| age.0 < OUTLIER).map(|age| unrounded(age.0, resolution, usual)));
+        let ages = Vec::from_iter(
+            ages.iter()
+                .filter(|age| age.0 < OUTLIER)
+                .map(|age| unrounded(age.0, resolution, usual)),
+        );
         let kept = (-(ages.len() as f64) / REMEMBERED).exp();
         self.count = self.count * kept + ages.len() as f64;
         self.sum = self.sum * kept + ages.iter().map(|(mean, _)| mean).sum::<f64>();
-        self.squares = self.squares * kept + ages.iter().map(|(mean, variance)| mean.powi(2) + variance).sum::<f64>();
+        self.squares = self.squares * kept
+            + ages
+                .iter()
+                .map(|(mean, variance)| mean.powi(2) + variance)
+                .sum::<f64>();
     }
 
     pub fn mean(&self) -> Option<Seconds> {
         let age = (self.sum / self.count).max(SHORTEST.0);
         let measured = (self.squares / self.count / age.powi(2)).clamp(4.0 / 3.0, 2.0);
-        let ratio = (measured * self.count + USUAL_RATIO.0 * USUAL_RATIO.1) / (self.count + USUAL_RATIO.1);
+        let ratio =
+            (measured * self.count + USUAL_RATIO.0 * USUAL_RATIO.1) / (self.count + USUAL_RATIO.1);
         (self.count >= FEWEST).then_some(Seconds(age * (8.0 - 3.0 * ratio) / 2.0))
     }
 
@@ -56,7 +64,10 @@ fn unrounded(most: f64, resolution: f64, usual: f64) -> (f64, f64) {
         return (most, 0.0);
     }
     let above_least = usual - width / (width / usual).exp_m1();
-    (most - width + above_least, (width.powi(2) / 12.0).min(usual.powi(2)))
+    (
+        most - width + above_least,
+        (width.powi(2) / 12.0).min(usual.powi(2)),
+    )
 }
 
 #[test]
@@ -71,8 +82,14 @@ fn the_mean_is_found_for_equal_and_for_exponential_lengths_also_from_whole_secon
                 let beat = (index / 50 % 10) as f64 / 10.0 + 0.05;
                 Seconds(beat - (beat - age).floor())
             });
-            Vec::from_iter(blurred).chunks(50).for_each(|ages| lengths.add(ages, 1.0));
-            assert!((lengths.mean().unwrap().0 / mean - 1.0).abs() < 0.2, "{:?} for {mean}", lengths.mean());
+            Vec::from_iter(blurred)
+                .chunks(50)
+                .for_each(|ages| lengths.add(ages, 1.0));
+            assert!(
+                (lengths.mean().unwrap().0 / mean - 1.0).abs() < 0.2,
+                "{:?} for {mean}",
+                lengths.mean()
+            );
         }
     }
 }

@@ -37,7 +37,11 @@ pub struct Login {
 impl Login {
     pub async fn to(server: &Server, account: &dyn Account) -> Answer<Self> {
         let stored = match &server.secret {
-            Some(secret) => Stored::read(account.secret(&secret.name).await?.expose_secret(), secret, server.protocol)?,
+            Some(secret) => Stored::read(
+                account.secret(&secret.name).await?.expose_secret(),
+                secret,
+                server.protocol,
+            )?,
             None => Stored::default(),
         };
         let ca = match &server.ca {
@@ -46,15 +50,30 @@ impl Login {
         };
         let Some(url) = server.url.clone().or(stored.url.clone()) else {
             let example = server.protocol.example();
-            return Err(Failure::other(format!("its secret is no URL; add url with the server, such as {example}")));
+            return Err(Failure::other(format!(
+                "its secret is no URL; add url with the server, such as {example}"
+            )));
         };
-        let path_of = |url: &Url| Some(decoded(url.path().strip_prefix('/')?)).filter(|path| !path.is_empty());
+        let path_of = |url: &Url| {
+            Some(decoded(url.path().strip_prefix('/')?)).filter(|path| !path.is_empty())
+        };
         // To Redis, a URL without a user means the user `default`.
-        let names_its_user = stored.url.is_some() && (!stored.user.is_empty() || server.protocol == Protocol::Redis);
-        let user =
-            Some(decoded(url.username())).filter(|own| !own.is_empty() && !names_its_user).unwrap_or(stored.user);
-        let path = path_of(&url).or(stored.url.as_ref().and_then(path_of)).unwrap_or_default();
-        Ok(Self { url, stored_url: stored.url, user, password: stored.password.map(SecretString::from), path, ca })
+        let names_its_user =
+            stored.url.is_some() && (!stored.user.is_empty() || server.protocol == Protocol::Redis);
+        let user = Some(decoded(url.username()))
+            .filter(|own| !own.is_empty() && !names_its_user)
+            .unwrap_or(stored.user);
+        let path = path_of(&url)
+            .or(stored.url.as_ref().and_then(path_of))
+            .unwrap_or_default();
+        Ok(Self {
+            url,
+            stored_url: stored.url,
+            user,
+            password: stored.password.map(SecretString::from),
+            path,
+            ca,
+        })
     }
 
     pub fn password(&self) -> Option<&str> {
@@ -67,7 +86,10 @@ impl Login {
 
     /// A password that the application sends only over TLS is never sent without.
     pub fn has_scheme(&self, schemes: &[&str]) -> bool {
-        [&self.url].into_iter().chain(&self.stored_url).any(|url| schemes.contains(&url.scheme()))
+        [&self.url]
+            .into_iter()
+            .chain(&self.stored_url)
+            .any(|url| schemes.contains(&url.scheme()))
     }
 
     /// An IPv6 address has no brackets here.
@@ -104,48 +126,85 @@ impl Stored {
     fn read(whole: &str, secret: &Secret, protocol: Protocol) -> Answer<Self> {
         let fields = json_fields(whole);
         // Secrets Manager's own secrets for RDS and ElastiCache have these two fields.
-        let key = secret.key.clone().or(fields.as_ref().map(|_| "password".into()));
-        let text = field(whole, &Secret { key, ..secret.clone() })?;
+        let key = secret
+            .key
+            .clone()
+            .or(fields.as_ref().map(|_| "password".into()));
+        let text = field(
+            whole,
+            &Secret {
+                key,
+                ..secret.clone()
+            },
+        )?;
         let fault = |what: &str| Failure::other(format!("the secret {} holds {what}", secret.name));
 
-        let scheme = bare_url(&text).split_once("://").map_or("", |(scheme, _)| scheme);
+        let scheme = bare_url(&text)
+            .split_once("://")
+            .map_or("", |(scheme, _)| scheme);
         if scheme.contains("sentinel") {
             return Err(fault("a URL for Sentinel, which is not supported"));
         }
         match SCHEMES.iter().find(|(start, _)| scheme.starts_with(start)) {
             None => {
-                let user = fields.and_then(|fields| Some(fields.get("username")?.as_str()?.to_owned()));
-                Ok(Self { url: None, user: user.unwrap_or_default(), password: Some(text) })
+                let user =
+                    fields.and_then(|fields| Some(fields.get("username")?.as_str()?.to_owned()));
+                Ok(Self {
+                    url: None,
+                    user: user.unwrap_or_default(),
+                    password: Some(text),
+                })
             }
-            Some(&(_, its_protocol)) if its_protocol != protocol => Err(fault("the URL of another kind of server")),
-            Some(_) => {
-                Self::from_url(&text).ok_or_else(|| fault("a URL that cannot be read; percent-encode its password"))
+            Some(&(_, its_protocol)) if its_protocol != protocol => {
+                Err(fault("the URL of another kind of server"))
             }
+            Some(_) => Self::from_url(&text)
+                .ok_or_else(|| fault("a URL that cannot be read; percent-encode its password")),
         }
     }
 
     fn from_url(text: &str) -> Option<Self> {
         let url = Url::parse(bare_url(text)).ok().filter(Url::has_host)?;
-        let is_cut_short = url.path().contains('@') || url.fragment().is_some_and(|rest| rest.contains('@'));
-        let user = Some(decoded(url.username())).filter(|user| !user.is_empty()).or(parameter(&url, "user"));
+        let is_cut_short =
+            url.path().contains('@') || url.fragment().is_some_and(|rest| rest.contains('@'));
+        let user = Some(decoded(url.username()))
+            .filter(|user| !user.is_empty())
+            .or(parameter(&url, "user"));
         let password = url.password().map(decoded).or(parameter(&url, "password"));
         // Some clients for Redis take a lone word before the @ as the password.
-        let (user, password) =
-            if password.is_none() && url.scheme().starts_with("redis") { (None, user) } else { (user, password) };
-        (!is_cut_short).then(|| Self { url: Some(url), user: user.unwrap_or_default(), password })
+        let (user, password) = if password.is_none() && url.scheme().starts_with("redis") {
+            (None, user)
+        } else {
+            (user, password)
+        };
+        (!is_cut_short).then(|| Self {
+            url: Some(url),
+            user: user.unwrap_or_default(),
+            password,
+        })
     }
 }
 
 /// Without what surrounds it in a file of variables, or in JDBC.
 fn bare_url(text: &str) -> &str {
-    let is_variable = |(name, _): &(&str, &str)| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
-    let value = text.trim().split_once('=').filter(is_variable).map_or(text.trim(), |(_, value)| value);
+    let is_variable = |(name, _): &(&str, &str)| {
+        name.bytes()
+            .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+    };
+    let value = text
+        .trim()
+        .split_once('=')
+        .filter(is_variable)
+        .map_or(text.trim(), |(_, value)| value);
     value.trim_matches(['"', '\'']).trim_start_matches("jdbc:")
 }
 
 /// What a server was sent as the password.
 pub fn password_in(whole: &str, server: &Server) -> Option<String> {
-    Stored::read(whole, server.secret.as_ref()?, server.protocol).ok()?.password.filter(|password| !password.is_empty())
+    Stored::read(whole, server.secret.as_ref()?, server.protocol)
+        .ok()?
+        .password
+        .filter(|password| !password.is_empty())
 }
 
 fn json_fields(text: &str) -> Option<Map<String, Value>> {
@@ -156,43 +215,67 @@ fn json_fields(text: &str) -> Option<Map<String, Value>> {
 fn field(whole: &str, Secret { name, key }: &Secret) -> Answer<String> {
     let text = match key {
         None => Some(whole.to_owned()),
-        Some(key) => json_fields(whole).and_then(|fields| Some(fields.get(key)?.as_str()?.to_owned())),
+        Some(key) => {
+            json_fields(whole).and_then(|fields| Some(fields.get(key)?.as_str()?.to_owned()))
+        }
     };
     let key = key.as_deref().unwrap_or_default();
     let fault = || {
-        Failure::other(format!("the secret {name} is not JSON with a text field {key}; write #FIELD after its name"))
+        Failure::other(format!(
+            "the secret {name} is not JSON with a text field {key}; write #FIELD after its name"
+        ))
     };
-    Ok(text.ok_or_else(fault)?.trim_end_matches(['\r', '\n']).into())
+    Ok(text
+        .ok_or_else(fault)?
+        .trim_end_matches(['\r', '\n'])
+        .into())
 }
 
 fn parameter(url: &Url, name: &str) -> Option<String> {
-    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    url.query_pairs()
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
 }
 
 fn decoded(text: &str) -> String {
-    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+    percent_encoding::percent_decode_str(text)
+        .decode_utf8_lossy()
+        .into_owned()
 }
 
 #[test]
 fn a_secret_is_read_as_teams_store_it() {
     let read = |text: &str, key: Option<&str>| {
-        let secret = Secret { name: "/db".into(), key: key.map(String::from) };
-        let stored = Stored::read(text, &secret, Protocol::Postgres).map_err(|failure| failure.message)?;
-        Ok::<_, String>(format!("{}:{}", stored.user, stored.password.unwrap_or_default()))
+        let secret = Secret {
+            name: "/db".into(),
+            key: key.map(String::from),
+        };
+        let stored =
+            Stored::read(text, &secret, Protocol::Postgres).map_err(|failure| failure.message)?;
+        Ok::<_, String>(format!(
+            "{}:{}",
+            stored.user,
+            stored.password.unwrap_or_default()
+        ))
     };
     for (text, key) in [
         (r#"{"username": "app", "password": "p@ss"}"#, None),
         ("postgresql+psycopg2://app:p%40ss@db/shop\n", None),
         ("DATABASE_URL='postgres://app:p%40ss@db/shop'", None),
         ("jdbc:postgresql://db/shop?user=app&password=p@ss", None),
-        (r#"{"DATABASE_URL": "postgres://app:p@ss@db/shop"}"#, Some("DATABASE_URL")),
+        (
+            r#"{"DATABASE_URL": "postgres://app:p@ss@db/shop"}"#,
+            Some("DATABASE_URL"),
+        ),
     ] {
         assert_eq!(read(text, key).as_deref(), Ok("app:p@ss"), "{text}");
     }
     assert_eq!(read("x://y\r\n", None).as_deref(), Ok(":x://y"));
-    for (text, remedy) in
-        [("postgres://app:p/ss@db", "percent-encode"), ("redis://jobs", "another kind"), ("{}", "#FIELD")]
-    {
+    for (text, remedy) in [
+        ("postgres://app:p/ss@db", "percent-encode"),
+        ("redis://jobs", "another kind"),
+        ("{}", "#FIELD"),
+    ] {
         assert!(read(text, None).unwrap_err().contains(remedy), "{text}");
     }
 }

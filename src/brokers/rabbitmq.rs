@@ -45,7 +45,9 @@ struct Consumer {
 impl Consumer {
     /// Celery's tags are `None` and a number. By default it acknowledges a job as it begins, and the server cannot tell.
     fn is_celery(&self) -> bool {
-        self.consumer_tag.strip_prefix("None").is_some_and(|number| number.parse::<u32>().is_ok())
+        self.consumer_tag
+            .strip_prefix("None")
+            .is_some_and(|number| number.parse::<u32>().is_ok())
     }
 }
 
@@ -72,15 +74,28 @@ impl Api {
     async fn of(server: &Server, visit: &Visit<'_>) -> Answer<Self> {
         let login = Login::to(server, visit.account).await?;
         if (login.ca.is_some() || login.has_scheme(&["amqps"])) && login.scheme() == "http" {
-            return Err(Failure::other("it has TLS, but http:// would send the password in the clear; write https://"));
+            return Err(Failure::other(
+                "it has TLS, but http:// would send the password in the clear; write https://",
+            ));
         }
-        let builder = Client::builder().tls_backend_preconfigured(tls::config(login.ca.as_deref(), Roots::Public)?);
-        let client = builder.redirect(redirect::Policy::none()).no_proxy().build();
-        Ok(Self { login, client: client.map_err(|error| with_causes(&error))? })
+        let builder = Client::builder()
+            .tls_backend_preconfigured(tls::config(login.ca.as_deref(), Roots::Public)?);
+        let client = builder
+            .redirect(redirect::Policy::none())
+            .no_proxy()
+            .build();
+        Ok(Self {
+            login,
+            client: client.map_err(|error| with_causes(&error))?,
+        })
     }
 
     fn vhost(&self) -> &str {
-        if self.login.path.is_empty() { "/" } else { &self.login.path }
+        if self.login.path.is_empty() {
+            "/"
+        } else {
+            &self.login.path
+        }
     }
 
     fn explain(&self, error: reqwest::Error) -> Failure {
@@ -91,17 +106,33 @@ impl Api {
             }
             (false, _) => "url must be that of the management API, not of AMQP",
         };
-        tls::fault(&error).unwrap_or_else(|| Failure::other(format!("{}; {remedy}", with_causes(&error.without_url()))))
+        tls::fault(&error).unwrap_or_else(|| {
+            Failure::other(format!("{}; {remedy}", with_causes(&error.without_url())))
+        })
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &str) -> Answer<T> {
-        let segments = path.iter().map(|segment| format!("/{}", utf8_percent_encode(segment, NON_ALPHANUMERIC)));
-        let url = format!("{}/api/queues{}{query}", self.login.origin(), String::from_iter(segments));
-        let request = self.client.get(url).basic_auth(&self.login.user, self.login.password());
+        let segments = path
+            .iter()
+            .map(|segment| format!("/{}", utf8_percent_encode(segment, NON_ALPHANUMERIC)));
+        let url = format!(
+            "{}/api/queues{}{query}",
+            self.login.origin(),
+            String::from_iter(segments)
+        );
+        let request = self
+            .client
+            .get(url)
+            .basic_auth(&self.login.user, self.login.password());
         let mut response = request.send().await.map_err(|error| self.explain(error))?;
         match response.status() {
             StatusCode::OK => {}
-            StatusCode::NOT_FOUND => return Err(Failure::missing(format!("it has no queue {}", path.join(" / ")))),
+            StatusCode::NOT_FOUND => {
+                return Err(Failure::missing(format!(
+                    "it has no queue {}",
+                    path.join(" / ")
+                )));
+            }
             StatusCode::UNAUTHORIZED => {
                 return Err(Failure::new(
                     FailureKind::Refused,
@@ -116,25 +147,42 @@ impl Api {
         }
         let mut body = Vec::new();
         while body.len() <= LARGEST_ANSWER
-            && let Some(chunk) = response.chunk().await.map_err(|error| self.explain(error))?
+            && let Some(chunk) = response
+                .chunk()
+                .await
+                .map_err(|error| self.explain(error))?
         {
             body.extend_from_slice(&chunk);
         }
-        let unreadable =
-            "its answer has no counts; a new queue has none for some seconds, and metrics collection must be on";
+        let unreadable = "its answer has no counts; a new queue has none for some seconds, and metrics collection must be on";
         serde_json::from_slice(&body).map_err(|_| Failure::other(unreadable))
     }
 
     async fn sample(&self, name: &str, now: i64) -> Answer<Sample> {
         let queue: Queue = self.get(&[self.vhost(), name], "").await?;
-        let (Counters { ack, deliver_no_ack }, held) = (queue.message_stats, queue.messages_unacknowledged as f64);
-        let hides_jobs = deliver_no_ack > ack || queue.consumer_details.iter().any(Consumer::is_celery);
+        let (
+            Counters {
+                ack,
+                deliver_no_ack,
+            },
+            held,
+        ) = (queue.message_stats, queue.messages_unacknowledged as f64);
+        let hides_jobs =
+            deliver_no_ack > ack || queue.consumer_details.iter().any(Consumer::is_celery);
         Ok(Sample {
             at: now,
             waiting: Figure::count(queue.messages_ready),
-            running: if hides_jobs { Figure::AtLeast(held) } else { Figure::AtMost(held) },
+            running: if hides_jobs {
+                Figure::AtLeast(held)
+            } else {
+                Figure::AtMost(held)
+            },
             done: Figure::Exact(ack + deliver_no_ack),
-            delivery: Delivery { prefetch: Prefetch::Pushed, loses_cut_jobs: hides_jobs, ..Delivery::default() },
+            delivery: Delivery {
+                prefetch: Prefetch::Pushed,
+                loses_cut_jobs: hides_jobs,
+                ..Delivery::default()
+            },
             ..Sample::default()
         })
     }
@@ -155,7 +203,10 @@ impl Source for RabbitMq {
         });
         let looks: Vec<Answer<Look>> = stream::iter(looks).buffered(AT_ONCE).collect().await;
         // A refused password must fail the whole, so that the secret is read again.
-        match looks.iter().find_map(|look| look.as_ref().err().filter(|failure| failure.is_refusal())) {
+        match looks
+            .iter()
+            .find_map(|look| look.as_ref().err().filter(|failure| failure.is_refusal()))
+        {
             Some(refusal) => Err(refusal.clone()),
             None => Ok(looks),
         }
@@ -163,9 +214,15 @@ impl Source for RabbitMq {
 
     async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
         let api = Api::of(&self.0, visit).await?;
-        let page: Page = api.get(&[], "?page=1&page_size=100&columns=name,vhost").await?;
+        let page: Page = api
+            .get(&[], "?page=1&page_size=100&columns=name,vhost")
+            .await?;
         let named = |queue: Listed| {
-            if queue.vhost == api.vhost() { queue.name } else { format!("{} (in vhost {})", queue.name, queue.vhost) }
+            if queue.vhost == api.vhost() {
+                queue.name
+            } else {
+                format!("{} (in vhost {})", queue.name, queue.vhost)
+            }
         };
         Ok(page.items.into_iter().map(named).collect())
     }

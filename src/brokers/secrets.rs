@@ -29,7 +29,9 @@ pub struct Remembering<'a> {
 impl Secrets {
     /// Returns whether any is left.
     pub fn forget_old(&self, now: i64) -> bool {
-        self.0.borrow_mut().retain(|_, (at, _)| (0..KEPT).contains(&(now - *at)));
+        self.0
+            .borrow_mut()
+            .retain(|_, (at, _)| (0..KEPT).contains(&(now - *at)));
         !self.0.borrow().is_empty()
     }
 
@@ -38,7 +40,14 @@ impl Secrets {
     }
 
     pub fn password_for(&self, server: &Server) -> Option<String> {
-        password_in(self.0.borrow().get(&server.secret.as_ref()?.name)?.1.expose_secret(), server)
+        password_in(
+            self.0
+                .borrow()
+                .get(&server.secret.as_ref()?.name)?
+                .1
+                .expose_secret(),
+            server,
+        )
     }
 }
 
@@ -49,7 +58,10 @@ impl Account for Remembering<'_> {
             return Ok(secret.clone());
         }
         let secret = self.account.secret(name).await?;
-        self.secrets.0.borrow_mut().insert(name.into(), (self.now, secret.clone()));
+        self.secrets
+            .0
+            .borrow_mut()
+            .insert(name.into(), (self.now, secret.clone()));
         Ok(secret)
     }
 

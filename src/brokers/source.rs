@@ -59,5 +59,10 @@ pub struct Visit<'a> {
 /// An error with its causes, which is where these libraries say what went wrong.
 pub fn with_causes(error: &dyn std::error::Error) -> Failure {
     let causes = std::iter::successors(Some(error), |error| error.source());
-    Failure::other(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    Failure::other(
+        causes
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(": "),
+    )
 }

@@ -7,7 +7,9 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 use x509_cert::der::Decode;
 
 use super::source::with_causes;
@@ -26,7 +28,8 @@ pub enum Roots {
 }
 
 pub fn config(ca: Option<&str>, usual: Roots) -> Answer<ClientConfig> {
-    let own = Vec::from_iter(CertificateDer::pem_slice_iter(ca.unwrap_or_default().as_bytes()).flatten());
+    let own =
+        Vec::from_iter(CertificateDer::pem_slice_iter(ca.unwrap_or_default().as_bytes()).flatten());
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(own.iter().cloned());
     if ca.is_none() {
@@ -35,12 +38,21 @@ pub fn config(ca: Option<&str>, usual: Roots) -> Answer<ClientConfig> {
         roots.add_parsable_certificates(of_rds.take_while(|_| usual == Roots::PublicAndRds));
     }
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let by_roots = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build();
     let by_roots =
-        by_roots.map_err(|_| Failure::other("ca holds no PEM certificate; store one, with its BEGIN and END lines"))?;
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build();
+    let by_roots = by_roots.map_err(|_| {
+        Failure::other("ca holds no PEM certificate; store one, with its BEGIN and END lines")
+    })?;
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| with_causes(&error))?.dangerous();
-    Ok(builder.with_custom_certificate_verifier(Arc::new(Verifier { by_roots, own, usual })).with_no_client_auth())
+    Ok(builder
+        .with_custom_certificate_verifier(Arc::new(Verifier {
+            by_roots,
+            own,
+            usual,
+        }))
+        .with_no_client_auth())
 }
 
 /// The usual checks, but for one case: the server shows the very certificate that the user gave as `ca`. OpenSSL's
@@ -55,10 +67,10 @@ struct Verifier {
 impl Verifier {
     fn remedy(&self, error: &Error) -> String {
         use CertificateError::{
-            Expired, ExpiredContext, NotValidForName, NotValidForNameContext, NotValidYet, NotValidYetContext,
+            Expired, ExpiredContext, NotValidForName, NotValidForNameContext, NotValidYet,
+            NotValidYetContext,
         };
-        const GIVE_CA: &str =
-            "store its authority's PEM certificate, or its own, in a parameter, and name that with ca";
+        const GIVE_CA: &str = "store its authority's PEM certificate, or its own, in a parameter, and name that with ca";
         match error {
             Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
                 "its certificate is for another host; write a name from its subjectAltName in url, or give the certificate itself as ca".into()
@@ -78,9 +90,11 @@ impl Verifier {
 }
 
 fn check_dates(certificate: &CertificateDer, now: UnixTime) -> Result<ServerCertVerified, Error> {
-    let certificate = x509_cert::Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let certificate =
+        x509_cert::Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding)?;
     let validity = certificate.tbs_certificate.validity;
-    let [first, last] = [validity.not_before, validity.not_after].map(|time| time.to_unix_duration().as_secs());
+    let [first, last] =
+        [validity.not_before, validity.not_after].map(|time| time.to_unix_duration().as_secs());
     if (first..=last).contains(&now.as_secs()) {
         Ok(ServerCertVerified::assertion())
     } else {
@@ -99,13 +113,16 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         let verdict = match self.own.iter().any(|own| own == certificate) {
             true => check_dates(certificate, now),
-            false => self.by_roots.verify_server_cert(certificate, intermediates, name, ocsp, now),
+            false => self
+                .by_roots
+                .verify_server_cert(certificate, intermediates, name, ocsp, now),
         };
         let is_version_1 = x509_cert::Certificate::from_der(certificate)
             .is_ok_and(|parsed| parsed.tbs_certificate.version == x509_cert::Version::V1);
         if is_version_1 {
             return Err(Error::General(
-                "its certificate is of X.509 version 1; issue it again with a subjectAltName".into(),
+                "its certificate is of X.509 version 1; issue it again with a subjectAltName"
+                    .into(),
             ));
         }
         verdict.map_err(|error| Error::General(self.remedy(&error)))
@@ -117,7 +134,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.by_roots.verify_tls12_signature(message, certificate, signature)
+        self.by_roots
+            .verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -126,7 +144,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.by_roots.verify_tls13_signature(message, certificate, signature)
+        self.by_roots
+            .verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -137,27 +156,49 @@ impl ServerCertVerifier for Verifier {
 /// What to do about an error of TLS, wherever among the causes it stands.
 pub fn fault(error: &(dyn std::error::Error + 'static)) -> Option<Failure> {
     // An I/O error leaves the error that it wraps out of its causes.
-    let mut causes = std::iter::successors(Some(error), |error| match error.downcast_ref::<std::io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as &dyn std::error::Error),
-        None => error.source(),
-    });
-    Some(Failure::other(match causes.find_map(|cause| cause.downcast_ref::<Error>())? {
-        Error::General(remedy) => remedy.clone(),
-        Error::InvalidMessage(_) => "it does not speak TLS on this port; correct the port or the scheme of url".into(),
-        Error::AlertReceived(alert) => {
-            format!(
-                "it ends TLS with {alert:?}; headroom has no client certificate, so the server must not ask for one"
-            )
+    let mut causes = std::iter::successors(Some(error), |error| {
+        match error.downcast_ref::<std::io::Error>() {
+            Some(wrapper) => wrapper
+                .get_ref()
+                .map(|inner| inner as &dyn std::error::Error),
+            None => error.source(),
         }
-        other => format!("TLS fails: {other}"),
-    }))
+    });
+    Some(Failure::other(
+        match causes.find_map(|cause| cause.downcast_ref::<Error>())? {
+            Error::General(remedy) => remedy.clone(),
+            Error::InvalidMessage(_) => {
+                "it does not speak TLS on this port; correct the port or the scheme of url".into()
+            }
+            Error::AlertReceived(alert) => {
+                format!(
+                    "it ends TLS with {alert:?}; headroom has no client certificate, so the server must not ask for one"
+                )
+            }
+            other => format!("TLS fails: {other}"),
+        },
+    ))
 }
 
 #[test]
 fn the_roots_of_rds_are_readable_and_none_is_of_its_trial_environments() {
-    let subject =
-        |der: CertificateDer| x509_cert::Certificate::from_der(&der).unwrap().tbs_certificate.subject.to_string();
-    let subjects = Vec::from_iter(CertificateDer::pem_slice_iter(RDS_ROOTS).flatten().map(subject));
-    assert!(subjects.len() == 81 && subjects.iter().all(|name| !name.contains("Beta") && !name.contains("Preview")));
+    let subject = |der: CertificateDer| {
+        x509_cert::Certificate::from_der(&der)
+            .unwrap()
+            .tbs_certificate
+            .subject
+            .to_string()
+    };
+    let subjects = Vec::from_iter(
+        CertificateDer::pem_slice_iter(RDS_ROOTS)
+            .flatten()
+            .map(subject),
+    );
+    assert!(
+        subjects.len() == 81
+            && subjects
+                .iter()
+                .all(|name| !name.contains("Beta") && !name.contains("Preview"))
+    );
     assert!(config(Some("no PEM"), Roots::Public).is_err());
 }

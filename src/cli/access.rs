@@ -51,26 +51,44 @@ impl Access {
 
     /// Refuses to write over the configuration, or over any of `also`.
     pub fn guard_inputs(&self, output: Option<&Path>, also: &[PathBuf]) -> anyhow::Result<()> {
-        let Some(output) = output.and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
-        match self.config.iter().chain(also).find(|input| input.canonicalize().is_ok_and(|input| input == output)) {
-            Some(input) => bail!("{} is an input, and would be overwritten; write to another file", input.display()),
+        let Some(output) = output.and_then(|path| path.canonicalize().ok()) else {
+            return Ok(());
+        };
+        match self
+            .config
+            .iter()
+            .chain(also)
+            .find(|input| input.canonicalize().is_ok_and(|input| input == output))
+        {
+            Some(input) => bail!(
+                "{} is an input, and would be overwritten; write to another file",
+                input.display()
+            ),
             None => Ok(()),
         }
     }
 
     pub async fn config(&self) -> anyhow::Result<Config> {
-        let from_variable =
-            std::env::var("HEADROOM_CONFIG_PATH").ok().filter(|path| !path.is_empty() && !self.has_config());
+        let from_variable = std::env::var("HEADROOM_CONFIG_PATH")
+            .ok()
+            .filter(|path| !path.is_empty() && !self.has_config());
         if !self.has_config() && from_variable.is_none() {
-            bail!("there is no configuration; pass --config FILE or --config-path PATH, or set HEADROOM_CONFIG_PATH");
+            bail!(
+                "there is no configuration; pass --config FILE or --config-path PATH, or set HEADROOM_CONFIG_PATH"
+            );
         }
         let mut documents = Vec::new();
         for path in &self.config {
-            documents.push(Document { name: path.display().to_string(), text: read_text(path, Document::READ_LIMIT)? });
+            documents.push(Document {
+                name: path.display().to_string(),
+                text: read_text(path, Document::READ_LIMIT)?,
+            });
         }
         if let Some(path) = self.config_path.as_ref().or(from_variable.as_ref()) {
             #[cfg(not(feature = "cli"))]
-            bail!("the demo is built without AWS, so it cannot read {path}; use `cargo run -- simulate`");
+            bail!(
+                "the demo is built without AWS, so it cannot read {path}; use `cargo run -- simulate`"
+            );
             #[cfg(feature = "cli")]
             documents.extend(self.connect().await?.documents(path).await?);
         }
@@ -81,9 +99,14 @@ impl Access {
     #[cfg(feature = "cli")]
     pub async fn config_of(&self, owner: Option<&str>) -> anyhow::Result<Config> {
         let mut config = self.config().await?;
-        let Some(owner) = owner else { return Ok(config) };
-        let owners: std::collections::BTreeSet<String> =
-            config.services.iter().filter_map(|service| service.owner.clone()).collect();
+        let Some(owner) = owner else {
+            return Ok(config);
+        };
+        let owners: std::collections::BTreeSet<String> = config
+            .services
+            .iter()
+            .filter_map(|service| service.owner.clone())
+            .collect();
         if !owners.contains(owner) {
             let known = if owners.is_empty() {
                 "no entry has the key owner".into()
@@ -92,12 +115,13 @@ impl Access {
             };
             bail!("no service has the owner {owner}; {known}");
         }
-        config.services.retain(|service| service.owner.as_deref() == Some(owner));
+        config
+            .services
+            .retain(|service| service.owner.as_deref() == Some(owner));
         config.groups.retain(|group| {
-            config
-                .services
-                .iter()
-                .any(|service| service.address == crate::config::Address::of_group(group.group.clone()))
+            config.services.iter().any(|service| {
+                service.address == crate::config::Address::of_group(group.group.clone())
+            })
         });
         Ok(config)
     }
@@ -110,30 +134,57 @@ impl Access {
 }
 
 pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a ServiceConfig> {
-    let is_meant =
-        |service: &&ServiceConfig| name.is_none_or(|name| is_named(&service.id.cluster, &service.id.name, name));
-    let chosen: Vec<&ServiceConfig> = config.services.iter().filter(is_meant).collect();
-    let problems: Vec<String> = config.problems_of(List::Services).map(ToString::to_string).collect();
-    let likeness = |service: &&ServiceConfig| {
-        (strsim::jaro_winkler(last_part(name.unwrap_or_default()), &service.id.name) * 1000.0) as u32
+    let is_meant = |service: &&ServiceConfig| {
+        name.is_none_or(|name| is_named(&service.id.cluster, &service.id.name, name))
     };
-    match (&chosen[..], name, config.services.iter().max_by_key(likeness)) {
+    let chosen: Vec<&ServiceConfig> = config.services.iter().filter(is_meant).collect();
+    let problems: Vec<String> = config
+        .problems_of(List::Services)
+        .map(ToString::to_string)
+        .collect();
+    let likeness = |service: &&ServiceConfig| {
+        (strsim::jaro_winkler(last_part(name.unwrap_or_default()), &service.id.name) * 1000.0)
+            as u32
+    };
+    match (
+        &chosen[..],
+        name,
+        config.services.iter().max_by_key(likeness),
+    ) {
         (&[service], ..) if name.is_some() || problems.is_empty() => Ok(service),
         ([] | [_], ..) if !problems.is_empty() => bail!("{}", problems.join("\n")),
         (_, _, None) => bail!("the configuration lists no service; add one under `services:`"),
         ([], Some(name), Some(nearest)) => {
-            bail!("the configuration has no service {name}; did you mean {}?", nearest.id)
+            bail!(
+                "the configuration has no service {name}; did you mean {}?",
+                nearest.id
+            )
         }
         _ => {
-            let names: Vec<String> = chosen.iter().map(|service| service.id.to_string()).collect();
-            bail!("choose one service{}: {}", if name.is_none() { " with --service" } else { "" }, names.join(", "))
+            let names: Vec<String> = chosen
+                .iter()
+                .map(|service| service.id.to_string())
+                .collect();
+            bail!(
+                "choose one service{}: {}",
+                if name.is_none() {
+                    " with --service"
+                } else {
+                    ""
+                },
+                names.join(", ")
+            )
         }
     }
 }
 
 /// `name` is a service's name, `CLUSTER/NAME` or an ARN. A group's name may itself hold a slash.
 pub fn is_named(cluster: &str, service: &str, name: &str) -> bool {
-    let Some(before) = name.strip_suffix(service) else { return false };
-    let Some(before) = before.strip_suffix('/') else { return before.is_empty() };
+    let Some(before) = name.strip_suffix(service) else {
+        return false;
+    };
+    let Some(before) = before.strip_suffix('/') else {
+        return before.is_empty();
+    };
     last_part(before) == cluster || before.ends_with(":service")
 }

@@ -19,6 +19,9 @@ pub fn open(path: &Path) -> anyhow::Result<impl Read + use<>> {
 
 pub fn read_text(path: &Path, limit: u64) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
-    open(path)?.take(limit).read_to_end(&mut bytes).with_context(|| format!("cannot read {}", path.display()))?;
+    open(path)?
+        .take(limit)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {}", path.display()))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

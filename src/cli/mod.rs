@@ -37,7 +37,9 @@ enum Command {
     #[command(after_help = simulate::HELP)]
     Simulate(simulate::Args),
     /// The tasks that steady traffic needs, by Erlang C
-    #[command(after_help = "Example:\n  headroom size --rate 30/min --service-time 20s --max-wait 10s")]
+    #[command(
+        after_help = "Example:\n  headroom size --rate 30/min --service-time 20s --max-wait 10s"
+    )]
     Size(size::Args),
     #[cfg(feature = "cli")]
     #[command(flatten)]
@@ -50,11 +52,18 @@ enum Command {
 /// Runs the command in the process's arguments.
 pub async fn run() -> ExitCode {
     let cli = Cli::parse();
-    match execute(cli.command, cli.json).await.and_then(|output| print(output, cli.json)) {
+    match execute(cli.command, cli.json)
+        .await
+        .and_then(|output| print(output, cli.json))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // There is nowhere left to say that this failed too.
-            let _ = writeln!(std::io::stderr(), "headroom: {}", harmless(&format!("{error:#}")));
+            let _ = writeln!(
+                std::io::stderr(),
+                "headroom: {}",
+                harmless(&format!("{error:#}"))
+            );
             ExitCode::FAILURE
         }
     }
@@ -79,13 +88,19 @@ async fn execute(command: Command, json: bool) -> anyhow::Result<Output> {
 fn print(output: Output, json: bool) -> anyhow::Result<()> {
     let note = output.note.map_or(String::new(), |note| note + "\n");
     let _ = std::io::stderr().write_all(if json { note.as_bytes() } else { b"" });
-    let text = if json { output.json } else { note + &output.text };
+    let text = if json {
+        output.json
+    } else {
+        note + &output.text
+    };
     match writeln!(std::io::stdout(), "{}", harmless(text.trim_end())) {
         // The reader, such as `head`, has what it wanted.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
         written => written?,
     }
-    output.failure.map_or(Ok(()), |failure| Err(anyhow::Error::msg(failure)))
+    output
+        .failure
+        .map_or(Ok(()), |failure| Err(anyhow::Error::msg(failure)))
 }
 
 /// Names and events come from the account, and must not be able to steer a terminal. In JSON the escape reads back as it was.
@@ -103,10 +118,17 @@ fn harmless(text: &str) -> String {
 #[test]
 fn every_command_has_an_example_that_parses() {
     for command in Cli::command().get_subcommands() {
-        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-        let examples: Vec<&str> =
-            help.lines().filter_map(|line| Some(line[line.find("headroom ")?..].trim_end_matches(')'))).collect();
+        let help = command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let examples: Vec<&str> = help
+            .lines()
+            .filter_map(|line| Some(line[line.find("headroom ")?..].trim_end_matches(')')))
+            .collect();
         assert!(!examples.is_empty(), "{}", command.get_name());
-        examples.iter().for_each(|example| assert!(Cli::try_parse_from(example.split(' ')).is_ok(), "{example}"));
+        examples.iter().for_each(|example| {
+            assert!(Cli::try_parse_from(example.split(' ')).is_ok(), "{example}")
+        });
     }
 }

@@ -50,29 +50,61 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         true => args.access.service(args.service.as_deref()).await?,
         false => plain_service("simulated", "worker", &["jobs".into()])?,
     })?;
-    args.access.guard_inputs(workload.report.as_deref(), &args.trace)?;
+    args.access
+        .guard_inputs(workload.report.as_deref(), &args.trace)?;
     let promises = service.earlier_promises.len() + 1;
     ensure!(
         args.trace.len() == promises || (promises, args.trace.len()) == (1, 0),
         "pass one --trace for each promise, in the order of the queues; the service has {promises}"
     );
-    let read = args.trace.iter().map(|path| trace::read(path, &args.reading));
+    let read = args
+        .trace
+        .iter()
+        .map(|path| trace::read(path, &args.reading));
     let (mut traffic, notes): (Vec<Traffic>, Vec<String>) = read.collect::<anyhow::Result<_>>()?;
-    let names: Vec<_> = args.trace.iter().map(|path| path.file_name().unwrap_or_default().to_string_lossy()).collect();
-    let (title, note) =
-        if traffic.is_empty() { ("A generated day".into(), None) } else { (names.join(", "), Some(notes.join("\n"))) };
-    traffic = if traffic.is_empty() { vec![generated_day(workload.seed)] } else { trace::over_one_period(&traffic)? };
+    let names: Vec<_> = args
+        .trace
+        .iter()
+        .map(|path| path.file_name().unwrap_or_default().to_string_lossy())
+        .collect();
+    let (title, note) = if traffic.is_empty() {
+        ("A generated day".into(), None)
+    } else {
+        (names.join(", "), Some(notes.join("\n")))
+    };
+    traffic = if traffic.is_empty() {
+        vec![generated_day(workload.seed)]
+    } else {
+        trace::over_one_period(&traffic)?
+    };
     let workers = Workers::new(
-        workload.stated_service_time(&service).unwrap_or(DEFAULT_SERVICE_TIME),
-        workload.stated_startup_time(&service).unwrap_or(DEFAULT_STARTUP_TIME),
+        workload
+            .stated_service_time(&service)
+            .unwrap_or(DEFAULT_SERVICE_TIME),
+        workload
+            .stated_startup_time(&service)
+            .unwrap_or(DEFAULT_STARTUP_TIME),
     );
     let workers = if args.trace.is_empty() {
-        Workers { clump: DAY_CLUMP, variation: Some(DAY_VARIATION), ..workers }
+        Workers {
+            clump: DAY_CLUMP,
+            variation: Some(DAY_VARIATION),
+            ..workers
+        }
     } else {
         workers
     };
     let queues = workload.played(traffic, &service);
     let scenario = workload.scenario(&queues, &service, workers);
-    let study = Study::run(title, &scenario, args.compare || workload.report.is_some(), &[], workload.task_price);
-    Ok(Output { note, ..study.present(workload.report.as_deref())? })
+    let study = Study::run(
+        title,
+        &scenario,
+        args.compare || workload.report.is_some(),
+        &[],
+        workload.task_price,
+    );
+    Ok(Output {
+        note,
+        ..study.present(workload.report.as_deref())?
+    })
 }

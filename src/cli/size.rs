@@ -46,8 +46,13 @@ pub fn run(args: &Args) -> anyhow::Result<Output> {
         load <= HIGHEST_LOAD,
         "that traffic keeps more than {HIGHEST_LOAD} workers busy; check --rate and --service-time"
     );
-    let steady = Steady { load, service_time: args.service_time.0 };
-    let answer = steady.workers(args.max_wait.0, 1.0 - args.percentile / 100.0).div_ceil(args.concurrency);
+    let steady = Steady {
+        load,
+        service_time: args.service_time.0,
+    };
+    let answer = steady
+        .workers(args.max_wait.0, 1.0 - args.percentile / 100.0)
+        .div_ceil(args.concurrency);
     let count = |tasks: u32| {
         let workers = tasks * args.concurrency;
         Count {
@@ -57,9 +62,15 @@ pub fn run(args: &Args) -> anyhow::Result<Output> {
             utilisation: (load / f64::from(workers)).min(1.0),
         }
     };
-    let counts: Vec<Count> = (answer.saturating_sub(NEIGHBOURS).max(1)..=answer + NEIGHBOURS).map(count).collect();
+    let counts: Vec<Count> = (answer.saturating_sub(NEIGHBOURS).max(1)..=answer + NEIGHBOURS)
+        .map(count)
+        .collect();
     let rows = counts.iter().map(|count| {
-        let mark = if count.tasks == answer { "<- the fewest that keep the promise" } else { "" };
+        let mark = if count.tasks == answer {
+            "<- the fewest that keep the promise"
+        } else {
+            ""
+        };
         vec![
             count.tasks.to_string(),
             percent(count.idle_worker),
@@ -73,7 +84,19 @@ pub fn run(args: &Args) -> anyhow::Result<Output> {
         if answer == 1 { "" } else { "s" },
         args.percentile,
         args.max_wait,
-        table(&[">tasks", ">a worker is idle", ">on time", ">utilisation", ""], rows)
+        table(
+            &[
+                ">tasks",
+                ">a worker is idle",
+                ">on time",
+                ">utilisation",
+                ""
+            ],
+            rows
+        )
     );
-    Output::new(text, json!({ "tasks": answer, "load": load, "counts": counts }))
+    Output::new(
+        text,
+        json!({ "tasks": answer, "load": load, "counts": counts }),
+    )
 }

@@ -57,8 +57,15 @@ pub fn price(text: &str) -> Result<f64, String> {
 pub fn rate(text: &str) -> Result<f64, String> {
     let rate = text.split_once('/').and_then(|(count, period)| {
         let period = period.trim();
-        let one = if period.starts_with(|letter: char| letter.is_ascii_digit()) { "" } else { "1" };
-        Some(count.trim().parse::<f64>().ok()? / config::parse_duration(&format!("{one}{period}")).ok()?)
+        let one = if period.starts_with(|letter: char| letter.is_ascii_digit()) {
+            ""
+        } else {
+            "1"
+        };
+        Some(
+            count.trim().parse::<f64>().ok()?
+                / config::parse_duration(&format!("{one}{period}")).ok()?,
+        )
     });
     rate.filter(|rate| rate.is_finite() && *rate >= 0.0)
         .ok_or_else(|| "write a count and a period, such as 200/h, 30/min or 5/s".into())

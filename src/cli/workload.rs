@@ -58,10 +58,17 @@ pub struct Workload {
 }
 
 /// A service with every default, for when there is no configuration.
-pub fn plain_service(cluster: &str, service: &str, queues: &[String]) -> anyhow::Result<ServiceConfig> {
-    let entry = json!({ "cluster": cluster, "service": service, "queue": queues, "max_tasks": MAX_TASKS });
-    let mut config =
-        Config::load(&[Document { name: "flags".into(), text: json!({ "services": [entry] }).to_string() }]);
+pub fn plain_service(
+    cluster: &str,
+    service: &str,
+    queues: &[String],
+) -> anyhow::Result<ServiceConfig> {
+    let entry =
+        json!({ "cluster": cluster, "service": service, "queue": queues, "max_tasks": MAX_TASKS });
+    let mut config = Config::load(&[Document {
+        name: "flags".into(),
+        text: json!({ "services": [entry] }).to_string(),
+    }]);
     match config.problems.pop() {
         Some(problem) => bail!("{}", problem.message),
         None => Ok(config.services.remove(0)),
@@ -71,7 +78,12 @@ pub fn plain_service(cluster: &str, service: &str, queues: &[String]) -> anyhow:
 impl Workload {
     /// As the flags' defaults are, but for the promise.
     pub fn promising(max_wait: Seconds) -> Self {
-        Self { max_wait: Some(max_wait), tick: 15, seed: 1, ..Self::default() }
+        Self {
+            max_wait: Some(max_wait),
+            tick: 15,
+            seed: 1,
+            ..Self::default()
+        }
     }
 
     /// The service as it is simulated: live, and with the flags applied.
@@ -81,11 +93,16 @@ impl Workload {
         if self.min_tasks.or(self.max_tasks).is_some() {
             (service.bounds, service.overflow) = (service.whole_bounds(), None);
         }
-        service.pool.iter_mut().for_each(|pool| pool.strays = Default::default());
+        service
+            .pool
+            .iter_mut()
+            .for_each(|pool| pool.strays = Default::default());
         service.rules.concurrency = self.concurrency.unwrap_or(service.rules.concurrency);
         service.rules.finds_concurrency = false;
         service.bounds.max = self.max_tasks.unwrap_or(service.bounds.max);
-        service.bounds.min = self.min_tasks.unwrap_or(service.bounds.min.min(service.bounds.max));
+        service.bounds.min = self
+            .min_tasks
+            .unwrap_or(service.bounds.min.min(service.bounds.max));
         if service.bounds.min > service.bounds.max {
             bail!(
                 "--min-tasks {} is above the maximum of {}; lower it, or raise --max-tasks",
@@ -96,7 +113,9 @@ impl Workload {
         service.rules.guard = self.scale_in_guard.unwrap_or(service.rules.guard);
         service.rules.max_interrupted = self.max_interrupted.or(service.rules.max_interrupted);
         if self.max_interrupted.is_some() && service.rules.guard != Guard::Auto {
-            bail!("--max-interrupted applies only under the guard auto; pass --scale-in-guard auto, or leave it out");
+            bail!(
+                "--max-interrupted applies only under the guard auto; pass --scale-in-guard auto, or leave it out"
+            );
         }
         if let Policy::Wait(promise) = &mut service.rules.policy {
             *promise = self.promise(promise.clone());
@@ -113,11 +132,13 @@ impl Workload {
     }
 
     pub fn stated_service_time(&self, service: &ServiceConfig) -> Option<Seconds> {
-        self.service_time.or_else(|| service.rules.promise()?.service_time)
+        self.service_time
+            .or_else(|| service.rules.promise()?.service_time)
     }
 
     pub fn stated_startup_time(&self, service: &ServiceConfig) -> Option<Seconds> {
-        self.startup_time.or_else(|| service.rules.promise()?.startup_time)
+        self.startup_time
+            .or_else(|| service.rules.promise()?.startup_time)
     }
 
     /// From one traffic, or one for each promise. A policy without a promise is scored against the flags' promise.
@@ -130,12 +151,30 @@ impl Workload {
         traffic
             .into_iter()
             .zip(promises)
-            .map(|(traffic, Promise { max_wait, percentile, .. })| Played { traffic, max_wait, percentile })
+            .map(
+                |(
+                    traffic,
+                    Promise {
+                        max_wait,
+                        percentile,
+                        ..
+                    },
+                )| Played {
+                    traffic,
+                    max_wait,
+                    percentile,
+                },
+            )
             .collect()
     }
 
     /// A guard that counts on a shield is taken to have it.
-    pub fn scenario<'a>(&self, queues: &'a [Played], service: &'a ServiceConfig, mut workers: Workers) -> Scenario<'a> {
+    pub fn scenario<'a>(
+        &self,
+        queues: &'a [Played],
+        service: &'a ServiceConfig,
+        mut workers: Workers,
+    ) -> Scenario<'a> {
         workers.stop_timeout = self.stop_timeout.unwrap_or(workers.stop_timeout);
         workers.fargate &= workers.stop_timeout <= StopFacts::LONGEST_ON_FARGATE;
         workers.shield = match service.rules.guard {
@@ -143,6 +182,12 @@ impl Workload {
             Guard::Protected => Shield::Protection,
             _ => workers.shield,
         };
-        Scenario { queues, service, workers, tick: self.tick as i64, seed: self.seed }
+        Scenario {
+            queues,
+            service,
+            workers,
+            tick: self.tick as i64,
+            seed: self.seed,
+        }
     }
 }

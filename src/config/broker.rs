@@ -87,7 +87,14 @@ pub struct Published {
 }
 
 pub const PRESETS: [&str; 5] = ["pg-boss", "solid_queue", "good_job", "oban", "river"];
-const KINDS: [&str; 6] = ["sidekiq", "bullmq", "celery", "rabbitmq", "postgres", "cloudwatch"];
+const KINDS: [&str; 6] = [
+    "sidekiq",
+    "bullmq",
+    "celery",
+    "rabbitmq",
+    "postgres",
+    "cloudwatch",
+];
 
 impl Broker {
     pub fn server(&self) -> Option<&Server> {
@@ -102,7 +109,11 @@ impl Broker {
 choice!(KindName(&'static str), KINDS.map(|kind| (kind, kind)));
 kind!(Address(Url), address, text());
 kind!(Reference(Secret), reference, text());
-kind!(Dimensions(BTreeMap<String, String>), dimensions, json!({ "type": "object", "additionalProperties": text() }));
+kind!(
+    Dimensions(BTreeMap<String, String>),
+    dimensions,
+    json!({ "type": "object", "additionalProperties": text() })
+);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -140,7 +151,15 @@ pub struct Keys {
 
 pub fn read(value: &Value) -> Result<Broker, String> {
     const OF_SERVERS: [&str; 5] = ["url", "secret", "ca", "prefix", "query"];
-    const OF_METRICS: [&str; 7] = ["namespace", "waiting", "busy", "oldest_age", "sent", "done", "dimensions"];
+    const OF_METRICS: [&str; 7] = [
+        "namespace",
+        "waiting",
+        "busy",
+        "oldest_age",
+        "sent",
+        "done",
+        "dimensions",
+    ];
     let (keys, entry) = Entry::read::<Keys>(value, &Value::Null)?;
     let name = required(keys.broker, "broker", "the name by which services use it")?.0;
     let kind = required(keys.kind, "kind", &format!("one of {}", KINDS.join(", ")))?.0;
@@ -149,7 +168,11 @@ pub fn read(value: &Value) -> Result<Broker, String> {
         "prefix" => !["rabbitmq", "cloudwatch"].contains(&kind),
         _ => OF_METRICS.contains(&key) == (kind == "cloudwatch"),
     };
-    if let Some(key) = OF_SERVERS.iter().chain(&OF_METRICS).find(|key| entry.sets(key) && !applies(key)) {
+    if let Some(key) = OF_SERVERS
+        .iter()
+        .chain(&OF_METRICS)
+        .find(|key| entry.sets(key) && !applies(key))
+    {
         return Err(entry.error(key, &format!("the kind {kind} has no such key; remove it")));
     }
     let text = |name: Option<Name>| name.map(|name| name.0);
@@ -158,12 +181,15 @@ pub fn read(value: &Value) -> Result<Broker, String> {
         match url.as_ref().map(Url::scheme) {
             // An application's URL for RabbitMQ is not that of the management API.
             None if keys.secret.is_none() || protocol == Protocol::Http => {
-                return Err(format!("url is missing; add it with the server, such as {example}"));
+                return Err(format!(
+                    "url is missing; add it with the server, such as {example}"
+                ));
             }
             Some(scheme) if scheme.contains("sentinel") => {
-                return Err(
-                    entry.error("url", "Sentinel is not supported; write an address that always leads to the primary")
-                );
+                return Err(entry.error(
+                    "url",
+                    "Sentinel is not supported; write an address that always leads to the primary",
+                ));
             }
             Some(scheme) if !protocol.schemes().contains(&scheme) => {
                 return Err(entry.error("url", &format!("write one such as {example}")));
@@ -181,16 +207,27 @@ pub fn read(value: &Value) -> Result<Broker, String> {
     let kind = match kind {
         "cloudwatch" => Kind::CloudWatch(Published {
             namespace: required(keys.namespace, "namespace", "that of the metrics")?.0,
-            waiting: required(keys.waiting, "waiting", "the metric of the waiting messages")?.0,
+            waiting: required(
+                keys.waiting,
+                "waiting",
+                "the metric of the waiting messages",
+            )?
+            .0,
             busy: text(keys.busy),
             oldest_age: text(keys.oldest_age),
             sent: text(keys.sent),
             done: text(keys.done),
-            dimensions: keys.dimensions.map(|dimensions| dimensions.0).unwrap_or_default(),
+            dimensions: keys
+                .dimensions
+                .map(|dimensions| dimensions.0)
+                .unwrap_or_default(),
         }),
         "rabbitmq" => Kind::RabbitMq(server(Protocol::Http)?),
         "postgres" => {
-            let what = format!("one of {}, or SQL with $1 for the queue", PRESETS.join(", "));
+            let what = format!(
+                "one of {}, or SQL with $1 for the queue",
+                PRESETS.join(", ")
+            );
             let query = required(keys.query, "query", &what)?.0;
             if !PRESETS.contains(&query.as_str()) && !query.contains(char::is_whitespace) {
                 return Err(entry.error("query", &format!("write {what}")));
@@ -210,11 +247,17 @@ pub fn read(value: &Value) -> Result<Broker, String> {
 }
 
 fn address(value: &Value) -> Parsed<Url> {
-    let url = Url::parse(&values::text(value)?).ok().filter(|url| url.has_host() && url.fragment().is_none());
+    let url = Url::parse(&values::text(value)?)
+        .ok()
+        .filter(|url| url.has_host() && url.fragment().is_none());
     let url = url.ok_or("write SCHEME://USER@HOST:PORT/NAME, and put the password in a secret")?;
     // A slash or a question mark in a password moves the rest of the login behind the host.
-    let has_login_later = url.path().contains('@') || url.query().is_some_and(|query| query.contains('@'));
-    if url.password().is_some() || has_login_later || url.query_pairs().any(|(key, _)| key.contains("pass")) {
+    let has_login_later =
+        url.path().contains('@') || url.query().is_some_and(|query| query.contains('@'));
+    if url.password().is_some()
+        || has_login_later
+        || url.query_pairs().any(|(key, _)| key.contains("pass"))
+    {
         return Err(
             "it holds a password, which would show in logs and plans; remove that, and name it with secret".into()
         );
@@ -224,7 +267,11 @@ fn address(value: &Value) -> Parsed<Url> {
 
 fn reference(value: &Value) -> Parsed<Secret> {
     let text = values::text(value)?;
-    let (name, key) = text.split_once('#').map_or((&text[..], None), |(name, key)| (name, Some(key.to_owned())));
+    let (name, key) = text
+        .split_once('#')
+        .map_or((&text[..], None), |(name, key)| {
+            (name, Some(key.to_owned()))
+        });
     let is_path = |path: &str| path.split('/').all(shown::is_word);
     let is_sound = match name.split(':').collect::<Vec<_>>()[..] {
         [path] => path.strip_prefix('/').is_some_and(is_path),
@@ -233,18 +280,32 @@ fn reference(value: &Value) -> Parsed<Secret> {
         ["arn", _, "ssm", _, _, path] => is_path(path),
         ["arn", _, "secretsmanager", _, _, "secret", _] => true,
         ["arn", _, "secretsmanager", _, _, "secret", _, ..] => {
-            return Err("end the ARN with the secret's name, and write #key in place of ECS's :key::".into());
+            return Err(
+                "end the ARN with the secret's name, and write #key in place of ECS's :key::"
+                    .into(),
+            );
         }
         _ => false,
     };
     if !is_sound || !key.as_deref().is_none_or(shown::is_name) {
-        return Err("write the name of an SSM parameter, such as /prod/jobs/redis, or a secret's ARN".into());
+        return Err(
+            "write the name of an SSM parameter, such as /prod/jobs/redis, or a secret's ARN"
+                .into(),
+        );
     }
-    Ok(Secret { name: name.into(), key })
+    Ok(Secret {
+        name: name.into(),
+        key,
+    })
 }
 
 fn dimensions(value: &Value) -> Parsed<BTreeMap<String, String>> {
-    let pairs =
-        value.as_object().filter(|pairs| pairs.len() <= 30).ok_or("write a map of up to 30 names and values")?;
-    pairs.iter().map(|(key, value)| Ok((key.clone(), values::text(value)?))).collect()
+    let pairs = value
+        .as_object()
+        .filter(|pairs| pairs.len() <= 30)
+        .ok_or("write a map of up to 30 names and values")?;
+    pairs
+        .iter()
+        .map(|(key, value)| Ok((key.clone(), values::text(value)?)))
+        .collect()
 }

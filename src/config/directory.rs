@@ -41,8 +41,14 @@ enum Distance {
 
 impl Origin {
     fn distance_to_broker(&self, broker: &Self) -> Distance {
-        let own_path = self.document.rsplit_once("/services/").map(|(path, _)| path);
-        let brokers_path = broker.document.rsplit_once("/brokers/").map(|(path, _)| path);
+        let own_path = self
+            .document
+            .rsplit_once("/services/")
+            .map(|(path, _)| path);
+        let brokers_path = broker
+            .document
+            .rsplit_once("/brokers/")
+            .map(|(path, _)| path);
         match (self == broker, self.document == broker.document) {
             (true, _) => Distance::SamePart,
             (_, true) => Distance::SameDocument,
@@ -54,19 +60,25 @@ impl Origin {
 
 impl<'a> Scope<'a> {
     pub fn find(&self, name: &str) -> Result<&'a Arc<Broker>, String> {
-        let named = self
-            .definitions
-            .iter()
-            .filter(|definition| definition.names.iter().any(|own| own.eq_ignore_ascii_case(name)));
+        let named = self.definitions.iter().filter(|definition| {
+            definition
+                .names
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(name))
+        });
         let distance = |definition: &Definition| self.origin.distance_to_broker(&definition.origin);
         let least = named.clone().map(distance).min();
-        let nearest: Vec<&Definition> = named.filter(|definition| Some(distance(definition)) == least).collect();
+        let nearest: Vec<&Definition> = named
+            .filter(|definition| Some(distance(definition)) == least)
+            .collect();
         let is_exact = |definition: &&Definition| definition.names.iter().any(|own| own == name);
         // One that differs only in its capitals was probably meant, so it hides those further away.
         let nearest: Vec<&Definition> = nearest.into_iter().filter(is_exact).collect();
         let name = shown::name(name);
         let Some(first) = nearest.first() else {
-            return Err(format!("there is no broker {name}; correct its name, or list it under brokers"));
+            return Err(format!(
+                "there is no broker {name}; correct its name, or list it under brokers"
+            ));
         };
         if let Some(other) = nearest.iter().find(|other| other.broker != first.broker) {
             return Err(format!(
@@ -74,9 +86,11 @@ impl<'a> Scope<'a> {
                 first.origin.document, other.origin.document
             ));
         }
-        first
-            .broker
-            .as_ref()
-            .ok_or_else(|| format!("broker {name} in {} has a mistake; correct that", first.origin.document))
+        first.broker.as_ref().ok_or_else(|| {
+            format!(
+                "broker {name} in {} has a mistake; correct that",
+                first.origin.document
+            )
+        })
     }
 }

@@ -32,7 +32,10 @@ impl Document {
 
     pub(super) fn parse(&self) -> Result<Vec<Part>, String> {
         if self.text.len() > MOST_BYTES {
-            return Err(format!("the document is larger than {} MiB; split it into several", MOST_BYTES >> 20));
+            return Err(format!(
+                "the document is larger than {} MiB; split it into several",
+                MOST_BYTES >> 20
+            ));
         }
         let options = serde_saphyr::options! {
             budget: serde_saphyr::budget! {
@@ -50,10 +53,12 @@ impl Document {
             non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
             with_snippet: false,
         };
-        let parts: Vec<Value> =
-            serde_saphyr::from_str_multiple_with_options(&self.text, options).map_err(|error| self.explain(&error))?;
+        let parts: Vec<Value> = serde_saphyr::from_str_multiple_with_options(&self.text, options)
+            .map_err(|error| self.explain(&error))?;
         if parts.is_empty() {
-            return Err("the document is empty; list `services:` or `groups:` in it, or delete it".into());
+            return Err(
+                "the document is empty; list `services:` or `groups:` in it, or delete it".into(),
+            );
         }
         parts.into_iter().map(Part::new).collect()
     }
@@ -76,9 +81,13 @@ impl Document {
 
     /// Without comments and punctuation.
     pub(super) fn words(&self) -> Vec<&str> {
-        let lines = self.text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let lines = self
+            .text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'));
         let code = lines.map(|line| line.split(" #").next().unwrap_or(line));
-        let is_punctuation = |character: char| character.is_whitespace() || ",[]{}\"'".contains(character);
+        let is_punctuation =
+            |character: char| character.is_whitespace() || ",[]{}\"'".contains(character);
         let words = code.flat_map(|line| line.split(is_punctuation));
         // Only an ARN keeps its colons.
         words
@@ -88,15 +97,22 @@ impl Document {
     }
 
     fn explain(&self, error: &serde_saphyr::Error) -> String {
-        let indented_by_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t') && !line.trim().is_empty();
+        let indented_by_tab =
+            |line: &str| line.trim_start_matches(' ').starts_with('\t') && !line.trim().is_empty();
         // Text copied from a web page has these, and they look like spaces.
-        let spaced_wrongly =
-            |line: &str| line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}');
-        let line_that = |test: &dyn Fn(&str) -> bool| self.text.lines().position(test).map(|index| index + 1);
+        let spaced_wrongly = |line: &str| {
+            line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}')
+        };
+        let line_that =
+            |test: &dyn Fn(&str) -> bool| self.text.lines().position(test).map(|index| index + 1);
         let fault = without_quotations(error);
         match (line_that(&indented_by_tab), line_that(&spaced_wrongly)) {
-            (Some(line), _) => format!("line {line} is indented with a tab; YAML needs spaces ({fault})"),
-            (_, Some(line)) => format!("line {line} has a no-break space; YAML needs ordinary ones ({fault})"),
+            (Some(line), _) => {
+                format!("line {line} is indented with a tab; YAML needs spaces ({fault})")
+            }
+            (_, Some(line)) => {
+                format!("line {line} has a no-break space; YAML needs ordinary ones ({fault})")
+            }
             _ => format!("cannot be read as YAML: {fault}"),
         }
     }
@@ -107,7 +123,9 @@ fn without_quotations(error: &serde_saphyr::Error) -> String {
     use serde_saphyr::Error;
     let what = match error {
         Error::DuplicateMappingKey { .. } => "a key is there twice",
-        Error::UnknownAnchor { .. } => "an alias has no anchor; put quotes around a value that begins with *",
+        Error::UnknownAnchor { .. } => {
+            "an alias has no anchor; put quotes around a value that begins with *"
+        }
         Error::Budget { .. } | Error::AliasError { .. } => {
             "it passes a limit on nesting or size, or an alias is at fault"
         }
@@ -134,8 +152,14 @@ impl Part {
                 "brokers" => part.brokers = value,
                 _ if key.starts_with("x-") => {}
                 _ => {
-                    let fault = unknown_key(&key, &value, &["defaults", "services", "groups", "pools", "brokers"]);
-                    return Err(format!("at the top, {fault} (a key that begins with x- may hold anchors)"));
+                    let fault = unknown_key(
+                        &key,
+                        &value,
+                        &["defaults", "services", "groups", "pools", "brokers"],
+                    );
+                    return Err(format!(
+                        "at the top, {fault} (a key that begins with x- may hold anchors)"
+                    ));
                 }
             }
         }

@@ -13,7 +13,9 @@ use crate::units::Seconds;
 const MOST_ITEMS: usize = 20;
 
 /// Those that a program can catch. KILL and STOP would end or freeze the very work being waited for.
-pub const SIGNALS: [&str; 9] = ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "TSTP", "WINCH", "ALRM"];
+pub const SIGNALS: [&str; 9] = [
+    "TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "TSTP", "WINCH", "ALRM",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupConfig {
@@ -53,7 +55,10 @@ impl GroupConfig {
 
     /// `None` for a dry run, which holds nothing.
     pub fn only_holding(&self, fault: &str) -> Option<Self> {
-        (!self.dry_run).then(|| Self { fault: Some(fault.into()), ..Self::new(self.group.clone(), self.hook.clone()) })
+        (!self.dry_run).then(|| Self {
+            fault: Some(fault.into()),
+            ..Self::new(self.group.clone(), self.hook.clone())
+        })
     }
 }
 
@@ -90,7 +95,13 @@ kind!(Hook(String), hook, text());
 kind!(Path(String), path, text());
 kind!(Process(String), process, text());
 kind!(Signal(&'static str), signal, json!({ "enum": SIGNALS }));
-choice!(HookResult(OnDeadline), [("continue", OnDeadline::Continue), ("abandon", OnDeadline::Abandon)]);
+choice!(
+    HookResult(OnDeadline),
+    [
+        ("continue", OnDeadline::Continue),
+        ("abandon", OnDeadline::Abandon)
+    ]
+);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -138,26 +149,43 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
     };
     let group = GroupConfig {
         group: required(keys.group, "group", "the Auto Scaling group's name")?.0,
-        hook: required(keys.hook, "hook", "the name of the terminate hook that you added for headroom")?.0,
+        hook: required(
+            keys.hook,
+            "hook",
+            "the name of the terminate hook that you added for headroom",
+        )?
+        .0,
         ecs_cluster: keys.ecs_cluster.map(|cluster| cluster.0),
         ignore_tasks: texts(keys.ignore_tasks, |name| name.0),
         host: host_check(check, &entry)?,
         grace: keys.grace.map(|time| time.0),
         deadline: keys.deadline.map(|time| time.0),
         unknown_deadline: keys.unknown_deadline.map(|time| time.0),
-        on_deadline: keys.on_deadline.map_or(OnDeadline::Continue, |result| result.0),
+        on_deadline: keys
+            .on_deadline
+            .map_or(OnDeadline::Continue, |result| result.0),
         dry_run: keys.dry_run.is_some_and(|flag| flag.0),
         fault: None,
     };
     let checks_host = group.host.as_ref().is_some_and(|host| host.watches());
     if group.ecs_cluster.is_none() && !checks_host && group.grace.is_none() {
-        return Err("nothing says when an instance is idle; add ecs_cluster, pid_file, process or grace".into());
+        return Err(
+            "nothing says when an instance is idle; add ecs_cluster, pid_file, process or grace"
+                .into(),
+        );
     }
     if group.ecs_cluster.is_none() && !group.ignore_tasks.is_empty() {
         return Err(entry.error("ignore_tasks", "add ecs_cluster, or remove it"));
     }
-    if group.grace.zip(group.deadline).is_some_and(|(grace, deadline)| grace > deadline) {
-        return Err(entry.error("grace", "it would outlast the deadline; shorten it, or raise deadline"));
+    if group
+        .grace
+        .zip(group.deadline)
+        .is_some_and(|(grace, deadline)| grace > deadline)
+    {
+        return Err(entry.error(
+            "grace",
+            "it would outlast the deadline; shorten it, or raise deadline",
+        ));
     }
     Ok(group)
 }
@@ -165,12 +193,19 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
 /// Of an entry that cannot be read as a whole: as much as it takes to hold its instances.
 pub fn salvage(value: &Value, fault: &str) -> Option<GroupConfig> {
     let named = GroupConfig::new(name(&value["group"]).ok()?, hook(&value["hook"]).ok()?);
-    GroupConfig { dry_run: flag(&value["dry_run"]) == Ok(true), ..named }.only_holding(fault)
+    GroupConfig {
+        dry_run: flag(&value["dry_run"]) == Ok(true),
+        ..named
+    }
+    .only_holding(fault)
 }
 
 fn host_check(mut check: HostCheck, entry: &Entry) -> Result<Option<HostCheck>, String> {
-    let lists =
-        [("pid_file", &check.pid_files), ("process", &check.processes), ("signal_pid_file", &check.signal_pid_files)];
+    let lists = [
+        ("pid_file", &check.pid_files),
+        ("process", &check.processes),
+        ("signal_pid_file", &check.signal_pid_files),
+    ];
     if let Some((key, _)) = lists.iter().find(|(_, list)| list.len() > MOST_ITEMS) {
         return Err(entry.error(key, &format!("list at most {MOST_ITEMS}")));
     }
@@ -179,7 +214,10 @@ fn host_check(mut check: HostCheck, entry: &Entry) -> Result<Option<HostCheck>, 
             return Err(entry.error("signal_pid_file", "add signal, or remove it"));
         }
         Some(_) if !check.watches() && check.signal_pid_files.is_empty() => {
-            return Err(entry.error("signal", "add pid_file, process or signal_pid_file, to say which process gets it"));
+            return Err(entry.error(
+                "signal",
+                "add pid_file, process or signal_pid_file, to say which process gets it",
+            ));
         }
         _ if check.signal_pid_files == check.pid_files => check.signal_pid_files.clear(),
         _ => {}
@@ -201,7 +239,11 @@ pub fn path(value: &Value) -> Parsed<String> {
     match name(value).ok().filter(|path| path.starts_with('/')) {
         None => Err("write an absolute path, such as /run/app.pid".into()),
         Some(path)
-            if path.contains("**") || path.split('{').skip(1).any(|rest| rest.contains(',') || rest.contains("..")) =>
+            if path.contains("**")
+                || path
+                    .split('{')
+                    .skip(1)
+                    .any(|rest| rest.contains(',') || rest.contains("..")) =>
         {
             Err("only *, ? and [...] are expanded; write a list of paths".into())
         }
@@ -210,7 +252,8 @@ pub fn path(value: &Value) -> Parsed<String> {
 }
 
 pub fn process(value: &Value) -> Parsed<String> {
-    let is_pattern = |name: &String| name.contains(['*', '|']) || name.starts_with('^') || name.ends_with('$');
+    let is_pattern =
+        |name: &String| name.contains(['*', '|']) || name.starts_with('^') || name.ends_with('$');
     Some(name(value)?)
         .filter(|name| !is_pattern(name))
         .ok_or_else(|| "a name is no pattern; write a list of whole names".into())

@@ -21,7 +21,9 @@ macro_rules! kind {
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let parse: &dyn Fn(&serde_json::Value) -> Result<$inner, String> = &$parse;
-                parse(&serde::Deserialize::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+                parse(&serde::Deserialize::deserialize(deserializer)?)
+                    .map(Self)
+                    .map_err(serde::de::Error::custom)
             }
         }
 
@@ -69,10 +71,18 @@ pub fn text() -> Value {
     json!({ "type": "string" })
 }
 
-kind!(Name(String), values::name, json!({ "type": ["string", "number"] }));
+kind!(
+    Name(String),
+    values::name,
+    json!({ "type": ["string", "number"] })
+);
 kind!(Text(String), values::text, text());
 kind!(Flag(bool), values::flag, json!({ "type": "boolean" }));
-kind!(Share(f64), values::share, json!({ "type": ["string", "number"], "pattern": "^(0|[0-9.]+ *%)$" }));
+kind!(
+    Share(f64),
+    values::share,
+    json!({ "type": ["string", "number"], "pattern": "^(0|[0-9.]+ *%)$" })
+);
 
 ranged! {
     Tasks(u32) = count(limits::TASKS) as "integer";
@@ -100,7 +110,12 @@ pub struct List<T>(pub Vec<T>);
 impl<'de, T: DeserializeOwned> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
-        items(&value).iter().map(T::deserialize).collect::<Result<_, _>>().map(Self).map_err(D::Error::custom)
+        items(&value)
+            .iter()
+            .map(T::deserialize)
+            .collect::<Result<_, _>>()
+            .map(Self)
+            .map_err(D::Error::custom)
     }
 }
 

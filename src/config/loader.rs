@@ -28,13 +28,28 @@ fn load(documents: &[Document]) -> Config {
     let (mut parts, mut brokers): (Vec<(Origin, Part)>, Vec<Definition>) = Default::default();
     let mut faulty = Vec::new();
     for document in documents {
-        let origin = |part| Origin { document: document.name.clone(), part };
+        let origin = |part| Origin {
+            document: document.name.clone(),
+            part,
+        };
         match document.parse() {
-            Ok(own) => parts.extend(own.into_iter().enumerate().map(|(index, part)| (origin(index), part))),
+            Ok(own) => parts.extend(
+                own.into_iter()
+                    .enumerate()
+                    .map(|(index, part)| (origin(index), part)),
+            ),
             Err(message) => {
                 faulty.push(Gist::of_document(document));
-                brokers.push(Definition { origin: origin(0), names: document.may_define_brokers(), broker: None });
-                loader.config.problems.push(Problem { list: None, place: document.name.clone(), message });
+                brokers.push(Definition {
+                    origin: origin(0),
+                    names: document.may_define_brokers(),
+                    broker: None,
+                });
+                loader.config.problems.push(Problem {
+                    list: None,
+                    place: document.name.clone(),
+                    message,
+                });
             }
         }
     }
@@ -47,26 +62,51 @@ fn load(documents: &[Document]) -> Config {
         brokers.extend(loader.brokers(origin, part));
     }
     for (origin, part) in &parts {
-        let context = service::Context::new(&part.defaults, &pools, Scope { definitions: &brokers, origin });
+        let context = service::Context::new(
+            &part.defaults,
+            &pools,
+            Scope {
+                definitions: &brokers,
+                origin,
+            },
+        );
         let entries = loader.services(&origin.document, part, &context);
-        faulty.extend(entries.into_iter().map(|entry| Gist::of_entry(entry, &part.defaults)));
+        faulty.extend(
+            entries
+                .into_iter()
+                .map(|entry| Gist::of_entry(entry, &part.defaults)),
+        );
         loader.groups(&origin.document, part);
     }
-    let declared = parts.iter().flat_map(|(_, part)| part.pools.as_array().into_iter().flatten());
+    let declared = parts
+        .iter()
+        .flat_map(|(_, part)| part.pools.as_array().into_iter().flatten());
     let names = Vec::from_iter(
-        declared.filter_map(|pool| pool["pool"].as_str()).chain(pools.iter().map(|pool| &pool.name[..])),
+        declared
+            .filter_map(|pool| pool["pool"].as_str())
+            .chain(pools.iter().map(|pool| &pool.name[..])),
     );
     for (pool, place) in pools.iter().zip(places) {
-        let strays = faulty.iter().filter(|gist| gist.may_join(&pool.name, &names)).map(Gist::stray);
+        let strays = faulty
+            .iter()
+            .filter(|gist| gist.may_join(&pool.name, &names))
+            .map(Gist::stray);
         loader.finish_pool(pool, place, strays.collect());
     }
     loader.config
 }
 
 fn place(document: &str, list: &str, index: usize, name: Option<&Value>) -> String {
-    let name =
-        name.and_then(Value::as_str).map(|name| if name.starts_with("arn:aws") { last_part(name) } else { name });
-    let name = name.filter(|name| shown::is_word(name)).map_or(String::new(), |name| format!(" ({name})"));
+    let name = name.and_then(Value::as_str).map(|name| {
+        if name.starts_with("arn:aws") {
+            last_part(name)
+        } else {
+            name
+        }
+    });
+    let name = name
+        .filter(|name| shown::is_word(name))
+        .map_or(String::new(), |name| format!(" ({name})"));
     format!("{document}, {list}[{index}]{name}")
 }
 
@@ -76,7 +116,9 @@ fn possible_names(faulty_broker: &Value) -> Vec<String> {
         return vec![name];
     }
     let pairs = faulty_broker.as_object().into_iter().flatten();
-    pairs.flat_map(|(key, value)| text(value).into_iter().chain([key.clone()])).collect()
+    pairs
+        .flat_map(|(key, value)| text(value).into_iter().chain([key.clone()]))
+        .collect()
 }
 
 /// Something that only one entry may have.
@@ -89,7 +131,11 @@ struct Claim {
 
 impl Claim {
     fn of(what: String) -> Self {
-        Self { what, broker: None, account: None }
+        Self {
+            what,
+            broker: None,
+            account: None,
+        }
     }
 
     fn clashes_with(&self, other: &Self) -> bool {
@@ -107,7 +153,11 @@ struct Loader {
 
 impl Loader {
     fn complain(&mut self, list: List, place: String, message: String) {
-        self.config.problems.push(Problem { list: Some(list), place, message });
+        self.config.problems.push(Problem {
+            list: Some(list),
+            place,
+            message,
+        });
     }
 
     /// The sound ones, each with its place.
@@ -141,18 +191,34 @@ impl Loader {
                     (possible_names(value), None)
                 }
             };
-            definitions.push(Definition { origin: origin.clone(), names, broker });
+            definitions.push(Definition {
+                origin: origin.clone(),
+                names,
+                broker,
+            });
         }
         definitions
     }
 
     /// Returns the entries that cannot be read.
-    fn services<'a>(&mut self, document: &str, part: &'a Part, context: &service::Context) -> Vec<&'a Value> {
+    fn services<'a>(
+        &mut self,
+        document: &str,
+        part: &'a Part,
+        context: &service::Context,
+    ) -> Vec<&'a Value> {
         let mut faulty = Vec::new();
         for (index, value) in items(&part.services).iter().enumerate() {
-            let place = place(document, "services", index, value.get("service").or(value.get("group")));
+            let place = place(
+                document,
+                "services",
+                index,
+                value.get("service").or(value.get("group")),
+            );
             let service = service::read(value, context).and_then(|service| {
-                let of_broker = service.broker().map_or(String::new(), |broker| format!(" of broker {}", broker.name));
+                let of_broker = service.broker().map_or(String::new(), |broker| {
+                    format!(" of broker {}", broker.name)
+                });
                 let queues = service.queues.iter().map(|queue| Claim {
                     what: format!("queue {queue}{of_broker}"),
                     broker: queue.broker.clone(),
@@ -160,7 +226,10 @@ impl Loader {
                 });
                 self.claim(
                     &place,
-                    service.targets().map(|target| Claim::of(format!("service {}", target.id))).chain(queues),
+                    service
+                        .targets()
+                        .map(|target| Claim::of(format!("service {}", target.id)))
+                        .chain(queues),
                 )?;
                 Ok(service)
             });
@@ -179,13 +248,21 @@ impl Loader {
         for (index, value) in items(&part.groups).iter().enumerate() {
             let place = place(document, "groups", index, value.get("group"));
             let group = group::read(value).and_then(|group| {
-                self.claim(&place, [Claim::of(format!("hook {} of group {}", group.hook, group.group))])?;
+                self.claim(
+                    &place,
+                    [Claim::of(format!(
+                        "hook {} of group {}",
+                        group.hook, group.group
+                    ))],
+                )?;
                 Ok(group)
             });
             match group {
                 Ok(group) => self.config.groups.push(group),
                 Err(message) => {
-                    self.config.held_groups.extend(group::salvage(value, &message));
+                    self.config
+                        .held_groups
+                        .extend(group::salvage(value, &message));
                     self.complain(List::Groups, place, message);
                 }
             }
@@ -194,26 +271,44 @@ impl Loader {
 
     fn finish_pool(&mut self, pool: &Pool, place: String, strays: Arc<[Stray]>) {
         let (mut names, mut least) = (Vec::new(), 0);
-        for member in self.config.services.iter_mut().filter(|service| service.pool.as_ref() == Some(pool)) {
-            member.pool = Some(Pool { strays: strays.clone(), ..pool.clone() });
+        for member in self
+            .config
+            .services
+            .iter_mut()
+            .filter(|service| service.pool.as_ref() == Some(pool))
+        {
+            member.pool = Some(Pool {
+                strays: strays.clone(),
+                ..pool.clone()
+            });
             names.push(member.id.to_string());
             least += member.whole_bounds().min;
         }
         if least > pool.max_tasks {
             let (names, limit) = (names.join(", "), pool.max_tasks);
-            let message =
-                format!("the min_tasks of {names} come to {least}, above max_tasks ({limit}); lower them, or raise it");
+            let message = format!(
+                "the min_tasks of {names} come to {least}, above max_tasks ({limit}); lower them, or raise it"
+            );
             self.complain(List::Services, place, message);
         }
     }
 
     /// The first entry keeps its claim, so that a new document cannot switch off a running service.
-    fn claim(&mut self, place: &str, claims: impl IntoIterator<Item = Claim>) -> Result<(), String> {
+    fn claim(
+        &mut self,
+        place: &str,
+        claims: impl IntoIterator<Item = Claim>,
+    ) -> Result<(), String> {
         for claim in claims {
             let owners = self.claims.entry(claim.what.clone()).or_default();
             if let Some((_, owner)) = owners.iter().find(|(other, _)| claim.clashes_with(other)) {
-                let message = format!("{} is listed twice, first in {owner}; remove one of the two", claim.what);
-                self.claims.values_mut().for_each(|owners| owners.retain(|(_, owner)| owner != place));
+                let message = format!(
+                    "{} is listed twice, first in {owner}; remove one of the two",
+                    claim.what
+                );
+                self.claims
+                    .values_mut()
+                    .for_each(|owners| owners.retain(|(_, owner)| owner != place));
                 return Err(message);
             }
             owners.push((claim, place.to_owned()));

@@ -8,9 +8,21 @@ use super::broker::Broker;
 use super::kinds::{kind, text};
 use super::values::name;
 
-kind!(Cluster(String), |value| ecs_reference("cluster", name(value)?), text());
-kind!(EcsService(String), |value| ecs_reference("service", name(value)?), text());
-kind!(Group(String), |value| dimension(name(value)?, "the Auto Scaling group's name").and_then(without_colon), text());
+kind!(
+    Cluster(String),
+    |value| ecs_reference("cluster", name(value)?),
+    text()
+);
+kind!(
+    EcsService(String),
+    |value| ecs_reference("service", name(value)?),
+    text()
+);
+kind!(
+    Group(String),
+    |value| dimension(name(value)?, "the Auto Scaling group's name").and_then(without_colon),
+    text()
+);
 kind!(
     Owner(String),
     |value| owner(name(value)?),
@@ -20,11 +32,19 @@ kind!(
 /// CloudWatch takes only ASCII in a dimension, and one bad name would spoil a whole batch.
 fn dimension(name: String, what: &str) -> Result<String, String> {
     let is_fit = name.len() <= 255 && name.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-    if is_fit { Ok(name) } else { Err(format!("write {what}, in ASCII")) }
+    if is_fit {
+        Ok(name)
+    } else {
+        Err(format!("write {what}, in ASCII"))
+    }
 }
 
 fn without_colon(name: String) -> Result<String, String> {
-    if name.contains(':') { Err("write the Auto Scaling group's name, not its ARN".into()) } else { Ok(name) }
+    if name.contains(':') {
+        Err("write the Auto Scaling group's name, not its ARN".into())
+    } else {
+        Ok(name)
+    }
 }
 
 /// It goes into an alarm's query.
@@ -59,20 +79,32 @@ pub struct Address {
 
 impl Address {
     pub fn of_service(cluster: String, name: String) -> Self {
-        Self { kind: TargetKind::EcsService, cluster, name }
+        Self {
+            kind: TargetKind::EcsService,
+            cluster,
+            name,
+        }
     }
 
     pub fn of_group(name: String) -> Self {
-        Self { kind: TargetKind::AutoScalingGroup, cluster: String::new(), name }
+        Self {
+            kind: TargetKind::AutoScalingGroup,
+            cluster: String::new(),
+            name,
+        }
     }
 
     pub fn id(&self) -> ServiceId {
         match self.kind {
-            TargetKind::EcsService => {
-                ServiceId { cluster: last_part(&self.cluster).into(), name: last_part(&self.name).into() }
-            }
+            TargetKind::EcsService => ServiceId {
+                cluster: last_part(&self.cluster).into(),
+                name: last_part(&self.name).into(),
+            },
             // Metrics and records have a place for a cluster, and no cluster can have this name.
-            TargetKind::AutoScalingGroup => ServiceId { cluster: "ec2:groups".into(), name: self.name.clone() },
+            TargetKind::AutoScalingGroup => ServiceId {
+                cluster: "ec2:groups".into(),
+                name: self.name.clone(),
+            },
         }
     }
 }
@@ -96,12 +128,16 @@ pub fn ecs_reference(kind: &str, text: String) -> Result<String, String> {
     if is_name(if is_arn { last_part(&text) } else { &text }, 255) {
         return Ok(text);
     }
-    Err(format!("write the {kind}'s name (letters, digits, - and _) or its ARN"))
+    Err(format!(
+        "write the {kind}'s name (letters, digits, - and _) or its ARN"
+    ))
 }
 
 fn is_name(text: &str, longest: usize) -> bool {
     (1..=longest).contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -117,9 +153,17 @@ pub struct Queue {
 
 impl Queue {
     pub fn of(broker: Option<&Arc<Broker>>, name: String) -> Result<Self, String> {
-        let Some(broker) = broker else { return name.parse() };
+        let Some(broker) = broker else {
+            return name.parse();
+        };
         let name = dimension(super::values::name(&name.into())?, "the queue's name")?;
-        Ok(Self { name, account: None, region: None, url: None, broker: Some(broker.clone()) })
+        Ok(Self {
+            name,
+            account: None,
+            region: None,
+            url: None,
+            broker: Some(broker.clone()),
+        })
     }
 
     pub fn is_fifo(&self) -> bool {
@@ -137,28 +181,50 @@ impl FromStr for Queue {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let by = |separator| text.trim_end_matches('/').split(separator).collect::<Vec<_>>();
+        let by = |separator| {
+            text.trim_end_matches('/')
+                .split(separator)
+                .collect::<Vec<_>>()
+        };
         let (name, account, region, url) = match (&by(':')[..], &by('/')[..]) {
-            (&["arn", _, "sqs", region, account, name], _) => (name, Some(account), Some(region), None),
-            (_, &["https:" | "http:", "", host, account, name]) if !host.contains('@') => {
-                (name, Some(account), region_of(host), Some(text.trim_end_matches('/')))
+            (&["arn", _, "sqs", region, account, name], _) => {
+                (name, Some(account), Some(region), None)
             }
+            (_, &["https:" | "http:", "", host, account, name]) if !host.contains('@') => (
+                name,
+                Some(account),
+                region_of(host),
+                Some(text.trim_end_matches('/')),
+            ),
             _ => (text, None, None, None),
         };
-        let is_account = |text: &str| text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_account =
+            |text: &str| text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
         let is_region = region.is_none_or(|region| is_name(region, 32));
-        if !is_region || !is_name(name.strip_suffix(".fifo").unwrap_or(name), 80) || !account.is_none_or(is_account) {
-            return Err("write a queue's name, its URL (https://HOST/ACCOUNT/NAME) or its ARN".into());
+        if !is_region
+            || !is_name(name.strip_suffix(".fifo").unwrap_or(name), 80)
+            || !account.is_none_or(is_account)
+        {
+            return Err(
+                "write a queue's name, its URL (https://HOST/ACCOUNT/NAME) or its ARN".into(),
+            );
         }
         let owned = |part: Option<&str>| part.map(str::to_owned);
-        Ok(Self { name: name.into(), account: owned(account), region: owned(region), url: owned(url), broker: None })
+        Ok(Self {
+            name: name.into(),
+            account: owned(account),
+            region: owned(region),
+            url: owned(url),
+            broker: None,
+        })
     }
 }
 
 fn region_of(host: &str) -> Option<&str> {
     let labels: Vec<&str> = host.split('.').collect();
     labels.windows(3).find_map(|labels| match *labels {
-        ["sqs" | "sqs-fips", region, "amazonaws" | "api" | "vpce"] | [region, "queue", "amazonaws"] => Some(region),
+        ["sqs" | "sqs-fips", region, "amazonaws" | "api" | "vpce"]
+        | [region, "queue", "amazonaws"] => Some(region),
         ["queue", "amazonaws", _] => Some("us-east-1"),
         _ => None,
     })

@@ -32,7 +32,12 @@ pub fn read(value: &Value) -> Result<Pool, String> {
     let (keys, _) = Entry::read::<Keys>(value, &Value::Null)?;
     Ok(Pool {
         name: required(keys.pool, "pool", "the name by which services join it")?.0,
-        max_tasks: required(keys.max_tasks, "max_tasks", "the most tasks that its services may run together")?.0,
+        max_tasks: required(
+            keys.max_tasks,
+            "max_tasks",
+            "the most tasks that its services may run together",
+        )?
+        .0,
         strays: Arc::default(),
     })
 }

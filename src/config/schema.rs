@@ -23,7 +23,11 @@ struct Document {
 
 /// A key may be left out, but an editor should not offer `null` for it.
 fn without_null(schema: &mut Schema) {
-    for (keyword, null) in [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({ "type": "null" }))] {
+    for (keyword, null) in [
+        ("type", json!("null")),
+        ("enum", Value::Null),
+        ("anyOf", json!({ "type": "null" })),
+    ] {
         if let Some(Value::Array(choices)) = schema.get_mut(keyword) {
             choices.retain(|choice| *choice != null);
         }
@@ -32,24 +36,46 @@ fn without_null(schema: &mut Schema) {
 
 fn schema() -> Value {
     let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(without_null));
-    settings.into_generator().into_root_schema_for::<Document>().into()
+    settings
+        .into_generator()
+        .into_root_schema_for::<Document>()
+        .into()
 }
 
 #[test]
 fn the_generated_schema_is_current() {
-    let (path, text) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/shared/config.schema.json"), format!("{:#}\n", schema()));
+    let (path, text) = (
+        concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/deploy/shared/config.schema.json"
+        ),
+        format!("{:#}\n", schema()),
+    );
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, &text).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == text, "run UPDATE=1 cargo test generated");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == text,
+        "run UPDATE=1 cargo test generated"
+    );
 }
 
 #[test]
 fn every_key_has_a_row_in_the_manual() {
-    let (schema, manual) =
-        (schema(), [include_str!("../../docs/configuration.md"), include_str!("../../docs/brokers.md")].concat());
-    for entry in schema["definitions"].as_object().unwrap().values().chain([&schema["properties"]["groups"]["items"]]) {
+    let (schema, manual) = (
+        schema(),
+        [
+            include_str!("../../docs/configuration.md"),
+            include_str!("../../docs/brokers.md"),
+        ]
+        .concat(),
+    );
+    for entry in schema["definitions"]
+        .as_object()
+        .unwrap()
+        .values()
+        .chain([&schema["properties"]["groups"]["items"]])
+    {
         for key in entry["properties"].as_object().unwrap().keys() {
             assert!(manual.contains(&format!("| `{key}` |")), "{key}");
         }
@@ -59,10 +85,15 @@ fn every_key_has_a_row_in_the_manual() {
 #[test]
 fn the_patterns_agree_with_the_reader() {
     let durations = [
-        "90", "1.5s", "1h30m", "1h 30m", "2 days", "30 secs", "250ms", "PT5M", "30 sek", "5 M", "soon", "1month", "-5",
+        "90", "1.5s", "1h30m", "1h 30m", "2 days", "30 secs", "250ms", "PT5M", "30 sek", "5 M",
+        "soon", "1month", "-5",
     ];
     for text in durations {
-        assert_eq!(Regex::new(kinds::DURATION).unwrap().is_match(text), parse_duration(text).is_ok(), "{text}");
+        assert_eq!(
+            Regex::new(kinds::DURATION).unwrap().is_match(text),
+            parse_duration(text).is_ok(),
+            "{text}"
+        );
     }
     let crons = [
         "30 11 * * MON-FRI",
@@ -73,10 +104,18 @@ fn the_patterns_agree_with_the_reader() {
         "0 25 * * *",
         "61 9 * * *",
     ];
-    for cron in crons.into_iter().chain(["0 9 * * ? *", "cron(0 9 * * ? *)"]) {
+    for cron in crons
+        .into_iter()
+        .chain(["0 9 * * ? *", "cron(0 9 * * ? *)"])
+    {
         let schedule = format!("{{cron: '{cron}', duration: 1h, min_tasks: 1}}");
-        let config =
-            load(&format!("services: [{{cluster: c, service: s, queue: q, max_tasks: 1, schedules: [{schedule}]}}]"));
-        assert_eq!(Regex::new(schedule::CRON).unwrap().is_match(cron), config.problems.is_empty(), "{cron}");
+        let config = load(&format!(
+            "services: [{{cluster: c, service: s, queue: q, max_tasks: 1, schedules: [{schedule}]}}]"
+        ));
+        assert_eq!(
+            Regex::new(schedule::CRON).unwrap().is_match(cron),
+            config.problems.is_empty(),
+            "{cron}"
+        );
     }
 }

@@ -49,7 +49,9 @@ pub struct Tier<'a> {
 impl<'a> Tier<'a> {
     /// The queue that the promise is about, where each has its own.
     pub fn promised_queue(&self) -> Option<&'a Queue> {
-        self.queues.last().filter(|_| !self.config.earlier_promises.is_empty())
+        self.queues
+            .last()
+            .filter(|_| !self.config.earlier_promises.is_empty())
     }
 
     pub fn is_last(&self) -> bool {
@@ -81,21 +83,34 @@ impl ServiceConfig {
 
     /// Whether its workers can be told from those of other services only by their hosts.
     pub fn knows_workers_by_host(&self) -> bool {
-        self.broker().is_some_and(|broker| matches!(broker.kind, super::broker::Kind::Celery(_)))
+        self.broker()
+            .is_some_and(|broker| matches!(broker.kind, super::broker::Kind::Celery(_)))
     }
 
     /// In the order in which workers take from them.
     pub fn tiers(&self) -> impl Iterator<Item = Tier<'_>> {
-        let earlier = self.earlier_promises.iter().enumerate().map(|(index, promise)| Tier {
-            config: self,
-            queues: &self.queues[..=index],
-            rules: Rules { policy: Policy::Wait(promise.clone()), guard: Guard::None, ..self.rules.clone() },
-        });
+        let earlier = self
+            .earlier_promises
+            .iter()
+            .enumerate()
+            .map(|(index, promise)| Tier {
+                config: self,
+                queues: &self.queues[..=index],
+                rules: Rules {
+                    policy: Policy::Wait(promise.clone()),
+                    guard: Guard::None,
+                    ..self.rules.clone()
+                },
+            });
         earlier.chain([self.last_tier()])
     }
 
     pub fn last_tier(&self) -> Tier<'_> {
-        Tier { config: self, queues: &self.queues, rules: self.rules.clone() }
+        Tier {
+            config: self,
+            queues: &self.queues,
+            rules: self.rules.clone(),
+        }
     }
 }
 
@@ -111,14 +126,25 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(defaults: &Value, pools: &'a [Pool], brokers: Scope<'a>) -> Self {
         let mut defaults = defaults.clone();
-        let schedules = defaults.as_object_mut().and_then(|keys| keys.remove("schedules")).unwrap_or_default();
-        Self { defaults, schedules: schedule::read_all(&schedules), pools, brokers }
+        let schedules = defaults
+            .as_object_mut()
+            .and_then(|keys| keys.remove("schedules"))
+            .unwrap_or_default();
+        Self {
+            defaults,
+            schedules: schedule::read_all(&schedules),
+            pools,
+            brokers,
+        }
     }
 
     fn pool(&self, name: &str) -> Result<Pool, String> {
         let pool = self.pools.iter().find(|pool| pool.name == name).cloned();
         pool.ok_or_else(|| {
-            format!("pool: there is no pool {}; correct its name, or list it under pools", shown::name(name))
+            format!(
+                "pool: there is no pool {}; correct its name, or list it under pools",
+                shown::name(name)
+            )
         })
     }
 }
@@ -130,9 +156,13 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
             let cluster = required(keys.cluster.clone(), "cluster", "the cluster's name or ARN")?.0;
             ecs_service(&entry, cluster, keys.service.clone())?
         }
-        Some(group) => match ["cluster", "service", "container", "overflow_to"].into_iter().find(|key| entry.sets(key))
+        Some(group) => match ["cluster", "service", "container", "overflow_to"]
+            .into_iter()
+            .find(|key| entry.sets(key))
         {
-            Some(key) => return Err(entry.error(key, "a key of an ECS service; remove it, or group")),
+            Some(key) => {
+                return Err(entry.error(key, "a key of an ECS service; remove it, or group"));
+            }
             None => Address::of_group(group.0.clone()),
         },
     };
@@ -155,10 +185,16 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
     let mut config = ServiceConfig {
         owner: keys.owner.map(|owner| owner.0),
         queues,
-        dead_letter_queue: dead_letter_queue.transpose().map_err(|remedy| entry.error("dead_letter_queue", &remedy))?,
+        dead_letter_queue: dead_letter_queue
+            .transpose()
+            .map_err(|remedy| entry.error("dead_letter_queue", &remedy))?,
         earlier_promises: promises,
         container: keys.container.map(|name| name.0),
-        bounds: bounds(&entry, keys.min_tasks.map_or(1, |tasks| tasks.0), keys.max_tasks)?,
+        bounds: bounds(
+            &entry,
+            keys.min_tasks.map_or(1, |tasks| tasks.0),
+            keys.max_tasks,
+        )?,
         rules,
         schedules: match value.get("schedules") {
             Some(_) => schedule::read_all(&keys.schedules.unwrap_or_default())?,
@@ -171,7 +207,10 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         id: address.id(),
         address,
     };
-    let second = keys.overflow_to.map(|value| overflow(&value, &config)).transpose();
+    let second = keys
+        .overflow_to
+        .map(|value| overflow(&value, &config))
+        .transpose();
     config.overflow = second.map_err(|remedy| entry.error("overflow_to", &remedy))?;
     Ok(config)
 }
@@ -180,21 +219,40 @@ fn rules(keys: &Keys, entry: &Entry) -> Result<Rules, String> {
     let chosen = keys.policy.as_ref().map_or(POLICIES[0].0, |name| name.0);
     for (other, its_keys) in POLICIES.iter().filter(|(name, _)| *name != chosen) {
         if let Some(key) = its_keys.iter().find(|key| entry.sets(key)) {
-            return Err(entry.error(key, &format!("a key of another policy; remove it, or set policy: {other}")));
+            return Err(entry.error(
+                key,
+                &format!("a key of another policy; remove it, or set policy: {other}"),
+            ));
         }
     }
-    let guard = keys.scale_in_guard.as_ref().map_or(Guard::Auto, |guard| guard.0);
+    let guard = keys
+        .scale_in_guard
+        .as_ref()
+        .map_or(Guard::Auto, |guard| guard.0);
     if guard != Guard::Auto && entry.sets("max_interrupted") {
-        return Err(entry.error("max_interrupted", "it applies only under scale_in_guard: auto; remove one of the two"));
+        return Err(entry.error(
+            "max_interrupted",
+            "it applies only under scale_in_guard: auto; remove one of the two",
+        ));
     }
-    let (out, back_in) = if chosen == "wait" { (0.0, 0.0) } else { (60.0, 300.0) };
+    let (out, back_in) = if chosen == "wait" {
+        (0.0, 0.0)
+    } else {
+        (60.0, 300.0)
+    };
     Ok(Rules {
         policy: policy(chosen, keys, entry)?,
         concurrency: keys.concurrency.as_ref().map_or(1, |workers| workers.0),
         finds_concurrency: keys.concurrency.is_none(),
         tuning: Default::default(),
-        scale_out_cooldown: keys.scale_out_cooldown.as_ref().map_or(Seconds(out), |time| time.0),
-        scale_in_cooldown: keys.scale_in_cooldown.as_ref().map_or(Seconds(back_in), |time| time.0),
+        scale_out_cooldown: keys
+            .scale_out_cooldown
+            .as_ref()
+            .map_or(Seconds(out), |time| time.0),
+        scale_in_cooldown: keys
+            .scale_in_cooldown
+            .as_ref()
+            .map_or(Seconds(back_in), |time| time.0),
         guard,
         max_interrupted: keys.max_interrupted.as_ref().map(|share| share.0),
         max_scale_in: keys.max_scale_in.as_ref().map(|step| step.0),
@@ -217,60 +275,122 @@ fn policy(name: &str, keys: &Keys, entry: &Entry) -> Result<Policy, String> {
             let above = required(keys.scale_out_above.as_ref(), "scale_out_above", messages)?.0;
             let below = required(keys.scale_in_below.as_ref(), "scale_in_below", messages)?.0;
             if below > above {
-                return Err(entry.error("scale_in_below", &format!("lower it to scale_out_above ({above}) or less")));
+                return Err(entry.error(
+                    "scale_in_below",
+                    &format!("lower it to scale_out_above ({above}) or less"),
+                ));
             }
-            Policy::Threshold { above, below, step: keys.step.as_ref().map_or(1, |tasks| tasks.0) }
+            Policy::Threshold {
+                above,
+                below,
+                step: keys.step.as_ref().map_or(1, |tasks| tasks.0),
+            }
         }
         _ => Policy::Wait(Promise {
-            max_wait: keys.max_wait.as_ref().map_or(default.max_wait, |time| time.0),
-            percentile: keys.percentile.as_ref().map_or(default.percentile, |percentile| percentile.0),
+            max_wait: keys
+                .max_wait
+                .as_ref()
+                .map_or(default.max_wait, |time| time.0),
+            percentile: keys
+                .percentile
+                .as_ref()
+                .map_or(default.percentile, |percentile| percentile.0),
             service_time: keys.service_time.as_ref().map(|time| time.0),
             startup_time: keys.startup_time.as_ref().map(|time| time.0),
-            forecast: keys.forecast.as_ref().map_or(default.forecast, |flag| flag.0),
+            forecast: keys
+                .forecast
+                .as_ref()
+                .map_or(default.forecast, |flag| flag.0),
         }),
     })
 }
 
-fn ecs_service(entry: &Entry, cluster: String, service: Option<EcsService>) -> Result<Address, String> {
-    let address = Address::of_service(cluster, required(service, "service", "the service's name or ARN")?.0);
+fn ecs_service(
+    entry: &Entry,
+    cluster: String,
+    service: Option<EcsService>,
+) -> Result<Address, String> {
+    let address = Address::of_service(
+        cluster,
+        required(service, "service", "the service's name or ARN")?.0,
+    );
     let cluster = address.id().cluster;
-    if matches!(address.name.split('/').collect::<Vec<_>>()[..], [_, own_cluster, _] if own_cluster != cluster) {
-        return Err(entry.error("service", &format!("this ARN is not in cluster {cluster}; correct one of the two")));
+    if matches!(address.name.split('/').collect::<Vec<_>>()[..], [_, own_cluster, _] if own_cluster != cluster)
+    {
+        return Err(entry.error(
+            "service",
+            &format!("this ARN is not in cluster {cluster}; correct one of the two"),
+        ));
     }
     Ok(address)
 }
 
 fn overflow(value: &Value, first: &ServiceConfig) -> Parsed<Box<ServiceConfig>> {
     let (keys, entry) = Entry::read::<OverflowKeys>(value, &Value::Null)?;
-    let address = ecs_service(&entry, keys.cluster.map_or(first.address.cluster.clone(), |own| own.0), keys.service)?;
-    let bounds = bounds(&entry, keys.min_tasks.map_or(0, |tasks| tasks.0), keys.max_tasks)?;
+    let address = ecs_service(
+        &entry,
+        keys.cluster
+            .map_or(first.address.cluster.clone(), |own| own.0),
+        keys.service,
+    )?;
+    let bounds = bounds(
+        &entry,
+        keys.min_tasks.map_or(0, |tasks| tasks.0),
+        keys.max_tasks,
+    )?;
     if first.bounds.max + bounds.max > MAX_TASKS {
         return Err(format!("the two max_tasks may come to at most {MAX_TASKS}"));
     }
-    Ok(Box::new(ServiceConfig { id: address.id(), address, bounds, ..first.clone() }))
+    Ok(Box::new(ServiceConfig {
+        id: address.id(),
+        address,
+        bounds,
+        ..first.clone()
+    }))
 }
 
 /// With a promise for each, if any states one. What a queue does not state is the service's.
-fn queues(value: &Value, broker: Option<&Arc<Broker>>, usual: Option<&Promise>) -> Parsed<(Vec<Queue>, Vec<Promise>)> {
+fn queues(
+    value: &Value,
+    broker: Option<&Arc<Broker>>,
+    usual: Option<&Promise>,
+) -> Parsed<(Vec<Queue>, Vec<Promise>)> {
     let promised = |item: &Value| {
         let usual = usual.ok_or("only the wait policy has promises; list plain names")?;
         if !item.is_object() {
             return Ok((Queue::of(broker, text(item)?)?, usual.clone()));
         }
         let (keys, entry) = Entry::read::<QueueKeys>(item, &Value::Null)?;
-        let queue = Queue::of(broker, required(keys.name, "name", "the queue's name, URL or ARN")?.0);
+        let queue = Queue::of(
+            broker,
+            required(keys.name, "name", "the queue's name, URL or ARN")?.0,
+        );
         let max_wait = keys.max_wait.map_or(usual.max_wait, |time| time.0);
-        let percentile = keys.percentile.map_or(usual.percentile, |percentile| percentile.0);
-        Ok((queue.map_err(|remedy| entry.error("name", &remedy))?, Promise { max_wait, percentile, ..usual.clone() }))
+        let percentile = keys
+            .percentile
+            .map_or(usual.percentile, |percentile| percentile.0);
+        Ok((
+            queue.map_err(|remedy| entry.error("name", &remedy))?,
+            Promise {
+                max_wait,
+                percentile,
+                ..usual.clone()
+            },
+        ))
     };
     match items(value) {
         [] => Err("list at least one queue".into()),
-        plain if !plain.iter().any(Value::is_object) => {
-            Ok((plain.iter().map(|item| Queue::of(broker, text(item)?)).collect::<Parsed<_>>()?, Vec::new()))
-        }
-        items if items.len() > limits::PROMISES => {
-            Err(format!("at most {} queues can each have a promise", limits::PROMISES))
-        }
+        plain if !plain.iter().any(Value::is_object) => Ok((
+            plain
+                .iter()
+                .map(|item| Queue::of(broker, text(item)?))
+                .collect::<Parsed<_>>()?,
+            Vec::new(),
+        )),
+        items if items.len() > limits::PROMISES => Err(format!(
+            "at most {} queues can each have a promise",
+            limits::PROMISES
+        )),
         items => items.iter().map(promised).collect(),
     }
 }
@@ -279,7 +399,13 @@ fn bounds(entry: &Entry, min: u32, max: Option<Tasks>) -> Result<Bounds, String>
     let max = required(max, "max_tasks", "the most tasks that you would pay for")?.0;
     // `max_tasks: 0` is how a service is stopped, so it needs no second edit.
     if min > max && max > 0 {
-        return Err(entry.error("min_tasks", &format!("lower it to max_tasks ({max}) or less, or raise max_tasks")));
+        return Err(entry.error(
+            "min_tasks",
+            &format!("lower it to max_tasks ({max}) or less, or raise max_tasks"),
+        ));
     }
-    Ok(Bounds { min: min.min(max), max })
+    Ok(Bounds {
+        min: min.min(max),
+        max,
+    })
 }

@@ -22,7 +22,16 @@ const GUARDS: [(&str, Guard); 6] = [
 
 /// Each policy with its own keys. The first is the default.
 pub const POLICIES: [(&str, &[&str]); 3] = [
-    ("wait", &["max_wait", "percentile", "service_time", "startup_time", "forecast"]),
+    (
+        "wait",
+        &[
+            "max_wait",
+            "percentile",
+            "service_time",
+            "startup_time",
+            "forecast",
+        ],
+    ),
     ("backlog", &["backlog_per_task"]),
     ("threshold", &["scale_out_above", "scale_in_below", "step"]),
 ];
@@ -33,15 +42,29 @@ pub fn guard(value: &Value) -> Parsed<Guard> {
 
 fn step(value: &Value) -> Parsed<Step> {
     let tasks = count(1..=*limits::TASKS.end())(value).map(Step::Tasks).ok();
-    let step = tasks.or(share(value).ok().filter(|&share| share > 0.0).map(Step::Share));
+    let step = tasks.or(share(value)
+        .ok()
+        .filter(|&share| share > 0.0)
+        .map(Step::Share));
     step.ok_or_else(|| "write a percentage such as 25%, or a number of tasks from 1".into())
 }
 
 choice!(GuardName(Guard), GUARDS);
-choice!(PolicyName(&'static str), POLICIES.map(|(name, _)| (name, name)));
+choice!(
+    PolicyName(&'static str),
+    POLICIES.map(|(name, _)| (name, name))
+);
 choice!(Essential(bool), [("full", false), ("essential", true)]);
-kind!(QueueName(String), values::text, json!({ "type": ["string", "number"] }));
-kind!(Fall(Step), step, json!({ "type": ["string", "integer"], "pattern": "^([0-9]+|[0-9.]+ *%)$" }));
+kind!(
+    QueueName(String),
+    values::text,
+    json!({ "type": ["string", "number"] })
+);
+kind!(
+    Fall(Step),
+    step,
+    json!({ "type": ["string", "integer"], "pattern": "^([0-9]+|[0-9.]+ *%)$" })
+);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

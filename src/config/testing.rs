@@ -3,7 +3,10 @@
 use super::{Config, Document, GroupConfig, ServiceConfig};
 
 pub fn load(text: &str) -> Config {
-    Config::load(&[Document { name: "test.yaml".into(), text: text.into() }])
+    Config::load(&[Document {
+        name: "test.yaml".into(),
+        text: text.into(),
+    }])
 }
 
 fn clean(text: &str) -> Config {
@@ -15,9 +18,15 @@ fn clean(text: &str) -> Config {
 /// The service `worker` on the queue `jobs`, unless the keys say otherwise.
 pub fn service(keys: &str) -> ServiceConfig {
     let defaults = "cluster: prod, service: worker, queue: jobs, max_tasks: 100";
-    clean(&format!("{{defaults: {{{defaults}}}, services: [{{{keys}}}]}}")).services.remove(0)
+    clean(&format!(
+        "{{defaults: {{{defaults}}}, services: [{{{keys}}}]}}"
+    ))
+    .services
+    .remove(0)
 }
 
 pub fn group(keys: &str) -> GroupConfig {
-    clean(&format!("groups: [{{group: hosts, hook: drain, {keys}}}]")).groups.remove(0)
+    clean(&format!("groups: [{{group: hosts, hook: drain, {keys}}}]"))
+        .groups
+        .remove(0)
 }

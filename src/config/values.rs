@@ -14,7 +14,9 @@ pub const DAY: f64 = 86_400.0;
 /// Any text, so it must never be shown.
 pub fn text(value: &Value) -> Parsed<String> {
     match value {
-        Value::String(text) if !text.trim().is_empty() && !text.contains('\0') => Ok(text.trim().to_owned()),
+        Value::String(text) if !text.trim().is_empty() && !text.contains('\0') => {
+            Ok(text.trim().to_owned())
+        }
         Value::Number(number) => Ok(number.to_string()),
         _ => Err("write a name or other text, not empty".into()),
     }
@@ -28,7 +30,11 @@ pub fn name(value: &Value) -> Parsed<String> {
 }
 
 pub fn flag(value: &Value) -> Parsed<bool> {
-    match value.as_bool().ok_or_else(|| name(value).unwrap_or_default().to_lowercase()).as_ref().map_err(String::as_str)
+    match value
+        .as_bool()
+        .ok_or_else(|| name(value).unwrap_or_default().to_lowercase())
+        .as_ref()
+        .map_err(String::as_str)
     {
         Ok(&flag) => Ok(flag),
         Err("true" | "yes" | "on") => Ok(true),
@@ -39,7 +45,10 @@ pub fn flag(value: &Value) -> Parsed<bool> {
 
 pub fn number(range: RangeInclusive<f64>) -> impl Fn(&Value) -> Parsed<f64> {
     move |value| {
-        let number = name(value).ok().and_then(|text| text.parse().ok()).filter(|number| range.contains(number));
+        let number = name(value)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .filter(|number| range.contains(number));
         number.ok_or_else(|| format!("write a number from {} to {}", range.start(), range.end()))
     }
 }
@@ -49,7 +58,9 @@ pub fn share(value: &Value) -> Parsed<f64> {
     let text = name(value).unwrap_or_default();
     let percent = number(0.0..=100.0)(&text.trim_end_matches('%').into()).ok();
     let percent = percent.filter(|&percent| percent == 0.0 || text.ends_with('%'));
-    percent.map(|percent| percent / 100.0).ok_or_else(|| "write a percentage with its sign, such as 0.1%, or 0".into())
+    percent
+        .map(|percent| percent / 100.0)
+        .ok_or_else(|| "write a percentage with its sign, such as 0.1%, or 0".into())
 }
 
 pub fn count(range: RangeInclusive<u32>) -> impl Fn(&Value) -> Parsed<u32> {
@@ -63,7 +74,11 @@ pub fn count(range: RangeInclusive<u32>) -> impl Fn(&Value) -> Parsed<u32> {
 pub fn duration(range: RangeInclusive<f64>) -> impl Fn(&Value) -> Parsed<Seconds> {
     move |value| match parse_duration(&name(value).unwrap_or_default())? {
         seconds if range.contains(&seconds) => Ok(Seconds(seconds)),
-        _ => Err(format!("write a duration from {} to {}", Seconds(*range.start()), Seconds(*range.end()))),
+        _ => Err(format!(
+            "write a duration from {} to {}",
+            Seconds(*range.start()),
+            Seconds(*range.end())
+        )),
     }
 }
 
@@ -71,11 +86,20 @@ pub fn duration(range: RangeInclusive<f64>) -> impl Fn(&Value) -> Parsed<Seconds
 pub fn parse_duration(text: &str) -> Parsed<f64> {
     let from_units = || {
         let span: jiff::Span = text.trim().parse().ok()?;
-        Some(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_secs_f64())
+        Some(
+            span.to_duration(SpanRelativeTo::days_are_24_hours())
+                .ok()?
+                .as_secs_f64(),
+        )
     };
-    let seconds =
-        text.trim().parse().ok().or_else(from_units).filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
-    seconds.ok_or_else(|| "write a duration such as 90s, 5m or 1h30m, or a number of seconds".into())
+    let seconds = text
+        .trim()
+        .parse()
+        .ok()
+        .or_else(from_units)
+        .filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
+    seconds
+        .ok_or_else(|| "write a duration such as 90s, 5m or 1h30m, or a number of seconds".into())
 }
 
 /// Whole seconds between ticks. Each minute begins with one, so this is the longest even part of a
@@ -87,9 +111,18 @@ pub fn parse_tick(text: &str) -> Parsed<u64> {
 pub fn one_of<T: Copy>(choices: &[(&'static str, T)]) -> impl Fn(&Value) -> Parsed<T> {
     move |value| {
         let given = name(value).unwrap_or_default();
-        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&given));
+        let chosen = choices
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(&given));
         chosen.map(|&(_, choice)| choice).ok_or_else(|| {
-            format!("write one of {}", choices.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", "))
+            format!(
+                "write one of {}",
+                choices
+                    .iter()
+                    .map(|&(name, _)| name)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         })
     }
 }

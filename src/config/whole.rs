@@ -39,15 +39,26 @@ impl fmt::Display for Problem {
 impl Config {
     /// While anything is wrong, a group that has gone missing may only be mistyped, so it is held too.
     pub fn succeed(&mut self, earlier: &Self) {
-        let fault = self.problems_of(List::Groups).next().map(ToString::to_string);
+        let fault = self
+            .problems_of(List::Groups)
+            .next()
+            .map(ToString::to_string);
         let known = earlier.groups.iter().chain(&earlier.held_groups);
-        self.held_groups.extend(known.filter_map(|group| group.only_holding(fault.as_ref()?)));
-        let mut hooks: HashSet<_> = self.groups.iter().map(|group| (group.group.clone(), group.hook.clone())).collect();
-        self.held_groups.retain(|group| hooks.insert((group.group.clone(), group.hook.clone())));
+        self.held_groups
+            .extend(known.filter_map(|group| group.only_holding(fault.as_ref()?)));
+        let mut hooks: HashSet<_> = self
+            .groups
+            .iter()
+            .map(|group| (group.group.clone(), group.hook.clone()))
+            .collect();
+        self.held_groups
+            .retain(|group| hooks.insert((group.group.clone(), group.hook.clone())));
     }
 
     /// Each function ignores the other's list.
     pub fn problems_of(&self, list: List) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(move |problem| problem.list.is_none_or(|own| own == list))
+        self.problems
+            .iter()
+            .filter(move |problem| problem.list.is_none_or(|own| own == list))
     }
 }

@@ -41,10 +41,16 @@ impl fmt::Display for Doubt {
                  Have the library rescue them."
             ),
             Self::Capped { counted } => {
-                write!(f, "At least {counted:.0} jobs wait, and counting them all takes too long. Jobs may be late.")
+                write!(
+                    f,
+                    "At least {counted:.0} jobs wait, and counting them all takes too long. Jobs may be late."
+                )
             }
             Self::Paused { messages } => {
-                write!(f, "{messages:.0} jobs are in a paused queue, so no task is run for them.")
+                write!(
+                    f,
+                    "{messages:.0} jobs are in a paused queue, so no task is run for them."
+                )
             }
             Self::Concurrency { stated, seen } => write!(
                 f,

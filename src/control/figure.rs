@@ -33,7 +33,11 @@ impl Figure {
     }
 
     pub fn exact(self) -> Option<f64> {
-        if let Self::Exact(value) = self { Some(value) } else { None }
+        if let Self::Exact(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn plus(self, other: Self) -> Self {

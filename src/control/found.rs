@@ -37,8 +37,17 @@ impl Found {
             Shown::Stated(jobs) => Some(jobs),
             Shown::Exactly(jobs) if lately.iter().all(|&own| own == shown) => Some(jobs),
             Shown::AtLeast(jobs) if self.believed.is_none() => Some(jobs),
-            _ => self.believed.max(lately[..AGREEING.0].iter().map(least).min().filter(|&jobs| jobs > 0)),
+            _ => self.believed.max(
+                lately[..AGREEING.0]
+                    .iter()
+                    .map(least)
+                    .min()
+                    .filter(|&jobs| jobs > 0),
+            ),
         };
-        Self { believed: believed.map(|jobs| jobs.clamp(1, MAX_CONCURRENCY)), shown: lately }
+        Self {
+            believed: believed.map(|jobs| jobs.clamp(1, MAX_CONCURRENCY)),
+            shown: lately,
+        }
     }
 }

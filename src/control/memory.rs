@@ -52,7 +52,12 @@ impl Point {
         let busy = points.iter().map(|point| point.busy).sum::<f64>() / points.len() as f64;
         let needed = points.iter().map(|point| point.needed).max()?;
         let late = points.iter().map(|point| point.late).sum::<f64>() / points.len() as f64;
-        Some(Self { busy: rounded(busy), needed, late, ..*points.last()? })
+        Some(Self {
+            busy: rounded(busy),
+            needed,
+            late,
+            ..*points.last()?
+        })
     }
 }
 
@@ -112,47 +117,77 @@ impl Memory {
             return self;
         }
         for point in &mut self.points {
-            let was_full = point.waiting > 0.0 && point.busy >= f64::from(point.running) * f64::from(from);
-            point.busy = if was_full { f64::from(point.running) * f64::from(to) } else { point.busy };
+            let was_full =
+                point.waiting > 0.0 && point.busy >= f64::from(point.running) * f64::from(from);
+            point.busy = if was_full {
+                f64::from(point.running) * f64::from(to)
+            } else {
+                point.busy
+            };
             point.service_time = None;
         }
-        Self { load: None, lagging_load: None, ..self }
+        Self {
+            load: None,
+            lagging_load: None,
+            ..self
+        }
     }
 
     /// Over so long a time before now. The arrivals are counted later than that, so their mean stands in.
     pub fn share_on_time(&self, span: Seconds, now: i64) -> Option<f64> {
         let is_recent = |at: i64| Seconds::between(at, now) <= span;
-        let steps = self.unbroken(now).windows(2).filter(|pair| is_recent(pair[0].at));
+        let steps = self
+            .unbroken(now)
+            .windows(2)
+            .filter(|pair| is_recent(pair[0].at));
         let (late, minutes) = steps.fold((0.0, 0.0), |(late, minutes), pair| {
             let step = Seconds::between(pair[0].at, pair[1].at) / MINUTE;
             (late + pair[1].late * step, minutes + step)
         });
         let a_minute = |count: fn(&Minute) -> Option<f64>| {
-            let counts = Vec::from_iter(self.minutes.iter().filter(|minute| is_recent(minute.start)).filter_map(count));
+            let counts = Vec::from_iter(
+                self.minutes
+                    .iter()
+                    .filter(|minute| is_recent(minute.start))
+                    .filter_map(count),
+            );
             counts.iter().sum::<f64>() / counts.len().max(1) as f64
         };
         // A batch may have been sent before that time, and be late within it.
-        let messages = (a_minute(|minute| minute.sent).max(a_minute(|minute| minute.done)) * minutes).max(late);
+        let messages = (a_minute(|minute| minute.sent).max(a_minute(|minute| minute.done))
+            * minutes)
+            .max(late);
         (messages > 0.0).then(|| 1.0 - late / messages)
     }
 
     pub fn has_seen_work(&self) -> bool {
-        self.points.iter().any(|point| point.waiting + point.busy > 0.0)
+        self.points
+            .iter()
+            .any(|point| point.waiting + point.busy > 0.0)
     }
 
     pub fn remember(&mut self, point: Point) {
         let service_time = point.service_time.map(|time| Seconds(rounded(time.0)));
-        self.points.push(Point { busy: rounded(point.busy), service_time, ..point });
+        self.points.push(Point {
+            busy: rounded(point.busy),
+            service_time,
+            ..point
+        });
     }
 
     /// Takes in what other processes remembered. Our own points are exact, so they stay.
     pub fn absorb(&mut self, other: Self) {
         let newest = |memory: &Self| memory.points.last().map(|point| point.at.div_euclid(60));
         if newest(&other) > newest(self) {
-            (self.load, self.margin, self.startup_time) = (other.load, other.margin, other.startup_time);
+            (self.load, self.margin, self.startup_time) =
+                (other.load, other.margin, other.startup_time);
             (self.lagging_load, self.lateness) = (other.lagging_load, other.lateness);
         }
-        let own_minutes: Vec<i64> = self.points.iter().map(|point| point.at.div_euclid(60)).collect();
+        let own_minutes: Vec<i64> = self
+            .points
+            .iter()
+            .map(|point| point.at.div_euclid(60))
+            .collect();
         let new = |point: &Point| own_minutes.binary_search(&point.at.div_euclid(60)).is_err();
         self.points.extend(other.points.into_iter().filter(new));
         self.points.sort_by_key(|point| point.at);
@@ -169,55 +204,89 @@ impl Memory {
     /// Forgets what lies ahead of a clock that was set back and what is too old, and merges old minutes.
     pub fn align(&mut self, now: i64) {
         self.stops.align(now);
-        self.points.retain(|point| (0..=WINDOW).contains(&(now - point.at)));
-        self.minutes.retain(|minute| (0..=WINDOW).contains(&(now - minute.end())));
+        self.points
+            .retain(|point| (0..=WINDOW).contains(&(now - point.at)));
+        self.minutes
+            .retain(|minute| (0..=WINDOW).contains(&(now - minute.end())));
         let minute = |point: &Point| point.at.div_euclid(60);
-        let old = self.points.partition_point(|point| minute(point) < (now - IN_DETAIL).div_euclid(60));
-        if self.points[..old].windows(2).any(|pair| minute(&pair[0]) == minute(&pair[1])) {
+        let old = self
+            .points
+            .partition_point(|point| minute(point) < (now - IN_DETAIL).div_euclid(60));
+        if self.points[..old]
+            .windows(2)
+            .any(|pair| minute(&pair[0]) == minute(&pair[1]))
+        {
             let minutes = self.points[..old].chunk_by(|a, b| minute(a) == minute(b));
             let merged: Vec<Point> = minutes.filter_map(Point::merged).collect();
             self.points.splice(..old, merged);
         }
-        for at in [&mut self.scaled_out_at, &mut self.scaled_in_at].into_iter().flatten() {
+        for at in [&mut self.scaled_out_at, &mut self.scaled_in_at]
+            .into_iter()
+            .flatten()
+        {
             *at = now.min(*at);
         }
     }
 
     pub fn is_repeat(&self, now: i64) -> bool {
-        self.points.last().is_some_and(|point| Seconds::between(point.at, now) < SAME_TICK)
+        self.points
+            .last()
+            .is_some_and(|point| Seconds::between(point.at, now) < SAME_TICK)
     }
 
     pub fn service_time(&self) -> Option<Seconds> {
-        self.points.iter().rev().find_map(|point| point.service_time)
+        self.points
+            .iter()
+            .rev()
+            .find_map(|point| point.service_time)
     }
 
     /// The longer of today's and that of up to an hour ago, since a wrong count shortens it within minutes.
     pub fn cautious_service_time(&self) -> Option<Seconds> {
-        Some(self.service_time()?.max(self.points.iter().find_map(|point| point.service_time)?))
+        Some(
+            self.service_time()?
+                .max(self.points.iter().find_map(|point| point.service_time)?),
+        )
     }
 
     /// The points that lead up to now without a gap.
     pub fn unbroken(&self, now: i64) -> &[Point] {
         let mut next = now;
         let gap = |point: &Point| std::mem::replace(&mut next, point.at) - point.at > LONGEST_GAP;
-        &self.points[self.points.iter().rposition(gap).map_or(0, |index| index + 1)..]
+        &self.points[self
+            .points
+            .iter()
+            .rposition(gap)
+            .map_or(0, |index| index + 1)..]
     }
 
     pub fn watched_for(&self, now: i64) -> Seconds {
-        self.unbroken(now).first().map_or(Seconds::ZERO, |point| Seconds::between(point.at, now))
+        self.unbroken(now)
+            .first()
+            .map_or(Seconds::ZERO, |point| Seconds::between(point.at, now))
     }
 
     /// The points from the newest one that is at least `span` old, if there is one.
     pub fn covering(&self, span: Seconds, now: i64) -> Option<&[Point]> {
         let (points, span) = (self.unbroken(now), span.min(LONGEST_SPAN));
-        Some(&points[points.iter().rposition(|point| Seconds::between(point.at, now) + TICK_JITTER >= span)?..])
+        Some(
+            &points[points
+                .iter()
+                .rposition(|point| Seconds::between(point.at, now) + TICK_JITTER >= span)?..],
+        )
     }
 
     /// The tasks that could take messages at a time: they were running, and had been wanted for a whole start-up time.
     pub fn ready_tasks(&self, at: i64, running: u32, startup_time: Seconds) -> u32 {
         let earlier = &self.points[..self.points.partition_point(|point| point.at < at)];
-        let first = earlier.iter().rposition(|point| Seconds::between(point.at, at) >= startup_time).unwrap_or(0);
-        earlier[first..].iter().map(|point| point.desired).fold(running, u32::min)
+        let first = earlier
+            .iter()
+            .rposition(|point| Seconds::between(point.at, at) >= startup_time)
+            .unwrap_or(0);
+        earlier[first..]
+            .iter()
+            .map(|point| point.desired)
+            .fold(running, u32::min)
     }
 
     /// The middle one of the last three gaps between ticks, so that one lost or late tick changes nothing.
@@ -234,5 +303,7 @@ impl Memory {
 
 /// What is left of a period that began at `start`, if anything.
 pub fn remaining(period: Seconds, start: Option<i64>, now: i64) -> Option<Seconds> {
-    start.map(|start| period - Seconds::between(start, now)).filter(|&left| left > TICK_JITTER)
+    start
+        .map(|start| period - Seconds::between(start, now))
+        .filter(|&left| left > TICK_JITTER)
 }

@@ -27,22 +27,38 @@ impl Minute {
 
     /// The one of `minutes`, oldest first, in which a time falls.
     pub fn at(minutes: &[Self], time: i64) -> Option<&Self> {
-        minutes.get(minutes.partition_point(|minute| minute.end() <= time)).filter(|minute| minute.start <= time)
+        minutes
+            .get(minutes.partition_point(|minute| minute.end() <= time))
+            .filter(|minute| minute.start <= time)
     }
 
     /// The one of `minutes` that begins at `start`, which is added if it is missing.
     pub fn entry(minutes: &mut Vec<Self>, start: i64) -> &mut Self {
-        let index = minutes.binary_search_by_key(&start, |minute| minute.start).unwrap_or_else(|index| {
-            minutes.insert(index, Self { start, ..Self::default() });
-            index
-        });
+        let index = minutes
+            .binary_search_by_key(&start, |minute| minute.start)
+            .unwrap_or_else(|index| {
+                minutes.insert(
+                    index,
+                    Self {
+                        start,
+                        ..Self::default()
+                    },
+                );
+                index
+            });
         &mut minutes[index]
     }
 }
 
 /// The jobs that the arrivals of the newest two minutes keep running, by Little's law.
 pub fn expected_jobs(minutes: &[Minute], service_time: Option<Seconds>) -> Option<f64> {
-    let newest = minutes.iter().rev().filter_map(|minute| minute.sent).take(2);
-    let (count, sent) = newest.fold((0.0, 0.0), |(count, total), sent| (count + 1.0, total + sent));
+    let newest = minutes
+        .iter()
+        .rev()
+        .filter_map(|minute| minute.sent)
+        .take(2);
+    let (count, sent) = newest.fold((0.0, 0.0), |(count, total), sent| {
+        (count + 1.0, total + sent)
+    });
     Some(Rate::of(sent, MINUTE * count) * service_time?).filter(|_| count > 0.0)
 }

@@ -50,6 +50,8 @@ pub use reconcile::parked_lately;
 pub use rules::{Bounds, Guard, MAX_CONCURRENCY, MAX_TASKS, Policy, Promise, Rules, Step};
 pub use sample::{COHORTS_A_LOG, Cohort, Crew, Delivery, Prefetch, Presence, Sample, cohorts};
 pub use schedule::{Opening, Schedule, bounds_at};
-pub use snapshot::{Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tier, all_tasks};
+pub use snapshot::{
+    Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tier, all_tasks,
+};
 pub use stops::{Stop, Stops};
 pub use tuning::Tuning;

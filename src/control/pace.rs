@@ -23,7 +23,11 @@ impl Pace {
     /// `launch_time` is what this process has measured.
     pub fn new(rules: &Rules, launch_time: Option<Seconds>, memory: &Memory, now: i64) -> Self {
         let launch_time = launch_time.or(memory.startup_time);
-        Self { tick: memory.tick(now), startup_time: startup_time(rules, launch_time), launch_time }
+        Self {
+            tick: memory.tick(now),
+            startup_time: startup_time(rules, launch_time),
+            launch_time,
+        }
     }
 
     pub fn has_several_ticks_a_minute(&self) -> bool {
@@ -38,12 +42,22 @@ impl Pace {
 }
 
 pub fn startup_time(rules: &Rules, launch_time: Option<Seconds>) -> Seconds {
-    rules.promise().and_then(|promise| promise.startup_time).or(launch_time).unwrap_or(DEFAULT_STARTUP_TIME)
+    rules
+        .promise()
+        .and_then(|promise| promise.startup_time)
+        .or(launch_time)
+        .unwrap_or(DEFAULT_STARTUP_TIME)
 }
 
 /// From the launches of running tasks, the newest first.
 pub fn launch_time(launches: &[Seconds], tuning: &Tuning) -> Option<Seconds> {
     let is_sound = |time: &&Seconds| (Seconds::ZERO..=LONGEST_LAUNCH).contains(time);
-    let newest = Vec::from_iter(launches.iter().filter(is_sound).take(tuning.measured_launches).map(|time| time.0));
+    let newest = Vec::from_iter(
+        launches
+            .iter()
+            .filter(is_sound)
+            .take(tuning.measured_launches)
+            .map(|time| time.0),
+    );
     (!newest.is_empty()).then(|| Seconds(newest.iter().sum::<f64>() / newest.len() as f64))
 }

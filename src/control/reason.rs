@@ -16,9 +16,13 @@ pub enum Stall {
 impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NotStarting { missing } => write!(f, "Tasks that were asked for are not starting ({missing})"),
+            Self::NotStarting { missing } => {
+                write!(f, "Tasks that were asked for are not starting ({missing})")
+            }
             Self::NoProgress => write!(f, "More tasks have not got more messages done"),
-            Self::FewGroups { workers } => write!(f, "The queue keeps only {workers:.0} workers busy"),
+            Self::FewGroups { workers } => {
+                write!(f, "The queue keeps only {workers:.0} workers busy")
+            }
         }
     }
 }
@@ -41,19 +45,28 @@ pub enum Remedy {
 
 impl Remedy {
     pub fn list(remedies: &[Self]) -> String {
-        remedies.iter().map(Self::to_string).collect::<Vec<_>>().join(", or ")
+        remedies
+            .iter()
+            .map(Self::to_string)
+            .collect::<Vec<_>>()
+            .join(", or ")
     }
 }
 
 impl fmt::Display for Remedy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::StopTimeout { timeout } => write!(f, "raise the container's stopTimeout to {}", timeout.0),
+            Self::StopTimeout { timeout } => {
+                write!(f, "raise the container's stopTimeout to {}", timeout.0)
+            }
             Self::Agent => write!(f, "run the worker under headroom-agent"),
             Self::TaskProtection => write!(f, "have the worker set ECS task protection"),
             Self::TerminateHook => write!(f, "give the group a terminate hook and a drainer entry"),
             Self::LateAcknowledgement => {
-                write!(f, "acknowledge each job after it has run (acks_late), since one that is cut off is now lost")
+                write!(
+                    f,
+                    "acknowledge each job after it has run (acks_late), since one that is cut off is now lost"
+                )
             }
             Self::NameContainer => write!(f, "set container to the worker's name"),
             Self::Budget => write!(f, "allow more jobs to be redone with max_interrupted"),
@@ -222,7 +235,13 @@ pub enum Reason {
 impl Reason {
     /// Whether the operator has something to look into.
     pub fn is_warning(&self) -> bool {
-        matches!(self, Self::Stalled { .. } | Self::GuardCuts { .. } | Self::QueueNotFound | Self::Overflow { .. })
+        matches!(
+            self,
+            Self::Stalled { .. }
+                | Self::GuardCuts { .. }
+                | Self::QueueNotFound
+                | Self::Overflow { .. }
+        )
     }
 }
 
@@ -230,9 +249,16 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Steady { load, tasks } => {
-                write!(f, "The traffic keeps {load:.1} workers busy, which takes {} under this promise.", Count(tasks))
+                write!(
+                    f,
+                    "The traffic keeps {load:.1} workers busy, which takes {} under this promise.",
+                    Count(tasks)
+                )
             }
-            Self::Forecast { rate: Rate(rate), tasks } => {
+            Self::Forecast {
+                rate: Rate(rate),
+                tasks,
+            } => {
                 write!(
                     f,
                     "Recurring traffic is about to bring {rate:.2} messages a second, which takes {}.",
@@ -249,10 +275,23 @@ impl fmt::Display for Reason {
                 },
                 Count(tasks)
             ),
-            Self::Backlog { messages, per_task, tasks } => {
-                write!(f, "{messages:.0} visible messages (smoothed) at {per_task} a task ask for {}.", Count(tasks))
+            Self::Backlog {
+                messages,
+                per_task,
+                tasks,
+            } => {
+                write!(
+                    f,
+                    "{messages:.0} visible messages (smoothed) at {per_task} a task ask for {}.",
+                    Count(tasks)
+                )
             }
-            Self::Threshold { messages, above, below, tasks } => write!(
+            Self::Threshold {
+                messages,
+                above,
+                below,
+                tasks,
+            } => write!(
                 f,
                 "{messages:.0} visible messages (smoothed), with out above {above} and in below {below}, ask for {}.",
                 Count(tasks)
@@ -264,19 +303,46 @@ impl fmt::Display for Reason {
                     Count(tasks)
                 )
             }
-            Self::Stalled { stall, retry_in: Some(left) } => {
-                write!(f, "{stall}, so none are added; the next trial is in {}.", left)
+            Self::Stalled {
+                stall,
+                retry_in: Some(left),
+            } => {
+                write!(
+                    f,
+                    "{stall}, so none are added; the next trial is in {}.",
+                    left
+                )
             }
-            Self::Stalled { stall, retry_in: None } => write!(f, "{stall}, so only a step is tried."),
+            Self::Stalled {
+                stall,
+                retry_in: None,
+            } => write!(f, "{stall}, so only a step is tried."),
             Self::Repeated => write!(f, "This tick has run already, so its count stands."),
             Self::Pinned { tasks, until } => {
-                write!(f, "The service is pinned at {} or more until {until}.", Count(tasks))
+                write!(
+                    f,
+                    "The service is pinned at {} or more until {until}.",
+                    Count(tasks)
+                )
             }
-            Self::Queue { ref queue, tasks } => write!(f, "The promise for queue {queue} takes {}.", Count(tasks)),
-            Self::PoolShare { tasks } => write!(f, "Its pool is short of tasks, and this service's share is {tasks}."),
+            Self::Queue { ref queue, tasks } => {
+                write!(f, "The promise for queue {queue} takes {}.", Count(tasks))
+            }
+            Self::PoolShare { tasks } => write!(
+                f,
+                "Its pool is short of tasks, and this service's share is {tasks}."
+            ),
             Self::PoolFull { tasks } => write!(f, "Its pool has room for only {}.", Count(tasks)),
-            Self::Deadlines { messages, within, tasks } => {
-                write!(f, "It takes {} to start {messages:.0} waiting messages within {within}.", Count(tasks))
+            Self::Deadlines {
+                messages,
+                within,
+                tasks,
+            } => {
+                write!(
+                    f,
+                    "It takes {} to start {messages:.0} waiting messages within {within}.",
+                    Count(tasks)
+                )
             }
             Self::CatchUp { excess, tasks } => write!(
                 f,
@@ -284,18 +350,36 @@ impl fmt::Display for Reason {
                 Count(tasks)
             ),
             Self::Standby { usual_load, tasks } => {
-                write!(f, "In case of a rush, {} stand by, for a usual load of {usual_load:.1} workers.", Count(tasks))
+                write!(
+                    f,
+                    "In case of a rush, {} stand by, for a usual load of {usual_load:.1} workers.",
+                    Count(tasks)
+                )
             }
             Self::LoneMessages { share } => write!(
                 f,
                 "The last task stays, since {:.0}% of the messages come after a long silence, and would be late without it.",
                 share * 100.0
             ),
-            Self::EnoughForNow { tasks } => write!(f, "The messages that are there now can use only {}.", Count(tasks)),
-            Self::Capped { tasks, until } => write!(f, "The service is capped at {} until {until}.", Count(tasks)),
-            Self::MaxScaleIn { tasks } => write!(f, "max_scale_in lets the count fall only to {tasks} in this minute."),
+            Self::EnoughForNow { tasks } => write!(
+                f,
+                "The messages that are there now can use only {}.",
+                Count(tasks)
+            ),
+            Self::Capped { tasks, until } => write!(
+                f,
+                "The service is capped at {} until {until}.",
+                Count(tasks)
+            ),
+            Self::MaxScaleIn { tasks } => write!(
+                f,
+                "max_scale_in lets the count fall only to {tasks} in this minute."
+            ),
             Self::Leaving { tasks } => {
-                write!(f, "Tasks that are leaving take no new job, so {tasks} more are asked for.")
+                write!(
+                    f,
+                    "Tasks that are leaving take no new job, so {tasks} more are asked for."
+                )
             }
             Self::AgentNotProtecting => write!(
                 f,
@@ -331,10 +415,16 @@ impl fmt::Display for Reason {
                 )
             }
             Self::JobsNotWatched => {
-                write!(f, "It is not known yet how long jobs run, so no task is stopped while one may be running.")
+                write!(
+                    f,
+                    "It is not known yet how long jobs run, so no task is stopped while one may be running."
+                )
             }
             Self::Wake => write!(f, "There is a message and no task, so one starts."),
-            Self::LastTask { quiet_for, stays_for } => {
+            Self::LastTask {
+                quiet_for,
+                stays_for,
+            } => {
                 write!(
                     f,
                     "The last task stays until the queue has been quiet for {} (so far {}).",
@@ -344,20 +434,36 @@ impl fmt::Display for Reason {
             Self::Patience { tasks, span } => {
                 write!(f, "The need was {} within the last {}.", Count(tasks), span)
             }
-            Self::ScaleOutCooldown { left } => write!(f, "The scale-out cooldown has {} left.", left),
+            Self::ScaleOutCooldown { left } => {
+                write!(f, "The scale-out cooldown has {} left.", left)
+            }
             Self::ScaleInCooldown { left } => write!(f, "The scale-in cooldown has {} left.", left),
-            Self::NoDepth => write!(f, "The queue's depth could not be read, so the count holds."),
+            Self::NoDepth => write!(
+                f,
+                "The queue's depth could not be read, so the count holds."
+            ),
             Self::NoMetrics => write!(f, "CloudWatch could not be read, so nothing is scaled in."),
             Self::NoHistory { watched_for } => {
-                write!(f, "The service has been watched for only {}, so nothing is scaled in.", watched_for)
+                write!(
+                    f,
+                    "The service has been watched for only {}, so nothing is scaled in.",
+                    watched_for
+                )
             }
-            Self::Rollout { age } => write!(f, "A deployment began {} ago, so nothing is scaled in.", age),
+            Self::Rollout { age } => write!(
+                f,
+                "A deployment began {} ago, so nothing is scaled in.",
+                age
+            ),
             Self::GuardInFlight { tasks } => write!(
                 f,
                 "The guard keeps the {} that messages in flight occupy; scale_in_guard: none lifts it.",
                 Count(tasks)
             ),
-            Self::GuardProtected { protected, occupied } => write!(
+            Self::GuardProtected {
+                protected,
+                occupied,
+            } => write!(
                 f,
                 "The guard keeps the protected tasks ({protected}) and the occupied ones ({occupied}); \
                  workers that drop protection as soon as they idle make this cheaper."
@@ -365,10 +471,19 @@ impl fmt::Display for Reason {
             Self::GuardIdle { in_flight, chosen } => write!(
                 f,
                 "The guard keeps every task while messages are in flight ({in_flight}){}. To scale in sooner, {}.",
-                if chosen { "" } else { ", as jobs are not known to end within the stop timeout" },
+                if chosen {
+                    ""
+                } else {
+                    ", as jobs are not known to end within the stop timeout"
+                },
                 Remedy::list(&[Remedy::Agent, Remedy::TaskProtection])
             ),
-            Self::GuardCuts { held, chance, timeout, ref remedies } => write!(
+            Self::GuardCuts {
+                held,
+                chance,
+                timeout,
+                ref remedies,
+            } => write!(
                 f,
                 "The guard keeps {} more than needed, as up to {:.0}% of the running jobs would outlast the stop \
                  timeout of {timeout}. To scale in sooner, {}.",
@@ -376,15 +491,25 @@ impl fmt::Display for Reason {
                 (chance * 100.0).ceil(),
                 Remedy::list(remedies)
             ),
-            Self::StopTimeoutUnknown => write!(f, "The stop timeout has not been read, so nothing is scaled in."),
-            Self::ProtectionUnknown => write!(f, "Task protection has not been read, so nothing is scaled in."),
+            Self::StopTimeoutUnknown => write!(
+                f,
+                "The stop timeout has not been read, so nothing is scaled in."
+            ),
+            Self::ProtectionUnknown => write!(
+                f,
+                "Task protection has not been read, so nothing is scaled in."
+            ),
             Self::Minimum { tasks } => write!(f, "The minimum is {}.", Count(tasks)),
             Self::Maximum { tasks } => write!(f, "The maximum is {}.", Count(tasks)),
             Self::Paused { by_tag } => {
                 write!(
                     f,
                     "The service is paused by {}.",
-                    if by_tag { "its headroom:paused tag" } else { "its configuration" }
+                    if by_tag {
+                        "its headroom:paused tag"
+                    } else {
+                        "its configuration"
+                    }
                 )
             }
         }

@@ -94,7 +94,13 @@ pub struct Promise {
 
 impl Default for Promise {
     fn default() -> Self {
-        Self { max_wait: Seconds(60.0), percentile: 95.0, service_time: None, startup_time: None, forecast: true }
+        Self {
+            max_wait: Seconds(60.0),
+            percentile: 95.0,
+            service_time: None,
+            startup_time: None,
+            forecast: true,
+        }
     }
 }
 

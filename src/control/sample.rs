@@ -16,9 +16,16 @@ pub struct Cohort {
 /// Ages that differ by less than about half are one cohort, so that any number of them makes a short list.
 pub fn cohorts(ages: impl IntoIterator<Item = Seconds>) -> Vec<Cohort> {
     let mut cohorts = BTreeMap::new();
-    for age in ages.into_iter().map(|age| Seconds((age.0.max(0.0) * 10.0).round() / 10.0)) {
+    for age in ages
+        .into_iter()
+        .map(|age| Seconds((age.0.max(0.0) * 10.0).round() / 10.0))
+    {
         let class = (age.0.ln_1p() * COHORTS_A_LOG) as u32;
-        let cohort = cohorts.entry(class).or_insert(Cohort { messages: 0.0, oldest: age, youngest: age });
+        let cohort = cohorts.entry(class).or_insert(Cohort {
+            messages: 0.0,
+            oldest: age,
+            youngest: age,
+        });
         *cohort = Cohort {
             messages: cohort.messages + 1.0,
             oldest: cohort.oldest.max(age),
@@ -111,7 +118,12 @@ pub struct Crew {
 
 impl Sample {
     /// From the messages that are visible, in flight and delayed. SQS, its simulation and its records all have just these.
-    pub fn of_sqs(at: i64, [visible, in_flight, delayed]: [u64; 3], visibility_timeout: u32, fifo: bool) -> Self {
+    pub fn of_sqs(
+        at: i64,
+        [visible, in_flight, delayed]: [u64; 3],
+        visibility_timeout: u32,
+        fifo: bool,
+    ) -> Self {
         const LARGEST_BATCH: f64 = 10.0;
         let prefetch = Prefetch::Batches(LARGEST_BATCH);
         Self {
@@ -119,7 +131,13 @@ impl Sample {
             waiting: Figure::count(visible),
             running: Figure::AtMost(in_flight as f64),
             delayed: delayed as f64,
-            delivery: Delivery { prefetch, fifo, loses_cut_jobs: false, visibility_timeout, keeps_history: true },
+            delivery: Delivery {
+                prefetch,
+                fifo,
+                loses_cut_jobs: false,
+                visibility_timeout,
+                keeps_history: true,
+            },
             ..Self::default()
         }
     }
@@ -134,22 +152,35 @@ impl Sample {
     }
 
     fn most_jobs(&self) -> f64 {
-        self.limit.unwrap_or(self.waiting.or_zero() + self.in_flight())
+        self.limit
+            .unwrap_or(self.waiting.or_zero() + self.in_flight())
     }
 
     pub fn longest_job(&self) -> Option<Seconds> {
-        Some(self.ages.as_ref()?.iter().map(|cohort| cohort.oldest).fold(Seconds::ZERO, Seconds::max))
+        Some(
+            self.ages
+                .as_ref()?
+                .iter()
+                .map(|cohort| cohort.oldest)
+                .fold(Seconds::ZERO, Seconds::max),
+        )
     }
 
     /// Queues as one workload. What a source cannot add up, such as `timed`, it gives for a queue and those before it.
     pub fn sum(samples: &[Self]) -> Option<Self> {
         samples.iter().cloned().reduce(|own, other| Self {
             at: own.at.min(other.at),
-            limit: own.limit.or(other.limit).map(|_| own.most_jobs() + other.most_jobs()),
+            limit: own
+                .limit
+                .or(other.limit)
+                .map(|_| own.most_jobs() + other.most_jobs()),
             waiting: own.waiting.plus(other.waiting),
             prefetched: own.prefetched + other.prefetched,
             running: own.running.plus(other.running),
-            ages: own.ages.zip(other.ages).map(|(own, other)| [own, other].concat()),
+            ages: own
+                .ages
+                .zip(other.ages)
+                .map(|(own, other)| [own, other].concat()),
             parked: own.parked + other.parked,
             delayed: own.delayed + other.delayed,
             paused: own.paused + other.paused,
@@ -162,7 +193,10 @@ impl Sample {
                 fifo: own.delivery.fifo && other.delivery.fifo,
                 loses_cut_jobs: own.delivery.loses_cut_jobs || other.delivery.loses_cut_jobs,
                 // The shorter one takes fewer messages for failed, which errs towards more workers.
-                visibility_timeout: own.delivery.visibility_timeout.min(other.delivery.visibility_timeout),
+                visibility_timeout: own
+                    .delivery
+                    .visibility_timeout
+                    .min(other.delivery.visibility_timeout),
                 ..other.delivery
             },
             crew: other.crew,

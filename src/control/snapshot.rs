@@ -76,7 +76,9 @@ pub fn all_tasks(targets: &[Target]) -> Tasks {
         desired: all().map(|tasks| tasks.desired).sum(),
         running: all().map(|tasks| tasks.running).sum(),
         surplus: all().map(|tasks| tasks.beyond_desired()).sum(),
-        rollout_age: all().filter_map(|tasks| tasks.rollout_age).reduce(Seconds::min),
+        rollout_age: all()
+            .filter_map(|tasks| tasks.rollout_age)
+            .reduce(Seconds::min),
         oldest: all().filter_map(|tasks| tasks.oldest).reduce(Seconds::max),
         paused_by_tag: targets[0].tasks.paused_by_tag,
     }
@@ -92,7 +94,11 @@ pub struct Override {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Membership {
     /// The limit is shared out among the snapshots that name this pool. Members that have no snapshot run `unseen` tasks.
-    Of { pool: String, max_tasks: u32, unseen: u32 },
+    Of {
+        pool: String,
+        max_tasks: u32,
+        unseen: u32,
+    },
     /// The others are not at hand, but what they left is known.
     Allotted(Allotment),
 }

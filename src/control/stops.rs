@@ -23,7 +23,8 @@ impl Stops {
     pub fn add(&mut self, at: i64, tasks: u32, (busy, running): (f64, u32), chance: Option<f64>) {
         let jobs = f64::from(tasks) * busy / f64::from(running.max(1));
         self.since = Some(self.since.map_or(at, |since| since.min(at)));
-        self.all.extend((jobs > 0.0).then_some(Stop { at, jobs, chance }));
+        self.all
+            .extend((jobs > 0.0).then_some(Stop { at, jobs, chance }));
     }
 
     pub fn align(&mut self, now: i64) {
@@ -33,9 +34,11 @@ impl Stops {
 
     /// The jobs that are expected to have been cut off where the chance is known, and the jobs of the other stops.
     pub fn totals(&self) -> (f64, f64) {
-        self.all.iter().fold((0.0, 0.0), |(cut, others), stop| match stop.chance {
-            Some(chance) => (cut + stop.jobs * chance, others),
-            None => (cut, others + stop.jobs),
-        })
+        self.all
+            .iter()
+            .fold((0.0, 0.0), |(cut, others), stop| match stop.chance {
+                Some(chance) => (cut + stop.jobs * chance, others),
+                None => (cut, others + stop.jobs),
+            })
     }
 }

@@ -47,17 +47,25 @@ impl Totals {
         let (sample, jobs) = (step.sample, step.jobs);
         // Little's law.
         let at = |service_time: Option<Seconds>| Some(jobs? * (elapsed / service_time?));
-        let by_counter = before.zip(sample.done.value()).map(|(before, now)| now - before);
-        let by_rate = sample.done_last_minute.value().map(|done| done * step.unheard * (elapsed / MINUTE));
+        let by_counter = before
+            .zip(sample.done.value())
+            .map(|(before, now)| now - before);
+        let by_rate = sample
+            .done_last_minute
+            .value()
+            .map(|done| done * step.unheard * (elapsed / MINUTE));
         let Some(counted) = by_counter.or(by_rate) else {
             // Without a counter, a service time still gives the history that the forecast and reports need.
             return at(step.stated.or(sample.timed));
         };
         let usual = at(step.known);
         let last_rate = self.totals.iter().rev().nth(1).zip(self.totals.back());
-        let as_before = last_rate.map(|(a, b)| (b.done - a.done) * (elapsed / Seconds::between(a.at, b.at)));
+        let as_before =
+            last_rate.map(|(a, b)| (b.done - a.done) * (elapsed / Seconds::between(a.at, b.at)));
         let jumps = usual.is_some_and(|usual| {
-            counted > usual.max(as_before.unwrap_or(0.0)) * step.tuning.jump_factor + step.tuning.jump_jobs
+            counted
+                > usual.max(as_before.unwrap_or(0.0)) * step.tuning.jump_factor
+                    + step.tuning.jump_jobs
         });
         // Jobs may truly have become short, so only the first of several jumps is refused.
         if counted < 0.0 || (jumps && !std::mem::replace(&mut self.has_jumped, true)) {
@@ -65,7 +73,11 @@ impl Totals {
         }
         self.has_jumped = jumps;
         let by_ages = at(sample.timed).filter(|_| matches!(sample.done, Figure::AtMost(_)));
-        Some(by_ages.filter(|&done| counted > done * step.tuning.inflated_factor).unwrap_or(counted))
+        Some(
+            by_ages
+                .filter(|&done| counted > done * step.tuning.inflated_factor)
+                .unwrap_or(counted),
+        )
     }
 
     /// Adds the minutes that have ended since the last reading.
@@ -75,36 +87,61 @@ impl Totals {
             return;
         }
         let present = step.waiting + step.jobs.unwrap_or(0.0);
-        let (counter, were_present) = std::mem::replace(&mut self.last, (sample.done.value(), present));
+        let (counter, were_present) =
+            std::mem::replace(&mut self.last, (sample.done.value(), present));
         let earlier = earlier.filter(|total| (1..=LONGEST_GAP).contains(&(sample.at - total.at)));
         let step = earlier.and_then(|earlier| {
-            Some((earlier, self.done_since(step, counter, Seconds::between(earlier.at, sample.at))?))
+            Some((
+                earlier,
+                self.done_since(step, counter, Seconds::between(earlier.at, sample.at))?,
+            ))
         });
         let Some((earlier, done)) = step else {
-            self.totals = [Total { at: sample.at, sent: 0.0, done: 0.0 }].into();
+            self.totals = [Total {
+                at: sample.at,
+                sent: 0.0,
+                done: 0.0,
+            }]
+            .into();
             return;
         };
         // It may be negative, where it makes up for a step whose jobs were overestimated.
         let sent = done + present - were_present;
-        self.totals.push_back(Total { at: sample.at, sent: earlier.sent + sent, done: earlier.done + done });
+        self.totals.push_back(Total {
+            at: sample.at,
+            sent: earlier.sent + sent,
+            done: earlier.done + done,
+        });
 
-        for end in (earlier.at.div_euclid(60) + 1..=sample.at.div_euclid(60)).map(|minute| minute * 60) {
+        for end in
+            (earlier.at.div_euclid(60) + 1..=sample.at.div_euclid(60)).map(|minute| minute * 60)
+        {
             if let Some((first, last)) = self.at(end - 60).zip(self.at(end)) {
                 let count = |messages: f64| Some((messages.max(0.0) * 100.0).round() / 100.0);
                 let minute = Minute::entry(minutes, end - 60);
-                (minute.sent, minute.done) = (count(last.sent - first.sent), count(last.done - first.done));
+                (minute.sent, minute.done) =
+                    (count(last.sent - first.sent), count(last.done - first.done));
                 minute.longest_job = longest_job;
             }
         }
-        self.totals.retain(|total| sample.at - total.at <= 2 * LONGEST_GAP);
+        self.totals
+            .retain(|total| sample.at - total.at <= 2 * LONGEST_GAP);
     }
 
     fn at(&self, at: i64) -> Option<Total> {
         let next = self.totals.iter().position(|total| total.at >= at)?;
         let after = self.totals[next];
-        let before = if after.at == at { return Some(after) } else { self.totals[next.checked_sub(1)?] };
+        let before = if after.at == at {
+            return Some(after);
+        } else {
+            self.totals[next.checked_sub(1)?]
+        };
         let share = (at - before.at) as f64 / (after.at - before.at) as f64;
         let between = |before: f64, after: f64| before + (after - before) * share;
-        Some(Total { at, sent: between(before.sent, after.sent), done: between(before.done, after.done) })
+        Some(Total {
+            at,
+            sent: between(before.sent, after.sent),
+            done: between(before.done, after.done),
+        })
     }
 }

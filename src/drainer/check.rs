@@ -7,8 +7,13 @@ use crate::failure::Answer;
 
 pub trait Check {
     /// One answer for each instance, in order.
-    async fn look(&self, check: &HostCheck, instances: &[Leaver<'_>], access: Access, now: i64)
-    -> Vec<Answer<Finding>>;
+    async fn look(
+        &self,
+        check: &HostCheck,
+        instances: &[Leaver<'_>],
+        access: Access,
+        now: i64,
+    ) -> Vec<Answer<Finding>>;
     /// The last time from `since` on at which the instance is on record as busy.
     async fn last_busy(&self, instance: &str, since: i64) -> Answer<Option<i64>>;
 }

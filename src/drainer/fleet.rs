@@ -14,9 +14,14 @@ pub trait Fleet {
     /// The start of the unfinished activity that takes each instance out of service, where there is one.
     async fn leaving_since(&self, group: &str, instances: &[&str]) -> Starts;
     async fn heartbeat(&self, group: &GroupConfig, instance: &str) -> Answer<()>;
-    async fn complete(&self, group: &GroupConfig, instance: &str, result: OnDeadline) -> Answer<()>;
+    async fn complete(&self, group: &GroupConfig, instance: &str, result: OnDeadline)
+    -> Answer<()>;
     /// Leaves out the instances that are not in the cluster.
-    async fn container_instances(&self, cluster: &str, instances: &[&str]) -> Answer<Vec<ContainerInstance>>;
+    async fn container_instances(
+        &self,
+        cluster: &str,
+        instances: &[&str],
+    ) -> Answer<Vec<ContainerInstance>>;
     async fn drain(&self, cluster: &str, container_instances: &[&str]) -> Vec<Answer<()>>;
     /// Every task that has not really stopped.
     async fn live_tasks(&self, cluster: &str, container_instance: &str) -> Answer<Vec<LiveTask>>;
@@ -29,7 +34,9 @@ pub struct Hook {
 
 impl Default for Hook {
     fn default() -> Self {
-        Self { heartbeat_timeout: Seconds(3600.0) }
+        Self {
+            heartbeat_timeout: Seconds(3600.0),
+        }
     }
 }
 
@@ -64,7 +71,10 @@ pub struct Instance {
 
 impl Instance {
     pub fn is_terminating(&self) -> bool {
-        matches!(self.state.as_str(), "Terminating:Wait" | "Warmed:Terminating:Wait")
+        matches!(
+            self.state.as_str(),
+            "Terminating:Wait" | "Warmed:Terminating:Wait"
+        )
     }
 
     /// An instance waits there both on its way back to the warm pool and on its first way in.

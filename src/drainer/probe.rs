@@ -57,9 +57,19 @@ pub struct Probe {
 
 impl Probe {
     pub fn new(check: &HostCheck, with_signal: bool) -> Self {
-        let encoded = |texts: &[String]| texts.iter().map(|text| STANDARD.encode(text)).collect::<Vec<_>>().join(",");
+        let encoded = |texts: &[String]| {
+            texts
+                .iter()
+                .map(|text| STANDARD.encode(text))
+                .collect::<Vec<_>>()
+                .join(",")
+        };
         let signal = check.signal.filter(|_| with_signal);
-        let signalled = if check.signal_pid_files.is_empty() { &check.pid_files } else { &check.signal_pid_files };
+        let signalled = if check.signal_pid_files.is_empty() {
+            &check.pid_files
+        } else {
+            &check.signal_pid_files
+        };
         let mut hasher = DefaultHasher::new();
         check.hash(&mut hasher);
         Self {
@@ -67,7 +77,10 @@ impl Probe {
                 ("PidFile", encoded(&check.pid_files)),
                 ("Process", encoded(&check.processes)),
                 ("Signal", signal.unwrap_or("none").into()),
-                ("SignalPidFile", encoded(if signal.is_some() { signalled } else { &[] })),
+                (
+                    "SignalPidFile",
+                    encoded(if signal.is_some() { signalled } else { &[] }),
+                ),
             ]
             // SSM's handling of empty parameters is not documented, so none is sent.
             .map(|(name, value)| (name, if value.is_empty() { "-".into() } else { value })),
@@ -86,14 +99,25 @@ impl<H: Hosts> Check for H {
     ) -> Vec<Answer<Finding>> {
         let probe = Probe::new(check, access == Access::Live);
         let ids: Vec<&str> = instances.iter().map(|instance| instance.id).collect();
-        let commands = if access == Access::ReadOnly { Vec::new() } else { self.send(&ids, &probe).await };
+        let commands = if access == Access::ReadOnly {
+            Vec::new()
+        } else {
+            self.send(&ids, &probe).await
+        };
         let commands: HashMap<&str, Answer<String>> = ids.iter().copied().zip(commands).collect();
         let answered = await_answers(self, &commands).await;
 
-        let refusal =
-            |id: &str| commands.get(id)?.clone().err().filter(|failure| failure.kind != FailureKind::Deferred);
-        let silent: Vec<&str> =
-            ids.into_iter().filter(|&id| !answered.contains_key(id) && refusal(id).is_none()).collect();
+        let refusal = |id: &str| {
+            commands
+                .get(id)?
+                .clone()
+                .err()
+                .filter(|failure| failure.kind != FailureKind::Deferred)
+        };
+        let silent: Vec<&str> = ids
+            .into_iter()
+            .filter(|&id| !answered.contains_key(id) && refusal(id).is_none())
+            .collect();
         let earlier = match silent[..] {
             [] => Ok(Vec::new()),
             [only] => self.replies_since(Some(only), now - FRESH).await,
@@ -105,9 +129,18 @@ impl<H: Hosts> Check for H {
             (None, None) => {
                 let since = leaver.since.unwrap_or(0).max(now - FRESH);
                 let is_ours = |reply: &&Reply| {
-                    reply.instance == leaver.id && reply.label == probe.label && reply.sent_at >= since
+                    reply.instance == leaver.id
+                        && reply.label == probe.label
+                        && reply.sent_at >= since
                 };
-                late_answer(earlier.as_ref().map_err(Clone::clone)?.iter().filter(is_ours), now)
+                late_answer(
+                    earlier
+                        .as_ref()
+                        .map_err(Clone::clone)?
+                        .iter()
+                        .filter(is_ours),
+                    now,
+                )
             }
         };
         instances.iter().map(answer).collect()
@@ -115,46 +148,83 @@ impl<H: Hosts> Check for H {
 
     async fn last_busy(&self, instance: &str, since: i64) -> Answer<Option<i64>> {
         let replies = self.replies_since(Some(instance), since).await?;
-        let busy =
-            replies.iter().filter(|reply| reply.instance == instance && matches!(finding(reply), Ok(Finding::Busy(_))));
+        let busy = replies.iter().filter(|reply| {
+            reply.instance == instance && matches!(finding(reply), Ok(Finding::Busy(_)))
+        });
         Ok(busy.map(|reply| reply.sent_at).max())
     }
 }
 
-async fn await_answers(hosts: &impl Hosts, commands: &HashMap<&str, Answer<String>>) -> HashMap<String, Reply> {
+async fn await_answers(
+    hosts: &impl Hosts,
+    commands: &HashMap<&str, Answer<String>>,
+) -> HashMap<String, Reply> {
     let mut answered = HashMap::new();
     for pause in PAUSES {
-        let open = commands.iter().filter(|(id, _)| !answered.contains_key(**id));
-        let open: BTreeSet<&String> = open.filter_map(|(_, command)| command.as_ref().ok()).collect();
+        let open = commands
+            .iter()
+            .filter(|(id, _)| !answered.contains_key(**id));
+        let open: BTreeSet<&String> = open
+            .filter_map(|(_, command)| command.as_ref().ok())
+            .collect();
         if open.is_empty() || !hosts.pause(Duration::from_millis(pause)).await {
             break;
         }
         // A failed look is repeated, and in the end reported, by the steps that follow.
-        let replies =
-            join_all(open.into_iter().map(|command| hosts.replies(command))).await.into_iter().flatten().flatten();
+        let replies = join_all(open.into_iter().map(|command| hosts.replies(command)))
+            .await
+            .into_iter()
+            .flatten()
+            .flatten();
         answered.extend(
-            replies.filter(|reply| reply.output != Output::Pending).map(|reply| (reply.instance.clone(), reply)),
+            replies
+                .filter(|reply| reply.output != Output::Pending)
+                .map(|reply| (reply.instance.clone(), reply)),
         );
     }
     answered
 }
 
 fn late_answer<'a>(replies: impl Iterator<Item = &'a Reply>, now: i64) -> Answer<Finding> {
-    let telling = replies.filter(|reply| reply.output != Output::Pending || now - reply.sent_at >= SILENT_AFTER);
+    let telling = replies
+        .filter(|reply| reply.output != Output::Pending || now - reply.sent_at >= SILENT_AFTER);
     // Of two from the same second, the one that is not idle.
-    let rank = |reply: &&Reply| (reply.output != Output::Pending, reply.sent_at, finding(reply) != Ok(Finding::Idle));
-    telling.max_by_key(rank).map_or(Ok(Finding::Unchecked("the host has not answered the probe yet".into())), finding)
+    let rank = |reply: &&Reply| {
+        (
+            reply.output != Output::Pending,
+            reply.sent_at,
+            finding(reply) != Ok(Finding::Idle),
+        )
+    };
+    telling.max_by_key(rank).map_or(
+        Ok(Finding::Unchecked(
+            "the host has not answered the probe yet".into(),
+        )),
+        finding,
+    )
 }
 
 fn finding(reply: &Reply) -> Answer<Finding> {
-    let fault =
-        |what: &str| Failure::new(FailureKind::Unreachable, format!("the host probe on {} {what}", reply.instance));
+    let fault = |what: &str| {
+        Failure::new(
+            FailureKind::Unreachable,
+            format!("the host probe on {} {what}", reply.instance),
+        )
+    };
     let output = match &reply.output {
-        Output::Pending => return Ok(Finding::Unknown("the host does not answer the probe".into())),
+        Output::Pending => {
+            return Ok(Finding::Unknown(
+                "the host does not answer the probe".into(),
+            ));
+        }
         Output::Failed(status) => return Err(fault(&format!("ended as {status}"))),
         Output::Printed(output) => output,
     };
-    let line = output.lines().find_map(|line| line.strip_prefix("headroom-probe: ")).unwrap_or_default().trim_end();
+    let line = output
+        .lines()
+        .find_map(|line| line.strip_prefix("headroom-probe: "))
+        .unwrap_or_default()
+        .trim_end();
     match line.split_once(' ').unwrap_or((line, "")) {
         ("idle", _) => Ok(Finding::Idle),
         ("busy", detail) => Ok(Finding::Busy(detail.into())),

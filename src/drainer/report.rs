@@ -54,13 +54,21 @@ impl InstanceRecord {
     }
 
     pub fn reached_deadline(&self) -> bool {
-        self.verdict == Some(Verdict::Deadline) && matches!(self.step, Step::Continued | Step::Abandoned)
+        self.verdict == Some(Verdict::Deadline)
+            && matches!(self.step, Step::Continued | Step::Abandoned)
     }
 
     pub fn near_deadline(&self) -> bool {
         let working = self.step == Step::Held
-            && matches!(self.verdict, Some(Verdict::Busy | Verdict::Unknown | Verdict::Deadline));
-        working && self.left.zip(self.waited).is_some_and(|(left, waited)| left < NEAR_DEADLINE.min(waited))
+            && matches!(
+                self.verdict,
+                Some(Verdict::Busy | Verdict::Unknown | Verdict::Deadline)
+            );
+        working
+            && self
+                .left
+                .zip(self.waited)
+                .is_some_and(|(left, waited)| left < NEAR_DEADLINE.min(waited))
     }
 
     /// The verdict, what is still running and how long is left.
@@ -75,9 +83,20 @@ impl InstanceRecord {
         };
         let details = self.findings.iter().filter_map(|finding| match finding {
             Finding::Idle => None,
-            Finding::Busy(detail) | Finding::Unknown(detail) | Finding::Unchecked(detail) => Some(detail.clone()),
+            Finding::Busy(detail) | Finding::Unknown(detail) | Finding::Unchecked(detail) => {
+                Some(detail.clone())
+            }
         });
-        let left = self.left.map_or("no scaling activity says since when".into(), |left| format!("{left} left"));
-        [verdict.to_owned()].into_iter().chain(details).chain([left]).collect::<Vec<_>>().join("; ")
+        let left = self
+            .left
+            .map_or("no scaling activity says since when".into(), |left| {
+                format!("{left} left")
+            });
+        [verdict.to_owned()]
+            .into_iter()
+            .chain(details)
+            .chain([left])
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 }

@@ -45,7 +45,10 @@ pub fn verdict(
     let any = |test: fn(&Finding) -> bool| findings.iter().any(test);
     let verdict = if any(|finding| matches!(finding, Finding::Busy(_))) {
         Verdict::Busy
-    } else if group.grace.is_some_and(|grace| standing.waited.unwrap_or_default() < grace) {
+    } else if group
+        .grace
+        .is_some_and(|grace| standing.waited.unwrap_or_default() < grace)
+    {
         Verdict::Grace
     } else if any(|finding| *finding != Finding::Idle) {
         Verdict::Unknown
@@ -53,15 +56,29 @@ pub fn verdict(
         Verdict::Idle
     };
     // Only the host's own silence runs out this patience; a check that was not made does not.
-    let is_silent = verdict == Verdict::Unknown && !any(|finding| matches!(finding, Finding::Unchecked(_)));
-    let patience = group.unknown_deadline.or(standing.may_be_off.then_some(PATIENCE_IF_OFF)).filter(|_| is_silent);
+    let is_silent =
+        verdict == Verdict::Unknown && !any(|finding| matches!(finding, Finding::Unchecked(_)));
+    let patience = group
+        .unknown_deadline
+        .or(standing.may_be_off.then_some(PATIENCE_IF_OFF))
+        .filter(|_| is_silent);
     let latest = hook.limit() - BEFORE_LIMIT;
     let left = standing.waited.map(|waited| {
         let by_deadline = group.deadline.unwrap_or(latest).min(latest) - waited;
-        let by_silence = patience.map(|patience| patience - waited.min(standing.since_busy.unwrap_or(waited)));
-        by_deadline.min(by_silence.unwrap_or(by_deadline)).max(Seconds::ZERO)
+        let by_silence =
+            patience.map(|patience| patience - waited.min(standing.since_busy.unwrap_or(waited)));
+        by_deadline
+            .min(by_silence.unwrap_or(by_deadline))
+            .max(Seconds::ZERO)
     });
-    (if verdict != Verdict::Idle && left == Some(Seconds::ZERO) { Verdict::Deadline } else { verdict }, left)
+    (
+        if verdict != Verdict::Idle && left == Some(Seconds::ZERO) {
+            Verdict::Deadline
+        } else {
+            verdict
+        },
+        left,
+    )
 }
 
 /// Settings that cannot do what their owner meant, each with its remedy.
@@ -89,7 +106,10 @@ pub fn warnings(group: &GroupConfig, hook: Hook) -> Vec<String> {
 
 /// It needs no account to see.
 pub fn signal_warning(group: &GroupConfig) -> Option<String> {
-    let only_quiets = group.host.as_ref().is_some_and(|host| host.signal == Some("TSTP") && host.follows_signalled());
+    let only_quiets = group
+        .host
+        .as_ref()
+        .is_some_and(|host| host.signal == Some("TSTP") && host.follows_signalled());
     let warning = "TSTP only quiets a worker, which then never exits, so each instance waits for its deadline; \
                    use TERM, with a shutdown timeout in the worker that its longest job fits into";
     only_quiets.then(|| warning.into())
@@ -101,15 +121,29 @@ mod tests {
     use crate::config::testing::group;
 
     fn judge(keys: &str, findings: &[Finding], standing: Standing) -> Verdict {
-        verdict(&group(keys), Hook { heartbeat_timeout: Seconds(600.0) }, findings, standing).0
+        verdict(
+            &group(keys),
+            Hook {
+                heartbeat_timeout: Seconds(600.0),
+            },
+            findings,
+            standing,
+        )
+        .0
     }
 
     fn after(seconds: f64) -> Standing {
-        Standing { waited: Some(Seconds(seconds)), ..Standing::default() }
+        Standing {
+            waited: Some(Seconds(seconds)),
+            ..Standing::default()
+        }
     }
 
     fn off_after(seconds: f64) -> Standing {
-        Standing { may_be_off: true, ..after(seconds) }
+        Standing {
+            may_be_off: true,
+            ..after(seconds)
+        }
     }
 
     fn busy() -> Finding {
@@ -122,34 +156,76 @@ mod tests {
 
     #[test]
     fn an_instance_is_idle_only_when_every_check_says_so() {
-        assert_eq!(judge("process: a", &[Finding::Idle, Finding::Idle], after(1.0)), Verdict::Idle);
-        assert_eq!(judge("process: a", &[Finding::Idle, busy()], after(1.0)), Verdict::Busy);
-        assert_eq!(judge("process: a", &[Finding::Idle, unknown()], after(1.0)), Verdict::Unknown);
+        assert_eq!(
+            judge("process: a", &[Finding::Idle, Finding::Idle], after(1.0)),
+            Verdict::Idle
+        );
+        assert_eq!(
+            judge("process: a", &[Finding::Idle, busy()], after(1.0)),
+            Verdict::Busy
+        );
+        assert_eq!(
+            judge("process: a", &[Finding::Idle, unknown()], after(1.0)),
+            Verdict::Unknown
+        );
     }
 
     #[test]
     fn grace_holds_an_idle_instance_and_never_ends_without_a_start() {
         assert_eq!(judge("grace: 5m", &[], after(299.0)), Verdict::Grace);
         assert_eq!(judge("grace: 5m", &[], after(300.0)), Verdict::Idle);
-        assert_eq!(judge("grace: 5m, deadline: 5m", &[], Standing::default()), Verdict::Grace);
+        assert_eq!(
+            judge("grace: 5m, deadline: 5m", &[], Standing::default()),
+            Verdict::Grace
+        );
     }
 
     #[test]
     fn the_deadline_is_the_stated_one_or_just_short_of_the_hooks_limit() {
-        assert_eq!(judge("process: a, deadline: 1h", &[busy()], after(3599.0)), Verdict::Busy);
-        assert_eq!(judge("process: a, deadline: 1h", &[busy()], after(3600.0)), Verdict::Deadline);
-        assert_eq!(judge("process: a, deadline: 1h", &[Finding::Idle], after(3600.0)), Verdict::Idle);
-        assert_eq!(judge("process: a", &[busy()], after(59_699.0)), Verdict::Busy);
-        assert_eq!(judge("process: a, deadline: 40h", &[busy()], after(59_700.0)), Verdict::Deadline);
+        assert_eq!(
+            judge("process: a, deadline: 1h", &[busy()], after(3599.0)),
+            Verdict::Busy
+        );
+        assert_eq!(
+            judge("process: a, deadline: 1h", &[busy()], after(3600.0)),
+            Verdict::Deadline
+        );
+        assert_eq!(
+            judge("process: a, deadline: 1h", &[Finding::Idle], after(3600.0)),
+            Verdict::Idle
+        );
+        assert_eq!(
+            judge("process: a", &[busy()], after(59_699.0)),
+            Verdict::Busy
+        );
+        assert_eq!(
+            judge("process: a, deadline: 40h", &[busy()], after(59_700.0)),
+            Verdict::Deadline
+        );
     }
 
     #[test]
     fn an_instance_that_may_be_off_may_be_unknown_for_half_an_hour_but_busy_for_longer() {
-        assert_eq!(judge("process: a", &[unknown()], off_after(1799.0)), Verdict::Unknown);
-        assert_eq!(judge("process: a", &[unknown()], off_after(1800.0)), Verdict::Deadline);
-        assert_eq!(judge("process: a", &[unknown()], after(1800.0)), Verdict::Unknown);
-        assert_eq!(judge("process: a", &[unknown(), busy()], off_after(1800.0)), Verdict::Busy);
-        assert_eq!(judge("process: a, grace: 1h", &[unknown()], off_after(1800.0)), Verdict::Grace);
+        assert_eq!(
+            judge("process: a", &[unknown()], off_after(1799.0)),
+            Verdict::Unknown
+        );
+        assert_eq!(
+            judge("process: a", &[unknown()], off_after(1800.0)),
+            Verdict::Deadline
+        );
+        assert_eq!(
+            judge("process: a", &[unknown()], after(1800.0)),
+            Verdict::Unknown
+        );
+        assert_eq!(
+            judge("process: a", &[unknown(), busy()], off_after(1800.0)),
+            Verdict::Busy
+        );
+        assert_eq!(
+            judge("process: a, grace: 1h", &[unknown()], off_after(1800.0)),
+            Verdict::Grace
+        );
     }
 
     #[test]
@@ -158,24 +234,47 @@ mod tests {
         assert_eq!(judge(keys, &[unknown()], after(600.0)), Verdict::Deadline);
         assert_eq!(judge(keys, &[busy()], after(9000.0)), Verdict::Busy);
         assert_eq!(
-            judge(keys, &[unknown(), Finding::Unchecked("no room in the rate limit".into())], off_after(9000.0)),
+            judge(
+                keys,
+                &[
+                    unknown(),
+                    Finding::Unchecked("no room in the rate limit".into())
+                ],
+                off_after(9000.0)
+            ),
             Verdict::Unknown
         );
         assert_eq!(
-            judge(keys, &[unknown()], Standing { since_busy: Some(Seconds(599.0)), ..after(9000.0) }),
+            judge(
+                keys,
+                &[unknown()],
+                Standing {
+                    since_busy: Some(Seconds(599.0)),
+                    ..after(9000.0)
+                }
+            ),
             Verdict::Unknown
         );
     }
 
     #[test]
     fn a_short_timeout_an_unreachable_deadline_and_a_signal_that_ends_nothing_are_warned_of() {
-        let found =
-            warnings(&group("pid_file: /a, signal: TSTP, deadline: 2h"), Hook { heartbeat_timeout: Seconds(60.0) });
+        let found = warnings(
+            &group("pid_file: /a, signal: TSTP, deadline: 2h"),
+            Hook {
+                heartbeat_timeout: Seconds(60.0),
+            },
+        );
         assert!(
-            found[0].contains("too short") && found[1].contains("at most 1h 40m") && found[2].contains("never exits")
+            found[0].contains("too short")
+                && found[1].contains("at most 1h 40m")
+                && found[2].contains("never exits")
         );
         assert_eq!(
-            warnings(&group("pid_file: /a, signal: TSTP, signal_pid_file: /b, deadline: 48h"), Hook::default()),
+            warnings(
+                &group("pid_file: /a, signal: TSTP, signal_pid_file: /b, deadline: 48h"),
+                Hook::default()
+            ),
             [""; 0]
         );
     }

@@ -59,21 +59,43 @@ impl From<&Sample> for Depth {
 
 impl Depth {
     pub fn sample(&self, at: i64) -> Sample {
-        let Self { visible, in_flight, delayed, visibility_timeout, fifo, broker } = *self;
+        let Self {
+            visible,
+            in_flight,
+            delayed,
+            visibility_timeout,
+            fifo,
+            broker,
+        } = *self;
         let of_sqs = Sample::of_sqs(at, [visible, in_flight, delayed], visibility_timeout, fifo);
         let Some(counts) = broker else { return of_sqs };
         let running = counts.running.map(|jobs| jobs as f64);
         Sample {
             at: counts.at,
-            running: running.map_or(Figure::Unknown, if counts.prefetches { Figure::AtMost } else { Figure::Exact }),
+            running: running.map_or(
+                Figure::Unknown,
+                if counts.prefetches {
+                    Figure::AtMost
+                } else {
+                    Figure::Exact
+                },
+            ),
             parked: (in_flight as f64 - running.unwrap_or(0.0)).max(0.0),
             oldest_wait: Figure::if_known(counts.oldest_age.map(|age| age.0)),
             done: Figure::if_known(counts.done),
             done_last_minute: Figure::if_known(counts.done_last_minute),
             timed: counts.service_time,
-            presence: if counts.found { Presence::Found } else { Presence::NoTrace },
+            presence: if counts.found {
+                Presence::Found
+            } else {
+                Presence::NoTrace
+            },
             delivery: Delivery {
-                prefetch: if counts.prefetches { Prefetch::Pushed } else { Prefetch::None },
+                prefetch: if counts.prefetches {
+                    Prefetch::Pushed
+                } else {
+                    Prefetch::None
+                },
                 ..Delivery::default()
             },
             ..of_sqs

@@ -14,7 +14,10 @@ pub fn slot(at: i64, index: usize) -> i64 {
 
 /// `by_minute` with the minutes that only `packed` has, so that the setting can change either way.
 pub fn merge(by_minute: &Series, packed: &Series, index: usize) -> Series {
-    let own = packed.iter().filter(|&&(at, _)| at == slot(at, index)).map(|&(at, value)| (slot(at, 0), value));
+    let own = packed
+        .iter()
+        .filter(|&&(at, _)| at == slot(at, index))
+        .map(|&(at, value)| (slot(at, 0), value));
     let mut merged: Series = by_minute.iter().copied().chain(own).collect();
     merged.sort_by_key(|&(minute, _)| minute);
     merged.dedup_by_key(|&mut (minute, _)| minute);

@@ -30,10 +30,21 @@ impl fmt::Display for Told {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Retired {
-    BaseLoad { load: f64, tasks: u32 },
-    Reserve { messages: f64, within: Seconds, tasks: u32 },
-    Keep { tasks: u32 },
-    Settling { left: Seconds },
+    BaseLoad {
+        load: f64,
+        tasks: u32,
+    },
+    Reserve {
+        messages: f64,
+        within: Seconds,
+        tasks: u32,
+    },
+    Keep {
+        tasks: u32,
+    },
+    Settling {
+        left: Seconds,
+    },
 }
 
 impl fmt::Display for Retired {
@@ -44,14 +55,26 @@ impl fmt::Display for Retired {
                 "The promise leaves time to react, so lasting traffic ({load:.1} busy workers) asks for only {}.",
                 Count(tasks)
             ),
-            Self::Reserve { messages, within, tasks } => write!(
+            Self::Reserve {
+                messages,
+                within,
+                tasks,
+            } => write!(
                 f,
                 "Up to {messages:.0} messages, waiting or yet to come, must start within {}, which takes {}.",
                 within,
                 Count(tasks)
             ),
-            Self::Keep { tasks } => write!(f, "The chance of being late stays low down to {}.", Count(tasks)),
-            Self::Settling { left } => write!(f, "The last scale-out has another {} to show its effect.", left),
+            Self::Keep { tasks } => write!(
+                f,
+                "The chance of being late stays low down to {}.",
+                Count(tasks)
+            ),
+            Self::Settling { left } => write!(
+                f,
+                "The last scale-out has another {} to show its effect.",
+                left
+            ),
         }
     }
 }

@@ -85,8 +85,24 @@ pub struct Decided {
 }
 
 impl From<Decision> for Decided {
-    fn from(Decision { desired, needed, reasons, counts, held, allotment }: Decision) -> Self {
-        Self { desired, needed, reasons: reasons.into_iter().map(Told::Current).collect(), counts, held, allotment }
+    fn from(
+        Decision {
+            desired,
+            needed,
+            reasons,
+            counts,
+            held,
+            allotment,
+        }: Decision,
+    ) -> Self {
+        Self {
+            desired,
+            needed,
+            reasons: reasons.into_iter().map(Told::Current).collect(),
+            counts,
+            held,
+            allotment,
+        }
     }
 }
 
@@ -101,7 +117,11 @@ pub struct Failing {
 
 impl fmt::Display for Failing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.dead_lettered { "messages went to the dead-letter queue" } else { "deliveries failed" };
+        let what = if self.dead_lettered {
+            "messages went to the dead-letter queue"
+        } else {
+            "deliveries failed"
+        };
         write!(
             f,
             "In 15 minutes, {:.0} {what}, and {:.0} messages were done. Read the workers' log.",
@@ -113,11 +133,17 @@ impl fmt::Display for Failing {
 impl Record {
     /// The desired count before the tick, and the one decided on.
     pub fn counts(&self) -> Option<(u32, u32)> {
-        Some((self.situation.as_ref()?.tasks.desired, self.decision.as_ref()?.desired))
+        Some((
+            self.situation.as_ref()?.tasks.desired,
+            self.decision.as_ref()?.desired,
+        ))
     }
 
     pub fn headline(&self) -> String {
-        let counts = self.decision.as_ref().map_or(&[][..], |decision| &decision.counts);
+        let counts = self
+            .decision
+            .as_ref()
+            .map_or(&[][..], |decision| &decision.counts);
         let what = match (self.counts(), self.action) {
             (Some((from, to)), Action::Changed) if from == to && counts.len() > 1 => {
                 format!("changed to {} and {} on its overflow", counts[0], counts[1])
@@ -126,39 +152,67 @@ impl Record {
             (Some((from, _)), Action::Held) => format!("held at {from}"),
             (Some((from, to)), Action::Changed) => format!("changed from {from} to {to}"),
             (Some((from, to)), Action::Proposed) => format!("would change from {from} to {to}"),
-            (Some((from, to)), Action::Deferred | Action::Failed) => format!("could not change from {from} to {to}"),
+            (Some((from, to)), Action::Deferred | Action::Failed) => {
+                format!("could not change from {from} to {to}")
+            }
         };
         let found = self
             .changed_from
             .zip(self.counts())
             .map(|(before, (now, _))| format!("found changed from {before} to {now}, and "));
-        format!("{}/{}: {}{what}.", self.cluster, self.service, found.unwrap_or_default())
+        format!(
+            "{}/{}: {}{what}.",
+            self.cluster,
+            self.service,
+            found.unwrap_or_default()
+        )
     }
 
     /// The reason that settled the count, or the error that prevented a decision.
     pub fn why(&self) -> String {
-        let reason = self.decision.as_ref().and_then(|decision| decision.reasons.last());
-        reason.map(ToString::to_string).or_else(|| self.errors.first().cloned()).unwrap_or_default()
+        let reason = self
+            .decision
+            .as_ref()
+            .and_then(|decision| decision.reasons.last());
+        reason
+            .map(ToString::to_string)
+            .or_else(|| self.errors.first().cloned())
+            .unwrap_or_default()
     }
 
     /// This record, and those of its earlier queues, where a message is overdue, or where some have just been late and
     /// the last quarter of an hour is behind the promise.
     pub fn late(&self) -> impl Iterator<Item = &Self> {
         let mut waiting_ahead = 0.0;
-        self.earlier_queues.iter().chain([self]).filter(move |record| {
-            let Some(Situation { rules, estimate, .. }) = &record.situation else { return false };
-            // A queue's backlog includes those of the queues before it.
-            let has_its_own = estimate.waiting > std::mem::replace(&mut waiting_ahead, estimate.waiting);
-            rules.promise().is_some_and(|promise| {
-                let is_behind = estimate.on_time.is_some_and(|share| share < promise.percentile / 100.0);
-                (has_its_own && estimate.cohorts.has_waited(promise.max_wait)) || (estimate.late > 0.0 && is_behind)
+        self.earlier_queues
+            .iter()
+            .chain([self])
+            .filter(move |record| {
+                let Some(Situation {
+                    rules, estimate, ..
+                }) = &record.situation
+                else {
+                    return false;
+                };
+                // A queue's backlog includes those of the queues before it.
+                let has_its_own =
+                    estimate.waiting > std::mem::replace(&mut waiting_ahead, estimate.waiting);
+                rules.promise().is_some_and(|promise| {
+                    let is_behind = estimate
+                        .on_time
+                        .is_some_and(|share| share < promise.percentile / 100.0);
+                    (has_its_own && estimate.cohorts.has_waited(promise.max_wait))
+                        || (estimate.late > 0.0 && is_behind)
+                })
             })
-        })
     }
 
     pub fn has_read_its_queue(&self) -> bool {
         let is_blind = |reason: &Reason| matches!(reason, Reason::NoDepth | Reason::QueueNotFound);
-        self.situation.as_ref().is_some_and(|situation| situation.depth.is_some()) && !self.reasons().any(is_blind)
+        self.situation
+            .as_ref()
+            .is_some_and(|situation| situation.depth.is_some())
+            && !self.reasons().any(is_blind)
     }
 
     pub fn promise_at_risk(&self) -> bool {
@@ -170,22 +224,38 @@ impl Record {
         let is_limit = |reason: &Reason| {
             matches!(
                 reason,
-                Reason::Maximum { .. } | Reason::Capped { .. } | Reason::PoolShare { .. } | Reason::PoolFull { .. }
+                Reason::Maximum { .. }
+                    | Reason::Capped { .. }
+                    | Reason::PoolShare { .. }
+                    | Reason::PoolFull { .. }
             )
         };
-        let at_maximum =
-            self.situation.as_ref().is_some_and(|situation| situation.tasks.desired >= situation.bounds.max);
-        !self.dry_run && self.late().next().is_some() && (at_maximum || self.reasons().any(is_limit))
+        let at_maximum = self
+            .situation
+            .as_ref()
+            .is_some_and(|situation| situation.tasks.desired >= situation.bounds.max);
+        !self.dry_run
+            && self.late().next().is_some()
+            && (at_maximum || self.reasons().any(is_limit))
     }
 
     pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
         let told = self.decision.iter().flat_map(|decision| &decision.reasons);
-        told.filter_map(|told| if let Told::Current(reason) = told { Some(reason) } else { None })
+        told.filter_map(|told| {
+            if let Told::Current(reason) = told {
+                Some(reason)
+            } else {
+                None
+            }
+        })
     }
 
     /// The tasks that only the guard keeps.
     pub fn held_tasks(&self) -> u32 {
-        self.decision.as_ref().filter(|_| !self.dry_run).map_or(0, |decision| decision.held)
+        self.decision
+            .as_ref()
+            .filter(|_| !self.dry_run)
+            .map_or(0, |decision| decision.held)
     }
 
     /// A tick within the minute that had no error and tried to change nothing needs no line.

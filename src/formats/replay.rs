@@ -21,14 +21,23 @@ impl Record {
                 .as_ref()
                 .map(|inputs| inputs.targets.clone())
                 .filter(|targets| (1..=2).contains(&targets.len()))?,
-            tiers: self.earlier_queues.iter().chain([self]).map(Self::tier).collect::<Option<_>>()?,
+            tiers: self
+                .earlier_queues
+                .iter()
+                .chain([self])
+                .map(Self::tier)
+                .collect::<Option<_>>()?,
             bounds: situation.bounds,
             schedules: Default::default(),
             sizes: None,
             pin: situation.claims.pin,
             cap: situation.claims.cap,
             pool: situation.claims.pool.map(Membership::Allotted),
-            pace: Pace { tick, startup_time, launch_time: situation.readings.as_ref()?.launch_time },
+            pace: Pace {
+                tick,
+                startup_time,
+                launch_time: situation.readings.as_ref()?.launch_time,
+            },
             dry_run: self.dry_run,
             metrics_read: situation.metrics_read,
         })
@@ -43,7 +52,11 @@ impl Record {
             rules: situation.rules.clone(),
             sample: situation.sample(self.time.as_second()),
             outlook: situation.estimate.outlook.into(),
-            memory: Memory { parked: inputs.parked, pool_was_short: inputs.pool_was_short, ..memory },
+            memory: Memory {
+                parked: inputs.parked,
+                pool_was_short: inputs.pool_was_short,
+                ..memory
+            },
         })
     }
 }

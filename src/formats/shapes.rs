@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::{self, formats};
 use crate::control::{
-    Allotment, Backlog, Bounds, Cohort, Guard, Hold, Override, Policy, Promise, Rules, Step, StopFacts, Target, Tasks,
-    Tuning,
+    Allotment, Backlog, Bounds, Cohort, Guard, Hold, Override, Policy, Promise, Rules, Step,
+    StopFacts, Target, Tasks, Tuning,
 };
 use crate::units::Seconds;
 
@@ -153,7 +153,11 @@ mod is_by_hook {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Hold, D::Error> {
-        Ok(if bool::deserialize(deserializer)? { Hold::ByHook } else { Hold::ByProtection })
+        Ok(if bool::deserialize(deserializer)? {
+            Hold::ByHook
+        } else {
+            Hold::ByProtection
+        })
     }
 }
 

@@ -7,8 +7,8 @@ use super::depth::Depth;
 use super::readings::Readings;
 use super::stored;
 use crate::control::{
-    Allotment, Backlog, Bounds, Memory, Outlook, Override, Plan, Rules, Sample, Snapshot, Stall, StopFacts, Target,
-    Tasks, Workload,
+    Allotment, Backlog, Bounds, Memory, Outlook, Override, Plan, Rules, Sample, Snapshot, Stall,
+    StopFacts, Target, Tasks, Workload,
 };
 use crate::units::{Rate, Seconds};
 
@@ -101,14 +101,40 @@ pub struct Expected {
 }
 
 impl From<Outlook> for Expected {
-    fn from(Outlook { rise, period, usual, waking_share }: Outlook) -> Self {
-        Self { rise, period, usual, waking_share, rush: Rate::ZERO }
+    fn from(
+        Outlook {
+            rise,
+            period,
+            usual,
+            waking_share,
+        }: Outlook,
+    ) -> Self {
+        Self {
+            rise,
+            period,
+            usual,
+            waking_share,
+            rush: Rate::ZERO,
+        }
     }
 }
 
 impl From<Expected> for Outlook {
-    fn from(Expected { rise, period, usual, waking_share, .. }: Expected) -> Self {
-        Self { rise, period, usual, waking_share }
+    fn from(
+        Expected {
+            rise,
+            period,
+            usual,
+            waking_share,
+            ..
+        }: Expected,
+    ) -> Self {
+        Self {
+            rise,
+            period,
+            usual,
+            waking_share,
+        }
     }
 }
 
@@ -162,13 +188,22 @@ pub struct Recent {
 impl Situation {
     /// `at` is the record's time.
     pub fn sample(&self, at: i64) -> Option<Sample> {
-        self.inputs.as_ref().and_then(|inputs| inputs.sample.clone()).or_else(|| Some(self.depth?.sample(at)))
+        self.inputs
+            .as_ref()
+            .and_then(|inputs| inputs.sample.clone())
+            .or_else(|| Some(self.depth?.sample(at)))
     }
 
     /// Of the tier with this index.
     pub fn new(snapshot: &Snapshot, plan: &Plan, index: usize) -> Self {
-        let (tier, memory, now) = (&snapshot.tiers[index], &plan.tiers[index].memory, snapshot.now);
-        let ahead = index.checked_sub(1).and_then(|earlier| plan.tiers[earlier].work.as_ref()?.workload.arrival_rate());
+        let (tier, memory, now) = (
+            &snapshot.tiers[index],
+            &plan.tiers[index].memory,
+            snapshot.now,
+        );
+        let ahead = index
+            .checked_sub(1)
+            .and_then(|earlier| plan.tiers[earlier].work.as_ref()?.workload.arrival_rate());
         let depth = tier.sample.as_ref().map(Depth::from);
         Self {
             rules: tier.rules.clone(),
@@ -189,7 +224,10 @@ impl Situation {
             readings: Some(Readings::new(memory, snapshot.pace.launch_time, now)),
             inputs: Some(Inputs {
                 targets: snapshot.targets.clone(),
-                sample: tier.sample.clone().filter(|own| depth.is_some_and(|depth| depth.sample(now) != *own)),
+                sample: tier
+                    .sample
+                    .clone()
+                    .filter(|own| depth.is_some_and(|depth| depth.sample(now) != *own)),
                 parked: tier.memory.parked,
                 pool_was_short: tier.memory.pool_was_short,
                 earlier: Map::new(),
@@ -203,22 +241,42 @@ impl Estimate {
 
     fn new(snapshot: &Snapshot, plan: &Plan, index: usize) -> Self {
         let (work, memory) = (plan.tiers[index].work.as_ref(), &plan.tiers[index].memory);
-        let (now, pace, tasks, unknown) = (snapshot.now, snapshot.pace, plan.tasks, Workload::default());
+        let (now, pace, tasks, unknown) =
+            (snapshot.now, snapshot.pace, plan.tasks, Workload::default());
         let workload = work.map_or(&unknown, |own| &own.workload);
-        let max_wait = snapshot.tiers[index].rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
-        let last = memory.unbroken(now).last().filter(|point| work.is_some() && point.at < now);
-        let trend = last.map(|last| Rate::of(workload.waiting - last.waiting, Seconds::between(last.at, now)));
-        let arrivals = workload.arrival_rate().zip(workload.service_time).map(|(rate, service_time)| Arrivals {
-            rate,
-            spread: Rate::ZERO,
-            sustained: Rate::of(workload.usual_load, service_time),
+        let max_wait = snapshot.tiers[index]
+            .rules
+            .promise()
+            .map_or(Seconds::ZERO, |promise| promise.max_wait);
+        let last = memory
+            .unbroken(now)
+            .last()
+            .filter(|point| work.is_some() && point.at < now);
+        let trend = last.map(|last| {
+            Rate::of(
+                workload.waiting - last.waiting,
+                Seconds::between(last.at, now),
+            )
         });
-        let since_launch = memory.scaled_out_at.map_or(Seconds::ZERO, |at| Seconds::between(at, now));
+        let arrivals =
+            workload
+                .arrival_rate()
+                .zip(workload.service_time)
+                .map(|(rate, service_time)| Arrivals {
+                    rate,
+                    spread: Rate::ZERO,
+                    sustained: Rate::of(workload.usual_load, service_time),
+                });
+        let since_launch = memory
+            .scaled_out_at
+            .map_or(Seconds::ZERO, |at| Seconds::between(at, now));
         let ready_in = (pace.startup_time - since_launch).max(Seconds::ZERO);
         Self {
             tick: pace.tick,
             waiting: workload.waiting,
-            smoothed_waiting: work.and_then(|own| own.demand.smoothed_waiting).unwrap_or(workload.waiting),
+            smoothed_waiting: work
+                .and_then(|own| own.demand.smoothed_waiting)
+                .unwrap_or(workload.waiting),
             waiting_trend: trend.unwrap_or_default(),
             cohorts: workload.backlog.condensed(max_wait),
             occupied: workload.busy,
@@ -230,14 +288,17 @@ impl Estimate {
             service_time: workload.service_time,
             longest_job: workload.exposure.longest_job,
             startup_time: pace.startup_time,
-            starting: Vec::from_iter(
-                (tasks.desired > tasks.running).then(|| Launch { ready_in, tasks: tasks.desired - tasks.running }),
-            ),
+            starting: Vec::from_iter((tasks.desired > tasks.running).then(|| Launch {
+                ready_in,
+                tasks: tasks.desired - tasks.running,
+            })),
             caution: workload.margin.map_or(0.0, |margin| margin.0),
             load: workload.load,
             trend: workload.trend,
             late: workload.lateness.map_or(0.0, |lateness| lateness.a_minute),
-            on_time: workload.lateness.and_then(|_| memory.share_on_time(Self::LATELY, now)),
+            on_time: workload
+                .lateness
+                .and_then(|_| memory.share_on_time(Self::LATELY, now)),
             stall: workload.ceiling.map(|ceiling| ceiling.stall),
         }
     }
@@ -248,7 +309,12 @@ impl Recent {
         const LISTED: i64 = 600;
         let age = |at: i64| Seconds::between(at, now);
         let mut needs: Vec<(Seconds, u32)> = Vec::new();
-        for point in memory.points.iter().rev().take_while(|point| now - point.at <= LISTED) {
+        for point in memory
+            .points
+            .iter()
+            .rev()
+            .take_while(|point| now - point.at <= LISTED)
+        {
             if point.needed > needs.last().map_or(0, |&(_, tasks)| tasks) {
                 needs.push((age(point.at), point.needed));
             }

@@ -3,7 +3,8 @@
 use super::packed;
 use crate::config::{ServiceConfig, Tier, limits};
 use crate::control::{
-    MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Pace, Point, Rules, Sample, Tasks, WINDOW, Workload, follow, smoothing,
+    MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Pace, Point, Rules, Sample, Tasks, WINDOW,
+    Workload, follow, smoothing,
 };
 use crate::metrics::{Datum, Metric, Query, Range, Series, Statistic};
 use crate::units::Seconds;
@@ -34,7 +35,16 @@ pub const DONE: &str = "DoneMessages";
 pub const PROPOSED: &str = "ProposedTasks";
 
 /// In the order of their seconds in the packed form. The count always has a metric of its own.
-const STATE: [&str; 8] = [WAITING, BUSY, NEEDED, SERVICE_TIME, STARTUP_TIME, CAUTION, ARRIVAL_RATE, CONCURRENCY];
+const STATE: [&str; 8] = [
+    WAITING,
+    BUSY,
+    NEEDED,
+    SERVICE_TIME,
+    STARTUP_TIME,
+    CAUTION,
+    ARRIVAL_RATE,
+    CONCURRENCY,
+];
 
 /// Anyone can write to a metric, and one bad value makes CloudWatch refuse a whole batch.
 pub fn is_sane(value: f64) -> bool {
@@ -48,39 +58,70 @@ pub fn metric(tier: &Tier, name: &'static str) -> Metric {
 
 pub fn metric_of_mode(tier: &Tier, name: &'static str, dry_run: bool) -> Metric {
     let (id, is_counter) = (&tier.config.id, [SENT, DONE].contains(&name));
-    let queue = tier.promised_queue().filter(|_| !tier.is_last()).map(|queue| ("Queue", queue.name.clone()));
+    let queue = tier
+        .promised_queue()
+        .filter(|_| !tier.is_last())
+        .map(|queue| ("Queue", queue.name.clone()));
     let mode = (dry_run && !is_counter).then(|| ("Mode", "dry-run".into()));
     Metric::new(
         name,
-        [("Cluster", id.cluster.clone()), ("Service", id.name.clone())].into_iter().chain(queue).chain(mode),
+        [
+            ("Cluster", id.cluster.clone()),
+            ("Service", id.name.clone()),
+        ]
+        .into_iter()
+        .chain(queue)
+        .chain(mode),
     )
 }
 
 /// The last minutes of a broker's counters. Each is written twice, so that a lost tick leaves no gap.
 pub fn counters(tier: &Tier, minutes: &[Minute], now: i64) -> Vec<Datum> {
-    let newest =
-        minutes.iter().rev().take_while(|minute| !tier.config.source_keeps_history() && now - minute.end() < 120);
-    let values = newest
-        .flat_map(|minute| [(SENT, minute.sent), (DONE, minute.done)].map(|(name, value)| (minute.start, name, value)));
+    let newest = minutes
+        .iter()
+        .rev()
+        .take_while(|minute| !tier.config.source_keeps_history() && now - minute.end() < 120);
+    let values = newest.flat_map(|minute| {
+        [(SENT, minute.sent), (DONE, minute.done)].map(|(name, value)| (minute.start, name, value))
+    });
     let datum = |(at, name, value): (_, _, Option<f64>)| {
-        Some(Datum { metric: metric(tier, name), at, value: value.filter(|&value| is_sane(value))?, fine: false })
+        Some(Datum {
+            metric: metric(tier, name),
+            at,
+            value: value.filter(|&value| is_sane(value))?,
+            fine: false,
+        })
     };
     values.filter_map(datum).collect()
 }
 
 pub fn proposal(tier: &Tier, at: i64, tasks: u32) -> Datum {
-    Datum { metric: metric(tier, PROPOSED), at, value: tasks.into(), fine: false }
+    Datum {
+        metric: metric(tier, PROPOSED),
+        at,
+        value: tasks.into(),
+        fine: false,
+    }
 }
 
 /// Of a tick that could not read the queue, there is only the count.
 pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Workload, &Memory)>) -> Vec<Datum> {
     let mut values = vec![(DESIRED, Some(f64::from(desired)))];
     if let Some((workload, memory)) = found {
-        let max_wait = tier.rules.promise().map(|promise| promise.max_wait.max(Seconds(1.0)));
+        let max_wait = tier
+            .rules
+            .promise()
+            .map(|promise| promise.max_wait.max(Seconds(1.0)));
         // A single reading could meet the same phase of the traffic every time.
-        let minute = Point::merged(&memory.points[memory.points.partition_point(|point| at - point.at >= MINUTE)..]);
-        let found =
-            memory.concurrency.believed.filter(|&jobs| jobs > 1 && tier.rules.finds_concurrency && tier.is_last());
+        let minute = Point::merged(
+            &memory.points[memory
+                .points
+                .partition_point(|point| at - point.at >= MINUTE)..],
+        );
+        let found = memory
+            .concurrency
+            .believed
+            .filter(|&jobs| jobs > 1 && tier.rules.finds_concurrency && tier.is_last());
         values.extend([
             (WAITING, Some(workload.waiting)),
             (BUSY, minute.map(|point| point.busy)),
@@ -90,45 +131,92 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Workload, &Memor
             (CAUTION, workload.margin.map(|margin| margin.0)),
             (ARRIVAL_RATE, workload.arrival_rate().map(|rate| rate.0)),
             (CONCURRENCY, found.map(f64::from)),
-            (LATE, minute.filter(|_| max_wait.is_some()).map(|point| point.late)),
-            (WAIT_VS_PROMISE, max_wait.map(|max_wait| 100.0 * (workload.backlog.oldest_wait() / max_wait))),
+            (
+                LATE,
+                minute
+                    .filter(|_| max_wait.is_some())
+                    .map(|point| point.late),
+            ),
+            (
+                WAIT_VS_PROMISE,
+                max_wait.map(|max_wait| 100.0 * (workload.backlog.oldest_wait() / max_wait)),
+            ),
         ]);
     }
     // Rounded, because CloudWatch also refuses what is nearly, but not quite, zero.
     let datum = |(name, value): (_, Option<f64>)| {
         let value = value.filter(|value| is_sane(value.abs()))?;
         // A dry run's verdict and a backtest need its history.
-        let fine = tier.config.essential_metrics && !tier.config.dry_run && ![DESIRED, LATE].contains(&name);
+        let fine = tier.config.essential_metrics
+            && !tier.config.dry_run
+            && ![DESIRED, LATE].contains(&name);
         let (name, at) = if fine {
-            (packed::NAME, packed::slot(at, STATE.iter().position(|&own| own == name)?))
+            (
+                packed::NAME,
+                packed::slot(at, STATE.iter().position(|&own| own == name)?),
+            )
         } else {
             (name, at)
         };
-        Some(Datum { metric: metric(tier, name), at, value: (value * 1e6).round() / 1e6, fine })
+        Some(Datum {
+            metric: metric(tier, name),
+            at,
+            value: (value * 1e6).round() / 1e6,
+            fine,
+        })
     };
     values.into_iter().filter_map(datum).collect()
 }
 
 /// A doubled tick writes a minute twice. The maximum of the two errs towards more tasks.
 pub fn query(namespace: &str, metric: Metric, range: Range) -> Query {
-    Query { namespace: namespace.into(), metric, statistic: Statistic::Maximum, range, account: None }
+    Query {
+        namespace: namespace.into(),
+        metric,
+        statistic: Statistic::Maximum,
+        range,
+        account: None,
+    }
 }
 
 pub fn queries(namespace: &str, tier: &Tier, now: i64) -> Vec<Query> {
-    let longest_cooldown = tier.rules.scale_out_cooldown.max(tier.rules.scale_in_cooldown).0 as i64;
-    let (hour, counts) = (Range::last(WINDOW, 60, now), Range::last(WINDOW.max(longest_cooldown + 120), 60, now));
-    let ranges = [(DESIRED, counts)].into_iter().chain(STATE.map(|name| (name, hour))).chain([(LATE, hour)]);
-    ranges.map(|(name, range)| query(namespace, metric(tier, name), range)).collect()
+    let longest_cooldown = tier
+        .rules
+        .scale_out_cooldown
+        .max(tier.rules.scale_in_cooldown)
+        .0 as i64;
+    let (hour, counts) = (
+        Range::last(WINDOW, 60, now),
+        Range::last(WINDOW.max(longest_cooldown + 120), 60, now),
+    );
+    let ranges = [(DESIRED, counts)]
+        .into_iter()
+        .chain(STATE.map(|name| (name, hour)))
+        .chain([(LATE, hour)]);
+    ranges
+        .map(|(name, range)| query(namespace, metric(tier, name), range))
+        .collect()
 }
 
 /// Given the answers to [`queries`]: where minutes of the last hour have a count and nothing else, the rest may be packed.
 pub fn packed_query(namespace: &str, tier: &Tier, series: &[Series], now: i64) -> Option<Query> {
-    let [desired, waiting, ..] = series else { return None };
+    let [desired, waiting, ..] = series else {
+        return None;
+    };
     let hour = Range::last(WINDOW, 60, now);
     // One such minute is the lower end of a first step.
-    let lacking = desired.iter().filter(|&&(minute, _)| minute >= hour.start).count().saturating_sub(waiting.len());
-    (lacking > usize::from(!tier.config.essential_metrics))
-        .then(|| query(namespace, metric(tier, packed::NAME), Range { period: 1, ..hour }))
+    let lacking = desired
+        .iter()
+        .filter(|&&(minute, _)| minute >= hour.start)
+        .count()
+        .saturating_sub(waiting.len());
+    (lacking > usize::from(!tier.config.essential_metrics)).then(|| {
+        query(
+            namespace,
+            metric(tier, packed::NAME),
+            Range { period: 1, ..hour },
+        )
+    })
 }
 
 /// What the target and the queue themselves say. State that contradicts it is left out.
@@ -144,39 +232,75 @@ impl Live<'_> {
     fn running_then(&self, rules: &Rules, asked: u32, waiting: f64, busy: f64) -> u32 {
         let workers = rules.workers(self.tasks.running);
         let idles = |sample: &Sample| {
-            sample.delivery.fifo || (sample.waiting.or_zero() >= workers && sample.in_flight() < workers / 2.0)
+            sample.delivery.fifo
+                || (sample.waiting.or_zero() >= workers && sample.in_flight() < workers / 2.0)
         };
         let tasks_start = self.tasks.running * 2 > self.tasks.desired;
-        let all_busy = waiting >= rules.workers(asked) && !(tasks_start && self.sample.as_ref().is_some_and(idles));
-        if all_busy { rules.tasks(busy).min(asked) } else { asked }
+        let all_busy = waiting >= rules.workers(asked)
+            && !(tasks_start && self.sample.as_ref().is_some_and(idles));
+        if all_busy {
+            rules.tasks(busy).min(asked)
+        } else {
+            asked
+        }
     }
 
     /// A message that waited in the last hour is still there, or is gone. The factor is for the minutes
     /// that are not counted yet.
     fn most_waiting(&self) -> f64 {
         let gone: f64 = self.minutes.iter().filter_map(|minute| minute.done).sum();
-        let there = self
-            .sample
-            .as_ref()
-            .map_or(f64::INFINITY, |sample| sample.waiting.or_zero() + sample.in_flight() + sample.paused);
+        let there = self.sample.as_ref().map_or(f64::INFINITY, |sample| {
+            sample.waiting.or_zero() + sample.in_flight() + sample.paused
+        });
         100.0 * (there + gone + 100.0)
     }
 }
 
 /// From the answers to [`queries`].
-pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: &Live, now: i64) -> Memory {
+pub fn recall(
+    config: &ServiceConfig,
+    series: &[Series],
+    packed: &Series,
+    live: &Live,
+    now: i64,
+) -> Memory {
     let mut memory = Memory::default();
-    let [desired, by_minute @ .., late] = series else { return memory };
-    let merged: Vec<Series> =
-        by_minute.iter().enumerate().map(|(index, series)| packed::merge(series, packed, index)).collect();
-    let [waiting, busy, needed, service_time, startup_time, margin, rate, concurrency] = &merged[..] else {
+    let [desired, by_minute @ .., late] = series else {
         return memory;
     };
-    let found = concurrency.last().map(|&(_, jobs)| jobs as u32).filter(|jobs| (1..=MAX_CONCURRENCY).contains(jobs));
+    let merged: Vec<Series> = by_minute
+        .iter()
+        .enumerate()
+        .map(|(index, series)| packed::merge(series, packed, index))
+        .collect();
+    let [
+        waiting,
+        busy,
+        needed,
+        service_time,
+        startup_time,
+        margin,
+        rate,
+        concurrency,
+    ] = &merged[..]
+    else {
+        return memory;
+    };
+    let found = concurrency
+        .last()
+        .map(|&(_, jobs)| jobs as u32)
+        .filter(|jobs| (1..=MAX_CONCURRENCY).contains(jobs));
     memory.concurrency.believed = found.filter(|_| config.rules.finds_concurrency);
-    let rules =
-        &Rules { concurrency: memory.concurrency.believed.unwrap_or(config.rules.concurrency), ..config.rules.clone() };
-    let counts = desired.iter().filter(|&&(minute, count)| minute <= now && (0.0..=MAX_TASKS.into()).contains(&count));
+    let rules = &Rules {
+        concurrency: memory
+            .concurrency
+            .believed
+            .unwrap_or(config.rules.concurrency),
+        ..config.rules.clone()
+    };
+    let counts = desired
+        .iter()
+        .filter(|&&(minute, count)| minute <= now && (0.0..=MAX_TASKS.into()).contains(&count));
     let most_tasks = counts
         .clone()
         .map(|&(_, count)| count as u32)
@@ -187,20 +311,31 @@ pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: 
         // CloudWatch keeps only the minute, but a schedule fires at about the same second of each.
         let (at, desired) = (minute + now.rem_euclid(60), count.round() as u32);
         let value = |series: &Series, range: std::ops::RangeInclusive<f64>| {
-            let index = series.binary_search_by_key(&minute, |&(start, _)| start).ok()?;
+            let index = series
+                .binary_search_by_key(&minute, |&(start, _)| start)
+                .ok()?;
             Some(series[index].1).filter(|value| range.contains(value))
         };
-        let read =
-            (value(waiting, 0.0..=most_waiting), value(busy, 0.0..=most_busy), value(needed, 0.0..=MAX_TASKS.into()));
+        let read = (
+            value(waiting, 0.0..=most_waiting),
+            value(busy, 0.0..=most_busy),
+            value(needed, 0.0..=MAX_TASKS.into()),
+        );
         let (Some(waiting), Some(busy), Some(needed)) = read else {
             memory.saw_desired(at, desired);
             continue;
         };
-        let running = live.running_then(rules, memory.last_desired.unwrap_or(desired), waiting, busy);
+        let running =
+            live.running_then(rules, memory.last_desired.unwrap_or(desired), waiting, busy);
         let service_time = value(service_time, limits::SERVICE_TIME).map(Seconds);
         let busy = busy.min(rules.workers(running));
-        let stopped = memory.last_desired.unwrap_or(desired).saturating_sub(desired);
-        memory.stops.add(at.min(now), stopped, (busy, running), None);
+        let stopped = memory
+            .last_desired
+            .unwrap_or(desired)
+            .saturating_sub(desired);
+        memory
+            .stops
+            .add(at.min(now), stopped, (busy, running), None);
         // A tick of this very minute is not this one again, since its state takes a while to become readable.
         memory.points.push(Point {
             at: at.min(now - 10),
@@ -213,9 +348,13 @@ pub fn recall(config: &ServiceConfig, series: &[Series], packed: &Series, live: 
             late: value(late, 0.0..=1e12).unwrap_or(0.0),
         });
         memory.saw_desired(at, desired);
-        memory.startup_time = value(startup_time, limits::STARTUP_TIME).map(Seconds).or(memory.startup_time);
+        memory.startup_time = value(startup_time, limits::STARTUP_TIME)
+            .map(Seconds)
+            .or(memory.startup_time);
         memory.margin = value(margin, -100.0..=100.0).or(memory.margin);
-        let load = value(rate, 0.0..=1e12).zip(service_time).map(|(rate, service_time)| rate * service_time.0);
+        let load = value(rate, 0.0..=1e12)
+            .zip(service_time)
+            .map(|(rate, service_time)| rate * service_time.0);
         memory.load = load.filter(|&load| load <= 10.0 * most_busy);
         // The second smoothing is not stored, since it follows from the first.
         let reaction_time = Pace::new(rules, None, &memory, now).reaction_time(rules.tuning);

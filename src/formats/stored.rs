@@ -68,6 +68,9 @@ impl<T: Format> Format for Vec<T> {
     }
 
     fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Vec::<Read<T>>::deserialize(deserializer)?.into_iter().map(|read| read.0).collect())
+        Ok(Vec::<Read<T>>::deserialize(deserializer)?
+            .into_iter()
+            .map(|read| read.0)
+            .collect())
     }
 }

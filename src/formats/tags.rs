@@ -42,16 +42,32 @@ impl Overrides {
                 PIN => read_count(value, max_tasks, now).map(|pin| overrides.pin = pin),
                 CAP => read_count(value, MAX_TASKS, now).map(|cap| overrides.cap = cap),
                 MANAGED => Ok(()),
-                _ if key.strip_suffix(NOTE).is_some_and(|of| [PAUSED, PIN, CAP].contains(&of)) => Ok(()),
-                _ => Err(format!("the only such tags are {PAUSED}, {PIN}, {CAP} and {MANAGED}")),
+                _ if key
+                    .strip_suffix(NOTE)
+                    .is_some_and(|of| [PAUSED, PIN, CAP].contains(&of)) =>
+                {
+                    Ok(())
+                }
+                _ => Err(format!(
+                    "the only such tags are {PAUSED}, {PIN}, {CAP} and {MANAGED}"
+                )),
             };
-            overrides.faults.extend(read.err().map(|remedy| format!("the tag {key} is ignored: {remedy}")));
+            overrides.faults.extend(
+                read.err()
+                    .map(|remedy| format!("the tag {key} is ignored: {remedy}")),
+            );
         }
-        for (of, applies) in
-            [(PAUSED, overrides.paused), (PIN, overrides.pin.is_some()), (CAP, overrides.cap.is_some())]
-        {
-            let note = tags.iter().find(|(key, _)| applies && key.strip_suffix(NOTE) == Some(of));
-            overrides.notes.extend(note.map(|(_, text)| (of[PREFIX.len()..].to_owned(), note_from(text))));
+        for (of, applies) in [
+            (PAUSED, overrides.paused),
+            (PIN, overrides.pin.is_some()),
+            (CAP, overrides.cap.is_some()),
+        ] {
+            let note = tags
+                .iter()
+                .find(|(key, _)| applies && key.strip_suffix(NOTE) == Some(of));
+            overrides
+                .notes
+                .extend(note.map(|(_, text)| (of[PREFIX.len()..].to_owned(), note_from(text))));
         }
         overrides
     }
@@ -70,22 +86,45 @@ impl Overrides {
 /// A tag takes only letters, digits, spaces and `+-=._:/@`. Any other byte is written as `=` and two hex digits.
 pub fn note_text(note: &str) -> Result<String, String> {
     let plain = |character: char| character.is_alphanumeric() || " +-._:/@".contains(character);
-    let escaped = |character: char| character.to_string().bytes().map(|byte| format!("={byte:02X}")).collect();
+    let escaped = |character: char| {
+        character
+            .to_string()
+            .bytes()
+            .map(|byte| format!("={byte:02X}"))
+            .collect()
+    };
     let text: String = note
         .chars()
-        .map(|character| if plain(character) { character.into() } else { escaped(character) })
+        .map(|character| {
+            if plain(character) {
+                character.into()
+            } else {
+                escaped(character)
+            }
+        })
         .collect::<Vec<String>>()
         .concat();
     let excess = text.chars().count().saturating_sub(LONGEST_VALUE);
-    if excess == 0 { Ok(text) } else { Err(format!("it must fit into a tag; shorten it by {excess} characters")) }
+    if excess == 0 {
+        Ok(text)
+    } else {
+        Err(format!(
+            "it must fit into a tag; shorten it by {excess} characters"
+        ))
+    }
 }
 
 fn note_from(text: &str) -> String {
-    percent_encoding::percent_decode_str(&text.replace('=', "%")).decode_utf8_lossy().into_owned()
+    percent_encoding::percent_decode_str(&text.replace('=', "%"))
+        .decode_utf8_lossy()
+        .into_owned()
 }
 
 pub fn count_text(Override { tasks, until }: Override, forced: bool) -> String {
-    format!("{tasks} until {until}{}", if forced { " forced" } else { "" })
+    format!(
+        "{tasks} until {until}{}",
+        if forced { " forced" } else { "" }
+    )
 }
 
 fn read_count(value: &str, max_tasks: u32, now: i64) -> Result<Option<Override>, String> {
@@ -99,9 +138,9 @@ fn read_count(value: &str, max_tasks: u32, now: i64) -> Result<Option<Override>,
     };
     match read().ok_or("write a count and an end, such as `30 until 2027-03-09T09:00Z`")? {
         pin if pin.until.as_second() <= now => Ok(None),
-        pin if pin.tasks > max_tasks && words.len() == 3 => {
-            Err(format!("it is above max_tasks ({max_tasks}); use headroom pin --force"))
-        }
+        pin if pin.tasks > max_tasks && words.len() == 3 => Err(format!(
+            "it is above max_tasks ({max_tasks}); use headroom pin --force"
+        )),
         pin => Ok(Some(pin)),
     }
 }

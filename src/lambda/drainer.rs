@@ -28,7 +28,14 @@ pub async fn run_drainer() -> Result<(), Error> {
     }
     let (settings, drainer) = (Mutex::new(Settings::from_env()), Drainer::default());
     let handler = async |event: LambdaEvent<Value>| {
-        invoke(&aws, &drainer, &mut *settings.lock().await, &event.payload, time_allowed(&event.context)).await
+        invoke(
+            &aws,
+            &drainer,
+            &mut *settings.lock().await,
+            &event.payload,
+            time_allowed(&event.context),
+        )
+        .await
     };
     lambda_runtime::run(service_fn(&handler)).await
 }
@@ -48,29 +55,58 @@ async fn invoke(
     aws.allow(allowed);
     let work = async |config: &Config| {
         aws.allow(end - Instant::now());
-        let mut groups: Vec<&GroupConfig> = config.groups.iter().chain(&config.held_groups).collect();
+        let mut groups: Vec<&GroupConfig> =
+            config.groups.iter().chain(&config.held_groups).collect();
         rotation::rotate(&mut groups, now);
-        let targets = triggers.iter().flat_map(|trigger| targets(trigger, &groups));
-        let passes = targets.map(|(group, only)| drainer.pass((aws, aws), group, only, Access::Live, now));
+        let targets = triggers
+            .iter()
+            .flat_map(|trigger| targets(trigger, &groups));
+        let passes =
+            targets.map(|(group, only)| drainer.pass((aws, aws), group, only, Access::Live, now));
         (join_all(passes).await, groups.is_empty())
     };
-    let ((reports, no_groups), problems) =
-        settings.with(async |path| aws.documents(path).await, (List::Groups, now, allowed), work).await;
-    problems.iter().for_each(|problem| tracing::error!("{problem}"));
+    let ((reports, no_groups), problems) = settings
+        .with(
+            async |path| aws.documents(path).await,
+            (List::Groups, now, allowed),
+            work,
+        )
+        .await;
+    problems
+        .iter()
+        .for_each(|problem| tracing::error!("{problem}"));
     reports.iter().for_each(log_report);
 
     let records = || reports.iter().flat_map(|report| &report.instances);
     let count = |test: fn(&InstanceRecord) -> bool| records().filter(|record| test(record)).count();
-    let errors = problems.len() + reports.iter().map(|report| report.errors.len()).sum::<usize>();
-    let mut metrics =
-        vec![("Errors", errors as f64), ("DeadlinesReached", count(InstanceRecord::reached_deadline) as f64)];
+    let errors = problems.len()
+        + reports
+            .iter()
+            .map(|report| report.errors.len())
+            .sum::<usize>();
+    let mut metrics = vec![
+        ("Errors", errors as f64),
+        (
+            "DeadlinesReached",
+            count(InstanceRecord::reached_deadline) as f64,
+        ),
+    ];
     // Only a sweep sees every instance. One that could not must not say that none is waiting.
-    let blind = reports.iter().any(|report| report.incomplete) || (no_groups && !problems.is_empty());
+    let blind =
+        reports.iter().any(|report| report.incomplete) || (no_groups && !problems.is_empty());
     if triggers.contains(&Trigger::Sweep) {
-        metrics.push(("DrainsNearDeadline", count(InstanceRecord::near_deadline) as f64));
-        let waits = records().filter(|record| record.still_waits()).filter_map(|record| record.waited);
+        metrics.push((
+            "DrainsNearDeadline",
+            count(InstanceRecord::near_deadline) as f64,
+        ));
+        let waits = records()
+            .filter(|record| record.still_waits())
+            .filter_map(|record| record.waited);
         let totals = [
-            ("InstancesWaiting", count(InstanceRecord::still_waits) as f64),
+            (
+                "InstancesWaiting",
+                count(InstanceRecord::still_waits) as f64,
+            ),
             ("LongestWait", waits.fold(Seconds::ZERO, Seconds::max).0),
         ];
         metrics.extend(totals.into_iter().filter(|_| !blind));
@@ -84,11 +120,21 @@ async fn invoke(
     }
 }
 
-fn targets<'a>(trigger: &'a Trigger, groups: &[&'a GroupConfig]) -> Vec<(&'a GroupConfig, Option<&'a str>)> {
+fn targets<'a>(
+    trigger: &'a Trigger,
+    groups: &[&'a GroupConfig],
+) -> Vec<(&'a GroupConfig, Option<&'a str>)> {
     let reason = match trigger {
         Trigger::Sweep => return groups.iter().map(|&group| (group, None)).collect(),
-        Trigger::Leaving(Leaving { group, hook, instance }) => {
-            match groups.iter().find(|own| own.group == *group && own.hook == *hook) {
+        Trigger::Leaving(Leaving {
+            group,
+            hook,
+            instance,
+        }) => {
+            match groups
+                .iter()
+                .find(|own| own.group == *group && own.hook == *hook)
+            {
                 Some(own) => return vec![(own, Some(instance))],
                 None => &format!("hook {hook} of group {group} is not in the configuration"),
             }
@@ -100,8 +146,14 @@ fn targets<'a>(trigger: &'a Trigger, groups: &[&'a GroupConfig]) -> Vec<(&'a Gro
 }
 
 fn log_report(report: &GroupReport) {
-    report.errors.iter().for_each(|error| tracing::error!(group = report.group, "{error}"));
-    report.warnings.iter().for_each(|warning| tracing::warn!(group = report.group, "{warning}"));
+    report
+        .errors
+        .iter()
+        .for_each(|error| tracing::error!(group = report.group, "{error}"));
+    report
+        .warnings
+        .iter()
+        .for_each(|warning| tracing::warn!(group = report.group, "{warning}"));
     if report.deferred > 0 {
         tracing::warn!(
             group = report.group,
@@ -110,7 +162,15 @@ fn log_report(report: &GroupReport) {
         );
     }
     for record in &report.instances {
-        let level = if record.reached_deadline() || record.near_deadline() { Level::WARN } else { Level::INFO };
-        log::record(level, &format!("{} in {}: {}", record.instance, record.group, record.why()), record);
+        let level = if record.reached_deadline() || record.near_deadline() {
+            Level::WARN
+        } else {
+            Level::INFO
+        };
+        log::record(
+            level,
+            &format!("{} in {}: {}", record.instance, record.group, record.why()),
+            record,
+        );
     }
 }

@@ -14,7 +14,9 @@ const KEPT_BACK: f64 = 0.04;
 
 /// A template passes a parameter that was left out as an empty variable.
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
 }
 
 pub fn namespace() -> String {
@@ -23,6 +25,11 @@ pub fn namespace() -> String {
 
 /// A deadline that has passed is not a time at all: `cargo lambda watch` sends a duration in its place.
 pub fn time_allowed(context: &Context) -> Duration {
-    let left = context.deadline.checked_sub(Timestamp::now().as_millisecond() as u64).map(Duration::from_millis);
-    left.map_or(LONGEST_RUN, |left| left.mul_f64(1.0 - KEPT_BACK).min(LONGEST_RUN))
+    let left = context
+        .deadline
+        .checked_sub(Timestamp::now().as_millisecond() as u64)
+        .map(Duration::from_millis);
+    left.map_or(LONGEST_RUN, |left| {
+        left.mul_f64(1.0 - KEPT_BACK).min(LONGEST_RUN)
+    })
 }

@@ -7,8 +7,14 @@ use serde_json::json;
 use super::environment::namespace;
 
 pub fn start() {
-    let json = tracing_subscriber::fmt().json().flatten_event(true).with_current_span(false).with_span_list(false);
-    json.with_target(false).with_max_level(tracing::Level::INFO).init();
+    let json = tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_current_span(false)
+        .with_span_list(false);
+    json.with_target(false)
+        .with_max_level(tracing::Level::INFO)
+        .init();
 }
 
 /// Printed directly, because `tracing` would turn its nested fields into text.
@@ -20,7 +26,11 @@ pub fn record(level: tracing::Level, message: &str, record: &impl Serialize) {
         #[serde(flatten)]
         record: &'a R,
     }
-    match serde_json::to_string(&Line { level: level.as_str(), message, record }) {
+    match serde_json::to_string(&Line {
+        level: level.as_str(),
+        message,
+        record,
+    }) {
         Ok(line) => println!("{line}"),
         Err(error) => tracing::error!("cannot write the record of {message}: {error}"),
     }
@@ -34,12 +44,17 @@ pub fn metrics(function: &str, values: &[(&str, f64)]) {
 
 pub fn metrics_of(dimensions: &[(&str, &str)], values: &[(&str, f64)]) {
     let keys: Vec<&str> = dimensions.iter().map(|&(key, _)| key).collect();
-    let names: Vec<_> = values.iter().map(|(name, _)| json!({ "Name": name })).collect();
+    let names: Vec<_> = values
+        .iter()
+        .map(|(name, _)| json!({ "Name": name }))
+        .collect();
     let directive = json!({ "Namespace": namespace(), "Dimensions": [keys], "Metrics": names });
     let mut line = json!({
         "_aws": { "Timestamp": Timestamp::now().as_millisecond(), "CloudWatchMetrics": [directive] },
     });
-    dimensions.iter().for_each(|&(key, value)| line[key] = value.into());
+    dimensions
+        .iter()
+        .for_each(|&(key, value)| line[key] = value.into());
     for &(name, value) in values {
         line[name] = value.into();
     }

@@ -31,7 +31,9 @@ impl Trigger {
             .into_iter()
             .flatten()
             .filter_map(|record| record["body"].as_str()?.parse().ok());
-        let ends: Vec<i64> = bodies.filter_map(|body: Value| body["headroom_tick_until"].as_i64()).collect();
+        let ends: Vec<i64> = bodies
+            .filter_map(|body: Value| body["headroom_tick_until"].as_i64())
+            .collect();
         let in_time = |&&end: &&i64| (SHORTEST_TICK.as_secs() as i64..=60).contains(&(end - now));
         match ends.iter().filter(in_time).min() {
             Some(&end) => Self::Until(end),
@@ -44,22 +46,38 @@ impl Trigger {
 /// A delay and a body for each tick that is still ahead in the minute that began at `start`.
 pub fn messages(start: i64, interval: Duration, now: i64) -> Vec<(i32, String)> {
     let interval = interval.as_secs() as i64;
-    let ahead = (1..60 / interval).map(|tick| start + tick * interval).filter(|&due| due >= now);
-    ahead.map(|due| ((due - now) as i32, json!({ "headroom_tick_until": due + interval - 1 }).to_string())).collect()
+    let ahead = (1..60 / interval)
+        .map(|tick| start + tick * interval)
+        .filter(|&due| due >= now);
+    ahead
+        .map(|due| {
+            (
+                (due - now) as i32,
+                json!({ "headroom_tick_until": due + interval - 1 }).to_string(),
+            )
+        })
+        .collect()
 }
 
 /// The time between ticks and the queue that triggers them, if there are any but the minute's.
 pub fn within_the_minute() -> Result<Option<(Duration, String)>, String> {
-    let Some(text) = variable("HEADROOM_TICK") else { return Ok(None) };
-    let seconds = parse_tick(&text).map_err(|remedy| format!("HEADROOM_TICK: {text:?}: {remedy}"))?;
+    let Some(text) = variable("HEADROOM_TICK") else {
+        return Ok(None);
+    };
+    let seconds =
+        parse_tick(&text).map_err(|remedy| format!("HEADROOM_TICK: {text:?}: {remedy}"))?;
     if parse_duration(&text) != Ok(seconds as f64) {
-        tracing::warn!("HEADROOM_TICK: {text:?} does not go evenly into a minute, so ticks are {seconds}s apart");
+        tracing::warn!(
+            "HEADROOM_TICK: {text:?} does not go evenly into a minute, so ticks are {seconds}s apart"
+        );
     }
     match variable("HEADROOM_TICK_QUEUE") {
         _ if seconds == 60 => Ok(None),
         Some(queue) => Ok(Some((Duration::from_secs(seconds), queue))),
         None => {
-            tracing::warn!("HEADROOM_TICK has no effect without HEADROOM_TICK_QUEUE, so each invocation is one tick");
+            tracing::warn!(
+                "HEADROOM_TICK has no effect without HEADROOM_TICK_QUEUE, so each invocation is one tick"
+            );
             Ok(None)
         }
     }
@@ -68,7 +86,10 @@ pub fn within_the_minute() -> Result<Option<(Duration, String)>, String> {
 #[test]
 fn a_slow_minute_triggers_only_the_ticks_ahead_and_a_message_that_comes_too_late_is_dropped() {
     let sent = messages(1000, Duration::from_secs(15), 1020);
-    assert_eq!(sent.iter().map(|message| message.0).collect::<Vec<_>>(), [10, 25]);
+    assert_eq!(
+        sent.iter().map(|message| message.0).collect::<Vec<_>>(),
+        [10, 25]
+    );
     let event = json!({ "Records": [{ "body": sent[0].1 }] });
     assert_eq!(
         [1031, 1041, 5000].map(|now| Trigger::of(&event, now)),

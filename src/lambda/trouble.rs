@@ -17,25 +17,40 @@ pub struct Trouble(BTreeMap<Series, i64>);
 impl Trouble {
     /// A service with an owner has each series under the owner's name too. `of_all` adds those for the platform's alarms.
     pub fn report(&mut self, records: &[Record], of_all: bool, now: i64) {
-        let mut values: BTreeMap<Series, f64> = self.0.keys().map(|series| (series.clone(), 0.0)).collect();
+        let mut values: BTreeMap<Series, f64> =
+            self.0.keys().map(|series| (series.clone(), 0.0)).collect();
         for record in records {
-            let late = record.late().map(|late| late.queue.as_deref()).chain(record.failing.map(|_| None));
-            let late = late.filter(|_| !record.dry_run).map(|queue| ("Late", Some(queue.unwrap_or("all")), 1.0));
+            let late = record
+                .late()
+                .map(|late| late.queue.as_deref())
+                .chain(record.failing.map(|_| None));
+            let late = late
+                .filter(|_| !record.dry_run)
+                .map(|queue| ("Late", Some(queue.unwrap_or("all")), 1.0));
             let others = [
                 ("Failing", None, record.errors.len() as f64),
                 ("HeldTasks", None, f64::from(record.held_tasks())),
                 ("LateAtLimit", None, f64::from(record.is_late_at_limit())),
             ];
             for (name, queue, value) in late.chain(others).filter(|&(_, _, value)| value > 0.0) {
-                for owner in of_all.then_some(None).into_iter().chain(record.owner.as_deref().map(Some)) {
+                for owner in of_all
+                    .then_some(None)
+                    .into_iter()
+                    .chain(record.owner.as_deref().map(Some))
+                {
                     let names = [
                         ("Cluster", Some(&record.cluster[..])),
                         ("Service", Some(&record.service)),
                         ("Queue", queue),
                         ("Owner", owner),
                     ];
-                    let series =
-                        (name, names.into_iter().filter_map(|(key, text)| Some((key, text?.to_owned()))).collect());
+                    let series = (
+                        name,
+                        names
+                            .into_iter()
+                            .filter_map(|(key, text)| Some((key, text?.to_owned())))
+                            .collect(),
+                    );
                     values.insert(Series::clone(&series), value);
                     self.0.insert(series, now);
                 }
@@ -44,7 +59,10 @@ impl Trouble {
         self.0.retain(|_, at| (0..ZEROS_FOR).contains(&(now - *at)));
         for ((name, dimensions), value) in values {
             log::metrics_of(
-                &dimensions.iter().map(|(key, text)| (*key, text.as_str())).collect::<Vec<_>>(),
+                &dimensions
+                    .iter()
+                    .map(|(key, text)| (*key, text.as_str()))
+                    .collect::<Vec<_>>(),
                 &[(name, value)],
             );
         }

@@ -19,9 +19,16 @@ pub struct BusyCommand(String);
 impl BusyCommand {
     /// A command that the shell cannot parse would fail, and so always read as idle.
     pub fn new(text: &str) -> Result<Self, String> {
-        let parsed = Command::new(SHELL).args(["-n", "-c", text]).stdin(Stdio::null()).output();
-        match parsed.map_err(|error| format!("it needs {SHELL} ({error}); use --pid-file or --process"))? {
-            _ if text.trim().is_empty() => Err("write a command that exits with 0 while there is work".into()),
+        let parsed = Command::new(SHELL)
+            .args(["-n", "-c", text])
+            .stdin(Stdio::null())
+            .output();
+        match parsed
+            .map_err(|error| format!("it needs {SHELL} ({error}); use --pid-file or --process"))?
+        {
+            _ if text.trim().is_empty() => {
+                Err("write a command that exits with 0 while there is work".into())
+            }
             parsed if parsed.status.success() => Ok(Self(text.into())),
             parsed => Err(String::from_utf8_lossy(&parsed.stderr).trim().into()),
         }

@@ -12,8 +12,8 @@ const REUSED_AFTER: i64 = 30;
 /// The kernel keeps only so many characters of a name.
 const SHORT_NAME: usize = 15;
 const INTERPRETERS: [&str; 15] = [
-    "sh", "ash", "dash", "bash", "ksh", "zsh", "busybox", "node", "nodejs", "deno", "bun", "java", "dotnet", "mono",
-    "Rscript",
+    "sh", "ash", "dash", "bash", "ksh", "zsh", "busybox", "node", "nodejs", "deno", "bun", "java",
+    "dotnet", "mono", "Rscript",
 ];
 const VERSIONED_INTERPRETERS: [&str; 6] = ["python", "pypy", "perl", "ruby", "php", "lua"];
 
@@ -43,8 +43,16 @@ impl std::hash::Hash for Process {
 impl Process {
     /// `None` for one that has ended. A main thread that has ended shows as a zombie while the others work on.
     pub fn new(pid: i32) -> Option<Self> {
-        let stat = procfs::process::Process::new(pid).and_then(|process| process.stat()).ok()?;
-        let process = Self { pid, parent: stat.ppid, group: stat.pgrp, session: stat.session, ticks: stat.starttime };
+        let stat = procfs::process::Process::new(pid)
+            .and_then(|process| process.stat())
+            .ok()?;
+        let process = Self {
+            pid,
+            parent: stat.ppid,
+            group: stat.pgrp,
+            session: stat.session,
+            ticks: stat.starttime,
+        };
         (!"ZX".contains(stat.state) || stat.num_threads > 1).then_some(process)
     }
 
@@ -63,24 +71,43 @@ impl Process {
         };
         let (comm, command_line) = (read("comm").ok()?, read("cmdline").ok()?);
         let (comm, program) = (comm.strip_suffix('\n')?, command_line.split('\0').next()?);
-        let is_it =
-            |path: &str| path.strip_suffix(name).is_some_and(|folder| folder.is_empty() || folder.ends_with('/'));
+        let is_it = |path: &str| {
+            path.strip_suffix(name)
+                .is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
+        };
         // A program that rewrites its title begins it with its name, and perhaps its version.
         let is_version = |rest: &str| {
-            rest.starts_with(|first: char| first.is_ascii_digit()) && rest.contains('.') && rest.contains(':')
+            rest.starts_with(|first: char| first.is_ascii_digit())
+                && rest.contains('.')
+                && rest.contains(':')
         };
-        let title = program.strip_prefix('[').unwrap_or(program).strip_prefix(name);
-        let titled = title
-            .is_some_and(|rest| rest.starts_with([' ', ':', ']']) || rest.strip_prefix('-').is_some_and(is_version));
-        let (cut_short, file) = (comm.len() == SHORT_NAME && name.starts_with(comm), program.rsplit('/').next()?);
-        let interprets =
-            INTERPRETERS.contains(&file) || VERSIONED_INTERPRETERS.iter().any(|stem| file.starts_with(stem));
-        let executable = || std::fs::read_link(format!("/proc/{}/exe", self.pid)).unwrap_or_default();
+        let title = program
+            .strip_prefix('[')
+            .unwrap_or(program)
+            .strip_prefix(name);
+        let titled = title.is_some_and(|rest| {
+            rest.starts_with([' ', ':', ']']) || rest.strip_prefix('-').is_some_and(is_version)
+        });
+        let (cut_short, file) = (
+            comm.len() == SHORT_NAME && name.starts_with(comm),
+            program.rsplit('/').next()?,
+        );
+        let interprets = INTERPRETERS.contains(&file)
+            || VERSIONED_INTERPRETERS
+                .iter()
+                .any(|stem| file.starts_with(stem));
+        let executable =
+            || std::fs::read_link(format!("/proc/{}/exe", self.pid)).unwrap_or_default();
         Some(
             comm == name
                 || is_it(program)
                 || titled
-                || (cut_short && is_it(executable().to_string_lossy().trim_end_matches(" (deleted)")))
+                || (cut_short
+                    && is_it(
+                        executable()
+                            .to_string_lossy()
+                            .trim_end_matches(" (deleted)"),
+                    ))
                 || ((cut_short || interprets) && command_line.split('\0').any(is_it)),
         )
     }
@@ -88,7 +115,8 @@ impl Process {
 
 /// Whether `/proc` shows every process under the PID that signals use. Otherwise, finding none proves nothing.
 pub fn readable() -> Result<(), String> {
-    let is_ours = procfs::process::Process::myself().is_ok_and(|own| own.pid as u32 == std::process::id());
+    let is_ours =
+        procfs::process::Process::myself().is_ok_and(|own| own.pid as u32 == std::process::id());
     match is_ours && Process::new(1).is_some() {
         true => Ok(()),
         false => Err("/proc cannot be read, or hides other processes".into()),
@@ -97,13 +125,26 @@ pub fn readable() -> Result<(), String> {
 
 /// All but this one.
 pub fn living() -> Vec<Process> {
-    let pids = procfs::process::all_processes().into_iter().flatten().flatten().map(|process| process.pid);
-    pids.filter(|&pid| pid as u32 != std::process::id()).filter_map(Process::new).collect()
+    let pids = procfs::process::all_processes()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|process| process.pid);
+    pids.filter(|&pid| pid as u32 != std::process::id())
+        .filter_map(Process::new)
+        .collect()
 }
 
 pub fn named(names: &[String]) -> Vec<Process> {
-    let candidates = if names.is_empty() { Vec::new() } else { living() };
-    candidates.into_iter().filter(|process| names.iter().any(|name| process.goes_by(name) == Some(true))).collect()
+    let candidates = if names.is_empty() {
+        Vec::new()
+    } else {
+        living()
+    };
+    candidates
+        .into_iter()
+        .filter(|process| names.iter().any(|name| process.goes_by(name) == Some(true)))
+        .collect()
 }
 
 /// Those of these PIDs, and all that descend from them or are in a group or session of theirs.
@@ -111,7 +152,9 @@ pub fn family(mut pids: HashSet<i32>) -> Vec<Process> {
     let (mut others, mut family) = (living(), Vec::new());
     loop {
         let is_kin = |process: &mut Process| {
-            [process.pid, process.parent, process.group, process.session].iter().any(|pid| pids.contains(pid))
+            [process.pid, process.parent, process.group, process.session]
+                .iter()
+                .any(|pid| pids.contains(pid))
         };
         let found: Vec<Process> = others.extract_if(.., is_kin).collect();
         if found.is_empty() {
@@ -124,7 +167,13 @@ pub fn family(mut pids: HashSet<i32>) -> Vec<Process> {
 
 /// The live processes of the files that the paths name, as they stand or as patterns; and why a file is unclear.
 pub fn owners(paths: &[String]) -> (Vec<Process>, Option<String>) {
-    let matches = |path: &String| glob::glob(path).into_iter().flatten().flatten().chain([PathBuf::from(path)]);
+    let matches = |path: &String| {
+        glob::glob(path)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .chain([PathBuf::from(path)])
+    };
     let (mut owners, mut doubt) = (Vec::new(), None);
     for file in paths.iter().flat_map(matches) {
         match owner(&file) {
@@ -149,11 +198,16 @@ fn owner(file: &Path) -> Result<Option<Process>, &'static str> {
     bytes.retain(|byte| ![0, 0xEF, 0xBB, 0xBF].contains(byte));
     let text = String::from_utf8_lossy(&bytes);
     let mut words = text.split_whitespace();
-    let digits = words.next().filter(|word| word.bytes().all(|byte| byte.is_ascii_digit()));
-    let pid =
-        digits.and_then(|digits| digits.parse().ok()).filter(|pid| (2..10_000_000).contains(pid)).ok_or(UNCLEAR)?;
-    let started =
-        |process: &Process| (procfs::boot_time_secs().unwrap_or(0) + process.ticks / procfs::ticks_per_second()) as i64;
+    let digits = words
+        .next()
+        .filter(|word| word.bytes().all(|byte| byte.is_ascii_digit()));
+    let pid = digits
+        .and_then(|digits| digits.parse().ok())
+        .filter(|pid| (2..10_000_000).contains(pid))
+        .ok_or(UNCLEAR)?;
+    let started = |process: &Process| {
+        (procfs::boot_time_secs().unwrap_or(0) + process.ticks / procfs::ticks_per_second()) as i64
+    };
     match Process::new(pid).filter(|process| started(process) <= facts.mtime() + REUSED_AFTER) {
         None if words.next().is_some() => Err("the PID file holds more than one PID"),
         owner => Ok(owner),

@@ -29,11 +29,21 @@ impl Local {
     pub fn finding(&self, check: &HostCheck) -> Finding {
         let (owners, doubt) = find::owners(&check.pid_files);
         let doubt = readable().err().filter(|_| check.watches()).or(doubt);
-        let busy = |process: &Process, how: &str| Finding::Busy(format!("process {}, {how}, is running", process.pid));
-        let by_file = owners.first().map(|process| busy(process, "from the PID file"));
-        let found =
-            by_file.or_else(|| find::named(&check.processes).first().map(|process| busy(process, "found by name")));
-        match found.or_else(|| self.command.as_ref().map(BusyCommand::run)).unwrap_or(Finding::Idle) {
+        let busy = |process: &Process, how: &str| {
+            Finding::Busy(format!("process {}, {how}, is running", process.pid))
+        };
+        let by_file = owners
+            .first()
+            .map(|process| busy(process, "from the PID file"));
+        let found = by_file.or_else(|| {
+            find::named(&check.processes)
+                .first()
+                .map(|process| busy(process, "found by name"))
+        });
+        match found
+            .or_else(|| self.command.as_ref().map(BusyCommand::run))
+            .unwrap_or(Finding::Idle)
+        {
             Finding::Idle => doubt.map_or(Finding::Idle, Finding::Unknown),
             finding => finding,
         }
@@ -41,30 +51,56 @@ impl Local {
 
     /// Each process gets it once. Without a PID file it goes to the named ones, but not to their children.
     pub fn signal(&self, check: &HostCheck) -> Result<(), String> {
-        let Some(name) = check.signal else { return Ok(()) };
+        let Some(name) = check.signal else {
+            return Ok(());
+        };
         readable()?;
         let mut targets = find::owners(&check.pid_files).0;
         if check.pid_files.is_empty() {
             let named = find::named(&check.processes);
-            targets.extend(named.iter().filter(|process| named.iter().all(|other| other.pid != process.parent)));
+            targets.extend(
+                named
+                    .iter()
+                    .filter(|process| named.iter().all(|other| other.pid != process.parent)),
+            );
         }
         let markers = Markers(&self.markers);
-        let fault =
-            |error| format!("the workers could not be signalled: {error} (markers go in {})", self.markers.display());
+        let fault = |error| {
+            format!(
+                "the workers could not be signalled: {error} (markers go in {})",
+                self.markers.display()
+            )
+        };
         markers.follow(&targets).map_err(fault)?;
-        targets.iter().try_for_each(|process| markers.signal_once(name, process).map_err(fault))
+        targets
+            .iter()
+            .try_for_each(|process| markers.signal_once(name, process).map_err(fault))
     }
 }
 
 impl Check for Local {
-    async fn look(&self, check: &HostCheck, instances: &[Leaver<'_>], access: Access, _: i64) -> Vec<Answer<Finding>> {
-        let signalled = if access == Access::Live { self.signal(check) } else { Ok(()) };
-        let followed = signalled.and_then(|()| Markers(&self.markers).follow(&[]).map_err(|error| error.to_string()));
+    async fn look(
+        &self,
+        check: &HostCheck,
+        instances: &[Leaver<'_>],
+        access: Access,
+        _: i64,
+    ) -> Vec<Answer<Finding>> {
+        let signalled = if access == Access::Live {
+            self.signal(check)
+        } else {
+            Ok(())
+        };
+        let followed = signalled.and_then(|()| {
+            Markers(&self.markers)
+                .follow(&[])
+                .map_err(|error| error.to_string())
+        });
         let finding = match (self.finding(check), followed) {
             (_, Err(why)) => Finding::Unknown(why),
-            (Finding::Idle | Finding::Unknown(_), Ok(Some(pid))) => {
-                Finding::Busy(format!("process {pid}, which was signalled or works for one that was, is running"))
-            }
+            (Finding::Idle | Finding::Unknown(_), Ok(Some(pid))) => Finding::Busy(format!(
+                "process {pid}, which was signalled or works for one that was, is running"
+            )),
             (finding, _) => finding,
         };
         vec![Ok(finding); instances.len()]

@@ -75,7 +75,10 @@ impl StopCache {
     pub fn facts_of(&self, worker: &Worker) -> StopFacts {
         let protected_tasks = self.protected.map(|(tasks, ..)| tasks);
         let facts = self.facts.as_ref().filter(|(own, _)| own == worker);
-        facts.map_or(StopFacts::default(), |&(_, facts)| StopFacts { protected_tasks, ..facts })
+        facts.map_or(StopFacts::default(), |&(_, facts)| StopFacts {
+            protected_tasks,
+            ..facts
+        })
     }
 }
 
@@ -88,8 +91,11 @@ impl Cache {
             tier.memory.align(now);
         }
         for stop in &mut self.stops {
-            stop.facts.take_if(|((definition, _), _)| definition.is_none() && stop.read.due(WINDOW / 4, now));
-            stop.protected.take_if(|(_, counted, good_for)| counted.due(*good_for, now));
+            stop.facts.take_if(|((definition, _), _)| {
+                definition.is_none() && stop.read.due(WINDOW / 4, now)
+            });
+            stop.protected
+                .take_if(|(_, counted, good_for)| counted.due(*good_for, now));
         }
     }
 

@@ -30,7 +30,11 @@ pub trait Targets {
     }
     /// All but the count of protected tasks, which changes from tick to tick. With them comes a sentence
     /// that names the container, where the stop timeout may be only a sidecar's.
-    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)>;
+    async fn stop_facts(
+        &self,
+        config: &ServiceConfig,
+        service: &Service,
+    ) -> Answer<(StopFacts, Option<String>)>;
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32>;
     /// Fails as superseded if the count is seen to be no longer `from`.
     async fn set_desired(&self, service: &ServiceConfig, from: u32, to: u32) -> Answer<()>;
@@ -52,11 +56,17 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn of(queues: &'a [Queue]) -> Self {
-        Self { queues, ..Self::default() }
+        Self {
+            queues,
+            ..Self::default()
+        }
     }
 
     pub fn names(&self) -> Vec<&'a str> {
-        self.queues.iter().map(|queue| queue.name.as_str()).collect()
+        self.queues
+            .iter()
+            .map(|queue| queue.name.as_str())
+            .collect()
     }
 }
 
@@ -87,12 +97,18 @@ pub struct Look {
 
 impl Look {
     pub fn of(samples: Vec<Sample>) -> Self {
-        Self { samples, ..Self::default() }
+        Self {
+            samples,
+            ..Self::default()
+        }
     }
 
     /// Of so many queues together, from the first.
     pub fn first(&self, queues: usize) -> Option<Sample> {
-        self.together.clone().filter(|_| queues == self.samples.len()).or_else(|| Sample::sum(&self.samples[..queues]))
+        self.together
+            .clone()
+            .filter(|_| queues == self.samples.len())
+            .or_else(|| Sample::sum(&self.samples[..queues]))
     }
 
     pub fn whole(&self) -> Option<Sample> {
@@ -103,9 +119,10 @@ impl Look {
     pub fn dead_letters(&self, config: &ServiceConfig) -> Vec<Queue> {
         match &config.dead_letter_queue {
             Some(named) => vec![named.clone()],
-            None => {
-                BTreeSet::from_iter(&self.dead_letter_queues).into_iter().filter_map(|arn| arn.parse().ok()).collect()
-            }
+            None => BTreeSet::from_iter(&self.dead_letter_queues)
+                .into_iter()
+                .filter_map(|arn| arn.parse().ok())
+                .collect(),
         }
     }
 }

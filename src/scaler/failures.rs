@@ -11,22 +11,46 @@ const FEWEST: f64 = 5.0;
 
 /// What a dead-letter queue's depth rose by. SQS does not count the messages that it moves there as sent.
 pub fn rises(depths: &Series) -> impl Iterator<Item = (i64, f64)> {
-    depths.windows(2).map(|pair| (pair[1].0, (pair[1].1 - pair[0].1).max(0.0)))
+    depths
+        .windows(2)
+        .map(|pair| (pair[1].0, (pair[1].1 - pair[0].1).max(0.0)))
 }
 
 /// A delivery that fails may succeed next time, so those count only once they outnumber the messages done.
 /// `dead` is what the dead-letter queues grew by within the span.
 pub(super) fn find(plan: &Plan, rules: &Rules, dead: f64, now: i64) -> Option<Failing> {
-    let lately = plan.whole().memory.minutes.iter().filter(|minute| now - minute.start <= SPAN);
-    let done = lately.clone().filter_map(|minute| minute.done).fold(0.0, |total, done| total + done);
+    let lately = plan
+        .whole()
+        .memory
+        .minutes
+        .iter()
+        .filter(|minute| now - minute.start <= SPAN);
+    let done = lately
+        .clone()
+        .filter_map(|minute| minute.done)
+        .fold(0.0, |total, done| total + done);
     let allowance = rules.promise().cloned().unwrap_or_default().allowance();
     if dead >= FEWEST && dead > allowance * (dead + done) {
-        return Some(Failing { failed: dead, done, dead_lettered: true });
+        return Some(Failing {
+            failed: dead,
+            done,
+            dead_lettered: true,
+        });
     }
-    let undone: f64 = lately.filter_map(|minute| Some(minute.received? - minute.done?)).sum();
-    let Work { reading, workload, .. } = plan.whole().work.as_ref()?;
+    let undone: f64 = lately
+        .filter_map(|minute| Some(minute.received? - minute.done?))
+        .sum();
+    let Work {
+        reading, workload, ..
+    } = plan.whole().work.as_ref()?;
     // What workers still hold has not failed. Without a backlog they hold no more than a message each.
-    let held = reading.taken?.min(if workload.waiting > 0.0 { 10.0 } else { 1.0 } * workload.busy.max(1.0));
+    let held = reading
+        .taken?
+        .min(if workload.waiting > 0.0 { 10.0 } else { 1.0 } * workload.busy.max(1.0));
     let failed = undone - held;
-    (failed >= FEWEST.max(done)).then_some(Failing { failed, done, dead_lettered: false })
+    (failed >= FEWEST.max(done)).then_some(Failing {
+        failed,
+        done,
+        dead_lettered: false,
+    })
 }

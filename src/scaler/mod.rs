@@ -49,12 +49,21 @@ pub struct Scaler {
 
 impl Scaler {
     pub fn new(namespace: impl Into<String>, mode: Mode) -> Self {
-        Self { namespace: namespace.into(), mode, just_tagged: None, turns: Turns::default(), caches: HashMap::new() }
+        Self {
+            namespace: namespace.into(),
+            mode,
+            just_tagged: None,
+            turns: Turns::default(),
+            caches: HashMap::new(),
+        }
     }
 
     /// For a tag that has just been set, and that AWS may not show yet.
     pub fn with_tag(self, service: &ServiceId, key: &str, value: &str) -> Self {
-        Self { just_tagged: Some((service.clone(), key.into(), value.into())), ..self }
+        Self {
+            just_tagged: Some((service.clone(), key.into(), value.into())),
+            ..self
+        }
     }
 
     /// Says how many seconds apart the ticks of all processes together are.
@@ -64,14 +73,25 @@ impl Scaler {
     }
 
     /// Returns a record for each service, in order. A failure stays within its service's record.
-    pub async fn tick(&mut self, cloud: &impl Cloud, services: &[ServiceConfig], now: i64) -> Vec<Record> {
+    pub async fn tick(
+        &mut self,
+        cloud: &impl Cloud,
+        services: &[ServiceConfig],
+        now: i64,
+    ) -> Vec<Record> {
         let read = self.read(cloud, services, now).await;
         self.act(cloud, read).await
     }
 
     /// It changes nothing outside this process, so the result may be dropped.
-    pub async fn read<'a>(&mut self, cloud: &impl Cloud, services: &'a [ServiceConfig], now: i64) -> Read<'a> {
-        let learns_first = self.mode == Mode::ReadOnly || (self.caches.is_empty() && services.len() <= FEW);
+    pub async fn read<'a>(
+        &mut self,
+        cloud: &impl Cloud,
+        services: &'a [ServiceConfig],
+        now: i64,
+    ) -> Read<'a> {
+        let learns_first =
+            self.mode == Mode::ReadOnly || (self.caches.is_empty() && services.len() <= FEW);
         let mut entries = self.entries(services, now);
         rotation::rotate(&mut entries, now);
         if learns_first {
@@ -83,16 +103,23 @@ impl Scaler {
             tagged.for_each(|live| live.targets[0].tags.push((key.clone(), value.clone())));
         }
         if learns_first {
-            lookups::for_estimates(cloud, &self.namespace, &read.seen, &read.metrics_read, now).await;
+            lookups::for_estimates(cloud, &self.namespace, &read.seen, &read.metrics_read, now)
+                .await;
         }
         read
     }
 
     /// Whether acting could undo or outrun the work of another process, which may have a newer configuration.
     pub fn may_be_overtaken(&self, read: &Read) -> bool {
-        let finds_changes = read.seen.iter().any(|live| !live.config.dry_run && live.changed_from().is_some());
-        let missed_a_tick =
-            read.seen.iter().any(|live| !self.turns.was_the_last(live.cache.borrow().ticked.0, read.now));
+        let finds_changes = read
+            .seen
+            .iter()
+            .any(|live| !live.config.dry_run && live.changed_from().is_some());
+        let missed_a_tick = read.seen.iter().any(|live| {
+            !self
+                .turns
+                .was_the_last(live.cache.borrow().ticked.0, read.now)
+        });
         let raises = || {
             let (snapshots, plans) = planned(read);
             scale_out(&snapshots, &plans)
@@ -102,8 +129,15 @@ impl Scaler {
 
     pub async fn act(&mut self, cloud: &impl Cloud, read: Read<'_>) -> Vec<Record> {
         let (fleet, now, is_live) = (&read.seen[..], read.now, self.mode == Mode::Live);
-        let changed_from = Vec::from_iter(fleet.iter().map(|live| self.changed_by_a_stranger(live, now)));
-        let keeps_until_its_next_turn = self.turns.since_its_last(now).is_none_or(|gap| gap < lookups::PROTECTION);
+        let changed_from = Vec::from_iter(
+            fleet
+                .iter()
+                .map(|live| self.changed_by_a_stranger(live, now)),
+        );
+        let keeps_until_its_next_turn = self
+            .turns
+            .since_its_last(now)
+            .is_none_or(|gap| gap < lookups::PROTECTION);
         self.turns.take(now);
 
         let (mut snapshots, mut plans) = planned(&read);
@@ -116,10 +150,21 @@ impl Scaler {
 
         let outcomes = match self.mode {
             Mode::Live => apply::counts(cloud, fleet, &plans, now).await,
-            Mode::ReadOnly => fleet.iter().zip(&plans).map(|(live, plan)| apply::rehearsed(live, plan, now)).collect(),
+            Mode::ReadOnly => fleet
+                .iter()
+                .zip(&plans)
+                .map(|(live, plan)| apply::rehearsed(live, plan, now))
+                .collect(),
         };
         if is_live {
-            apply::state(cloud, &self.namespace, fleet, (&snapshots, &plans), &outcomes).await;
+            apply::state(
+                cloud,
+                &self.namespace,
+                fleet,
+                (&snapshots, &plans),
+                &outcomes,
+            )
+            .await;
             if guards_wait {
                 lookups::for_guards(cloud, fleet, &plans, false, now).await;
             }
@@ -127,9 +172,21 @@ impl Scaler {
         }
 
         let of_seen = fleet.iter().enumerate().map(|(index, live)| {
-            (live.place, record::of(live, &snapshots[index], &plans[index], &outcomes[index], changed_from[index]))
+            (
+                live.place,
+                record::of(
+                    live,
+                    &snapshots[index],
+                    &plans[index],
+                    &outcomes[index],
+                    changed_from[index],
+                ),
+            )
         });
-        let of_unseen = read.unseen.iter().map(|own| (own.entry.place, record::of_unseen(own, now)));
+        let of_unseen = read
+            .unseen
+            .iter()
+            .map(|own| (own.entry.place, record::of_unseen(own, now)));
         let mut records = Vec::from_iter(of_seen.chain(of_unseen));
         records.sort_by_key(|&(place, _)| place);
         records.into_iter().map(|(_, record)| record).collect()
@@ -142,9 +199,15 @@ impl Scaler {
             return Some(live.changed_from()?.iter().sum());
         }
         // Only the minute's first tick stores its count.
-        let [only] = &live.targets[..] else { return None };
-        let stored =
-            cache.whole().memory.points.last().filter(|point| self.turns.is_scheduled_before(point.at, now))?;
+        let [only] = &live.targets[..] else {
+            return None;
+        };
+        let stored = cache
+            .whole()
+            .memory
+            .points
+            .last()
+            .filter(|point| self.turns.is_scheduled_before(point.at, now))?;
         Some(stored.desired).filter(|&count| count != only.tasks.desired)
     }
 
@@ -153,11 +216,20 @@ impl Scaler {
         let mut earlier = std::mem::take(&mut self.caches);
         let entry = |(place, config): (usize, &'a ServiceConfig)| {
             let tiers = config.earlier_promises.len() + 1;
-            let key = (config.id.clone(), config.dry_run, config.queues.clone(), tiers);
+            let key = (
+                config.id.clone(),
+                config.dry_run,
+                config.queues.clone(),
+                tiers,
+            );
             let cache = earlier.remove(&key).unwrap_or_default();
             cache.borrow_mut().age(tiers, now);
             self.caches.insert(key, cache.clone());
-            Entry { place, config, cache }
+            Entry {
+                place,
+                config,
+                cache,
+            }
         };
         services.iter().enumerate().map(entry).collect()
     }
@@ -170,8 +242,15 @@ fn planned(read: &Read) -> (Vec<Snapshot>, Vec<Plan>) {
 }
 
 fn scale_out(snapshots: &[Snapshot], plans: &[Plan]) -> bool {
-    let mut live = snapshots.iter().zip(plans).filter(|(snapshot, _)| !snapshot.dry_run);
+    let mut live = snapshots
+        .iter()
+        .zip(plans)
+        .filter(|(snapshot, _)| !snapshot.dry_run);
     live.any(|(snapshot, plan)| {
-        snapshot.targets.iter().zip(&plan.decision.counts).any(|(target, &count)| count > target.tasks.desired)
+        snapshot
+            .targets
+            .iter()
+            .zip(&plan.decision.counts)
+            .any(|(target, &count)| count > target.tasks.desired)
     })
 }

@@ -18,13 +18,20 @@ impl Turns {
     /// Whether there has been no time for another tick since this one of its own.
     pub fn was_the_last(&self, tick: Option<i64>, now: i64) -> bool {
         let gap = tick.map_or(i64::MAX, |last| now - last);
-        let unstated = if self.is_hurried || is_within_the_minute(gap) { SHORTEST } else { SCHEDULED };
+        let unstated = if self.is_hurried || is_within_the_minute(gap) {
+            SHORTEST
+        } else {
+            SCHEDULED
+        };
         (0..2 * self.interval.unwrap_or(unstated) - JITTER).contains(&gap)
     }
 
     /// Whether there is one tick a minute, and this one of any process was the last.
     pub fn is_scheduled_before(&self, tick: i64, now: i64) -> bool {
-        let is_hurried = self.is_hurried || self.last.is_some_and(|last| is_within_the_minute(now - last));
+        let is_hurried = self.is_hurried
+            || self
+                .last
+                .is_some_and(|last| is_within_the_minute(now - last));
         self.interval.is_none_or(|interval| interval == SCHEDULED)
             && !is_hurried
             && (0..=SCHEDULED + JITTER).contains(&(now - tick))
@@ -35,7 +42,10 @@ impl Turns {
     }
 
     pub fn take(&mut self, now: i64) {
-        self.is_hurried |= self.last.replace(now).is_some_and(|last| is_within_the_minute(now - last));
+        self.is_hurried |= self
+            .last
+            .replace(now)
+            .is_some_and(|last| is_within_the_minute(now - last));
     }
 }
 

@@ -27,7 +27,10 @@ impl Traffic {
     pub fn sent(&self, minute: i64) -> Option<u32> {
         match usize::try_from(minute) {
             Ok(index) => self.minutes.get(index).copied(),
-            Err(_) => self.history.get(usize::try_from(self.history.len() as i64 + minute).ok()?).copied(),
+            Err(_) => self
+                .history
+                .get(usize::try_from(self.history.len() as i64 + minute).ok()?)
+                .copied(),
         }
     }
 }
@@ -75,7 +78,8 @@ impl<'a> Arrivals<'a> {
                 self.next = f64::INFINITY;
                 return;
             };
-            (self.left_in_minute, self.next, self.minute_end) = (count, self.minute_end, self.minute_end + 60.0);
+            (self.left_in_minute, self.next, self.minute_end) =
+                (count, self.minute_end, self.minute_end + 60.0);
         }
         if self.left_in_clump == 0 {
             // The earliest of the minute's remaining clumps, each uniform over what is left of it.
@@ -84,6 +88,7 @@ impl<'a> Arrivals<'a> {
             self.next = self.minute_end - (self.minute_end - self.next) * share_left;
             self.left_in_clump = self.clump.min(self.left_in_minute);
         }
-        (self.left_in_clump, self.left_in_minute) = (self.left_in_clump - 1, self.left_in_minute - 1);
+        (self.left_in_clump, self.left_in_minute) =
+            (self.left_in_clump - 1, self.left_in_minute - 1);
     }
 }

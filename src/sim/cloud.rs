@@ -15,7 +15,9 @@ use crate::failure::Answer;
 use crate::formats::Record;
 use crate::metrics::{Datum, Query, Series, Statistic};
 use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
-use crate::scaler::{DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets};
+use crate::scaler::{
+    DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets,
+};
 use crate::units::Seconds;
 
 impl Scenario<'_> {
@@ -25,7 +27,11 @@ impl Scenario<'_> {
     }
 
     /// `disturb` is called before each tick, with the seconds into the run.
-    pub(super) fn run_disturbed(&self, disturb: impl Fn(&SimCloud, i64), mut on_record: impl FnMut(Record)) -> Score {
+    pub(super) fn run_disturbed(
+        &self,
+        disturb: impl Fn(&SimCloud, i64),
+        mut on_record: impl FnMut(Record),
+    ) -> Score {
         // EventBridge fires some seconds into the minute.
         const FIRST_TICK: i64 = 7;
         let cloud = SimCloud::new([Plant::new(self)]);
@@ -34,7 +40,10 @@ impl Scenario<'_> {
             let now = cloud.advance(elapsed);
             disturb(&cloud, elapsed);
             let tick = scaler.tick(&cloud, std::slice::from_ref(self.service), now);
-            tick.now_or_never().expect("the simulated cloud answers at once").into_iter().for_each(&mut on_record);
+            tick.now_or_never()
+                .expect("the simulated cloud answers at once")
+                .into_iter()
+                .for_each(&mut on_record);
         }
         cloud.finish().remove(0)
     }
@@ -51,7 +60,11 @@ impl<'a> SimCloud<'a> {
     /// One for each service, all of the same period.
     pub fn new(plants: impl IntoIterator<Item = Plant<'a>>) -> Self {
         let plants = plants.into_iter().map(RefCell::new).collect();
-        Self { plants, store: RefCell::default(), distort: RefCell::new(Box::new(|sample| sample)) }
+        Self {
+            plants,
+            store: RefCell::default(),
+            distort: RefCell::new(Box::new(|sample| sample)),
+        }
     }
 
     pub fn plant(&self, index: usize) -> RefMut<'_, Plant<'a>> {
@@ -60,31 +73,54 @@ impl<'a> SimCloud<'a> {
 
     /// Moves to so many seconds into the run, and returns the time of day.
     pub fn advance(&self, elapsed: i64) -> i64 {
-        self.plants.iter().for_each(|plant| plant.borrow_mut().advance(elapsed));
+        self.plants
+            .iter()
+            .for_each(|plant| plant.borrow_mut().advance(elapsed));
         self.now()
     }
 
     pub fn finish(self) -> Vec<Score> {
-        self.plants.into_iter().map(|plant| plant.into_inner().finish()).collect()
+        self.plants
+            .into_iter()
+            .map(|plant| plant.into_inner().finish())
+            .collect()
     }
 
     fn now(&self) -> i64 {
         self.plant(0).time()
     }
 
-    fn find(&self, place: impl Fn(&Plant) -> Option<usize>) -> Option<(RefMut<'_, Plant<'a>>, usize)> {
-        self.plants.iter().map(RefCell::borrow_mut).find_map(|plant| place(&plant).map(|index| (plant, index)))
+    fn find(
+        &self,
+        place: impl Fn(&Plant) -> Option<usize>,
+    ) -> Option<(RefMut<'_, Plant<'a>>, usize)> {
+        self.plants
+            .iter()
+            .map(RefCell::borrow_mut)
+            .find_map(|plant| place(&plant).map(|index| (plant, index)))
     }
 
     fn target(&self, address: &Address) -> (RefMut<'_, Plant<'a>>, usize) {
-        self.find(|plant| plant.scenario.service.targets().position(|own| own.address == *address))
-            .expect("every service has a plant")
+        self.find(|plant| {
+            plant
+                .scenario
+                .service
+                .targets()
+                .position(|own| own.address == *address)
+        })
+        .expect("every service has a plant")
     }
 
     /// A queue with no traffic of its own is not played.
     fn queue(&self, name: &str) -> Option<(RefMut<'_, Plant<'a>>, usize)> {
         self.find(|plant| {
-            plant.scenario.service.queues.iter().take(plant.queues.len()).position(|queue| queue.name == name)
+            plant
+                .scenario
+                .service
+                .queues
+                .iter()
+                .take(plant.queues.len())
+                .position(|queue| queue.name == name)
         })
     }
 
@@ -95,7 +131,15 @@ impl<'a> SimCloud<'a> {
             (Some((plant, index)), None) => plant.sqs_sample(index),
             (None, Some(_)) => {
                 let ages = Some(Vec::new());
-                Sample { at, waiting: none, running: none, ages, oldest_wait: none, done: none, ..Sample::default() }
+                Sample {
+                    at,
+                    waiting: none,
+                    running: none,
+                    ages,
+                    oldest_wait: none,
+                    done: none,
+                    ..Sample::default()
+                }
             }
             (None, None) => Sample::of_sqs(at, [0; 3], 0, false),
         }
@@ -107,7 +151,9 @@ impl<'a> SimCloud<'a> {
         let queue = &plant.queues[index];
         let newest = (plant.now - plant.workers.metric_lag.0 as i64).div_euclid(60);
         let value = |minute: i64| {
-            let reported = usize::try_from(minute).ok().and_then(|index| queue.reported.get(index));
+            let reported = usize::try_from(minute)
+                .ok()
+                .and_then(|index| queue.reported.get(index));
             let value = match &*query.metric.name {
                 name if name == SENT.name => f64::from(queue.traffic.sent(minute)?),
                 name if name == RECEIVED.name => f64::from(reported?.received),
@@ -126,10 +172,16 @@ impl<'a> SimCloud<'a> {
         let periods = (query.range.start..query.range.end).step_by(query.range.period as usize);
         let period = |start: i64| {
             let first = (start - queue.traffic.start).div_euclid(60);
-            let total = (first..first + query.range.period / 60).filter_map(value).reduce(|a, b| a + b)?;
+            let total = (first..first + query.range.period / 60)
+                .filter_map(value)
+                .reduce(|a, b| a + b)?;
             Some((
                 start,
-                if query.statistic == Statistic::Sum { total } else { total / (query.range.period / 60) as f64 },
+                if query.statistic == Statistic::Sum {
+                    total
+                } else {
+                    total / (query.range.period / 60) as f64
+                },
             ))
         };
         Some(periods.filter_map(period).collect())
@@ -138,9 +190,13 @@ impl<'a> SimCloud<'a> {
 
 impl Sources for SimCloud<'_> {
     async fn look(&self, subjects: &[Subject<'_>], _: i64) -> Vec<Answer<Look>> {
-        let samples = subjects
-            .iter()
-            .map(|subject| subject.queues.iter().map(|queue| self.distort.borrow_mut()(self.sample(queue))).collect());
+        let samples = subjects.iter().map(|subject| {
+            subject
+                .queues
+                .iter()
+                .map(|queue| self.distort.borrow_mut()(self.sample(queue)))
+                .collect()
+        });
         samples.map(|samples| Ok(Look::of(samples))).collect()
     }
 }
@@ -151,17 +207,38 @@ impl Targets for SimCloud<'_> {
             .iter()
             .map(|address| self.target(address))
             .map(|(plant, target)| plant.tasks.counts(target, plant.now as f64));
-        counts.map(|tasks| Ok(Service { tasks, ..Service::default() })).collect()
+        counts
+            .map(|tasks| {
+                Ok(Service {
+                    tasks,
+                    ..Service::default()
+                })
+            })
+            .collect()
     }
 
     async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
         let (plant, target) = self.target(&config.address);
-        Ok(plant.tasks.startup_times(target, plant.now as f64).collect())
+        Ok(plant
+            .tasks
+            .startup_times(target, plant.now as f64)
+            .collect())
     }
 
-    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<(StopFacts, Option<String>)> {
+    async fn stop_facts(
+        &self,
+        config: &ServiceConfig,
+        _: &Service,
+    ) -> Answer<(StopFacts, Option<String>)> {
         let (plant, target) = self.target(&config.address);
-        Ok((Workers { shield: plant.tasks.targets[target].shield, ..plant.workers }.stop_facts(), None))
+        Ok((
+            Workers {
+                shield: plant.tasks.targets[target].shield,
+                ..plant.workers
+            }
+            .stop_facts(),
+            None,
+        ))
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
@@ -186,7 +263,8 @@ impl Store for SimCloud<'_> {
     }
 
     async fn write_metrics(&self, _: &str, data: &[Datum]) -> Vec<Answer<()>> {
-        data.iter().for_each(|datum| self.store.borrow_mut().write(datum, self.now()));
+        data.iter()
+            .for_each(|datum| self.store.borrow_mut().write(datum, self.now()));
         vec![Ok(()); data.len()]
     }
 }

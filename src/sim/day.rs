@@ -19,11 +19,19 @@ pub fn generated_day(seed: u64) -> Traffic {
             let hour = (minute % MINUTES) as f64 / 60.0;
             let hump = |centre: f64, width: f64| (-((hour - centre) / width).powi(2) / 2.0).exp();
             let bursting = minute >= DAYS_OF_HISTORY * MINUTES && (17.0..17.25).contains(&hour);
-            let usual = 8.0 + 110.0 * hump(14.0, 4.0) + 220.0 * hump(12.25, 0.6) + if bursting { 250.0 } else { 0.0 };
+            let usual = 8.0
+                + 110.0 * hump(14.0, 4.0)
+                + 220.0 * hump(12.25, 0.6)
+                + if bursting { 250.0 } else { 0.0 };
             wander = 0.9 * wander + 0.05 * rng.sample::<f64, _>(StandardNormal);
-            Poisson::new(usual * wander.exp()).map_or(0, |poisson| rng.sample::<f64, _>(poisson) as u32)
+            Poisson::new(usual * wander.exp())
+                .map_or(0, |poisson| rng.sample::<f64, _>(poisson) as u32)
         })
         .collect();
     let minutes = counts.split_off(DAYS_OF_HISTORY * MINUTES);
-    Traffic { start: START, history: counts, minutes }
+    Traffic {
+        start: START,
+        history: counts,
+        minutes,
+    }
 }

@@ -77,14 +77,24 @@ const HARDSHIPS: [Hardship; 23] = {
 pub fn play(day: u64, tuning: &'static Tuning) -> Score {
     let rng = &mut ChaCha8Rng::seed_from_u64(day);
     let hardship = hardship(day);
-    let (job, max_wait) = (Seconds(pick(rng, &[2.0, 10.0, 40.0, 200.0])), Seconds(pick(rng, &[15.0, 60.0, 600.0])));
+    let (job, max_wait) = (
+        Seconds(pick(rng, &[2.0, 10.0, 40.0, 200.0])),
+        Seconds(pick(rng, &[15.0, 60.0, 600.0])),
+    );
     let (concurrency, percentile) = (pick(rng, &[1, 1, 4]), pick(rng, &[95.0, 95.0, 99.0]));
     let wrong = (hardship == Hardship::WrongFigure).then(|| wrong_figure(day));
     let kind = source(hardship, wrong, rng);
 
-    let mut keys = format!("max_wait: {}, percentile: {percentile}, min_tasks: 0, max_tasks: 500", max_wait.0);
+    let mut keys = format!(
+        "max_wait: {}, percentile: {percentile}, min_tasks: 0, max_tasks: 500",
+        max_wait.0
+    );
     // The simulator takes the concurrency from the entry, and one job a task is what headroom assumes until it has found it.
-    keys += &if concurrency > 1 { format!(", concurrency: {concurrency}") } else { String::new() };
+    keys += &if concurrency > 1 {
+        format!(", concurrency: {concurrency}")
+    } else {
+        String::new()
+    };
     keys += if kind == Kind::Sqs { "" } else { ", broker: b" };
     keys += match hardship {
         Hardship::BudgetOfCuts => ", max_interrupted: 1%",
@@ -95,12 +105,28 @@ pub fn play(day: u64, tuning: &'static Tuning) -> Score {
         "{{brokers: [{{broker: b, kind: bullmq, url: 'redis://127.0.0.1/0'}}],
         services: [{{cluster: c, service: s, queue: q, {keys}}}]}}"
     );
-    let mut service = Config::load(&[Document { name: "day".into(), text }]).services.remove(0);
+    let mut service = Config::load(&[Document {
+        name: "day".into(),
+        text,
+    }])
+    .services
+    .remove(0);
     service.rules.tuning = tuning;
 
-    let workers = workers(hardship, Workers::new(job, Seconds(pick(rng, &[30.0, 60.0, 120.0]))));
-    let queues = &[Played { traffic: traffic(day, job, rng), max_wait, percentile }];
-    let tick = if hardship == Hardship::TickAMinute { 60 } else { 15 };
+    let workers = workers(
+        hardship,
+        Workers::new(job, Seconds(pick(rng, &[30.0, 60.0, 120.0]))),
+    );
+    let queues = &[Played {
+        traffic: traffic(day, job, rng),
+        max_wait,
+        percentile,
+    }];
+    let tick = if hardship == Hardship::TickAMinute {
+        60
+    } else {
+        15
+    };
     let disturb = |cloud: &SimCloud, elapsed: i64| {
         if elapsed < tick {
             let mut seen = distortion(kind, wrong, queues[0].traffic.start, job);
@@ -108,7 +134,14 @@ pub fn play(day: u64, tuning: &'static Tuning) -> Score {
         }
         trouble(hardship, cloud, job, TROUBLE.contains(&elapsed));
     };
-    Scenario { queues, service: &service, workers, tick, seed: day }.run_disturbed(disturb, drop)
+    Scenario {
+        queues,
+        service: &service,
+        workers,
+        tick,
+        seed: day,
+    }
+    .run_disturbed(disturb, drop)
 }
 
 fn hardship(day: u64) -> Hardship {
@@ -121,7 +154,11 @@ fn pick<T: Copy>(rng: &mut ChaCha8Rng, choices: &[T]) -> T {
 
 /// The generated day's lunch rush or its burst, a cron job's batches, or a trickle.
 fn traffic(day: u64, job: Seconds, rng: &mut ChaCha8Rng) -> Traffic {
-    let Traffic { start, mut history, minutes } = generated_day(day);
+    let Traffic {
+        start,
+        mut history,
+        minutes,
+    } = generated_day(day);
     let first = history.len() + pick(rng, &[630, 930]);
     let start = start + 60 * (first - history.len()) as i64;
     history.extend(minutes);
@@ -138,7 +175,11 @@ fn traffic(day: u64, job: Seconds, rng: &mut ChaCha8Rng) -> Traffic {
         *count = (f64::from(*count) * scale(minute) + rng.random::<f64>()) as u32;
     }
     let minutes = history.split_off(first);
-    Traffic { start, history, minutes }
+    Traffic {
+        start,
+        history,
+        minutes,
+    }
 }
 
 fn source(hardship: Hardship, wrong: Option<(Which, Fault)>, rng: &mut ChaCha8Rng) -> Kind {
@@ -147,31 +188,69 @@ fn source(hardship: Hardship, wrong: Option<(Which, Fault)>, rng: &mut ChaCha8Rn
         Batches | Failures | Countdowns | TickAMinute => Sqs,
         NoCounters | NoCountOfJobs | HiddenLimit => BullMq,
         Slowdown | SharedDatabase => pick(rng, &[Sqs, BullMq]),
-        _ if wrong.is_some_and(|(which, _)| !Sqs.figures().contains(&which)) => pick(rng, &[Sidekiq, BullMq, Postgres]),
-        _ => pick(rng, &[Sqs, Sqs, Sqs, Sidekiq, BullMq, Celery, RabbitMq, Postgres, CloudWatch]),
+        _ if wrong.is_some_and(|(which, _)| !Sqs.figures().contains(&which)) => {
+            pick(rng, &[Sidekiq, BullMq, Postgres])
+        }
+        _ => pick(
+            rng,
+            &[
+                Sqs, Sqs, Sqs, Sidekiq, BullMq, Celery, RabbitMq, Postgres, CloudWatch,
+            ],
+        ),
     }
 }
 
 /// The days with a wrong figure take each figure with each of its faults in turn.
 fn wrong_figure(day: u64) -> (Which, Fault) {
-    let turn = (0..day).filter(|&earlier| hardship(earlier) == Hardship::WrongFigure).count();
-    let all = Kind::BullMq.figures().iter().flat_map(|&which| which.faults().iter().map(move |&fault| (which, fault)));
+    let turn = (0..day)
+        .filter(|&earlier| hardship(earlier) == Hardship::WrongFigure)
+        .count();
+    let all = Kind::BullMq
+        .figures()
+        .iter()
+        .flat_map(|&which| which.faults().iter().map(move |&fault| (which, fault)));
     all.cycle().nth(turn).expect("a cycle has no end")
 }
 
 fn workers(hardship: Hardship, plain: Workers) -> Workers {
     let job = plain.service_time;
-    let plain = Workers { stop_timeout: job * 15.0, ..plain };
+    let plain = Workers {
+        stop_timeout: job * 15.0,
+        ..plain
+    };
     match hardship {
         Hardship::Clumps => Workers { clump: 50, ..plain },
         Hardship::Batches => Workers { batch: 10, ..plain },
-        Hardship::Failures => Workers { failing: 0.02, visibility_timeout: job * 6.0 + Seconds(600.0), ..plain },
-        Hardship::Countdowns => Workers { parked: (0.05, Seconds(1800.0)), ..plain },
-        Hardship::TwoKindsOfJob => Workers { long_jobs: (0.02, job * 30.0), shield: Shield::Agent, ..plain },
-        Hardship::Rests => Workers { rest: job * 0.5, ..plain },
-        Hardship::SlowBoot => Workers { boot: Seconds(120.0), ..plain },
-        Hardship::ShortStopTimeout => Workers { stop_timeout: job * 2.5, ..plain },
-        Hardship::BudgetOfCuts => Workers { stop_timeout: job * 0.5, ..plain },
+        Hardship::Failures => Workers {
+            failing: 0.02,
+            visibility_timeout: job * 6.0 + Seconds(600.0),
+            ..plain
+        },
+        Hardship::Countdowns => Workers {
+            parked: (0.05, Seconds(1800.0)),
+            ..plain
+        },
+        Hardship::TwoKindsOfJob => Workers {
+            long_jobs: (0.02, job * 30.0),
+            shield: Shield::Agent,
+            ..plain
+        },
+        Hardship::Rests => Workers {
+            rest: job * 0.5,
+            ..plain
+        },
+        Hardship::SlowBoot => Workers {
+            boot: Seconds(120.0),
+            ..plain
+        },
+        Hardship::ShortStopTimeout => Workers {
+            stop_timeout: job * 2.5,
+            ..plain
+        },
+        Hardship::BudgetOfCuts => Workers {
+            stop_timeout: job * 0.5,
+            ..plain
+        },
         _ => plain,
     }
 }
@@ -179,8 +258,17 @@ fn workers(hardship: Hardship, plain: Workers) -> Workers {
 /// What the source does not tell.
 fn withhold(hardship: Hardship, sample: Sample) -> Sample {
     match hardship {
-        Hardship::NoCounters => Sample { done: Figure::Unknown, ages: None, ..sample },
-        Hardship::NoCountOfJobs => Sample { running: Figure::Unknown, done: Figure::Unknown, ages: None, ..sample },
+        Hardship::NoCounters => Sample {
+            done: Figure::Unknown,
+            ages: None,
+            ..sample
+        },
+        Hardship::NoCountOfJobs => Sample {
+            running: Figure::Unknown,
+            done: Figure::Unknown,
+            ages: None,
+            ..sample
+        },
         _ => sample,
     }
 }
@@ -193,7 +281,9 @@ fn trouble(hardship: Hardship, cloud: &SimCloud, job: Seconds, is_on: bool) {
     match hardship {
         Hardship::Slowdown => plant.workers.service_time = job * if is_on { 6.0 } else { 1.0 },
         Hardship::SharedDatabase => plant.workers.service_time = job * (workers / AT_ONCE).max(1.0),
-        Hardship::HiddenLimit => plant.tasks.workers.rest = job * (workers / AT_ONCE - 1.0).max(0.0),
+        Hardship::HiddenLimit => {
+            plant.tasks.workers.rest = job * (workers / AT_ONCE - 1.0).max(0.0)
+        }
         Hardship::NoCapacity | Hardship::SpotIsOut => plant.tasks.targets[0].no_capacity = is_on,
         _ => {}
     }

@@ -40,15 +40,19 @@ impl Peer {
     pub fn tune(self, scenario: &Scenario, on_trial: impl Fn()) -> (f64, Score) {
         let concurrency = f64::from(scenario.service.rules.concurrency);
         // The backlog that one task works off in `max_wait`: the target that AWS's guide recommends.
-        let backlog = concurrency * (scenario.queues[0].max_wait / scenario.workers.service_time).max(1.0);
-        let tasks_for = |a_minute: f64| a_minute / 60.0 * scenario.workers.service_time.0 / concurrency;
+        let backlog =
+            concurrency * (scenario.queues[0].max_wait / scenario.workers.service_time).max(1.0);
+        let tasks_for =
+            |a_minute: f64| a_minute / 60.0 * scenario.workers.service_time.0 / concurrency;
         let minutes = scenario.arrivals();
         let mean_tasks = tasks_for(minutes.iter().sum::<f64>() / minutes.len() as f64);
         let ample = (1.5 * tasks_for(minutes.iter().copied().fold(0.0, f64::max)) + 10.0) as u32;
         let (mut generous, mut thrifty) = match self {
             Self::Fixed => (
                 f64::from(ample.min(scenario.service.whole_bounds().max)) * 1.05 + 1.0,
-                (mean_tasks * 0.9).max(0.5).min(f64::from(scenario.service.whole_bounds().max) + 0.5),
+                (mean_tasks * 0.9)
+                    .max(0.5)
+                    .min(f64::from(scenario.service.whole_bounds().max) + 0.5),
             ),
             Self::TargetTracking => (backlog / 100.0, backlog * 4.0),
             Self::Keda => (concurrency / 8.0, backlog * 4.0),
@@ -56,38 +60,74 @@ impl Peer {
         let trials = (0..TRIALS).map(|_| {
             let middle = (generous * thrifty).sqrt();
             let setting = if self == Self::Fixed {
-                middle.round().min(f64::from(scenario.service.whole_bounds().max))
+                middle
+                    .round()
+                    .min(f64::from(scenario.service.whole_bounds().max))
             } else {
                 middle
             };
             let score = self.play(scenario, setting);
-            *(if score.promise_kept { &mut generous } else { &mut thrifty }) = middle;
+            *(if score.promise_kept {
+                &mut generous
+            } else {
+                &mut thrifty
+            }) = middle;
             on_trial();
             (setting, score)
         });
         let rank = |(_, score): &(f64, Score)| {
-            (score.promise_kept, if score.promise_kept { -score.task_hours } else { score.on_time })
+            (
+                score.promise_kept,
+                if score.promise_kept {
+                    -score.task_hours
+                } else {
+                    score.on_time
+                },
+            )
         };
         trials
-            .reduce(|best, next| if rank(&next) > rank(&best) { next } else { best })
+            .reduce(|best, next| {
+                if rank(&next) > rank(&best) {
+                    next
+                } else {
+                    best
+                }
+            })
             .expect("there is at least one trial")
     }
 
     pub fn play(self, scenario: &Scenario, setting: f64) -> Score {
         match self {
-            Self::Fixed => steer(scenario, Plant::with_tasks(scenario, setting as u32), 60, |_| setting as u32),
-            Self::TargetTracking => steer(scenario, Plant::new(scenario), 60, target_tracking(setting)),
+            Self::Fixed => steer(
+                scenario,
+                Plant::with_tasks(scenario, setting as u32),
+                60,
+                |_| setting as u32,
+            ),
+            Self::TargetTracking => {
+                steer(scenario, Plant::new(scenario), 60, target_tracking(setting))
+            }
             Self::Keda => steer(scenario, Plant::new(scenario), 15, keda(setting)),
         }
     }
 }
 
 /// Asks `wanted` for a count every `period` seconds, and holds it within the service's bounds.
-pub fn steer(scenario: &Scenario, mut plant: Plant, period: usize, mut wanted: impl FnMut(&Plant) -> u32) -> Score {
+pub fn steer(
+    scenario: &Scenario,
+    mut plant: Plant,
+    period: usize,
+    mut wanted: impl FnMut(&Plant) -> u32,
+) -> Score {
     let service = scenario.service;
     for elapsed in (0..scenario.duration()).step_by(period) {
         plant.advance(elapsed);
-        let bounds = bounds_at(service.whole_bounds(), &service.schedules, plant.time(), Seconds::ZERO);
+        let bounds = bounds_at(
+            service.whole_bounds(),
+            &service.schedules,
+            plant.time(),
+            Seconds::ZERO,
+        );
         plant.set_desired(wanted(&plant).clamp(bounds.min, bounds.max));
     }
     plant.finish()
@@ -104,8 +144,12 @@ fn target_tracking(target: f64) -> impl FnMut(&Plant) -> u32 {
         let all_of_last = |count: usize, test: &dyn Fn(f64) -> bool| {
             points.len() >= count && points.iter().rev().take(count).all(|&point| test(point))
         };
-        let proportional =
-            points.last().map_or(0.0, |point| f64::from(tasks.running.max(1)) * point / target).ceil() as u32;
+        let proportional = points
+            .last()
+            .map_or(0.0, |point| {
+                f64::from(tasks.running.max(1)) * point / target
+            })
+            .ceil() as u32;
         let wanted = if all_of_last(3, &|point| point > target) {
             proportional.max(tasks.desired)
         } else if all_of_last(15, &|point| point < 0.9 * target) && plant.now - changed_at >= 120 {
@@ -130,10 +174,20 @@ fn keda(queue_length: f64) -> impl FnMut(&Plant) -> u32 {
     move |plant| {
         let (current, depth) = (plant.counts().desired, plant.whole_depth());
         let exact = (depth.visible + depth.in_flight) as f64 / queue_length;
-        let wanted = if (exact / f64::from(current) - 1.0).abs() <= 0.1 { current } else { exact.ceil() as u32 };
+        let wanted = if (exact / f64::from(current) - 1.0).abs() <= 0.1 {
+            current
+        } else {
+            exact.ceil() as u32
+        };
         window.push_front(wanted);
         window.truncate(STABILISATION);
-        let ceiling = if current == 0 { 1 } else { (2 * current).max(current + 4) };
-        wanted.min(ceiling).max(window.iter().copied().max().unwrap_or(0).min(current))
+        let ceiling = if current == 0 {
+            1
+        } else {
+            (2 * current).max(current + 4)
+        };
+        wanted
+            .min(ceiling)
+            .max(window.iter().copied().max().unwrap_or(0).min(current))
     }
 }

@@ -12,11 +12,19 @@ const HEIGHT: f64 = 70.0;
 /// The `row`th panel, whose top is rounded up to whole tens.
 fn panel(row: u8, title: &str, colour: &str, values: &[f64], limit: Option<f64>) -> String {
     let top = (values.iter().copied().chain(limit).fold(1.0, f64::max) / 10.0).ceil() * 10.0;
-    let (height, step) = (|value: f64| HEIGHT * (1.0 - value / top), WIDTH / values.len() as f64);
-    let steps =
-        values.iter().zip(1..).map(|(&value, index)| format!("V{:.0}H{:.1}", height(value), f64::from(index) * step));
+    let (height, step) = (
+        |value: f64| HEIGHT * (1.0 - value / top),
+        WIDTH / values.len() as f64,
+    );
+    let steps = values
+        .iter()
+        .zip(1..)
+        .map(|(&value, index)| format!("V{:.0}H{:.1}", height(value), f64::from(index) * step));
     let line = limit.map(|limit| {
-        format!(r##"<path d="M0 {:.0}H{WIDTH}" stroke="#b93223" stroke-dasharray="6 4"/>"##, height(limit))
+        format!(
+            r##"<path d="M0 {:.0}H{WIDTH}" stroke="#b93223" stroke-dasharray="6 4"/>"##,
+            height(limit)
+        )
     });
     format!(
         r#"<g transform="translate(40 {})"><text y="-6">{title}</text><text x="-6" y="9" text-anchor="end">{top}</text><path d="M0 {HEIGHT}{}V{HEIGHT}Z" fill="{colour}"/>{}</g>
@@ -29,10 +37,19 @@ fn panel(row: u8, title: &str, colour: &str, values: &[f64], limit: Option<f64>)
 
 #[test]
 fn the_generated_picture_is_of_todays_scaler() {
-    let (config, path) =
-        (service("concurrency: 1, max_tasks: 1000"), concat!(env!("CARGO_MANIFEST_DIR"), "/docs/day.svg"));
-    let workers = Workers { variation: Some(1.2), clump: 5, shield: Shield::Agent, ..workers(10.0) };
-    let day = scenario(&played(generated_day(1), &config), &config, workers).run(drop).timeline;
+    let (config, path) = (
+        service("concurrency: 1, max_tasks: 1000"),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/docs/day.svg"),
+    );
+    let workers = Workers {
+        variation: Some(1.2),
+        clump: 5,
+        shield: Shield::Agent,
+        ..workers(10.0)
+    };
+    let day = scenario(&played(generated_day(1), &config), &config, workers)
+        .run(drop)
+        .timeline;
     let each = |value: fn(&Bin) -> f64| Vec::from_iter(day.iter().map(value));
     let hour = |hour: u8| {
         format!(
@@ -52,5 +69,8 @@ fn the_generated_picture_is_of_todays_scaler() {
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, &picture).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == picture, "run UPDATE=1 cargo test generated");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == picture,
+        "run UPDATE=1 cargo test generated"
+    );
 }

@@ -64,7 +64,8 @@ impl<'a> SimQueue<'a> {
         while self.arrived.next < now {
             self.arrived.take();
         }
-        self.parked.drain(..self.parked.partition_point(|message| message.until <= now));
+        self.parked
+            .drain(..self.parked.partition_point(|message| message.until <= now));
     }
 
     pub fn arrived(&self) -> u64 {
@@ -73,12 +74,17 @@ impl<'a> SimQueue<'a> {
 
     /// From when the next message can be received.
     pub fn next_visible(&self) -> f64 {
-        self.retries.front().map_or(self.started.next, |retry| retry.until.min(self.started.next))
+        self.retries.front().map_or(self.started.next, |retry| {
+            retry.until.min(self.started.next)
+        })
     }
 
     /// Hands out the next message. One that fails takes none of the worker's time.
     pub fn receive(&mut self, queue: usize, start: f64, workers: &Workers) -> Option<Job> {
-        let sent = match self.retries.pop_front_if(|retry| retry.until < self.started.next) {
+        let sent = match self
+            .retries
+            .pop_front_if(|retry| retry.until < self.started.next)
+        {
             Some(retry) => retry.sent,
             None => {
                 let sent = self.started.next;
@@ -89,13 +95,23 @@ impl<'a> SimQueue<'a> {
         };
         self.reported[(start / 60.0) as usize].received += 1;
         if happens(workers.failing, &mut self.rng) {
-            self.hide(Hidden { sent, until: start + workers.visibility_timeout.0 });
+            self.hide(Hidden {
+                sent,
+                until: start + workers.visibility_timeout.0,
+            });
             return None;
         }
-        let job = Job { queue, sent, start, end: start + workers.draw_job(&mut self.rng) };
+        let job = Job {
+            queue,
+            sent,
+            start,
+            end: start + workers.draw_job(&mut self.rng),
+        };
         self.tally.work_seconds += job.end - start + workers.rest.0;
-        let parked_until = happens(workers.parked.0, &mut self.rng).then_some(start + workers.parked.1.0);
-        self.parked.extend(parked_until.map(|until| Hidden { sent, until }));
+        let parked_until =
+            happens(workers.parked.0, &mut self.rng).then_some(start + workers.parked.1.0);
+        self.parked
+            .extend(parked_until.map(|until| Hidden { sent, until }));
         if let Some(minute) = self.minute(parked_until.unwrap_or(job.end)) {
             minute.deleted += 1;
         }
@@ -109,11 +125,18 @@ impl<'a> SimQueue<'a> {
         if let Some(minute) = self.minute(job.end) {
             minute.deleted = minute.deleted.saturating_sub(1);
         }
-        self.hide(Hidden { sent: job.sent, until: killed_at.max(job.start + workers.visibility_timeout.0) });
+        self.hide(Hidden {
+            sent: job.sent,
+            until: killed_at.max(job.start + workers.visibility_timeout.0),
+        });
     }
 
     fn hide(&mut self, message: Hidden) {
-        self.retries.insert(self.retries.partition_point(|other| other.until <= message.until), message);
+        self.retries.insert(
+            self.retries
+                .partition_point(|other| other.until <= message.until),
+            message,
+        );
     }
 
     fn minute(&mut self, at: f64) -> Option<&mut Reported> {
@@ -133,13 +156,18 @@ impl<'a> SimQueue<'a> {
 
     /// Of the messages that no worker holds. As in SQS, one ages until it is deleted.
     pub fn oldest_sent(&self) -> f64 {
-        self.retries.iter().chain(self.parked.front()).map(|message| message.sent).fold(self.started.next, f64::min)
+        self.retries
+            .iter()
+            .chain(self.parked.front())
+            .map(|message| message.sent)
+            .fold(self.started.next, f64::min)
     }
 
     /// A message that never started has waited until the end.
     pub fn close(&mut self, end: f64) {
         while self.started.next < end {
-            self.tally.message_waited(self.started.next, end - self.started.next);
+            self.tally
+                .message_waited(self.started.next, end - self.started.next);
             self.started.take();
         }
     }

@@ -38,7 +38,12 @@ impl Scenario<'_> {
 
     /// Of all queues together.
     pub fn arrivals(&self) -> Vec<f64> {
-        let sent = |minute: usize| self.queues.iter().map(|queue| f64::from(queue.traffic.minutes[minute])).sum();
+        let sent = |minute: usize| {
+            self.queues
+                .iter()
+                .map(|queue| f64::from(queue.traffic.minutes[minute]))
+                .sum()
+        };
         (0..self.last().traffic.minutes.len()).map(sent).collect()
     }
 }

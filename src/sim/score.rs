@@ -52,20 +52,28 @@ impl Score {
     pub fn new(scenario: &Scenario, tallies: &[Tally], task_hours: f64, launches: u64) -> Self {
         let queues = tallies.iter().zip(scenario.queues).map(|(tally, queue)| {
             let on_time = 1.0 - tally.late as f64 / queue.traffic.messages().max(1) as f64;
-            QueueScore { on_time, promise_kept: on_time >= queue.percentile / 100.0, interrupted: tally.interrupted }
+            QueueScore {
+                on_time,
+                promise_kept: on_time >= queue.percentile / 100.0,
+                interrupted: tally.interrupted,
+            }
         });
         let queues: Vec<QueueScore> = queues.collect();
         let (arrivals, last) = (scenario.arrivals(), &tallies[tallies.len() - 1]);
-        let timeline = arrivals.chunks(last.minutes_a_bin).enumerate().map(|(bin, minutes)| Bin {
-            arrivals_a_minute: minutes.iter().sum::<f64>() / minutes.len() as f64,
-            tasks: last.task_minutes[bin] / minutes.len() as f64,
-            wait: percentile([&last.waits[bin]], scenario.last().percentile),
-        });
+        let timeline = arrivals
+            .chunks(last.minutes_a_bin)
+            .enumerate()
+            .map(|(bin, minutes)| Bin {
+                arrivals_a_minute: minutes.iter().sum::<f64>() / minutes.len() as f64,
+                tasks: last.task_minutes[bin] / minutes.len() as f64,
+                wait: percentile([&last.waits[bin]], scenario.last().percentile),
+            });
         let messages = arrivals.iter().sum::<f64>();
         let work_seconds: f64 = tallies.iter().map(|tally| tally.work_seconds).sum();
         Self {
             messages: messages as u64,
-            on_time: 1.0 - tallies.iter().map(|tally| tally.late as f64).sum::<f64>() / messages.max(1.0),
+            on_time: 1.0
+                - tallies.iter().map(|tally| tally.late as f64).sum::<f64>() / messages.max(1.0),
             interrupted: queues.iter().map(|queue| queue.interrupted).sum(),
             promise_kept: queues.iter().all(|queue| queue.promise_kept),
             p95_wait: percentile(tallies.iter().flat_map(|tally| &tally.waits), 95.0),
@@ -107,7 +115,11 @@ impl Tally {
 
     pub fn message_waited(&mut self, arrival: f64, wait: f64) {
         self.late += u64::from(wait > self.max_wait);
-        let bucket = if wait <= SHORTEST { 0 } else { (wait / SHORTEST).log(GROWTH).ceil() as usize };
+        let bucket = if wait <= SHORTEST {
+            0
+        } else {
+            (wait / SHORTEST).log(GROWTH).ceil() as usize
+        };
         let bin = ((arrival / 60.0) as usize / self.minutes_a_bin).min(self.waits.len() - 1);
         self.waits[bin][bucket.min(BUCKETS - 1)] += 1;
     }
@@ -119,11 +131,18 @@ impl Tally {
 
 fn percentile<'a>(bins: impl IntoIterator<Item = &'a [u32; BUCKETS]>, percentile: f64) -> f64 {
     let mut counts = [0.0; BUCKETS];
-    bins.into_iter().for_each(|bin| counts.iter_mut().zip(bin).for_each(|(sum, &count)| *sum += f64::from(count)));
+    bins.into_iter().for_each(|bin| {
+        counts
+            .iter_mut()
+            .zip(bin)
+            .for_each(|(sum, &count)| *sum += f64::from(count))
+    });
     let mut left = counts.iter().sum::<f64>() * percentile / 100.0;
     let bucket = counts.iter().position(|count| {
         left -= count;
         left <= 0.0
     });
-    bucket.filter(|&bucket| bucket > 0).map_or(0.0, |bucket| SHORTEST * GROWTH.powi(bucket as i32))
+    bucket
+        .filter(|&bucket| bucket > 0)
+        .map_or(0.0, |bucket| SHORTEST * GROWTH.powi(bucket as i32))
 }

@@ -23,12 +23,18 @@ struct Stored {
 
 impl MetricStore {
     pub fn write(&mut self, datum: &Datum, now: i64) {
-        let stored =
-            self.metrics.entry(datum.metric.clone()).or_insert(Stored { created: now, minutes: BTreeMap::new() });
+        let stored = self.metrics.entry(datum.metric.clone()).or_insert(Stored {
+            created: now,
+            minutes: BTreeMap::new(),
+        });
         let readable = (now + POINT_DELAY).max(stored.created + NEW_METRIC_DELAY);
         let point = stored
             .minutes
-            .entry(if datum.fine { datum.at } else { datum.at - datum.at.rem_euclid(60) })
+            .entry(if datum.fine {
+                datum.at
+            } else {
+                datum.at - datum.at.rem_euclid(60)
+            })
             .or_insert((datum.value, readable));
         point.0 = point.0.max(datum.value);
         if stored.minutes.len() > KEPT_MINUTES {
@@ -51,7 +57,8 @@ impl MetricStore {
         }
         let period = query.range.period;
         let total = |points: &[(i64, f64)]| {
-            points.iter().map(|point| point.1).sum::<f64>() / points.len() as f64 * (period / 60) as f64
+            points.iter().map(|point| point.1).sum::<f64>() / points.len() as f64
+                * (period / 60) as f64
         };
         points
             .chunk_by(|a, b| a.0 / period == b.0 / period)

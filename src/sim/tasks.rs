@@ -82,9 +82,19 @@ pub struct TaskSet {
 }
 
 impl TaskSet {
-    pub fn new(workers: Workers, concurrency: u32, counts: [u32; 2], end_of_run: f64, seed: u64) -> Self {
+    pub fn new(
+        workers: Workers,
+        concurrency: u32,
+        counts: [u32; 2],
+        end_of_run: f64,
+        seed: u64,
+    ) -> Self {
         let mut set = Self {
-            targets: counts.map(|desired| SimTarget { desired, shield: workers.shield, no_capacity: false }),
+            targets: counts.map(|desired| SimTarget {
+                desired,
+                shield: workers.shield,
+                no_capacity: false,
+            }),
             workers,
             concurrency,
             rng: ChaCha8Rng::seed_from_u64(seed),
@@ -105,12 +115,17 @@ impl TaskSet {
     }
 
     pub fn next_free(&self) -> f64 {
-        self.free.peek().map_or(f64::INFINITY, |&Reverse((bits, _))| f64::from_bits(bits))
+        self.free
+            .peek()
+            .map_or(f64::INFINITY, |&Reverse((bits, _))| f64::from_bits(bits))
     }
 
     /// When the next leaving task goes, and so may be replaced.
     pub fn next_exit(&self) -> f64 {
-        self.leaving.iter().map(|leaving| leaving.ends).fold(f64::INFINITY, f64::min)
+        self.leaving
+            .iter()
+            .map(|leaving| leaving.ends)
+            .fold(f64::INFINITY, f64::min)
     }
 
     /// Gives a job to the worker that is free first.
@@ -122,13 +137,22 @@ impl TaskSet {
     }
 
     pub fn jobs(&self, now: f64) -> impl Iterator<Item = &Job> {
-        let slots = self.slots.iter().chain(self.leaving.iter().flat_map(|leaving| &leaving.slots));
-        slots.map(|slot| &slot.job).chain(&self.finishing).filter(move |job| job.end > now)
+        let slots = self
+            .slots
+            .iter()
+            .chain(self.leaving.iter().flat_map(|leaving| &leaving.slots));
+        slots
+            .map(|slot| &slot.job)
+            .chain(&self.finishing)
+            .filter(move |job| job.end > now)
     }
 
     pub fn counts(&self, target: usize, now: f64) -> Tasks {
         let running = self.startup_times(target, now).count() + self.leaving(target);
-        let (desired, existing) = (self.targets[target].desired, self.of(target).count() + self.leaving(target));
+        let (desired, existing) = (
+            self.targets[target].desired,
+            self.of(target).count() + self.leaving(target),
+        );
         Tasks {
             desired,
             running: running as u32,
@@ -139,7 +163,11 @@ impl TaskSet {
 
     /// Of the running tasks, the newest first.
     pub fn startup_times(&self, target: usize, now: f64) -> impl Iterator<Item = Seconds> {
-        let running = self.tasks.iter().rev().filter(move |task| task.target == target && task.running <= now);
+        let running = self
+            .tasks
+            .iter()
+            .rev()
+            .filter(move |task| task.target == target && task.running <= now);
         running.map(|task| Seconds(task.running - task.launched))
     }
 
@@ -148,7 +176,11 @@ impl TaskSet {
         match self.targets[target].shield {
             Shield::None => 0,
             Shield::Protection => {
-                (self.of(target).filter(|task| busy.contains_key(&task.id)).count() + self.leaving(target)) as u32
+                (self
+                    .of(target)
+                    .filter(|task| busy.contains_key(&task.id))
+                    .count()
+                    + self.leaving(target)) as u32
             }
             Shield::Agent => self.counts(target, now).running,
         }
@@ -159,19 +191,25 @@ impl TaskSet {
     }
 
     fn leaving(&self, target: usize) -> usize {
-        self.leaving.iter().filter(|leaving| leaving.task.target == target).count()
+        self.leaving
+            .iter()
+            .filter(|leaving| leaving.task.target == target)
+            .count()
     }
 
     /// The leaving tasks that count against the desired count. Those that a hook holds do not.
     fn still_counted(&self, target: usize) -> usize {
-        let is_hooked = self.workers.hold == Hold::ByHook && self.targets[target].shield == Shield::Agent;
+        let is_hooked =
+            self.workers.hold == Hold::ByHook && self.targets[target].shield == Shield::Agent;
         if is_hooked { 0 } else { self.leaving(target) }
     }
 
     fn busy_until(&self, now: f64) -> HashMap<u32, f64> {
         let mut ends = HashMap::new();
         for Slot { task, job } in self.slots.iter().filter(|slot| slot.job.end > now) {
-            ends.entry(*task).and_modify(|end: &mut f64| *end = end.max(job.end)).or_insert(job.end);
+            ends.entry(*task)
+                .and_modify(|end: &mut f64| *end = end.max(job.end))
+                .or_insert(job.end);
         }
         ends
     }
@@ -180,10 +218,19 @@ impl TaskSet {
     pub fn set_desired(&mut self, target: usize, count: u32, now: f64) -> Vec<Cut> {
         self.targets[target].desired = count;
         self.reconcile(now);
-        let (staying, starting) = (self.of(target).count(), self.of(target).filter(|task| task.running > now).count());
+        let (staying, starting) = (
+            self.of(target).count(),
+            self.of(target).filter(|task| task.running > now).count(),
+        );
         // Those that are leaving still count, so a task that has not started yet may be surplus beside them.
         let surplus = (staying + self.still_counted(target)).saturating_sub(count as usize);
-        self.stop(target, staying.saturating_sub(count as usize).max(surplus.min(starting)), now)
+        self.stop(
+            target,
+            staying
+                .saturating_sub(count as usize)
+                .max(surplus.min(starting)),
+            now,
+        )
     }
 
     /// Takes every task of a target away, as Spot does.
@@ -191,27 +238,48 @@ impl TaskSet {
     pub fn reclaim(&mut self, target: usize, now: f64) -> Vec<Cut> {
         let shield = std::mem::replace(&mut self.targets[target].shield, Shield::None);
         let cut = self.stop(target, self.of(target).count(), now);
-        (self.targets[target].shield, self.targets[target].no_capacity) = (shield, true);
+        (
+            self.targets[target].shield,
+            self.targets[target].no_capacity,
+        ) = (shield, true);
         cut
     }
 
     /// Lets the tasks go that have finished, and starts those that are lacking.
     pub fn reconcile(&mut self, now: f64) {
-        for Leaving { task, ends, .. } in self.leaving.extract_if(.., |leaving| leaving.ends <= now).collect::<Vec<_>>()
+        for Leaving { task, ends, .. } in self
+            .leaving
+            .extract_if(.., |leaving| leaving.ends <= now)
+            .collect::<Vec<_>>()
         {
             self.bill(task, ends);
         }
-        for (target, SimTarget { desired, shield, no_capacity }) in self.targets.into_iter().enumerate() {
+        for (
+            target,
+            SimTarget {
+                desired,
+                shield,
+                no_capacity,
+            },
+        ) in self.targets.into_iter().enumerate()
+        {
             // A task that protects itself never learns that it was surplus, so it simply stays.
             while shield == Shield::Protection
                 && self.of(target).count() < desired as usize
-                && let Some(index) = self.leaving.iter().rposition(|leaving| leaving.task.target == target)
+                && let Some(index) = self
+                    .leaving
+                    .iter()
+                    .rposition(|leaving| leaving.task.target == target)
             {
                 let Leaving { task, slots, .. } = self.leaving.remove(index);
                 self.tasks.push(task);
-                slots.into_iter().for_each(|slot| self.add(slot, slot.job.end.max(now)));
+                slots
+                    .into_iter()
+                    .for_each(|slot| self.add(slot, slot.job.end.max(now)));
             }
-            for _ in (self.of(target).count() + self.still_counted(target)..desired as usize).filter(|_| !no_capacity) {
+            for _ in (self.of(target).count() + self.still_counted(target)..desired as usize)
+                .filter(|_| !no_capacity)
+            {
                 self.launch(target, Some(now));
                 self.launches += 1;
             }
@@ -219,17 +287,32 @@ impl TaskSet {
     }
 
     fn add(&mut self, slot: Slot, free_at: f64) {
-        self.free.push(Reverse((free_at.to_bits(), self.slots.len())));
+        self.free
+            .push(Reverse((free_at.to_bits(), self.slots.len())));
         self.slots.push(slot);
     }
 
     /// Without a time, the task is running when the run begins.
     fn launch(&mut self, target: usize, at: Option<f64>) {
-        let startup = self.workers.startup_time.0 * (1.0 + self.rng.random_range(-STARTUP_SPREAD..STARTUP_SPREAD));
+        let startup = self.workers.startup_time.0
+            * (1.0 + self.rng.random_range(-STARTUP_SPREAD..STARTUP_SPREAD));
         let launched = at.unwrap_or(-startup - self.workers.boot.0);
         let ready = (launched + startup + self.workers.boot.0).max(0.0);
-        self.tasks.push(Task { id: self.next_task, target, launched, running: (launched + startup).min(ready) });
-        (0..self.concurrency).for_each(|_| self.add(Slot { task: self.next_task, job: Job::default() }, ready));
+        self.tasks.push(Task {
+            id: self.next_task,
+            target,
+            launched,
+            running: (launched + startup).min(ready),
+        });
+        (0..self.concurrency).for_each(|_| {
+            self.add(
+                Slot {
+                    task: self.next_task,
+                    job: Job::default(),
+                },
+                ready,
+            )
+        });
         self.next_task += 1;
     }
 
@@ -241,12 +324,29 @@ impl TaskSet {
         let done_at = |task: u32| busy_until.get(&task).copied().unwrap_or(now);
         // Tasks that are still starting go first. Among the others neither ECS nor the agent tells busy from idle.
         let rank = |task: &Task| {
-            let protected_until = if shield == Shield::Protection { done_at(task.id) } else { now };
-            (task.running <= now, protected_until.to_bits(), self.rng.random::<u32>(), task.id)
+            let protected_until = if shield == Shield::Protection {
+                done_at(task.id)
+            } else {
+                now
+            };
+            (
+                task.running <= now,
+                protected_until.to_bits(),
+                self.rng.random::<u32>(),
+                task.id,
+            )
         };
-        let mut ranks: Vec<_> = self.tasks.iter().filter(|task| task.target == target).map(rank).collect();
+        let mut ranks: Vec<_> = self
+            .tasks
+            .iter()
+            .filter(|task| task.target == target)
+            .map(rank)
+            .collect();
         ranks.sort_unstable();
-        let mut stopped: HashMap<u32, Vec<Slot>> = ranks[..count].iter().map(|rank| (rank.3, Vec::new())).collect();
+        let mut stopped: HashMap<u32, Vec<Slot>> = ranks[..count]
+            .iter()
+            .map(|rank| (rank.3, Vec::new()))
+            .collect();
 
         let slots = std::mem::take(&mut self.slots);
         for Reverse((free_at, index)) in std::mem::take(&mut self.free) {
@@ -257,26 +357,45 @@ impl TaskSet {
         }
         let (killed_at, mut cut) = (now + self.workers.stop_timeout.0, Vec::new());
         self.finishing.retain(|job| job.end > now);
-        for task in self.tasks.extract_if(.., |task| stopped.contains_key(&task.id)).collect::<Vec<_>>() {
-            let (slots, ends) = (stopped.remove(&task.id).unwrap_or_default(), done_at(task.id));
+        for task in self
+            .tasks
+            .extract_if(.., |task| stopped.contains_key(&task.id))
+            .collect::<Vec<_>>()
+        {
+            let (slots, ends) = (
+                stopped.remove(&task.id).unwrap_or_default(),
+                done_at(task.id),
+            );
             if shield != Shield::None && ends > now {
                 self.leaving.push(Leaving { task, slots, ends });
                 continue;
             }
             self.bill(task, ends.min(killed_at));
             for Slot { job, .. } in slots {
-                if job.end > killed_at { cut.push((job, killed_at)) } else { self.finishing.push(job) }
+                if job.end > killed_at {
+                    cut.push((job, killed_at))
+                } else {
+                    self.finishing.push(job)
+                }
             }
         }
         cut
     }
 
     fn bill(&mut self, task: Task, end: f64) {
-        self.billed += end.max(task.launched + LEAST_BILLED).min(self.end_of_run) - task.launched.max(0.0);
+        self.billed +=
+            end.max(task.launched + LEAST_BILLED).min(self.end_of_run) - task.launched.max(0.0);
     }
 
     pub fn task_hours(&self) -> f64 {
-        let still_there = self.tasks.iter().chain(self.leaving.iter().map(|leaving| &leaving.task));
-        (self.billed + still_there.map(|task| self.end_of_run - task.launched.max(0.0)).sum::<f64>()) / 3600.0
+        let still_there = self
+            .tasks
+            .iter()
+            .chain(self.leaving.iter().map(|leaving| &leaving.task));
+        (self.billed
+            + still_there
+                .map(|task| self.end_of_run - task.launched.max(0.0))
+                .sum::<f64>())
+            / 3600.0
     }
 }

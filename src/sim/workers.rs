@@ -73,13 +73,25 @@ impl Workers {
 
     pub fn stop_facts(&self) -> StopFacts {
         let (fargate, agent) = (self.fargate, self.shield == Shield::Agent);
-        StopFacts { timeout: Some(self.stop_timeout), fargate, agent, hold: self.hold, ..StopFacts::default() }
+        StopFacts {
+            timeout: Some(self.stop_timeout),
+            fargate,
+            agent,
+            hold: self.hold,
+            ..StopFacts::default()
+        }
     }
 
     /// In seconds.
     pub fn draw_job(&self, rng: &mut ChaCha8Rng) -> f64 {
-        let mean = if happens(self.long_jobs.0, rng) { self.long_jobs.1 } else { self.service_time };
-        let Some(variation) = self.variation else { return mean.0 * rng.sample::<f64, _>(Exp1) };
+        let mean = if happens(self.long_jobs.0, rng) {
+            self.long_jobs.1
+        } else {
+            self.service_time
+        };
+        let Some(variation) = self.variation else {
+            return mean.0 * rng.sample::<f64, _>(Exp1);
+        };
         let variance = variation.powi(2).ln_1p();
         mean.0 * (variance.sqrt() * rng.sample::<f64, _>(StandardNormal) - variance / 2.0).exp()
     }

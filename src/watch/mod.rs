@@ -54,12 +54,17 @@ struct Backoff {
 
 impl Backoff {
     fn succeeded(&mut self, due_at: Seconds) {
-        *self = Self { due_at, failures: 0 };
+        *self = Self {
+            due_at,
+            failures: 0,
+        };
     }
 
     /// The pause doubles from `first`, and is stretched by up to a half that differs for each task and each try.
     fn failed(&mut self, now: Seconds, first: Seconds, phase: f64) {
-        let pause = (first * 2_f64.powi(self.failures.min(20))).min(LONGEST_BACKOFF).max(first);
+        let pause = (first * 2_f64.powi(self.failures.min(20)))
+            .min(LONGEST_BACKOFF)
+            .max(first);
         self.failures += 1;
         self.due_at = now + pause * (1.0 + (phase * f64::from(self.failures)).fract() / 2.0);
     }
@@ -70,13 +75,22 @@ impl Watch {
     pub fn new(poll: Seconds, deadline: Option<Seconds>, phase: f64) -> Self {
         Self {
             poll,
-            last_job: deadline.unwrap_or_default().max(LAST_JOB).min(LEASE - RENEWAL * 4.0),
+            last_job: deadline
+                .unwrap_or_default()
+                .max(LAST_JOB)
+                .min(LEASE - RENEWAL * 4.0),
             phase,
             own: None,
             service_size: 0,
             protected_until: Seconds::ZERO,
-            renewals: Backoff { due_at: Seconds::ZERO, failures: 0 },
-            polls: Backoff { due_at: poll * phase, failures: 0 },
+            renewals: Backoff {
+                due_at: Seconds::ZERO,
+                failures: 0,
+            },
+            polls: Backoff {
+                due_at: poll * phase,
+                failures: 0,
+            },
             survey_at: None,
             unanswered_since: None,
             has_let_go: false,
@@ -87,7 +101,11 @@ impl Watch {
     }
 
     pub fn due_at(&self) -> Seconds {
-        if self.has_let_go { self.polls.due_at } else { self.renewals.due_at.min(self.polls.due_at) }
+        if self.has_let_go {
+            self.polls.due_at
+        } else {
+            self.renewals.due_at.min(self.polls.due_at)
+        }
     }
 
     pub fn is_protected(&self, now: Seconds) -> bool {
@@ -100,14 +118,20 @@ impl Watch {
             return self.protect(ecs, now).await;
         }
         let Err(failure) = self.look(ecs, now).await else {
-            self.polls.succeeded(now + self.interval() * (0.9 + 0.2 * self.phase));
+            self.polls
+                .succeeded(now + self.interval() * (0.9 + 0.2 * self.phase));
             (self.unanswered_since, self.has_let_go) = (None, false);
             return Ok(());
         };
         self.polls.failed(now, self.interval() * 2.0, self.phase);
         // A throttle shows that ECS can be reached.
-        self.unanswered_since = self.unanswered_since.or(Some(now)).filter(|_| failure.kind != FailureKind::Deferred);
-        let Some(since) = self.unanswered_since.filter(|_| self.departure.is_none()) else { return Err(failure) };
+        self.unanswered_since = self
+            .unanswered_since
+            .or(Some(now))
+            .filter(|_| failure.kind != FailureKind::Deferred);
+        let Some(since) = self.unanswered_since.filter(|_| self.departure.is_none()) else {
+            return Err(failure);
+        };
         if !failure.is_refusal() && now < since + UNREACHABLE_FOR {
             self.polls.due_at = self.polls.due_at.min(since + UNREACHABLE_FOR);
             return Err(failure);
@@ -117,11 +141,15 @@ impl Watch {
             ecs.protect(None).await?;
             self.protected_until = now;
         }
-        Err(Failure { message: format!("{failure}; so the task is left unprotected until that works"), ..failure })
+        Err(Failure {
+            message: format!("{failure}; so the task is left unprotected until that works"),
+            ..failure
+        })
     }
 
     fn interval(&self) -> Seconds {
-        self.poll.max(Seconds(f64::from(self.service_size) / POLL_RATE))
+        self.poll
+            .max(Seconds(f64::from(self.service_size) / POLL_RATE))
     }
 
     async fn protect(&mut self, ecs: &impl Scheduler, now: Seconds) -> Answer<()> {
@@ -129,7 +157,8 @@ impl Watch {
         match answer.as_ref().map_err(|failure| failure.kind) {
             Ok(()) => {
                 (self.protected_until, self.may_start) = (now + LEASE, true);
-                self.renewals.succeeded(now + RENEWAL * (1.0 - 0.2 * self.phase));
+                self.renewals
+                    .succeeded(now + RENEWAL * (1.0 - 0.2 * self.phase));
             }
             Err(FailureKind::Stopping) => {
                 self.departure = Some(Departure::Stopping);
@@ -138,7 +167,8 @@ impl Watch {
             // The tasks that this one replaces hold all the protection that there is, and wait for it to work.
             Err(FailureKind::Blocked) => {
                 self.may_start = true;
-                self.renewals.succeeded(now + self.interval().min(LONGEST_BACKOFF));
+                self.renewals
+                    .succeeded(now + self.interval().min(LONGEST_BACKOFF));
             }
             Err(kind) => {
                 self.may_start |= kind == FailureKind::Refused || now >= WAIT_FOR_PROTECTION;
@@ -162,7 +192,12 @@ impl Watch {
         let service = ecs.service(&own.service).await?;
         self.service_size = service.desired.max(service.running + service.pending);
         // ECS stops an unprotected task itself, and one more that left would be one too many.
-        if !self.is_protected(now) || matches!(self.departure, Some(Departure::Stopping | Departure::Expiring)) {
+        if !self.is_protected(now)
+            || matches!(
+                self.departure,
+                Some(Departure::Stopping | Departure::Expiring)
+            )
+        {
             return Ok(());
         }
         own.draining = !ecs.draining(own.host.as_slice()).await?.is_empty();
@@ -171,11 +206,19 @@ impl Watch {
                 self.survey_at = None;
                 plain
             }
-            None if self.survey_is_due(&own, now) => ranking::by_rank(&own, &survey(ecs, &own).await?, &service),
+            None if self.survey_is_due(&own, now) => {
+                ranking::by_rank(&own, &survey(ecs, &own).await?, &service)
+            }
             None => return Ok(()),
         };
-        self.replaced_since = self.replaced_since.or(Some(now)).filter(|_| departure == Some(Departure::Outgoing));
-        self.departure = departure.filter(|_| self.replaced_since.is_none_or(|since| now >= since + service.bake_time));
+        self.replaced_since = self
+            .replaced_since
+            .or(Some(now))
+            .filter(|_| departure == Some(Departure::Outgoing));
+        self.departure = departure.filter(|_| {
+            self.replaced_since
+                .is_none_or(|since| now >= since + service.bake_time)
+        });
         Ok(())
     }
 
@@ -193,12 +236,18 @@ impl Watch {
 
 async fn survey(ecs: &impl Scheduler, own: &Member) -> Answer<Vec<Member>> {
     let mut members = ecs.members(&own.service).await?;
-    let mut hosts: Vec<String> = members.iter().filter_map(|member| member.host.clone()).collect();
+    let mut hosts: Vec<String> = members
+        .iter()
+        .filter_map(|member| member.host.clone())
+        .collect();
     hosts.sort();
     hosts.dedup();
     let draining = ecs.draining(&hosts).await?;
     for member in &mut members {
-        member.draining = member.host.as_ref().is_some_and(|host| draining.contains(host));
+        member.draining = member
+            .host
+            .as_ref()
+            .is_some_and(|host| draining.contains(host));
     }
     Ok(members)
 }

@@ -39,28 +39,37 @@ impl fmt::Display for Departure {
 }
 
 fn deployment<'a>(task: &Member, service: &'a Service) -> Option<&'a Deployment> {
-    service.deployments.iter().find(|deployment| deployment.id == task.deployment)
+    service
+        .deployments
+        .iter()
+        .find(|deployment| deployment.id == task.deployment)
 }
 
 fn replacement(task: &Member, service: &Service) -> Option<Departure> {
     // A deployment that has succeeded early may be the only one listed, while the tasks that it replaces still run.
     let is_forgotten = task.deployment.starts_with("ecs-svc/") && !service.deployments.is_empty();
     let outgoing = deployment(task, service).map_or(is_forgotten, |deployment| deployment.outgoing);
-    outgoing.then_some(Departure::Outgoing).or(task.draining.then_some(Departure::Draining))
+    outgoing
+        .then_some(Departure::Outgoing)
+        .or(task.draining.then_some(Departure::Draining))
 }
 
 fn desired(task: &Member, service: &Service) -> u32 {
-    deployment(task, service).and_then(|deployment| deployment.desired).unwrap_or(service.desired)
+    deployment(task, service)
+        .and_then(|deployment| deployment.desired)
+        .unwrap_or(service.desired)
 }
 
 /// Whether the task leaves, where the service's counts alone settle that.
 pub fn by_counts(own: &Member, service: &Service) -> Option<Option<Departure>> {
-    let alike = deployment(own, service).filter(|own| service.deployments.len() > 1 || own.running > 0);
+    let alike =
+        deployment(own, service).filter(|own| service.deployments.len() > 1 || own.running > 0);
     match replacement(own, service) {
         Some(reason) if service.least_healthy == 0 => Some(Some(reason)),
         Some(_) => (service.running <= service.least_healthy).then_some(None),
         None if desired(own, service) == 0 => Some(Some(Departure::Surplus)),
-        None => (alike.map_or(service.running, |own| own.running) <= desired(own, service)).then_some(None),
+        None => (alike.map_or(service.running, |own| own.running) <= desired(own, service))
+            .then_some(None),
     }
 }
 
@@ -69,15 +78,22 @@ pub fn by_rank(own: &Member, members: &[Member], service: &Service) -> Option<De
     let reason = replacement(own, service);
     // A task that stays competes only within its deployment.
     let competes = |other: &&Member| {
-        reason.is_some() || (other.deployment == own.deployment && replacement(other, service).is_none())
+        reason.is_some()
+            || (other.deployment == own.deployment && replacement(other, service).is_none())
     };
     let mut tasks: Vec<&Member> = members.iter().filter(competes).collect();
     tasks.sort_by_key(|task| (task.started_at, &task.arn));
     let mut counted = HashMap::new();
     let mut ranked: Vec<_> = (tasks.into_iter().enumerate())
         .map(|(age, task)| {
-            let class = (replacement(task, service).is_some(), task.health == Health::Unhealthy);
-            let place_in_zone = *counted.entry((class, &task.zone)).and_modify(|place| *place += 1).or_insert(0);
+            let class = (
+                replacement(task, service).is_some(),
+                task.health == Health::Unhealthy,
+            );
+            let place_in_zone = *counted
+                .entry((class, &task.zone))
+                .and_modify(|place| *place += 1)
+                .or_insert(0);
             (class, place_in_zone, age, task)
         })
         .collect();
@@ -85,10 +101,18 @@ pub fn by_rank(own: &Member, members: &[Member], service: &Service) -> Option<De
     let place = ranked.iter().position(|(.., task)| task.arn == own.arn)?;
     let health = ranked[place].3.health;
     let is_as_good = |task: &Member| {
-        task.health == Health::Working || (task.health == health && replacement(task, service) == reason)
+        task.health == Health::Working
+            || (task.health == health && replacement(task, service) == reason)
     };
-    let staying = ranked[..place].iter().filter(|(.., task)| is_as_good(task)).count();
-    let wanted = if reason.is_some() { service.least_healthy } else { desired(own, service) };
+    let staying = ranked[..place]
+        .iter()
+        .filter(|(.., task)| is_as_good(task))
+        .count();
+    let wanted = if reason.is_some() {
+        service.least_healthy
+    } else {
+        desired(own, service)
+    };
     (staying >= wanted as usize).then_some(reason.unwrap_or(Departure::Surplus))
 }
 
@@ -107,9 +131,25 @@ mod tests {
             ..Member::default()
         };
         let members = [member("ecs-svc/1", 0), member("ecs-svc/2", 1)];
-        let deployments = vec![Deployment { id: "ecs-svc/2".into(), outgoing: false, running: 1, desired: None }];
-        let service = Service { desired: 1, running: 2, least_healthy: 1, deployments, ..Service::default() };
-        assert_eq!(members.each_ref().map(|own| by_rank(own, &members, &service)), [Some(Departure::Outgoing), None]);
+        let deployments = vec![Deployment {
+            id: "ecs-svc/2".into(),
+            outgoing: false,
+            running: 1,
+            desired: None,
+        }];
+        let service = Service {
+            desired: 1,
+            running: 2,
+            least_healthy: 1,
+            deployments,
+            ..Service::default()
+        };
+        assert_eq!(
+            members
+                .each_ref()
+                .map(|own| by_rank(own, &members, &service)),
+            [Some(Departure::Outgoing), None]
+        );
     }
 
     /// Tasks are (deployment, zone, health), the oldest first. Returns the places of those that leave.
@@ -130,16 +170,33 @@ mod tests {
             desired: None,
         });
         let running = tasks.len() as u32;
-        let service =
-            Service { desired, running, least_healthy: desired, deployments: deployments.into(), ..Service::default() };
-        let leaves = |own: &Member| by_counts(own, &service).unwrap_or_else(|| by_rank(own, &members, &service));
-        (0..tasks.len()).filter(|&place| leaves(&members[place]).is_some()).collect()
+        let service = Service {
+            desired,
+            running,
+            least_healthy: desired,
+            deployments: deployments.into(),
+            ..Service::default()
+        };
+        let leaves = |own: &Member| {
+            by_counts(own, &service).unwrap_or_else(|| by_rank(own, &members, &service))
+        };
+        (0..tasks.len())
+            .filter(|&place| leaves(&members[place]).is_some())
+            .collect()
     }
 
     #[test]
     fn old_tasks_make_way_only_for_new_ones_that_work() {
         let with = |healths: [Health; 3]| {
-            leavers(3, "new", &[[("old", "a", Working); 3], healths.map(|health| ("new", "a", health))].concat())
+            leavers(
+                3,
+                "new",
+                &[
+                    [("old", "a", Working); 3],
+                    healths.map(|health| ("new", "a", health)),
+                ]
+                .concat(),
+            )
         };
         assert_eq!(with([Unproven; 3]), [0; 0]);
         assert_eq!(with([Unhealthy; 3]), [0; 0]);
@@ -149,13 +206,29 @@ mod tests {
 
     #[test]
     fn an_unhealthy_task_goes_once_its_replacement_works_and_no_healthy_one_goes_for_it() {
-        let with = |third| leavers(2, "old", &[("old", "a", Unhealthy), ("old", "a", Working), ("old", "a", third)]);
+        let with = |third| {
+            leavers(
+                2,
+                "old",
+                &[
+                    ("old", "a", Unhealthy),
+                    ("old", "a", Working),
+                    ("old", "a", third),
+                ],
+            )
+        };
         assert_eq!((with(Unproven), with(Working)), (vec![], vec![0]));
     }
 
     #[test]
     fn the_task_that_rebalancing_starts_stays_and_one_of_the_fullest_zone_goes() {
-        let with = |extra| leavers(3, "old", &[&[("old", "a", Working); 3][..], &[("old", "b", extra)]].concat());
+        let with = |extra| {
+            leavers(
+                3,
+                "old",
+                &[&[("old", "a", Working); 3][..], &[("old", "b", extra)]].concat(),
+            )
+        };
         assert_eq!((with(Unproven), with(Working)), (vec![], vec![2]));
     }
 }

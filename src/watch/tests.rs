@@ -24,12 +24,19 @@ struct Ecs {
 impl Ecs {
     fn api<T>(&self, answer: T) -> Answer<T> {
         self.api_calls.update(|calls| calls + 1);
-        self.api_fails.get().map_or(Ok(answer), |kind| Err(Failure::new(kind, "no")))
+        self.api_fails
+            .get()
+            .map_or(Ok(answer), |kind| Err(Failure::new(kind, "no")))
     }
 }
 
 fn task(id: &str) -> Member {
-    Member { arn: id.into(), deployment: id.into(), health: Health::Working, ..Member::default() }
+    Member {
+        arn: id.into(),
+        deployment: id.into(),
+        health: Health::Working,
+        ..Member::default()
+    }
 }
 
 impl Scheduler for Ecs {
@@ -47,7 +54,12 @@ impl Scheduler for Ecs {
 
     async fn service(&self, _: &str) -> Answer<Service> {
         let (outgoing, bake_time) = (self.replaced.get(), self.bake_time);
-        let deployments = vec![Deployment { id: "old".into(), outgoing, running: 1, desired: None }];
+        let deployments = vec![Deployment {
+            id: "old".into(),
+            outgoing,
+            running: 1,
+            desired: None,
+        }];
         self.api(Service {
             desired: 1,
             running: 1 + u32::from(outgoing),
@@ -87,12 +99,21 @@ fn while_renewals_are_refused_the_task_stays_protected_and_leaves_in_good_time()
     run_until(watch, ecs, 41.0 * HOUR);
     assert_eq!(watch.departure, None);
     run_until(watch, ecs, 43.0 * HOUR);
-    assert_eq!((watch.departure, watch.is_protected(Seconds(47.9 * HOUR))), (Some(Departure::Expiring), true));
+    assert_eq!(
+        (watch.departure, watch.is_protected(Seconds(47.9 * HOUR))),
+        (Some(Departure::Expiring), true)
+    );
 }
 
 #[test]
 fn without_a_route_to_the_api_it_lets_go_after_five_minutes_and_protects_again_later() {
-    let (ecs, watch) = (&Ecs { api_fails: Some(FailureKind::Other).into(), ..Ecs::default() }, &mut watch());
+    let (ecs, watch) = (
+        &Ecs {
+            api_fails: Some(FailureKind::Other).into(),
+            ..Ecs::default()
+        },
+        &mut watch(),
+    );
     run_until(watch, ecs, 300.0);
     assert!(watch.is_protected(Seconds(300.0)));
     run_until(watch, ecs, 330.0);
@@ -106,7 +127,13 @@ fn without_a_route_to_the_api_it_lets_go_after_five_minutes_and_protects_again_l
 #[test]
 fn a_throttle_costs_no_protection_and_is_met_with_fewer_calls() {
     let calls = |api_fails: Option<FailureKind>| {
-        let (ecs, watch) = (&Ecs { api_fails: api_fails.into(), ..Ecs::default() }, &mut watch());
+        let (ecs, watch) = (
+            &Ecs {
+                api_fails: api_fails.into(),
+                ..Ecs::default()
+            },
+            &mut watch(),
+        );
         run_until(watch, ecs, HOUR);
         assert!(!ecs.leases.borrow().contains(&None));
         ecs.api_calls.get()
@@ -117,9 +144,19 @@ fn a_throttle_costs_no_protection_and_is_met_with_fewer_calls() {
 #[test]
 fn the_worker_starts_at_once_when_blocked_after_seconds_when_unsure_and_never_in_a_stopping_task() {
     use FailureKind::{Blocked, Other, Refused, Stopping};
-    for (kind, expected) in [(Blocked, [true; 2]), (Refused, [true; 2]), (Other, [false, true]), (Stopping, [false; 2])]
-    {
-        let (ecs, mut watch) = (&Ecs { protection_fails: Some(kind).into(), ..Ecs::default() }, watch());
+    for (kind, expected) in [
+        (Blocked, [true; 2]),
+        (Refused, [true; 2]),
+        (Other, [false, true]),
+        (Stopping, [false; 2]),
+    ] {
+        let (ecs, mut watch) = (
+            &Ecs {
+                protection_fails: Some(kind).into(),
+                ..Ecs::default()
+            },
+            watch(),
+        );
         let started = [0.0, 6.0].map(|end| {
             run_until(&mut watch, ecs, end);
             watch.may_start
@@ -130,7 +167,14 @@ fn the_worker_starts_at_once_when_blocked_after_seconds_when_unsure_and_never_in
 
 #[test]
 fn an_old_task_stays_through_the_bake_time_and_a_rollback_calls_its_departure_off() {
-    let (ecs, watch) = (&Ecs { bake_time: Seconds(900.0), replaced: true.into(), ..Ecs::default() }, &mut watch());
+    let (ecs, watch) = (
+        &Ecs {
+            bake_time: Seconds(900.0),
+            replaced: true.into(),
+            ..Ecs::default()
+        },
+        &mut watch(),
+    );
     run_until(watch, ecs, 890.0);
     assert_eq!(watch.departure, None);
     run_until(watch, ecs, 960.0);

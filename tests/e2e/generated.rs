@@ -10,13 +10,17 @@ use crate::support::{project_file, read};
 fn group_arns(names: &str) -> String {
     let arn = "autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/";
     let joined = format!(r#"!Join [",arn:*:{arn}", !Ref {names}]"#);
-    format!("!Split\n- \",\"\n- !Sub\n  - arn:${{AWS::Partition}}:{arn}${{Names}}\n  - Names: {joined}")
+    format!(
+        "!Split\n- \",\"\n- !Sub\n  - arn:${{AWS::Partition}}:{arn}${{Names}}\n  - Names: {joined}"
+    )
 }
 
 /// What stands for a `$Name` of a policy, and the condition without which its statement is left out.
 fn placeholder(name: &str, function: &str) -> (String, Option<&'static str>) {
     let arn = |service, resource| {
-        format!("!Sub arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:${{AWS::AccountId}}:{resource}")
+        format!(
+            "!Sub arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:${{AWS::AccountId}}:{resource}"
+        )
     };
     let parameter = format!("!Ref {name}");
     match name {
@@ -36,10 +40,14 @@ fn placeholder(name: &str, function: &str) -> (String, Option<&'static str>) {
         "ProbeDocumentArn" => (arn("ssm", "document/${ProbeDocument}"), None),
         "InstanceArns" => (arn("ec2", "instance/*"), None),
         "ConfigArns" => {
-            let [path, below] = ["parameter${ConfigPath}", "parameter${ConfigPath}/*"].map(|name| arn("ssm", name));
+            let [path, below] =
+                ["parameter${ConfigPath}", "parameter${ConfigPath}/*"].map(|name| arn("ssm", name));
             (format!("\n- {path}\n- {below}"), Some("HasConfigPath"))
         }
-        "Script" => (format!("|\n{}", read("deploy/shared/probe.sh").trim_end()), None),
+        "Script" => (
+            format!("|\n{}", read("deploy/shared/probe.sh").trim_end()),
+            None,
+        ),
         _ => panic!("the template has nothing for ${name}"),
     }
 }
@@ -52,8 +60,14 @@ fn indented(text: &str) -> String {
 fn yaml(value: &Value, function: &str, conditions: &mut Vec<&'static str>) -> String {
     let mut nested = |value| indented(&yaml(value, function, conditions));
     match value {
-        Value::Array(items) => items.iter().map(|item| format!("\n- {}", nested(item).trim_start())).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, value)| format!("\n{key}: {}", nested(value))).collect(),
+        Value::Array(items) => items
+            .iter()
+            .map(|item| format!("\n- {}", nested(item).trim_start()))
+            .collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| format!("\n{key}: {}", nested(value)))
+            .collect(),
         Value::String(text) if text.contains("${") => format!("!Sub {value}"),
         Value::String(text) if text.starts_with('$') => {
             let (text, condition) = placeholder(&text[1..], function);
@@ -67,11 +81,21 @@ fn yaml(value: &Value, function: &str, conditions: &mut Vec<&'static str>) -> St
 fn statements(policy: &Value, function: &str) -> String {
     let item = |statement| {
         let mut conditions = Vec::new();
-        let plain = format!("- {}", indented(yaml(statement, function, &mut conditions).trim_start()));
-        let only_if = |item, name| indented(&format!("- !If\n- {name}\n{item}\n- !Ref AWS::NoValue"));
+        let plain = format!(
+            "- {}",
+            indented(yaml(statement, function, &mut conditions).trim_start())
+        );
+        let only_if =
+            |item, name| indented(&format!("- !If\n- {name}\n{item}\n- !Ref AWS::NoValue"));
         conditions.into_iter().fold(plain, only_if)
     };
-    policy["Statement"].as_array().unwrap().iter().map(item).collect::<Vec<_>>().join("\n")
+    policy["Statement"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(item)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// `groups` are parts of `alarms.json`, each with the line that states its condition.
@@ -79,35 +103,48 @@ fn alarms(all: &Value, groups: &[(&str, &str)]) -> String {
     let mut resources = Vec::new();
     for (group, condition) in groups {
         for (name, alarm) in all[group].as_object().unwrap() {
-            let actions = ["Alarm", "OK"].map(|state| format!("\n{state}Actions: [!Ref AlarmTopicArn]")).concat();
+            let actions = ["Alarm", "OK"]
+                .map(|state| format!("\n{state}Actions: [!Ref AlarmTopicArn]"))
+                .concat();
             let properties = indented(&(yaml(alarm, "", &mut Vec::new()) + &actions));
-            resources
-                .push(indented(&format!("{name}:\nType: AWS::CloudWatch::Alarm\n{condition}Properties:{properties}")));
+            resources.push(indented(&format!(
+                "{name}:\nType: AWS::CloudWatch::Alarm\n{condition}Properties:{properties}"
+            )));
         }
     }
     resources.join("\n\n")
 }
 
 fn part(source: &str) -> String {
-    let text = read(&format!("deploy/shared/{}", source.split(',').next().unwrap()));
+    let text = read(&format!(
+        "deploy/shared/{}",
+        source.split(',').next().unwrap()
+    ));
     let json = serde_json::from_str(&text).unwrap();
     match source {
         "iam/scaler.json" => statements(&json, "Scaler"),
         "iam/drainer.json" => statements(&json, "Drainer"),
-        "alarms.json" => {
-            alarms(&json, &[("scaler", "Condition: HasScalerAlarms\n"), ("drainer", "Condition: HasDrainerAlarms\n")])
-        }
+        "alarms.json" => alarms(
+            &json,
+            &[
+                ("scaler", "Condition: HasScalerAlarms\n"),
+                ("drainer", "Condition: HasDrainerAlarms\n"),
+            ],
+        ),
         "alarms.json, for an owner" => alarms(&json, &[("owner", "")]),
-        "dashboard.json" => {
-            indented(&format!("DashboardBody: !Sub |\n{}", text.trim_end().replace("${Region}", "${AWS::Region}")))
-        }
+        "dashboard.json" => indented(&format!(
+            "DashboardBody: !Sub |\n{}",
+            text.trim_end().replace("${Region}", "${AWS::Region}")
+        )),
         _ => yaml(&json, "", &mut Vec::new()).trim_start().into(),
     }
 }
 
 #[test]
 fn the_templates_hold_the_shared_files() {
-    ["template.yaml", "deploy/owner.yaml"].into_iter().for_each(holds_them);
+    ["template.yaml", "deploy/owner.yaml"]
+        .into_iter()
+        .for_each(holds_them);
 }
 
 fn holds_them(file: &str) {
@@ -116,12 +153,19 @@ fn holds_them(file: &str) {
     while let Some(line) = lines.next() {
         wanted += &format!("{line}\n");
         if let Some((indent, source)) = line.split_once("# Generated from deploy/shared/") {
-            wanted.extend(part(source).lines().map(|line| format!("{indent}{line}").trim_end().to_owned() + "\n"));
+            wanted.extend(
+                part(source)
+                    .lines()
+                    .map(|line| format!("{indent}{line}").trim_end().to_owned() + "\n"),
+            );
             wanted += &format!("{}\n", lines.find(|line| line.trim() == "# End").unwrap());
         }
     }
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(project_file(file), &wanted).unwrap();
     }
-    assert!(read(file) == wanted, "{file} is out of date; run UPDATE=1 cargo test generated");
+    assert!(
+        read(file) == wanted,
+        "{file} is out of date; run UPDATE=1 cargo test generated"
+    );
 }

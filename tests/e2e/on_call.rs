@@ -17,10 +17,19 @@ fn account() -> Account {
     account.add_worker("mail", 15, 0);
     let mut state = account.state();
     let instances = [("i-1".into(), Instance::new("Terminating:Wait", state.now()))].into();
-    state.groups.insert("hosts".into(), Group::new("drain", 3600.0, instances));
+    state
+        .groups
+        .insert("hosts".into(), Group::new("drain", 3600.0, instances));
     state.container_instances.insert("i-1".into(), true);
-    state.tasks.push(Task { family: "render", instance: "i-1".into(), ends_at: f64::MAX, ..Task::default() });
-    state.parameters.insert("/headroom/all".into(), CONFIG.into());
+    state.tasks.push(Task {
+        family: "render",
+        instance: "i-1".into(),
+        ends_at: f64::MAX,
+        ..Task::default()
+    });
+    state
+        .parameters
+        .insert("/headroom/all".into(), CONFIG.into());
     drop(state);
     account
 }
@@ -31,8 +40,15 @@ fn run(account: &Account, words: &str) -> Run {
 
 fn tick(account: &Account) -> Invocation {
     account.pass(60.0);
-    Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG_PATH", "/headroom"), ("HEADROOM_ALARMS", "true")])
-        .scheduled()
+    Function::start(
+        SCALER,
+        &account.url,
+        &[
+            ("HEADROOM_CONFIG_PATH", "/headroom"),
+            ("HEADROOM_ALARMS", "true"),
+        ],
+    )
+    .scheduled()
 }
 
 #[test]
@@ -40,13 +56,26 @@ fn a_pin_takes_effect_at_once_shows_in_status_and_the_records_and_resume_ends_it
     let account = account();
     run(&account, "pin orders --tasks 12 --for 2h").says("desired count is 12");
     assert_eq!(
-        (account.desired("orders"), &tick(&account).record("orders")["situation"]["claims"]["pin"]["tasks"]),
+        (
+            account.desired("orders"),
+            &tick(&account).record("orders")["situation"]["claims"]["pin"]["tasks"]
+        ),
         (12, &12.into())
     );
-    run(&account, "status").says("pinned at 12 until").says("12/12").says("95% in 1m: on time").says("i-1");
+    run(&account, "status")
+        .says("pinned at 12 until")
+        .says("12/12")
+        .says("95% in 1m: on time")
+        .says("i-1");
     run(&account, "pause prod/orders --for 1h").says("is paused");
-    assert_eq!(run(&account, "status --json").json()["services"][0]["paused"], true);
-    assert!(run(&account, "resume orders").succeeded && account.state().services["orders"].tags.is_empty());
+    assert_eq!(
+        run(&account, "status --json").json()["services"][0]["paused"],
+        true
+    );
+    assert!(
+        run(&account, "resume orders").succeeded
+            && account.state().services["orders"].tags.is_empty()
+    );
 }
 
 #[test]
@@ -54,17 +83,31 @@ fn a_pin_passes_the_maximum_only_by_force_and_never_the_pool_and_a_wrong_name_ge
     let account = account();
     run(&account, "pin orders --tasks 30 --for 1h")
         .fails_in_one_sentence("above the max_tasks of prod/orders, 20; pass --force");
-    run(&account, "pin orders --tasks 50 --for 1h --force").fails_in_one_sentence("pool db allows 40");
+    run(&account, "pin orders --tasks 50 --for 1h --force")
+        .fails_in_one_sentence("pool db allows 40");
     run(&account, "pause odrers").fails_in_one_sentence("did you mean prod/orders?");
     assert_eq!(account.writes(), [""; 0]);
     run(&account, "pin orders --tasks 30 --for 1h --force").says("allows no more");
-    assert_eq!((tick(&account).metric("Errors"), account.desired("orders"), account.desired("mail")), (0.0, 25, 15));
+    assert_eq!(
+        (
+            tick(&account).metric("Errors"),
+            account.desired("orders"),
+            account.desired("mail")
+        ),
+        (0.0, 25, 15)
+    );
 }
 
 #[test]
 fn a_service_in_trouble_has_a_metric_of_its_own_for_the_alarm_to_name() {
     let account = account();
-    account.state().services.get_mut("mail").unwrap().tags.insert("headroom:pin".into(), "lots".into());
+    account
+        .state()
+        .services
+        .get_mut("mail")
+        .unwrap()
+        .tags
+        .insert("headroom:pin".into(), "lots".into());
     let failing: Vec<_> = tick(&account)
         .log
         .into_iter()
@@ -77,8 +120,15 @@ fn a_service_in_trouble_has_a_metric_of_its_own_for_the_alarm_to_name() {
 #[test]
 fn a_pin_that_may_not_set_the_count_is_stored_all_the_same_and_explain_shows_a_change_by_hand() {
     let account = account();
-    account.state().faults.push(("ecs:UpdateService", "", Fault::Denied));
-    assert!(run(&account, "pin orders --tasks 12 --for 2h").says("The pin is stored").succeeded);
+    account
+        .state()
+        .faults
+        .push(("ecs:UpdateService", "", Fault::Denied));
+    assert!(
+        run(&account, "pin orders --tasks 12 --for 2h")
+            .says("The pin is stored")
+            .succeeded
+    );
     account.state().faults.clear();
     (0..2).for_each(|_| drop(tick(&account)));
     run(&account, "pin orders --tasks 18 --for 2h");
@@ -89,11 +139,15 @@ fn a_pin_that_may_not_set_the_count_is_stored_all_the_same_and_explain_shows_a_c
 #[test]
 fn a_stall_shows_with_its_service_and_ecss_own_words() {
     let account = account();
-    account.state().services.get_mut("mail").unwrap().complaint = Some("CannotPullContainerError: not found");
+    account.state().services.get_mut("mail").unwrap().complaint =
+        Some("CannotPullContainerError: not found");
 
     let status = run(&account, "status");
     assert!(
-        status.out.lines().any(|line| line.contains("prod/mail") && line.contains("CannotPullContainerError")),
+        status
+            .out
+            .lines()
+            .any(|line| line.contains("prod/mail") && line.contains("CannotPullContainerError")),
         "{status:#?}"
     );
 }
@@ -101,19 +155,36 @@ fn a_stall_shows_with_its_service_and_ecss_own_words() {
 #[test]
 fn status_shows_a_failure_that_only_the_scaler_has_until_that_is_over() {
     let account = account();
-    account.state().faults.push(("sqs:GetQueueAttributes", "", Fault::Denied));
+    account
+        .state()
+        .faults
+        .push(("sqs:GetQueueAttributes", "", Fault::Denied));
     let mut failed = tick(&account).record("orders").clone();
     account.state().log_events = vec![failed.to_string()];
     account.state().faults.clear();
     let status = run(&account, "status orders --json");
     let error = status.json()["errors"][0].to_string();
-    assert!(!status.succeeded && error.contains("the scaler, at") && error.contains("GetQueueAttributes"), "{error}");
+    assert!(
+        !status.succeeded
+            && error.contains("the scaler, at")
+            && error.contains("GetQueueAttributes"),
+        "{error}"
+    );
 
-    failed["time"] = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(2)).to_string().into();
+    failed["time"] = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(2))
+        .to_string()
+        .into();
     account.state().log_events = vec![failed.to_string()];
     assert!(run(&account, "status orders").succeeded);
-    account.state().faults.push(("logs:FilterLogEvents", "", Fault::Denied));
-    assert!(run(&account, "status orders").says("own errors are not shown").succeeded);
+    account
+        .state()
+        .faults
+        .push(("logs:FilterLogEvents", "", Fault::Denied));
+    assert!(
+        run(&account, "status orders")
+            .says("own errors are not shown")
+            .succeeded
+    );
 }
 
 #[test]
@@ -124,7 +195,10 @@ fn status_fails_if_the_scaler_cannot_read_its_configuration() {
     account.state().faults.clear();
     let status = run(&account, "status --json");
     let errors = status.json()["errors"].to_string();
-    assert!(!status.succeeded && errors.contains("the scaler: cannot read the configuration"), "{errors}");
+    assert!(
+        !status.succeeded && errors.contains("the scaler: cannot read the configuration"),
+        "{errors}"
+    );
 }
 
 #[test]
@@ -134,32 +208,55 @@ fn messages_that_go_to_the_dead_letter_queue_are_failing_and_not_on_time() {
     state.queues.entry("orders-dlq".into()).or_default();
     let minute = state.now() as i64 / 60 * 60;
     let depths = (0..10).map(|ago| (minute - 60 * ago, 500.0 - 50.0 * ago as f64));
-    state.metrics.written.insert("AWS/SQS ApproximateNumberOfMessagesVisible orders-dlq".into(), depths.collect());
+    state.metrics.written.insert(
+        "AWS/SQS ApproximateNumberOfMessagesVisible orders-dlq".into(),
+        depths.collect(),
+    );
     drop(state);
     assert_eq!(tick(&account).metric("PromisesAtRisk"), 1.0);
-    run(&account, "status orders").says("messages are FAILING").says("dead-letter queue");
+    run(&account, "status orders")
+        .says("messages are FAILING")
+        .says("dead-letter queue");
 }
 
 #[test]
 fn a_group_with_a_slash_in_its_name_can_be_paused_and_explained() {
     let account = account();
     let config = "services: [{group: team/render, queue: orders, min_tasks: 3, max_tasks: 9}]";
-    account.state().parameters.insert("/headroom/all".into(), config.into());
-    account.state().groups.insert("team/render".into(), Group::new("drain", 3600.0, Default::default()));
+    account
+        .state()
+        .parameters
+        .insert("/headroom/all".into(), config.into());
+    account.state().groups.insert(
+        "team/render".into(),
+        Group::new("drain", 3600.0, Default::default()),
+    );
     account.state().log_events = tick(&account).log.iter().map(ToString::to_string).collect();
     run(&account, "explain --service team/render --since 1h").says("changed from 0 to 3");
-    account.state().faults.push(("autoscaling:CreateOrUpdateTags", "", Fault::Denied));
-    run(&account, "pause team/render").fails_in_one_sentence("tag headroom:paused of ec2:groups/team/render");
+    account
+        .state()
+        .faults
+        .push(("autoscaling:CreateOrUpdateTags", "", Fault::Denied));
+    run(&account, "pause team/render")
+        .fails_in_one_sentence("tag headroom:paused of ec2:groups/team/render");
 }
 
 #[test]
 fn release_shows_what_still_runs_and_needs_yes_without_a_terminal() {
     let account = account();
     run(&account, "release i-1").fails_in_one_sentence("busy; ECS tasks: render");
-    run(&account, "release i-9 --yes").fails_in_one_sentence("no group of the configuration holds i-9");
+    run(&account, "release i-9 --yes")
+        .fails_in_one_sentence("no group of the configuration holds i-9");
     assert_eq!(account.writes(), [""; 0]);
-    run(&account, "release i-1 --yes").says("render").says("released");
-    assert_eq!(account.state().groups["hosts"].instances["i-1"].result.as_deref(), Some("CONTINUE"));
+    run(&account, "release i-1 --yes")
+        .says("render")
+        .says("released");
+    assert_eq!(
+        account.state().groups["hosts"].instances["i-1"]
+            .result
+            .as_deref(),
+        Some("CONTINUE")
+    );
 }
 
 #[test]
@@ -169,5 +266,11 @@ fn explain_since_lists_only_the_changes() {
     let log = [tick(&account).log, tick(&account).log].concat();
     account.state().log_events = log.iter().map(ToString::to_string).collect();
     let run = headroom(&account, "explain --since 1h");
-    assert_eq!(run.says("prod/mail: changed from 3 to 15. The minimum is 15 tasks.").out.lines().count(), 1);
+    assert_eq!(
+        run.says("prod/mail: changed from 3 to 15. The minimum is 15 tasks.")
+            .out
+            .lines()
+            .count(),
+        1
+    );
 }

@@ -16,18 +16,34 @@ fn account() -> Account {
     let account = Account::new();
     account.add_worker("orders", 2, 1500);
     let mut state = account.state();
-    let instances = [("i-1".into(), Instance::new("Terminating:Wait", state.now() - 600.0))].into();
-    state.groups.insert("hosts".into(), Group::new("drain", 3600.0, instances));
+    let instances = [(
+        "i-1".into(),
+        Instance::new("Terminating:Wait", state.now() - 600.0),
+    )]
+    .into();
+    state
+        .groups
+        .insert("hosts".into(), Group::new("drain", 3600.0, instances));
     state.container_instances.insert("i-1".into(), false);
     state.hosts.insert("i-1".into(), Host::Says("idle", 0.0));
-    state.tasks.push(Task { family: "render", instance: "i-1".into(), ends_at: f64::MAX, ..Task::default() });
-    state.parameters.insert("/headroom/all".into(), CONFIG.into());
+    state.tasks.push(Task {
+        family: "render",
+        instance: "i-1".into(),
+        ends_at: f64::MAX,
+        ..Task::default()
+    });
+    state
+        .parameters
+        .insert("/headroom/all".into(), CONFIG.into());
     drop(state);
     account
 }
 
 fn record(account: &Account) -> Value {
-    Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG", CONFIG)]).scheduled().record("orders").clone()
+    Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG", CONFIG)])
+        .scheduled()
+        .record("orders")
+        .clone()
 }
 
 #[test]
@@ -35,16 +51,29 @@ fn plan_shows_a_row_for_each_service_and_waiting_instance_and_writes_nothing() {
     let account = account();
     let run = with_file(&account, "plan --config", CONFIG);
     let row = |name| {
-        run.out.lines().find(|line| line.contains(name)).unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
+        run.out
+            .lines()
+            .find(|line| line.contains(name))
+            .unwrap()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
     };
-    assert!(row("prod/orders").starts_with("prod/orders 2 15 1500 visible messages"), "{run:#?}");
     assert!(
-        row("i-1").starts_with("hosts i-1 10m") && row("i-1").contains("heartbeat busy; ECS tasks: render"),
+        row("prod/orders").starts_with("prod/orders 2 15 1500 visible messages"),
+        "{run:#?}"
+    );
+    assert!(
+        row("i-1").starts_with("hosts i-1 10m")
+            && row("i-1").contains("heartbeat busy; ECS tasks: render"),
         "{run:#?}"
     );
     let plan = headroom(&account, "plan --json --config-path /headroom").json();
     assert_eq!(
-        (&plan["services"][0]["decision"]["desired"], &plan["instances"][0]["verdict"]),
+        (
+            &plan["services"][0]["decision"]["desired"],
+            &plan["instances"][0]["verdict"]
+        ),
         (&json!(15), &json!("busy"))
     );
     assert!(run.succeeded && account.writes().is_empty());
@@ -54,37 +83,62 @@ fn plan_shows_a_row_for_each_service_and_waiting_instance_and_writes_nothing() {
 fn plan_shows_what_it_can_and_fails_when_a_service_is_missing() {
     let account = account();
     account.state().services.clear();
-    with_file(&account, "plan --config", CONFIG).says("i-1").fails_in_one_sentence("prod/orders does not exist");
+    with_file(&account, "plan --config", CONFIG)
+        .says("i-1")
+        .fails_in_one_sentence("prod/orders does not exist");
 }
 
 #[test]
 fn explain_reads_records_bare_from_a_log_tail_from_json_and_from_standard_input() {
     let account = account();
     let record = record(&account);
-    let tail = format!("2026-03-04T12:00:07 stream START RequestId: 1\r\n2026-03-04T12:00:08 stream {record}\r\n");
+    let tail = format!(
+        "2026-03-04T12:00:07 stream START RequestId: 1\r\n2026-03-04T12:00:08 stream {record}\r\n"
+    );
     let events = json!({ "events": [{ "message": format!("{record}\n") }] });
     let bare = with_file(&account, "explain", record.to_string());
-    bare.says("changed from 2 to 15").says("1500 visible messages").says("Replayed: the same count");
-    for text in [tail.clone(), format!("{events:#}"), format!("\u{feff}{record:#}")] {
+    bare.says("changed from 2 to 15")
+        .says("1500 visible messages")
+        .says("Replayed: the same count");
+    for text in [
+        tail.clone(),
+        format!("{events:#}"),
+        format!("\u{feff}{record:#}"),
+    ] {
         assert_eq!(with_file(&account, "explain", text).out, bare.out);
     }
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, tail).unwrap();
-    assert_eq!(Run::of(command(&account, "explain").stdin(file.reopen().unwrap())).out, bare.out);
+    assert_eq!(
+        Run::of(command(&account, "explain").stdin(file.reopen().unwrap())).out,
+        bare.out
+    );
 }
 
 #[test]
 fn explain_finds_the_minutes_record_in_the_log_group() {
     let account = account();
     let mut record = record(&account);
-    for (time, service) in
-        [("03:10", "orders"), ("03:11", "orders"), ("03:12", "orders-eu"), ("03:12", "orders"), ("03:13", "orders")]
-    {
-        (record["time"], record["service"]) = (format!("2026-03-04T{time}:07Z").into(), service.into());
+    for (time, service) in [
+        ("03:10", "orders"),
+        ("03:11", "orders"),
+        ("03:12", "orders-eu"),
+        ("03:12", "orders"),
+        ("03:13", "orders"),
+    ] {
+        (record["time"], record["service"]) =
+            (format!("2026-03-04T{time}:07Z").into(), service.into());
         account.state().log_events.push(record.to_string());
     }
-    let found = headroom(&account, "explain --json --service orders --at 2026-03-04T04:12+01:00").json();
-    assert_eq!((found.as_array().unwrap().len(), &found[0]["record"]["time"]), (1, &json!("2026-03-04T03:12:07Z")));
+    let found = headroom(
+        &account,
+        "explain --json --service orders --at 2026-03-04T04:12+01:00",
+    )
+    .json();
+    assert_eq!(
+        (found.as_array().unwrap().len(), &found[0]["record"]["time"]),
+        (1, &json!("2026-03-04T03:12:07Z"))
+    );
 }
 
 #[test]
@@ -92,17 +146,25 @@ fn explain_says_when_a_replay_differs_or_is_of_another_version() {
     let account = account();
     let mut record = record(&account);
     record["decision"]["desired"] = 40.into();
-    with_file(&account, "explain", record.to_string()).says("the result differs; these inputs now give 15");
+    with_file(&account, "explain", record.to_string())
+        .says("the result differs; these inputs now give 15");
     record["version"] = "0.0.1".into();
     with_file(&account, "explain", record.to_string()).says("Not replayed: version 0.0.1");
 }
 
 #[test]
 fn the_records_of_earlier_versions_still_tell_their_story() {
-    for (sample, story) in [("record-1", "changed from"), ("record-1-readings", "which takes 49 tasks")] {
-        with_file(&Account::new(), "explain", crate::support::read(&format!("docs/samples/{sample}.json")))
-            .says(story)
-            .says("Not replayed");
+    for (sample, story) in [
+        ("record-1", "changed from"),
+        ("record-1-readings", "which takes 49 tasks"),
+    ] {
+        with_file(
+            &Account::new(),
+            "explain",
+            crate::support::read(&format!("docs/samples/{sample}.json")),
+        )
+        .says(story)
+        .says("Not replayed");
     }
 }
 

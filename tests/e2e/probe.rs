@@ -34,9 +34,19 @@ struct Host {
 
 fn with_each_checker(test: impl Fn(&Host)) {
     for checker in [Checker::Dash, Checker::Busybox, Checker::Agent] {
-        let host = Host { folder: TempDir::new().unwrap(), checker };
+        let host = Host {
+            folder: TempDir::new().unwrap(),
+            checker,
+        };
         std::fs::create_dir(host.path("bin")).unwrap();
-        assert!(Command::new("busybox").args(["--install", "-s"]).arg(host.path("bin")).status().unwrap().success());
+        assert!(
+            Command::new("busybox")
+                .args(["--install", "-s"])
+                .arg(host.path("bin"))
+                .status()
+                .unwrap()
+                .success()
+        );
         test(&host);
     }
 }
@@ -48,7 +58,10 @@ impl Host {
 
     /// A name that no other process on this machine has.
     fn unique(&self, stem: &str) -> String {
-        format!("{}{stem}", &self.folder.path().file_name().unwrap().to_str().unwrap()[4..])
+        format!(
+            "{}{stem}",
+            &self.folder.path().file_name().unwrap().to_str().unwrap()[4..]
+        )
     }
 
     fn start(&self, program: impl AsRef<Path>, arguments: &[&str]) -> Running {
@@ -56,9 +69,18 @@ impl Host {
     }
 
     fn launch(&self, command: &mut Command) -> Running {
-        command.current_dir(&self.folder).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .current_dir(&self.folder)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut process = Running(command.spawn().unwrap());
-        process.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        process
+            .0
+            .stdout
+            .as_mut()
+            .unwrap()
+            .read_exact(&mut [0])
+            .unwrap();
         process
     }
 
@@ -80,14 +102,23 @@ impl Host {
                 .map(|(_, text)| base64::engine::general_purpose::STANDARD.encode(text));
             parameters[name] = json!([encoded.collect::<Vec<_>>().join(",")]);
         }
-        let mut shell =
-            Command::new(if self.checker == Checker::Busybox { self.path("bin/sh") } else { "dash".into() });
+        let mut shell = Command::new(if self.checker == Checker::Busybox {
+            self.path("bin/sh")
+        } else {
+            "dash".into()
+        });
         if self.checker == Checker::Busybox {
             shell.env("PATH", self.path("bin"));
         }
         let output = run_probe(shell, &parameters, self.folder.path());
         assert_eq!(output.lines().count(), 1, "{output}");
-        output.strip_prefix("headroom-probe: ").unwrap().split_whitespace().next().unwrap().into()
+        output
+            .strip_prefix("headroom-probe: ")
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .into()
     }
 
     fn ask_agent(&self, texts: &[(&str, &str)], signal: &str) -> String {
@@ -96,14 +127,26 @@ impl Host {
             "Process" => Some(["--process", text]),
             _ => None,
         });
-        let flags: Vec<&str> = flags.chain((signal != "none").then_some(["--signal", signal])).flatten().collect();
+        let flags: Vec<&str> = flags
+            .chain((signal != "none").then_some(["--signal", signal]))
+            .flatten()
+            .collect();
         let said = Instance::leaving(self.path("markers")).pass(&flags).err;
-        said.split(": ").nth(2).unwrap_or_else(|| panic!("{said}")).split([';', '\n']).next().unwrap().into()
+        said.split(": ")
+            .nth(2)
+            .unwrap_or_else(|| panic!("{said}"))
+            .split([';', '\n'])
+            .next()
+            .unwrap()
+            .into()
     }
 
     fn by_pid_file(&self, content: impl AsRef<[u8]>) -> String {
         std::fs::write(self.path("app.pid"), content).unwrap();
-        self.probe(&[("PidFile", self.path("app.pid").to_str().unwrap())], "none")
+        self.probe(
+            &[("PidFile", self.path("app.pid").to_str().unwrap())],
+            "none",
+        )
     }
 
     fn by_name(&self, name: &str) -> String {
@@ -121,7 +164,11 @@ fn a_process_is_busy_while_it_lives_and_idle_as_a_zombie_and_once_it_has_ended()
         let verdicts = || [host.by_pid_file(&pid), host.by_name(&name)];
         assert_eq!(verdicts(), ["busy"; 2]);
         process.0.kill().unwrap();
-        wait_until(|| std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("zombie"));
+        wait_until(|| {
+            std::fs::read_to_string(format!("/proc/{pid}/status"))
+                .unwrap()
+                .contains("zombie")
+        });
         assert_eq!(verdicts(), ["idle"; 2]);
         drop(process);
         assert_eq!(verdicts(), ["idle"; 2]);
@@ -135,9 +182,15 @@ fn a_pid_that_was_reused_is_idle_and_gets_no_signal() {
         let mut bystander = host.start("sh", &["-c", "echo; read -r _; echo"]);
         host.by_pid_file(bystander.0.id().to_string());
         let file = host.path("app.pid");
-        std::fs::File::open(&file).unwrap().set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
+        std::fs::File::open(&file)
+            .unwrap()
+            .set_modified(SystemTime::now() - Duration::from_secs(3600))
+            .unwrap();
         let file = file.to_str().unwrap();
-        assert_eq!(host.probe(&[("PidFile", file), ("SignalPidFile", file)], "TERM"), "idle");
+        assert_eq!(
+            host.probe(&[("PidFile", file), ("SignalPidFile", file)], "TERM"),
+            "idle"
+        );
         assert!(bystander.0.wait().unwrap().success());
     });
 }
@@ -148,7 +201,10 @@ fn every_form_of_pid_file_has_a_safe_meaning() {
     with_each_checker(|host| {
         let process = host.start("sh", &["-c", IDLE_WORKER]);
         let pid = process.0.id();
-        let utf16: Vec<u8> = format!("{pid}\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<u8> = format!("{pid}\n")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         for padded in [
             format!("{pid}\n"),
             format!(" \t{pid} \n\n"),
@@ -175,7 +231,10 @@ fn every_form_of_pid_file_has_a_safe_meaning() {
             assert_eq!(host.by_pid_file(unclear), "unknown", "{unclear:?}");
         }
         let at = |path: PathBuf| host.probe(&[("PidFile", path.to_str().unwrap())], "none");
-        assert_eq!([at(host.path("absent.pid")), at(host.path("bin"))], ["idle", "unknown"]);
+        assert_eq!(
+            [at(host.path("absent.pid")), at(host.path("bin"))],
+            ["idle", "unknown"]
+        );
         assert!(!host.path("ran").exists());
     });
 }
@@ -185,8 +244,12 @@ fn every_form_of_pid_file_has_a_safe_meaning() {
 fn a_long_name_is_told_from_another_with_the_same_fifteen_characters() {
     with_each_checker(|host| {
         let _process = host.start_named(&host.unique("-render-worker-blue"));
-        let verdicts = ["-render-worker-blue", "-render-worker-green", "-render-worker"]
-            .map(|stem| host.by_name(&host.unique(stem)));
+        let verdicts = [
+            "-render-worker-blue",
+            "-render-worker-green",
+            "-render-worker",
+        ]
+        .map(|stem| host.by_name(&host.unique(stem)));
         assert_eq!(verdicts, ["busy", "idle", "idle"]);
     });
 }
@@ -198,7 +261,11 @@ fn an_interpreter_goes_by_its_script_but_a_program_that_only_mentions_the_name_d
         let name = host.unique("-nightly-report.sh");
         std::fs::write(host.path(&name), IDLE_WORKER).unwrap();
         let reader = host.start("cat", &[&name, "-"]);
-        assert_eq!(host.by_name(&name), "idle", "nor does the probe find itself");
+        assert_eq!(
+            host.by_name(&name),
+            "idle",
+            "nor does the probe find itself"
+        );
         drop(reader);
         let _process = host.start("sh", &["-e", host.path(&name).to_str().unwrap()]);
         assert_eq!(host.by_name(&name), "busy");
@@ -209,10 +276,21 @@ fn an_interpreter_goes_by_its_script_but_a_program_that_only_mentions_the_name_d
 #[ignore = "needs dash and BusyBox"]
 fn configured_text_stays_text() {
     with_each_checker(|host| {
-        for odd in ["'; touch ran; '", "\" $(touch ran) `touch ran`", " two\nlines", "[a-z]", "{{ Signal }} é\\n"] {
+        for odd in [
+            "'; touch ran; '",
+            "\" $(touch ran) `touch ran`",
+            " two\nlines",
+            "[a-z]",
+            "{{ Signal }} é\\n",
+        ] {
             let name = host.unique(odd);
             let file = host.path(&format!("pid{name}"));
-            let verdicts = || [host.by_name(&name), host.probe(&[("PidFile", file.to_str().unwrap())], "none")];
+            let verdicts = || {
+                [
+                    host.by_name(&name),
+                    host.probe(&[("PidFile", file.to_str().unwrap())], "none"),
+                ]
+            };
             assert_eq!(verdicts(), ["idle"; 2], "{odd:?}");
             let process = host.start_named(&name);
             std::fs::write(&file, process.0.id().to_string()).unwrap();
@@ -227,12 +305,21 @@ fn configured_text_stays_text() {
 #[ignore = "needs dash and BusyBox"]
 fn the_signal_arrives_once_when_probes_overlap() {
     with_each_checker(|host| {
-        let mut process = host.start("sh", &["-c", "trap 'echo >>signals' USR1; echo; until read -r _; do :; done"]);
+        let mut process = host.start(
+            "sh",
+            &[
+                "-c",
+                "trap 'echo >>signals' USR1; echo; until read -r _; do :; done",
+            ],
+        );
         host.by_pid_file(process.0.id().to_string());
         let file = host.path("app.pid");
         let probe = || {
             assert_eq!(
-                host.probe(&["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap())), "USR1"),
+                host.probe(
+                    &["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap())),
+                    "USR1"
+                ),
                 "busy"
             )
         };
@@ -259,8 +346,16 @@ fn a_program_that_rewrites_its_title_goes_by_the_name_that_begins_it() {
             ("tail -f log/{}.log", false),
         ] {
             let name = host.unique("sidekiq");
-            let _process = host.launch(Command::new("sh").arg0(title.replace("{}", &name)).args(["-c", IDLE_WORKER]));
-            assert_eq!(host.by_name(&name), if counts { "busy" } else { "idle" }, "{title}");
+            let _process = host.launch(
+                Command::new("sh")
+                    .arg0(title.replace("{}", &name))
+                    .args(["-c", IDLE_WORKER]),
+            );
+            assert_eq!(
+                host.by_name(&name),
+                if counts { "busy" } else { "idle" },
+                "{title}"
+            );
         }
     });
 }
@@ -269,7 +364,8 @@ fn a_program_that_rewrites_its_title_goes_by_the_name_that_begins_it() {
 #[ignore = "needs dash and BusyBox"]
 fn a_pattern_and_a_list_watch_and_signal_every_node() {
     with_each_checker(|host| {
-        let paths = ["node*.pid", "node1.pid", "node2.pid"].map(|name| host.path(name).to_str().unwrap().to_owned());
+        let paths = ["node*.pid", "node1.pid", "node2.pid"]
+            .map(|name| host.path(name).to_str().unwrap().to_owned());
         for paths in [&paths[..1], &paths[1..]] {
             let node = |file| {
                 host.start(
@@ -278,10 +374,14 @@ fn a_pattern_and_a_list_watch_and_signal_every_node() {
                 )
             };
             let (first, second) = (node("node1.pid"), node("node2.pid"));
-            let texts: Vec<_> =
-                paths.iter().flat_map(|path| [("PidFile", path.as_str()), ("SignalPidFile", path)]).collect();
+            let texts: Vec<_> = paths
+                .iter()
+                .flat_map(|path| [("PidFile", path.as_str()), ("SignalPidFile", path)])
+                .collect();
             assert_eq!(host.probe(&texts, "USR1"), "busy");
-            wait_until(|| std::fs::read(host.path("signals")).is_ok_and(|signals| signals.len() == 2));
+            wait_until(|| {
+                std::fs::read(host.path("signals")).is_ok_and(|signals| signals.len() == 2)
+            });
             drop((first, std::fs::remove_file(host.path("signals"))));
             assert_eq!(host.probe(&texts, "USR1"), "busy");
             drop(second);
@@ -296,15 +396,24 @@ fn what_was_signalled_is_followed_to_its_end_with_the_processes_that_do_its_work
     let job = "until [ -e done ]; do sleep 0.05; done";
     for (on_signal, start) in [
         // It removes its PID file first; it leaves its child to finish; it hands the job to a new child and exits.
-        (format!("rm app.pid; touch told; {job}; exit"), String::new()),
+        (
+            format!("rm app.pid; touch told; {job}; exit"),
+            String::new(),
+        ),
         ("rm app.pid; touch told; exit".into(), format!("({job}) &")),
         (format!("({job}) & touch told; exit"), String::new()),
     ] {
         with_each_checker(|host| {
-            let script = format!("trap '{on_signal}' TERM; {start} echo $$ >app.pid; echo; read -r _");
+            let script =
+                format!("trap '{on_signal}' TERM; {start} echo $$ >app.pid; echo; read -r _");
             let _worker = host.launch(Command::new("sh").args(["-c", &script]).process_group(0));
             let file = host.path("app.pid");
-            let probe = || host.probe(&["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap())), "TERM");
+            let probe = || {
+                host.probe(
+                    &["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap())),
+                    "TERM",
+                )
+            };
             assert_eq!(probe(), "busy", "{script}");
             wait_until(|| host.path("told").exists());
             assert_eq!(probe(), "busy", "{script}");

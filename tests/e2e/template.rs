@@ -29,18 +29,55 @@ groups:
 /// Runs a function, for three minutes, in an account that makes it use every call that it has.
 fn exercise(binary: &str) -> (Account, Invocation) {
     let account = Account::new();
-    ["busy", "calm", "dry", "brokered", "secretive", "ticks"].iter().for_each(|name| account.add_worker(name, 5, 500));
+    ["busy", "calm", "dry", "brokered", "secretive", "ticks"]
+        .iter()
+        .for_each(|name| account.add_worker(name, 5, 500));
     let mut state = account.state();
-    state.parameters.insert("/headroom/all".into(), CONFIG.into());
+    state
+        .parameters
+        .insert("/headroom/all".into(), CONFIG.into());
     state.metrics.steady_traffic("busy", 7200, 60.0, 5.0);
-    state.queues.insert("calm".into(), Queue { visible: 0, in_flight: 1 });
-    let task = |service: &str| Task { service: Some(service.into()), ends_at: f64::MAX, ..Task::default() };
-    state.tasks.extend([task("busy"), task("calm"), Task { instance: "i-1".into(), ..Task::default() }]);
-    let instances = [("i-1".into(), Instance::new("Warmed:Terminating:Wait", state.now()))].into();
-    state.groups.insert("hosts".into(), Group::new("drain", 3600.0, instances));
-    let instances = ["i-2", "i-3", "i-4"].map(|id| (id.into(), Instance::new("InService", 0.0))).into();
-    state.groups.insert("scaled".into(), Group::new("drain", 3600.0, instances));
-    state.queues.insert("renders".into(), Queue { visible: 0, in_flight: 1 });
+    state.queues.insert(
+        "calm".into(),
+        Queue {
+            visible: 0,
+            in_flight: 1,
+        },
+    );
+    let task = |service: &str| Task {
+        service: Some(service.into()),
+        ends_at: f64::MAX,
+        ..Task::default()
+    };
+    state.tasks.extend([
+        task("busy"),
+        task("calm"),
+        Task {
+            instance: "i-1".into(),
+            ..Task::default()
+        },
+    ]);
+    let instances = [(
+        "i-1".into(),
+        Instance::new("Warmed:Terminating:Wait", state.now()),
+    )]
+    .into();
+    state
+        .groups
+        .insert("hosts".into(), Group::new("drain", 3600.0, instances));
+    let instances = ["i-2", "i-3", "i-4"]
+        .map(|id| (id.into(), Instance::new("InService", 0.0)))
+        .into();
+    state
+        .groups
+        .insert("scaled".into(), Group::new("drain", 3600.0, instances));
+    state.queues.insert(
+        "renders".into(),
+        Queue {
+            visible: 0,
+            in_flight: 1,
+        },
+    );
     state.container_instances.insert("i-1".into(), false);
     state.hosts.insert("i-1".into(), Host::Says("idle", 0.0));
     drop(state);
@@ -58,7 +95,14 @@ fn exercise(binary: &str) -> (Account, Invocation) {
     (account, last)
 }
 
-const POLICIES: [&str; 6] = ["scaler", "drainer", "agent-run", "agent-host", "read-only", "on-call"];
+const POLICIES: [&str; 6] = [
+    "scaler",
+    "drainer",
+    "agent-run",
+    "agent-host",
+    "read-only",
+    "on-call",
+];
 
 fn shared(file: &str) -> Value {
     serde_json::from_str(&read(&format!("deploy/shared/{file}.json"))).unwrap()
@@ -69,8 +113,11 @@ const IMPLIED: [&str; 1] = ["ecs:ListTagsForResource"];
 
 /// Without those that Lambda itself uses, or that are implied.
 fn actions(policy: &str) -> BTreeSet<String> {
-    let is_lambdas =
-        |statement: &&Value| statement["Sid"].as_str().is_some_and(|sid| sid == "Log" || sid.starts_with("Lambda"));
+    let is_lambdas = |statement: &&Value| {
+        statement["Sid"]
+            .as_str()
+            .is_some_and(|sid| sid == "Log" || sid.starts_with("Lambda"))
+    };
     listed(policy, |statement| !is_lambdas(statement))
         .into_iter()
         .filter(|action| !IMPLIED.contains(&&action[..]))
@@ -79,9 +126,15 @@ fn actions(policy: &str) -> BTreeSet<String> {
 
 fn listed(policy: &str, is_meant: impl Fn(&&Value) -> bool) -> BTreeSet<String> {
     let policy = shared(&format!("iam/{policy}"));
-    let statements = policy["Statement"].as_array().unwrap().iter().filter(is_meant);
+    let statements = policy["Statement"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(is_meant);
     statements
-        .flat_map(|statement| serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap())
+        .flat_map(|statement| {
+            serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap()
+        })
         .collect()
 }
 
@@ -93,14 +146,25 @@ fn each_role_allows_what_its_function_calls_and_nothing_else() {
 
 /// The operations that these files of `src/aws` call.
 fn calls_in(is_meant: impl Fn(&str) -> bool) -> BTreeSet<String> {
-    let call =
-        Regex::new(r"\b(sqs|ecs|cloudwatch|autoscaling|ssm|secretsmanager|logs|scaling|iam)\s*\.(\w+)\(\)").unwrap();
+    let call = Regex::new(
+        r"\b(sqs|ecs|cloudwatch|autoscaling|ssm|secretsmanager|logs|scaling|iam)\s*\.(\w+)\(\)",
+    )
+    .unwrap();
     let mut calls = BTreeSet::new();
-    let files = std::fs::read_dir(project_file("src/aws")).unwrap().map(|entry| entry.unwrap().path());
+    let files = std::fs::read_dir(project_file("src/aws"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     for file in files.filter(|file| is_meant(file.file_stem().unwrap().to_str().unwrap())) {
         for found in call.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
-            let service = if &found[1] == "scaling" { "application-autoscaling" } else { &found[1] };
-            let operation: String = found[2].split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
+            let service = if &found[1] == "scaling" {
+                "application-autoscaling"
+            } else {
+                &found[1]
+            };
+            let operation: String = found[2]
+                .split('_')
+                .map(|word| word[..1].to_uppercase() + &word[1..])
+                .collect();
             calls.insert(format!("{service}:{operation}"));
         }
     }
@@ -110,13 +174,20 @@ fn calls_in(is_meant: impl Fn(&str) -> bool) -> BTreeSet<String> {
 /// This also finds a call that no test has reached.
 #[test]
 fn each_operation_in_the_source_is_in_the_policy_of_whoever_calls_it() {
-    let of_functions = calls_in(|file| !["account", "inventory", "own_host", "own_task"].contains(&file));
+    let of_functions =
+        calls_in(|file| !["account", "inventory", "own_host", "own_task"].contains(&file));
     assert_eq!(of_functions, &actions("scaler") | &actions("drainer"));
-    let (reads, writes): (BTreeSet<_>, BTreeSet<_>) =
-        calls_in(|file| !file.starts_with("own_")).into_iter().partition(|action| only_reads(action));
+    let (reads, writes): (BTreeSet<_>, BTreeSet<_>) = calls_in(|file| !file.starts_with("own_"))
+        .into_iter()
+        .partition(|action| only_reads(action));
     // Who may read a broker's password is for its owner to say.
     assert_eq!(
-        &reads - &["ssm:GetParameter".into(), "secretsmanager:GetSecretValue".into()].into(),
+        &reads
+            - &[
+                "ssm:GetParameter".into(),
+                "secretsmanager:GetSecretValue".into()
+            ]
+            .into(),
         actions("read-only")
     );
     assert!((&writes - &of_functions).is_subset(&actions("on-call")));
@@ -133,17 +204,25 @@ fn each_operation_in_the_source_is_in_the_policy_of_whoever_calls_it() {
 #[test]
 #[ignore = "needs cfn-lint"]
 fn every_action_is_on_awss_own_list() {
-    let module =
-        Command::new("python3").args(["-c", "import cfnlint; print(cfnlint.__path__[0], end='')"]).output().unwrap();
-    let path = format!("{}/data/AdditionalSpecs/Policies.json", String::from_utf8(module.stdout).unwrap());
+    let module = Command::new("python3")
+        .args(["-c", "import cfnlint; print(cfnlint.__path__[0], end='')"])
+        .output()
+        .unwrap();
+    let path = format!(
+        "{}/data/AdditionalSpecs/Policies.json",
+        String::from_utf8(module.stdout).unwrap()
+    );
     let known: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let exists = |action: &str| {
-        action
-            .split_once(':')
-            .is_some_and(|(service, name)| known[service]["Actions"].get(name.to_lowercase()).is_some())
+        action.split_once(':').is_some_and(|(service, name)| {
+            known[service]["Actions"].get(name.to_lowercase()).is_some()
+        })
     };
     assert!(!exists("ecs:SetDesiredCount"));
-    for action in POLICIES.into_iter().flat_map(|policy| listed(policy, |_| true)) {
+    for action in POLICIES
+        .into_iter()
+        .flat_map(|policy| listed(policy, |_| true))
+    {
         assert!(exists(&action), "{action}");
     }
 }
@@ -152,21 +231,37 @@ fn every_action_is_on_awss_own_list() {
 fn metrics_written() -> BTreeSet<String> {
     let mut written = BTreeSet::new();
     for (account, last) in [exercise(SCALER), exercise(DRAINER)] {
-        for datum in
-            account.inputs("cloudwatch:PutMetricData").iter().flat_map(|input| input["MetricData"].as_array().unwrap())
+        for datum in account
+            .inputs("cloudwatch:PutMetricData")
+            .iter()
+            .flat_map(|input| input["MetricData"].as_array().unwrap())
         {
-            let names: BTreeSet<&str> =
-                datum["Dimensions"].as_array().unwrap().iter().map(|one| one["Name"].as_str().unwrap()).collect();
-            written.insert(format!("{} {}", datum["MetricName"].as_str().unwrap(), Vec::from_iter(names).join(",")));
+            let names: BTreeSet<&str> = datum["Dimensions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|one| one["Name"].as_str().unwrap())
+                .collect();
+            written.insert(format!(
+                "{} {}",
+                datum["MetricName"].as_str().unwrap(),
+                Vec::from_iter(names).join(",")
+            ));
         }
         for line in last.log.iter().filter(|line| line["_aws"].is_object()) {
             let directive = &line["_aws"]["CloudWatchMetrics"][0];
             assert_eq!(directive["Namespace"], "Headroom");
             let dimensions = match line["Function"].as_str() {
                 Some(function) => format!("Function={function}"),
-                None => serde_json::from_value::<Vec<String>>(directive["Dimensions"][0].clone()).unwrap().join(","),
+                None => serde_json::from_value::<Vec<String>>(directive["Dimensions"][0].clone())
+                    .unwrap()
+                    .join(","),
             };
-            let names = directive["Metrics"].as_array().unwrap().iter().map(|metric| metric["Name"].as_str().unwrap());
+            let names = directive["Metrics"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|metric| metric["Name"].as_str().unwrap());
             written.extend(names.map(|name| format!("{name} {dimensions}")));
         }
     }
@@ -177,28 +272,53 @@ fn metrics_written() -> BTreeSet<String> {
 fn every_metric_of_the_dashboard_and_the_alarms_is_one_that_the_code_writes() {
     let (alarms, dashboard) = (shared("alarms"), shared("dashboard"));
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    let query = Regex::new(r#"^SELECT MAX\("(\w+)"\) FROM SCHEMA\("\$\{Namespace\}", ([\w", ]+)\)"#).unwrap();
-    let alarms = alarms.as_object().unwrap().values().flat_map(|alarms| alarms.as_object().unwrap().values());
-    let alarmed = alarms.map(|alarm| match (alarm["Metrics"][0]["Expression"].as_str(), &alarm["Dimensions"][0]) {
-        (Some(each), _) => {
-            query.captures(each).map(|found| format!("{} {}", &found[1], found[2].replace([' ', '"'], ""))).unwrap()
-        }
-        (None, dimension) => {
-            format!("{} {}={}", text(&alarm["MetricName"]), text(&dimension["Name"]), text(&dimension["Value"]))
+    let query =
+        Regex::new(r#"^SELECT MAX\("(\w+)"\) FROM SCHEMA\("\$\{Namespace\}", ([\w", ]+)\)"#)
+            .unwrap();
+    let alarms = alarms
+        .as_object()
+        .unwrap()
+        .values()
+        .flat_map(|alarms| alarms.as_object().unwrap().values());
+    let alarmed = alarms.map(|alarm| {
+        match (
+            alarm["Metrics"][0]["Expression"].as_str(),
+            &alarm["Dimensions"][0],
+        ) {
+            (Some(each), _) => query
+                .captures(each)
+                .map(|found| format!("{} {}", &found[1], found[2].replace([' ', '"'], "")))
+                .unwrap(),
+            (None, dimension) => {
+                format!(
+                    "{} {}={}",
+                    text(&alarm["MetricName"]),
+                    text(&dimension["Name"]),
+                    text(&dimension["Value"])
+                )
+            }
         }
     });
-    let search = Regex::new(r#"^SORT\(SEARCH\('\{"\$\{Namespace\}",([\w,]+)\} MetricName="(\w+)"'"#).unwrap();
+    let search =
+        Regex::new(r#"^SORT\(SEARCH\('\{"\$\{Namespace\}",([\w,]+)\} MetricName="(\w+)"'"#)
+            .unwrap();
     let lines = dashboard["widgets"]
         .as_array()
         .unwrap()
         .iter()
         .flat_map(|widget| widget["properties"]["metrics"].as_array().unwrap());
     let shown = lines.map(|line| match line[0]["expression"].as_str() {
-        Some(expression) => search.captures(expression).map(|found| format!("{} {}", &found[2], &found[1])).unwrap(),
+        Some(expression) => search
+            .captures(expression)
+            .map(|found| format!("{} {}", &found[2], &found[1]))
+            .unwrap(),
         None => format!("{} {}={}", text(&line[1]), text(&line[2]), text(&line[3])),
     });
     let named: BTreeSet<String> = alarmed.chain(shown).collect();
-    assert!(named.contains("WaitVsPromise Cluster,Service") && named.contains("PromisesAtRisk Function=scaler"));
+    assert!(
+        named.contains("WaitVsPromise Cluster,Service")
+            && named.contains("PromisesAtRisk Function=scaler")
+    );
     assert_eq!(&named - &metrics_written(), BTreeSet::new());
 }
 
@@ -206,10 +326,22 @@ fn every_metric_of_the_dashboard_and_the_alarms_is_one_that_the_code_writes() {
 fn texts_under(value: &Value, key: &str) -> Vec<String> {
     match value {
         Value::Object(fields) if fields.contains_key(key) => {
-            vec![fields[key].as_str().unwrap().replace("${Namespace}", "Headroom").replace("${Owner}", "shop")]
+            vec![
+                fields[key]
+                    .as_str()
+                    .unwrap()
+                    .replace("${Namespace}", "Headroom")
+                    .replace("${Owner}", "shop"),
+            ]
         }
-        Value::Object(fields) => fields.values().flat_map(|field| texts_under(field, key)).collect(),
-        Value::Array(items) => items.iter().flat_map(|item| texts_under(item, key)).collect(),
+        Value::Object(fields) => fields
+            .values()
+            .flat_map(|field| texts_under(field, key))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .flat_map(|item| texts_under(item, key))
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -221,13 +353,27 @@ fn every_query_and_search_follows_its_grammar_with_each_name_quoted() {
     let insights = format!(
         r"^SELECT MAX\({name}\) FROM SCHEMA\({names}\)( WHERE {name} = '[\w-]+')? GROUP BY {names} ORDER BY MAX\(\) DESC$"
     );
-    let search = format!(r"^SORT\(SEARCH\('\{{{name}(,\w+)+\}} MetricName={name}', 'Maximum', 60\), MAX, DESC, 10\)$");
-    for (file, key, grammar) in [("alarms", "Expression", insights), ("dashboard", "expression", search)] {
-        let (texts, grammar) = (texts_under(&shared(file), key), Regex::new(&grammar).unwrap());
+    let search = format!(
+        r"^SORT\(SEARCH\('\{{{name}(,\w+)+\}} MetricName={name}', 'Maximum', 60\), MAX, DESC, 10\)$"
+    );
+    for (file, key, grammar) in [
+        ("alarms", "Expression", insights),
+        ("dashboard", "expression", search),
+    ] {
+        let (texts, grammar) = (
+            texts_under(&shared(file), key),
+            Regex::new(&grammar).unwrap(),
+        );
         assert!(
             texts.len() >= 6
-                && !grammar.is_match(&texts[0].replace("\"Cluster\"", "Cluster").replace("Name=\"", "Name="))
+                && !grammar.is_match(
+                    &texts[0]
+                        .replace("\"Cluster\"", "Cluster")
+                        .replace("Name=\"", "Name=")
+                )
         );
-        texts.iter().for_each(|text| assert!(grammar.is_match(text), "{text}"));
+        texts
+            .iter()
+            .for_each(|text| assert!(grammar.is_match(text), "{text}"));
     }
 }

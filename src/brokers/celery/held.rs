@@ -50,18 +50,41 @@ pub struct Unacknowledged(HashMap<String, Held>);
 
 impl Unacknowledged {
     /// With the number of those about which nothing is known.
-    pub async fn read(&mut self, redis: &Link, payloads: &Payloads<'_>, prefix: &str) -> Answer<(Vec<Held>, f64)> {
+    pub async fn read(
+        &mut self,
+        redis: &Link,
+        payloads: &Payloads<'_>,
+        prefix: &str,
+    ) -> Answer<(Vec<Held>, f64)> {
         let (index, hash) = (format!("{prefix}unacked_index"), format!("{prefix}unacked"));
-        let newest = cmd("ZRANGE").arg(&index).arg(-MOST_LISTED).arg(-1).arg("WITHSCORES").clone();
-        let (listed, all) = try_join(redis.get::<Vec<(String, f64)>>(&newest), redis.count("ZCARD", &index)).await?;
-        let taken_at = HashMap::<_, _>::from_iter(listed.iter().map(|(tag, at)| (tag.as_str(), *at)));
+        let newest = cmd("ZRANGE")
+            .arg(&index)
+            .arg(-MOST_LISTED)
+            .arg(-1)
+            .arg("WITHSCORES")
+            .clone();
+        let (listed, all) = try_join(
+            redis.get::<Vec<(String, f64)>>(&newest),
+            redis.count("ZCARD", &index),
+        )
+        .await?;
+        let taken_at =
+            HashMap::<_, _>::from_iter(listed.iter().map(|(tag, at)| (tag.as_str(), *at)));
         self.0.retain(|tag, _| taken_at.contains_key(tag.as_str()));
 
-        let new = Vec::from_iter(listed.iter().rev().map(|(tag, _)| tag).filter(|&tag| !self.0.contains_key(tag)));
+        let new = Vec::from_iter(
+            listed
+                .iter()
+                .rev()
+                .map(|(tag, _)| tag)
+                .filter(|&tag| !self.0.contains_key(tag)),
+        );
         let chosen = Vec::from_iter(new.iter().step_by(new.len().div_ceil(MOST_READ).max(1)));
         let read = chosen.chunks(AT_ONCE).map(async |tags| {
             let command = cmd("HMGET").arg(&hash).arg(tags).clone();
-            payloads.unless_spared::<(Message, IgnoredAny, String)>(&hash, &command, tags.len() as u32).await
+            payloads
+                .unless_spared::<(Message, IgnoredAny, String)>(&hash, &command, tags.len() as u32)
+                .await
         });
         let batches = try_join_all(read).await?;
         let asked: usize = batches
@@ -74,11 +97,24 @@ impl Unacknowledged {
 
         let mut held = Vec::from_iter(self.0.values().cloned());
         for (message, _, routing_key) in batches.into_iter().flatten().flatten() {
-            let Some(&taken_at) = taken_at.get(message.properties.delivery_tag.as_str()) else { continue };
-            let eta =
-                message.headers.eta.and_then(|eta| eta.parse::<Timestamp>().ok()).map(|eta| eta.as_second() as f64);
-            let one = Held { routing_key, taken_at, due_at: eta.unwrap_or(taken_at).max(taken_at), weight: 1.0 };
-            held.push(Held { weight: unread / asked as f64, ..one.clone() });
+            let Some(&taken_at) = taken_at.get(message.properties.delivery_tag.as_str()) else {
+                continue;
+            };
+            let eta = message
+                .headers
+                .eta
+                .and_then(|eta| eta.parse::<Timestamp>().ok())
+                .map(|eta| eta.as_second() as f64);
+            let one = Held {
+                routing_key,
+                taken_at,
+                due_at: eta.unwrap_or(taken_at).max(taken_at),
+                weight: 1.0,
+            };
+            held.push(Held {
+                weight: unread / asked as f64,
+                ..one.clone()
+            });
             self.0.insert(message.properties.delivery_tag, one);
         }
         Ok((held, if asked == 0 { unread } else { 0.0 }))

@@ -29,14 +29,26 @@ pub struct Beat {
 }
 
 pub async fn listen(redis: &Link, prefix: &str) -> Answer<Vec<Beat>> {
-    let mut subscription = redis.subscribe(&format!("{prefix}/{}.celeryev/worker.heartbeat", redis.database())).await?;
-    let messages = subscription.on_message().take_until(tokio::time::sleep(LISTEN));
-    Ok(messages.filter_map(async |message| beat(message.get_payload_bytes())).collect().await)
+    let mut subscription = redis
+        .subscribe(&format!(
+            "{prefix}/{}.celeryev/worker.heartbeat",
+            redis.database()
+        ))
+        .await?;
+    let messages = subscription
+        .on_message()
+        .take_until(tokio::time::sleep(LISTEN));
+    Ok(messages
+        .filter_map(async |message| beat(message.get_payload_bytes()))
+        .collect()
+        .await)
 }
 
 fn beat(message: &[u8]) -> Option<Beat> {
     let envelope: Value = serde_json::from_slice(message).ok()?;
-    let body = base64::engine::general_purpose::STANDARD.decode(envelope["body"].as_str()?).ok()?;
+    let body = base64::engine::general_purpose::STANDARD
+        .decode(envelope["body"].as_str()?)
+        .ok()?;
     let body: Value = serde_json::from_slice(&body).ok()?;
     let name = body["hostname"].as_str()?;
     Some(Beat {
@@ -66,10 +78,22 @@ pub struct Workers(HashMap<String, Worker>);
 
 impl Workers {
     pub fn hear(&mut self, beats: Vec<Beat>, now: i64) {
-        self.0.retain(|_, worker| (0..FORGOTTEN).contains(&(now - worker.heard_at)));
-        let newest = HashMap::<_, _>::from_iter(beats.into_iter().map(|beat| (beat.id.clone(), beat)));
-        for Beat { id, host, active, begun, time } in newest.into_values() {
-            let earlier = self.0.remove(&id).filter(|earlier| begun >= earlier.begun && now > earlier.heard_at);
+        self.0
+            .retain(|_, worker| (0..FORGOTTEN).contains(&(now - worker.heard_at)));
+        let newest =
+            HashMap::<_, _>::from_iter(beats.into_iter().map(|beat| (beat.id.clone(), beat)));
+        for Beat {
+            id,
+            host,
+            active,
+            begun,
+            time,
+        } in newest.into_values()
+        {
+            let earlier = self
+                .0
+                .remove(&id)
+                .filter(|earlier| begun >= earlier.begun && now > earlier.heard_at);
             let rate = earlier.as_ref().map(|earlier| {
                 let by_ticks = (now - earlier.heard_at) as f64;
                 let by_worker = time - earlier.time;
@@ -78,11 +102,29 @@ impl Workers {
                 } else {
                     by_ticks
                 };
-                Rate::of(((begun - active) - (earlier.begun - earlier.active)).max(0.0), Seconds(span))
+                Rate::of(
+                    ((begun - active) - (earlier.begun - earlier.active)).max(0.0),
+                    Seconds(span),
+                )
             });
-            let most_active = earlier.as_ref().map_or(active, |earlier| earlier.most_active.max(active));
-            let has_worked = earlier.is_some_and(|earlier| earlier.has_worked || begun > earlier.begun);
-            self.0.insert(id, Worker { host, active, most_active, rate, has_worked, heard_at: now, begun, time });
+            let most_active = earlier
+                .as_ref()
+                .map_or(active, |earlier| earlier.most_active.max(active));
+            let has_worked =
+                earlier.is_some_and(|earlier| earlier.has_worked || begun > earlier.begun);
+            self.0.insert(
+                id,
+                Worker {
+                    host,
+                    active,
+                    most_active,
+                    rate,
+                    has_worked,
+                    heard_at: now,
+                    begun,
+                    time,
+                },
+            );
         }
     }
 
@@ -93,7 +135,13 @@ impl Workers {
 
 #[test]
 fn a_worker_that_is_missed_or_is_first_heard_late_adds_no_lifetime_of_jobs() {
-    let beat = |id: &str, time: f64, begun| Beat { id: id.into(), host: id.into(), active: 2.0, begun, time };
+    let beat = |id: &str, time: f64, begun| Beat {
+        id: id.into(),
+        host: id.into(),
+        active: 2.0,
+        begun,
+        time,
+    };
     let mut workers = Workers::default();
     workers.hear(vec![beat("a", 0.0, 9000.0)], 0);
     workers.hear(vec![beat("b", 15.0, 70_000.0)], 15);

@@ -83,7 +83,11 @@ struct Question {
 
 impl Question {
     fn statement<'a>(&'a self, queues: &[&'a str]) -> Statement<'a> {
-        Statement { sql: &self.figure.sql, parameter: queues[self.queue], by_index: self.by_index }
+        Statement {
+            sql: &self.figure.sql,
+            parameter: queues[self.queue],
+            by_index: self.by_index,
+        }
     }
 }
 
@@ -93,12 +97,17 @@ impl Found {
             Ok(mut rows) if rows.len() == 1 => self.fields.append(&mut rows[0]),
             Ok(_) => {}
             Err(failure) if question.is_vital => self.failure = Some(failure),
-            Err(failure) => self.gaps.push(format!("In this reading {} are unknown: {failure}.", question.figure.what)),
+            Err(failure) => self.gaps.push(format!(
+                "In this reading {} are unknown: {failure}.",
+                question.figure.what
+            )),
         }
     }
 
     fn shows_jobs(&self) -> bool {
-        ["waiting", "busy", "done_last_minute"].iter().any(|column| self.count(column) > Some(0.0))
+        ["waiting", "busy", "done_last_minute"]
+            .iter()
+            .any(|column| self.count(column) > Some(0.0))
     }
 
     fn count(&self, column: &str) -> Option<f64> {
@@ -108,19 +117,37 @@ impl Found {
     /// `is_capped` says that its counts stop at a limit.
     fn sample(&self, is_capped: bool, now: i64) -> Answer<Sample> {
         let remedy = "the query must give one row, with the number waiting, and perhaps busy, oldest_age in seconds, and done_last_minute";
-        let row = serde_json::from_value::<Row>(self.fields.clone().into()).ok().filter(|row| row.waiting >= 0.0);
+        let row = serde_json::from_value::<Row>(self.fields.clone().into())
+            .ok()
+            .filter(|row| row.waiting >= 0.0);
         let row = row.ok_or_else(|| self.failure.clone().unwrap_or(Failure::other(remedy)))?;
         let up_to = |limit: u32, count: f64| {
-            if is_capped && count >= limit.into() { Figure::AtLeast(count) } else { Figure::Exact(count) }
+            if is_capped && count >= limit.into() {
+                Figure::AtLeast(count)
+            } else {
+                Figure::Exact(count)
+            }
         };
-        let waiting = row.waiting_in_all.map_or(up_to(MOST_ROWS, row.waiting), |all| up_to(MOST_WAITING, all));
+        let waiting = row
+            .waiting_in_all
+            .map_or(up_to(MOST_ROWS, row.waiting), |all| {
+                up_to(MOST_WAITING, all)
+            });
         let cohort = |(messages, oldest, youngest): (f64, f64, f64)| Cohort {
             messages,
             oldest: Seconds(oldest.max(0.0)),
             youngest: Seconds(youngest.max(0.0)),
         };
-        let (waiting, paused) = if row.paused == Some(true) { (Figure::ZERO, row.waiting) } else { (waiting, 0.0) };
-        let oldest_wait = if waiting == Figure::ZERO { Some(0.0) } else { row.oldest_age.map(|age| age.max(0.0)) };
+        let (waiting, paused) = if row.paused == Some(true) {
+            (Figure::ZERO, row.waiting)
+        } else {
+            (waiting, 0.0)
+        };
+        let oldest_wait = if waiting == Figure::ZERO {
+            Some(0.0)
+        } else {
+            row.oldest_age.map(|age| age.max(0.0))
+        };
         Ok(Sample {
             at: now,
             waiting,
@@ -129,7 +156,11 @@ impl Found {
             ages: row.ages.map(|ages| ages.into_iter().map(cohort).collect()),
             oldest_wait: Figure::if_known(oldest_wait),
             done_last_minute: Figure::if_known(row.done_last_minute.filter(|&jobs| jobs >= 0.0)),
-            presence: if row.found == Some(false) { Presence::NoTrace } else { Presence::Found },
+            presence: if row.found == Some(false) {
+                Presence::NoTrace
+            } else {
+                Presence::Found
+            },
             ..Sample::default()
         })
     }
@@ -137,30 +168,56 @@ impl Found {
 
 impl Postgres {
     pub fn new(server: Server, query: String) -> Self {
-        Self { server, query, schema: Schema::default(), long_counts: HashMap::new() }
+        Self {
+            server,
+            query,
+            schema: Schema::default(),
+            long_counts: HashMap::new(),
+        }
     }
 
     fn schema_name(&self) -> Option<String> {
-        self.server.prefix.clone().or(Preset::named(&self.query).map(|preset| preset.schema.into()))
+        self.server
+            .prefix
+            .clone()
+            .or(Preset::named(&self.query).map(|preset| preset.schema.into()))
     }
 
     async fn preset(&mut self, rounds: &Rounds<'_>, now: i64) -> Answer<Option<Preset>> {
-        let Some(preset) = Preset::named(&self.query) else { return Ok(None) };
+        let Some(preset) = Preset::named(&self.query) else {
+            return Ok(None);
+        };
         if !(0..SCHEMA_KEPT).contains(&(now - self.schema.read_at)) {
             let sql = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1)";
-            let statement = Statement { sql, parameter: preset.jobs.0, by_index: false };
+            let statement = Statement {
+                sql,
+                parameter: preset.jobs.0,
+                by_index: false,
+            };
             let rows = rounds.patiently(&[statement]).await.remove(0)?;
-            let columns = rows.iter().filter_map(|row| Some(row["attname"].as_str()?.into())).collect();
+            let columns = rows
+                .iter()
+                .filter_map(|row| Some(row["attname"].as_str()?.into()))
+                .collect();
             let sql = "SELECT FROM pg_class WHERE oid = to_regclass($1) AND has_table_privilege(oid, 'SELECT')";
             let shows_pauses = match preset.pauses {
                 Some((table, _)) => !rounds
-                    .patiently(&[Statement { sql, parameter: table, by_index: false }])
+                    .patiently(&[Statement {
+                        sql,
+                        parameter: table,
+                        by_index: false,
+                    }])
                     .await
                     .remove(0)?
                     .is_empty(),
                 None => false,
             };
-            self.schema = Schema { read_at: now, columns, shows_pauses, costs: HashMap::new() };
+            self.schema = Schema {
+                read_at: now,
+                columns,
+                shows_pauses,
+                costs: HashMap::new(),
+            };
         }
         Ok(Some(preset.with_columns(&self.schema.columns)))
     }
@@ -168,14 +225,23 @@ impl Postgres {
     async fn cost(&mut self, rounds: &Rounds<'_>, figure: &Query, queue: &str) -> Answer<Cost> {
         let key = (queue.to_owned(), figure.what);
         if !self.schema.costs.contains_key(&key) {
-            self.schema.costs.insert(key.clone(), cost::of(rounds, figure, queue).await?);
+            self.schema
+                .costs
+                .insert(key.clone(), cost::of(rounds, figure, queue).await?);
         }
         Ok(self.schema.costs[&key])
     }
 
     async fn read_preset(&mut self, preset: &Preset, reading: &mut Reading<'_>, now: i64) {
         for queue in reading.order.clone() {
-            reading.ask(Question { queue, figure: preset.waiting(), by_index: true, is_vital: true }).await;
+            reading
+                .ask(Question {
+                    queue,
+                    figure: preset.waiting(),
+                    by_index: true,
+                    is_vital: true,
+                })
+                .await;
         }
         // The slow ones among those must not wait behind figures that matter less.
         reading.ask_the_slow_again().await;
@@ -195,8 +261,18 @@ impl Postgres {
                 self.ask_if_cheap(reading, queue, preset.existence()).await;
             }
             let has_backlog = reading.found[queue].count("waiting") > Some(0.0);
-            if let Some(figure) = preset.pause().filter(|_| has_backlog && self.schema.shows_pauses) {
-                reading.ask(Question { queue, figure, by_index: false, is_vital: false }).await;
+            if let Some(figure) = preset
+                .pause()
+                .filter(|_| has_backlog && self.schema.shows_pauses)
+            {
+                reading
+                    .ask(Question {
+                        queue,
+                        figure,
+                        by_index: false,
+                        is_vital: false,
+                    })
+                    .await;
             }
         }
         self.count_long_backlogs(preset, reading, now).await;
@@ -205,30 +281,54 @@ impl Postgres {
     /// That takes the server up to a second, so it is done once a minute. It is asked together with the other slow figures.
     async fn count_long_backlogs(&mut self, preset: &Preset, reading: &mut Reading<'_>, now: i64) {
         const COLUMN: &str = "waiting_in_all";
-        self.long_counts.retain(|_, (at, _)| (0..LONG_COUNT_KEPT).contains(&(now - *at)));
-        let long =
-            (0..reading.queues.len()).filter(|&queue| reading.found[queue].count("waiting") >= Some(MOST_ROWS.into()));
+        self.long_counts
+            .retain(|_, (at, _)| (0..LONG_COUNT_KEPT).contains(&(now - *at)));
+        let long = (0..reading.queues.len())
+            .filter(|&queue| reading.found[queue].count("waiting") >= Some(MOST_ROWS.into()));
         let long = Vec::from_iter(long);
-        let due = long.iter().filter(|&&queue| !self.long_counts.contains_key(reading.queues[queue]));
-        let questions =
-            due.map(|&queue| Question { queue, figure: preset.all_waiting(), by_index: true, is_vital: false });
+        let due = long
+            .iter()
+            .filter(|&&queue| !self.long_counts.contains_key(reading.queues[queue]));
+        let questions = due.map(|&queue| Question {
+            queue,
+            figure: preset.all_waiting(),
+            by_index: true,
+            is_vital: false,
+        });
         reading.slow.extend(Vec::from_iter(questions));
         reading.ask_the_slow_again().await;
         for queue in long {
             let found = &mut reading.found[queue];
             let count = found.count(COLUMN).unwrap_or(0.0);
-            let &mut (_, count) = self.long_counts.entry(reading.queues[queue].into()).or_insert((now, count));
-            found.fields.extend((count > 0.0).then(|| (COLUMN.to_owned(), count.into())));
+            let &mut (_, count) = self
+                .long_counts
+                .entry(reading.queues[queue].into())
+                .or_insert((now, count));
+            found
+                .fields
+                .extend((count > 0.0).then(|| (COLUMN.to_owned(), count.into())));
         }
     }
 
     /// Otherwise it returns the index that is missing.
-    async fn ask_if_cheap(&mut self, reading: &mut Reading<'_>, queue: usize, figure: Query) -> Option<&'static str> {
+    async fn ask_if_cheap(
+        &mut self,
+        reading: &mut Reading<'_>,
+        queue: usize,
+        figure: Query,
+    ) -> Option<&'static str> {
         if reading.found[queue].failure.is_some() {
             return None;
         }
-        let cost = self.cost(reading.rounds, &figure, reading.queues[queue]).await;
-        let question = Question { queue, figure, by_index: cost == Ok(Cost::ByIndex), is_vital: false };
+        let cost = self
+            .cost(reading.rounds, &figure, reading.queues[queue])
+            .await;
+        let question = Question {
+            queue,
+            figure,
+            by_index: cost == Ok(Cost::ByIndex),
+            is_vital: false,
+        };
         match cost {
             Ok(Cost::TooHigh) => return question.figure.needs.map(|(_, index)| index),
             Ok(_) => reading.ask(question).await,
@@ -242,30 +342,56 @@ impl Postgres {
         let whole = self.query.trim().trim_end_matches(';');
         let question = |queue, what, sql, is_vital| Question {
             queue,
-            figure: Query { what, sql, needs: None },
+            figure: Query {
+                what,
+                sql,
+                needs: None,
+            },
             by_index: false,
             is_vital,
         };
         for queue in reading.order.clone() {
-            reading.ask(question(queue, "the waiting jobs", whole.into(), true)).await;
+            reading
+                .ask(question(queue, "the waiting jobs", whole.into(), true))
+                .await;
         }
         let slow = Vec::from_iter(reading.slow.drain(..).map(|question| question.queue));
         for &queue in &slow {
             reading
-                .ask(question(queue, "the waiting jobs", format!("SELECT waiting FROM (\n{whole}\n) own"), true))
+                .ask(question(
+                    queue,
+                    "the waiting jobs",
+                    format!("SELECT waiting FROM (\n{whole}\n) own"),
+                    true,
+                ))
                 .await;
         }
-        reading
-            .slow
-            .extend(slow.iter().map(|&queue| question(queue, "the query's other figures", whole.into(), false)));
+        reading.slow.extend(
+            slow.iter()
+                .map(|&queue| question(queue, "the query's other figures", whole.into(), false)),
+        );
         reading.ask_the_slow_again().await;
-        for found in reading.found.iter_mut().filter(|found| found.gaps.is_empty()) {
+        for found in reading
+            .found
+            .iter_mut()
+            .filter(|found| found.gaps.is_empty())
+        {
             let gaps = [
-                ("busy", "The query has no column busy, so the running jobs are unknown."),
-                ("done_last_minute", "The query has no column done_last_minute. Add it, or state service_time."),
+                (
+                    "busy",
+                    "The query has no column busy, so the running jobs are unknown.",
+                ),
+                (
+                    "done_last_minute",
+                    "The query has no column done_last_minute. Add it, or state service_time.",
+                ),
             ];
-            let lacking =
-                gaps.into_iter().filter(|(column, _)| found.fields.get(*column).is_none_or(|value| value.is_null()));
+            let lacking = gaps.into_iter().filter(|(column, _)| {
+                found
+                    .fields
+                    .get(*column)
+                    .is_none_or(|value| value.is_null())
+            });
             found.gaps = lacking.map(|(_, gap)| gap.into()).collect();
         }
     }
@@ -285,14 +411,24 @@ struct Reading<'a> {
 impl Reading<'_> {
     async fn ask(&mut self, question: Question) {
         let answer = self.rounds.briefly(question.statement(&self.queues)).await;
-        if is_slow(&answer) { self.slow.push(question) } else { self.found[question.queue].take(&question, answer) }
+        if is_slow(&answer) {
+            self.slow.push(question)
+        } else {
+            self.found[question.queue].take(&question, answer)
+        }
     }
 
     async fn ask_the_slow_again(&mut self) {
         let slow = std::mem::take(&mut self.slow);
-        let answers =
-            self.rounds.patiently(&Vec::from_iter(slow.iter().map(|question| question.statement(&self.queues)))).await;
-        slow.iter().zip(answers).for_each(|(question, answer)| self.found[question.queue].take(question, answer));
+        let answers = self
+            .rounds
+            .patiently(&Vec::from_iter(
+                slow.iter().map(|question| question.statement(&self.queues)),
+            ))
+            .await;
+        slow.iter()
+            .zip(answers)
+            .for_each(|(question, answer)| self.found[question.queue].take(question, answer));
     }
 }
 
@@ -300,35 +436,82 @@ impl Reading<'_> {
 impl Source for Postgres {
     async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
         let services = Vec::from_iter(services.iter().map(|service| service.names()));
-        let (login, schema) = (&Login::to(&self.server, visit.account).await?, self.schema_name());
+        let (login, schema) = (
+            &Login::to(&self.server, visit.account).await?,
+            self.schema_name(),
+        );
         let session = Session::open(login, schema.as_deref()).await?;
-        let rounds = &Rounds { session, login, schema: schema.as_deref(), deadline: visit.deadline };
+        let rounds = &Rounds {
+            session,
+            login,
+            schema: schema.as_deref(),
+            deadline: visit.deadline,
+        };
         let queues = services.concat();
         let mut order = Vec::from_iter(0..queues.len());
         rotation::rotate(&mut order, visit.now);
-        let mut reading =
-            Reading { rounds, found: vec![Found::default(); queues.len()], queues, order, slow: Vec::new() };
+        let mut reading = Reading {
+            rounds,
+            found: vec![Found::default(); queues.len()],
+            queues,
+            order,
+            slow: Vec::new(),
+        };
         match self.preset(rounds, visit.now).await? {
             Some(preset) => self.read_preset(&preset, &mut reading, visit.now).await,
             None => self.read_own(&mut reading).await,
         }
 
-        let (mut found, is_preset) = (reading.found.into_iter(), Preset::named(&self.query).is_some());
+        let (mut found, is_preset) = (
+            reading.found.into_iter(),
+            Preset::named(&self.query).is_some(),
+        );
         let look = |queues: &Vec<&str>| {
             let own = Vec::from_iter(found.by_ref().take(queues.len()));
-            let gaps = std::collections::BTreeSet::from_iter(own.iter().flat_map(|found| found.gaps.clone()));
-            let samples = own.iter().map(|found| found.sample(is_preset, visit.now)).collect::<Answer<_>>()?;
-            Ok(Look { gaps: Vec::from_iter(gaps), ..Look::of(samples) })
+            let gaps = std::collections::BTreeSet::from_iter(
+                own.iter().flat_map(|found| found.gaps.clone()),
+            );
+            let samples = own
+                .iter()
+                .map(|found| found.sample(is_preset, visit.now))
+                .collect::<Answer<_>>()?;
+            Ok(Look {
+                gaps: Vec::from_iter(gaps),
+                ..Look::of(samples)
+            })
         };
         Ok(services.iter().map(look).collect())
     }
 
     async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
-        let Some(Preset { jobs: (jobs, queue), .. }) = Preset::named(&self.query) else { return Ok(Vec::new()) };
-        let session =
-            Session::open(&Login::to(&self.server, visit.account).await?, self.schema_name().as_deref()).await?;
-        let sql = &format!("SELECT DISTINCT name FROM (SELECT {queue} AS name FROM {jobs} LIMIT {MOST_ROWS}) jobs");
-        let rows = session.rows(Statement { sql, parameter: "", by_index: false }, 10 * rounds::MOMENT).await?;
-        Ok(rows.iter().filter_map(|row| Some(row["name"].as_str()?.into())).collect())
+        let Some(Preset {
+            jobs: (jobs, queue),
+            ..
+        }) = Preset::named(&self.query)
+        else {
+            return Ok(Vec::new());
+        };
+        let session = Session::open(
+            &Login::to(&self.server, visit.account).await?,
+            self.schema_name().as_deref(),
+        )
+        .await?;
+        let sql = &format!(
+            "SELECT DISTINCT name FROM (SELECT {queue} AS name FROM {jobs} LIMIT {MOST_ROWS}) jobs"
+        );
+        let rows = session
+            .rows(
+                Statement {
+                    sql,
+                    parameter: "",
+                    by_index: false,
+                },
+                10 * rounds::MOMENT,
+            )
+            .await?;
+        Ok(rows
+            .iter()
+            .filter_map(|row| Some(row["name"].as_str()?.into()))
+            .collect())
     }
 }

@@ -30,12 +30,19 @@ struct Rows {
 }
 
 const fn rows(from: &'static str, time: &'static str) -> Rows {
-    Rows { from, time, needs: None }
+    Rows {
+        from,
+        time,
+        needs: None,
+    }
 }
 
 impl Rows {
     const fn needing(self, column: &'static str, index: &'static str) -> Self {
-        Self { needs: Some((column, index)), ..self }
+        Self {
+            needs: Some((column, index)),
+            ..self
+        }
     }
 }
 
@@ -52,17 +59,24 @@ pub struct Query {
 const PG_BOSS: Preset = Preset {
     schema: "pgboss",
     jobs: ("job", "name"),
-    waiting: rows("job WHERE name = $1 AND state < 'active' AND start_after <= now()", "start_after"),
+    waiting: rows(
+        "job WHERE name = $1 AND state < 'active' AND start_after <= now()",
+        "start_after",
+    ),
     busy: rows("job WHERE name = $1 AND state = 'active'", "started_on")
         .needing("state", "(name, started_on) WHERE state = 'active'"),
-    done: rows("job WHERE name = $1", "completed_on").needing("completed_on", "(name, completed_on)"),
+    done: rows("job WHERE name = $1", "completed_on")
+        .needing("completed_on", "(name, completed_on)"),
     any: rows("job WHERE name = $1", "").needing("name", "(name)"),
     pauses: None,
 };
 
 /// From pg-boss 12.19, whose index leaves blocked jobs out.
 const PG_BOSS_WITH_BLOCKING: Preset = Preset {
-    waiting: rows("job WHERE name = $1 AND state < 'active' AND NOT blocked AND start_after <= now()", "start_after"),
+    waiting: rows(
+        "job WHERE name = $1 AND state < 'active' AND NOT blocked AND start_after <= now()",
+        "start_after",
+    ),
     ..PG_BOSS
 };
 
@@ -94,10 +108,17 @@ const GOOD_JOB: Preset = Preset {
          AND coalesce(scheduled_at, created_at) <= now()",
         "coalesce(scheduled_at, created_at)",
     ),
-    busy: rows("good_jobs WHERE queue_name = $1 AND finished_at IS NULL AND performed_at IS NOT NULL", "performed_at"),
-    done: rows("good_jobs WHERE queue_name || '' = $1", "finished_at").needing("finished_at", "(finished_at)"),
+    busy: rows(
+        "good_jobs WHERE queue_name = $1 AND finished_at IS NULL AND performed_at IS NOT NULL",
+        "performed_at",
+    ),
+    done: rows("good_jobs WHERE queue_name || '' = $1", "finished_at")
+        .needing("finished_at", "(finished_at)"),
     any: rows("good_jobs WHERE queue_name = $1", "").needing("queue_name", "(queue_name)"),
-    pauses: Some(("good_job_settings", "key = 'pauses' AND jsonb_exists(value -> 'queues', $1)")),
+    pauses: Some((
+        "good_job_settings",
+        "key = 'pauses' AND jsonb_exists(value -> 'queues', $1)",
+    )),
 };
 
 const OBAN: Preset = Preset {
@@ -143,8 +164,13 @@ impl Preset {
 
     /// For the version of the library that has these columns in its table of jobs.
     pub fn with_columns(self, columns: &[String]) -> Self {
-        let can_block = self.jobs == PG_BOSS.jobs && columns.iter().any(|column| column == "blocked");
-        if can_block { PG_BOSS_WITH_BLOCKING } else { self }
+        let can_block =
+            self.jobs == PG_BOSS.jobs && columns.iter().any(|column| column == "blocked");
+        if can_block {
+            PG_BOSS_WITH_BLOCKING
+        } else {
+            self
+        }
     }
 
     /// Of a count that was cut short, the oldest row is not known.
@@ -154,7 +180,11 @@ impl Preset {
             "SELECT count(*) AS waiting, CASE WHEN count(*) < {MOST_ROWS} THEN extract(epoch FROM now() - min(at)) END AS oldest_age \
              FROM (SELECT {time}::timestamptz AS at FROM {from} LIMIT {MOST_ROWS}) counted"
         );
-        Query { what: "the waiting jobs", sql, needs }
+        Query {
+            what: "the waiting jobs",
+            sql,
+            needs,
+        }
     }
 
     pub fn all_waiting(&self) -> Query {
@@ -162,13 +192,21 @@ impl Preset {
             "SELECT count(*) AS waiting_in_all FROM (SELECT FROM {} LIMIT {MOST_WAITING}) counted",
             self.waiting.from
         );
-        Query { what: "the jobs beyond the first count", sql, needs: None }
+        Query {
+            what: "the jobs beyond the first count",
+            sql,
+            needs: None,
+        }
     }
 
     pub fn pause(&self) -> Option<Query> {
         let (table, condition) = self.pauses?;
         let sql = format!("SELECT EXISTS (SELECT FROM {table} WHERE {condition}) AS paused");
-        Some(Query { what: "the pauses", sql, needs: None })
+        Some(Query {
+            what: "the pauses",
+            sql,
+            needs: None,
+        })
     }
 
     fn running(&self) -> Query {
@@ -182,18 +220,35 @@ impl Preset {
             "SELECT coalesce(sum(jobs), 0) AS busy, coalesce(json_agg(json_build_array(jobs, oldest, youngest)), '[]') AS ages \
              FROM ({cohorts}) cohorts"
         );
-        Query { what: "the running jobs", sql, needs }
+        Query {
+            what: "the running jobs",
+            sql,
+            needs,
+        }
     }
 
     pub fn others(&self) -> [Query; 2] {
         let Rows { from, time, needs } = self.done;
-        let rows = format!("SELECT FROM {from} AND {time} > now() - interval '1 minute' LIMIT {MOST_ROWS}");
+        let rows = format!(
+            "SELECT FROM {from} AND {time} > now() - interval '1 minute' LIMIT {MOST_ROWS}"
+        );
         let sql = format!("SELECT count(*) AS done_last_minute FROM ({rows}) done");
-        [self.running(), Query { what: "the jobs that get done", sql, needs }]
+        [
+            self.running(),
+            Query {
+                what: "the jobs that get done",
+                sql,
+                needs,
+            },
+        ]
     }
 
     pub fn existence(&self) -> Query {
         let sql = format!("SELECT EXISTS (SELECT FROM {}) AS found", self.any.from);
-        Query { what: "the queue's past jobs", sql, needs: self.any.needs }
+        Query {
+            what: "the queue's past jobs",
+            sql,
+            needs: self.any.needs,
+        }
     }
 }

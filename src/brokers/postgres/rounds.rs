@@ -26,18 +26,29 @@ pub struct Rounds<'a> {
 }
 
 pub fn is_slow<T>(answer: &Answer<T>) -> bool {
-    answer.as_ref().is_err_and(|failure| failure.kind == FailureKind::Deferred)
+    answer
+        .as_ref()
+        .is_err_and(|failure| failure.kind == FailureKind::Deferred)
 }
 
 fn no_time() -> Failure {
-    Failure::new(FailureKind::Deferred, "slow queries in this database left no time for it")
+    Failure::new(
+        FailureKind::Deferred,
+        "slow queries in this database left no time for it",
+    )
 }
 
 impl Rounds<'_> {
     /// As much of this as the reading has left.
     pub fn allow(&self, time: Duration) -> Answer<Duration> {
-        let left = self.deadline.saturating_duration_since(Instant::now() + RESERVE);
-        if left.is_zero() { Err(no_time()) } else { Ok(time.min(left)) }
+        let left = self
+            .deadline
+            .saturating_duration_since(Instant::now() + RESERVE);
+        if left.is_zero() {
+            Err(no_time())
+        } else {
+            Ok(time.min(left))
+        }
     }
 
     pub async fn briefly(&self, statement: Statement<'_>) -> Answer<Vec<Fields>> {
@@ -51,10 +62,19 @@ impl Rounds<'_> {
                 return self.session.rows(*statement, self.allow(LONGEST)?).await;
             }
             self.allow(LONGEST)?;
-            Session::open(self.login, self.schema).await?.rows(*statement, self.allow(LONGEST)?).await
+            Session::open(self.login, self.schema)
+                .await?
+                .rows(*statement, self.allow(LONGEST)?)
+                .await
         };
-        let in_time =
-            async |item| timeout_at(self.deadline - RESERVE / 2, run(item)).await.unwrap_or_else(|_| Err(no_time()));
-        stream::iter(statements.iter().enumerate().map(in_time)).buffered(CONNECTIONS).collect().await
+        let in_time = async |item| {
+            timeout_at(self.deadline - RESERVE / 2, run(item))
+                .await
+                .unwrap_or_else(|_| Err(no_time()))
+        };
+        stream::iter(statements.iter().enumerate().map(in_time))
+            .buffered(CONNECTIONS)
+            .collect()
+            .await
     }
 }

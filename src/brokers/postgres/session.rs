@@ -43,36 +43,75 @@ impl Session {
     pub async fn open(login: &Login, schema: Option<&str>) -> Answer<Self> {
         let tls = MakeRustlsConnect::new(tls::config(login.ca.as_deref(), Roots::PublicAndRds)?);
         let (client, connection) = config(login).connect(tls).await.map_err(explain)?;
-        Ok(Self { client, connection: tokio::spawn(connection), schema: schema.map(String::from) })
+        Ok(Self {
+            client,
+            connection: tokio::spawn(connection),
+            schema: schema.map(String::from),
+        })
     }
 
     /// As JSON, so that any numeric type will do, and a column may be missing. Past its limit, it fails as deferred.
     pub async fn rows(&self, statement: Statement<'_>, limit: Duration) -> Answer<Vec<Fields>> {
-        let sql = format!("SELECT row_to_json(reading)::text FROM (\n{}\n) reading LIMIT 200", statement.sql);
-        let rows = self.run(Statement { sql: &sql, ..statement }, limit).await?;
-        Ok(rows.iter().filter_map(|row| serde_json::from_str(row.try_get(0).ok()?).ok()).collect())
+        let sql = format!(
+            "SELECT row_to_json(reading)::text FROM (\n{}\n) reading LIMIT 200",
+            statement.sql
+        );
+        let rows = self
+            .run(
+                Statement {
+                    sql: &sql,
+                    ..statement
+                },
+                limit,
+            )
+            .await?;
+        Ok(rows
+            .iter()
+            .filter_map(|row| serde_json::from_str(row.try_get(0).ok()?).ok())
+            .collect())
     }
 
     /// The planner's own words for how it would read each table, a line at a time.
     pub async fn plan(&self, statement: Statement<'_>, limit: Duration) -> Answer<Vec<String>> {
         let rows = self
-            .run(Statement { sql: &format!("EXPLAIN (FORMAT YAML) {}", statement.sql), ..statement }, limit)
+            .run(
+                Statement {
+                    sql: &format!("EXPLAIN (FORMAT YAML) {}", statement.sql),
+                    ..statement
+                },
+                limit,
+            )
             .await?;
         let texts = rows.iter().filter_map(|row| row.try_get::<_, &str>(0).ok());
-        Ok(texts.flat_map(str::lines).map(|line| line.trim().into()).collect())
+        Ok(texts
+            .flat_map(str::lines)
+            .map(|line| line.trim().into())
+            .collect())
     }
 
-    async fn run(&self, Statement { sql, parameter, by_index }: Statement<'_>, limit: Duration) -> Answer<Vec<Row>> {
+    async fn run(
+        &self,
+        Statement {
+            sql,
+            parameter,
+            by_index,
+        }: Statement<'_>,
+        limit: Duration,
+    ) -> Answer<Vec<Row>> {
         // Rails and Ecto keep UTC in columns without a zone. Compiling a plan, or starting workers for it, costs more than it saves.
         let mut begin = format!(
             "BEGIN READ ONLY; SET LOCAL statement_timeout = {}; SET LOCAL TIME ZONE 'UTC'; SET LOCAL jit = off;",
             limit.as_millis().max(1)
         );
         if by_index {
-            begin += "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;";
+            begin +=
+                "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;";
         }
         if let Some(schema) = &self.schema {
-            begin += &format!("SET LOCAL search_path = \"{}\";", schema.replace('"', "\"\""));
+            begin += &format!(
+                "SET LOCAL search_path = \"{}\";",
+                schema.replace('"', "\"\"")
+            );
         }
         // The three go out together, in this order.
         let (begun, rows, ended) = join3(
@@ -99,13 +138,20 @@ impl Drop for Session {
 /// Every `sslmode` but `disable` is taken as `verify-full`, since the others might give the password to a stranger.
 fn config(login: &Login) -> Config {
     let (host, mut config) = (login.host(), Config::new());
-    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let is_local = host == "localhost"
+        || host
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback());
     let mode = match login.parameter("sslmode").as_deref() {
         Some("disable") => SslMode::Disable,
         None | Some("allow" | "prefer") if is_local && login.ca.is_none() => SslMode::Disable,
         _ => SslMode::Require,
     };
-    config.host(host).port(login.port().unwrap_or(5432)).ssl_mode(mode).application_name("headroom");
+    config
+        .host(host)
+        .port(login.port().unwrap_or(5432))
+        .ssl_mode(mode)
+        .application_name("headroom");
     config.user(&login.user).dbname(&login.path);
     if let Some(password) = login.password() {
         config.password(password);
@@ -117,7 +163,9 @@ fn explain(error: tokio_postgres::Error) -> Failure {
     let Some(refusal) = error.as_db_error() else {
         let cause = tls::fault(&error).unwrap_or_else(|| with_causes(&error));
         let remedy = match &cause.message {
-            text if text.contains("does not support TLS") => "; turn TLS on there, or add ?sslmode=disable to url",
+            text if text.contains("does not support TLS") => {
+                "; turn TLS on there, or add ?sslmode=disable to url"
+            }
             text if text.contains("password missing") => "; name one with secret",
             _ => "",
         };

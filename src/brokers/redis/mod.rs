@@ -27,8 +27,17 @@ impl Link {
 
     /// The other databases that hold keys, in words. A user who may not ask learns nothing.
     pub async fn other_databases(&self) -> Vec<String> {
-        let info: String = self.get(cmd("INFO").arg("keyspace")).await.unwrap_or_default();
-        let numbers = info.lines().filter_map(|line| line.strip_prefix("db")?.split_once(':')?.0.parse::<i64>().ok());
+        let info: String = self
+            .get(cmd("INFO").arg("keyspace"))
+            .await
+            .unwrap_or_default();
+        let numbers = info.lines().filter_map(|line| {
+            line.strip_prefix("db")?
+                .split_once(':')?
+                .0
+                .parse::<i64>()
+                .ok()
+        });
         numbers
             .filter(|&number| number != self.database())
             .map(|number| format!("other keys in database {number}"))

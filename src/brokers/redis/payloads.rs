@@ -36,7 +36,10 @@ pub struct Payloads<'a> {
 
 impl<'a> Payloads<'a> {
     pub fn new(link: &'a Link, heavy: &'a HeavyKeys, now: i64) -> Self {
-        heavy.0.borrow_mut().retain(|_, at| (0..SPARED_FOR).contains(&(now - *at)));
+        heavy
+            .0
+            .borrow_mut()
+            .retain(|_, at| (0..SPARED_FOR).contains(&(now - *at)));
         Self {
             link,
             heavy,
@@ -70,8 +73,15 @@ impl<'a> Payloads<'a> {
         let of_key = by_key.entry(key.into()).or_default();
         *of_key += bytes;
         if *of_key > HEAVY {
-            self.heavy.0.borrow_mut().entry(key.into()).or_insert(self.now);
+            self.heavy
+                .0
+                .borrow_mut()
+                .entry(key.into())
+                .or_insert(self.now);
         }
-        Ok(payloads.iter().filter_map(|bytes| serde_json::from_slice(bytes).ok()).collect())
+        Ok(payloads
+            .iter()
+            .filter_map(|bytes| serde_json::from_slice(bytes).ok())
+            .collect())
     }
 }

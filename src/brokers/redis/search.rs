@@ -27,10 +27,22 @@ impl Search {
     pub async fn go_on(&mut self, link: &Link, pattern: &str) -> Answer<bool> {
         let end = Instant::now() + TIME;
         while Instant::now() < end {
-            let (next, keys): (u64, Vec<Vec<u8>>) =
-                link.get(cmd("SCAN").arg(self.cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(STEP)).await?;
+            let (next, keys): (u64, Vec<Vec<u8>>) = link
+                .get(
+                    cmd("SCAN")
+                        .arg(self.cursor)
+                        .arg("MATCH")
+                        .arg(pattern)
+                        .arg("COUNT")
+                        .arg(STEP),
+                )
+                .await?;
             let room = MOST_FOUND.saturating_sub(self.found.len());
-            self.found.extend(keys.iter().take(room).map(|key| String::from_utf8_lossy(key).into_owned()));
+            self.found.extend(
+                keys.iter()
+                    .take(room)
+                    .map(|key| String::from_utf8_lossy(key).into_owned()),
+            );
             self.cursor = next;
             if next == 0 {
                 return Ok(true);

@@ -26,22 +26,38 @@ impl Due {
     pub async fn by_queue(&self, keys: &Keys<'_>) -> Answer<HashMap<String, u64>> {
         let of_set = async |name: &str| {
             let key = keys.key(name);
-            let due: u64 = keys.redis.get(cmd("ZCOUNT").arg(&key).arg("-inf").arg(keys.now)).await?;
+            let due: u64 = keys
+                .redis
+                .get(cmd("ZCOUNT").arg(&key).arg("-inf").arg(keys.now))
+                .await?;
             if due == 0 {
                 return Ok(Vec::new());
             }
-            let range = |first: u64, end: u64| cmd("ZRANGE").arg(&key).arg(first).arg(end - 1).clone();
-            let first =
-                self.next.borrow().get(name).copied().unwrap_or_else(|| rotation::place(due as usize, keys.now) as u64)
-                    % due;
+            let range =
+                |first: u64, end: u64| cmd("ZRANGE").arg(&key).arg(first).arg(end - 1).clone();
+            let first = self
+                .next
+                .borrow()
+                .get(name)
+                .copied()
+                .unwrap_or_else(|| rotation::place(due as usize, keys.now) as u64)
+                % due;
             let (mut jobs, mut read): (Vec<Job>, u64) = (Vec::new(), 0);
             while read < due.min(DUE_SAMPLE) {
                 let start = (first + read) % due;
                 let count = DUE_STEP.min(due - start).min(due - read);
                 // Even of the largest jobs a few are read, since only that can start the first task.
                 let step = match read {
-                    0 => Some(keys.payloads.read(&key, &range(start, start + count)).await?),
-                    _ => keys.payloads.unless_spared(&key, &range(start, start + count), count as u32).await?,
+                    0 => Some(
+                        keys.payloads
+                            .read(&key, &range(start, start + count))
+                            .await?,
+                    ),
+                    _ => {
+                        keys.payloads
+                            .unless_spared(&key, &range(start, start + count), count as u32)
+                            .await?
+                    }
                 };
                 let Some(step) = step else { break };
                 jobs.extend(step);

@@ -29,7 +29,10 @@ pub struct Job {
 
 impl Job {
     pub fn in_queue(self, queue: &str) -> Self {
-        Self { queue: queue.into(), ..self }
+        Self {
+            queue: queue.into(),
+            ..self
+        }
     }
 
     pub fn class(&self) -> Option<&str> {

@@ -49,56 +49,119 @@ struct Notes {
 impl Source for Sidekiq {
     async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
         let (redis, now) = (&Link::to(&self.server, visit).await?, visit.now);
-        let keys = &Keys { redis, payloads: Payloads::new(redis, &self.heavy, now), prefix: self.prefix(), now };
+        let keys = &Keys {
+            redis,
+            payloads: Payloads::new(redis, &self.heavy, now),
+            prefix: self.prefix(),
+            now,
+        };
         let processed = cmd("GET").arg(keys.key("stat:processed")).clone();
-        let (processes, processed, due) =
-            try_join3(processes::all(keys), redis.get::<Option<f64>>(&processed), self.due.by_queue(keys)).await?;
+        let (processes, processed, due) = try_join3(
+            processes::all(keys),
+            redis.get::<Option<f64>>(&processed),
+            self.due.by_queue(keys),
+        )
+        .await?;
         let services = Vec::from_iter(services.iter().map(|service| service.names()));
         let of_queue = |queue: &&str| read_queue(keys, (*queue).to_owned(), &processes, &due);
-        let read = join_all(services.iter().map(|queues| try_join_all(queues.iter().map(of_queue)))).await;
+        let read = join_all(
+            services
+                .iter()
+                .map(|queues| try_join_all(queues.iter().map(of_queue))),
+        )
+        .await;
 
         let running = processes.iter().flat_map(|process| &process.jobs);
         let running = running.filter_map(|job| Some((job.queue.as_str(), job.class.as_deref()?)));
-        let waiting = read.iter().flatten().flatten().filter_map(|(_, job)| job.as_ref());
+        let waiting = read
+            .iter()
+            .flatten()
+            .flatten()
+            .filter_map(|(_, job)| job.as_ref());
         let waiting = waiting.filter_map(|job| Some((job.queue.as_str(), job.class()?)));
-        running.chain(waiting).for_each(|(queue, class)| self.notes.timings.saw(queue, class));
+        running
+            .chain(waiting)
+            .for_each(|(queue, class)| self.notes.timings.saw(queue, class));
         self.notes.timings.read(keys, &services.concat()).await?;
 
         let look = |(read, queues): (Answer<Vec<(Sample, _)>>, &Vec<&str>)| {
-            Ok(self.notes.look(queues, read?.into_iter().map(|(sample, _)| sample).collect(), &processes, processed))
+            Ok(self.notes.look(
+                queues,
+                read?.into_iter().map(|(sample, _)| sample).collect(),
+                &processes,
+                processed,
+            ))
         };
         Ok(read.into_iter().zip(&services).map(look).collect())
     }
 
     async fn workers(&mut self, visit: &Visit<'_>) -> Answer<Vec<Worker>> {
         let (redis, now) = (&Link::to(&self.server, visit).await?, visit.now);
-        let keys = &Keys { redis, payloads: Payloads::new(redis, &self.heavy, now), prefix: self.prefix(), now };
-        let worker = |Process { host, queues, concurrency, .. }| Worker { host, queues, concurrency };
-        Ok(processes::all(keys).await?.into_iter().map(worker).collect())
+        let keys = &Keys {
+            redis,
+            payloads: Payloads::new(redis, &self.heavy, now),
+            prefix: self.prefix(),
+            now,
+        };
+        let worker = |Process {
+                          host,
+                          queues,
+                          concurrency,
+                          ..
+                      }| Worker {
+            host,
+            queues,
+            concurrency,
+        };
+        Ok(processes::all(keys)
+            .await?
+            .into_iter()
+            .map(worker)
+            .collect())
     }
 
     async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
         let redis = &Link::to(&self.server, visit).await?;
-        let (mut sets, mut found) = (BTreeSet::from([format!("{}queues", self.prefix())]), Vec::new());
+        let (mut sets, mut found) = (
+            BTreeSet::from([format!("{}queues", self.prefix())]),
+            Vec::new(),
+        );
         sets.extend(Search::once(redis, "*queues").await.into_iter().take(20));
         let in_use = self.server.prefix.as_deref().unwrap_or_default();
         for set in sets {
-            let names: Vec<String> = redis.get(cmd("SRANDMEMBER").arg(&set).arg(50)).await.unwrap_or_default();
+            let names: Vec<String> = redis
+                .get(cmd("SRANDMEMBER").arg(&set).arg(50))
+                .await
+                .unwrap_or_default();
             let prefix = set.trim_end_matches("queues").trim_end_matches(':');
-            found.extend(names.iter().filter_map(|name| described(name, prefix, in_use)));
+            found.extend(
+                names
+                    .iter()
+                    .filter_map(|name| described(name, prefix, in_use)),
+            );
         }
-        Ok(found.into_iter().chain(redis.other_databases().await).collect())
+        Ok(found
+            .into_iter()
+            .chain(redis.other_databases().await)
+            .collect())
     }
 }
 
 impl Sidekiq {
     pub fn new(server: Server) -> Self {
-        Self { server, heavy: HeavyKeys::default(), due: Due::default(), notes: Notes::default() }
+        Self {
+            server,
+            heavy: HeavyKeys::default(),
+            due: Due::default(),
+            notes: Notes::default(),
+        }
     }
 
     /// That of the gem redis-namespace.
     fn prefix(&self) -> String {
-        self.server.prefix.as_ref().map_or(String::new(), |prefix| format!("{}:", prefix.trim_end_matches(':')))
+        self.server.prefix.as_ref().map_or(String::new(), |prefix| {
+            format!("{}:", prefix.trim_end_matches(':'))
+        })
     }
 }
 
@@ -110,25 +173,56 @@ async fn read_queue(
     due: &HashMap<String, u64>,
 ) -> Answer<(Sample, Option<Job>)> {
     let key = keys.key(&format!("queue:{queue}"));
-    let is_in = async |set: &str| keys.redis.get::<bool>(cmd("SISMEMBER").arg(keys.key(set)).arg(&queue)).await;
-    let (listed, is_known, is_paused) =
-        try_join3(keys.redis.count("LLEN", &key), is_in("queues"), is_in("paused")).await?;
+    let is_in = async |set: &str| {
+        keys.redis
+            .get::<bool>(cmd("SISMEMBER").arg(keys.key(set)).arg(&queue))
+            .await
+    };
+    let (listed, is_known, is_paused) = try_join3(
+        keys.redis.count("LLEN", &key),
+        is_in("queues"),
+        is_in("paused"),
+    )
+    .await?;
     let last = cmd("LRANGE").arg(&key).arg(-1).arg(-1).clone();
-    let oldest = if listed == 0 { None } else { keys.payloads.unless_spared::<Job>(&key, &last, 1).await? };
-    let oldest = oldest.and_then(|mut jobs| jobs.pop()).map(|job| job.in_queue(&queue));
-    let waited = oldest.as_ref().and_then(|job| job.enqueued_at).map(|time| (keys.now as f64 - seconds(time)).max(0.0));
+    let oldest = if listed == 0 {
+        None
+    } else {
+        keys.payloads.unless_spared::<Job>(&key, &last, 1).await?
+    };
+    let oldest = oldest
+        .and_then(|mut jobs| jobs.pop())
+        .map(|job| job.in_queue(&queue));
+    let waited = oldest
+        .as_ref()
+        .and_then(|job| job.enqueued_at)
+        .map(|time| (keys.now as f64 - seconds(time)).max(0.0));
 
     let all = listed + due.get(&queue).unwrap_or(&0);
     let (waiting, paused) = if is_paused { (0, all) } else { (all, 0) };
-    let is_found = is_known || processes.iter().any(|process| process.takes_from(&[&queue]));
+    let is_found = is_known
+        || processes
+            .iter()
+            .any(|process| process.takes_from(&[&queue]));
     let sample = Sample {
         at: keys.now,
         waiting: Figure::count(waiting),
         paused: paused as f64,
-        oldest_wait: if waiting == 0 { Figure::ZERO } else { Figure::if_known(waited) },
-        presence: if is_found { Presence::Found } else { Presence::Missing },
+        oldest_wait: if waiting == 0 {
+            Figure::ZERO
+        } else {
+            Figure::if_known(waited)
+        },
+        presence: if is_found {
+            Presence::Found
+        } else {
+            Presence::Missing
+        },
         ..with_jobs(
-            processes.iter().flat_map(|process| &process.jobs).filter(|job| job.queue == queue),
+            processes
+                .iter()
+                .flat_map(|process| &process.jobs)
+                .filter(|job| job.queue == queue),
             Sample::default(),
         )
     };
@@ -138,18 +232,34 @@ async fn read_queue(
 fn with_jobs<'a>(jobs: impl Iterator<Item = &'a Running>, sample: Sample) -> Sample {
     let ages = Vec::from_iter(jobs.map(|job| job.age));
     let running = Figure::count(ages.len() as u64);
-    Sample { running, ages: ages.into_iter().collect::<Option<Vec<_>>>().map(cohorts), ..sample }
+    Sample {
+        running,
+        ages: ages.into_iter().collect::<Option<Vec<_>>>().map(cohorts),
+        ..sample
+    }
 }
 
 impl Notes {
     fn time(&mut self, queues: &[&str], processes: &[Process]) -> Option<Seconds> {
-        let jobs =
-            processes.iter().flat_map(|process| &process.jobs).filter(|job| queues.contains(&job.queue.as_str()));
-        let lengths = self.lengths.entry(queues.iter().map(ToString::to_string).collect()).or_default();
+        let jobs = processes
+            .iter()
+            .flat_map(|process| &process.jobs)
+            .filter(|job| queues.contains(&job.queue.as_str()));
+        let lengths = self
+            .lengths
+            .entry(queues.iter().map(ToString::to_string).collect())
+            .or_default();
         // A job's start is noted in whole seconds.
         lengths.add(&Vec::from_iter(jobs.filter_map(|job| job.age)), 1.0);
-        match (self.timings.of(queues), lengths.mean().filter(|_| lengths.is_firm())) {
-            (Some(Timed { mean, is_own }), Some(by_ages)) if !is_own || by_ages > mean * GAINSAID => Some(by_ages),
+        match (
+            self.timings.of(queues),
+            lengths.mean().filter(|_| lengths.is_firm()),
+        ) {
+            (Some(Timed { mean, is_own }), Some(by_ages))
+                if !is_own || by_ages > mean * GAINSAID =>
+            {
+                Some(by_ages)
+            }
             (timed, _) => timed.map(|timed| timed.mean).or(lengths.mean()),
         }
     }
@@ -168,7 +278,11 @@ impl Notes {
         };
         let mut own = Vec::from_iter(processes.iter().filter(has_just_these));
         if own.is_empty() {
-            own.extend(processes.iter().filter(|process| process.takes_from(queues)));
+            own.extend(
+                processes
+                    .iter()
+                    .filter(|process| process.takes_from(queues)),
+            );
         }
         let usual = own.get(own.len() / 2);
         for (index, sample) in samples.iter_mut().enumerate() {
@@ -182,20 +296,36 @@ impl Notes {
 
         // Jobs from a queue that the entry lacks occupy its workers all the same, and a scale-in could cut them off.
         let is_listed = |queue: &String| queues.contains(&queue.as_str());
-        let is_lacking =
-            |queue: &&String| !is_listed(queue) && own.iter().all(|process| process.queues.contains(queue));
-        let lacking = BTreeSet::from_iter(own.iter().flat_map(|process| &process.queues).filter(is_lacking));
+        let is_lacking = |queue: &&String| {
+            !is_listed(queue) && own.iter().all(|process| process.queues.contains(queue))
+        };
+        let lacking = BTreeSet::from_iter(
+            own.iter()
+                .flat_map(|process| &process.queues)
+                .filter(is_lacking),
+        );
         let jobs = own
             .iter()
             .flat_map(|process| &process.jobs)
             .filter(|job| is_listed(&job.queue) || lacking.contains(&job.queue));
         let is_alone = own.len() == processes.len();
-        let done = if is_alone { Figure::Exact(processed.unwrap_or(0.0)) } else { Figure::Unknown };
-        let together = Sample::sum(&samples).map(|sum| Sample { done, ..with_jobs(jobs, sum) });
+        let done = if is_alone {
+            Figure::Exact(processed.unwrap_or(0.0))
+        } else {
+            Figure::Unknown
+        };
+        let together = Sample::sum(&samples).map(|sum| Sample {
+            done,
+            ..with_jobs(jobs, sum)
+        });
 
         let gaps = lacking.iter().filter(|queue| shown::is_name(queue)).map(|queue| {
             format!("The workers also take from queue {queue}, which the entry lacks, so no task is started for its jobs. Add it to queue.")
         });
-        Look { together, gaps: gaps.collect(), ..Look::of(samples) }
+        Look {
+            together,
+            gaps: gaps.collect(),
+            ..Look::of(samples)
+        }
     }
 }

@@ -43,30 +43,56 @@ impl Timings {
     }
 
     fn classes_of(&self, is_meant: impl Fn(&str) -> bool) -> BTreeSet<&String> {
-        self.classes.iter().filter(|(queue, _)| is_meant(queue)).flat_map(|(_, classes)| classes).collect()
+        self.classes
+            .iter()
+            .filter(|(queue, _)| is_meant(queue))
+            .flat_map(|(_, classes)| classes)
+            .collect()
     }
 
     /// Once a minute, or sooner for a class that is new.
     pub async fn read(&mut self, keys: &Keys<'_>, queues: &[&str]) -> Answer<()> {
         let classes = self.classes_of(|queue| queues.contains(&queue));
-        if classes.is_empty() || (self.read_at / 60 == keys.now / 60 && self.minutes.len() == classes.len()) {
+        if classes.is_empty()
+            || (self.read_at / 60 == keys.now / 60 && self.minutes.len() == classes.len())
+        {
             return Ok(());
         }
-        let fields = Vec::from_iter(classes.iter().flat_map(|class| FIELDS.map(|field| format!("{class}|{field}"))));
+        let fields = Vec::from_iter(
+            classes
+                .iter()
+                .flat_map(|class| FIELDS.map(|field| format!("{class}|{field}"))),
+        );
         let minute = async |back: i64| {
             let time = Timestamp::from_second(keys.now - 60 * back).unwrap_or_default();
             // As version 8 names it, and as 7 does.
-            let names = ["j|%y%m%d|%-H:%M", "j|%Y%m%d|%-H:%-M"].map(|form| keys.key(&time.strftime(form).to_string()));
-            let read = async |name| keys.redis.get::<Vec<Option<f64>>>(cmd("HMGET").arg(name).arg(&fields)).await;
+            let names = ["j|%y%m%d|%-H:%M", "j|%Y%m%d|%-H:%-M"]
+                .map(|form| keys.key(&time.strftime(form).to_string()));
+            let read = async |name| {
+                keys.redis
+                    .get::<Vec<Option<f64>>>(cmd("HMGET").arg(name).arg(&fields))
+                    .await
+            };
             try_join_all(names.iter().map(read)).await
         };
         let minutes = try_join_all((0..MINUTES).map(minute)).await?;
         let field = |forms: &Vec<Vec<Option<f64>>>, index: usize| {
-            forms.iter().filter_map(|values| *values.get(index)?).sum::<f64>()
+            forms
+                .iter()
+                .filter_map(|values| *values.get(index)?)
+                .sum::<f64>()
         };
-        let of_class =
-            |class: usize| minutes.iter().map(|forms| [0, 1, 2].map(|own| field(forms, 3 * class + own))).collect();
-        self.minutes = classes.into_iter().enumerate().map(|(index, class)| (class.clone(), of_class(index))).collect();
+        let of_class = |class: usize| {
+            minutes
+                .iter()
+                .map(|forms| [0, 1, 2].map(|own| field(forms, 3 * class + own)))
+                .collect()
+        };
+        self.minutes = classes
+            .into_iter()
+            .enumerate()
+            .map(|(index, class)| (class.clone(), of_class(index)))
+            .collect();
         self.read_at = keys.now;
         Ok(())
     }
@@ -75,16 +101,22 @@ impl Timings {
         let classes = self.classes_of(|queue| queues.contains(&queue));
         let (mut jobs, mut failed, mut milliseconds) = (0.0, 0.0, 0.0);
         for minute in 0..MINUTES as usize {
-            for [count, failures, time] in classes.iter().filter_map(|class| self.minutes.get(*class)?.get(minute)) {
-                (jobs, failed, milliseconds) = (jobs + count, failed + failures, milliseconds + time);
+            for [count, failures, time] in classes
+                .iter()
+                .filter_map(|class| self.minutes.get(*class)?.get(minute))
+            {
+                (jobs, failed, milliseconds) =
+                    (jobs + count, failed + failures, milliseconds + time);
             }
             if jobs >= ENOUGH_JOBS && minute >= 5 {
                 break;
             }
         }
-        let is_own =
-            failed <= jobs * FEW_FAILURES && classes.is_disjoint(&self.classes_of(|queue| !queues.contains(&queue)));
-        (jobs - failed >= 1.0)
-            .then(|| Timed { mean: Seconds((milliseconds / (jobs - failed)).max(1.0) / 1000.0), is_own })
+        let is_own = failed <= jobs * FEW_FAILURES
+            && classes.is_disjoint(&self.classes_of(|queue| !queues.contains(&queue)));
+        (jobs - failed >= 1.0).then(|| Timed {
+            mean: Seconds((milliseconds / (jobs - failed)).max(1.0) / 1000.0),
+            is_own,
+        })
     }
 }

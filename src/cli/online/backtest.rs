@@ -44,18 +44,28 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Output> {
     let workload = &args.workload;
     args.access.guard_inputs(workload.report.as_deref(), &[])?;
-    let config =
-        match (args.access.has_config() || (args.queue.is_empty() && args.service.is_some()), args.queue.is_empty()) {
-            (true, _) => args.access.service(args.service.as_deref()).await?,
-            (false, false) => plain_service(&args.cluster, args.service.as_deref().unwrap_or("worker"), &args.queue)?,
-            (false, true) => bail!("there is nothing to replay; pass --queue NAME, or a configuration"),
-        };
+    let config = match (
+        args.access.has_config() || (args.queue.is_empty() && args.service.is_some()),
+        args.queue.is_empty(),
+    ) {
+        (true, _) => args.access.service(args.service.as_deref()).await?,
+        (false, false) => plain_service(
+            &args.cluster,
+            args.service.as_deref().unwrap_or("worker"),
+            &args.queue,
+        )?,
+        (false, true) => bail!("there is nothing to replay; pass --queue NAME, or a configuration"),
+    };
     let mut config = workload.apply(config)?;
     let aws = args.access.connect().await?;
     let reading = progress("Reading history", None);
     let now = Timestamp::now().as_second();
     let named = args.access.has_config() || args.service.is_some();
-    let service = if named { Some(aws.services(&[&config.address], now).await.remove(0)?) } else { None };
+    let service = if named {
+        Some(aws.services(&[&config.address], now).await.remove(0)?)
+    } else {
+        None
+    };
     let stated = config.rules.concurrency;
     let workers_word = match &service {
         Some(service) if workload.concurrency.is_none() => {
@@ -65,11 +75,24 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     };
     config.rules.concurrency = workers_word.unwrap_or(stated);
     let range = Range::last(args.days * 86_400, 60, now);
-    let replay = Replay::read(&aws, &config, service.as_ref(), (&args.namespace, range), workload).await?;
-    let account = service.as_ref().and_then(|service| service.account.as_deref());
+    let replay = Replay::read(
+        &aws,
+        &config,
+        service.as_ref(),
+        (&args.namespace, range),
+        workload,
+    )
+    .await?;
+    let account = service
+        .as_ref()
+        .and_then(|service| service.account.as_deref());
     let rushes = yearly::rushes(
         &aws,
-        Origin { tier: &config.last_tier(), account, namespace: &args.namespace },
+        Origin {
+            tier: &config.last_tier(),
+            account,
+            namespace: &args.namespace,
+        },
         replay.workers.service_time,
         now,
     )
@@ -79,10 +102,24 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let scenario = workload.scenario(&replay.played, &config, replay.workers);
     let promise = config.rules.promise().filter(|_| replay.played.len() == 1);
     let others = promise.map_or(Vec::new(), |promise| other_promises(promise.max_wait));
-    let queues = config.queues.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    let mut study = Study::run(format!("Queue {queues}"), &scenario, true, &others, Some(replay.price));
+    let queues = config
+        .queues
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ");
+    let mut study = Study::run(
+        format!("Queue {queues}"),
+        &scenario,
+        true,
+        &others,
+        Some(replay.price),
+    );
     let (task_hours, how) = replay.actual_task_hours().unzip();
-    let on_time = replay.past.on_time(scenario.last().max_wait).filter(|_| replay.played.len() == 1);
+    let on_time = replay
+        .past
+        .on_time(scenario.last().max_wait)
+        .filter(|_| replay.played.len() == 1);
     study.actual = task_hours.map(|task_hours| Actual {
         task_hours,
         dollars: task_hours * replay.price,
@@ -108,7 +145,10 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
 }
 
 fn other_promises(Seconds(max_wait): Seconds) -> Vec<Seconds> {
-    let others =
-        if max_wait < 4.0 { [10.0, 60.0, 300.0] } else { [(max_wait / 2.0).round(), max_wait * 2.0, max_wait * 10.0] };
+    let others = if max_wait < 4.0 {
+        [10.0, 60.0, 300.0]
+    } else {
+        [(max_wait / 2.0).round(), max_wait * 2.0, max_wait * 10.0]
+    };
     others.map(Seconds).into()
 }

@@ -9,7 +9,9 @@ use crate::units::Seconds;
 /// A sentence for each schedule, with its next three openings in its own zone.
 pub fn openings(config: &ServiceConfig, now: i64) -> Vec<String> {
     let sentence = |(index, schedule): (usize, &Schedule)| {
-        let next = std::iter::successors(schedule.next_opening(now), |&at| schedule.next_opening(at)).take(3);
+        let next =
+            std::iter::successors(schedule.next_opening(now), |&at| schedule.next_opening(at))
+                .take(3);
         let local = |at| {
             Some(
                 schedule
@@ -21,7 +23,11 @@ pub fn openings(config: &ServiceConfig, now: i64) -> Vec<String> {
         };
         let (next, open) = (
             next.filter_map(local).collect::<Vec<_>>(),
-            if schedule.open_within(now, Seconds::ZERO) { "is open now, and " } else { "" },
+            if schedule.open_within(now, Seconds::ZERO) {
+                "is open now, and "
+            } else {
+                ""
+            },
         );
         match next.is_empty() {
             true => format!("schedules[{index}] {open}will never open again"),
@@ -38,10 +44,17 @@ pub fn openings(config: &ServiceConfig, now: i64) -> Vec<String> {
 /// What is probably not as its author meant it, each with its remedy.
 pub fn doubts(config: &ServiceConfig) -> Vec<String> {
     let of_one = |(index, schedule): (usize, &Schedule)| {
-        let doubts = of_limits(schedule, config.whole_bounds()).into_iter().chain(of_cron(&schedule.opening));
+        let doubts = of_limits(schedule, config.whole_bounds())
+            .into_iter()
+            .chain(of_cron(&schedule.opening));
         doubts.map(move |doubt| format!("schedules[{index}]: {doubt}"))
     };
-    config.schedules.iter().enumerate().flat_map(of_one).collect()
+    config
+        .schedules
+        .iter()
+        .enumerate()
+        .flat_map(of_one)
+        .collect()
 }
 
 /// Schedules only narrow the service's own bounds.
@@ -52,7 +65,11 @@ fn of_limits(schedule: &Schedule, Bounds { min, max }: Bounds) -> Vec<String> {
             schedule.min_tasks.filter(|&tasks| tasks < min),
             "lower its min_tasks, and schedule the higher one",
         ),
-        ("min_tasks", schedule.min_tasks.filter(|&tasks| tasks > max), "raise its max_tasks"),
+        (
+            "min_tasks",
+            schedule.min_tasks.filter(|&tasks| tasks > max),
+            "raise its max_tasks",
+        ),
         (
             "max_tasks",
             schedule.max_tasks.filter(|&tasks| tasks > max),
@@ -60,14 +77,22 @@ fn of_limits(schedule: &Schedule, Bounds { min, max }: Bounds) -> Vec<String> {
         ),
     ];
     let doubt = |(key, tasks, remedy): (&str, Option<u32>, &str)| {
-        Some(format!("{key}: {} is outside the service's own {min} to {max}, which still apply; {remedy}", tasks?))
+        Some(format!(
+            "{key}: {} is outside the service's own {min} to {max}, which still apply; {remedy}",
+            tasks?
+        ))
     };
     limits.into_iter().filter_map(doubt).collect()
 }
 
 fn of_cron(opening: &Opening) -> Option<String> {
-    let Opening::Cron(_, text) = opening else { return None };
-    let [minute, hour, day, month, weekday] = text.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+    let Opening::Cron(_, text) = opening else {
+        return None;
+    };
+    let [minute, hour, day, month, weekday] = text.split_whitespace().collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
     let is_any = |field: &str| field == "*" || field == "?";
     if day == "?" && weekday.starts_with(|first: char| first.is_ascii_digit()) {
         Some(format!(

@@ -17,13 +17,20 @@ impl Changes {
     /// Returns whether the record tells of a change.
     pub fn note(&mut self, record: &Record) -> bool {
         let is_change = record.action != Action::Held || record.changed_from.is_some();
-        let Some((_, to)) = record.counts().filter(|_| is_change) else { return false };
+        let Some((_, to)) = record.counts().filter(|_| is_change) else {
+            return false;
+        };
         if record.dry_run {
-            let (count, least, most) =
-                self.dry_runs.entry(format!("{}/{}", record.cluster, record.service)).or_insert((0, to, to));
+            let (count, least, most) = self
+                .dry_runs
+                .entry(format!("{}/{}", record.cluster, record.service))
+                .or_insert((0, to, to));
             (*count, *least, *most) = (*count + 1, to.min(*least), to.max(*most));
         } else {
-            self.lines.push((record.time, format!("{} {}", record.headline(), record.why())));
+            self.lines.push((
+                record.time,
+                format!("{} {}", record.headline(), record.why()),
+            ));
         }
         true
     }
@@ -33,9 +40,15 @@ impl Changes {
         let dry_runs = self.dry_runs.iter().map(|(service, (count, least, most))| {
             format!("{service}: a dry run, which would change the count in {count} minutes, to between {least} and {most}.\n")
         });
-        let verdict = (!self.dry_runs.is_empty()).then(|| "`headroom report` gives the verdict on a dry run.\n".into());
-        let text: String =
-            self.lines.iter().map(|(time, line)| format!("{time} {line}\n")).chain(dry_runs).chain(verdict).collect();
+        let verdict = (!self.dry_runs.is_empty())
+            .then(|| "`headroom report` gives the verdict on a dry run.\n".into());
+        let text: String = self
+            .lines
+            .iter()
+            .map(|(time, line)| format!("{time} {line}\n"))
+            .chain(dry_runs)
+            .chain(verdict)
+            .collect();
         Some(text).filter(|text| !text.is_empty())
     }
 }

@@ -62,62 +62,122 @@ enum Replay {
 }
 
 pub async fn run(mut args: Args, json: bool) -> anyhow::Result<Output> {
-    let config = if args.access.has_config() { Some(args.access.config().await?) } else { None };
-    if args.service.is_some() && args.at.is_none() && args.files.is_empty() && std::io::stdin().is_terminal() {
+    let config = if args.access.has_config() {
+        Some(args.access.config().await?)
+    } else {
+        None
+    };
+    if args.service.is_some()
+        && args.at.is_none()
+        && args.files.is_empty()
+        && std::io::stdin().is_terminal()
+    {
         args.since = args.since.or(Some(Seconds(3600.0)));
     }
     let now = Timestamp::now().as_second();
-    let around = args.at.map(|at| (at.as_second() - NEARBY, at.as_second() + NEARBY));
+    let around = args
+        .at
+        .map(|at| (at.as_second() - NEARBY, at.as_second() + NEARBY));
     let times = around.or(args.since.map(|since| (now - since.0 as i64, now + NEARBY)));
     let (mut changes, mut seen) = (Changes::default(), 0);
     let keep = &mut |record: Record| {
         let is_listed = |config: &Config| {
-            config.services.iter().any(|own| (&own.id.cluster, &own.id.name) == (&record.cluster, &record.service))
+            config
+                .services
+                .iter()
+                .any(|own| (&own.id.cluster, &own.id.name) == (&record.cluster, &record.service))
         };
-        let is_wanted = args.service.as_ref().is_none_or(|name| is_named(&record.cluster, &record.service, name))
+        let is_wanted = args
+            .service
+            .as_ref()
+            .is_none_or(|name| is_named(&record.cluster, &record.service, name))
             && config.as_ref().is_none_or(is_listed)
             && times.is_none_or(|(from, to)| (from..=to).contains(&record.time.as_second()));
         seen += usize::from(is_wanted);
         (is_wanted && (args.since.is_none() || (changes.note(&record) && json))).then_some(record)
     };
-    let mut found = Found { keep, records: Vec::new(), faults: Vec::new() };
+    let mut found = Found {
+        keep,
+        records: Vec::new(),
+        faults: Vec::new(),
+    };
     find(&args, times, &mut found).await?;
-    ensure!(!found.is_full(), "there are more than {MOST_RECORDS} records; choose with --service, --at or --since");
-    let Found { mut records, faults, .. } = found;
+    ensure!(
+        !found.is_full(),
+        "there are more than {MOST_RECORDS} records; choose with --service, --at or --since"
+    );
+    let Found {
+        mut records,
+        faults,
+        ..
+    } = found;
     let failure = (!faults.is_empty()).then(|| faults.join("\n"));
     if let Some(since) = args.since {
-        if let Some(name) = args.service.as_ref().filter(|_| seen == 0 && failure.is_none()) {
-            config.iter().try_for_each(|config| choose(config, Some(name)).map(drop))?;
+        if let Some(name) = args
+            .service
+            .as_ref()
+            .filter(|_| seen == 0 && failure.is_none())
+        {
+            config
+                .iter()
+                .try_for_each(|config| choose(config, Some(name)).map(drop))?;
             bail!(
                 "there is no record of {name} in the last {since}; check its name, and with `headroom status` that the scaler runs"
             );
         }
         records.sort_by_key(|record| record.time);
-        let text = changes.text().unwrap_or(format!("No count changed in the last {since}."));
-        return Ok(Output::new(text, records.into_iter().map(explain).collect::<Vec<_>>())?.failing_with(failure));
+        let text = changes
+            .text()
+            .unwrap_or(format!("No count changed in the last {since}."));
+        return Ok(
+            Output::new(text, records.into_iter().map(explain).collect::<Vec<_>>())?
+                .failing_with(failure),
+        );
     }
     if let Some(at) = args.at {
         let since = |record: &Record| record.time.as_second() - at.as_second();
         // If that minute's tick was lost, the one before it set the count.
-        let latest = records.iter().map(since).filter(|since| (-NEARBY..60).contains(since)).max().unwrap_or(0);
+        let latest = records
+            .iter()
+            .map(since)
+            .filter(|since| (-NEARBY..60).contains(since))
+            .max()
+            .unwrap_or(0);
         records.retain(|record| (latest.min(0)..60).contains(&since(record)));
     }
     match faults.first() {
         Some(fault) if records.is_empty() => bail!("{fault}"),
-        _ => ensure!(!records.is_empty(), "no decision record was found; check the input, --service and --at (UTC)"),
+        _ => ensure!(
+            !records.is_empty(),
+            "no decision record was found; check the input, --service and --at (UTC)"
+        ),
     }
     let explained: Vec<Explained> = records.into_iter().map(explain).collect();
-    let paragraph =
-        |one: &Explained| format!("{} {}\n  {}\n", one.record.time, one.record.headline(), one.sentences.join("\n  "));
-    let text = explained.iter().map(paragraph).collect::<Vec<_>>().join("\n");
+    let paragraph = |one: &Explained| {
+        format!(
+            "{} {}\n  {}\n",
+            one.record.time,
+            one.record.headline(),
+            one.sentences.join("\n  ")
+        )
+    };
+    let text = explained
+        .iter()
+        .map(paragraph)
+        .collect::<Vec<_>>()
+        .join("\n");
     Ok(Output::new(text, explained)?.failing_with(failure))
 }
 
 async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> anyhow::Result<()> {
-    let from_log = times.filter(|_| args.files.is_empty() && (args.service.is_some() || args.since.is_some()));
+    let from_log =
+        times.filter(|_| args.files.is_empty() && (args.service.is_some() || args.since.is_some()));
     if let Some(times) = from_log {
         // Both are in a record's headline. That of every record which is no plain hold has the word.
-        let term = args.service.as_deref().map_or("change".into(), |name| format!("{}: ", last_part(name)));
+        let term = args
+            .service
+            .as_deref()
+            .map_or("change".into(), |name| format!("{}: ", last_part(name)));
         let aws = args.access.connect().await?;
         let _reading = progress("Reading the log", None);
         return Ok(found.scan_log(&aws, &args.log_group, &term, times).await?);
@@ -126,12 +186,27 @@ async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> 
         !(args.files.is_empty() && std::io::stdin().is_terminal()),
         "there are no records; name a file, pipe a log in, or pass --since, or --service and --at"
     );
-    let _reading =
-        progress(if args.files.is_empty() { "Reading records from standard input" } else { "Reading records" }, None);
-    for file in args.files.iter().map(PathBuf::as_path).chain(args.files.is_empty().then_some("-".as_ref())) {
+    let _reading = progress(
+        if args.files.is_empty() {
+            "Reading records from standard input"
+        } else {
+            "Reading records"
+        },
+        None,
+    );
+    for file in args
+        .files
+        .iter()
+        .map(PathBuf::as_path)
+        .chain(args.files.is_empty().then_some("-".as_ref()))
+    {
         let (text, source) = (
             read_text(file, LARGEST_LOG + 1)?,
-            if file == "-" { "standard input".into() } else { file.display().to_string() },
+            if file == "-" {
+                "standard input".into()
+            } else {
+                file.display().to_string()
+            },
         );
         ensure!(
             text.len() as u64 <= LARGEST_LOG,
@@ -150,23 +225,63 @@ fn explain(record: Record) -> Explained {
     }));
     // Earlier versions stored the same figure, and sized by other rules.
     let is_this_version = record.version == env!("CARGO_PKG_VERSION");
-    sentences.extend(record.situation.as_ref().filter(|_| is_this_version).and_then(margin));
-    for earlier in &record.earlier_queues {
-        let reasons = earlier.decision.iter().flat_map(|decision| &decision.reasons).map(ToString::to_string);
-        // The first sentence is about the tasks, which all queues share.
-        let own = earlier.situation.iter().flat_map(|situation| describe(situation).into_iter().skip(1)).chain(reasons);
-        sentences.extend(
-            own.map(|sentence| format!("For queue {}: {sentence}", earlier.queue.as_deref().unwrap_or_default())),
-        );
-    }
     sentences.extend(
-        record.late().filter_map(|late| Some(format!("Messages in queue {} were late.", late.queue.as_ref()?))),
+        record
+            .situation
+            .as_ref()
+            .filter(|_| is_this_version)
+            .and_then(margin),
     );
-    sentences.extend(record.decision.iter().flat_map(|decision| &decision.reasons).map(ToString::to_string));
-    sentences.extend(record.dry_run.then(|| "This is a dry run, which changes nothing.".into()));
-    sentences.extend(record.notes.iter().map(|(of, note)| format!("The note on {of}: {note}")));
-    let warnings: Vec<String> =
-        record.warnings.iter().chain(&record.gaps).filter(|warning| !sentences.contains(warning)).cloned().collect();
+    for earlier in &record.earlier_queues {
+        let reasons = earlier
+            .decision
+            .iter()
+            .flat_map(|decision| &decision.reasons)
+            .map(ToString::to_string);
+        // The first sentence is about the tasks, which all queues share.
+        let own = earlier
+            .situation
+            .iter()
+            .flat_map(|situation| describe(situation).into_iter().skip(1))
+            .chain(reasons);
+        sentences.extend(own.map(|sentence| {
+            format!(
+                "For queue {}: {sentence}",
+                earlier.queue.as_deref().unwrap_or_default()
+            )
+        }));
+    }
+    sentences.extend(record.late().filter_map(|late| {
+        Some(format!(
+            "Messages in queue {} were late.",
+            late.queue.as_ref()?
+        ))
+    }));
+    sentences.extend(
+        record
+            .decision
+            .iter()
+            .flat_map(|decision| &decision.reasons)
+            .map(ToString::to_string),
+    );
+    sentences.extend(
+        record
+            .dry_run
+            .then(|| "This is a dry run, which changes nothing.".into()),
+    );
+    sentences.extend(
+        record
+            .notes
+            .iter()
+            .map(|(of, note)| format!("The note on {of}: {note}")),
+    );
+    let warnings: Vec<String> = record
+        .warnings
+        .iter()
+        .chain(&record.gaps)
+        .filter(|warning| !sentences.contains(warning))
+        .cloned()
+        .collect();
     sentences.extend(warnings);
     sentences.extend(record.errors.iter().map(|error| format!("Error: {error}")));
     let replay = match record.counts() {
@@ -180,21 +295,46 @@ fn explain(record: Record) -> Explained {
     };
     sentences.extend(match replay {
         Replay::Same => Some("Replayed: the same count.".into()),
-        Replay::Differs { desired } => Some(format!("Replayed: the result differs; these inputs now give {desired}.")),
-        Replay::OtherVersion => Some(format!("Not replayed: version {} decided this.", record.version)),
+        Replay::Differs { desired } => Some(format!(
+            "Replayed: the result differs; these inputs now give {desired}."
+        )),
+        Replay::OtherVersion => Some(format!(
+            "Not replayed: version {} decided this.",
+            record.version
+        )),
         Replay::NoDecision => None,
     });
-    Explained { sentences, replay, record }
+    Explained {
+        sentences,
+        replay,
+        record,
+    }
 }
 
-fn describe(Situation { tasks, depth, estimate, rules, bounds, .. }: &Situation) -> Vec<String> {
+fn describe(
+    Situation {
+        tasks,
+        depth,
+        estimate,
+        rules,
+        bounds,
+        ..
+    }: &Situation,
+) -> Vec<String> {
     let mut sentences = vec![format!(
         "{} of {} tasks were running; the bounds were {} to {}.",
         tasks.running, tasks.desired, bounds.min, bounds.max
     )];
     sentences.extend(depth.map(|depth| {
-        let messages = if depth.visible == 1 { "message was" } else { "messages were" };
-        format!("{} {messages} visible and {} in flight.", depth.visible, depth.in_flight)
+        let messages = if depth.visible == 1 {
+            "message was"
+        } else {
+            "messages were"
+        };
+        format!(
+            "{} {messages} visible and {} in flight.",
+            depth.visible, depth.in_flight
+        )
     }));
     if estimate.failed >= 1.0 {
         sentences.push(format!(
@@ -202,10 +342,18 @@ fn describe(Situation { tasks, depth, estimate, rules, bounds, .. }: &Situation)
             estimate.failed
         ));
     }
-    let Some(promise) = rules.promise() else { return sentences };
-    sentences.push(format!("The promise: {}% of messages start within {}.", promise.percentile, promise.max_wait));
+    let Some(promise) = rules.promise() else {
+        return sentences;
+    };
+    sentences.push(format!(
+        "The promise: {}% of messages start within {}.",
+        promise.percentile, promise.max_wait
+    ));
     if estimate.waiting > 0.0 {
-        sentences.push(format!("The oldest waiting message was about {} old.", estimate.cohorts.oldest_wait()));
+        sentences.push(format!(
+            "The oldest waiting message was about {} old.",
+            estimate.cohorts.oldest_wait()
+        ));
     }
     if let (Some(arrivals), Some(service_time)) = (estimate.arrivals, estimate.service_time) {
         sentences.push(format!(
@@ -216,9 +364,18 @@ fn describe(Situation { tasks, depth, estimate, rules, bounds, .. }: &Situation)
     sentences
 }
 
-fn margin(Situation { estimate, rules, .. }: &Situation) -> Option<String> {
-    let promise = rules.promise().filter(|_| estimate.service_time.is_some())?;
-    Some(format!("The margin stood at {:.1}.", Margin(estimate.caution).for_sizing(promise, rules.tuning)))
+fn margin(
+    Situation {
+        estimate, rules, ..
+    }: &Situation,
+) -> Option<String> {
+    let promise = rules
+        .promise()
+        .filter(|_| estimate.service_time.is_some())?;
+    Some(format!(
+        "The margin stood at {:.1}.",
+        Margin(estimate.caution).for_sizing(promise, rules.tuning)
+    ))
 }
 
 fn time(text: &str) -> Result<Timestamp, String> {
@@ -226,10 +383,16 @@ fn time(text: &str) -> Result<Timestamp, String> {
     let latest = |clock: Time| {
         let now = Timestamp::now();
         let today = in_utc(TimeZone::UTC.to_datetime(now).date().to_datetime(clock))?;
-        Some(if today > now { today - SignedDuration::from_hours(24) } else { today })
+        Some(if today > now {
+            today - SignedDuration::from_hours(24)
+        } else {
+            today
+        })
     };
     (text.parse().ok())
         .or_else(|| in_utc(text.parse().ok()?))
         .or_else(|| latest(text.parse().ok()?))
-        .ok_or_else(|| "write a time such as 2026-03-04T03:12, 2026-03-04T04:12+01:00 or 03:12".into())
+        .ok_or_else(|| {
+            "write a time such as 2026-03-04T03:12, 2026-03-04T04:12+01:00 or 03:12".into()
+        })
 }

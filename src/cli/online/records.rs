@@ -29,9 +29,20 @@ pub async fn last_record(aws: &Aws, log_group: &str, id: &ServiceId, now: i64) -
     let keep = &mut |record: Record| {
         Some(record).filter(|record| (&record.cluster, &record.service) == (&id.cluster, &id.name))
     };
-    let mut found = Found { keep, records: Vec::new(), faults: Vec::new() };
-    found.scan_log(aws, log_group, &format!("{id}: "), (now - 600, now + 60)).await.ok()?;
-    found.records.into_iter().filter(|record| record.time.as_second() >= now - 600).max_by_key(|record| record.time)
+    let mut found = Found {
+        keep,
+        records: Vec::new(),
+        faults: Vec::new(),
+    };
+    found
+        .scan_log(aws, log_group, &format!("{id}: "), (now - 600, now + 60))
+        .await
+        .ok()?;
+    found
+        .records
+        .into_iter()
+        .filter(|record| record.time.as_second() >= now - 600)
+        .max_by_key(|record| record.time)
 }
 
 /// What the scaler has logged as errors in the last 90 seconds.
@@ -52,12 +63,19 @@ pub async fn fresh_errors(aws: &Aws, log_group: &str, now: i64) -> Answer<FreshE
         }
         match Record::deserialize(&line) {
             Ok(record) if record.time.as_second() < since => {}
-            Ok(record) => drop(errors.records.insert((record.cluster.clone(), record.service.clone()), record)),
-            Err(_) => errors.others.extend(line["message"].as_str().map(String::from)),
+            Ok(record) => drop(
+                errors
+                    .records
+                    .insert((record.cluster.clone(), record.service.clone()), record),
+            ),
+            Err(_) => errors
+                .others
+                .extend(line["message"].as_str().map(String::from)),
         }
         true
     };
-    aws.log_messages(log_group, "ERROR", (since, now + 60), each).await?;
+    aws.log_messages(log_group, "ERROR", (since, now + 60), each)
+        .await?;
     Ok(errors)
 }
 
@@ -67,7 +85,13 @@ impl Found<'_> {
     }
 
     /// Page by page, so that only what is kept takes memory.
-    pub async fn scan_log(&mut self, aws: &Aws, log_group: &str, term: &str, times: (i64, i64)) -> Answer<()> {
+    pub async fn scan_log(
+        &mut self,
+        aws: &Aws,
+        log_group: &str,
+        term: &str,
+        times: (i64, i64),
+    ) -> Answer<()> {
         let each = |message: &str| {
             self.scan(log_group, message);
             !self.is_full()
@@ -79,9 +103,11 @@ impl Found<'_> {
         let (mut rest, mut line) = (text, 1);
         while !rest.is_empty() && !self.is_full() {
             let end_of_line = rest.find('\n').map_or(rest.len(), |index| index + 1);
-            let brace =
-                rest[..end_of_line].find('{').unwrap_or(end_of_line - usize::from(rest[..end_of_line].ends_with('\n')));
-            let mut values = serde_json::Deserializer::from_str(&rest[brace..]).into_iter::<Value>();
+            let brace = rest[..end_of_line]
+                .find('{')
+                .unwrap_or(end_of_line - usize::from(rest[..end_of_line].ends_with('\n')));
+            let mut values =
+                serde_json::Deserializer::from_str(&rest[brace..]).into_iter::<Value>();
             let place = format!("{source}, line {line}");
             let taken = match rest[brace..].starts_with('{').then(|| values.next()) {
                 Some(Some(Ok(value))) => {
@@ -89,8 +115,11 @@ impl Found<'_> {
                     brace + values.byte_offset()
                 }
                 _ => {
-                    if rest[..end_of_line].contains(MARK) || rest[brace..].starts_with("{\"level\"") {
-                        self.faults.push(format!("{place}: the record is truncated or damaged; copy its whole line"));
+                    if rest[..end_of_line].contains(MARK) || rest[brace..].starts_with("{\"level\"")
+                    {
+                        self.faults.push(format!(
+                            "{place}: the record is truncated or damaged; copy its whole line"
+                        ));
                     }
                     end_of_line
                 }
@@ -103,19 +132,30 @@ impl Found<'_> {
     fn collect(&mut self, place: &str, value: Value) {
         match value {
             Value::Object(ref fields)
-                if fields.get(MARK).and_then(Value::as_u64).is_some_and(|format| format > u64::from(RECORD_FORMAT)) =>
+                if fields
+                    .get(MARK)
+                    .and_then(Value::as_u64)
+                    .is_some_and(|format| format > u64::from(RECORD_FORMAT)) =>
             {
                 self.faults.push(format!(
                     "{place}: the record is in format {}, from a newer headroom; upgrade this one",
                     fields[MARK]
                 ));
             }
-            Value::Object(ref fields) if fields.contains_key(MARK) => match serde_json::from_value(value) {
-                Ok(record) => self.records.extend((self.keep)(record)),
-                Err(error) => self.faults.push(format!("{place}: the record cannot be read: {error}")),
-            },
-            Value::Object(fields) => fields.into_iter().for_each(|(_, value)| self.collect(place, value)),
-            Value::Array(items) => items.into_iter().for_each(|value| self.collect(place, value)),
+            Value::Object(ref fields) if fields.contains_key(MARK) => {
+                match serde_json::from_value(value) {
+                    Ok(record) => self.records.extend((self.keep)(record)),
+                    Err(error) => self
+                        .faults
+                        .push(format!("{place}: the record cannot be read: {error}")),
+                }
+            }
+            Value::Object(fields) => fields
+                .into_iter()
+                .for_each(|(_, value)| self.collect(place, value)),
+            Value::Array(items) => items
+                .into_iter()
+                .for_each(|value| self.collect(place, value)),
             // As in the output of `aws logs filter-log-events`.
             Value::String(text) if text.contains(MARK) => self.scan(place, &text),
             _ => {}

@@ -26,21 +26,43 @@ pub struct Args {
     access: Access,
 }
 
-pub async fn run(Args { instance, yes, probe_document, access }: Args) -> anyhow::Result<Output> {
-    let (mut config, mut aws, mut errors) = (access.config().await?, access.connect().await?, Vec::new());
+pub async fn run(
+    Args {
+        instance,
+        yes,
+        probe_document,
+        access,
+    }: Args,
+) -> anyhow::Result<Output> {
+    let (mut config, mut aws, mut errors) =
+        (access.config().await?, access.connect().await?, Vec::new());
     config.succeed(&Default::default());
     aws.probe_document = probe_document;
     for group in config.groups.iter().chain(&config.held_groups) {
         let mut report = Drainer::default()
-            .pass((&aws, &aws), group, Some(&instance), drainer::Access::ReadOnly, Timestamp::now().as_second())
+            .pass(
+                (&aws, &aws),
+                group,
+                Some(&instance),
+                drainer::Access::ReadOnly,
+                Timestamp::now().as_second(),
+            )
             .await;
         errors.append(&mut report.errors);
-        let Some(record) = report.instances.pop() else { continue };
+        let Some(record) = report.instances.pop() else {
+            continue;
+        };
         let state = format!("{instance} in {} is {}", group.group, record.why());
-        ensure!(yes || std::io::stdin().is_terminal(), "{state}; pass --yes to let it go, and its work with it");
+        ensure!(
+            yes || std::io::stdin().is_terminal(),
+            "{state}; pass --yes to let it go, and its work with it"
+        );
         ensure!(yes || confirmed(&state)?, "{instance} is still held");
         aws.complete(group, &instance, OnDeadline::Continue).await?;
-        return Output::new(format!("{state}.\nIt is released."), json!({ "released": record }));
+        return Output::new(
+            format!("{state}.\nIt is released."),
+            json!({ "released": record }),
+        );
     }
     errors
         .insert(0, format!("no group of the configuration holds {instance}; `headroom status` lists those that wait"));
@@ -48,7 +70,10 @@ pub async fn run(Args { instance, yes, probe_document, access }: Args) -> anyhow
 }
 
 fn confirmed(state: &str) -> std::io::Result<bool> {
-    write!(std::io::stderr(), "{state}.\nLet it go, and its work with it? [y/N] ")?;
+    write!(
+        std::io::stderr(),
+        "{state}.\nLet it go, and its work with it? [y/N] "
+    )?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))

@@ -36,7 +36,12 @@ impl Replay {
         (namespace, range): (&str, Range),
         flags: &Workload,
     ) -> anyhow::Result<Self> {
-        let queues = config.queues.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let queues = config
+            .queues
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
         let origin = Origin {
             tier: &config.last_tier(),
             account: service.and_then(|service| service.account.as_deref()),
@@ -44,8 +49,12 @@ impl Replay {
         };
         let visibility_timeout = match config.broker() {
             None => {
-                let look = aws.look(&[Subject::of(&config.queues)], range.end).await.remove(0)?;
-                look.whole().map(|sample| sample.delivery.visibility_timeout)
+                let look = aws
+                    .look(&[Subject::of(&config.queues)], range.end)
+                    .await
+                    .remove(0)?;
+                look.whole()
+                    .map(|sample| sample.delivery.visibility_timeout)
             }
             Some(_) => None,
         };
@@ -57,8 +66,11 @@ impl Replay {
             config.broker().is_none() || past.minutes.len() >= 60,
             "a broker keeps no history, and the scaler has stored less than an hour of {queues}; deploy its entry with dry_run, and try again in a day"
         );
-        let sent: Vec<(i64, f64)> =
-            past.minutes.iter().filter_map(|minute| Some((minute.start, minute.sent?.round()))).collect();
+        let sent: Vec<(i64, f64)> = past
+            .minutes
+            .iter()
+            .filter_map(|minute| Some((minute.start, minute.sent?.round())))
+            .collect();
         ensure!(
             sent.iter().any(|&(_, count)| count > 0.0),
             "CloudWatch has no history of messages sent to {queues} in the last {} days; check the region, or try `headroom simulate`",
@@ -69,20 +81,40 @@ impl Replay {
             traffic.clear();
             let mut earlier = Series::new();
             for tier in config.tiers() {
-                let (own, queries) = (tier.queues.len() - 1, SENT.queries(Origin { tier: &tier, ..origin }, range));
-                let mut series = aws.read_metrics(&queries[own.min(queries.len() - 1)..]).await.remove(0)?;
+                let (own, queries) = (
+                    tier.queues.len() - 1,
+                    SENT.queries(
+                        Origin {
+                            tier: &tier,
+                            ..origin
+                        },
+                        range,
+                    ),
+                );
+                let mut series = aws
+                    .read_metrics(&queries[own.min(queries.len() - 1)..])
+                    .await
+                    .remove(0)?;
                 // A broker's counter for a queue includes those before it.
                 if config.broker().is_some() {
                     let before: BTreeMap<i64, f64> =
-                        std::mem::replace(&mut earlier, series.clone()).into_iter().collect();
-                    series
-                        .iter_mut()
-                        .for_each(|(at, sent)| *sent = (*sent - before.get(at).unwrap_or(&0.0)).max(0.0).round());
+                        std::mem::replace(&mut earlier, series.clone())
+                            .into_iter()
+                            .collect();
+                    series.iter_mut().for_each(|(at, sent)| {
+                        *sent = (*sent - before.get(at).unwrap_or(&0.0)).max(0.0).round()
+                    });
                 }
                 let ends = [sent[0], sent[sent.len() - 1]].map(|(at, _)| (at, 0.0));
-                let within = series.into_iter().filter(|(at, _)| (ends[0].0..=ends[1].0).contains(at));
+                let within = series
+                    .into_iter()
+                    .filter(|(at, _)| (ends[0].0..=ends[1].0).contains(at));
                 traffic.push(trace::from_minutes(
-                    &[ends[0]].into_iter().chain(within).chain([ends[1]]).collect::<Vec<_>>(),
+                    &[ends[0]]
+                        .into_iter()
+                        .chain(within)
+                        .chain([ends[1]])
+                        .collect::<Vec<_>>(),
                 )?);
             }
         }
@@ -95,7 +127,8 @@ impl Replay {
                     "The service time is estimated from messages in flight and deleted; --service-time replaces it."
                         .into(),
                 );
-                let estimate = past.service_time(config.rules.concurrency, visibility_timeout.unwrap_or(0));
+                let estimate =
+                    past.service_time(config.rules.concurrency, visibility_timeout.unwrap_or(0));
                 estimate.with_context(|| {
                     format!("the history of {queues} shows no messages being worked on; pass --service-time")
                 })?
@@ -110,30 +143,47 @@ impl Replay {
             None => price(aws, service, &mut assumptions).await?,
         };
         let mut workers = Workers::new(service_time, startup_time);
-        workers.visibility_timeout = visibility_timeout.map_or(workers.visibility_timeout, |time| Seconds(time.into()));
+        workers.visibility_timeout =
+            visibility_timeout.map_or(workers.visibility_timeout, |time| Seconds(time.into()));
         if let Some(service) = service {
             let (stop, _) = aws.stop_facts(config, service).await?;
-            (workers.stop_timeout, workers.fargate, workers.hold) =
-                (stop.timeout.unwrap_or(workers.stop_timeout), stop.fargate, stop.hold);
+            (workers.stop_timeout, workers.fargate, workers.hold) = (
+                stop.timeout.unwrap_or(workers.stop_timeout),
+                stop.fargate,
+                stop.hold,
+            );
             if stop.agent {
                 workers.shield = Shield::Agent;
             } else if aws.protected_tasks(config).await? > 0 {
                 workers.shield = Shield::Protection;
             }
         }
-        Ok(Self { past, played: flags.played(traffic, config), workers, price, assumptions })
+        Ok(Self {
+            past,
+            played: flags.played(traffic, config),
+            workers,
+            price,
+            assumptions,
+        })
     }
 
     /// The task-hours that really ran, and how that is known. Minutes without a count are taken at the mean.
     pub fn actual_task_hours(&self) -> Option<(f64, String)> {
         let (traffic, (tasks, source)) = (&self.played[0].traffic, self.past.tasks.as_ref()?);
         let counts = tasks.range(traffic.start..traffic.start + traffic.duration());
-        let (minutes, sum) = counts.fold((0, 0.0), |(minutes, sum), (_, count)| (minutes + 1, sum + count));
+        let (minutes, sum) = counts.fold((0, 0.0), |(minutes, sum), (_, count)| {
+            (minutes + 1, sum + count)
+        });
         let how = format!(
             "What really ran comes from {source}, recorded for {minutes} of {} minutes; the rest count at that mean.",
             traffic.minutes.len()
         );
-        (minutes > 0).then(|| (sum / f64::from(minutes) * traffic.duration() as f64 / 3600.0, how))
+        (minutes > 0).then(|| {
+            (
+                sum / f64::from(minutes) * traffic.duration() as f64 / 3600.0,
+                how,
+            )
+        })
     }
 }
 
@@ -146,10 +196,16 @@ pub async fn workers_concurrency(
     now: i64,
 ) -> Option<u32> {
     config.broker()?;
-    let (sample, running) = match aws.look(&[Subject::of(&config.queues)], now).await.remove(0) {
+    let (sample, running) = match aws
+        .look(&[Subject::of(&config.queues)], now)
+        .await
+        .remove(0)
+    {
         Ok(look) => (look.whole()?, service.tasks.running),
         Err(_) => {
-            let situation = last_record(aws, log_group, &config.id, now).await?.situation?;
+            let situation = last_record(aws, log_group, &config.id, now)
+                .await?
+                .situation?;
             (situation.sample(now)?, situation.tasks.running)
         }
     };
@@ -163,7 +219,9 @@ async fn startup_time(
     assumptions: &mut Vec<String>,
 ) -> anyhow::Result<Seconds> {
     let measured = match service {
-        Some(service) => pace::launch_time(&aws.startup_times(service).await?, service.rules.tuning),
+        Some(service) => {
+            pace::launch_time(&aws.startup_times(service).await?, service.rules.tuning)
+        }
         None => None,
     };
     assumptions.push(match measured {
@@ -176,12 +234,20 @@ async fn startup_time(
     Ok(measured.unwrap_or(DEFAULT_STARTUP_TIME))
 }
 
-async fn price(aws: &Aws, service: Option<&Service>, assumptions: &mut Vec<String>) -> anyhow::Result<f64> {
+async fn price(
+    aws: &Aws,
+    service: Option<&Service>,
+    assumptions: &mut Vec<String>,
+) -> anyhow::Result<f64> {
     let defined = match service.and_then(|service| service.task_definition.as_ref()) {
         Some(definition) => aws.task_size(definition).await?,
         None => None,
     };
-    let origin = if defined.is_some() { "as defined" } else { "the smallest size, for want of a definition" };
+    let origin = if defined.is_some() {
+        "as defined"
+    } else {
+        "the smallest size, for want of a definition"
+    };
     let size = defined.unwrap_or(SMALLEST_TASK);
     let (vcpu, gigabytes, price) = (size.vcpu, size.gigabytes, fargate::task_hour(&size));
     assumptions.push(format!(

@@ -20,7 +20,9 @@ impl Study {
             std::fs::write(path, report::page(self)?)
                 .with_context(|| format!("cannot write the report {}", path.display()))
         });
-        let failure = written.and_then(Result::err).map(|error| format!("{error:#}"));
+        let failure = written
+            .and_then(Result::err)
+            .map(|error| format!("{error:#}"));
         Ok(Output::new(text::summary(self), self)?.failing_with(failure))
     }
 }

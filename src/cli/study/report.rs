@@ -26,15 +26,44 @@ pub fn page(study: &Study) -> anyhow::Result<String> {
     let number = |value: f64| value.to_string();
     let wait_title = format!("Wait, at the promised percentile (p{})", study.percentile);
     let charts = [
-        chart("Messages arriving a minute".into(), "arrivals", bins, |bin| bin.arrivals_a_minute, None, number),
-        chart("Tasks that headroom runs".into(), "tasks", bins, |bin| bin.tasks, None, number),
-        chart(wait_title, "wait", bins, |bin| bin.wait, Some(study.max_wait.0), |seconds| Seconds(seconds).to_string()),
+        chart(
+            "Messages arriving a minute".into(),
+            "arrivals",
+            bins,
+            |bin| bin.arrivals_a_minute,
+            None,
+            number,
+        ),
+        chart(
+            "Tasks that headroom runs".into(),
+            "tasks",
+            bins,
+            |bin| bin.tasks,
+            None,
+            number,
+        ),
+        chart(
+            wait_title,
+            "wait",
+            bins,
+            |bin| bin.wait,
+            Some(study.max_wait.0),
+            |seconds| Seconds(seconds).to_string(),
+        ),
     ];
     let (comparison, promises, remedies) = (study.comparison(), study.promises(), study.remedies());
-    let kept = study.peers.iter().filter(|peer| peer.run.score.promise_kept);
-    let cheapest_peer =
-        kept.map(|peer| (peer.run.score.task_hours, "the cheapest modelled peer")).min_by(|a, b| a.0.total_cmp(&b.0));
-    let rival = study.actual.as_ref().map(|actual| (actual.task_hours, "what really ran")).or(cheapest_peer);
+    let kept = study
+        .peers
+        .iter()
+        .filter(|peer| peer.run.score.promise_kept);
+    let cheapest_peer = kept
+        .map(|peer| (peer.run.score.task_hours, "the cheapest modelled peer"))
+        .min_by(|a, b| a.0.total_cmp(&b.0));
+    let rival = study
+        .actual
+        .as_ref()
+        .map(|actual| (actual.task_hours, "what really ran"))
+        .or(cheapest_peer);
     let saving = rival.filter(|&(hours, _)| hours > 0.0).map(|(hours, name)| {
         json!({ "percent": (100.0 * (1.0 - study.ours.score.task_hours / hours)).round() as i64, "against": name })
     });
@@ -52,7 +81,11 @@ pub fn page(study: &Study) -> anyhow::Result<String> {
         "assumptions": ([&study.each_queue[..], &study.assumptions].concat()),
     });
     // The name's ending turns escaping on.
-    Ok(Environment::new().render_named_str("report.html", include_str!("report.html"), Serde(&context))?)
+    Ok(Environment::new().render_named_str(
+        "report.html",
+        include_str!("report.html"),
+        Serde(&context),
+    )?)
 }
 
 fn chart(
@@ -63,13 +96,28 @@ fn chart(
     limit: Option<f64>,
     label: fn(f64) -> String,
 ) -> Chart {
-    let top = round_up(bins.iter().map(value).chain(limit.map(|limit| limit * 1.25)).fold(1.0, f64::max));
+    let top = round_up(
+        bins.iter()
+            .map(value)
+            .chain(limit.map(|limit| limit * 1.25))
+            .fold(1.0, f64::max),
+    );
     let depth = |value: f64| 100.0 * (1.0 - value / top);
     let steps = bins.iter().enumerate().map(|(index, bin)| {
-        format!("V{:.1}H{:.1}", depth(value(bin)), (index + 1) as f64 * 1000.0 / bins.len() as f64)
+        format!(
+            "V{:.1}H{:.1}",
+            depth(value(bin)),
+            (index + 1) as f64 * 1000.0 / bins.len() as f64
+        )
     });
     let area = format!("M0 100{}V100Z", steps.collect::<String>());
-    Chart { title, class, labels: [label(top), label(top / 2.0), "0".into()], area, limit: limit.map(depth) }
+    Chart {
+        title,
+        class,
+        labels: [label(top), label(top / 2.0), "0".into()],
+        area,
+        limit: limit.map(depth),
+    }
 }
 
 /// The next number whose half is round too.

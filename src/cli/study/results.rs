@@ -91,9 +91,21 @@ impl Priced {
 
 impl Study {
     /// `price` is in dollars a task-hour.
-    pub fn run(title: String, scenario: &Scenario, compare: bool, other_waits: &[Seconds], price: Option<f64>) -> Self {
-        let (runs, models) = (Runs { scenario, price }, if compare { &Peer::ALL[..] } else { &[] });
-        let bar = progress("Simulating", Some((1 + other_waits.len() + models.len() * TRIALS) as u64));
+    pub fn run(
+        title: String,
+        scenario: &Scenario,
+        compare: bool,
+        other_waits: &[Seconds],
+        price: Option<f64>,
+    ) -> Self {
+        let (runs, models) = (
+            Runs { scenario, price },
+            if compare { &Peer::ALL[..] } else { &[] },
+        );
+        let bar = progress(
+            "Simulating",
+            Some((1 + other_waits.len() + models.len() * TRIALS) as u64),
+        );
         let (ours, remedies) = runs.ours();
         bar.inc(1);
         let remedies = side_by_side(remedies, |remedy| runs.remedied(remedy));
@@ -104,34 +116,57 @@ impl Study {
         });
         let peers = side_by_side(models, |&model| runs.peer(model, || bar.inc(1)));
 
-        let (workers, queue, concurrency) = (scenario.workers, scenario.last(), scenario.service.rules.concurrency);
+        let (workers, queue, concurrency) = (
+            scenario.workers,
+            scenario.last(),
+            scenario.service.rules.concurrency,
+        );
         let stopping = match workers.shield {
             Shield::None => {
-                format!("is killed {} after it is stopped; a job that is cut off is done again", workers.stop_timeout)
+                format!(
+                    "is killed {} after it is stopped; a job that is cut off is done again",
+                    workers.stop_timeout
+                )
             }
             Shield::Protection => "is protected while it has a job".into(),
             Shield::Agent => "finishes its jobs before it leaves".into(),
         };
-        let together = if workers.clump > 1 { format!(", {} at a time,", workers.clump) } else { String::new() };
-        let shape = if workers.variation.is_some() { "log-normal" } else { "exponential" };
+        let together = if workers.clump > 1 {
+            format!(", {} at a time,", workers.clump)
+        } else {
+            String::new()
+        };
+        let shape = if workers.variation.is_some() {
+            "log-normal"
+        } else {
+            "exponential"
+        };
         let mut assumptions = vec![format!(
             "Messages arrive at random within each minute{together} and take {} on average ({shape}). A task starts in about {}, \
              works on {concurrency} at once, and {stopping}. Metrics are {} late.",
             workers.service_time, workers.startup_time, workers.metric_lag
         )];
-        assumptions
-            .extend(price.map(|_| format!("Headroom's dollars include its own bill, ${:.2}.", runs.own_dollars())));
+        assumptions.extend(price.map(|_| {
+            format!(
+                "Headroom's dollars include its own bill, ${:.2}.",
+                runs.own_dollars()
+            )
+        }));
         assumptions.extend(compare.then(|| PEER_NOTE.into()));
-        let each = ours.score.queues.iter().zip(scenario.queues).zip(&scenario.service.queues).map(
-            |((score, played), name)| {
+        let each = ours
+            .score
+            .queues
+            .iter()
+            .zip(scenario.queues)
+            .zip(&scenario.service.queues)
+            .map(|((score, played), name)| {
                 format!(
                     "Queue {name}: {} started within {}, where {}% should.",
                     percent(score.on_time),
                     played.max_wait,
                     played.percentile
                 )
-            },
-        );
+            });
         let each_queue = each.collect();
         Self {
             title,
@@ -159,7 +194,10 @@ impl Study {
         if !self.each_queue.is_empty() {
             return "one for each queue".into();
         }
-        format!("{}% of messages start within {}", self.percentile, self.max_wait)
+        format!(
+            "{}% of messages start within {}",
+            self.percentile, self.max_wait
+        )
     }
 
     pub(super) fn period(&self) -> String {
@@ -167,25 +205,44 @@ impl Study {
             minutes if minutes > 3 * 1440 => format!("{:.1} days", minutes as f64 / 1440.0),
             minutes => Seconds(minutes as f64 * 60.0).to_string(),
         };
-        format!("{} messages in {length} from {} UTC", self.ours.score.messages, self.start.strftime("%Y-%m-%d %H:%M"))
+        format!(
+            "{} messages in {length} from {} UTC",
+            self.ours.score.messages,
+            self.start.strftime("%Y-%m-%d %H:%M")
+        )
     }
 
     /// What a time axis says at this share of the run.
     pub(super) fn time_label(&self, share: f64) -> String {
-        let time = self.start + jiff::SignedDuration::from_mins((self.minutes as f64 * share).round() as i64);
-        time.strftime(if self.minutes > 1440 { "%b %d %H:%M" } else { "%H:%M" }).to_string()
+        let time = self.start
+            + jiff::SignedDuration::from_mins((self.minutes as f64 * share).round() as i64);
+        time.strftime(if self.minutes > 1440 {
+            "%b %d %H:%M"
+        } else {
+            "%H:%M"
+        })
+        .to_string()
     }
 
     pub(super) fn comparison(&self) -> Vec<Row> {
         let actual = self.actual.as_ref().map(|actual| Row {
             name: "what really ran".into(),
-            on_time: actual.on_time.map_or(String::new(), |share| format!("about {:.0}%", share * 100.0)),
+            on_time: actual.on_time.map_or(String::new(), |share| {
+                format!("about {:.0}%", share * 100.0)
+            }),
             task_hours: actual.task_hours,
             dollars: Some(format!("${:.2}", actual.dollars)),
             ..Row::default()
         });
-        let peers = self.peers.iter().map(|peer| peer.run.row(format!("{} (model)", peer.model.name())));
-        [self.ours.row("headroom".into())].into_iter().chain(actual).chain(peers).collect()
+        let peers = self
+            .peers
+            .iter()
+            .map(|peer| peer.run.row(format!("{} (model)", peer.model.name())));
+        [self.ours.row("headroom".into())]
+            .into_iter()
+            .chain(actual)
+            .chain(peers)
+            .collect()
     }
 
     pub(super) fn remedies(&self) -> Vec<Row> {
@@ -198,11 +255,17 @@ impl Study {
             Remedy::TaskProtection => "task protection in the worker".into(),
             Remedy::Budget => format!("max_interrupted: {}%", TRIED_BUDGET * 100.0),
         };
-        self.remedies.iter().map(|remedied| remedied.run.row(name(remedied.remedy))).collect()
+        self.remedies
+            .iter()
+            .map(|remedied| remedied.run.row(name(remedied.remedy)))
+            .collect()
     }
 
     pub(super) fn promises(&self) -> Vec<Row> {
         let name = |max_wait: Seconds| format!("{}% within {}", self.percentile, max_wait);
-        self.other_promises.iter().map(|other| other.run.row(name(other.max_wait))).collect()
+        self.other_promises
+            .iter()
+            .map(|other| other.run.row(name(other.max_wait)))
+            .collect()
     }
 }

@@ -56,17 +56,34 @@ impl Runs<'_> {
     /// With the remedies that apply, if its guard cost much.
     pub fn ours(self) -> (Priced, Vec<Remedy>) {
         let mut held_ticks = 0.0;
-        let score = self.scenario.run(|record| held_ticks += f64::from(record.held_tasks()));
+        let score = self
+            .scenario
+            .run(|record| held_ticks += f64::from(record.held_tasks()));
         let costly = held_ticks * self.scenario.tick as f64 / 3600.0 > COSTLY * score.task_hours;
-        let (workers, budget) = (self.scenario.workers, self.scenario.service.rules.max_interrupted);
-        let mut remedies = remedies(workers.stop_facts(), Exposure::of_mean(workers.service_time), false);
-        remedies.retain(|&remedy| costly && (remedy != Remedy::Budget || budget < Some(TRIED_BUDGET)));
+        let (workers, budget) = (
+            self.scenario.workers,
+            self.scenario.service.rules.max_interrupted,
+        );
+        let mut remedies = remedies(
+            workers.stop_facts(),
+            Exposure::of_mean(workers.service_time),
+            false,
+        );
+        remedies
+            .retain(|&remedy| costly && (remedy != Remedy::Budget || budget < Some(TRIED_BUDGET)));
         (self.with_own_bill(score), remedies)
     }
 
     pub fn peer(self, model: Peer, on_trial: impl Fn()) -> Modelled {
         let (setting, score) = model.tune(self.scenario, on_trial);
-        Modelled { model, setting, run: Priced { dollars: self.price.map(|price| price * score.task_hours), score } }
+        Modelled {
+            model,
+            setting,
+            run: Priced {
+                dollars: self.price.map(|price| price * score.task_hours),
+                score,
+            },
+        }
     }
 
     pub fn other_promise(self, max_wait: Seconds) -> OtherPromise {
@@ -74,25 +91,45 @@ impl Runs<'_> {
         if let Policy::Wait(promise) = &mut service.rules.policy {
             promise.max_wait = max_wait;
         }
-        let queues = &[Played { max_wait, ..self.scenario.last().clone() }];
+        let queues = &[Played {
+            max_wait,
+            ..self.scenario.last().clone()
+        }];
         OtherPromise {
             max_wait,
-            run: self.with_own_bill(Scenario { queues, service: &service, ..*self.scenario }.run(drop)),
+            run: self.with_own_bill(
+                Scenario {
+                    queues,
+                    service: &service,
+                    ..*self.scenario
+                }
+                .run(drop),
+            ),
         }
     }
 
     pub fn remedied(self, remedy: Remedy) -> Remedied {
-        let (mut service, mut workers): (_, Workers) = (self.scenario.service.clone(), self.scenario.workers);
+        let (mut service, mut workers): (_, Workers) =
+            (self.scenario.service.clone(), self.scenario.workers);
         match remedy {
             Remedy::StopTimeout { timeout } => workers.stop_timeout = timeout,
             Remedy::Agent | Remedy::TerminateHook => workers.shield = Shield::Agent,
-            Remedy::TaskProtection => (workers.shield, service.rules.guard) = (Shield::Protection, Guard::Protected),
+            Remedy::TaskProtection => {
+                (workers.shield, service.rules.guard) = (Shield::Protection, Guard::Protected)
+            }
             Remedy::NameContainer | Remedy::LateAcknowledgement => {}
             Remedy::Budget => service.rules.max_interrupted = Some(TRIED_BUDGET),
         }
         Remedied {
             remedy,
-            run: self.with_own_bill(Scenario { service: &service, workers, ..*self.scenario }.run(drop)),
+            run: self.with_own_bill(
+                Scenario {
+                    service: &service,
+                    workers,
+                    ..*self.scenario
+                }
+                .run(drop),
+            ),
         }
     }
 
@@ -102,18 +139,33 @@ impl Runs<'_> {
     }
 
     fn with_own_bill(self, score: Score) -> Priced {
-        Priced { dollars: self.price.map(|price| price * score.task_hours + self.own_dollars()), score }
+        Priced {
+            dollars: self
+                .price
+                .map(|price| price * score.task_hours + self.own_dollars()),
+            score,
+        }
     }
 }
 
 /// Each on a thread of its own.
-pub fn side_by_side<I: Send, T: Send>(items: impl IntoIterator<Item = I>, run: impl Fn(I) -> T + Sync) -> Vec<T> {
+pub fn side_by_side<I: Send, T: Send>(
+    items: impl IntoIterator<Item = I>,
+    run: impl Fn(I) -> T + Sync,
+) -> Vec<T> {
     std::thread::scope(|scope| {
         let run = &run;
-        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(move || run(item))).collect();
+        let threads: Vec<_> = items
+            .into_iter()
+            .map(|item| scope.spawn(move || run(item)))
+            .collect();
         threads
             .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .map(|thread| {
+                thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
             .collect()
     })
 }

@@ -30,7 +30,9 @@ const HEAD: u64 = 1 << 16;
 /// With a sentence that says how it was read.
 pub fn read(path: &Path, reading: &Reading) -> anyhow::Result<(Traffic, String)> {
     let size = path.metadata().map_or(0, |metadata| metadata.len());
-    within(size, LARGEST_TABLE).and_then(|()| parse(open(path)?, reading)).with_context(|| path.display().to_string())
+    within(size, LARGEST_TABLE)
+        .and_then(|()| parse(open(path)?, reading))
+        .with_context(|| path.display().to_string())
 }
 
 fn parse(mut input: impl Read, reading: &Reading) -> anyhow::Result<(Traffic, String)> {
@@ -51,11 +53,18 @@ fn parse(mut input: impl Read, reading: &Reading) -> anyhow::Result<(Traffic, St
     let minutes = if read.by_the_minute {
         1
     } else {
-        reading.step.map_or_else(|| steps::usual_step(&read.bins), |step| (step / MINUTE).round() as i64)
+        reading.step.map_or_else(
+            || steps::usual_step(&read.bins),
+            |step| (step / MINUTE).round() as i64,
+        )
     };
     let traffic = steps::spread(&read.bins, minutes)?;
-    let how =
-        format!("Read {} messages in steps of {}, from {}.", traffic.messages(), MINUTE * minutes as f64, read.columns);
+    let how = format!(
+        "Read {} messages in steps of {}, from {}.",
+        traffic.messages(),
+        MINUTE * minutes as f64,
+        read.columns
+    );
     Ok((traffic, how))
 }
 

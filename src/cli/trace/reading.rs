@@ -42,7 +42,13 @@ pub struct Read {
 
 /// A queue's length says nothing of its arrivals.
 pub fn refuse_gauge(label: &str) -> anyhow::Result<()> {
-    let gauge = ["approximatenumberof", "approximateageof"].iter().any(|name| label.to_lowercase().contains(name));
-    ensure!(!gauge, "{label:?} is a state of the queue, and not its arrivals; export the Sum of {}", SENT.name);
+    let gauge = ["approximatenumberof", "approximateageof"]
+        .iter()
+        .any(|name| label.to_lowercase().contains(name));
+    ensure!(
+        !gauge,
+        "{label:?} is a state of the queue, and not its arrivals; export the Sum of {}",
+        SENT.name
+    );
     Ok(())
 }

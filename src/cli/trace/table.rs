@@ -32,13 +32,21 @@ struct Counts {
 }
 
 pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow::Result<Read> {
-    let orders = reading.date_order.map_or(vec![DateOrder::Dmy, DateOrder::Mdy], |order| vec![order]);
+    let orders = reading
+        .date_order
+        .map_or(vec![DateOrder::Dmy, DateOrder::Mdy], |order| vec![order]);
     let mut readers: Vec<Reader> = orders
         .into_iter()
-        .map(|order| Reader { times: TimeParser::new(order), bins: Bins::new(), first_row: None })
+        .map(|order| Reader {
+            times: TimeParser::new(order),
+            bins: Bins::new(),
+            first_row: None,
+        })
         .collect();
     let delimiter = delimiter(head);
-    let decimal_mark = reading.decimal_mark.unwrap_or(if delimiter == b';' { ',' } else { '.' });
+    let decimal_mark = reading
+        .decimal_mark
+        .unwrap_or(if delimiter == b';' { ',' } else { '.' });
     let mut counts = Counts {
         decimal_mark,
         mark_is_stated: reading.decimal_mark.is_some(),
@@ -55,12 +63,20 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
         .has_headers(false)
         .flexible(true)
         .from_reader(input.chain(&b"\n"[..]));
-    let (mut above, mut columns, mut row) = (VecDeque::<Vec<String>>::new(), None, csv::ByteRecord::new());
+    let (mut above, mut columns, mut row) =
+        (VecDeque::<Vec<String>>::new(), None, csv::ByteRecord::new());
     let (mut header, mut width, mut first_row) = (Vec::new(), 0, Vec::new());
     while rows.read_byte_record(&mut row)? {
         let line = (rows.position().line() - 1).max(rows.position().record());
-        let cells = row.iter().map(|cell| String::from_utf8_lossy(cell).trim().trim_matches('"').to_owned());
-        let mut cells: Vec<String> = cells.filter(|cell| delimiter != b' ' || !cell.is_empty()).collect();
+        let cells = row.iter().map(|cell| {
+            String::from_utf8_lossy(cell)
+                .trim()
+                .trim_matches('"')
+                .to_owned()
+        });
+        let mut cells: Vec<String> = cells
+            .filter(|cell| delimiter != b' ' || !cell.is_empty())
+            .collect();
         // A header comes again where exports were joined.
         if cells.iter().all(String::is_empty)
             || cells[0].starts_with('#') && (cells.len() == 1 || delimiter == b' ')
@@ -71,11 +87,19 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
         }
         let clock = join_date_and_clock(&mut cells);
         if columns.is_none() {
-            if let Some((clock, header)) = clock.zip(above.back_mut().filter(|header| header.len() > cells.len())) {
+            if let Some((clock, header)) =
+                clock.zip(above.back_mut().filter(|header| header.len() > cells.len()))
+            {
                 header.remove(clock);
             }
-            let mut is_time = |cell: &String| readers.iter_mut().any(|reader| reader.times.parse(cell).is_some());
-            let times: Vec<usize> = (0..cells.len()).filter(|&index| is_time(&cells[index])).collect();
+            let mut is_time = |cell: &String| {
+                readers
+                    .iter_mut()
+                    .any(|reader| reader.times.parse(cell).is_some())
+            };
+            let times: Vec<usize> = (0..cells.len())
+                .filter(|&index| is_time(&cells[index]))
+                .collect();
             columns = Columns::find(above.make_contiguous(), &cells, &times, reading)
                 .with_context(|| format!("line {line}"))?;
             width = columns
@@ -90,7 +114,9 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
             above.drain(..above.len().saturating_sub(MOST_TITLES));
             continue;
         };
-        columns.check_one_series(&cells, &mut first_row).with_context(|| format!("line {line}"))?;
+        columns
+            .check_one_series(&cells, &mut first_row)
+            .with_context(|| format!("line {line}"))?;
         let count = columns
             .count
             .map(|index| counts.read(&cells, index, width))
@@ -98,7 +124,10 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
             .with_context(|| format!("line {line}"))?;
         let mut failure = None;
         readers.retain_mut(|reader| {
-            reader.add(columns, &cells, count, line).map_err(|error| failure = Some(error)).is_ok()
+            reader
+                .add(columns, &cells, count, line)
+                .map_err(|error| failure = Some(error))
+                .is_ok()
         });
         if let Some(error) = failure.filter(|_| readers.is_empty()) {
             return Err(error.context(format!("line {line}")));
@@ -113,19 +142,31 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
         )
     }
     let bins = readers.remove(0).bins;
-    let Some(columns) = columns else { return Ok(Read { bins, by_the_minute: true, columns: String::new() }) };
+    let Some(columns) = columns else {
+        return Ok(Read {
+            bins,
+            by_the_minute: true,
+            columns: String::new(),
+        });
+    };
     ensure!(
         columns.count.is_none() || counts.any,
         "the column of counts is empty in every row; fill it in, or choose another with --column"
     );
     ensure!(!columns.unnamed || are_regular(&bins), columns.doubt());
-    Ok(Read { bins, by_the_minute: columns.count.is_none(), columns: columns.describe() })
+    Ok(Read {
+        bins,
+        by_the_minute: columns.count.is_none(),
+        columns: columns.describe(),
+    })
 }
 
 /// The rule under a header, and footers such as `(24 rows)`.
 fn is_psql_trim(cells: &[String]) -> bool {
     let line = cells.concat();
-    let rows = line.strip_prefix('(').and_then(|rest| rest.strip_suffix("rows)").or(rest.strip_suffix("row)")));
+    let rows = line
+        .strip_prefix('(')
+        .and_then(|rest| rest.strip_suffix("rows)").or(rest.strip_suffix("row)")));
     let is_timing = line.starts_with("Time: ") && line.contains(" ms");
     is_timing
         || rows.is_some_and(|rows| rows.trim().parse::<u64>().is_ok())
@@ -135,21 +176,38 @@ fn is_psql_trim(cells: &[String]) -> bool {
 /// Judged from the last rows in sight, since titles may hold anything. A comma may be part of a number, and a
 /// space part of a time.
 fn delimiter(head: &str) -> u8 {
-    let rows: Vec<&str> =
-        head.lines().rev().filter(|line| line.contains(|letter: char| letter.is_ascii_digit())).take(9).collect();
-    let most = |test: &mut dyn FnMut(&str) -> bool| 2 * rows.iter().filter(|row| test(row.trim())).count() > rows.len();
+    let rows: Vec<&str> = head
+        .lines()
+        .rev()
+        .filter(|line| line.contains(|letter: char| letter.is_ascii_digit()))
+        .take(9)
+        .collect();
+    let most = |test: &mut dyn FnMut(&str) -> bool| {
+        2 * rows.iter().filter(|row| test(row.trim())).count() > rows.len()
+    };
     let mut parsers = [DateOrder::Dmy, DateOrder::Mdy].map(TimeParser::new);
-    let mut is_spaced =
-        |row: &str| row.contains(' ') && parsers.iter_mut().all(|parser| parser.parse(row.trim_matches('"')).is_none());
-    let marked = [b'\t', b';', b'|', b','].into_iter().find(|&mark| most(&mut |row| row.contains(char::from(mark))));
+    let mut is_spaced = |row: &str| {
+        row.contains(' ')
+            && parsers
+                .iter_mut()
+                .all(|parser| parser.parse(row.trim_matches('"')).is_none())
+    };
+    let marked = [b'\t', b';', b'|', b',']
+        .into_iter()
+        .find(|&mark| most(&mut |row| row.contains(char::from(mark))));
     marked.unwrap_or_else(|| if most(&mut is_spaced) { b' ' } else { b',' })
 }
 
 /// Where the time of day has a cell of its own after the date's, makes them one. Returns where it was.
 fn join_date_and_clock(cells: &mut Vec<String>) -> Option<usize> {
     let is_date = |cell: &str| !cell.contains(':') && cell.matches(['-', '/', '.']).count() == 2;
-    let is_clock = |cell: &str| cell.split_once(':').is_some_and(|(hour, _)| hour.parse::<u8>().is_ok());
-    let clock = 1 + cells.windows(2).position(|pair| is_date(&pair[0]) && is_clock(&pair[1]))?;
+    let is_clock = |cell: &str| {
+        cell.split_once(':')
+            .is_some_and(|(hour, _)| hour.parse::<u8>().is_ok())
+    };
+    let clock = 1 + cells
+        .windows(2)
+        .position(|pair| is_date(&pair[0]) && is_clock(&pair[1]))?;
     let text = cells.remove(clock);
     cells[clock - 1] += &format!(" {text}");
     Some(clock)
@@ -157,15 +215,24 @@ fn join_date_and_clock(cells: &mut Vec<String>) -> Option<usize> {
 
 /// Counts come at even steps, give or take a few seconds, and single messages do not.
 fn are_regular(bins: &Bins) -> bool {
-    let gaps: Vec<i64> = bins.keys().zip(bins.keys().skip(1)).map(|(earlier, later)| later - earlier).collect();
-    let even = gaps.iter().filter(|&&gap| (gap >= 55 && (gap + 5) % 60 <= 10) || gap == gaps[0]).count();
+    let gaps: Vec<i64> = bins
+        .keys()
+        .zip(bins.keys().skip(1))
+        .map(|(earlier, later)| later - earlier)
+        .collect();
+    let even = gaps
+        .iter()
+        .filter(|&&gap| (gap >= 55 && (gap + 5) % 60 <= 10) || gap == gaps[0])
+        .count();
     2 * even > gaps.len() || gaps.is_empty()
 }
 
 impl Counts {
     fn read(&mut self, cells: &[String], index: usize, width: usize) -> anyhow::Result<f64> {
         let text = cells.get(index).map_or("", String::as_str);
-        if let Some(rest) = cells.get(index + 1).filter(|_| cells.iter().skip(width).any(|cell| !cell.is_empty()))
+        if let Some(rest) = cells
+            .get(index + 1)
+            .filter(|_| cells.iter().skip(width).any(|cell| !cell.is_empty()))
             && rest.len() == 3
             && rest.parse::<u16>().is_ok()
         {
@@ -192,27 +259,41 @@ impl Counts {
                 "{text:?} is ambiguous, as its mark may group thousands or begin a fraction; pass --decimal-mark . or --decimal-mark ,"
             );
         }
-        count.with_context(|| format!("{text:?} is not a count of messages; write a whole number, 0 or more"))
+        count.with_context(|| {
+            format!("{text:?} is not a count of messages; write a whole number, 0 or more")
+        })
     }
 }
 
 impl Reader {
-    fn add(&mut self, columns: &Columns, cells: &[String], count: Option<f64>, line: u64) -> anyhow::Result<()> {
+    fn add(
+        &mut self,
+        columns: &Columns,
+        cells: &[String],
+        count: Option<f64>,
+        line: u64,
+    ) -> anyhow::Result<()> {
         let text = cells.get(columns.time).map_or("", String::as_str);
-        let time = self
-            .times
-            .parse(text)
-            .with_context(|| format!("{text:?} is not a time; write it as 2026-03-04T12:00:00Z or in epoch seconds"))?;
-        self.first_row.get_or_insert_with(|| (line, text.to_owned()));
+        let time = self.times.parse(text).with_context(|| {
+            format!("{text:?} is not a time; write it as 2026-03-04T12:00:00Z or in epoch seconds")
+        })?;
+        self.first_row
+            .get_or_insert_with(|| (line, text.to_owned()));
         ensure!(
             self.bins.len() < MOST_BINS,
             "there are more than {MOST_BINS} different times; count the messages by the minute first"
         );
         match count {
             None => *self.bins.entry(time - time % 60).or_default() += 1.0,
-            Some(count) if self.bins.insert(time, count).is_none_or(|earlier| earlier == count) => {}
+            Some(count)
+                if self
+                    .bins
+                    .insert(time, count)
+                    .is_none_or(|earlier| earlier == count) => {}
             Some(_) if columns.unnamed => bail!("{text:?} comes twice, so {}", columns.doubt()),
-            Some(_) => bail!("{text:?} comes twice, with different counts; keep one row for each time"),
+            Some(_) => {
+                bail!("{text:?} comes twice, with different counts; keep one row for each time")
+            }
         }
         Ok(())
     }

@@ -19,7 +19,10 @@ fn error(text: &str) -> String {
 fn rows(format: &str, separator: &str) -> String {
     let row = |row: &str| {
         let (time, count) = row.split_once(',').unwrap();
-        format!("{}{separator}{count}\n", time.parse::<jiff::Timestamp>().unwrap().strftime(format))
+        format!(
+            "{}{separator}{count}\n",
+            time.parse::<jiff::Timestamp>().unwrap().strftime(format)
+        )
     };
     CLEAN.lines().skip(1).map(row).collect()
 }
@@ -44,7 +47,18 @@ fn it_says_how_it_read_the_file() {
 fn a_number_that_could_be_two_is_never_guessed() {
     let semicolons = "time;count\n1773532800;999\n1773532860;1,000\n1773532920;1,250\n";
     assert!(error(semicolons).contains("line 3") && error(semicolons).contains("--decimal-mark"));
-    assert_eq!(with(semicolons, Reading { decimal_mark: Some('.'), ..Reading::default() }).unwrap().messages(), 3249);
+    assert_eq!(
+        with(
+            semicolons,
+            Reading {
+                decimal_mark: Some('.'),
+                ..Reading::default()
+            }
+        )
+        .unwrap()
+        .messages(),
+        3249
+    );
     assert!(error("time,count\n1773532800,1.042\n").contains("--decimal-mark"));
     assert!(error("time,count\n1773532800,1,234\n").contains("a cell too many"));
     assert!(error("1773532800,9\n1773532860,1,234\n").contains("a cell too many"));
@@ -59,20 +73,47 @@ fn a_number_that_could_be_two_is_never_guessed() {
 
 #[test]
 fn a_column_of_other_numbers_is_not_summed() {
-    let rows: String = (0..18).map(|row| format!("{},{}\n", 1_773_532_800 + row * row * 3, 1000 + row)).collect();
+    let rows: String = (0..18)
+        .map(|row| format!("{},{}\n", 1_773_532_800 + row * row * 3, 1000 + row))
+        .collect();
     for heading in ["id", "bytes"] {
         let text = format!("created_at,{heading}\n{rows}");
-        assert!(error(&text).contains(&format!("column \"{heading}\" may not be a count")), "{}", error(&text));
-        assert_eq!(with(&text, Reading { row_per_message: true, ..Reading::default() }).unwrap().messages(), 18);
+        assert!(
+            error(&text).contains(&format!("column \"{heading}\" may not be a count")),
+            "{}",
+            error(&text)
+        );
+        assert_eq!(
+            with(
+                &text,
+                Reading {
+                    row_per_message: true,
+                    ..Reading::default()
+                }
+            )
+            .unwrap()
+            .messages(),
+            18
+        );
     }
-    assert_eq!(traffic(&CLEAN.replace("arrivals", "orders")).unwrap().messages(), 6);
+    assert_eq!(
+        traffic(&CLEAN.replace("arrivals", "orders"))
+            .unwrap()
+            .messages(),
+        6
+    );
 }
 
 #[test]
 fn one_late_row_does_not_change_the_step() {
     let rows = |late: i64| {
         (0..12)
-            .map(|row| format!("{},300\n", 1_773_532_800 + row * 300 + late * i64::from(row == 4)))
+            .map(|row| {
+                format!(
+                    "{},300\n",
+                    1_773_532_800 + row * 300 + late * i64::from(row == 4)
+                )
+            })
             .collect::<String>()
     };
     assert_eq!(traffic(&rows(60)).unwrap(), traffic(&rows(0)).unwrap());
@@ -89,22 +130,32 @@ fn a_queues_length_is_not_played_as_its_arrivals() {
         ),
         format!(r#"{{"Label": "{gauge}", "Datapoints": [{{"Timestamp": 1773532680, "Sum": 2}}]}}"#),
     ] {
-        assert!(error(&text).contains("export the Sum of NumberOfMessagesSent"), "{text}");
+        assert!(
+            error(&text).contains("export the Sum of NumberOfMessagesSent"),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn the_limit_holds_for_what_has_no_size() {
     let endless = b"[[".chain(std::io::repeat(b' '));
-    assert!(parse(endless, &Reading::default()).unwrap_err().to_string().contains("the limit of 64 MiB"));
+    assert!(
+        parse(endless, &Reading::default())
+            .unwrap_err()
+            .to_string()
+            .contains("the limit of 64 MiB")
+    );
 }
 
 #[test]
 fn every_ordinary_form_is_the_same_traffic() {
     let clean = traffic(CLEAN).unwrap();
-    assert_eq!((clean.start, &clean.minutes[..]), (1_773_532_680, &[2, 0, 1, 3][..]));
-    let console =
-        "Id,m1\nStatusCode,Complete\nMessages,\nFull label,jobs NumberOfMessagesSent\nLabel,NumberOfMessagesSent\n";
+    assert_eq!(
+        (clean.start, &clean.minutes[..]),
+        (1_773_532_680, &[2, 0, 1, 3][..])
+    );
+    let console = "Id,m1\nStatusCode,Complete\nMessages,\nFull label,jobs NumberOfMessagesSent\nLabel,NumberOfMessagesSent\n";
     let json = r#"{"MetricDataResults": [
         {"Id": "a", "Label": "NumberOfMessagesSent", "Timestamps": ["2026-03-15T01:01:00+01:00", "2026-03-15T00:00:00+00:00"], "Values": [3.0, 1.0]},
         {"Id": "b", "Label": "NumberOfMessagesDeleted", "Timestamps": [], "Values": []},
@@ -119,10 +170,21 @@ fn every_ordinary_form_is_the_same_traffic() {
         CLEAN.replace(",3", ",3.0"),
         format!("Queue report\nExported,2026-04-01 09:00\n\n{CLEAN}"),
         format!("{console}{}", rows("%Y/%m/%d %H:%M:%S", ",")),
-        CLEAN.lines().skip(1).collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>().join("\n"),
         CLEAN
             .lines()
-            .map(|row| row.split_once(',').map(|(time, count)| format!("{count},{time}\n")).unwrap())
+            .skip(1)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
+            .collect::<Vec<_>>()
+            .join("\n"),
+        CLEAN
+            .lines()
+            .map(|row| {
+                row.split_once(',')
+                    .map(|(time, count)| format!("{count},{time}\n"))
+                    .unwrap()
+            })
             .collect(),
         rows("%s", ","),
         rows("%s000", ","),
@@ -136,20 +198,46 @@ fn every_ordinary_form_is_the_same_traffic() {
         CLEAN.replace(',', "   "),
         format!("date,time,count\n{}", rows("%Y-%m-%d,%H:%M", ",")),
         format!("time count\n{}", rows("%Y-%m-%d %H:%M:%S", " ")),
-        format!("NumberOfMessagesSent\n{}", each("DATAPOINTS\t{count}.0\t{time}\tCount", "\n")),
+        format!(
+            "NumberOfMessagesSent\n{}",
+            each("DATAPOINTS\t{count}.0\t{time}\tCount", "\n")
+        ),
         each("{count}.0\t{time}\tCount", "\n"),
-        format!("[\n{}]", each(r#"{"Timestamp": "{time}", "Sum": {count}.0, "Unit": "Count"}"#, ",")),
-        format!("[{}]", each(r#"["{time}", {count}]"#, ",").replace(" 0]", " null]")),
-        "sent_at\n1773532681\n1773532739.5\n1773532800\n1773532860\n1773532860\n1773532919\n".into(),
+        format!(
+            "[\n{}]",
+            each(
+                r#"{"Timestamp": "{time}", "Sum": {count}.0, "Unit": "Count"}"#,
+                ","
+            )
+        ),
+        format!(
+            "[{}]",
+            each(r#"["{time}", {count}]"#, ",").replace(" 0]", " null]")
+        ),
+        "sent_at\n1773532681\n1773532739.5\n1773532800\n1773532860\n1773532860\n1773532919\n"
+            .into(),
     ] {
-        assert_eq!(traffic(&variant).unwrap_or_else(|error| panic!("{error:#}\n{variant}")), clean, "{variant}");
+        assert_eq!(
+            traffic(&variant).unwrap_or_else(|error| panic!("{error:#}\n{variant}")),
+            clean,
+            "{variant}"
+        );
     }
 }
 
 #[test]
 fn wider_bins_are_spread_over_their_minutes() {
-    let spread = traffic("1773532800,5000\n1773533100,0\n1773533700,7\n").unwrap().minutes;
-    assert_eq!((spread.len(), spread[..5].iter().sum::<u32>(), spread[15..].iter().sum::<u32>()), (20, 5000, 7));
+    let spread = traffic("1773532800,5000\n1773533100,0\n1773533700,7\n")
+        .unwrap()
+        .minutes;
+    assert_eq!(
+        (
+            spread.len(),
+            spread[..5].iter().sum::<u32>(),
+            spread[15..].iter().sum::<u32>()
+        ),
+        (20, 5000, 7)
+    );
     assert!(spread[..5].iter().all(|count| (900..1100).contains(count)));
 }
 
@@ -157,7 +245,17 @@ fn wider_bins_are_spread_over_their_minutes() {
 fn an_ambiguous_date_names_the_flag_that_settles_it() {
     let text = "timestamp,arrivals\n01/02/2026 10:00,5\n01/02/2026 10:01,6\n";
     assert!(error(text).contains("line 2") && error(text).contains("--date-order dmy"));
-    let start = |order| with(text, Reading { date_order: Some(order), ..Reading::default() }).unwrap().start;
+    let start = |order| {
+        with(
+            text,
+            Reading {
+                date_order: Some(order),
+                ..Reading::default()
+            },
+        )
+        .unwrap()
+        .start
+    };
     assert_eq!(start(DateOrder::Dmy) - start(DateOrder::Mdy), 30 * 86_400);
 }
 
@@ -165,7 +263,18 @@ fn an_ambiguous_date_names_the_flag_that_settles_it() {
 fn several_counting_columns_name_the_flag_that_settles_it() {
     let text = "time,red,blue\n1773532800,1,2\n";
     assert!(error(text).contains("--column"));
-    assert_eq!(with(text, Reading { column: Some("Blue".into()), ..Reading::default() }).unwrap().minutes, [2]);
+    assert_eq!(
+        with(
+            text,
+            Reading {
+                column: Some("Blue".into()),
+                ..Reading::default()
+            }
+        )
+        .unwrap()
+        .minutes,
+        [2]
+    );
 }
 
 #[test]
@@ -177,7 +286,12 @@ fn a_bad_row_is_named_by_its_line_even_if_it_is_the_first() {
         ("2026-03-14T23:58:00Z", "noon", 2),
         ("03-15T00:01", "13-15T00:01", 5),
     ] {
-        for (ending, line) in [("\n", line), ("\r\n", line), ("\r", line), ("\n\n", 2 * line - 1)] {
+        for (ending, line) in [
+            ("\n", line),
+            ("\r\n", line),
+            ("\r", line),
+            ("\n\n", 2 * line - 1),
+        ] {
             let error = error(&CLEAN.replace(good, bad).replace('\n', ending));
             assert!(error.starts_with(&format!("line {line}: ")), "{error}");
         }
@@ -196,7 +310,13 @@ fn digits_may_be_grouped() {
     ] {
         assert_eq!(counts::parse_either(text, mark), Some(expected), "{text}");
     }
-    assert_eq!((counts::parse_either("12.5", '.'), counts::parse_either("0.125", '.')), (None, None));
+    assert_eq!(
+        (
+            counts::parse_either("12.5", '.'),
+            counts::parse_either("0.125", '.')
+        ),
+        (None, None)
+    );
 }
 
 #[test]
@@ -210,22 +330,41 @@ fn a_trace_that_is_empty_or_past_a_limit_is_refused() {
 #[test]
 fn the_output_of_psql_reads_like_a_clean_file() {
     let rows = rows(" %Y-%m-%d %H:%M:%S+00", " |     ");
-    let aligned = format!("         minute         | count \n------------------------+-------\n{rows}(4 rows)\n\n");
+    let aligned = format!(
+        "         minute         | count \n------------------------+-------\n{rows}(4 rows)\n\n"
+    );
     let unaligned = format!("minute|count\n{}(4 rows)\n", rows.replace(" |     ", "|"));
     for text in [aligned, unaligned] {
-        assert_eq!(traffic(&text).unwrap().minutes, traffic(CLEAN).unwrap().minutes, "{text}");
+        assert_eq!(
+            traffic(&text).unwrap().minutes,
+            traffic(CLEAN).unwrap().minutes,
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn several_series_are_never_merged() {
-    let series =
-        |label: &str, time: u32| format!(r#"{{"Id": "q", "Label": "{label}", "Timestamps": [{time}], "Values": [5]}}"#);
-    let search =
-        format!(r#"{{"MetricDataResults": [{}, {}]}}"#, series("orders", 1773532800), series("mail", 1773532860));
-    assert!(error(&search).contains("--column: mail, orders"), "{}", error(&search));
-    assert!(error("time,queue,count\n1773532800,orders,5\n1773532860,mail,5\n").contains("several series"));
-    assert!(error("[[1773532800, 5], [1773532860, 5], [1773532800, 7]]").contains("several series"));
+    let series = |label: &str, time: u32| {
+        format!(r#"{{"Id": "q", "Label": "{label}", "Timestamps": [{time}], "Values": [5]}}"#)
+    };
+    let search = format!(
+        r#"{{"MetricDataResults": [{}, {}]}}"#,
+        series("orders", 1773532800),
+        series("mail", 1773532860)
+    );
+    assert!(
+        error(&search).contains("--column: mail, orders"),
+        "{}",
+        error(&search)
+    );
+    assert!(
+        error("time,queue,count\n1773532800,orders,5\n1773532860,mail,5\n")
+            .contains("several series")
+    );
+    assert!(
+        error("[[1773532800, 5], [1773532860, 5], [1773532800, 7]]").contains("several series")
+    );
 }
 
 #[test]
@@ -236,9 +375,17 @@ fn a_series_may_be_named_by_any_label_and_a_time_may_stand_in_any_column() {
         "{a},mail,5\n{b},orders,5\n",
         "created_on|queue\n{a}|mail\n{b}|orders\n",
     ] {
-        let text = text.replace("{a}", "2026-03-14T23:58:00Z").replace("{b}", "2026-03-14T23:59:00Z");
+        let text = text
+            .replace("{a}", "2026-03-14T23:58:00Z")
+            .replace("{b}", "2026-03-14T23:59:00Z");
         assert!(error(&text).contains("several series"), "{text}");
     }
-    let one_queue = format!("queue|minute|count\n{}\n(4 rows)\nTime: 12.3 ms\n", each("mail|{time}|{count}", "\n"));
-    assert_eq!(traffic(&one_queue).unwrap().minutes, traffic(CLEAN).unwrap().minutes);
+    let one_queue = format!(
+        "queue|minute|count\n{}\n(4 rows)\nTime: 12.3 ms\n",
+        each("mail|{time}|{count}", "\n")
+    );
+    assert_eq!(
+        traffic(&one_queue).unwrap().minutes,
+        traffic(CLEAN).unwrap().minutes
+    );
 }

@@ -24,8 +24,15 @@ const DATES: [&str; 12] = [
     "%B %d, %Y",
     "%a, %d %b %Y",
 ];
-const CLOCKS: [&str; 7] =
-    [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", "T%H:%M:%S%.f", ", %H:%M:%S%.f", ""];
+const CLOCKS: [&str; 7] = [
+    " %H:%M:%S%.f",
+    " %H:%M",
+    " %I:%M:%S%.f %p",
+    " %I:%M %p",
+    "T%H:%M:%S%.f",
+    ", %H:%M:%S%.f",
+    "",
+];
 const ZONES: [&str; 3] = ["", " %z", " %:z"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -47,8 +54,15 @@ impl TimeParser {
             DateOrder::Dmy => ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"],
             DateOrder::Mdy => ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"],
         };
-        let with_clock = DATES.iter().chain(&ordered).flat_map(|date| CLOCKS.map(|clock| format!("{date}{clock}")));
-        Self { formats: with_clock.flat_map(|format| ZONES.map(|zone| format!("{format}{zone}"))).collect() }
+        let with_clock = DATES
+            .iter()
+            .chain(&ordered)
+            .flat_map(|date| CLOCKS.map(|clock| format!("{date}{clock}")));
+        Self {
+            formats: with_clock
+                .flat_map(|format| ZONES.map(|zone| format!("{format}{zone}")))
+                .collect(),
+        }
     }
 
     /// Seconds since 1970.
@@ -59,14 +73,26 @@ impl TimeParser {
         }
         if let Ok(number) = text.replacen(',', ".", 1).parse::<f64>() {
             let from_serial = ((number - SERIAL_EPOCH) * 86_400.0).round();
-            return [number, number / 1e3, number / 1e6, from_serial].into_iter().find_map(plausible);
+            return [number, number / 1e3, number / 1e6, from_serial]
+                .into_iter()
+                .find_map(plausible);
         }
         if let Ok(time) = text.parse::<Timestamp>() {
             return plausible(time.as_second() as f64);
         }
-        let text = ["UTC", "GMT", "Z"].iter().find_map(|zone| text.strip_suffix(zone)).unwrap_or(text).trim_end();
+        let text = ["UTC", "GMT", "Z"]
+            .iter()
+            .find_map(|zone| text.strip_suffix(zone))
+            .unwrap_or(text)
+            .trim_end();
         let at = |time: DateTime, offset: Option<Offset>| {
-            plausible(offset.unwrap_or(Offset::UTC).to_timestamp(time).ok()?.as_second() as f64)
+            plausible(
+                offset
+                    .unwrap_or(Offset::UTC)
+                    .to_timestamp(time)
+                    .ok()?
+                    .as_second() as f64,
+            )
         };
         let (index, time) = self
             .formats

@@ -25,19 +25,39 @@ pub fn needs_protection_count(rules: &Rules, stop: StopFacts) -> bool {
 /// The count below which a target may not go, and why.
 pub fn floor(request: &Request, work: &Work, target: &Target) -> (u32, Option<Reason>) {
     let (workload, reading) = (&work.workload, &work.reading);
-    let jobs = (jobs_at_stake(workload) + reading.unseen_jobs).min(request.rules.workers(request.tasks.running));
+    let jobs = (jobs_at_stake(workload) + reading.unseen_jobs)
+        .min(request.rules.workers(request.tasks.running));
     let working = jobs > 0.0 || reading.taken > Some(0.0) || reading.waiting > 0.0;
-    let budget = if reading.loses_cut_jobs { BUDGET_IF_LOST } else { DEFAULT_BUDGET };
-    Guarded { request, workload, jobs, working, budget, running: request.tasks.running }.floor(target)
+    let budget = if reading.loses_cut_jobs {
+        BUDGET_IF_LOST
+    } else {
+        DEFAULT_BUDGET
+    };
+    Guarded {
+        request,
+        workload,
+        jobs,
+        working,
+        budget,
+        running: request.tasks.running,
+    }
+    .floor(target)
 }
 
 /// The tasks that have a job. One that is stopped in mid-job would only have to be replaced.
 pub fn occupied(request: &Request, workload: &Workload) -> u32 {
-    request.rules.tasks(jobs_at_stake(workload).min(workload.surely_busy)).min(request.tasks.desired)
+    request
+        .rules
+        .tasks(jobs_at_stake(workload).min(workload.surely_busy))
+        .min(request.tasks.desired)
 }
 
 fn jobs_at_stake(workload: &Workload) -> f64 {
-    if workload.ceiling.is_some_and(|ceiling| ceiling.all_fail) { 0.0 } else { workload.busy }
+    if workload.ceiling.is_some_and(|ceiling| ceiling.all_fail) {
+        0.0
+    } else {
+        workload.busy
+    }
 }
 
 struct Guarded<'a> {
@@ -56,31 +76,58 @@ impl Guarded<'_> {
         match rules.guard {
             _ if !self.working || tasks.running == 0 => return (0, None),
             Guard::None | Guard::InFlight => return (0, None),
-            Guard::Idle => return all(Reason::GuardIdle { in_flight: self.jobs.ceil() as u64, chosen: true }),
+            Guard::Idle => {
+                return all(Reason::GuardIdle {
+                    in_flight: self.jobs.ceil() as u64,
+                    chosen: true,
+                });
+            }
             Guard::Auto | Guard::Agent | Guard::Protected => {}
         }
-        let Some(timeout) = stop.timeout else { return all(Reason::StopTimeoutUnknown) };
+        let Some(timeout) = stop.timeout else {
+            return all(Reason::StopTimeoutUnknown);
+        };
         if !needs_protection_count(rules, *stop) {
             return (0, None);
         }
-        let (agent, chance) = (stop.has_agent(rules), self.workload.exposure.chance(timeout));
+        let (agent, chance) = (
+            stop.has_agent(rules),
+            self.workload.exposure.chance(timeout),
+        );
         let occupied = rules.tasks(self.jobs * f64::from(tasks.running) / f64::from(self.running));
         let protected = stop.protected_tasks.unwrap_or(0);
         let exposed = 1.0 - (f64::from(protected) / f64::from(occupied.max(1))).min(1.0);
-        let affordable = tasks.desired.saturating_sub(self.affordable_stops(chance, exposed));
+        let affordable = tasks
+            .desired
+            .saturating_sub(self.affordable_stops(chance, exposed));
         match stop.protected_tasks {
-            None if affordable > 0 || rules.guard != Guard::Auto || agent => all(Reason::ProtectionUnknown),
+            None if affordable > 0 || rules.guard != Guard::Auto || agent => {
+                all(Reason::ProtectionUnknown)
+            }
             Some(0) if agent => all(Reason::AgentNotProtecting),
             // The agent's tasks leave by themselves. Other protected tasks stay, whatever the count is.
-            _ if !agent && protected >= affordable.max(1) => {
-                (protected.min(tasks.desired), Some(Reason::GuardProtected { protected, occupied }))
-            }
+            _ if !agent && protected >= affordable.max(1) => (
+                protected.min(tasks.desired),
+                Some(Reason::GuardProtected {
+                    protected,
+                    occupied,
+                }),
+            ),
             _ if self.workload.exposure.time_left.is_none() && self.is_too_early(timeout) => {
                 (affordable, Some(Reason::JobsNotWatched))
             }
             _ => {
-                let remedies = remedies(*stop, self.workload.exposure, self.budget == BUDGET_IF_LOST);
-                (affordable, Some(Reason::GuardCuts { held: 0, chance, timeout, remedies }))
+                let remedies =
+                    remedies(*stop, self.workload.exposure, self.budget == BUDGET_IF_LOST);
+                (
+                    affordable,
+                    Some(Reason::GuardCuts {
+                        held: 0,
+                        chance,
+                        timeout,
+                        remedies,
+                    }),
+                )
             }
         }
     }
@@ -88,38 +135,64 @@ impl Guarded<'_> {
     /// To tell the operator that jobs may outlast a stop, unless their mean already says so.
     fn is_too_early(&self, timeout: Seconds) -> bool {
         let minutes = self.request.memory.watched_for(self.request.snapshot.now) / MINUTE;
-        let by_mean = self.workload.service_time.map_or(0.0, |mean| Exposure::of_mean(mean).chance(timeout));
-        by_mean <= harmless_chance(false) && minutes < 3.0 * self.request.rules.tuning.watched_minutes
+        let by_mean = self
+            .workload
+            .service_time
+            .map_or(0.0, |mean| Exposure::of_mean(mean).chance(timeout));
+        by_mean <= harmless_chance(false)
+            && minutes < 3.0 * self.request.rules.tuning.watched_minutes
     }
 
     /// `exposed` is the share of the jobs that nothing protects.
     fn affordable_stops(&self, chance: f64, exposed: f64) -> u32 {
-        let (memory, now, rules) = (self.request.memory, self.request.snapshot.now, self.request.rules);
-        let each = chance * exposed * self.jobs.max(self.workload.usual_load.min(1.0)) / f64::from(self.running.max(1));
+        let (memory, now, rules) = (
+            self.request.memory,
+            self.request.snapshot.now,
+            self.request.rules,
+        );
+        let each = chance * exposed * self.jobs.max(self.workload.usual_load.min(1.0))
+            / f64::from(self.running.max(1));
         // A job that is sure to end in time costs nothing, whatever the budget.
         if each < 1e-9 {
             return u32::MAX;
         }
 
         let since = memory.stops.since.unwrap_or(now);
-        let messages = self.request.snapshot.whole().outlook.usual.unwrap_or(self.workload.throughput)
+        let messages = self
+            .request
+            .snapshot
+            .whole()
+            .outlook
+            .usual
+            .unwrap_or(self.workload.throughput)
             * Seconds::between(since, now);
-        let budget = messages * rules.max_interrupted.unwrap_or(self.budget) * rules.tuning.budget_used;
+        let budget =
+            messages * rules.max_interrupted.unwrap_or(self.budget) * rules.tuning.budget_used;
         let (cut, other_jobs) = memory.stops.totals();
         let spent = exposed * (cut + chance * other_jobs);
         // The default fades as more jobs outlast a stop, so that those which mostly do are never cut.
         let fading = (2.0 - 2.0 * chance / rules.tuning.mostly_outlast).clamp(0.0, 1.0);
-        let left = (budget - spent) * if rules.max_interrupted.is_some() { 1.0 } else { fading };
+        let left = (budget - spent)
+            * if rules.max_interrupted.is_some() {
+                1.0
+            } else {
+                fading
+            };
 
         let desired = self.request.tasks.desired;
         // A scarce budget is saved for large surpluses, whose tasks have few jobs and are not needed again in a minute.
         // It is scarce as far as it is spent. A small one is scarce from the start, unless hardly any job is at stake.
-        let small = rules.tuning.small_budget * (chance * exposed * rules.workers(desired)).min(1.0);
+        let small =
+            rules.tuning.small_budget * (chance * exposed * rules.workers(desired)).min(1.0);
         let scarcity = ((spent + small) / (budget + small)).min(1.0);
         let load = self.workload.load.unwrap_or(self.workload.busy);
-        let reserve = (load * rules.tuning.scarce_reserve * scarcity / rules.workers(1)).round() as u32;
-        let worth_stopping =
-            if reserve == 0 { u32::MAX } else { desired.saturating_sub(rules.tasks(load).saturating_add(reserve)) };
+        let reserve =
+            (load * rules.tuning.scarce_reserve * scarcity / rules.workers(1)).round() as u32;
+        let worth_stopping = if reserve == 0 {
+            u32::MAX
+        } else {
+            desired.saturating_sub(rules.tasks(load).saturating_add(reserve))
+        };
         ((left / each) as u32).min(worth_stopping)
     }
 }
@@ -129,7 +202,11 @@ impl Guarded<'_> {
 pub fn idle_while_leaving(request: &Request, target: &Target) -> u32 {
     let leaving = target.tasks.running.saturating_sub(target.tasks.desired);
     let told = target.stop.has_agent(request.rules) && target.stop.hold == Hold::ByProtection;
-    if told { leaving - leaving.div_ceil(request.rules.concurrency) } else { 0 }
+    if told {
+        leaving - leaving.div_ceil(request.rules.concurrency)
+    } else {
+        0
+    }
 }
 
 /// The chance of outlasting a stop up to which the default budget hardly holds a scale-in back.
@@ -139,14 +216,28 @@ pub fn harmless_chance(loses_cut_jobs: bool) -> f64 {
 
 /// Cheapest first.
 pub fn remedies(stop: StopFacts, exposure: Exposure, loses_cut_jobs: bool) -> Vec<Remedy> {
-    let last = if loses_cut_jobs { Remedy::LateAcknowledgement } else { Remedy::Budget };
+    let last = if loses_cut_jobs {
+        Remedy::LateAcknowledgement
+    } else {
+        Remedy::Budget
+    };
     if stop.hold == Hold::ByHook {
         return vec![Remedy::TerminateHook, last];
     }
-    let longest = if stop.fargate { StopFacts::LONGEST_ON_FARGATE } else { Seconds(f64::INFINITY) };
+    let longest = if stop.fargate {
+        StopFacts::LONGEST_ON_FARGATE
+    } else {
+        Seconds(f64::INFINITY)
+    };
     let helpful = harmless_chance(loses_cut_jobs);
-    let free = if loses_cut_jobs { BUDGET_IF_LOST } else { helpful.powi(2) };
-    let enough = exposure.time_left.map(|time_left| Seconds((time_left.0 * -free.ln()).ceil()));
+    let free = if loses_cut_jobs {
+        BUDGET_IF_LOST
+    } else {
+        helpful.powi(2)
+    };
+    let enough = exposure
+        .time_left
+        .map(|time_left| Seconds((time_left.0 * -free.ln()).ceil()));
     let longer = enough
         .map(|enough| enough.min(longest))
         .filter(|&timeout| Some(timeout) > stop.timeout && exposure.chance(timeout) <= helpful);
@@ -155,5 +246,8 @@ pub fn remedies(stop: StopFacts, exposure: Exposure, loses_cut_jobs: bool) -> Ve
     } else {
         longer.map(|timeout| Remedy::StopTimeout { timeout })
     };
-    first.into_iter().chain([Remedy::Agent, Remedy::TaskProtection, last]).collect()
+    first
+        .into_iter()
+        .chain([Remedy::Agent, Remedy::TaskProtection, last])
+        .collect()
 }

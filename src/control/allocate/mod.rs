@@ -33,21 +33,40 @@ use span::Span;
 
 /// A decision for each request, in order.
 pub fn allocate(requests: &[Request]) -> Vec<Decision> {
-    let alone: Vec<Decision> = requests.iter().map(|request| settle(request, None)).collect();
+    let alone: Vec<Decision> = requests
+        .iter()
+        .map(|request| settle(request, None))
+        .collect();
     let allotments = pool::share_out(requests, &alone);
     let decisions = requests.iter().zip(alone).zip(allotments);
     decisions
-        .map(|((request, alone), allotment)| if allotment.is_some() { settle(request, allotment) } else { alone })
+        .map(|((request, alone), allotment)| {
+            if allotment.is_some() {
+                settle(request, allotment)
+            } else {
+                alone
+            }
+        })
         .collect()
 }
 
 /// One service's counts, given its part of its pool. This is the module's table, row by row.
 fn settle(request: &Request, allotment: Option<Allotment>) -> Decision {
-    let (targets, Limits { bounds, pin, cap }, current) =
-        (&request.snapshot.targets, request.limits, request.tasks.desired);
-    let mut decision = Decision { desired: current, needed: current, allotment, ..Decision::default() };
+    let (targets, Limits { bounds, pin, cap }, current) = (
+        &request.snapshot.targets,
+        request.limits,
+        request.tasks.desired,
+    );
+    let mut decision = Decision {
+        desired: current,
+        needed: current,
+        allotment,
+        ..Decision::default()
+    };
     if request.snapshot.is_paused() {
-        decision.reasons.push(Reason::Paused { by_tag: !request.rules.paused });
+        decision.reasons.push(Reason::Paused {
+            by_tag: !request.rules.paused,
+        });
         decision.counts = targets.iter().map(|target| target.tasks.desired).collect();
         return decision;
     }
@@ -57,7 +76,10 @@ fn settle(request: &Request, allotment: Option<Allotment>) -> Decision {
         Some(work) => follow_demand(request, work, &spans, hold, &mut decision),
         None => decision.reasons.push(Reason::NoDepth),
     }
-    let floor = overflow::floors(request, &spans).iter().sum::<u32>().max(bounds.min);
+    let floor = overflow::floors(request, &spans)
+        .iter()
+        .sum::<u32>()
+        .max(bounds.min);
     decision.at_least(floor, Reason::Minimum { tasks: floor });
     decision.at_most(bounds.max, Reason::Maximum { tasks: bounds.max });
     if let Some(Override { tasks, until }) = pin {
@@ -80,21 +102,41 @@ fn settle(request: &Request, allotment: Option<Allotment>) -> Decision {
 }
 
 /// Rows 1 to 4.
-fn follow_demand(request: &Request, work: &Work, spans: &[Span], hold: Option<Reason>, decision: &mut Decision) {
+fn follow_demand(
+    request: &Request,
+    work: &Work,
+    spans: &[Span],
+    hold: Option<Reason>,
+    decision: &mut Decision,
+) {
     let (bounds, current, demand) = (request.limits.bounds, request.tasks.desired, &work.demand);
     (decision.needed, decision.reasons) = (demand.needed.min(bounds.max), demand.reasons.clone());
     decision.desired = demand.count_from(current);
     if let Some((queue, tasks)) = request.neediest {
-        decision.at_least(tasks, Reason::Queue { queue: queue.into(), tasks });
+        decision.at_least(
+            tasks,
+            Reason::Queue {
+                queue: queue.into(),
+                tasks,
+            },
+        );
     }
     if decision.desired > current {
         let tasks = guard::idle_while_leaving(request, &request.snapshot.targets[0]);
-        decision.at_least(decision.desired.saturating_add(tasks), Reason::Leaving { tasks });
+        decision.at_least(
+            decision.desired.saturating_add(tasks),
+            Reason::Leaving { tasks },
+        );
     }
-    let share = decision.allotment.map_or(u32::MAX, |allotment| allotment.share);
+    let share = decision
+        .allotment
+        .map_or(u32::MAX, |allotment| allotment.share);
     let gives_back = share < decision.desired.min(current);
     decision.at_most(share, Reason::PoolShare { tasks: share });
-    decision.at_least(bounds.min.min(current), Reason::Minimum { tasks: bounds.min });
+    decision.at_least(
+        bounds.min.min(current),
+        Reason::Minimum { tasks: bounds.min },
+    );
 
     if decision.desired > current {
         if let Some(reason) = holds::no_scale_out(request) {
@@ -110,12 +152,19 @@ fn follow_demand(request: &Request, work: &Work, spans: &[Span], hold: Option<Re
 
     let wanted = decision.desired;
     // What a pool is owed is given back even in mid-job, as far as the guard allows.
-    if request.rules.guard == Guard::InFlight || (request.rules.guard != Guard::None && !gives_back) {
+    if request.rules.guard == Guard::InFlight || (request.rules.guard != Guard::None && !gives_back)
+    {
         let tasks = guard::occupied(request, &work.workload);
         decision.at_least(tasks, Reason::GuardInFlight { tasks });
     }
-    let kept = overflow::floors(request, spans).iter().sum::<u32>().min(current);
-    let binding = spans.iter().filter(|span| span.kept > 0).find_map(|span| span.kept_for.clone());
+    let kept = overflow::floors(request, spans)
+        .iter()
+        .sum::<u32>()
+        .min(current);
+    let binding = spans
+        .iter()
+        .filter(|span| span.kept > 0)
+        .find_map(|span| span.kept_for.clone());
     if let Some(mut reason) = binding.filter(|_| kept > decision.desired) {
         if !matches!(reason, Reason::Paused { .. }) {
             decision.held = kept - wanted;

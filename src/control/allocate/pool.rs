@@ -29,8 +29,15 @@ pub fn share_out(requests: &[Request], alone: &[Decision]) -> Vec<Option<Allotme
     let mut pools: BTreeMap<(&str, u32, u32), Vec<Member>> = BTreeMap::new();
     for (index, (request, alone)) in requests.iter().zip(alone).enumerate() {
         match &request.snapshot.pool {
-            Some(Membership::Of { pool, max_tasks, unseen }) => {
-                pools.entry((pool, *max_tasks, *unseen)).or_default().push(member(index, request, alone));
+            Some(Membership::Of {
+                pool,
+                max_tasks,
+                unseen,
+            }) => {
+                pools
+                    .entry((pool, *max_tasks, *unseen))
+                    .or_default()
+                    .push(member(index, request, alone));
             }
             Some(Membership::Allotted(allotment)) => allotments[index] = Some(*allotment),
             None => {}
@@ -43,15 +50,31 @@ pub fn share_out(requests: &[Request], alone: &[Decision]) -> Vec<Option<Allotme
         let shares = share(limit, &[&least, &each(|member| member.wanted)]);
         let rights = share(limit, &[&shares, &each(|member| member.usable)]);
 
-        let taken = members.iter().map(|member| member.desired + member.surplus).fold(unseen, u32::saturating_add);
-        let owed = Vec::from_iter(least.iter().zip(&shares).map(|(&least, &share)| least.min(share)));
-        let possible =
-            share(desired.iter().sum::<u32>() + limit.saturating_sub(taken), &[&desired, &owed, &shares, &rights]);
+        let taken = members
+            .iter()
+            .map(|member| member.desired + member.surplus)
+            .fold(unseen, u32::saturating_add);
+        let owed = Vec::from_iter(
+            least
+                .iter()
+                .zip(&shares)
+                .map(|(&least, &share)| least.min(share)),
+        );
+        let possible = share(
+            desired.iter().sum::<u32>() + limit.saturating_sub(taken),
+            &[&desired, &owed, &shares, &rights],
+        );
         for (place, member) in members.iter().enumerate() {
             // With all that it wants, a member is not short of anything.
-            let share = if shares[place] < member.wanted { shares[place] } else { u32::MAX };
-            allotments[member.index] =
-                Some(Allotment { share, most: possible[place].min(rights[place]) + member.surplus });
+            let share = if shares[place] < member.wanted {
+                shares[place]
+            } else {
+                u32::MAX
+            };
+            allotments[member.index] = Some(Allotment {
+                share,
+                most: possible[place].min(rights[place]) + member.surplus,
+            });
         }
     }
     allotments
@@ -59,10 +82,18 @@ pub fn share_out(requests: &[Request], alone: &[Decision]) -> Vec<Option<Allotme
 
 fn member<'a>(index: usize, request: &Request<'a>, alone: &Decision) -> Member<'a> {
     let snapshot = request.snapshot;
-    let desired = snapshot.targets.iter().map(|target| target.tasks.desired).sum();
-    let steered = request.work.filter(|_| !snapshot.dry_run && !snapshot.is_paused());
+    let desired = snapshot
+        .targets
+        .iter()
+        .map(|target| target.tasks.desired)
+        .sum();
+    let steered = request
+        .work
+        .filter(|_| !snapshot.dry_run && !snapshot.is_paused());
     // A scale-in that is only held back is no claim.
-    let needed = alone.needed.max(request.neediest.map_or(0, |(_, tasks)| tasks));
+    let needed = alone
+        .needed
+        .max(request.neediest.map_or(0, |(_, tasks)| tasks));
     let (least, wanted) = match steered {
         // Nobody will take tasks from these, so they are their shares.
         None if snapshot.dry_run => (desired, desired),
@@ -70,7 +101,10 @@ fn member<'a>(index: usize, request: &Request<'a>, alone: &Decision) -> Member<'
         // It keeps its tasks while its queue is unknown, but that takes nothing from the others' shares.
         None => (request.limits.least(), alone.desired),
         Some(_) if alone.desired > request.tasks.desired => (request.limits.least(), alone.desired),
-        Some(_) => (request.limits.least(), alone.desired.min(needed).max(request.limits.least())),
+        Some(_) => (
+            request.limits.least(),
+            alone.desired.min(needed).max(request.limits.least()),
+        ),
     };
     Member {
         index,
@@ -79,7 +113,11 @@ fn member<'a>(index: usize, request: &Request<'a>, alone: &Decision) -> Member<'
         surplus: request.tasks.surplus,
         least,
         wanted,
-        usable: if snapshot.dry_run { wanted } else { alone.counts.iter().sum::<u32>().max(wanted) },
+        usable: if snapshot.dry_run {
+            wanted
+        } else {
+            alone.counts.iter().sum::<u32>().max(wanted)
+        },
         urgency: steered.map_or(0.0, |work| work.demand.urgency),
     }
 }

@@ -41,19 +41,43 @@ pub struct Limits {
 
 impl Limits {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let lead = snapshot.pace.tick + snapshot.pace.startup_time * snapshot.rules().tuning.schedule_lead;
-        let Bounds { min, max } = bounds_at(snapshot.bounds, &snapshot.schedules, snapshot.now, lead);
-        let fit = |count: u32| snapshot.sizes.map_or(count, |sizes| count.clamp(sizes.min, sizes.max));
-        let fitted = |own: Option<Override>| own.map(|own| Override { tasks: fit(own.tasks), ..own });
-        Self { bounds: Bounds { min: fit(min), max: fit(max) }, pin: fitted(snapshot.pin), cap: fitted(snapshot.cap) }
+        let lead =
+            snapshot.pace.tick + snapshot.pace.startup_time * snapshot.rules().tuning.schedule_lead;
+        let Bounds { min, max } =
+            bounds_at(snapshot.bounds, &snapshot.schedules, snapshot.now, lead);
+        let fit = |count: u32| {
+            snapshot
+                .sizes
+                .map_or(count, |sizes| count.clamp(sizes.min, sizes.max))
+        };
+        let fitted = |own: Option<Override>| {
+            own.map(|own| Override {
+                tasks: fit(own.tasks),
+                ..own
+            })
+        };
+        Self {
+            bounds: Bounds {
+                min: fit(min),
+                max: fit(max),
+            },
+            pin: fitted(snapshot.pin),
+            cap: fitted(snapshot.cap),
+        }
     }
 
     pub fn least(&self) -> u32 {
-        self.bounds.min.max(self.pin.map_or(0, |pin| pin.tasks)).min(self.most())
+        self.bounds
+            .min
+            .max(self.pin.map_or(0, |pin| pin.tasks))
+            .min(self.most())
     }
 
     pub fn most(&self) -> u32 {
-        self.bounds.max.max(self.pin.map_or(0, |pin| pin.tasks)).min(self.cap.map_or(u32::MAX, |cap| cap.tasks))
+        self.bounds
+            .max
+            .max(self.pin.map_or(0, |pin| pin.tasks))
+            .min(self.cap.map_or(u32::MAX, |cap| cap.tasks))
     }
 }
 

@@ -9,7 +9,11 @@ pub fn share(tasks: u32, rungs: &[&[u32]]) -> Vec<u32> {
     let (mut counts, mut left) = (vec![0_u32; rungs[0].len()], tasks);
     for rung in rungs {
         loop {
-            let lacking = counts.iter().zip(*rung).filter(|(count, level)| count < level).count() as u32;
+            let lacking = counts
+                .iter()
+                .zip(*rung)
+                .filter(|(count, level)| count < level)
+                .count() as u32;
             if lacking == 0 || left == 0 {
                 break;
             }

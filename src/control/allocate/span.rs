@@ -23,7 +23,12 @@ impl Span {
 /// In the order of the targets, and with the hold that binds them all.
 pub fn spans(request: &Request) -> (Vec<Span>, Option<Reason>) {
     let (targets, hold) = (&request.snapshot.targets, holds::no_scale_in(request));
-    let of_others: u32 = targets.iter().rev().skip(1).map(|target| target.bounds.max).sum();
+    let of_others: u32 = targets
+        .iter()
+        .rev()
+        .skip(1)
+        .map(|target| target.bounds.max)
+        .sum();
     let span = |(index, target): (usize, &Target)| {
         let desired = target.tasks.desired;
         if target.tasks.paused_by_tag {
@@ -35,13 +40,22 @@ pub fn spans(request: &Request) -> (Vec<Span>, Option<Reason>) {
             };
         }
         // What a forced pin asks for beyond the maximums goes to the last target.
-        let pinned = if index + 1 == targets.len() { request.limits.most().saturating_sub(of_others) } else { 0 };
+        let pinned = if index + 1 == targets.len() {
+            request.limits.most().saturating_sub(of_others)
+        } else {
+            0
+        };
         let ceiling = target.bounds.max.max(pinned);
         let (kept, kept_for) = match request.work.filter(|_| hold.is_none()) {
             Some(work) => guard::floor(request, work, target),
             None => (desired, None),
         };
-        Span { least: target.bounds.min, kept: kept.min(desired).min(ceiling), kept_for, ceiling }
+        Span {
+            least: target.bounds.min,
+            kept: kept.min(desired).min(ceiling),
+            kept_for,
+            ceiling,
+        }
     };
     (targets.iter().enumerate().map(span).collect(), hold.clone())
 }

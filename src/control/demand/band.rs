@@ -23,7 +23,13 @@ pub struct Demand {
 
 impl Demand {
     pub(super) fn new(wanted: u32, needed: u32, patience: Seconds, reasons: Vec<Reason>) -> Self {
-        Self { wanted, needed, patience, reasons, ..Self::default() }
+        Self {
+            wanted,
+            needed,
+            patience,
+            reasons,
+            ..Self::default()
+        }
     }
 
     /// The count that this demand alone makes of the current one.

@@ -9,21 +9,49 @@ use crate::units::{MINUTE, Seconds};
 
 /// A lasting change shows by two thirds after a minute.
 fn smoothed_waiting(seen: &Observation, workload: &Workload) -> f64 {
-    let earlier = seen.memory.unbroken(seen.now).iter().map(|point| (point.at, point.waiting));
-    let smoothed = earlier.chain([(seen.now, workload.waiting)]).reduce(|(before, level), (at, reading)| {
-        (at, reading + (level - reading) * Seconds::between(before, at).fading(MINUTE))
-    });
-    smoothed.map_or(workload.waiting, |(_, level)| level).round()
+    let earlier = seen
+        .memory
+        .unbroken(seen.now)
+        .iter()
+        .map(|point| (point.at, point.waiting));
+    let smoothed =
+        earlier
+            .chain([(seen.now, workload.waiting)])
+            .reduce(|(before, level), (at, reading)| {
+                (
+                    at,
+                    reading + (level - reading) * Seconds::between(before, at).fading(MINUTE),
+                )
+            });
+    smoothed
+        .map_or(workload.waiting, |(_, level)| level)
+        .round()
 }
 
 pub fn backlog(seen: &Observation, workload: &Workload, per_task: f64) -> Demand {
     let messages = smoothed_waiting(seen, workload);
     let tasks = (messages / per_task).ceil() as u32;
     let needed = (messages / (per_task * seen.rules.tuning.clearly_below)).ceil() as u32;
-    useful(seen, workload, messages, (tasks, needed), Reason::Backlog { messages, per_task, tasks })
+    useful(
+        seen,
+        workload,
+        messages,
+        (tasks, needed),
+        Reason::Backlog {
+            messages,
+            per_task,
+            tasks,
+        },
+    )
 }
 
-pub fn threshold(seen: &Observation, workload: &Workload, above: f64, below: f64, step: u32) -> Demand {
+pub fn threshold(
+    seen: &Observation,
+    workload: &Workload,
+    above: f64,
+    below: f64,
+    step: u32,
+) -> Demand {
     let (tasks, messages) = (seen.tasks, smoothed_waiting(seen, workload));
     // A step is relative, so unlike a count it would add up if a tick came twice. With nothing
     // remembered, tasks that are still starting are the only trace of the first delivery.
@@ -39,7 +67,18 @@ pub fn threshold(seen: &Observation, workload: &Workload, above: f64, below: f64
     } else {
         (0, tasks.desired)
     };
-    useful(seen, workload, messages, (wanted, needed), Reason::Threshold { messages, above, below, tasks: needed })
+    useful(
+        seen,
+        workload,
+        messages,
+        (wanted, needed),
+        Reason::Threshold {
+            messages,
+            above,
+            below,
+            tasks: needed,
+        },
+    )
 }
 
 /// More than a worker for each message cannot help.
@@ -51,5 +90,8 @@ fn useful(
     reason: Reason,
 ) -> Demand {
     let wanted = wanted.min(seen.rules.tasks(workload.busy + workload.waiting));
-    Demand { smoothed_waiting: Some(messages), ..Demand::new(wanted, needed, Seconds::ZERO, vec![reason]) }
+    Demand {
+        smoothed_waiting: Some(messages),
+        ..Demand::new(wanted, needed, Seconds::ZERO, vec![reason])
+    }
 }

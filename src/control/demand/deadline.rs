@@ -30,7 +30,11 @@ pub fn most_pressing(
             true => running + left_over * (service_time / (within - reaction_time)),
             false => messages * (service_time / within),
         };
-        (within >= reaction_time * seen.rules.tuning.least_notice).then_some(Deadline { messages, within, workers })
+        (within >= reaction_time * seen.rules.tuning.least_notice).then_some(Deadline {
+            messages,
+            within,
+            workers,
+        })
     });
     deadlines.max_by(|a, b| a.workers.total_cmp(&b.workers))
 }

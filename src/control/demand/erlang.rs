@@ -20,7 +20,10 @@ impl Steady {
             return 1.0;
         }
         // Far above the load the chance rounds to zero, and stays there.
-        let blocking = self.blocking().take_while(|&(_, chance)| chance > 0.0).find(|&(count, _)| count == workers);
+        let blocking = self
+            .blocking()
+            .take_while(|&(_, chance)| chance > 0.0)
+            .find(|&(count, _)| count == workers);
         self.delay(workers, blocking.map_or(0.0, |(_, chance)| chance))
     }
 
@@ -39,7 +42,9 @@ impl Steady {
         }
         self.blocking()
             .filter(|&(workers, _)| f64::from(workers) > self.load)
-            .find(|&(workers, blocking)| self.delay(workers, blocking) * self.outwaits(workers, max_wait) <= late)
+            .find(|&(workers, blocking)| {
+                self.delay(workers, blocking) * self.outwaits(workers, max_wait) <= late
+            })
             .map_or(u32::MAX, |(workers, _)| workers)
     }
 
@@ -51,12 +56,17 @@ impl Steady {
         }
         // With as many workers as the load, every message is late. From there the chance falls about exponentially.
         let mut too_few = (self.load, 0.0);
-        for (workers, blocking) in self.blocking().filter(|&(workers, _)| f64::from(workers) > self.load) {
+        for (workers, blocking) in self
+            .blocking()
+            .filter(|&(workers, _)| f64::from(workers) > self.load)
+        {
             let spare = f64::from(workers) - self.load;
-            let log_chance = self.delay(workers, blocking).ln() - spare * max_wait / self.service_time;
+            let log_chance =
+                self.delay(workers, blocking).ln() - spare * max_wait / self.service_time;
             if log_chance <= late.ln() {
                 return too_few.0
-                    + (f64::from(workers) - too_few.0) * (late.ln() - too_few.1) / (log_chance - too_few.1);
+                    + (f64::from(workers) - too_few.0) * (late.ln() - too_few.1)
+                        / (log_chance - too_few.1);
             }
             too_few = (f64::from(workers), log_chance);
         }
@@ -97,7 +107,10 @@ mod tests {
 
     #[track_caller]
     fn assert_close(actual: f64, expected: f64) {
-        assert!((actual / expected - 1.0).abs() < 1e-9, "{actual} is not {expected}");
+        assert!(
+            (actual / expected - 1.0).abs() < 1e-9,
+            "{actual} is not {expected}"
+        );
     }
 
     #[test]
@@ -139,7 +152,10 @@ mod tests {
             (5, 2.0, 10.0, 0.199_004_975_124_378_1),
         ] {
             let chance = steady(load, service_time).wait_chance(workers);
-            assert_close(chance * service_time / (f64::from(workers) - load), expected);
+            assert_close(
+                chance * service_time / (f64::from(workers) - load),
+                expected,
+            );
         }
     }
 
@@ -153,7 +169,10 @@ mod tests {
             (22, 20.0, 180.0, 60.0, 0.708_422_633_59),
             (23, 20.0, 180.0, 60.0, 0.847_058_693_351),
         ] {
-            assert_close(1.0 - steady(load, service_time).late_chance(workers, max_wait), expected);
+            assert_close(
+                1.0 - steady(load, service_time).late_chance(workers, max_wait),
+                expected,
+            );
         }
     }
 

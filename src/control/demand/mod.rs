@@ -25,24 +25,44 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
         }
         (Policy::Wait(promise), None) => search::demand(seen, workload, promise),
         (&Policy::Backlog { per_task }, _) => by_depth::backlog(seen, workload, per_task),
-        (&Policy::Threshold { above, below, step }, _) => by_depth::threshold(seen, workload, above, below, step),
+        (&Policy::Threshold { above, below, step }, _) => {
+            by_depth::threshold(seen, workload, above, below, step)
+        }
     };
     if let Some(promise) = seen.rules.promise() {
         overdue::overrule(seen, workload, promise, &mut demand);
     }
     if seen.reading.never_seen {
         // What only a pin or a schedule asked for is not held.
-        let unasked = if seen.tasks.desired > seen.least { seen.tasks.desired } else { 0 };
-        demand.needed = seen.memory.points.last().map_or(unasked, |point| point.needed);
+        let unasked = if seen.tasks.desired > seen.least {
+            seen.tasks.desired
+        } else {
+            0
+        };
+        demand.needed = seen
+            .memory
+            .points
+            .last()
+            .map_or(unasked, |point| point.needed);
         demand.reasons.push(Reason::QueueNotFound);
     }
     // Until idle workers are explained, the count at most doubles.
     let doubled = seen.tasks.running.saturating_mul(2).max(seen.tasks.desired);
-    let mut most = if seen.reading.workers_idle { doubled } else { u32::MAX };
+    let mut most = if seen.reading.workers_idle {
+        doubled
+    } else {
+        u32::MAX
+    };
     if demand.wanted > most {
         demand.reasons.push(Reason::FewGroups { tasks: most });
     }
-    if let Some(Ceiling { stall, tasks, retry_in, .. }) = workload.ceiling {
+    if let Some(Ceiling {
+        stall,
+        tasks,
+        retry_in,
+        ..
+    }) = workload.ceiling
+    {
         most = most.min(tasks);
         demand.reasons.push(match stall {
             Stall::FewGroups { .. } => Reason::FewGroups { tasks },
@@ -57,10 +77,24 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
         demand.urgency = workload.backlog.oldest_wait() / promise.max_wait.max(Seconds(1.0));
     }
 
-    let lately =
-        seen.memory.points.iter().rev().take_while(|point| seen.age(point.at) <= demand.patience + TICK_JITTER);
-    let peak = lately.map(|point| point.needed).max().unwrap_or(0).min(seen.tasks.desired);
-    demand.keep_at_least(peak, Reason::Patience { tasks: peak, span: demand.patience });
+    let lately = seen
+        .memory
+        .points
+        .iter()
+        .rev()
+        .take_while(|point| seen.age(point.at) <= demand.patience + TICK_JITTER);
+    let peak = lately
+        .map(|point| point.needed)
+        .max()
+        .unwrap_or(0)
+        .min(seen.tasks.desired);
+    demand.keep_at_least(
+        peak,
+        Reason::Patience {
+            tasks: peak,
+            span: demand.patience,
+        },
+    );
     last_task(seen, workload, &mut demand);
     demand
 }
@@ -68,8 +102,10 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
 /// When a service goes to zero tasks, and when it comes back.
 fn last_task(seen: &Observation, workload: &Workload, demand: &mut Demand) {
     // With time to start a task on sight of a message, nothing is gained by having one ready.
-    let can_react =
-        seen.rules.promise().is_some_and(|promise| promise.max_wait >= seen.pace.startup_time + seen.pace.tick);
+    let can_react = seen
+        .rules
+        .promise()
+        .is_some_and(|promise| promise.max_wait >= seen.pace.startup_time + seen.pace.tick);
     let is_empty = workload.quiet_for.is_some() && (can_react || seen.reading.delayed == 0.0);
     if seen.tasks.desired == 0 {
         if !is_empty && demand.wanted == 0 {
@@ -82,15 +118,35 @@ fn last_task(seen: &Observation, workload: &Workload, demand: &mut Demand) {
         // A worker that deletes on receipt shows its job only when the counters come.
         Some(promise) if can_react => promise.service_time.unwrap_or_default().min(COUNTERS_LAG),
         // So many messages would have to wake the service that they alone break the promise.
-        Some(promise) if seen.outlook.waking_share > promise.allowance() * seen.rules.tuning.lateness_for_waking => {
-            return demand.keep_at_least(1, Reason::LoneMessages { share: seen.outlook.waking_share });
+        Some(promise)
+            if seen.outlook.waking_share
+                > promise.allowance() * seen.rules.tuning.lateness_for_waking =>
+        {
+            return demand.keep_at_least(
+                1,
+                Reason::LoneMessages {
+                    share: seen.outlook.waking_share,
+                },
+            );
         }
         Some(_) => seen.rules.tuning.longest_idle,
-        None => seen.rules.scale_in_cooldown.min(seen.rules.tuning.longest_idle),
+        None => seen
+            .rules
+            .scale_in_cooldown
+            .min(seen.rules.tuning.longest_idle),
     };
     // Counts are approximate, so it always takes a second empty reading.
-    let (quiet_for, stays_for) = (workload.quiet_for.unwrap_or_default(), idle_time.max(SAME_TICK * 2.0));
+    let (quiet_for, stays_for) = (
+        workload.quiet_for.unwrap_or_default(),
+        idle_time.max(SAME_TICK * 2.0),
+    );
     if !is_empty || quiet_for + TICK_JITTER < stays_for {
-        demand.keep_at_least(1, Reason::LastTask { quiet_for, stays_for });
+        demand.keep_at_least(
+            1,
+            Reason::LastTask {
+                quiet_for,
+                stays_for,
+            },
+        );
     }
 }

@@ -9,10 +9,13 @@ use crate::units::{MINUTE, Rate, Seconds};
 
 pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, demand: &mut Demand) {
     let waited = workload.backlog.oldest_wait().max(beyond_the_cap(seen));
-    let Some(lately) = seen.memory.covering(MINUTE, seen.now) else { return };
+    let Some(lately) = seen.memory.covering(MINUTE, seen.now) else {
+        return;
+    };
     let has_stood = workload.waiting > 0.0 && lately.iter().all(|point| point.waiting > 0.0);
     let clearing = Rate::of(lately[0].waiting - workload.waiting, seen.age(lately[0].at));
-    let patience = promise.max_wait + seen.reaction_time() + workload.service_time.unwrap_or_default();
+    let patience =
+        promise.max_wait + seen.reaction_time() + workload.service_time.unwrap_or_default();
     if !has_stood
         || waited <= promise.max_wait
         || clearing * (patience * seen.rules.tuning.clears_within) >= workload.waiting
@@ -22,17 +25,27 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
 
     // The last step first gets the time to start, and a minute to show its effect.
     let (tasks, settling) = (seen.tasks, seen.pace.startup_time + MINUTE);
-    let is_settled =
-        tasks.running >= tasks.desired && seen.memory.scaled_out_at.is_none_or(|at| seen.age(at) >= settling);
+    let is_settled = tasks.running >= tasks.desired
+        && seen
+            .memory
+            .scaled_out_at
+            .is_none_or(|at| seen.age(at) >= settling);
     let step = if is_settled {
         (f64::from(tasks.desired) * seen.rules.tuning.overdue_step).ceil() as u32
     } else {
         tasks.desired
     };
-    let count = step.min(seen.rules.tasks(workload.busy + workload.waiting).max(tasks.desired));
+    let count = step.min(
+        seen.rules
+            .tasks(workload.busy + workload.waiting)
+            .max(tasks.desired),
+    );
     if count > demand.wanted {
         (demand.wanted, demand.needed) = (count, demand.needed.max(count));
-        demand.reasons.push(Reason::Overdue { waited, tasks: count });
+        demand.reasons.push(Reason::Overdue {
+            waited,
+            tasks: count,
+        });
     }
 }
 
@@ -44,5 +57,7 @@ fn beyond_the_cap(seen: &Observation) -> Seconds {
         .iter()
         .rev()
         .take_while(|point| seen.reading.is_capped && point.waiting >= seen.reading.waiting);
-    capped.last().map_or(Seconds::ZERO, |point| seen.age(point.at))
+    capped
+        .last()
+        .map_or(Seconds::ZERO, |point| seen.age(point.at))
 }

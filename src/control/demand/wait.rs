@@ -19,24 +19,47 @@ use crate::control::reason::Reason;
 use crate::control::rules::Promise;
 use crate::units::Seconds;
 
-pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: f64, service_time: Seconds) -> Demand {
-    let (tuning, reaction_time, max_wait) = (seen.rules.tuning, seen.reaction_time(), promise.max_wait);
+pub fn demand(
+    seen: &Observation,
+    workload: &Workload,
+    promise: &Promise,
+    load: f64,
+    service_time: Seconds,
+) -> Demand {
+    let (tuning, reaction_time, max_wait) =
+        (seen.rules.tuning, seen.reaction_time(), promise.max_wait);
     let tightness = reaction_time / (reaction_time + max_wait);
-    let margin = workload.margin.map_or(0.0, |margin| margin.for_sizing(promise, tuning));
+    let margin = workload
+        .margin
+        .map_or(0.0, |margin| margin.for_sizing(promise, tuning));
     let tasks = |workers: f64| (workers / seen.rules.workers(1)).round() as u32;
 
     let with_spares = |load: f64| {
-        let erlang = Steady { load, service_time: service_time.0 }.fractional_workers(max_wait.0, promise.allowance());
+        let erlang = Steady {
+            load,
+            service_time: service_time.0,
+        }
+        .fractional_workers(max_wait.0, promise.allowance());
         (load + tightness * (erlang - load + tuning.spare * margin * load.sqrt())).max(0.0)
     };
     let ahead = load + workload.trend;
     let mut steady = with_spares(ahead);
-    let mut reasons = vec![Reason::Steady { load: ahead, tasks: tasks(steady) }];
+    let mut reasons = vec![Reason::Steady {
+        load: ahead,
+        tasks: tasks(steady),
+    }];
     let rise = seen.outlook.rise * service_time * tightness;
-    let forecast = if rise > workload.trend { with_spares(load + rise) } else { 0.0 };
+    let forecast = if rise > workload.trend {
+        with_spares(load + rise)
+    } else {
+        0.0
+    };
     if tasks(forecast) > tasks(steady) {
         let rate = workload.arrival_rate().unwrap_or_default() + seen.outlook.rise;
-        reasons.push(Reason::Forecast { rate, tasks: tasks(forecast) });
+        reasons.push(Reason::Forecast {
+            rate,
+            tasks: tasks(forecast),
+        });
     }
     steady = steady.max(forecast);
 
@@ -45,54 +68,84 @@ pub fn demand(seen: &Observation, workload: &Workload, promise: &Promise, load: 
     let backlog = workload.waiting + seen.reading.in_hand + (workload.busy - steady).max(0.0);
     let aim = load * (max_wait / service_time) * tuning.aim * (-tuning.caution * margin).exp();
     let excess = backlog - aim;
-    let steered = |share: f64| steady + share * excess * (service_time / (max_wait * tuning.catch_up + service_time));
+    let steered = |share: f64| {
+        steady + share * excess * (service_time / (max_wait * tuning.catch_up + service_time))
+    };
     let mut workers = if excess > 0.0 {
         steered(1.0)
     } else if seen.reading.is_capped {
         steady
     } else {
         // A task that is stopped to let the backlog grow has to be launched again once it has.
-        let kept = seen.rules.workers(seen.tasks.desired).min(steady - tuning.eased_tasks * seen.rules.workers(1));
+        let kept = seen
+            .rules
+            .workers(seen.tasks.desired)
+            .min(steady - tuning.eased_tasks * seen.rules.workers(1));
         steered(tuning.ease).max(kept).max(0.0)
     };
     match tasks(workers).cmp(&tasks(steady)) {
-        Ordering::Greater => reasons.push(Reason::CatchUp { excess, tasks: tasks(workers) }),
-        Ordering::Less => reasons.push(Reason::RoomToWait { messages: -excess, tasks: tasks(workers) }),
+        Ordering::Greater => reasons.push(Reason::CatchUp {
+            excess,
+            tasks: tasks(workers),
+        }),
+        Ordering::Less => reasons.push(Reason::RoomToWait {
+            messages: -excess,
+            tasks: tasks(workers),
+        }),
         Ordering::Equal => {}
     }
 
     // The aim supposes that the backlog came little by little, but a batch is all of one age.
-    if let Some(due) = most_pressing(seen, workload, max_wait, service_time).filter(|due| due.workers > workers) {
+    if let Some(due) =
+        most_pressing(seen, workload, max_wait, service_time).filter(|due| due.workers > workers)
+    {
         if tasks(due.workers) > tasks(workers) {
-            reasons.push(Reason::Deadlines { messages: due.messages, within: due.within, tasks: tasks(due.workers) });
+            reasons.push(Reason::Deadlines {
+                messages: due.messages,
+                within: due.within,
+                tasks: tasks(due.workers),
+            });
         }
         workers = due.workers;
     }
 
     // On a queue that has fallen silent, only what lateness has taught keeps tasks standing by.
-    let is_silent = workload.quiet_for.is_some_and(|quiet| quiet + reaction_time * 2.0 >= tuning.longest_idle);
-    let standby =
-        (margin - if is_silent { tuning.first_margin } else { 0.0 }).max(0.0) * tightness * workload.usual_load;
+    let is_silent = workload
+        .quiet_for
+        .is_some_and(|quiet| quiet + reaction_time * 2.0 >= tuning.longest_idle);
+    let standby = (margin - if is_silent { tuning.first_margin } else { 0.0 }).max(0.0)
+        * tightness
+        * workload.usual_load;
     if tasks(standby) > tasks(workers) {
-        reasons.push(Reason::Standby { usual_load: workload.usual_load, tasks: tasks(standby) });
+        reasons.push(Reason::Standby {
+            usual_load: workload.usual_load,
+            tasks: tasks(standby),
+        });
     }
     workers = workers.max(standby);
 
     // A worker with no message is of use only as far as starting one later would take too long.
     // It also needs a message to come in that time, which a single batch of long jobs does not promise.
-    let may_come = tuning.idle_allowance * ((load + rise) * (reaction_time / service_time) + load.sqrt());
-    let idle =
-        (workers * (reaction_time / max_wait).min(1.0)).min(may_come.max(standby).max(tuning.idle_allowance * rise));
+    let may_come =
+        tuning.idle_allowance * ((load + rise) * (reaction_time / service_time) + load.sqrt());
+    let idle = (workers * (reaction_time / max_wait).min(1.0))
+        .min(may_come.max(standby).max(tuning.idle_allowance * rise));
     let mut useful = workload.busy + workload.waiting + idle;
     if workload.empties_between_ticks && !workload.backlog.has_waited(max_wait) {
         useful = useful.min(seen.rules.workers(seen.tasks.desired));
     }
     if tasks(useful) < tasks(workers) {
-        reasons.push(Reason::EnoughForNow { tasks: tasks(useful) });
+        reasons.push(Reason::EnoughForNow {
+            tasks: tasks(useful),
+        });
     }
     workers = workers.min(useful);
     // A sliver of a task is no reason to keep one: the last task has its own rule.
-    let needed = if tasks(workers) == 0 { 0 } else { seen.rules.tasks(workers) };
+    let needed = if tasks(workers) == 0 {
+        0
+    } else {
+        seen.rules.tasks(workers)
+    };
     // This tick is one of those that count, and never the only one.
     let patience = (tuning.patience - seen.pace.tick).max(seen.pace.tick);
     Demand::new(tasks(workers), needed, patience, reasons)

@@ -11,7 +11,9 @@ use crate::units::{Rate, Seconds};
 
 /// Raises the demand of the earlier queues. `whole` is the workload of all queues.
 pub fn allow_for(share: f64, rules: &Rules, own: &Workload, whole: &Workload, demand: &mut Demand) {
-    let (Some(promise), Some(rate), Some(mean)) = (rules.promise(), own.arrival_rate(), whole.service_time) else {
+    let (Some(promise), Some(rate), Some(mean)) =
+        (rules.promise(), own.arrival_rate(), whole.service_time)
+    else {
         return;
     };
     let later_waiting = whole.waiting - own.waiting;
@@ -20,15 +22,21 @@ pub fn allow_for(share: f64, rules: &Rules, own: &Workload, whole: &Workload, de
     }
     let later_load = whole.load.unwrap_or(0.0) - own.load.unwrap_or(0.0);
     let later_rate = whole.arrival_rate().unwrap_or_default() - rate;
-    let later_time = if later_rate > Rate::ZERO { Seconds(later_load / later_rate.0).max(mean) } else { mean };
+    let later_time = if later_rate > Rate::ZERO {
+        Seconds(later_load / later_rate.0).max(mean)
+    } else {
+        mean
+    };
 
     let turns = rate + Rate::of(own.waiting, promise.max_wait.max(later_time));
-    let on_later_jobs = turns * later_time * (rules.tuning.spare_turns * (1.0 - share) / share.max(0.01));
+    let on_later_jobs =
+        turns * later_time * (rules.tuning.spare_turns * (1.0 - share) / share.max(0.01));
     // With a worker for every message, no order matters.
     let workers = (own.load.unwrap_or(0.0) + on_later_jobs).min(whole.busy + whole.waiting);
     let tasks = rules.tasks(workers);
     if tasks > demand.wanted {
-        (demand.wanted, demand.needed, demand.keep) = (tasks, demand.needed.max(tasks), demand.keep.max(tasks));
+        (demand.wanted, demand.needed, demand.keep) =
+            (tasks, demand.needed.max(tasks), demand.keep.max(tasks));
         demand.reasons.push(Reason::Weights { share, tasks });
     }
 }

@@ -15,14 +15,16 @@ pub struct Backlog(pub Vec<Cohort>);
 impl Backlog {
     pub fn measure(seen: &Observation, busy: f64, service_time: Option<Seconds>) -> Self {
         let mut cohorts: Vec<Cohort> = Vec::new();
-        let (mut left, mut started, mut youngest, mut busy) = (seen.reading.waiting, 0.0, Seconds::ZERO, busy);
+        let (mut left, mut started, mut youngest, mut busy) =
+            (seen.reading.waiting, 0.0, Seconds::ZERO, busy);
         for point in seen.memory.points.iter().rev() {
             if left <= 0.0 {
                 break;
             }
             let span = seen.age(point.at) - youngest;
             let working = ((point.busy + busy) / 2.0 - seen.load_ahead).max(0.0);
-            let by_service_time = service_time.map_or(0.0, |service_time| working * (span / service_time));
+            let by_service_time =
+                service_time.map_or(0.0, |service_time| working * (span / service_time));
             let done = counted_done(seen, point.at, span).unwrap_or(by_service_time);
             started += (done + busy - point.busy).max(0.0);
             let older = (point.waiting - started).min(left);
@@ -31,22 +33,39 @@ impl Backlog {
             for (length, came) in split_at_the_minute(seen, point.at, span, left - older) {
                 let messages = came.min(still_waiting);
                 if still_waiting > 0.0 && came > 0.0 {
-                    cohorts.push(Cohort { messages, oldest: youngest + length * (messages / came), youngest });
+                    cohorts.push(Cohort {
+                        messages,
+                        oldest: youngest + length * (messages / came),
+                        youngest,
+                    });
                 }
                 (still_waiting, youngest) = (still_waiting - messages, youngest + length);
             }
             (left, youngest, busy) = (older, seen.age(point.at), point.busy);
         }
         // SQS's age runs on until a message is deleted, and so is only an upper limit.
-        let reported = seen.minutes.iter().rev().find_map(|minute| Some(minute.oldest_age? + seen.age(minute.start)));
+        let reported = seen
+            .minutes
+            .iter()
+            .rev()
+            .find_map(|minute| Some(minute.oldest_age? + seen.age(minute.start)));
         if left > 0.0 {
             let age = reported.unwrap_or(youngest).max(youngest);
-            cohorts.push(Cohort { messages: left, oldest: age, youngest: age });
+            cohorts.push(Cohort {
+                messages: left,
+                oldest: age,
+                youngest: age,
+            });
         }
         cohorts.reverse();
         let estimate = Self(cohorts);
-        let truth = seen.reading.oldest_age.or(reported.filter(|&limit| limit < estimate.oldest_wait()));
-        match truth.or(Some(seen.reading.least_wait).filter(|&least| least > estimate.oldest_wait())) {
+        let truth = seen
+            .reading
+            .oldest_age
+            .or(reported.filter(|&limit| limit < estimate.oldest_wait()));
+        match truth
+            .or(Some(seen.reading.least_wait).filter(|&least| least > estimate.oldest_wait()))
+        {
             Some(age) => estimate.stretched_to(age),
             None => estimate,
         }
@@ -54,7 +73,13 @@ impl Backlog {
 
     fn stretched_to(mut self, age: Seconds) -> Self {
         let estimate = self.oldest_wait();
-        let stretch = |time: Seconds| if estimate > Seconds::ZERO { age * (time / estimate) } else { age };
+        let stretch = |time: Seconds| {
+            if estimate > Seconds::ZERO {
+                age * (time / estimate)
+            } else {
+                age
+            }
+        };
         for cohort in &mut self.0 {
             (cohort.oldest, cohort.youngest) = (stretch(cohort.oldest), stretch(cohort.youngest));
         }
@@ -66,7 +91,10 @@ impl Backlog {
         let mut merged: Vec<Cohort> = Vec::new();
         for cohort in self.0.iter().rev() {
             match merged.last_mut() {
-                Some(last) if last.youngest >= max_wait || cohort.oldest - last.youngest < max_wait * 0.125 => {
+                Some(last)
+                    if last.youngest >= max_wait
+                        || cohort.oldest - last.youngest < max_wait * 0.125 =>
+                {
                     (last.messages, last.oldest) = (last.messages + cohort.messages, cohort.oldest);
                 }
                 _ => merged.push(*cohort),
@@ -83,17 +111,31 @@ impl Backlog {
     pub fn older_than(&self, age: Seconds) -> f64 {
         let share = |cohort: &Cohort| match cohort.youngest >= age {
             true => 1.0,
-            false => (cohort.oldest - age).max(Seconds::ZERO) / (cohort.oldest - cohort.youngest).max(Seconds(1e-9)),
+            false => {
+                (cohort.oldest - age).max(Seconds::ZERO)
+                    / (cohort.oldest - cohort.youngest).max(Seconds(1e-9))
+            }
         };
-        let messages = self.0.iter().fold(0.0, |sum, cohort| sum + cohort.messages * share(cohort));
+        let messages = self
+            .0
+            .iter()
+            .fold(0.0, |sum, cohort| sum + cohort.messages * share(cohort));
         // The oldest message is a whole one.
-        if self.has_waited(age) { messages.max(1.0) } else { 0.0 }
+        if self.has_waited(age) {
+            messages.max(1.0)
+        } else {
+            0.0
+        }
     }
 
     /// The messages that are overdue `within` so long, if each cohort came all at once and one message begins at every `step`.
     pub fn late_as_batches(&self, max_wait: Seconds, within: Seconds, step: Seconds) -> f64 {
         let (mut last_place, mut late) = (0.0, 0.0);
-        for cohort in self.0.iter().take_while(|cohort| cohort.oldest + within > max_wait) {
+        for cohort in self
+            .0
+            .iter()
+            .take_while(|cohort| cohort.oldest + within > max_wait)
+        {
             last_place += cohort.messages;
             let begun_in_time = (max_wait - cohort.oldest) / step;
             late += (last_place - begun_in_time).clamp(0.0, cohort.messages);
@@ -116,20 +158,32 @@ fn counted_done(seen: &Observation, from: i64, span: Seconds) -> Option<f64> {
 
 /// A span's length and its arrivals, after the turn of the minute and before it. A batch that ended with its minute would
 /// otherwise seem to have trickled in for most of the next.
-fn split_at_the_minute(seen: &Observation, from: i64, span: Seconds, arrivals: f64) -> [(Seconds, f64); 2] {
+fn split_at_the_minute(
+    seen: &Observation,
+    from: i64,
+    span: Seconds,
+    arrivals: f64,
+) -> [(Seconds, f64); 2] {
     let before = Seconds((60 - from.rem_euclid(60)) as f64).min(span);
     let came_before = match Minute::at(seen.minutes, from).and_then(|minute| minute.sent) {
         Some(sent) if before < span => (sent * (before / MINUTE)).min(arrivals),
         _ => arrivals * (before / span),
     };
-    [(span - before, arrivals - came_before), (before, came_before)]
+    [
+        (span - before, arrivals - came_before),
+        (before, came_before),
+    ]
 }
 
 /// The wait of the oldest of the messages that were waiting at the end of the last of `minutes`, by counting them
 /// back through the arrivals.
 pub fn wait_at_end(minutes: &[Minute], waiting: f64) -> Seconds {
     let (mut left, mut wait) = (waiting, Seconds::ZERO);
-    for sent in minutes.iter().rev().map(|minute| minute.sent.unwrap_or(0.0)) {
+    for sent in minutes
+        .iter()
+        .rev()
+        .map(|minute| minute.sent.unwrap_or(0.0))
+    {
         if left <= sent {
             return wait + MINUTE * (left / sent.max(1.0));
         }

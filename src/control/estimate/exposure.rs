@@ -26,27 +26,39 @@ pub struct Exposure {
 impl Exposure {
     /// Of exponential jobs, for when nothing but their mean is known.
     pub fn of_mean(service_time: Seconds) -> Self {
-        Self { time_left: Some(service_time), longest_job: None }
+        Self {
+            time_left: Some(service_time),
+            longest_job: None,
+        }
     }
 
     /// Of a running job, to be cut off by a stop. What is unknown counts as certain.
     pub fn chance(self, stop_timeout: Seconds) -> f64 {
-        self.time_left.map_or(1.0, |time_left| stop_timeout.fading(time_left))
+        self.time_left
+            .map_or(1.0, |time_left| stop_timeout.fading(time_left))
     }
 }
 
 /// With the messages done a second, by which a guard's budget grows.
 pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, Rate) {
-    if matches!(seen.rules.guard, Guard::None | Guard::InFlight | Guard::Idle) {
+    if matches!(
+        seen.rules.guard,
+        Guard::None | Guard::InFlight | Guard::Idle
+    ) {
         return Default::default();
     }
     let (mut minutes, mut oldest_jobs, mut harmonics) = (0, Seconds::ZERO, 0.0);
     let mut longest_job: Option<Seconds> = None;
     let points = seen.memory.unbroken(seen.now);
     for (index, minute) in seen.minutes.iter().enumerate() {
-        let Some([first, .., point]) = points_of(points, minute) else { continue };
+        let Some([first, .., point]) = points_of(points, minute) else {
+            continue;
+        };
         let waiting = [first.waiting, point.waiting];
-        let Some(job) = minute.longest_job.or_else(|| oldest_job(&seen.minutes[..=index], waiting)) else {
+        let Some(job) = minute
+            .longest_job
+            .or_else(|| oldest_job(&seen.minutes[..=index], waiting))
+        else {
             continue;
         };
         (minutes, oldest_jobs) = (minutes + 1, oldest_jobs + job);
@@ -56,28 +68,49 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
     let from_ages = oldest_jobs * (1.0 / harmonics.max(1.0));
     let done = || seen.minutes.iter().filter_map(|minute| minute.done);
     // A source with no ages leaves only the mean to go by.
-    let has_ages = seen.minutes.iter().any(|minute| minute.oldest_age.or(minute.longest_job).is_some());
+    let has_ages = seen
+        .minutes
+        .iter()
+        .any(|minute| minute.oldest_age.or(minute.longest_job).is_some());
     let watched = if has_ages { minutes } else { done().count() };
     let earlier = seen.memory.cautious_service_time().unwrap_or_default();
     let time_left = service_time
         .filter(|_| watched as f64 >= seen.rules.tuning.watched_minutes)
         .map(|mean| mean.max(if has_ages { from_ages } else { earlier }));
-    (Exposure { time_left, longest_job }, Rate::of(done().sum(), MINUTE * done().count().max(1) as f64))
+    (
+        Exposure {
+            time_left,
+            longest_job,
+        },
+        Rate::of(done().sum(), MINUTE * done().count().max(1) as f64),
+    )
 }
 
 /// At the end of the last of `minutes`. Messages that were sent together are all of one age, so in their
 /// backlog the oldest may be one job for as long as its time of sending has stood still.
 fn oldest_job(minutes: &[Minute], [at_start, at_end]: [f64; 2]) -> Option<Seconds> {
     let age = minutes.last()?.oldest_age?;
-    let mut earlier = minutes.iter().rev().skip(1).zip(1..).map(|(minute, back)| (minute, MINUTE * f64::from(back)));
+    let mut earlier = minutes
+        .iter()
+        .rev()
+        .skip(1)
+        .zip(1..)
+        .map(|(minute, back)| (minute, MINUTE * f64::from(back)));
     let mut stood_still = Seconds::ZERO;
-    while let Some((Minute { oldest_age: Some(then), .. }, back)) = earlier.next()
+    while let Some((
+        Minute {
+            oldest_age: Some(then),
+            ..
+        },
+        back,
+    )) = earlier.next()
         && *then + back - age < SAME_MESSAGE
         && back <= age
     {
         stood_still = back;
     }
     // Where a backlog shrinks, the oldest job has waited longer than those that wait now.
-    let waited = wait_at_end(minutes, at_end).max(wait_at_end(&minutes[..minutes.len() - 1], at_start));
+    let waited =
+        wait_at_end(minutes, at_end).max(wait_at_end(&minutes[..minutes.len() - 1], at_start));
     Some((age - waited).max(stood_still))
 }

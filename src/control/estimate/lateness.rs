@@ -19,28 +19,63 @@ pub fn count(
 ) -> Lateness {
     // A wait that is worked out from counts may be a little short, and a late message must not pass for one on time.
     let is_reported = seen.reading.oldest_age.is_some();
-    let max_wait = promise.max_wait * if is_reported { 1.0 } else { seen.rules.tuning.nearly_late };
+    let max_wait = promise.max_wait
+        * if is_reported {
+            1.0
+        } else {
+            seen.rules.tuning.nearly_late
+        };
     let judge = |backlog: &Backlog, waiting: f64, busy: f64| {
         // The earlier queues' messages are among the backlog, but have promises of their own.
         let own = (waiting - seen.waiting_ahead).max(0.0);
         let overdue = backlog.older_than(max_wait).min(own);
-        let between_starts = service_time.filter(|_| busy > 0.0).map(|time| time * (1.0 / busy));
-        let as_batch = between_starts.map_or(0.0, |step| backlog.late_as_batches(max_wait, seen.pace.tick, step));
-        Lateness { overdue, doomed: (as_batch.min(own) - overdue).max(0.0), a_minute: overdue }
+        let between_starts = service_time
+            .filter(|_| busy > 0.0)
+            .map(|time| time * (1.0 / busy));
+        let as_batch = between_starts.map_or(0.0, |step| {
+            backlog.late_as_batches(max_wait, seen.pace.tick, step)
+        });
+        Lateness {
+            overdue,
+            doomed: (as_batch.min(own) - overdue).max(0.0),
+            a_minute: overdue,
+        }
     };
     let now = judge(backlog, seen.reading.waiting, busy);
-    let Some(last) = seen.memory.unbroken(seen.now).last().filter(|last| last.at < seen.now) else { return now };
+    let Some(last) = seen
+        .memory
+        .unbroken(seen.now)
+        .last()
+        .filter(|last| last.at < seen.now)
+    else {
+        return now;
+    };
     // A new process has only the counts of the last tick, and works its backlog out from those.
     let before = seen.memory.lateness.unwrap_or_else(|| {
-        let then =
-            Observation { now: last.at, reading: Reading { waiting: last.waiting, ..Reading::default() }, ..*seen };
-        judge(&Backlog::measure(&then, last.busy, service_time), last.waiting, last.busy)
+        let then = Observation {
+            now: last.at,
+            reading: Reading {
+                waiting: last.waiting,
+                ..Reading::default()
+            },
+            ..*seen
+        };
+        judge(
+            &Backlog::measure(&then, last.busy, service_time),
+            last.waiting,
+            last.busy,
+        )
     });
 
     let elapsed = seen.age(last.at);
     let working = ((last.busy + busy) / 2.0 - seen.load_ahead).max(0.0);
-    let begun = (service_time.map_or(0.0, |time| working * (elapsed / time)) + busy - last.busy).max(0.0);
-    let share_of_time = [before.overdue, now.overdue].iter().filter(|&&messages| messages > 0.0).count() as f64 / 2.0;
+    let begun =
+        (service_time.map_or(0.0, |time| working * (elapsed / time)) + busy - last.busy).max(0.0);
+    let share_of_time = [before.overdue, now.overdue]
+        .iter()
+        .filter(|&&messages| messages > 0.0)
+        .count() as f64
+        / 2.0;
     let in_order = now.overdue - before.overdue + begun * share_of_time;
     // A backlog that has gone and left the workers idle was a batch. Its end may have been late between the two ticks.
     let was_batch = seen.reading.waiting == 0.0 && busy < last.busy / 2.0;
@@ -49,24 +84,42 @@ pub fn count(
         Some(time) => late_in_groups(seen, promise.max_wait / time, busy, (begun, in_order)),
         None => in_order,
     };
-    Lateness { a_minute: late.max(unseen) * (MINUTE / elapsed), ..now }
+    Lateness {
+        a_minute: late.max(unseen) * (MINUTE / elapsed),
+        ..now
+    }
 }
 
 /// In a FIFO queue a message waits for those ahead of it in its group, while younger ones of other groups begin.
 ///
 /// Each job stands for one group. Every way to share the messages among those is taken to be as likely as any other.
 /// A message is late with more than `reach` jobs ahead of it.
-fn late_in_groups(seen: &Observation, reach: f64, groups: f64, (begun, in_order): (f64, f64)) -> f64 {
+fn late_in_groups(
+    seen: &Observation,
+    reach: f64,
+    groups: f64,
+    (begun, in_order): (f64, f64),
+) -> f64 {
     let messages = seen.reading.waiting + groups;
     if groups < 1.0 || reach >= messages {
         return in_order;
     }
     let share = seen.reading.waiting / messages * (1.0 - reach / messages).powf(groups - 1.0);
     // With far more groups than workers, messages begin in order after all, and then none is ever that old.
-    let recent = seen.minutes.iter().rev().take(seen.rules.tuning.recent_minutes);
+    let recent = seen
+        .minutes
+        .iter()
+        .rev()
+        .take(seen.rules.tuning.recent_minutes);
     let max_wait = seen.rules.promise().map(|promise| promise.max_wait);
-    let some_were_old = recent.map(|minute| minute.oldest_age).any(|age| age > max_wait);
+    let some_were_old = recent
+        .map(|minute| minute.oldest_age)
+        .any(|age| age > max_wait);
     // While a worker is free, a message of a free group begins at once, however old the others are.
-    let in_order = if groups + 1.0 <= seen.rules.workers(seen.tasks.running) { in_order * share } else { in_order };
+    let in_order = if groups + 1.0 <= seen.rules.workers(seen.tasks.running) {
+        in_order * share
+    } else {
+        in_order
+    };
     in_order.max(if some_were_old { begun * share } else { 0.0 })
 }

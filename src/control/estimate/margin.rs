@@ -32,10 +32,20 @@ impl Margin {
 }
 
 /// `weight` is the load against the usual load, where this moment says anything about the margin.
-pub fn steer(seen: &Observation, promise: &Promise, backlog: &Backlog, weight: Option<f64>) -> Margin {
+pub fn steer(
+    seen: &Observation,
+    promise: &Promise,
+    backlog: &Backlog,
+    weight: Option<f64>,
+) -> Margin {
     let tuning = seen.rules.tuning;
-    let earlier = seen.memory.margin.map_or(Margin::of(tuning.first_margin, promise, tuning), Margin);
-    let (Some(last), Some(weight)) = (seen.memory.points.last(), weight) else { return earlier };
+    let earlier = seen
+        .memory
+        .margin
+        .map_or(Margin::of(tuning.first_margin, promise, tuning), Margin);
+    let (Some(last), Some(weight)) = (seen.memory.points.last(), weight) else {
+        return earlier;
+    };
     if !seen.in_charge || seen.memory.is_repeat(seen.now) {
         return earlier;
     }
@@ -48,7 +58,12 @@ pub fn steer(seen: &Observation, promise: &Promise, backlog: &Backlog, weight: O
     };
     let nearly = tuning.nearly_late - doubt;
     let is_late = backlog.has_waited(promise.max_wait * nearly);
-    let late = if is_late { weight.min(tuning.heaviest_moment) / promise.allowance() } else { 0.0 };
-    let step = (late - tuning.lateness_used) * (seen.age(last.at).min(seen.pace.tick) / tuning.margin_rise);
+    let late = if is_late {
+        weight.min(tuning.heaviest_moment) / promise.allowance()
+    } else {
+        0.0
+    };
+    let step = (late - tuning.lateness_used)
+        * (seen.age(last.at).min(seen.pace.tick) / tuning.margin_rise);
     Margin::of(earlier.learnt(promise, tuning) + step, promise, tuning)
 }

@@ -39,10 +39,16 @@ pub fn minutes<'a>(seen: &Observation<'a>) -> impl Iterator<Item = Work<'a>> + u
     let (points, pace) = (&seen.memory.points, seen.pace);
     let watched = seen.minutes.iter().rev().filter_map(move |minute| {
         let points = points_of(points, minute)?;
-        Some(Work { minute, done: minute.done?, busy: mean_busy(points, minute, pace), points })
+        Some(Work {
+            minute,
+            done: minute.done?,
+            busy: mean_busy(points, minute, pace),
+            points,
+        })
     });
     watched.filter(|work| {
-        work.last().running > 0 && work.last().running >= work.first().desired.min(work.first().running) / 2
+        work.last().running > 0
+            && work.last().running >= work.first().desired.min(work.first().running) / 2
     })
 }
 
@@ -50,8 +56,11 @@ pub fn minutes<'a>(seen: &Observation<'a>) -> impl Iterator<Item = Work<'a>> + u
 /// their mean, so its neighbour's would only blur it.
 fn mean_busy(points: &[Point], minute: &Minute, pace: Pace) -> f64 {
     let is_within = |point: &&Point| (minute.start..minute.end()).contains(&point.at);
-    let sees_within = pace.has_several_ticks_a_minute() && points.iter().any(|point| is_within(&point));
-    let telling = points.iter().filter(|point| !sees_within || is_within(point));
+    let sees_within =
+        pace.has_several_ticks_a_minute() && points.iter().any(|point| is_within(&point));
+    let telling = points
+        .iter()
+        .filter(|point| !sees_within || is_within(point));
     telling.clone().map(|point| point.busy).sum::<f64>() / telling.count() as f64
 }
 

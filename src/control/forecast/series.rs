@@ -12,7 +12,12 @@ pub struct Series {
 impl Series {
     pub fn new((span, step): (i64, i64), bins: &[(i64, f64)]) -> Self {
         let capacity = (span / step) as usize;
-        let mut series = Self { step, capacity, start: 0, counts: Vec::with_capacity(capacity) };
+        let mut series = Self {
+            step,
+            capacity,
+            start: 0,
+            counts: Vec::with_capacity(capacity),
+        };
         for &(at, count) in bins {
             series.set(at, count);
         }
@@ -22,15 +27,21 @@ impl Series {
     /// Bins that are skipped count as empty: SQS reports nothing for a queue that sleeps.
     pub fn set(&mut self, at: i64, count: f64) {
         let at = at - at.rem_euclid(self.step);
-        if self.end().is_none_or(|end| at - end >= self.capacity as i64 * self.step) {
+        if self
+            .end()
+            .is_none_or(|end| at - end >= self.capacity as i64 * self.step)
+        {
             self.counts.clear();
             self.start = at;
         }
-        let Ok(index) = usize::try_from(self.index(at)) else { return };
+        let Ok(index) = usize::try_from(self.index(at)) else {
+            return;
+        };
         let expired = (index + 1).saturating_sub(self.capacity);
         self.counts.drain(..expired.min(self.counts.len()));
         self.start += expired as i64 * self.step;
-        self.counts.resize(self.counts.len().max(index - expired + 1), 0.0);
+        self.counts
+            .resize(self.counts.len().max(index - expired + 1), 0.0);
         self.counts[index - expired] = count as f32;
     }
 
@@ -48,15 +59,23 @@ impl Series {
     }
 
     pub fn total(&self, from: i64, to: i64) -> Option<f64> {
-        let bins = self.counts.get(usize::try_from(self.index(from)).ok()?..usize::try_from(self.index(to)).ok()?)?;
+        let bins = self
+            .counts
+            .get(usize::try_from(self.index(from)).ok()?..usize::try_from(self.index(to)).ok()?)?;
         Some(bins.iter().copied().map(f64::from).sum())
     }
 }
 
 #[test]
 fn the_oldest_bins_make_room_and_a_long_silence_leaves_none() {
-    let mut series = Series::new((240, 60), &[(0, 1.0), (70, 2.0), (180, 4.0), (300, 6.0), (0, 9.0)]);
-    assert_eq!((series.counts(), series.index(120), series.end()), (&[0.0, 4.0, 0.0, 6.0][..], 0, Some(360)));
+    let mut series = Series::new(
+        (240, 60),
+        &[(0, 1.0), (70, 2.0), (180, 4.0), (300, 6.0), (0, 9.0)],
+    );
+    assert_eq!(
+        (series.counts(), series.index(120), series.end()),
+        (&[0.0, 4.0, 0.0, 6.0][..], 0, Some(360))
+    );
     series.set(600, 7.0);
     assert_eq!((series.counts(), series.end()), (&[7.0][..], Some(660)));
 }

@@ -18,6 +18,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// Those that have had the time to start their workers.
     pub fn ready_tasks(&self) -> u32 {
-        self.memory.ready_tasks(self.now, self.tasks.running, self.pace.startup_time)
+        self.memory
+            .ready_tasks(self.now, self.tasks.running, self.pace.startup_time)
     }
 }

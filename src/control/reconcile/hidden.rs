@@ -16,7 +16,9 @@ pub fn unseen_jobs(sample: &Sample, jobs: &Jobs, context: &Context) -> f64 {
     let most = match (jobs.taken, sample.crew.tasks_heard) {
         (None, _) if !sample.is_empty() || may_still_run(context) => f64::INFINITY,
         (None, _) => 0.0,
-        (Some(_), Some(heard)) => sample.running.or_zero() + rules.workers(context.ready_tasks().saturating_sub(heard)),
+        (Some(_), Some(heard)) => {
+            sample.running.or_zero() + rules.workers(context.ready_tasks().saturating_sub(heard))
+        }
         // A bare count that is polled or published may be minutes old.
         (Some(_), None) if sample.ages.is_none() && !sample.delivery.keeps_history => {
             let lately = context
@@ -29,11 +31,15 @@ pub fn unseen_jobs(sample: &Sample, jobs: &Jobs, context: &Context) -> f64 {
         }
         // The count and the ages may differ, and either may be the one that is wrong.
         (Some(_), None) => sample.ages.as_ref().map_or(0.0, |ages| {
-            believed + sample.running.or_zero() - ages.iter().map(|cohort| cohort.messages).sum::<f64>()
+            believed + sample.running.or_zero()
+                - ages.iter().map(|cohort| cohort.messages).sum::<f64>()
         }),
     };
     // Without ages, only the traffic can gainsay a count that is far too low.
-    let expected = expected_jobs(&context.memory.minutes, context.memory.cautious_service_time());
+    let expected = expected_jobs(
+        &context.memory.minutes,
+        context.memory.cautious_service_time(),
+    );
     let is_gainsaid = |&jobs: &f64| {
         sample.ages.is_none()
             && jobs >= context.rules.tuning.surely_some_jobs
@@ -45,13 +51,31 @@ pub fn unseen_jobs(sample: &Sample, jobs: &Jobs, context: &Context) -> f64 {
 
 fn may_still_run(context: &Context) -> bool {
     let memory = context.memory;
-    let service_time = context.rules.promise().and_then(|promise| promise.service_time).or(memory.service_time());
-    let longest = (service_time
-        .map_or(context.rules.tuning.longest_unknown_job, |time| time * context.rules.tuning.longest_hidden_job)
-        + UNCOUNTED)
+    let service_time = context
+        .rules
+        .promise()
+        .and_then(|promise| promise.service_time)
+        .or(memory.service_time());
+    let longest = (service_time.map_or(context.rules.tuning.longest_unknown_job, |time| {
+        time * context.rules.tuning.longest_hidden_job
+    }) + UNCOUNTED)
         .min(LONGEST_SPAN);
-    let waited = memory.points.iter().rfind(|point| point.waiting > 0.0).map(|point| point.at);
-    let began = memory.minutes.iter().rfind(|minute| minute.done > Some(0.0)).map(Minute::end);
-    let first_look = memory.unbroken(context.now).first().map_or(context.now, |point| point.at);
-    Seconds::between(waited.max(began).unwrap_or(first_look).max(first_look), context.now) < longest
+    let waited = memory
+        .points
+        .iter()
+        .rfind(|point| point.waiting > 0.0)
+        .map(|point| point.at);
+    let began = memory
+        .minutes
+        .iter()
+        .rfind(|minute| minute.done > Some(0.0))
+        .map(Minute::end);
+    let first_look = memory
+        .unbroken(context.now)
+        .first()
+        .map_or(context.now, |point| point.at);
+    Seconds::between(
+        waited.max(began).unwrap_or(first_look).max(first_look),
+        context.now,
+    ) < longest
 }

@@ -20,12 +20,19 @@ pub fn find(sample: &Sample, jobs: Option<f64>, context: &Context) -> Idle {
     // A batch that is deleted on receipt looks idle. Where nothing at all is taken, that is a stall.
     let may_hide_jobs = matches!(sample.delivery.prefetch, Prefetch::Batches(_));
     let is_telling = |jobs: f64| sample.delivery.fifo || (jobs > 0.0 && !may_hide_jobs);
-    let has_room = |&jobs: &f64| is_telling(jobs) && jobs < context.rules.workers(context.tasks.running);
-    let Some(jobs) = jobs.filter(has_room).filter(|_| context.is_whole && sample.waiting.or_zero() > 0.0) else {
+    let has_room =
+        |&jobs: &f64| is_telling(jobs) && jobs < context.rules.workers(context.tasks.running);
+    let Some(jobs) = jobs
+        .filter(has_room)
+        .filter(|_| context.is_whole && sample.waiting.or_zero() > 0.0)
+    else {
         return Idle::default();
     };
     let points = context.memory.unbroken(context.now);
-    let backlog = &points[points.iter().rposition(|point| point.waiting == 0.0).map_or(0, |index| index + 1)..];
+    let backlog = &points[points
+        .iter()
+        .rposition(|point| point.waiting == 0.0)
+        .map_or(0, |index| index + 1)..];
     let idle_since = backlog
         .iter()
         .rev()
@@ -33,13 +40,18 @@ pub fn find(sample: &Sample, jobs: Option<f64>, context: &Context) -> Idle {
         .last();
     Idle {
         useful_workers: useful_workers(sample, jobs, backlog, context),
-        for_a_minute: idle_since
-            .is_some_and(|point| Seconds::between(point.at, context.now) >= context.rules.tuning.idle_for),
+        for_a_minute: idle_since.is_some_and(|point| {
+            Seconds::between(point.at, context.now) >= context.rules.tuning.idle_for
+        }),
     }
 }
 
 fn ready(point: &Point, context: &Context) -> f64 {
-    context.rules.workers(context.memory.ready_tasks(point.at, point.running, context.pace.startup_time))
+    context.rules.workers(context.memory.ready_tasks(
+        point.at,
+        point.running,
+        context.pace.startup_time,
+    ))
 }
 
 fn useful_workers(sample: &Sample, jobs: f64, backlog: &[Point], context: &Context) -> Option<f64> {
@@ -48,17 +60,44 @@ fn useful_workers(sample: &Sample, jobs: f64, backlog: &[Point], context: &Conte
     let most = backlog.iter().map(ready).fold(0.0, f64::max);
 
     // Only readings with about the most workers show how many could be busy, and later ones that are higher.
-    let widest: Vec<&Point> = backlog.iter().filter(|point| ready(point) * tuning.idle_factor > most).collect();
+    let widest: Vec<&Point> = backlog
+        .iter()
+        .filter(|point| ready(point) * tuning.idle_factor > most)
+        .collect();
     let watched = Seconds::between(widest.first()?.at, widest.last()?.at)
-        >= if has_groups { tuning.idle_for } else { tuning.limited_for };
-    let newest = widest.iter().rev().take(3).copied().chain(backlog.iter().rev().take(2));
+        >= if has_groups {
+            tuning.idle_for
+        } else {
+            tuning.limited_for
+        };
+    let newest = widest
+        .iter()
+        .rev()
+        .take(3)
+        .copied()
+        .chain(backlog.iter().rev().take(2));
     let busiest = newest.map(|point| point.busy).fold(jobs, f64::max);
 
-    let waited = context.memory.unbroken(context.now).iter().filter(|point| point.waiting > 0.0);
-    let fewer = Vec::from_iter(waited.filter(|point| ready(point) > 0.0 && ready(point) * tuning.idle_factor <= most));
-    let fewest = fewer.iter().map(|point| ready(point)).fold(f64::INFINITY, f64::min);
-    let narrowest = Vec::from_iter(fewer.into_iter().filter(|point| ready(point) / tuning.idle_factor <= fewest));
-    let (held, there) = narrowest.iter().fold((0.0, 0.0), |sums, point| (sums.0 + point.busy, sums.1 + ready(point)));
+    let waited = context
+        .memory
+        .unbroken(context.now)
+        .iter()
+        .filter(|point| point.waiting > 0.0);
+    let fewer = Vec::from_iter(
+        waited.filter(|point| ready(point) > 0.0 && ready(point) * tuning.idle_factor <= most),
+    );
+    let fewest = fewer
+        .iter()
+        .map(|point| ready(point))
+        .fold(f64::INFINITY, f64::min);
+    let narrowest = Vec::from_iter(
+        fewer
+            .into_iter()
+            .filter(|point| ready(point) / tuning.idle_factor <= fewest),
+    );
+    let (held, there) = narrowest.iter().fold((0.0, 0.0), |sums, point| {
+        (sums.0 + point.busy, sums.1 + ready(point))
+    });
     let one_task = context.rules.workers(1);
     let workers = match held > 0.0 {
         // No more were busy for there being more of them, so a task for each job is enough.
@@ -73,7 +112,8 @@ fn useful_workers(sample: &Sample, jobs: f64, backlog: &[Point], context: &Conte
     };
     // The count of jobs may be what is wrong.
     let did_more = done_a_minute(&widest, context).zip(done_a_minute(&narrowest, context));
-    let did_more = !has_groups && did_more.is_some_and(|(wide, narrow)| wide > narrow * tuning.idle_factor + 1.0);
+    let did_more = !has_groups
+        && did_more.is_some_and(|(wide, narrow)| wide > narrow * tuning.idle_factor + 1.0);
     (watched && !did_more && (workers + one_task) * tuning.idle_factor <= most).then_some(workers)
 }
 

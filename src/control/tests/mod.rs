@@ -11,7 +11,10 @@ const NOW: i64 = 1_772_582_400;
 
 #[track_caller]
 fn assert_near(actual: f64, expected: f64) {
-    assert!((actual - expected).abs() <= 0.005 * expected.abs(), "{actual} is not {expected}");
+    assert!(
+        (actual - expected).abs() <= 0.005 * expected.abs(),
+        "{actual} is not {expected}"
+    );
 }
 
 #[test]
@@ -22,8 +25,26 @@ fn durations_are_written_as_people_write_them() {
 
 #[test]
 fn the_stop_timeout_that_is_offered_cuts_off_one_job_in_a_hundred() {
-    let (stop, jobs) = (StopFacts { timeout: Some(Seconds(30.0)), ..StopFacts::default() }, Exposure::of_mean(MINUTE));
-    let Remedy::StopTimeout { timeout } = remedies(stop, jobs, false)[0] else { panic!("no timeout is offered") };
+    let (stop, jobs) = (
+        StopFacts {
+            timeout: Some(Seconds(30.0)),
+            ..StopFacts::default()
+        },
+        Exposure::of_mean(MINUTE),
+    );
+    let Remedy::StopTimeout { timeout } = remedies(stop, jobs, false)[0] else {
+        panic!("no timeout is offered")
+    };
     assert_near(jobs.chance(timeout), 0.00989);
-    assert_eq!(remedies(StopFacts { ambiguous: true, ..stop }, jobs, false)[0], Remedy::NameContainer);
+    assert_eq!(
+        remedies(
+            StopFacts {
+                ambiguous: true,
+                ..stop
+            },
+            jobs,
+            false
+        )[0],
+        Remedy::NameContainer
+    );
 }

@@ -52,8 +52,18 @@ impl Log {
 
     /// For a look-up that can wait: finding no room in a rate limit is then no error.
     pub fn unless_deferred<T>(&self, answer: Answer<T>) -> Option<T> {
-        let deferred = answer.as_ref().is_err_and(|failure| failure.kind == FailureKind::Deferred);
-        noted(&mut if deferred { &self.warnings } else { &self.errors }.borrow_mut(), answer)
+        let deferred = answer
+            .as_ref()
+            .is_err_and(|failure| failure.kind == FailureKind::Deferred);
+        noted(
+            &mut if deferred {
+                &self.warnings
+            } else {
+                &self.errors
+            }
+            .borrow_mut(),
+            answer,
+        )
     }
 }
 
@@ -62,9 +72,14 @@ pub async fn read<'a>(
     entries: Vec<Entry<'a>>,
     now: i64,
 ) -> (Vec<Live<'a>>, Vec<Unseen<'a>>) {
-    let addresses: Vec<_> =
-        entries.iter().flat_map(|entry| entry.config.targets()).map(|target| &target.address).collect();
-    let subject = |&Entry { config, ref cache, .. }: &Entry<'a>| Subject {
+    let addresses: Vec<_> = entries
+        .iter()
+        .flat_map(|entry| entry.config.targets())
+        .map(|target| &target.address)
+        .collect();
+    let subject = |&Entry {
+                       config, ref cache, ..
+                   }: &Entry<'a>| Subject {
         queues: &config.queues,
         roster: cache.borrow().roster.clone(),
         concurrency: (!config.rules.finds_concurrency).then_some(config.rules.concurrency),
@@ -74,16 +89,40 @@ pub async fn read<'a>(
     let (mut services, mut seen, mut unseen) = (services.into_iter(), Vec::new(), Vec::new());
     for (entry, look) in entries.into_iter().zip(looks) {
         let own = Vec::from_iter(services.by_ref().take(entry.config.targets().count()));
-        let (log, targets) = (Log::default(), own.into_iter().collect::<Answer<Vec<Service>>>());
+        let (log, targets) = (
+            Log::default(),
+            own.into_iter().collect::<Answer<Vec<Service>>>(),
+        );
         log.noted(targets.as_ref().map_err(Failure::clone));
-        log.errors.borrow_mut().extend(targets.iter().flatten().filter_map(|target| target.doubt.clone()));
+        log.errors.borrow_mut().extend(
+            targets
+                .iter()
+                .flatten()
+                .filter_map(|target| target.doubt.clone()),
+        );
         let look = log.noted(look);
         match targets {
             Ok(targets) => {
-                let Entry { place, config, cache } = entry;
-                seen.push(Live { place, config, cache, tiers: config.tiers().collect(), targets, look, log });
+                let Entry {
+                    place,
+                    config,
+                    cache,
+                } = entry;
+                seen.push(Live {
+                    place,
+                    config,
+                    cache,
+                    tiers: config.tiers().collect(),
+                    targets,
+                    look,
+                    log,
+                });
             }
-            Err(failure) => unseen.push(Unseen { entry, failure, log }),
+            Err(failure) => unseen.push(Unseen {
+                entry,
+                failure,
+                log,
+            }),
         }
     }
     (seen, unseen)
@@ -100,12 +139,20 @@ impl Live<'_> {
     }
 
     pub fn worker(&self, target: usize) -> Worker {
-        (self.targets[target].task_definition.clone(), self.config.container.clone())
+        (
+            self.targets[target].task_definition.clone(),
+            self.config.container.clone(),
+        )
     }
 
     /// The counts that this process's last tick left, if they are no longer so.
     pub fn changed_from(&self) -> Option<Vec<u32>> {
         let left = self.cache.borrow().left.clone()?.0;
-        (!self.targets.iter().map(|target| target.tasks.desired).eq(left.iter().copied())).then_some(left)
+        (!self
+            .targets
+            .iter()
+            .map(|target| target.tasks.desired)
+            .eq(left.iter().copied()))
+        .then_some(left)
     }
 }

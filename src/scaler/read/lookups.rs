@@ -30,32 +30,59 @@ fn affordable<'a, 'b>(
     last: fn(&Cache) -> Last,
     now: i64,
 ) -> Vec<&'a Live<'b>> {
-    let elapsed = due.iter().filter_map(|live| Some(now - live.cache.borrow().ticked.0?)).min().unwrap_or(60);
+    let elapsed = due
+        .iter()
+        .filter_map(|live| Some(now - live.cache.borrow().ticked.0?))
+        .min()
+        .unwrap_or(60);
     due.sort_by_key(|live| last(&live.cache.borrow()));
     due.truncate((elapsed.clamp(2, 60) as f64 * a_second) as usize);
     due
 }
 
 /// Start-up times, rosters and history.
-pub async fn for_estimates(cloud: &impl Cloud, namespace: &str, fleet: &[Live<'_>], metrics_read: &[bool], now: i64) {
+pub async fn for_estimates(
+    cloud: &impl Cloud,
+    namespace: &str,
+    fleet: &[Live<'_>],
+    metrics_read: &[bool],
+    now: i64,
+) {
     let due = fleet.iter().filter(|live| startup_due(live, now)).collect();
-    let startups = affordable(due, STARTUPS_A_SECOND, |cache| cache.tried_startup, now).into_iter().map(async |live| {
-        let launches = live.log.unless_deferred(cloud.startup_times(live.config).await).unwrap_or_default();
-        let cache = &mut *live.cache.borrow_mut();
-        cache.launch_time = pace::launch_time(&launches, live.config.rules.tuning).or(cache.launch_time);
-        cache.tried_startup = Last(Some(now));
-    });
+    let startups = affordable(due, STARTUPS_A_SECOND, |cache| cache.tried_startup, now)
+        .into_iter()
+        .map(async |live| {
+            let launches = live
+                .log
+                .unless_deferred(cloud.startup_times(live.config).await)
+                .unwrap_or_default();
+            let cache = &mut *live.cache.borrow_mut();
+            cache.launch_time =
+                pace::launch_time(&launches, live.config.rules.tuning).or(cache.launch_time);
+            cache.tried_startup = Last(Some(now));
+        });
     let due = fleet.iter().filter(|live| roster_due(live, now)).collect();
-    let rosters = affordable(due, STARTUPS_A_SECOND, |cache| cache.tried_roster, now).into_iter().map(async |live| {
-        live.log.unless_deferred(learn_roster(cloud, live.config, &live.cache, now).await);
-    });
+    let rosters = affordable(due, STARTUPS_A_SECOND, |cache| cache.tried_roster, now)
+        .into_iter()
+        .map(async |live| {
+            live.log
+                .unless_deferred(learn_roster(cloud, live.config, &live.cache, now).await);
+        });
     let histories = history::read(cloud, namespace, fleet, metrics_read, now);
-    join4(join_all(startups), join_all(rosters), histories, stops::read(cloud, namespace, fleet, now)).await;
+    join4(
+        join_all(startups),
+        join_all(rosters),
+        histories,
+        stops::read(cloud, namespace, fleet, now),
+    )
+    .await;
 }
 
 /// For a process that has no later tick to wait for. One that fails is due again once the queues have been read.
 pub async fn first_rosters(cloud: &impl Targets, entries: &[Entry<'_>], now: i64) {
-    let wanted = entries.iter().filter(|entry| entry.config.knows_workers_by_host());
+    let wanted = entries
+        .iter()
+        .filter(|entry| entry.config.knows_workers_by_host());
     let learn = wanted.map(async |Entry { config, cache, .. }| {
         if learn_roster(cloud, config, cache, now).await.is_err() {
             cache.borrow_mut().tried_roster = Last(None);
@@ -66,18 +93,30 @@ pub async fn first_rosters(cloud: &impl Targets, entries: &[Entry<'_>], now: i64
 
 /// To place workers by their hosts, and to tell an old job from an orphan.
 fn roster_due(live: &Live, now: i64) -> bool {
-    let (cache, Some(look)) = (live.cache.borrow(), &live.look) else { return false };
+    let (cache, Some(look)) = (live.cache.borrow(), &live.look) else {
+        return false;
+    };
     let tasks: u32 = live.targets.iter().map(|target| target.tasks.desired).sum();
-    let has_old_job = look.whole().and_then(|sample| sample.longest_job()).is_some_and(|age| age.0 > ROSTER as f64);
+    let has_old_job = look
+        .whole()
+        .and_then(|sample| sample.longest_job())
+        .is_some_and(|age| age.0 > ROSTER as f64);
     let is_outdated = cache.roster.tasks != tasks && !cache.roster.hosts.is_empty();
     match (look.met_strangers, has_old_job) {
-        (true, _) => cache.tried_roster.due(if is_outdated { 10 } else { 60 }, now),
+        (true, _) => cache
+            .tried_roster
+            .due(if is_outdated { 10 } else { 60 }, now),
         (false, true) => cache.tried_roster.due(ROSTER, now),
         (false, false) => false,
     }
 }
 
-async fn learn_roster(cloud: &impl Targets, config: &ServiceConfig, cache: &RefCell<Cache>, now: i64) -> Answer<()> {
+async fn learn_roster(
+    cloud: &impl Targets,
+    config: &ServiceConfig,
+    cache: &RefCell<Cache>,
+    now: i64,
+) -> Answer<()> {
     cache.borrow_mut().tried_roster = Last(Some(now));
     let each = try_join_all(config.targets().map(|target| cloud.roster(target))).await?;
     let with_tasks = || each.iter().filter(|own| own.tasks > 0);
@@ -95,8 +134,17 @@ async fn learn_roster(cloud: &impl Targets, config: &ServiceConfig, cache: &RefC
 fn startup_due(live: &Live, now: i64) -> bool {
     let (config, cache) = (live.config, &live.cache.borrow());
     let by_clock = !config.schedules.is_empty() || config.overflow.is_some();
-    let wanted = config.rules.promise().map_or(by_clock, |promise| promise.startup_time.is_none());
-    let launched = || cache.whole().memory.scaled_out_at.is_some_and(|at| now - at < AGAIN);
+    let wanted = config
+        .rules
+        .promise()
+        .map_or(by_clock, |promise| promise.startup_time.is_none());
+    let launched = || {
+        cache
+            .whole()
+            .memory
+            .scaled_out_at
+            .is_some_and(|at| now - at < AGAIN)
+    };
     wanted
         && live.targets[0].tasks.running > 0
         && cache.tried_startup.due(AGAIN, now)
@@ -104,13 +152,30 @@ fn startup_due(live: &Live, now: i64) -> bool {
 }
 
 /// What the plans' guards lack. With `all`, nothing is left for a later tick.
-pub async fn for_guards(cloud: &impl Targets, fleet: &[Live<'_>], plans: &[Plan], all: bool, now: i64) {
+pub async fn for_guards(
+    cloud: &impl Targets,
+    fleet: &[Live<'_>],
+    plans: &[Plan],
+    all: bool,
+    now: i64,
+) {
     // Where calls are scarce, it is better to finish some services than to begin every one.
     const AT_ONCE: usize = 16;
-    let due = fleet.iter().zip(plans).filter(|(_, plan)| plan.lacks_stop_facts).map(|(live, _)| live).collect();
-    let chosen = if all { due } else { affordable(due, GUARDS_A_SECOND, |cache| cache.tried_guard, now) };
+    let due = fleet
+        .iter()
+        .zip(plans)
+        .filter(|(_, plan)| plan.lacks_stop_facts)
+        .map(|(live, _)| live)
+        .collect();
+    let chosen = if all {
+        due
+    } else {
+        affordable(due, GUARDS_A_SECOND, |cache| cache.tried_guard, now)
+    };
     futures::stream::iter(chosen)
-        .for_each_concurrent(AT_ONCE, |live| learn_stop_facts(cloud, live, Last(Some(now))))
+        .for_each_concurrent(AT_ONCE, |live| {
+            learn_stop_facts(cloud, live, Last(Some(now)))
+        })
         .await;
 }
 
@@ -120,13 +185,21 @@ async fn learn_stop_facts(cloud: &impl Targets, live: &Live<'_>, now: Last) {
         let known = || live.cache.borrow().stops[index].facts_of(&live.worker(index));
         if known().timeout.is_none() {
             let answer = cloud.stop_facts(config, &live.targets[index]).await;
-            let Some((facts, doubt)) = live.log.unless_deferred(answer) else { continue };
+            let Some((facts, doubt)) = live.log.unless_deferred(answer) else {
+                continue;
+            };
             let stop = &mut live.cache.borrow_mut().stops[index];
-            (stop.facts, stop.doubt, stop.read, stop.protected) = (Some((live.worker(index), facts)), doubt, now, None);
+            (stop.facts, stop.doubt, stop.read, stop.protected) =
+                (Some((live.worker(index), facts)), doubt, now, None);
         }
         let (stop, running, rules) = (known(), live.targets[index].tasks.running, &config.rules);
         if stop.protected_tasks.is_none() && needs_protection_count(rules, stop) && running > 0 {
-            let Some(protected) = live.log.unless_deferred(cloud.protected_tasks(config).await) else { continue };
+            let Some(protected) = live
+                .log
+                .unless_deferred(cloud.protected_tasks(config).await)
+            else {
+                continue;
+            };
             let good_for = match (protected, stop.has_agent(rules)) {
                 // Workers that protect nothing while they have jobs will hardly begin to.
                 (0, false) if rules.guard == Guard::Auto => AGAIN,

@@ -26,26 +26,44 @@ pub struct Read<'a> {
     unseen_tasks: HashMap<String, u32>,
 }
 
-pub async fn read<'a>(cloud: &impl Cloud, namespace: &str, entries: Vec<Entry<'a>>, now: i64) -> Read<'a> {
+pub async fn read<'a>(
+    cloud: &impl Cloud,
+    namespace: &str,
+    entries: Vec<Entry<'a>>,
+    now: i64,
+) -> Read<'a> {
     let (seen, unseen) = live::read(cloud, entries, now).await;
     let (metrics_read, unseen_tasks) = futures::join!(
         stored::read(cloud, namespace, &seen, now),
         unseen::tasks(cloud, namespace, &seen, &unseen, now)
     );
-    Read { now, seen, unseen, metrics_read, unseen_tasks }
+    Read {
+        now,
+        seen,
+        unseen,
+        metrics_read,
+        unseen_tasks,
+    }
 }
 
 impl Read<'_> {
     /// One for each service that was seen, with what has been looked up so far.
     pub fn snapshots(&self) -> Vec<Snapshot> {
-        let membership = |Pool { name, max_tasks, .. }: &Pool| Membership::Of {
+        let membership = |Pool {
+                              name, max_tasks, ..
+                          }: &Pool| Membership::Of {
             pool: name.clone(),
             max_tasks: *max_tasks,
             unseen: self.unseen_tasks.get(name).copied().unwrap_or(0),
         };
         let each = self.seen.iter().zip(&self.metrics_read);
         each.map(|(live, &metrics_read)| {
-            snapshot::snapshot(live, metrics_read, live.config.pool.as_ref().map(membership), self.now)
+            snapshot::snapshot(
+                live,
+                metrics_read,
+                live.config.pool.as_ref().map(membership),
+                self.now,
+            )
         })
         .collect()
     }

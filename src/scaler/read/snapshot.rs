@@ -2,37 +2,67 @@
 
 use super::live::Live;
 use crate::config::ServiceConfig;
-use crate::control::{Membership, Outlook, Pace, Rules, Snapshot, Target, Tier, all_tasks, concurrency};
+use crate::control::{
+    Membership, Outlook, Pace, Rules, Snapshot, Target, Tier, all_tasks, concurrency,
+};
 use crate::formats::tags::Overrides;
 use crate::scaler::cache::TierCache;
 use crate::units::Seconds;
 
 /// For each target.
 pub fn overrides(live: &Live, now: i64) -> Vec<Overrides> {
-    live.targets.iter().map(|target| Overrides::read(&target.tags, live.config.whole_bounds().max, now)).collect()
+    live.targets
+        .iter()
+        .map(|target| Overrides::read(&target.tags, live.config.whole_bounds().max, now))
+        .collect()
 }
 
 pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: i64) -> Snapshot {
-    let (config, cache, overrides) = (live.config, &mut *live.cache.borrow_mut(), overrides(live, now));
+    let (config, cache, overrides) = (
+        live.config,
+        &mut *live.cache.borrow_mut(),
+        overrides(live, now),
+    );
     let pace = Pace::new(&config.rules, cache.launch_time, &cache.whole().memory, now);
     let target = |(index, own): (usize, &ServiceConfig)| {
         let mut tasks = live.targets[index].tasks;
         tasks.paused_by_tag |= overrides[index].paused;
         tasks.oldest = cache.roster.oldest.map(|at| Seconds::between(at, now));
-        Target { tasks, bounds: own.bounds, stop: cache.stops[index].facts_of(&live.worker(index)) }
+        Target {
+            tasks,
+            bounds: own.bounds,
+            stop: cache.stops[index].facts_of(&live.worker(index)),
+        }
     };
     let targets: Vec<Target> = config.targets().enumerate().map(target).collect();
     let (memory, whole) = (&cache.whole().memory, live.sample(live.tiers.len() - 1));
-    let concurrency = concurrency::to_go_by(&config.rules, whole.as_ref(), all_tasks(&targets), memory, now);
-    let earlier =
-        memory.concurrency.believed.filter(|_| config.rules.finds_concurrency).unwrap_or(config.rules.concurrency);
-    let tiers = live.tiers.iter().zip(&mut cache.tiers).enumerate().map(|(index, (tier, cache))| Tier {
-        queue: tier.promised_queue().map(ToString::to_string),
-        rules: Rules { concurrency, ..tier.rules.clone() },
-        sample: live.sample(index),
-        outlook: outlook(cache, &tier.rules, pace, now),
-        memory: cache.memory.clone().recounted(earlier, concurrency),
-    });
+    let concurrency = concurrency::to_go_by(
+        &config.rules,
+        whole.as_ref(),
+        all_tasks(&targets),
+        memory,
+        now,
+    );
+    let earlier = memory
+        .concurrency
+        .believed
+        .filter(|_| config.rules.finds_concurrency)
+        .unwrap_or(config.rules.concurrency);
+    let tiers =
+        live.tiers
+            .iter()
+            .zip(&mut cache.tiers)
+            .enumerate()
+            .map(|(index, (tier, cache))| Tier {
+                queue: tier.promised_queue().map(ToString::to_string),
+                rules: Rules {
+                    concurrency,
+                    ..tier.rules.clone()
+                },
+                sample: live.sample(index),
+                outlook: outlook(cache, &tier.rules, pace, now),
+                memory: cache.memory.clone().recounted(earlier, concurrency),
+            });
     Snapshot {
         name: config.id.to_string(),
         now,
@@ -51,7 +81,9 @@ pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: 
 }
 
 fn outlook(cache: &mut TierCache, rules: &Rules, pace: Pace, now: i64) -> Outlook {
-    let (Some(promise), Some(history)) = (rules.promise(), &mut cache.history) else { return Outlook::default() };
+    let (Some(promise), Some(history)) = (rules.promise(), &mut cache.history) else {
+        return Outlook::default();
+    };
     history.learn(now, &cache.memory.minutes, rules.tuning);
     history.outlook(promise, pace, rules.tuning, now)
 }

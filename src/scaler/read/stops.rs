@@ -15,23 +15,41 @@ pub async fn read(store: &impl Store, namespace: &str, fleet: &[Live<'_>], now: 
     let is_due = |live: &&Live| live.cache.borrow().was_held && !live.cache.borrow().has_read_stops;
     let due = Vec::from_iter(fleet.iter().filter(is_due).take(AT_ONCE));
     let queries = due.iter().map(|live| {
-        let metrics = [state::DESIRED, state::BUSY].map(|name| state::metric(&live.config.last_tier(), name));
-        metrics.map(|metric| state::query(namespace, metric, Range::last(86_400, 60, now))).into()
+        let metrics =
+            [state::DESIRED, state::BUSY].map(|name| state::metric(&live.config.last_tier(), name));
+        metrics
+            .map(|metric| state::query(namespace, metric, Range::last(86_400, 60, now)))
+            .into()
     });
-    for (live, answers) in due.iter().zip(read_together(store, queries.collect()).await) {
+    for (live, answers) in due
+        .iter()
+        .zip(read_together(store, queries.collect()).await)
+    {
         // Without them the budget is only smaller, and a store that is down shows in the other reads.
         let Ok(series) = answers.into_iter().collect::<Answer<Vec<Series>>>() else {
             continue;
         };
         let cache = &mut *live.cache.borrow_mut();
         let memory = &mut cache.tiers[live.tiers.len() - 1].memory;
-        let (busy, end) = (HashMap::<_, _>::from_iter(series[1].clone()), memory.stops.since.unwrap_or(now));
-        let each = memory.concurrency.believed.unwrap_or(1).max(live.config.rules.concurrency);
+        let (busy, end) = (
+            HashMap::<_, _>::from_iter(series[1].clone()),
+            memory.stops.since.unwrap_or(now),
+        );
+        let each = memory
+            .concurrency
+            .believed
+            .unwrap_or(1)
+            .max(live.config.rules.concurrency);
         for pair in series[0].windows(2).take_while(|pair| pair[1].0 < end) {
             let (from, to) = (pair[0].1 as u32, pair[1].1 as u32);
             // Essential metrics keep no history of the workers, so all are taken to have been busy.
-            let busy = busy.get(&pair[1].0).copied().unwrap_or(f64::from(from) * f64::from(each));
-            memory.stops.add(pair[1].0, from.saturating_sub(to), (busy, from), None);
+            let busy = busy
+                .get(&pair[1].0)
+                .copied()
+                .unwrap_or(f64::from(from) * f64::from(each));
+            memory
+                .stops
+                .add(pair[1].0, from.saturating_sub(to), (busy, from), None);
         }
         cache.has_read_stops = true;
     }

@@ -8,7 +8,9 @@ use crate::metrics::{Query, Range, Series};
 use crate::scaler::cache::Last;
 use crate::scaler::cloud::Store;
 use crate::scaler::failures::{SPAN, rises};
-use crate::scaler::traffic::{DELETED, FIELDS, Field, IN_FLIGHT, Origin, RECEIVED, VISIBLE, foreign_account};
+use crate::scaler::traffic::{
+    DELETED, FIELDS, Field, IN_FLIGHT, Origin, RECEIVED, VISIBLE, foreign_account,
+};
 
 /// With essential metrics, a queue that has been empty for an hour has its metrics read this much less often.
 const SLOWER_ASLEEP: i64 = 5;
@@ -22,48 +24,85 @@ pub async fn read_together(store: &impl Store, lists: Vec<Vec<Query>>) -> Vec<Ve
     let lengths: Vec<usize> = lists.iter().map(Vec::len).collect();
     let queries: Vec<Query> = lists.into_iter().flatten().collect();
     let mut answers = store.read_metrics(&queries).await.into_iter();
-    lengths.into_iter().map(|length| answers.by_ref().take(length).collect()).collect()
+    lengths
+        .into_iter()
+        .map(|length| answers.by_ref().take(length).collect())
+        .collect()
 }
 
 /// The indices of each service and each of its tiers.
 pub fn tiers(fleet: &[Live]) -> impl Iterator<Item = (usize, usize)> {
-    fleet.iter().enumerate().flat_map(|(index, live)| (0..live.tiers.len()).map(move |tier| (index, tier)))
+    fleet
+        .iter()
+        .enumerate()
+        .flat_map(|(index, live)| (0..live.tiers.len()).map(move |tier| (index, tier)))
 }
 
 /// Brings the caches up to date, and returns for each service whether the store answered.
 pub async fn read(store: &impl Store, namespace: &str, fleet: &[Live<'_>], now: i64) -> Vec<bool> {
-    let due: Vec<_> = tiers(fleet).map(|(index, tier)| (index, tier, fields_due(&fleet[index], tier, now))).collect();
+    let due: Vec<_> = tiers(fleet)
+        .map(|(index, tier)| (index, tier, fields_due(&fleet[index], tier, now)))
+        .collect();
     let lists = due.iter().flat_map(|(index, tier, fields)| {
         let live = &fleet[*index];
         let (own, cache) = (&live.tiers[*tier], &live.cache.borrow().tiers[*tier]);
-        let origin = Origin { tier: own, account: live.account(), namespace };
+        let origin = Origin {
+            tier: own,
+            account: live.account(),
+            namespace,
+        };
         let queries = |&field: &usize| {
-            let span = if cache.read[field].due(OVERLAP / 2, now) { WINDOW } else { OVERLAP };
+            let span = if cache.read[field].due(OVERLAP / 2, now) {
+                WINDOW
+            } else {
+                OVERLAP
+            };
             FIELDS[field].queries(origin, Range::last(span, 60, now))
         };
-        let recall = if cache.recalled { Vec::new() } else { state::queries(namespace, own, now) };
-        let dead_letters = if own.is_last() { dead_letter_queries(live, now) } else { Vec::new() };
-        [fields.iter().flat_map(queries).collect(), dead_letters, recall]
+        let recall = if cache.recalled {
+            Vec::new()
+        } else {
+            state::queries(namespace, own, now)
+        };
+        let dead_letters = if own.is_last() {
+            dead_letter_queries(live, now)
+        } else {
+            Vec::new()
+        };
+        [
+            fields.iter().flat_map(queries).collect(),
+            dead_letters,
+            recall,
+        ]
     });
     let mut answers = read_together(store, lists.collect()).await.into_iter();
     let (mut answered, mut stored) = (vec![true; fleet.len()], Vec::new());
     for (index, tier, fields) in due {
         let (live, mut next) = (&fleet[index], || answers.next().unwrap_or_default());
-        answered[index] &= live.log.noted(learn_traffic(live, tier, &fields, next(), now)).is_some();
+        answered[index] &= live
+            .log
+            .noted(learn_traffic(live, tier, &fields, next(), now))
+            .is_some();
         learn_dead_letters(live, next(), now);
-        match live.log.noted(next().into_iter().collect::<Answer<Vec<Series>>>()) {
+        match live
+            .log
+            .noted(next().into_iter().collect::<Answer<Vec<Series>>>())
+        {
             Some(series) => stored.extend((!series.is_empty()).then_some((index, tier, series))),
             None => answered[index] = false,
         }
     }
 
     // The packed state is 3,600 points, so it is read only where it is the setting, or the other form is lacking.
-    let packed = stored
-        .iter()
-        .map(|(index, tier, series)| state::packed_query(namespace, &fleet[*index].tiers[*tier], series, now));
+    let packed = stored.iter().map(|(index, tier, series)| {
+        state::packed_query(namespace, &fleet[*index].tiers[*tier], series, now)
+    });
     let packed = read_together(store, packed.map(Vec::from_iter).collect()).await;
     for ((index, tier, series), packed) in stored.into_iter().zip(packed) {
-        match fleet[index].log.noted(packed.into_iter().next().unwrap_or(Ok(Series::new()))) {
+        match fleet[index]
+            .log
+            .noted(packed.into_iter().next().unwrap_or(Ok(Series::new())))
+        {
             Some(packed) => learn_state(&fleet[index], tier, &series, &packed, now),
             None => answered[index] = false,
         }
@@ -76,74 +115,149 @@ fn fields_due(live: &Live, tier: usize, now: i64) -> Vec<usize> {
     let cache = &live.cache.borrow().tiers[tier];
     // Counters that we keep ourselves are read only to carry on from another process.
     if !live.config.source_keeps_history() {
-        return (0..FIELDS.len()).filter(|&field| !cache.recalled && FIELDS[field].is_stored()).collect();
+        return (0..FIELDS.len())
+            .filter(|&field| !cache.recalled && FIELDS[field].is_stored())
+            .collect();
     }
     let minutes = &cache.memory.minutes;
     let asleep = live.sample(tier).is_some_and(|sample| sample.is_empty())
-        && minutes.iter().all(|minute| minute.sent.unwrap_or(0.0) == 0.0);
-    let slower = if asleep && live.config.essential_metrics { SLOWER_ASLEEP } else { 1 };
+        && minutes
+            .iter()
+            .all(|minute| minute.sent.unwrap_or(0.0) == 0.0);
+    let slower = if asleep && live.config.essential_metrics {
+        SLOWER_ASLEEP
+    } else {
+        1
+    };
     // Deliveries matter only when little gets done, and are then read as often as what does.
-    let newest = minutes.iter().rev().find_map(|minute| minute.done.zip(minute.sent));
+    let newest = minutes
+        .iter()
+        .rev()
+        .find_map(|minute| minute.done.zip(minute.sent));
     let falls_behind = newest.is_some_and(|(done, sent)| done < sent / 4.0);
-    let every = |field: &Field| if falls_behind && field.name == RECEIVED.name { DELETED.every } else { field.every };
-    let due = |&field: &usize| cache.read[field].due((every(&FIELDS[field]) * slower - 1) * 60 + MINUTE, now);
+    let every = |field: &Field| {
+        if falls_behind && field.name == RECEIVED.name {
+            DELETED.every
+        } else {
+            field.every
+        }
+    };
+    let due = |&field: &usize| {
+        cache.read[field].due((every(&FIELDS[field]) * slower - 1) * 60 + MINUTE, now)
+    };
     // The past count in flight serves only a new process.
-    let wanted = |&field: &usize| FIELDS[field].name != IN_FLIGHT.name || cache.read[field] == Last(None);
-    (0..FIELDS.len()).filter(|field| due(&0) && due(field) && wanted(field)).collect()
+    let wanted =
+        |&field: &usize| FIELDS[field].name != IN_FLIGHT.name || cache.read[field] == Last(None);
+    (0..FIELDS.len())
+        .filter(|field| due(&0) && due(field) && wanted(field))
+        .collect()
 }
 
 fn dead_letter_queries(live: &Live, now: i64) -> Vec<Query> {
-    let look = live.look.as_ref().filter(|_| live.cache.borrow().dead_letters.1.due(DEAD_LETTERS_EVERY, now));
-    let queues = look.map(|look| look.dead_letters(live.config)).unwrap_or_default();
-    queues.iter().map(|queue| VISIBLE.of_sqs(queue, live.account(), Range::last(SPAN + 60, 60, now))).collect()
+    let look = live.look.as_ref().filter(|_| {
+        live.cache
+            .borrow()
+            .dead_letters
+            .1
+            .due(DEAD_LETTERS_EVERY, now)
+    });
+    let queues = look
+        .map(|look| look.dead_letters(live.config))
+        .unwrap_or_default();
+    queues
+        .iter()
+        .map(|queue| VISIBLE.of_sqs(queue, live.account(), Range::last(SPAN + 60, 60, now)))
+        .collect()
 }
 
 fn learn_dead_letters(live: &Live, answers: Vec<Answer<Series>>, now: i64) {
     if !answers.is_empty() {
         // A failure here has shown in the other reads, or is another account's refusal.
-        let lately = answers.iter().flatten().flat_map(rises).map(|(_, messages)| messages).sum();
+        let lately = answers
+            .iter()
+            .flatten()
+            .flat_map(rises)
+            .map(|(_, messages)| messages)
+            .sum();
         live.cache.borrow_mut().dead_letters = (lately, Last(Some(now)));
     }
 }
 
 fn learn_state(live: &Live, tier: usize, series: &[Series], packed: &Series, now: i64) {
     let cache = &mut live.cache.borrow_mut().tiers[tier];
-    let present =
-        state::Live { tasks: live.targets[0].tasks, sample: live.sample(tier), minutes: &cache.memory.minutes };
+    let present = state::Live {
+        tasks: live.targets[0].tasks,
+        sample: live.sample(tier),
+        minutes: &cache.memory.minutes,
+    };
     let recalled = state::recall(live.config, series, packed, &present, now);
     cache.memory.absorb(recalled);
     cache.memory.align(now);
-    cache.memory.parked =
-        cache.memory.parked.or(parked_lately(&cache.memory.minutes, &cache.memory, live.config.rules.tuning));
+    cache.memory.parked = cache.memory.parked.or(parked_lately(
+        &cache.memory.minutes,
+        &cache.memory,
+        live.config.rules.tuning,
+    ));
     cache.recalled = true;
 }
 
-fn learn_traffic(live: &Live, tier: usize, fields: &[usize], answers: Vec<Answer<Series>>, now: i64) -> Answer<()> {
+fn learn_traffic(
+    live: &Live,
+    tier: usize,
+    fields: &[usize],
+    answers: Vec<Answer<Series>>,
+    now: i64,
+) -> Answer<()> {
     if fields.is_empty() {
         return Ok(());
     }
-    let (queues, cache) = (live.tiers[tier].queues, &mut live.cache.borrow_mut().tiers[tier]);
-    let foreign: Vec<bool> = queues.iter().map(|queue| foreign_account(queue, live.account()).is_some()).collect();
+    let (queues, cache) = (
+        live.tiers[tier].queues,
+        &mut live.cache.borrow_mut().tiers[tier],
+    );
+    let foreign: Vec<bool> = queues
+        .iter()
+        .map(|queue| foreign_account(queue, live.account()).is_some())
+        .collect();
     // Being refused another account's metrics is a way of working, not an outage.
-    let excused = answers.into_iter().zip(foreign.iter().cycle()).map(|(answer, &foreign)| match answer {
-        Err(_) if foreign && cache.memory.minutes.is_empty() => Ok(Series::new()),
-        answer => answer,
-    });
+    let excused = answers
+        .into_iter()
+        .zip(foreign.iter().cycle())
+        .map(|(answer, &foreign)| match answer {
+            Err(_) if foreign && cache.memory.minutes.is_empty() => Ok(Series::new()),
+            answer => answer,
+        });
     let series = excused.collect::<Answer<Vec<Series>>>()?;
     let each = series.len() / fields.len();
-    fields.iter().for_each(|&field| cache.read[field] = Last(Some(now)));
+    fields
+        .iter()
+        .for_each(|&field| cache.read[field] = Last(Some(now)));
 
     // A silent queue adds nothing to a sum while it is empty. Otherwise the sum would be too low.
-    let has_messages = |index: usize| live.look.as_ref().is_some_and(|look| !look.samples[index].is_empty());
-    let unmetered = |&index: &usize| series[index].is_empty() && (foreign[index] || (each > 1 && has_messages(index)));
-    cache.unmetered_queue = (0..each).find(unmetered).map(|index| queues[index].name.clone());
+    let has_messages = |index: usize| {
+        live.look
+            .as_ref()
+            .is_some_and(|look| !look.samples[index].is_empty())
+    };
+    let unmetered = |&index: &usize| {
+        series[index].is_empty() && (foreign[index] || (each > 1 && has_messages(index)))
+    };
+    cache.unmetered_queue = (0..each)
+        .find(unmetered)
+        .map(|index| queues[index].name.clone());
     if cache.unmetered_queue.is_some() {
         cache.memory.minutes.clear();
         return Ok(());
     }
-    for (field, series) in fields.iter().map(|&field| &FIELDS[field]).zip(series.chunks(each)) {
-        for (start, value) in
-            field.combine(&live.tiers[tier], series).into_iter().filter(|&(start, _)| start + 60 <= now)
+    for (field, series) in fields
+        .iter()
+        .map(|&field| &FIELDS[field])
+        .zip(series.chunks(each))
+    {
+        for (start, value) in field
+            .combine(&live.tiers[tier], series)
+            .into_iter()
+            .filter(|&(start, _)| start + 60 <= now)
         {
             (field.store)(Minute::entry(&mut cache.memory.minutes, start), value);
         }

@@ -40,51 +40,67 @@ fn one_odd_reading_is_smoothed() {
 
 #[test]
 fn threshold_steps_out_above_and_in_below_at_the_pace_of_its_cooldowns() {
-    Story::warm_and_cold(&format!("{THRESHOLD}, scale_out_cooldown: 3m"), 4, |mut story| {
-        // A new metric cannot be read for its first two minutes.
-        story.depth(50, 0);
-        story.queue().flow = [100.0; 3];
-        story.run(3);
-        story.depth(5000, 0);
-        let mut minute = || {
-            let done = 25.0 * f64::from(story.desired());
-            story.queue().flow = [done; 3];
-            story.run(1)[0]
-        };
-        let out = [(); 7].map(|()| minute());
-        assert_eq!(out, [6, 6, 6, 8, 8, 8, 10], "cold: {}", story.cold);
-        story.depth(0, 0);
-        let counts = story.run(18);
-        let steps: Vec<usize> = (1..18).filter(|&minute| counts[minute] < counts[minute - 1]).collect();
-        assert!(
-            steps.len() == 3 && steps.windows(2).all(|pair| pair[1] - pair[0] == 5) && counts[17] == 4,
-            "{counts:?}"
-        );
-    });
+    Story::warm_and_cold(
+        &format!("{THRESHOLD}, scale_out_cooldown: 3m"),
+        4,
+        |mut story| {
+            // A new metric cannot be read for its first two minutes.
+            story.depth(50, 0);
+            story.queue().flow = [100.0; 3];
+            story.run(3);
+            story.depth(5000, 0);
+            let mut minute = || {
+                let done = 25.0 * f64::from(story.desired());
+                story.queue().flow = [done; 3];
+                story.run(1)[0]
+            };
+            let out = [(); 7].map(|()| minute());
+            assert_eq!(out, [6, 6, 6, 8, 8, 8, 10], "cold: {}", story.cold);
+            story.depth(0, 0);
+            let counts = story.run(18);
+            let steps: Vec<usize> = (1..18)
+                .filter(|&minute| counts[minute] < counts[minute - 1])
+                .collect();
+            assert!(
+                steps.len() == 3
+                    && steps.windows(2).all(|pair| pair[1] - pair[0] == 5)
+                    && counts[17] == 4,
+                "{counts:?}"
+            );
+        },
+    );
 }
 
 #[test]
 fn a_cooldown_longer_than_the_window_survives_cold_starts() {
-    Story::warm_and_cold(&format!("{BACKLOG}, scale_in_cooldown: 2h"), 1, |mut story| {
-        story.depth(900, 0);
-        story.run(1);
-        story.depth(0, 0);
-        assert_eq!(story.run(120)[118..], [9, 1]);
-    });
+    Story::warm_and_cold(
+        &format!("{BACKLOG}, scale_in_cooldown: 2h"),
+        1,
+        |mut story| {
+            story.depth(900, 0);
+            story.run(1);
+            story.depth(0, 0);
+            assert_eq!(story.run(120)[118..], [9, 1]);
+        },
+    );
 }
 
 #[test]
 fn a_doubled_tick_steps_once_even_without_a_cooldown() {
     for watched in [0, 10] {
-        Story::warm_and_cold(&format!("{THRESHOLD}, scale_out_cooldown: 0"), 4, |mut story| {
-            story.depth(50, 0);
-            story.queue().flow = [100.0; 3];
-            story.run(watched);
-            story.depth(900, 0);
-            story.tick();
-            story.tick_after(1);
-            assert_eq!(story.desired(), 6);
-        });
+        Story::warm_and_cold(
+            &format!("{THRESHOLD}, scale_out_cooldown: 0"),
+            4,
+            |mut story| {
+                story.depth(50, 0);
+                story.queue().flow = [100.0; 3];
+                story.run(watched);
+                story.depth(900, 0);
+                story.tick();
+                story.tick_after(1);
+                assert_eq!(story.desired(), 6);
+            },
+        );
     }
 }
 

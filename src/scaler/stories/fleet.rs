@@ -9,28 +9,42 @@ use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
 
 fn fleet(size: usize, keys: &str, tasks: u32) -> Story {
     Story::of(
-        (0..size).map(|n| service(&format!("service: s{n}, queue: q{n}, max_tasks: 5000, {keys}"))).collect(),
+        (0..size)
+            .map(|n| {
+                service(&format!(
+                    "service: s{n}, queue: q{n}, max_tasks: 5000, {keys}"
+                ))
+            })
+            .collect(),
         tasks,
         START,
     )
 }
 
-const BACKLOG: &str =
-    "policy: backlog, backlog_per_task: 1, scale_out_cooldown: 0, scale_in_cooldown: 0, scale_in_guard: none";
+const BACKLOG: &str = "policy: backlog, backlog_per_task: 1, scale_out_cooldown: 0, scale_in_cooldown: 0, scale_in_guard: none";
 
 #[test]
 fn one_services_failure_never_costs_another_its_tick() {
     let mut story = fleet(3, BACKLOG, 1);
     story.cloud.failing = vec!["s0", "q1"];
     (0..3).for_each(|n| story.cloud.queue(&format!("q{n}")).depth.visible = 9);
-    let outcomes: Vec<_> =
-        story.tick_all_after(60).into_iter().map(|record| (record.action, record.errors.len())).collect();
-    assert_eq!(outcomes, [(Action::Failed, 1), (Action::Held, 1), (Action::Changed, 0)]);
+    let outcomes: Vec<_> = story
+        .tick_all_after(60)
+        .into_iter()
+        .map(|record| (record.action, record.errors.len()))
+        .collect();
+    assert_eq!(
+        outcomes,
+        [(Action::Failed, 1), (Action::Held, 1), (Action::Changed, 0)]
+    );
 }
 
 #[test]
 fn where_changes_are_scarce_the_most_urgent_goes_first_and_nobody_starves_even_in_new_processes() {
-    let mut story = Story { cold: true, ..fleet(200, BACKLOG, 10) };
+    let mut story = Story {
+        cold: true,
+        ..fleet(200, BACKLOG, 10)
+    };
     story.cloud.updates_a_tick = Some(50);
     let mut served = HashSet::new();
     for _ in 0..16 {
@@ -38,10 +52,18 @@ fn where_changes_are_scarce_the_most_urgent_goes_first_and_nobody_starves_even_i
         for number in 0..200 {
             story.cloud.service(&format!("s{number}")).tasks.desired = 10;
             let queue = &mut *story.cloud.queue(&format!("q{number}"));
-            (queue.depth.visible, queue.flow) = (if number < 100 { 11 } else { 10 * number }, [60.0; 3]);
+            (queue.depth.visible, queue.flow) =
+                (if number < 100 { 11 } else { 10 * number }, [60.0; 3]);
         }
         story.tick_all_after(60);
-        assert!(story.cloud.updates.borrow().first().is_none_or(|first| first == "s199"));
+        assert!(
+            story
+                .cloud
+                .updates
+                .borrow()
+                .first()
+                .is_none_or(|first| first == "s199")
+        );
         served.extend(story.cloud.updates.take());
     }
     assert_eq!(served.len(), 200);
@@ -49,7 +71,10 @@ fn where_changes_are_scarce_the_most_urgent_goes_first_and_nobody_starves_even_i
 
 #[test]
 fn where_reads_are_scarce_every_queue_is_read_in_turn_even_in_new_processes() {
-    let mut story = Story { cold: true, ..fleet(1000, BACKLOG, 1) };
+    let mut story = Story {
+        cold: true,
+        ..fleet(1000, BACKLOG, 1)
+    };
     story.cloud.depths_a_tick = Some(400);
     (0..1000).for_each(|number| story.cloud.queue(&format!("q{number}")).depth.visible = 9);
     (0..5).for_each(|_| drop(story.tick_all_after(60)));
@@ -58,13 +83,22 @@ fn where_reads_are_scarce_every_queue_is_read_in_turn_even_in_new_processes() {
 
 #[test]
 fn a_whole_fleet_makes_its_first_scale_in_on_one_tick() {
-    let mut story = fleet(60, "policy: backlog, backlog_per_task: 1, scale_in_cooldown: 0", 10);
+    let mut story = fleet(
+        60,
+        "policy: backlog, backlog_per_task: 1, scale_in_cooldown: 0",
+        10,
+    );
     for number in 0..60 {
         story.cloud.queue(&format!("q{number}")).depth.in_flight = 2;
         story.cloud.service(&format!("s{number}")).protected = 2;
     }
     story.tick_all_after(60);
-    assert!(story.tick_all_after(60).iter().all(|record| record.counts() == Some((10, 2))));
+    assert!(
+        story
+            .tick_all_after(60)
+            .iter()
+            .all(|record| record.counts() == Some((10, 2)))
+    );
 }
 
 #[test]
@@ -72,9 +106,23 @@ fn history_is_spread_over_ticks() {
     let mut story = fleet(50, "", 1);
     let mut read_history = || {
         story.tick_all_after(60);
-        story.cloud.reads.take().iter().filter(|query| query.range.end - query.range.start > 7 * 86_400).count()
+        story
+            .cloud
+            .reads
+            .take()
+            .iter()
+            .filter(|query| query.range.end - query.range.start > 7 * 86_400)
+            .count()
     };
-    assert_eq!([read_history(), read_history(), read_history(), read_history()], [20, 20, 10, 0]);
+    assert_eq!(
+        [
+            read_history(),
+            read_history(),
+            read_history(),
+            read_history()
+        ],
+        [20, 20, 10, 0]
+    );
 }
 
 #[test]

@@ -16,7 +16,10 @@ fn with_defaults_three_half_hour_jobs_on_ten_tasks_lose_no_job() {
     let mut story = three_of_ten_busy("");
     assert_eq!(story.run(30), [10; 30]);
     let warning = story.tick().warnings.remove(0);
-    assert!(warning.contains("keeps 3 tasks more") && warning.contains("headroom-agent"), "{warning}");
+    assert!(
+        warning.contains("keeps 3 tasks more") && warning.contains("headroom-agent"),
+        "{warning}"
+    );
     story.depth(0, 0);
     assert_eq!(story.run(12)[11], 1);
 }
@@ -49,8 +52,16 @@ fn a_budget_is_spent_on_scale_ins_and_a_budget_of_nothing_allows_none() {
         story.steady(6.0, 3);
         story.run(50)[49]
     };
-    let left = ["max_interrupted: 0", "max_interrupted: 0.1%", "max_interrupted: 10%"].map(tasks_left);
-    assert!(left[0] == 10 && (6..10).contains(&left[1]) && left[2] <= 5, "{left:?}");
+    let left = [
+        "max_interrupted: 0",
+        "max_interrupted: 0.1%",
+        "max_interrupted: 10%",
+    ]
+    .map(tasks_left);
+    assert!(
+        left[0] == 10 && (6..10).contains(&left[1]) && left[2] <= 5,
+        "{left:?}"
+    );
 }
 
 #[test]
@@ -60,10 +71,19 @@ fn a_longer_stop_timeout_is_offered_only_where_fargate_has_one_that_would_do() {
         story.steady(a_minute, 3);
         story.service().stop_timeout = Some(stop_timeout);
         story.run(30);
-        let Reason::GuardCuts { remedies, .. } = story.next_reason() else { panic!("the guard does not hold") };
+        let Reason::GuardCuts { remedies, .. } = story.next_reason() else {
+            panic!("the guard does not hold")
+        };
         matches!(remedies[0], Remedy::StopTimeout { .. })
     };
-    assert_eq!([offers_it(6.0, 30.0), offers_it(1.0, 30.0), offers_it(1.0, 120.0)], [true, false, false]);
+    assert_eq!(
+        [
+            offers_it(6.0, 30.0),
+            offers_it(1.0, 30.0),
+            offers_it(1.0, 120.0)
+        ],
+        [true, false, false]
+    );
 }
 
 #[test]
@@ -79,14 +99,25 @@ fn auto_trusts_task_protection_where_tasks_use_it() {
     let mut story = three_of_ten_busy(EAGER);
     story.service().protected = 4;
     assert_eq!(story.run(8)[7], 4);
-    assert_eq!(story.next_reason(), Reason::GuardProtected { protected: 4, occupied: 3 });
+    assert_eq!(
+        story.next_reason(),
+        Reason::GuardProtected {
+            protected: 4,
+            occupied: 3
+        }
+    );
 }
 
 #[test]
 fn each_named_guard_has_its_floor() {
-    for (guard, floor) in
-        [("none", 1), ("in_flight", 3), ("in_flight, concurrency: 2", 2), ("protected", 5), ("idle", 10), ("agent", 3)]
-    {
+    for (guard, floor) in [
+        ("none", 1),
+        ("in_flight", 3),
+        ("in_flight, concurrency: 2", 2),
+        ("protected", 5),
+        ("idle", 10),
+        ("agent", 3),
+    ] {
         let mut story = three_of_ten_busy(&format!("{EAGER}, scale_in_guard: {guard}"));
         story.service().protected = 5;
         assert_eq!(story.run(10)[9], floor, "{guard}");
@@ -127,13 +158,26 @@ fn far_more_messages_in_flight_than_workers_is_blamed_on_concurrency() {
     story.queue().oldest_age = 200.0;
     story.run(20);
     let warnings = story.tick().warnings;
-    assert!(warnings.iter().any(|warning| warning.contains("messages, but concurrency is 1")), "{warnings:?}");
+    assert!(
+        warnings
+            .iter()
+            .any(|warning| warning.contains("messages, but concurrency is 1")),
+        "{warnings:?}"
+    );
 }
 
 #[test]
-fn the_count_falls_by_max_scale_in_a_minute_however_often_it_ticks_unless_a_maximum_says_otherwise() {
-    for (step, counts) in [("25%", [75, 57, 43]), ("10", [90, 80, 70]), ("10, max_tasks: 20", [20, 10, 1])] {
-        let mut story = Story::new(&format!("{EAGER}, scale_in_cooldown: 0, max_scale_in: {step}"), 100);
+fn the_count_falls_by_max_scale_in_a_minute_however_often_it_ticks_unless_a_maximum_says_otherwise()
+{
+    for (step, counts) in [
+        ("25%", [75, 57, 43]),
+        ("10", [90, 80, 70]),
+        ("10, max_tasks: 20", [20, 10, 1]),
+    ] {
+        let mut story = Story::new(
+            &format!("{EAGER}, scale_in_cooldown: 0, max_scale_in: {step}"),
+            100,
+        );
         let mut seen: Vec<(i64, u32)> = Vec::new();
         for _ in 0..40 {
             story.tick_after(15);
@@ -141,7 +185,14 @@ fn the_count_falls_by_max_scale_in_a_minute_however_often_it_ticks_unless_a_maxi
         }
         seen.retain(|&(_, tasks)| tasks < 100);
         seen.dedup_by_key(|&mut (_, tasks)| tasks);
-        assert_eq!(Vec::from_iter(seen[..3].iter().map(|&(_, tasks)| tasks)), counts, "{step}");
-        assert!(seen.windows(2).all(|pair| pair[1].0 - pair[0].0 >= 60), "{seen:?}");
+        assert_eq!(
+            Vec::from_iter(seen[..3].iter().map(|&(_, tasks)| tasks)),
+            counts,
+            "{step}"
+        );
+        assert!(
+            seen.windows(2).all(|pair| pair[1].0 - pair[0].0 >= 60),
+            "{seen:?}"
+        );
     }
 }

@@ -58,7 +58,10 @@ impl Story {
     /// Tells a story twice: to one process, and to a new one at every tick.
     fn warm_and_cold(keys: &str, tasks: u32, tell: impl Fn(Self)) {
         for cold in [false, true] {
-            tell(Self { cold, ..Self::new(keys, tasks) });
+            tell(Self {
+                cold,
+                ..Self::new(keys, tasks)
+            });
         }
     }
 
@@ -101,7 +104,10 @@ impl Story {
         if self.cold {
             self.scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
         }
-        self.scaler.tick(&self.cloud, &self.services, self.cloud.now).now_or_never().unwrap()
+        self.scaler
+            .tick(&self.cloud, &self.services, self.cloud.now)
+            .now_or_never()
+            .unwrap()
     }
 
     fn tick_after(&mut self, seconds: i64) -> Record {
@@ -129,7 +135,13 @@ impl Story {
 
     /// In seconds, as the next tick measures it.
     fn next_service_time(&mut self) -> f64 {
-        self.tick().situation.unwrap().estimate.service_time.unwrap().0
+        self.tick()
+            .situation
+            .unwrap()
+            .estimate
+            .service_time
+            .unwrap()
+            .0
     }
 
     /// The reason that settles the next tick.

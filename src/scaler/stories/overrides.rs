@@ -11,7 +11,10 @@ fn tagged(story: &Story, key: &str, value: &str) {
 fn a_pin_holds_from_the_next_tick_survives_new_processes_and_ends_by_itself() {
     Story::warm_and_cold("", 1, |mut story| {
         tagged(&story, "pin", "30 until 2026-03-04T12:20:00Z");
-        assert!(matches!(story.next_reason(), Reason::Pinned { tasks: 30, .. }));
+        assert!(matches!(
+            story.next_reason(),
+            Reason::Pinned { tasks: 30, .. }
+        ));
         let counts = story.run(35);
         assert_eq!((&counts[..18], counts[34]), (&[30; 18][..], 1));
     });
@@ -28,7 +31,11 @@ fn only_a_forced_pin_passes_the_maximum() {
 
 #[test]
 fn a_pause_may_be_spelt_as_a_flag_is_or_end_by_itself() {
-    for (value, counts) in [("yes", [0, 0, 0]), ("2026-03-04T12:02:30Z", [0, 0, 5]), ("off", [5, 5, 5])] {
+    for (value, counts) in [
+        ("yes", [0, 0, 0]),
+        ("2026-03-04T12:02:30Z", [0, 0, 5]),
+        ("off", [5, 5, 5]),
+    ] {
         let mut story = Story::new("min_tasks: 5", 0);
         tagged(&story, "paused", value);
         assert_eq!(story.run(3), counts, "{value}");
@@ -37,10 +44,18 @@ fn a_pause_may_be_spelt_as_a_flag_is_or_end_by_itself() {
 
 #[test]
 fn a_tag_that_was_typed_wrongly_is_an_error_and_changes_nothing() {
-    for (key, value) in [("paused", "maybe"), ("pin", "30"), ("pin", "30 until noon"), ("pasued", "true")] {
+    for (key, value) in [
+        ("paused", "maybe"),
+        ("pin", "30"),
+        ("pin", "30 until noon"),
+        ("pasued", "true"),
+    ] {
         let mut story = Story::new("min_tasks: 5", 0);
         tagged(&story, key, value);
-        assert!(story.tick().errors[0].contains(&format!("headroom:{key} is ignored")) && story.desired() == 5);
+        assert!(
+            story.tick().errors[0].contains(&format!("headroom:{key} is ignored"))
+                && story.desired() == 5
+        );
     }
 }
 
@@ -48,10 +63,13 @@ fn a_tag_that_was_typed_wrongly_is_an_error_and_changes_nothing() {
 fn a_cap_acts_at_once_beats_a_pin_and_a_guard_and_ends_by_itself() {
     let mut story = Story::new("scale_in_guard: idle", 40);
     story.depth(0, 40);
-    story.service().tags =
-        [("pin", "30 until 2026-03-04T13:00Z"), ("cap", "5 until 2026-03-04T12:03:30Z"), ("cap:note", "ana: database")]
-            .map(|(key, value)| (format!("headroom:{key}"), value.into()))
-            .into();
+    story.service().tags = [
+        ("pin", "30 until 2026-03-04T13:00Z"),
+        ("cap", "5 until 2026-03-04T12:03:30Z"),
+        ("cap:note", "ana: database"),
+    ]
+    .map(|(key, value)| (format!("headroom:{key}"), value.into()))
+    .into();
     assert_eq!(story.tick().notes["cap"], "ana: database");
     assert_eq!(story.run(3), [5, 5, 30]);
 }

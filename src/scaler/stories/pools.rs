@@ -8,8 +8,11 @@ use crate::config::testing::load;
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
 fn pool(keys: &str) -> Story {
-    let members = NAMES.map(|name| format!("{{service: {name}, queue: {name}}}")).join(",");
-    let defaults = format!("cluster: prod, pool: db, min_tasks: 2, max_tasks: 150, service_time: 2s, {keys}");
+    let members = NAMES
+        .map(|name| format!("{{service: {name}, queue: {name}}}"))
+        .join(",");
+    let defaults =
+        format!("cluster: prod, pool: db, min_tasks: 2, max_tasks: 150, service_time: 2s, {keys}");
     Story::of(
         load(&format!("{{pools: [{{pool: db, max_tasks: 200}}], defaults: {{{defaults}}}, services: [{members}]}}"))
             .services,
@@ -26,7 +29,8 @@ fn run(story: &mut Story, backlogs: [u64; 3], minutes: usize) -> [u32; 3] {
     for _ in 0..minutes {
         for ((name, visible), tasks) in NAMES.into_iter().zip(backlogs).zip(counts(story)) {
             let (queue, busy) = (&mut *story.cloud.queue(name), u64::from(tasks).min(visible));
-            (queue.depth.visible, queue.depth.in_flight, queue.flow) = (visible, busy, [30.0 * busy as f64; 3]);
+            (queue.depth.visible, queue.depth.in_flight, queue.flow) =
+                (visible, busy, [30.0 * busy as f64; 3]);
         }
         story.tick_all_after(60);
     }
@@ -67,13 +71,19 @@ fn a_member_whose_entry_is_mistyped_still_counts_against_the_limit() {
         services: [{service: a, queue: a, max_wiat: 1m}, {service: b, queue: b}, {service: c, queue: c}]}";
     story.services = load(text).services;
     let counts = run(story, [900_000, 900_000, 0], 20);
-    assert!(counts[1] > 2 && counts.iter().sum::<u32>() <= 200, "{counts:?}");
+    assert!(
+        counts[1] > 2 && counts.iter().sum::<u32>() <= 200,
+        "{counts:?}"
+    );
 }
 
 #[test]
 fn a_member_that_was_pinned_past_its_maximum_still_counts_in_full_when_it_cannot_be_described() {
     let story = &mut pool("");
-    story.cloud.service("a").tags = vec![("headroom:pin".into(), "180 until 2030-01-01T00:00Z forced".into())];
+    story.cloud.service("a").tags = vec![(
+        "headroom:pin".into(),
+        "180 until 2030-01-01T00:00Z forced".into(),
+    )];
     run(story, [0, 0, 0], 3);
     (story.cloud.failing, story.cold) = (vec!["a"], true);
     assert_eq!(run(story, [0, 900_000, 0], 5), [180, 18, 2]);
@@ -94,7 +104,10 @@ fn a_member_with_a_mistyped_key_is_counted_as_what_it_runs() {
             services: [{{service: a, queue: a, {keys}}}, {{service: b, queue: b}}]}}"
         ))
         .services;
-        (story.cloud.service("a").tasks.desired, story.cloud.service("c").tasks.desired) = (160, 30);
+        (
+            story.cloud.service("a").tasks.desired,
+            story.cloud.service("c").tasks.desired,
+        ) = (160, 30);
         let second = if keys.contains("overflow") { 30 } else { 0 };
         assert_eq!(run(story, [0, 900_000, 0], 10)[1], 40 - second, "{keys}");
     }

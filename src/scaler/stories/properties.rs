@@ -22,7 +22,10 @@ fn steps(
     flow: impl Strategy<Value = f64>,
     gap: impl Strategy<Value = i64>,
 ) -> impl Strategy<Value = Vec<Step>> {
-    prop::collection::vec((gap, count.clone(), count, prop::array::uniform3(flow)), 1..25)
+    prop::collection::vec(
+        (gap, count.clone(), count, prop::array::uniform3(flow)),
+        1..25,
+    )
 }
 
 fn play(story: &mut Story, (seconds, visible, in_flight, flow): Step) -> Record {

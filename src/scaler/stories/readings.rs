@@ -29,7 +29,9 @@ fn working(waiting: u64, running: u64) -> Sample {
 impl Story {
     /// The counts after each minute, in which the broker shows this for so many running tasks.
     fn shows(&mut self, minutes: usize, sample: impl Fn(u64) -> Sample) -> Vec<u32> {
-        self.run_with(minutes, |story, _| story.queue().sample = Some(sample(story.desired().into())))
+        self.run_with(minutes, |story, _| {
+            story.queue().sample = Some(sample(story.desired().into()))
+        })
     }
 
     fn doubts(&mut self) -> String {
@@ -42,21 +44,35 @@ impl Story {
 fn rows_that_have_been_running_for_days_are_no_work() {
     let mut story = on_a_broker("concurrency: 5", 3);
     let ages = [vec![Seconds(200_000.0); 700], vec![Seconds(1.0); 6]].concat();
-    let counts =
-        story.shows(30, |_| Sample { running: Figure::count(706), ages: Some(cohorts(ages.clone())), ..working(0, 6) });
-    assert!(counts.iter().all(|&tasks| tasks <= 3) && story.desired() == 2, "{counts:?}");
-    assert!(story.doubts().starts_with("700 jobs have been marked as running"));
+    let counts = story.shows(30, |_| Sample {
+        running: Figure::count(706),
+        ages: Some(cohorts(ages.clone())),
+        ..working(0, 6)
+    });
+    assert!(
+        counts.iter().all(|&tasks| tasks <= 3) && story.desired() == 2,
+        "{counts:?}"
+    );
+    assert!(
+        story
+            .doubts()
+            .starts_with("700 jobs have been marked as running")
+    );
 }
 
 #[test]
 fn a_limit_on_all_workers_holds_the_count_down_whether_it_is_stated_or_not() {
-    let stated = on_a_broker("concurrency: 5", 1).shows(90, |_| Sample { limit: Some(4.0), ..working(3000, 4) });
+    let stated = on_a_broker("concurrency: 5", 1).shows(90, |_| Sample {
+        limit: Some(4.0),
+        ..working(3000, 4)
+    });
     assert_eq!(stated, [1; 90]);
     for start in [1, 100] {
         let mut story = on_a_broker("concurrency: 5", start);
         let shown = story.shows(180, |_| working(3000, 4));
         assert!(
-            shown[20..].iter().all(|&tasks| tasks <= 20) && shown[20..].iter().sum::<u32>() <= 7 * 160,
+            shown[20..].iter().all(|&tasks| tasks <= 20)
+                && shown[20..].iter().sum::<u32>() <= 7 * 160,
             "{} {shown:?}",
             story.tick().why()
         );
@@ -73,14 +89,27 @@ fn workers_that_rest_between_jobs_are_not_taken_for_a_limit() {
 fn keys_that_vanish_beside_busy_tasks_hold_the_count() {
     let mut story = on_a_broker("concurrency: 1", 21);
     let before = *story.shows(10, |_| working(0, 21)).last().unwrap();
-    assert_eq!(story.shows(120, |_| Sample { presence: Presence::Missing, ..working(0, 0) }), [before; 120]);
+    assert_eq!(
+        story.shows(120, |_| Sample {
+            presence: Presence::Missing,
+            ..working(0, 0)
+        }),
+        [before; 120]
+    );
 }
 
 #[test]
 fn a_queue_without_a_trace_scales_in_when_its_pin_ends() {
-    for sample in
-        [Sample { presence: Presence::NoTrace, ..working(0, 0) }, Sample { waiting: Figure::ZERO, ..Sample::default() }]
-    {
+    for sample in [
+        Sample {
+            presence: Presence::NoTrace,
+            ..working(0, 0)
+        },
+        Sample {
+            waiting: Figure::ZERO,
+            ..Sample::default()
+        },
+    ] {
         let mut story = on_a_broker("min_tasks: 1", 1);
         story.shows(70, |_| sample.clone());
         story.service().tags = vec![("headroom:pin".into(), "30 until 2030-01-01T00:00Z".into())];
@@ -92,8 +121,14 @@ fn a_queue_without_a_trace_scales_in_when_its_pin_ends() {
 
 #[test]
 fn lateness_raises_the_count_though_the_length_of_a_job_is_far_too_short() {
-    let mut story = on_a_broker("concurrency: 5, service_time: 50ms, max_tasks: 7, max_wait: 30s", 2);
-    let counts = story.shows(15, |tasks| Sample { oldest_wait: Figure::Exact(200.0), ..working(485, 5 * tasks) });
+    let mut story = on_a_broker(
+        "concurrency: 5, service_time: 50ms, max_tasks: 7, max_wait: 30s",
+        2,
+    );
+    let counts = story.shows(15, |tasks| Sample {
+        oldest_wait: Figure::Exact(200.0),
+        ..working(485, 5 * tasks)
+    });
     assert_eq!(counts[14], 7, "{counts:?}");
 }
 
@@ -101,7 +136,13 @@ fn lateness_raises_the_count_though_the_length_of_a_job_is_far_too_short() {
 fn concurrency_is_found_from_the_workers_word_or_from_a_backlog_and_a_new_process_keeps_it() {
     let concurrency = |story: &mut Story| story.tick().situation.unwrap().rules.concurrency;
     let mut story = on_a_broker("max_tasks: 4", 4);
-    story.shows(1, |_| Sample { crew: Crew { processes: Some((8, 5)), ..Crew::default() }, ..working(0, 1) });
+    story.shows(1, |_| Sample {
+        crew: Crew {
+            processes: Some((8, 5)),
+            ..Crew::default()
+        },
+        ..working(0, 1)
+    });
     assert_eq!(concurrency(&mut story), 10);
 
     let mut story = on_a_broker("min_tasks: 4, max_tasks: 4", 4);
@@ -119,9 +160,14 @@ fn concurrency_is_found_from_the_workers_word_or_from_a_backlog_and_a_new_proces
 #[test]
 fn a_stated_concurrency_that_is_contradicted_is_a_doubt_either_way() {
     for stated in [2, 25] {
-        let mut story = on_a_broker(&format!("concurrency: {stated}, min_tasks: 12, max_tasks: 12"), 12);
+        let mut story = on_a_broker(
+            &format!("concurrency: {stated}, min_tasks: 12, max_tasks: 12"),
+            12,
+        );
         story.shows(5, |_| working(900, 60));
-        assert!(story.doubts().starts_with(&format!("concurrency is {stated}, but each task runs 5 jobs")));
+        assert!(story.doubts().starts_with(&format!(
+            "concurrency is {stated}, but each task runs 5 jobs"
+        )));
     }
 }
 
@@ -129,21 +175,57 @@ fn a_stated_concurrency_that_is_contradicted_is_a_doubt_either_way() {
 fn hidden_jobs_that_would_be_lost_hold_the_tasks_and_the_record_names_what_would_help() {
     let mut story = on_a_broker("concurrency: 2, service_time: 8s", 20);
     story.service().stop_timeout = Some(30.0);
-    let delivery = Delivery { loses_cut_jobs: true, ..Delivery::default() };
-    assert_eq!(story.shows(30, |_| Sample { running: Figure::AtLeast(0.0), delivery, ..working(0, 1) })[29], 20);
-    assert!(story.tick().why().contains("raise the container's stopTimeout to 111"), "{}", story.tick().why());
+    let delivery = Delivery {
+        loses_cut_jobs: true,
+        ..Delivery::default()
+    };
+    assert_eq!(
+        story.shows(30, |_| Sample {
+            running: Figure::AtLeast(0.0),
+            delivery,
+            ..working(0, 1)
+        })[29],
+        20
+    );
+    assert!(
+        story
+            .tick()
+            .why()
+            .contains("raise the container's stopTimeout to 111"),
+        "{}",
+        story.tick().why()
+    );
 }
 
 #[test]
 fn a_weighted_queue_gets_workers_for_the_later_jobs_that_take_its_turns() {
     let wanted = |share| {
-        let mut story =
-            on_a_broker("concurrency: 1, queue: [{name: jobs, max_wait: 10s}, {name: bulk, max_wait: 6h}]", 12);
-        let slow = Sample { done_last_minute: Figure::count(10), ..working(200, 10) };
+        let mut story = on_a_broker(
+            "concurrency: 1, queue: [{name: jobs, max_wait: 10s}, {name: bulk, max_wait: 6h}]",
+            12,
+        );
+        let slow = Sample {
+            done_last_minute: Figure::count(10),
+            ..working(200, 10)
+        };
         story.cloud.queue("bulk").sample = Some(slow);
-        *story.shows(6, |_| Sample { crew: Crew { share, ..Crew::default() }, ..working(0, 2) }).last().unwrap()
+        *story
+            .shows(6, |_| Sample {
+                crew: Crew {
+                    share,
+                    ..Crew::default()
+                },
+                ..working(0, 2)
+            })
+            .last()
+            .unwrap()
     };
-    assert!(wanted(None) < 20 && wanted(Some(0.5)) > 60, "{} {}", wanted(None), wanted(Some(0.5)));
+    assert!(
+        wanted(None) < 20 && wanted(Some(0.5)) > 60,
+        "{} {}",
+        wanted(None),
+        wanted(Some(0.5))
+    );
 }
 
 #[test]
@@ -152,12 +234,24 @@ fn jobs_that_are_counted_too_high_at_one_tick_and_too_low_at_the_next_add_no_arr
     let mut tick = |number: u64| {
         let running = if number.is_multiple_of(2) { 20 } else { 0 };
         let done = Figure::count(5 * number);
-        story.queue().sample =
-            Some(Sample { waiting: Figure::ZERO, running: Figure::count(running), done, ..Sample::default() });
+        story.queue().sample = Some(Sample {
+            waiting: Figure::ZERO,
+            running: Figure::count(running),
+            done,
+            ..Sample::default()
+        });
         story.tick_after(15);
     };
     (0..80).for_each(&mut tick);
     let written = story.cloud.written.borrow();
-    let sent = Vec::from_iter(written.iter().filter(|datum| datum.metric.name == state::SENT).map(|datum| datum.value));
-    assert!(sent.len() > 15 && sent.iter().all(|messages| (messages - 20.0).abs() < 0.1), "{sent:?}");
+    let sent = Vec::from_iter(
+        written
+            .iter()
+            .filter(|datum| datum.metric.name == state::SENT)
+            .map(|datum| datum.value),
+    );
+    assert!(
+        sent.len() > 15 && sent.iter().all(|messages| (messages - 20.0).abs() < 0.1),
+        "{sent:?}"
+    );
 }

@@ -21,7 +21,11 @@ fn a_doubled_late_or_lost_tick_does_no_harm() {
     let usual = story.desired();
     for seconds in [0, 1, 95, 25, 180, 60] {
         story.tick_after(seconds);
-        assert!(story.desired().abs_diff(usual) <= 1, "{} after {seconds} s, from {usual}", story.desired());
+        assert!(
+            story.desired().abs_diff(usual) <= 1,
+            "{} after {seconds} s, from {usual}",
+            story.desired()
+        );
     }
 }
 
@@ -45,27 +49,42 @@ fn any_message_at_zero_tasks_starts_one_on_that_tick_even_in_a_cooldown() {
         "policy: threshold, scale_out_above: 50, scale_in_below: 5",
     ] {
         for (visible, in_flight, delayed) in [(1, 0, 0), (0, 1, 0), (0, 0, 1)] {
-            let mut story = Story::new(&format!("min_tasks: 0, scale_out_cooldown: 1h, {policy}"), 0);
+            let mut story = Story::new(
+                &format!("min_tasks: 0, scale_out_cooldown: 1h, {policy}"),
+                0,
+            );
             story.run(3);
             story.depth(visible, in_flight);
             story.queue().depth.delayed = delayed;
             // A promise that leaves time to start a task can wait until a delayed message is due.
-            assert_eq!(story.run(1), [u32::from(delayed == 0 || policy != "max_wait: 1d")], "{policy}");
+            assert_eq!(
+                story.run(1),
+                [u32::from(delayed == 0 || policy != "max_wait: 1d")],
+                "{policy}"
+            );
         }
     }
 }
 
 #[test]
 fn one_empty_reading_never_takes_a_service_to_zero() {
-    Story::warm_and_cold("min_tasks: 0, max_wait: 1h, service_time: 5s", 1, |mut story| {
-        for _ in 0..5 {
-            story.depth(0, 1);
-            story.run(2);
-            story.depth(0, 0);
-            assert_eq!(story.run(1), [1]);
-        }
-        assert_eq!(story.run(1), [0], "a second one does, where the promise allows");
-    });
+    Story::warm_and_cold(
+        "min_tasks: 0, max_wait: 1h, service_time: 5s",
+        1,
+        |mut story| {
+            for _ in 0..5 {
+                story.depth(0, 1);
+                story.run(2);
+                story.depth(0, 0);
+                assert_eq!(story.run(1), [1]);
+            }
+            assert_eq!(
+                story.run(1),
+                [0],
+                "a second one does, where the promise allows"
+            );
+        },
+    );
 }
 
 #[test]
@@ -93,12 +112,18 @@ fn without_depth_the_count_holds() {
     story.cloud.failing = vec!["depth"];
     assert_eq!(story.run(45), [before; 45]);
     let record = story.tick();
-    assert_eq!((&record.errors, record.reasons().collect()), (&vec!["depth failed".into()], vec![&Reason::NoDepth]));
+    assert_eq!(
+        (&record.errors, record.reasons().collect()),
+        (&vec!["depth failed".into()], vec![&Reason::NoDepth])
+    );
 }
 
 #[test]
 fn without_state_a_service_scales_out_but_never_in() {
-    let mut story = Story { cold: true, ..Story::new(KNOWN, 50) };
+    let mut story = Story {
+        cold: true,
+        ..Story::new(KNOWN, 50)
+    };
     story.cloud.failing = vec!["write"];
     story.steady(10.0, 1);
     assert_eq!(story.run(40), [50; 40]);
@@ -129,17 +154,29 @@ fn a_rollout_holds_scale_in_for_up_to_an_hour_and_only_the_maximum_overrides_it(
 
 #[test]
 fn a_dead_dependency_stops_the_adding_and_a_step_is_tried_later() {
-    Story::warm_and_cold("max_tasks: 5000, scale_in_guard: in_flight", 12, |mut story| {
-        story.steady(100.0, 10);
-        story.run(20);
-        story.queue().flow = [100.0, 2000.0, 0.0];
-        let counts = story.run_with(30, |story, minute| story.depth(100 * (minute + 1), 1000));
-        let record = story.tick();
-        assert!(record.warnings[0].contains("More tasks have not got more messages done"), "{record:?}");
-        let (before, after) = counts.split_at(8);
-        let has_trial = after.windows(2).any(|pair| pair[1] > pair[0]);
-        assert!(has_trial && after.iter().max() <= before.iter().max() && after.iter().min() < Some(&60), "{counts:?}");
-    });
+    Story::warm_and_cold(
+        "max_tasks: 5000, scale_in_guard: in_flight",
+        12,
+        |mut story| {
+            story.steady(100.0, 10);
+            story.run(20);
+            story.queue().flow = [100.0, 2000.0, 0.0];
+            let counts = story.run_with(30, |story, minute| story.depth(100 * (minute + 1), 1000));
+            let record = story.tick();
+            assert!(
+                record.warnings[0].contains("More tasks have not got more messages done"),
+                "{record:?}"
+            );
+            let (before, after) = counts.split_at(8);
+            let has_trial = after.windows(2).any(|pair| pair[1] > pair[0]);
+            assert!(
+                has_trial
+                    && after.iter().max() <= before.iter().max()
+                    && after.iter().min() < Some(&60),
+                "{counts:?}"
+            );
+        },
+    );
 }
 
 #[test]
@@ -151,23 +188,36 @@ fn work_that_stays_level_while_tasks_are_added_is_a_stall() {
     let mut stalls = Vec::new();
     for minute in 1..=55 {
         story.depth(100 * minute, u64::from(story.desired()));
-        stalls.push((story.tick().situation.unwrap().estimate.stall, story.desired()));
+        stalls.push((
+            story.tick().situation.unwrap().estimate.stall,
+            story.desired(),
+        ));
     }
     assert!(
         stalls.iter().all(|&(_, tasks)| tasks < 60)
-            && stalls[40..].iter().all(|(stall, _)| *stall == Some(Stall::NoProgress)),
+            && stalls[40..]
+                .iter()
+                .all(|(stall, _)| *stall == Some(Stall::NoProgress)),
         "{stalls:?}"
     );
 }
 
 #[test]
 fn a_stall_gets_its_trial_even_where_the_guard_kept_the_tasks_that_brought_nothing() {
-    let mut story = Story::new("max_tasks: 5000, max_wait: 5m, scale_in_guard: in_flight", 10);
+    let mut story = Story::new(
+        "max_tasks: 5000, max_wait: 5m, scale_in_guard: in_flight",
+        10,
+    );
     story.steady(300.0, 10);
     story.run(20);
     story.queue().flow = [400.0, 300.0, 300.0];
-    let counts = story.run_with(50, |story, minute| story.depth(100 * (minute + 1), u64::from(story.desired())));
-    assert!(matches!(story.tick().situation.unwrap().estimate.stall, Some(Stall::NoProgress)));
+    let counts = story.run_with(50, |story, minute| {
+        story.depth(100 * (minute + 1), u64::from(story.desired()))
+    });
+    assert!(matches!(
+        story.tick().situation.unwrap().estimate.stall,
+        Some(Stall::NoProgress)
+    ));
     // The stall shows at about twice the ten tasks that did as much.
     assert!((30..=40).contains(&counts[49]), "{counts:?}");
 }
@@ -181,7 +231,13 @@ fn tasks_that_cannot_start_stop_the_adding() {
     assert_eq!(counts[5], counts[12], "{counts:?}");
     story.service().event = Some("CannotPullContainerError".into());
     assert!(story.tick().warnings[1].contains("ECS says: CannotPullContainerError"));
-    assert!(matches!(story.next_reason(), Reason::Stalled { stall: Stall::NotStarting { .. }, .. }));
+    assert!(matches!(
+        story.next_reason(),
+        Reason::Stalled {
+            stall: Stall::NotStarting { .. },
+            ..
+        }
+    ));
 }
 
 #[test]
@@ -227,25 +283,35 @@ fn the_live_count_is_the_truth_whoever_set_it() {
 
 #[test]
 fn a_cooldown_starts_only_once_ecs_accepted_the_change() {
-    Story::warm_and_cold("policy: backlog, backlog_per_task: 10, scale_out_cooldown: 10m", 1, |mut story| {
-        story.depth(100, 0);
-        story.cloud.failing = vec!["update"];
-        for _ in 0..4 {
-            assert_eq!(story.tick().action, Action::Failed);
-        }
-        story.cloud.failing.clear();
-        assert_eq!(story.run(1), [10]);
-    });
+    Story::warm_and_cold(
+        "policy: backlog, backlog_per_task: 10, scale_out_cooldown: 10m",
+        1,
+        |mut story| {
+            story.depth(100, 0);
+            story.cloud.failing = vec!["update"];
+            for _ in 0..4 {
+                assert_eq!(story.tick().action, Action::Failed);
+            }
+            story.cloud.failing.clear();
+            assert_eq!(story.run(1), [10]);
+        },
+    );
 }
 
 #[test]
 fn a_paused_service_is_left_alone_whatever_the_bounds() {
     let mut story = Story::new("paused: true, max_tasks: 0", 7);
-    assert_eq!((story.next_reason(), story.desired()), (Reason::Paused { by_tag: false }, 7));
+    assert_eq!(
+        (story.next_reason(), story.desired()),
+        (Reason::Paused { by_tag: false }, 7)
+    );
 
     let mut story = Story::new("min_tasks: 5", 0);
     story.service().tasks.paused_by_tag = true;
-    assert_eq!((story.next_reason(), story.desired()), (Reason::Paused { by_tag: true }, 0));
+    assert_eq!(
+        (story.next_reason(), story.desired()),
+        (Reason::Paused { by_tag: true }, 0)
+    );
     story.service().tasks.paused_by_tag = false;
     assert_eq!(story.run(1), [5]);
 }
@@ -255,11 +321,17 @@ fn a_dry_run_decides_and_records_but_changes_nothing_and_keeps_its_state_apart()
     let mut story = Story::new("dry_run: true, policy: backlog, backlog_per_task: 10", 1);
     story.depth(100, 0);
     let record = story.tick();
-    assert_eq!((record.action, record.counts(), story.desired()), (Action::Proposed, Some((1, 10)), 1));
+    assert_eq!(
+        (record.action, record.counts(), story.desired()),
+        (Action::Proposed, Some((1, 10)), 1)
+    );
     let written = story.cloud.written.borrow();
     assert!(
         !written.is_empty()
-            && written.iter().all(|datum| datum.metric.dimensions.contains(&("Mode".into(), "dry-run".into())))
+            && written.iter().all(|datum| datum
+                .metric
+                .dimensions
+                .contains(&("Mode".into(), "dry-run".into())))
     );
 }
 

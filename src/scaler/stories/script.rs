@@ -69,28 +69,46 @@ pub struct Script {
 
 impl Script {
     pub fn new(services: &[ServiceConfig], tasks: u32, now: i64) -> Self {
-        let script = Self { now, ..Self::default() };
+        let script = Self {
+            now,
+            ..Self::default()
+        };
         for config in services {
-            script.service(&config.id.name).tasks = Tasks { desired: tasks, running: tasks, ..Tasks::default() };
+            script.service(&config.id.name).tasks = Tasks {
+                desired: tasks,
+                running: tasks,
+                ..Tasks::default()
+            };
         }
         script
     }
 
     pub fn queue(&self, name: &str) -> RefMut<'_, ScriptedQueue> {
-        RefMut::map(self.queues.borrow_mut(), |queues| queues.entry(name.into()).or_default())
+        RefMut::map(self.queues.borrow_mut(), |queues| {
+            queues.entry(name.into()).or_default()
+        })
     }
 
     pub fn service(&self, name: &str) -> RefMut<'_, ScriptedService> {
-        RefMut::map(self.services.borrow_mut(), |services| services.entry(name.into()).or_default())
+        RefMut::map(self.services.borrow_mut(), |services| {
+            services.entry(name.into()).or_default()
+        })
     }
 
     pub fn advance(&mut self, seconds: i64) {
         for minute in self.now / 60..(self.now + seconds) / 60 {
             for queue in self.queues.get_mut().values_mut() {
                 let [sent, received, deleted] = queue.flow;
-                queue
-                    .minutes
-                    .insert(minute * 60, [sent, received, deleted, queue.oldest_age, queue.depth.in_flight as f64]);
+                queue.minutes.insert(
+                    minute * 60,
+                    [
+                        sent,
+                        received,
+                        deleted,
+                        queue.oldest_age,
+                        queue.depth.in_flight as f64,
+                    ],
+                );
             }
         }
         self.now += seconds;
@@ -98,8 +116,11 @@ impl Script {
         self.depths_read.set(0);
         for service in self.services.get_mut().values_mut() {
             let started = seconds >= 30 && !service.tasks_never_start;
-            service.tasks.running =
-                if started { service.tasks.desired } else { service.tasks.running.min(service.tasks.desired) };
+            service.tasks.running = if started {
+                service.tasks.desired
+            } else {
+                service.tasks.running.min(service.tasks.desired)
+            };
         }
     }
 
@@ -107,32 +128,56 @@ impl Script {
         names
             .iter()
             .find(|name| self.failing.contains(name))
-            .map_or(Ok(value), |name| Err(Failure::other(format!("{name} failed"))))
+            .map_or(Ok(value), |name| {
+                Err(Failure::other(format!("{name} failed")))
+            })
     }
 
     fn sample(&self, queue: &Queue) -> Answer<Sample> {
         if Some(self.depths_read.get()) == self.depths_a_tick {
-            return Err(Failure::new(FailureKind::Deferred, "no room in the rate limit"));
+            return Err(Failure::new(
+                FailureKind::Deferred,
+                "no room in the rate limit",
+            ));
         }
         self.depths_read.update(|read| read + 1);
         let own = self.queue(&queue.name);
-        let Depth { visible, in_flight, delayed } = own.depth;
+        let Depth {
+            visible,
+            in_flight,
+            delayed,
+        } = own.depth;
         let of_sqs = Sample::of_sqs(self.now, [visible, in_flight, delayed], 30, queue.is_fifo());
-        self.unless_failing(["depth", &queue.name], Sample { at: self.now, ..own.sample.clone().unwrap_or(of_sqs) })
+        self.unless_failing(
+            ["depth", &queue.name],
+            Sample {
+                at: self.now,
+                ..own.sample.clone().unwrap_or(of_sqs)
+            },
+        )
     }
 
     fn series(&self, query: &Query) -> Series {
         if query.namespace != traffic::NAMESPACE {
             return self.store.borrow().read(query, self.now);
         }
-        let Some(field) = FIELDS.iter().position(|field| field.name == query.metric.name) else { return Series::new() };
+        let Some(field) = FIELDS
+            .iter()
+            .position(|field| field.name == query.metric.name)
+        else {
+            return Series::new();
+        };
         let mut periods = BTreeMap::new();
         let visible = query.account.is_none() || self.foreign_metrics_shared;
-        for (&start, values) in
-            self.queue(&query.metric.dimensions[0].1).minutes.range(query.range.start..query.range.end)
+        for (&start, values) in self
+            .queue(&query.metric.dimensions[0].1)
+            .minutes
+            .range(query.range.start..query.range.end)
         {
             if visible && start <= self.now - METRIC_LAG {
-                *periods.entry(start - start % query.range.period).or_default() += values[field];
+                *periods
+                    .entry(start - start % query.range.period)
+                    .or_default() += values[field];
             }
         }
         periods.into_iter().collect()
@@ -141,8 +186,17 @@ impl Script {
 
 impl Sources for Script {
     async fn look(&self, subjects: &[Subject<'_>], _: i64) -> Vec<Answer<Look>> {
-        let samples = |subject: &Subject| subject.queues.iter().map(|queue| self.sample(queue)).collect::<Answer<_>>();
-        subjects.iter().map(|subject| samples(subject).map(Look::of)).collect()
+        let samples = |subject: &Subject| {
+            subject
+                .queues
+                .iter()
+                .map(|queue| self.sample(queue))
+                .collect::<Answer<_>>()
+        };
+        subjects
+            .iter()
+            .map(|subject| samples(subject).map(Look::of))
+            .collect()
     }
 }
 
@@ -162,22 +216,49 @@ impl Targets for Script {
             };
             self.unless_failing(["services", name], service)
         };
-        services.iter().map(|address| describe(&address.id().name)).collect()
+        services
+            .iter()
+            .map(|address| describe(&address.id().name))
+            .collect()
     }
 
     async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
         self.calls.borrow_mut().push("start-up times");
         self.unless_failing(
             ["tasks", ""],
-            self.service(&service.id.name).startup_times.iter().copied().map(Seconds).collect(),
+            self.service(&service.id.name)
+                .startup_times
+                .iter()
+                .copied()
+                .map(Seconds)
+                .collect(),
         )
     }
 
-    async fn stop_facts(&self, config: &ServiceConfig, _: &Service) -> Answer<(StopFacts, Option<String>)> {
-        let ScriptedService { stop_timeout, agent, .. } = *self.service(&config.id.name);
+    async fn stop_facts(
+        &self,
+        config: &ServiceConfig,
+        _: &Service,
+    ) -> Answer<(StopFacts, Option<String>)> {
+        let ScriptedService {
+            stop_timeout,
+            agent,
+            ..
+        } = *self.service(&config.id.name);
         let timeout = Some(Seconds(stop_timeout.unwrap_or(30.0)));
         self.calls.borrow_mut().push("stop facts");
-        self.unless_failing(["tasks", ""], (StopFacts { timeout, agent, fargate: true, ..StopFacts::default() }, None))
+        self.unless_failing(
+            ["tasks", ""],
+            (
+                StopFacts {
+                    timeout,
+                    agent,
+                    fargate: true,
+                    ..StopFacts::default()
+                },
+                None,
+            ),
+        )
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
@@ -188,7 +269,10 @@ impl Targets for Script {
     async fn set_desired(&self, service: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
         self.unless_failing(["update", &format!("update {}", service.id.name)], ())?;
         if Some(self.updates.borrow().len()) == self.updates_a_tick {
-            return Err(Failure::new(FailureKind::Deferred, "no room in the rate limit"));
+            return Err(Failure::new(
+                FailureKind::Deferred,
+                "no room in the rate limit",
+            ));
         }
         self.calls.borrow_mut().push("update");
         self.updates.borrow_mut().push(service.id.name.clone());
@@ -200,7 +284,10 @@ impl Targets for Script {
 impl Store for Script {
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         self.reads.borrow_mut().extend_from_slice(queries);
-        queries.iter().map(|query| self.unless_failing(["read", ""], self.series(query))).collect()
+        queries
+            .iter()
+            .map(|query| self.unless_failing(["read", ""], self.series(query)))
+            .collect()
     }
 
     async fn write_metrics(&self, _: &str, data: &[Datum]) -> Vec<Answer<()>> {

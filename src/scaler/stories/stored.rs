@@ -13,16 +13,32 @@ use crate::units::Seconds;
 const NOW: i64 = 1_772_625_727;
 
 fn recall(text: &str) -> Memory {
-    let (sample, config) = (serde_json::from_str::<BTreeMap<String, Series>>(text).unwrap(), service(""));
+    let (sample, config) = (
+        serde_json::from_str::<BTreeMap<String, Series>>(text).unwrap(),
+        service(""),
+    );
     let stored = |name: &str| sample.get(name).cloned().unwrap_or_default();
     let queries = state::queries("Headroom", &config.last_tier(), NOW);
-    assert_eq!(queries[0].metric.dimensions, [("Cluster".into(), "prod".into()), ("Service".into(), "worker".into())]);
-    let series: Vec<Series> = queries.iter().map(|query| stored(&query.metric.name)).collect();
+    assert_eq!(
+        queries[0].metric.dimensions,
+        [
+            ("Cluster".into(), "prod".into()),
+            ("Service".into(), "worker".into())
+        ]
+    );
+    let series: Vec<Series> = queries
+        .iter()
+        .map(|query| stored(&query.metric.name))
+        .collect();
     state::recall(
         &config,
         &series,
         &stored("State"),
-        &Live { tasks: Tasks::default(), sample: None, minutes: &[] },
+        &Live {
+            tasks: Tasks::default(),
+            sample: None,
+            minutes: &[],
+        },
         NOW,
     )
 }
@@ -41,8 +57,14 @@ fn state_metrics_of_format_1_are_recalled_whole() {
         service_time,
         late: 0.0,
     };
-    assert_eq!((memory.points.len(), memory.points[1], memory.scaled_out_at), (2, newest, Some(NOW - 60)));
-    assert_eq!((memory.startup_time, memory.margin), (Some(Seconds(48.0)), Some(1.3)));
+    assert_eq!(
+        (memory.points.len(), memory.points[1], memory.scaled_out_at),
+        (2, newest, Some(NOW - 60))
+    );
+    assert_eq!(
+        (memory.startup_time, memory.margin),
+        (Some(Seconds(48.0)), Some(1.3))
+    );
 }
 
 #[test]
@@ -61,32 +83,56 @@ fn a_scaler_that_is_upgraded_carries_on_from_an_hour_of_format_1_without_a_dip()
     ];
     for _ in 0..60 {
         story.cloud.advance(60);
-        stored.into_iter().for_each(|(name, value)| story.store(name, value));
+        stored
+            .into_iter()
+            .for_each(|(name, value)| story.store(name, value));
     }
     // The load is 20.
     let counts = story.run(30);
-    assert!(counts.is_sorted_by(|a, b| a >= b) && counts[29] >= 20, "{counts:?}");
+    assert!(
+        counts.is_sorted_by(|a, b| a >= b) && counts[29] >= 20,
+        "{counts:?}"
+    );
 }
 
 #[test]
 fn the_packed_state_is_recalled_as_the_full_one_is() {
     // Version 0.2 packed no arrival rate.
-    let full = Memory { load: None, lagging_load: None, ..recall(include_str!("../../../docs/samples/state-1.json")) };
-    assert_eq!(recall(include_str!("../../../docs/samples/state-1-essential.json")), full);
+    let full = Memory {
+        load: None,
+        lagging_load: None,
+        ..recall(include_str!("../../../docs/samples/state-1.json"))
+    };
+    assert_eq!(
+        recall(include_str!("../../../docs/samples/state-1-essential.json")),
+        full
+    );
 }
 
 #[test]
 fn essential_metrics_are_three_and_can_be_switched_either_way_between_new_processes() {
-    let mut story = Story { cold: true, ..Story::new("scale_in_guard: in_flight", 12) };
+    let mut story = Story {
+        cold: true,
+        ..Story::new("scale_in_guard: in_flight", 12)
+    };
     story.steady(100.0, 10);
     story.run(20);
     for essential in [true, false] {
         story.services[0].essential_metrics = essential;
         story.cloud.written.take();
         story.run(20);
-        let names: BTreeSet<_> = story.cloud.written.take().iter().map(|datum| datum.metric.name.clone()).collect();
+        let names: BTreeSet<_> = story
+            .cloud
+            .written
+            .take()
+            .iter()
+            .map(|datum| datum.metric.name.clone())
+            .collect();
         let situation = story.tick().situation.unwrap();
-        assert!((names.len() == 3) == essential && situation.recent.watched_for >= Seconds(2400.0), "{names:?}");
+        assert!(
+            (names.len() == 3) == essential && situation.recent.watched_for >= Seconds(2400.0),
+            "{names:?}"
+        );
     }
 }
 
@@ -96,7 +142,10 @@ fn a_record_of_format_1_opens_whole() {
         serde_json::from_str(include_str!("../../../docs/samples/record-1.json")).unwrap();
     let record: Record = serde_json::from_value(sample.clone()).unwrap();
     assert_eq!((record.action, record.replay()), (Action::Changed, None));
-    sample.as_object_mut().unwrap().retain(|key, _| key != "level" && key != "message");
+    sample
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| key != "level" && key != "message");
     assert_contains(&serde_json::to_value(record).unwrap(), &sample);
 }
 
@@ -106,7 +155,10 @@ fn a_record_with_readings_opens_whole_and_still_tells_its_story() {
     let record: Record = serde_json::from_str(sample).unwrap();
     assert_eq!((record.counts(), record.replay()), (Some((21, 49)), None));
     assert!(record.why().contains("49 tasks"), "{}", record.why());
-    assert_contains(&serde_json::to_value(record).unwrap(), &serde_json::from_str(sample).unwrap());
+    assert_contains(
+        &serde_json::to_value(record).unwrap(),
+        &serde_json::from_str(sample).unwrap(),
+    );
 }
 
 #[test]
@@ -114,24 +166,29 @@ fn a_record_with_inputs_opens_whole() {
     let sample = include_str!("../../../docs/samples/record-1-inputs.json");
     let record: Record = serde_json::from_str(sample).unwrap();
     assert_eq!(record.counts(), Some((25, 29)));
-    assert_contains(&serde_json::to_value(record).unwrap(), &serde_json::from_str(sample).unwrap());
+    assert_contains(
+        &serde_json::to_value(record).unwrap(),
+        &serde_json::from_str(sample).unwrap(),
+    );
 }
 
 /// Later formats may add fields, but may lose none.
 fn assert_contains(actual: &serde_json::Value, stored: &serde_json::Value) {
     match stored {
-        serde_json::Value::Object(fields) => {
-            fields.iter().for_each(|(key, value)| assert_contains(&actual[key], value))
-        }
-        serde_json::Value::Array(items) => {
-            items.iter().enumerate().for_each(|(index, value)| assert_contains(&actual[index], value))
-        }
+        serde_json::Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, value)| assert_contains(&actual[key], value)),
+        serde_json::Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, value)| assert_contains(&actual[index], value)),
         _ => assert_eq!(actual, stored),
     }
 }
 
 #[test]
 fn the_decision_that_the_manual_works_by_hand_is_still_this_versions() {
-    let record: Record = serde_json::from_str(include_str!("../../../docs/samples/record-1-sample.json")).unwrap();
+    let record: Record =
+        serde_json::from_str(include_str!("../../../docs/samples/record-1-sample.json")).unwrap();
     assert_eq!(record.replay().map(|decision| decision.desired), Some(30));
 }

@@ -11,7 +11,8 @@ use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::group;
 use crate::config::{GroupConfig, OnDeadline};
 use crate::drainer::{
-    Access, ContainerInstance, Drainer, Fleet, Hook, Hosts, Instance, LiveTask, Members, Output, Probe, Reply, Starts,
+    Access, ContainerInstance, Drainer, Fleet, Hook, Hosts, Instance, LiveTask, Members, Output,
+    Probe, Reply, Starts,
 };
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::units::Seconds;
@@ -38,7 +39,9 @@ struct Host {
 
 impl Host {
     fn idle_at(&self) -> i64 {
-        self.task_ends.max(self.process_ends).max(self.leaves_at + GRACE)
+        self.task_ends
+            .max(self.process_ends)
+            .max(self.leaves_at + GRACE)
     }
 }
 
@@ -55,17 +58,22 @@ struct World {
 impl World {
     /// A host that the drainer acts on.
     fn touch(&self, id: &str) -> RefMut<'_, Host> {
-        let host = RefMut::map(self.hosts.borrow_mut(), |hosts| &mut hosts[id[2..].parse::<usize>().unwrap()]);
+        let host = RefMut::map(self.hosts.borrow_mut(), |hosts| {
+            &mut hosts[id[2..].parse::<usize>().unwrap()]
+        });
         if host.leaves_at > self.now.get() {
-            self.broken.replace(Some(format!("{id} was touched while in service")));
+            self.broken
+                .replace(Some(format!("{id} was touched while in service")));
         }
         host
     }
 
     fn spend_call(&self, kind: usize) -> Answer<()> {
         let mut left = self.calls_left.get();
-        left[kind] =
-            left[kind].checked_sub(1).ok_or(Failure::new(FailureKind::Deferred, "no room in the rate limit"))?;
+        left[kind] = left[kind].checked_sub(1).ok_or(Failure::new(
+            FailureKind::Deferred,
+            "no room in the rate limit",
+        ))?;
         self.calls_left.set(left);
         Ok(())
     }
@@ -73,40 +81,68 @@ impl World {
     async fn lifecycle_action(&self, kind: usize, id: &str) -> Answer<RefMut<'_, Host>> {
         self.spend_call(kind)?;
         self.luck.call().await?;
-        Some(self.touch(id)).filter(|host| !host.gone).ok_or(Failure::new(FailureKind::NoActiveAction, "over"))
+        Some(self.touch(id))
+            .filter(|host| !host.gone)
+            .ok_or(Failure::new(FailureKind::NoActiveAction, "over"))
     }
 
     async fn ended(&self, wanted: impl Fn(&str, &Reply) -> bool) -> Answer<Vec<Reply>> {
         self.luck.call().await?;
         let replies = self.replies.borrow();
-        let ended = replies.iter().filter(|(command, at, reply)| *at <= self.now.get() && wanted(command, reply));
+        let ended = replies
+            .iter()
+            .filter(|(command, at, reply)| *at <= self.now.get() && wanted(command, reply));
         Ok(ended.map(|(_, _, reply)| reply.clone()).collect())
     }
 }
 
 impl Fleet for World {
     async fn hook(&self, _: &GroupConfig) -> Answer<Hook> {
-        self.luck.call().await.map(|()| Hook { heartbeat_timeout: Seconds(HOOK_TIMEOUT as f64) })
+        self.luck.call().await.map(|()| Hook {
+            heartbeat_timeout: Seconds(HOOK_TIMEOUT as f64),
+        })
     }
 
     async fn members(&self, _: &str) -> Answer<Members> {
         self.luck.call().await?;
-        let state = |host: &Host| if host.leaves_at <= self.now.get() { "Terminating:Wait" } else { "InService" };
+        let state = |host: &Host| {
+            if host.leaves_at <= self.now.get() {
+                "Terminating:Wait"
+            } else {
+                "InService"
+            }
+        };
         let hosts = self.hosts.borrow();
-        let listed = hosts.iter().filter(|host| !host.gone || self.luck.strikes());
-        let instances =
-            listed.map(|host| Instance { id: host.id.clone(), state: state(host).into(), healthy: host.healthy });
-        Ok(Members { instances: instances.collect(), warm_pool_failure: None })
+        let listed = hosts
+            .iter()
+            .filter(|host| !host.gone || self.luck.strikes());
+        let instances = listed.map(|host| Instance {
+            id: host.id.clone(),
+            state: state(host).into(),
+            healthy: host.healthy,
+        });
+        Ok(Members {
+            instances: instances.collect(),
+            warm_pool_failure: None,
+        })
     }
 
     async fn leaving_since(&self, _: &str, instances: &[&str]) -> Starts {
         let failure = self.luck.call().await.err();
-        let found = instances.iter().filter(|_| !self.luck.strikes()).map(|&id| (id.into(), self.touch(id).leaves_at));
-        Starts { found: found.collect(), failure }
+        let found = instances
+            .iter()
+            .filter(|_| !self.luck.strikes())
+            .map(|&id| (id.into(), self.touch(id).leaves_at));
+        Starts {
+            found: found.collect(),
+            failure,
+        }
     }
 
     async fn heartbeat(&self, _: &GroupConfig, instance: &str) -> Answer<()> {
-        self.lifecycle_action(0, instance).await.map(|mut host| host.heartbeat_at = self.now.get())
+        self.lifecycle_action(0, instance)
+            .await
+            .map(|mut host| host.heartbeat_at = self.now.get())
     }
 
     async fn complete(&self, _: &GroupConfig, instance: &str, _: OnDeadline) -> Answer<()> {
@@ -115,13 +151,20 @@ impl Fleet for World {
         // An unhealthy host is given up once its own probe fails, unless that has lately found it busy.
         let given_up = !host.healthy && now >= host.leaves_at + 1800 && host.probe_failed;
         if now < host.idle_at() && waited < DEADLINE && !given_up {
-            self.broken.replace(Some(format!("{instance} was let go {} s before it was idle", host.idle_at() - now)));
+            self.broken.replace(Some(format!(
+                "{instance} was let go {} s before it was idle",
+                host.idle_at() - now
+            )));
         }
         host.gone = true;
         Ok(())
     }
 
-    async fn container_instances(&self, _: &str, instances: &[&str]) -> Answer<Vec<ContainerInstance>> {
+    async fn container_instances(
+        &self,
+        _: &str,
+        instances: &[&str],
+    ) -> Answer<Vec<ContainerInstance>> {
         self.luck.call().await?;
         Ok(instances
             .iter()
@@ -136,14 +179,25 @@ impl Fleet for World {
 
     async fn drain(&self, _: &str, container_instances: &[&str]) -> Vec<Answer<()>> {
         let answer = self.luck.call().await;
-        container_instances.iter().map(|id| answer.clone().map(|()| self.touch(id).draining = true)).collect()
+        container_instances
+            .iter()
+            .map(|id| answer.clone().map(|()| self.touch(id).draining = true))
+            .collect()
     }
 
     async fn live_tasks(&self, _: &str, container_instance: &str) -> Answer<Vec<LiveTask>> {
         self.spend_call(1)?;
         self.luck.call().await?;
-        let task = LiveTask { id: "task".into(), family: "job".into(), service: None, status: "STOPPING".into() };
-        Ok((self.now.get() < self.touch(container_instance).task_ends).then_some(task).into_iter().collect())
+        let task = LiveTask {
+            id: "task".into(),
+            family: "job".into(),
+            service: None,
+            status: "STOPPING".into(),
+        };
+        Ok((self.now.get() < self.touch(container_instance).task_ends)
+            .then_some(task)
+            .into_iter()
+            .collect())
     }
 }
 
@@ -151,11 +205,30 @@ impl Hosts for World {
     async fn send(&self, instances: &[&str], probe: &Probe) -> Vec<Answer<String>> {
         let sent = self.luck.call().await;
         let (command, now) = (self.replies.borrow().len().to_string(), self.now.get());
-        let answers: Vec<Answer<String>> =
-            instances.iter().map(|_| sent.clone().and(self.spend_call(2)).map(|()| command.clone())).collect();
-        for (&id, _) in instances.iter().zip(&answers).filter(|(_, answer)| answer.is_ok()) {
-            let runs_at = now + if self.luck.strikes() { self.luck.between(1..120) } else { 0 };
-            let verdict = if runs_at < self.touch(id).process_ends { "busy process" } else { "idle" };
+        let answers: Vec<Answer<String>> = instances
+            .iter()
+            .map(|_| {
+                sent.clone()
+                    .and(self.spend_call(2))
+                    .map(|()| command.clone())
+            })
+            .collect();
+        for (&id, _) in instances
+            .iter()
+            .zip(&answers)
+            .filter(|(_, answer)| answer.is_ok())
+        {
+            let runs_at = now
+                + if self.luck.strikes() {
+                    self.luck.between(1..120)
+                } else {
+                    0
+                };
+            let verdict = if runs_at < self.touch(id).process_ends {
+                "busy process"
+            } else {
+                "idle"
+            };
             let fails = self.luck.strikes();
             self.touch(id).probe_failed |= fails;
             let output = if fails {
@@ -163,8 +236,15 @@ impl Hosts for World {
             } else {
                 Output::Printed(format!("headroom-probe: {verdict}\n"))
             };
-            let reply = Reply { instance: id.into(), sent_at: now, label: probe.label.clone(), output };
-            self.replies.borrow_mut().push((command.clone(), runs_at, reply));
+            let reply = Reply {
+                instance: id.into(),
+                sent_at: now,
+                label: probe.label.clone(),
+                output,
+            };
+            self.replies
+                .borrow_mut()
+                .push((command.clone(), runs_at, reply));
         }
         answers
     }
@@ -174,7 +254,10 @@ impl Hosts for World {
     }
 
     async fn replies_since(&self, instance: Option<&str>, since: i64) -> Answer<Vec<Reply>> {
-        self.ended(|_, reply| instance.is_none_or(|id| reply.instance == id) && reply.sent_at >= since).await
+        self.ended(|_, reply| {
+            instance.is_none_or(|id| reply.instance == id) && reply.sent_at >= since
+        })
+        .await
     }
 
     async fn pause(&self, _: Duration) -> bool {
@@ -184,15 +267,32 @@ impl Hosts for World {
 
 fn run(seed: u64) -> Result<(), Broken> {
     let luck = Luck::new(seed);
-    let config = group(&format!("ecs_cluster: prod, pid_file: /run/a.pid, grace: {GRACE}, deadline: {DEADLINE}"));
+    let config = group(&format!(
+        "ecs_cluster: prod, pid_file: /run/a.pid, grace: {GRACE}, deadline: {DEADLINE}"
+    ));
     let faults_begin = luck.between(0..40);
-    let (faults, severity) = (faults_begin..faults_begin + luck.between(3..25), luck.pick(&[0.1, 0.3, 0.6]));
-    let size = if seed.is_multiple_of(60) { LARGE_DRAIN } else { 4 };
+    let (faults, severity) = (
+        faults_begin..faults_begin + luck.between(3..25),
+        luck.pick(&[0.1, 0.3, 0.6]),
+    );
+    let size = if seed.is_multiple_of(60) {
+        LARGE_DRAIN
+    } else {
+        4
+    };
     // A large drain needs several sweeps for one round of heartbeats, so it can bear only a shorter outage.
-    let (faults, queueing) = if size == LARGE_DRAIN { (faults.start..faults.start + 5, 8) } else { (faults, 0) };
+    let (faults, queueing) = if size == LARGE_DRAIN {
+        (faults.start..faults.start + 5, 8)
+    } else {
+        (faults, 0)
+    };
     let hosts = (0..size).map(|number| {
         let leaves_at = luck.between(0..if size == LARGE_DRAIN { 60 } else { 1800 });
-        let end = || leaves_at + luck.pick(&[0, 1]) * luck.between(0..if size == LARGE_DRAIN { 2400 } else { 4800 });
+        let end = || {
+            leaves_at
+                + luck.pick(&[0, 1])
+                    * luck.between(0..if size == LARGE_DRAIN { 2400 } else { 4800 })
+        };
         let (id, healthy) = (format!("i-{number}"), luck.between(0..4) > 0);
         Host {
             id,
@@ -217,7 +317,11 @@ fn run(seed: u64) -> Result<(), Broken> {
 
     for minute in 0.. {
         let luck = &world.luck;
-        luck.severity.set(if faults.contains(&minute) { severity } else { 0.0 });
+        luck.severity.set(if faults.contains(&minute) {
+            severity
+        } else {
+            0.0
+        });
         for (second, overlapping) in luck.invocations() {
             let now = minute * 60 + second;
             world.now.set(now);
@@ -226,22 +330,32 @@ fn run(seed: u64) -> Result<(), Broken> {
             let drainer = Drainer::default();
             // An event may come for any instance at any time: lost, on time, repeated or stray.
             let event = Some(format!("i-{}", luck.between(0..4))).filter(|_| luck.strikes());
-            let passes = [Some(None), overlapping.then_some(None), event.as_deref().map(Some)];
-            run_to_end(join_all(
-                passes
-                    .into_iter()
-                    .flatten()
-                    .map(|only| drainer.pass((&world, &world), &config, only, Access::Live, now)),
-            ));
+            let passes = [
+                Some(None),
+                overlapping.then_some(None),
+                event.as_deref().map(Some),
+            ];
+            run_to_end(join_all(passes.into_iter().flatten().map(|only| {
+                drainer.pass((&world, &world), &config, only, Access::Live, now)
+            })));
         }
-        world.broken.take().map_or(Ok(()), |what| Err(format!("minute {minute}: {what}")))?;
+        world
+            .broken
+            .take()
+            .map_or(Ok(()), |what| Err(format!("minute {minute}: {what}")))?;
         let mut hosts = world.hosts.borrow_mut();
-        for host in hosts.iter_mut().filter(|host| !host.gone && host.leaves_at <= minute * 60) {
+        for host in hosts
+            .iter_mut()
+            .filter(|host| !host.gone && host.leaves_at <= minute * 60)
+        {
             let due = host.idle_at().min(host.leaves_at + DEADLINE) / 60 + 1;
             if minute * 60 - host.heartbeat_at >= HOOK_TIMEOUT {
                 return Err(format!("minute {minute}: {} was left to time out", host.id));
             } else if minute > due.max(faults.end) + RECOVERY + queueing {
-                return Err(format!("minute {minute}: {} has been free to go since minute {due}", host.id));
+                return Err(format!(
+                    "minute {minute}: {} has been free to go since minute {due}",
+                    host.id
+                ));
             }
             // A second writer: someone completes the action by hand.
             host.gone = luck.strikes() && luck.between(0..50) == 0;

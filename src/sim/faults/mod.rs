@@ -27,12 +27,19 @@ type Broken = String;
 
 fn for_each_seed(run: fn(u64) -> Result<(), Broken>) {
     let seeds = std::env::var("FAULT_SEEDS").map_or(DEFAULT_SEEDS, |text| {
-        let bounds = text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+        let bounds = text
+            .split_once("..")
+            .and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
         bounds.expect("FAULT_SEEDS is a range such as 0..10000")
     });
     for seed in seeds {
-        if let Err(broken) = std::panic::catch_unwind(|| run(seed)).unwrap_or(Err("it panicked".into())) {
-            panic!("seed {seed}: {broken}; repeat it with FAULT_SEEDS={seed}..{}", seed + 1);
+        if let Err(broken) =
+            std::panic::catch_unwind(|| run(seed)).unwrap_or(Err("it panicked".into()))
+        {
+            panic!(
+                "seed {seed}: {broken}; repeat it with FAULT_SEEDS={seed}..{}",
+                seed + 1
+            );
         }
     }
 }
@@ -46,7 +53,10 @@ struct Luck {
 
 impl Luck {
     fn new(seed: u64) -> Self {
-        Self { rng: RefCell::new(ChaCha8Rng::seed_from_u64(seed)), severity: Cell::new(0.0) }
+        Self {
+            rng: RefCell::new(ChaCha8Rng::seed_from_u64(seed)),
+            severity: Cell::new(0.0),
+        }
     }
 
     fn between(&self, range: Range<i64>) -> i64 {
@@ -66,18 +76,32 @@ impl Luck {
         for _ in 0..self.between(0..3) {
             tokio::task::yield_now().await;
         }
-        if self.strikes() { Err(Failure::other("throttled")) } else { Ok(()) }
+        if self.strikes() {
+            Err(Failure::other("throttled"))
+        } else {
+            Ok(())
+        }
     }
 
     /// The seconds of a minute at which a schedule fires, and whether two invocations then overlap.
     fn invocations(&self) -> Vec<(i64, bool)> {
-        let second = if self.strikes() { self.between(8..55) } else { 7 };
+        let second = if self.strikes() {
+            self.between(8..55)
+        } else {
+            7
+        };
         let first = (!self.strikes()).then(|| (second, self.strikes()));
-        first.into_iter().chain(self.strikes().then(|| (second + self.between(0..4), false))).collect()
+        first
+            .into_iter()
+            .chain(self.strikes().then(|| (second + self.between(0..4), false)))
+            .collect()
     }
 }
 
 fn run_to_end<T>(future: impl Future<Output = T>) -> T {
     let mut future = std::pin::pin!(future);
-    std::iter::repeat_with(|| future.as_mut().now_or_never()).flatten().next().expect("the iterator is endless")
+    std::iter::repeat_with(|| future.as_mut().now_or_never())
+        .flatten()
+        .next()
+        .expect("the iterator is endless")
 }

@@ -28,23 +28,51 @@ fn run(seed: u64) -> Result<(), Broken> {
         services: [{{cluster: prod, service: worker, queue: jobs, concurrency: 2, max_wait: 60, max_tasks: 300{broker}}}]}}"
     ));
     let (config, a_minute) = (&config.services[0], before * 60.0 / service_time);
-    let queues = played(traffic(seed, &[(25, a_minute), (END as usize - 25, a_minute * factor)]), config);
-    let workers = Workers { stop_timeout: Seconds(stop_timeout), ..Workers::new(Seconds(service_time), Seconds(45.0)) };
-    let cloud = SimCloud::new([Plant::new(&Scenario { seed, ..scenario(&queues, config, workers) })]);
-    *cloud.distort.borrow_mut() =
-        Box::new(distortion(kind, Some((which, fault)), cloud.advance(0), Seconds(service_time)));
+    let queues = played(
+        traffic(
+            seed,
+            &[(25, a_minute), (END as usize - 25, a_minute * factor)],
+        ),
+        config,
+    );
+    let workers = Workers {
+        stop_timeout: Seconds(stop_timeout),
+        ..Workers::new(Seconds(service_time), Seconds(45.0))
+    };
+    let cloud = SimCloud::new([Plant::new(&Scenario {
+        seed,
+        ..scenario(&queues, config, workers)
+    })]);
+    *cloud.distort.borrow_mut() = Box::new(distortion(
+        kind,
+        Some((which, fault)),
+        cloud.advance(0),
+        Seconds(service_time),
+    ));
 
-    let (mut scaler, mut longest_wait, mut counts) = (Scaler::new(DEFAULT_NAMESPACE, Mode::Live), 0.0_f64, Vec::new());
+    let (mut scaler, mut longest_wait, mut counts) = (
+        Scaler::new(DEFAULT_NAMESPACE, Mode::Live),
+        0.0_f64,
+        Vec::new(),
+    );
     let mut was_full_at_a_jump = false;
     for elapsed in (7..END * 60).step_by(TICK as usize) {
-        let record = run_to_end(scaler.tick(&cloud, std::slice::from_ref(config), cloud.advance(elapsed))).remove(0);
-        let (plant, estimate) = (cloud.plant(0), record.situation.ok_or("no decision")?.estimate);
-        was_full_at_a_jump |=
-            estimate.waiting >= JUMP && estimate.busy + 1.0 > 0.9 * config.rules.workers(plant.counts().running);
+        let record =
+            run_to_end(scaler.tick(&cloud, std::slice::from_ref(config), cloud.advance(elapsed)))
+                .remove(0);
+        let (plant, estimate) = (
+            cloud.plant(0),
+            record.situation.ok_or("no decision")?.estimate,
+        );
+        was_full_at_a_jump |= estimate.waiting >= JUMP
+            && estimate.busy + 1.0 > 0.9 * config.rules.workers(plant.counts().running);
         longest_wait = longest_wait.max(plant.now as f64 - plant.queues[0].next_visible());
         counts.push(plant.counts().desired);
     }
-    let (cut, most) = (cloud.plant(0).interrupted(), counts.iter().copied().max().unwrap_or(0));
+    let (cut, most) = (
+        cloud.plant(0).interrupted(),
+        counts.iter().copied().max().unwrap_or(0),
+    );
     // Beside workers that all happen to be busy, nothing tells a jump from a true flood, which must be served at once.
     let may_be_a_flood = (which, fault) == (Waiting, Jumping) && was_full_at_a_jump;
     match longest_wait <= 600.0 && cut == 0 && (most < config.bounds.max || may_be_a_flood) {

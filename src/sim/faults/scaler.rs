@@ -11,7 +11,9 @@ use crate::config::{Address, ServiceConfig};
 use crate::control::{Bounds, StopFacts, WINDOW};
 use crate::failure::Answer;
 use crate::metrics::{Datum, Query, Series};
-use crate::scaler::{DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets};
+use crate::scaler::{
+    DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets,
+};
 use crate::sim::tests::{played, scenario, traffic};
 use crate::sim::{Plant, Scenario, SimCloud, Workers};
 use crate::units::Seconds;
@@ -35,7 +37,10 @@ struct Faulty<'a> {
 
 impl Faulty<'_> {
     async fn needed_call(&self) -> Answer<()> {
-        self.luck.call().await.inspect_err(|_| self.data_missing.set(true))
+        self.luck
+            .call()
+            .await
+            .inspect_err(|_| self.data_missing.set(true))
     }
 }
 
@@ -63,7 +68,11 @@ impl Targets for Faulty<'_> {
         self.cloud.startup_times(service).await
     }
 
-    async fn stop_facts(&self, config: &ServiceConfig, service: &Service) -> Answer<(StopFacts, Option<String>)> {
+    async fn stop_facts(
+        &self,
+        config: &ServiceConfig,
+        service: &Service,
+    ) -> Answer<(StopFacts, Option<String>)> {
         self.luck.call().await?;
         self.cloud.stop_facts(config, service).await
     }
@@ -76,11 +85,17 @@ impl Targets for Faulty<'_> {
     async fn set_desired(&self, service: &ServiceConfig, from: u32, count: u32) -> Answer<()> {
         let (bounds, seen) = (service.bounds, self.desired_seen.get());
         if is_outside(bounds, count) {
-            self.broken.replace(Some(format!("{count} tasks is outside {bounds:?}")));
+            self.broken
+                .replace(Some(format!("{count} tasks is outside {bounds:?}")));
         } else if self.data_missing.get() && count < seen.min(bounds.max) {
-            self.broken.replace(Some(format!("scaled in from {seen} to {count} on missing data")));
+            self.broken.replace(Some(format!(
+                "scaled in from {seen} to {count} on missing data"
+            )));
         }
-        self.luck.call().await.inspect_err(|_| self.in_charge.set(false))?;
+        self.luck
+            .call()
+            .await
+            .inspect_err(|_| self.in_charge.set(false))?;
         self.cloud.set_desired(service, from, count).await?;
         // The change went through, but its answer may not.
         self.luck.call().await
@@ -93,11 +108,20 @@ impl Store for Faulty<'_> {
         let (partial, stale) = (self.luck.strikes(), self.luck.strikes());
         for (answer, query) in answers.iter_mut().zip(queries) {
             let is_history = query.range.end - query.range.start > 2 * WINDOW;
-            if partial && let Err(failure) = if is_history { self.luck.call().await } else { self.needed_call().await }
+            if partial
+                && let Err(failure) = if is_history {
+                    self.luck.call().await
+                } else {
+                    self.needed_call().await
+                }
             {
                 *answer = Err(failure);
             } else if stale && let Ok(series) = answer {
-                series.truncate(series.len().saturating_sub(self.luck.between(1..8) as usize));
+                series.truncate(
+                    series
+                        .len()
+                        .saturating_sub(self.luck.between(1..8) as usize),
+                );
             }
         }
         answers
@@ -113,50 +137,90 @@ impl Store for Faulty<'_> {
 
 fn run(seed: u64) -> Result<(), Broken> {
     let luck = Luck::new(seed);
-    let (max_wait, concurrency, min) = (luck.pick(&[20, 60, 180]), luck.pick(&[1, 4]), luck.pick(&[0, 2]));
-    let config =
-        service(&format!("max_wait: {max_wait}, concurrency: {concurrency}, min_tasks: {min}, max_tasks: 150"));
+    let (max_wait, concurrency, min) = (
+        luck.pick(&[20, 60, 180]),
+        luck.pick(&[1, 4]),
+        luck.pick(&[0, 2]),
+    );
+    let config = service(&format!(
+        "max_wait: {max_wait}, concurrency: {concurrency}, min_tasks: {min}, max_tasks: 150"
+    ));
     let (service_time, bad_minutes) = (luck.pick(&[5.0, 20.0]), luck.between(3..30));
     let (load_before, load) = (luck.between(3..25) as f64, luck.between(3..25) as f64);
     let a_minute = |load: f64| load * 60.0 / service_time;
-    let traffic = traffic(seed, &[(CALM_MINUTES as usize + 1, a_minute(load_before)), (60, a_minute(load))]);
+    let traffic = traffic(
+        seed,
+        &[
+            (CALM_MINUTES as usize + 1, a_minute(load_before)),
+            (60, a_minute(load)),
+        ],
+    );
     let workers = Workers::new(Seconds(service_time), Seconds(luck.pick(&[30.0, 60.0])));
-    let (queues, workers) = (played(traffic, &config), Workers { stop_timeout: Seconds(600.0), ..workers });
-    let cloud = SimCloud::new([Plant::new(&Scenario { seed, ..scenario(&queues, &config, workers) })]);
+    let (queues, workers) = (
+        played(traffic, &config),
+        Workers {
+            stop_timeout: Seconds(600.0),
+            ..workers
+        },
+    );
+    let cloud = SimCloud::new([Plant::new(&Scenario {
+        seed,
+        ..scenario(&queues, &config, workers)
+    })]);
 
     let (faults_end, severity) = (CALM_MINUTES + bad_minutes, luck.pick(&[0.1, 0.3, 0.6]));
     let new_process = || Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
     let (mut processes, broken) = ([new_process(), new_process()], RefCell::new(None));
     let mut seen = Vec::new();
     for minute in 0..faults_end + 2 * RECOVERY {
-        luck.severity.set(if (CALM_MINUTES..faults_end).contains(&minute) { severity } else { 0.0 });
+        luck.severity
+            .set(if (CALM_MINUTES..faults_end).contains(&minute) {
+                severity
+            } else {
+                0.0
+            });
         for (second, overlapping) in luck.invocations() {
             let now = cloud.advance(minute * 60 + second);
             if luck.strikes() {
-                processes = if luck.strikes() { [new_process(), new_process()] } else { processes };
+                processes = if luck.strikes() {
+                    [new_process(), new_process()]
+                } else {
+                    processes
+                };
                 processes.swap(0, 1);
             }
             if luck.strikes() && luck.strikes() {
                 // A second writer, who knows no bounds.
                 cloud.plant(0).set_desired(luck.between(0..200) as u32);
             }
-            let ticks = processes.iter_mut().take(1 + usize::from(overlapping)).map(async |process| {
-                let view = Faulty {
-                    cloud: &cloud,
-                    luck: &luck,
-                    desired_seen: Cell::new(0),
-                    data_missing: Cell::new(false),
-                    in_charge: Cell::new(false),
-                    broken: &broken,
-                };
-                process.tick(&view, std::slice::from_ref(&config), now).await;
-                let count = cloud.plant(0).counts().desired;
-                if view.in_charge.get() && is_outside(config.bounds, count) {
-                    broken.replace(Some(format!("left {count} tasks, outside {:?}", config.bounds)));
-                }
-            });
+            let ticks =
+                processes
+                    .iter_mut()
+                    .take(1 + usize::from(overlapping))
+                    .map(async |process| {
+                        let view = Faulty {
+                            cloud: &cloud,
+                            luck: &luck,
+                            desired_seen: Cell::new(0),
+                            data_missing: Cell::new(false),
+                            in_charge: Cell::new(false),
+                            broken: &broken,
+                        };
+                        process
+                            .tick(&view, std::slice::from_ref(&config), now)
+                            .await;
+                        let count = cloud.plant(0).counts().desired;
+                        if view.in_charge.get() && is_outside(config.bounds, count) {
+                            broken.replace(Some(format!(
+                                "left {count} tasks, outside {:?}",
+                                config.bounds
+                            )));
+                        }
+                    });
             run_to_end(join_all(ticks));
-            broken.take().map_or(Ok(()), |what| Err(format!("minute {minute}: {what}")))?;
+            broken
+                .take()
+                .map_or(Ok(()), |what| Err(format!("minute {minute}: {what}")))?;
         }
         if minute >= faults_end {
             let plant = cloud.plant(0);
@@ -171,9 +235,9 @@ fn run(seed: u64) -> Result<(), Broken> {
     };
     match seen[RECOVERY as usize..].iter().all(is_normal) {
         true => Ok(()),
-        false => {
-            Err(format!("no lasting return to normal at a load of {load}; (longest wait, workers) by minute: {seen:?}"))
-        }
+        false => Err(format!(
+            "no lasting return to normal at a load of {load}; (longest wait, workers) by minute: {seen:?}"
+        )),
     }
 }
 

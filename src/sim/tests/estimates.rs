@@ -5,9 +5,14 @@ use super::*;
 #[test]
 fn batch_receives_and_failed_messages_do_not_raise_the_count() {
     let plain = workers(5.0);
-    for workers in
-        [Workers { batch: 10, ..plain }, Workers { failing: 0.03, visibility_timeout: Seconds(600.0), ..plain }]
-    {
+    for workers in [
+        Workers { batch: 10, ..plain },
+        Workers {
+            failing: 0.03,
+            visibility_timeout: Seconds(600.0),
+            ..plain
+        },
+    ] {
         let (score, records) = play(FREE, workers, &[(180, 300.0)]);
         let mean = records[240..].iter().map(service_time).sum::<f64>() / 480.0;
         let cost = score.task_hours / score.work_hours;
@@ -27,7 +32,11 @@ fn the_service_time_follows_a_change_within_minutes() {
     let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
     let mut tick = |minute: i64| {
         scaler
-            .tick(&cloud, std::slice::from_ref(&config), cloud.advance(minute * 60 + 7))
+            .tick(
+                &cloud,
+                std::slice::from_ref(&config),
+                cloud.advance(minute * 60 + 7),
+            )
             .now_or_never()
             .unwrap()
             .remove(0)
@@ -35,12 +44,21 @@ fn the_service_time_follows_a_change_within_minutes() {
     let before = service_time(&(0..40).map(&mut tick).last().unwrap());
     cloud.plant(0).workers.service_time = Seconds(12.0);
     let after = service_time(&(40..55).map(&mut tick).last().unwrap());
-    assert!((3.4..4.6).contains(&before) && (10.5..13.5).contains(&after), "{before}, then {after}");
+    assert!(
+        (3.4..4.6).contains(&before) && (10.5..13.5).contains(&after),
+        "{before}, then {after}"
+    );
 }
 
 #[test]
 fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_promise() {
-    for (job, max_wait, max_tasks) in [(2.0, 10, 12), (2.0, 30, 11), (8.0, 30, 11), (8.0, 30, 100), (60.0, 120, 11)] {
+    for (job, max_wait, max_tasks) in [
+        (2.0, 10, 12),
+        (2.0, 30, 11),
+        (8.0, 30, 11),
+        (8.0, 30, 100),
+        (60.0, 120, 11),
+    ] {
         // A hundred minutes hold few long jobs to work it out from.
         let error = if job < 60.0 { 0.03 } else { 0.06 };
         for broker in ["", ", broker: b"] {
@@ -49,8 +67,17 @@ fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_pr
                 queue: q, concurrency: 1, max_wait: {max_wait}, max_tasks: {max_tasks}, {FREE}{broker}}}]}}"
             ));
             let (config, a_minute) = (&config.services[0], 60.0 / job);
-            let queues =
-                played(traffic(1, &[(40, 3.0 * a_minute), (20, 11.0 * a_minute), (40, 4.0 * a_minute)]), config);
+            let queues = played(
+                traffic(
+                    1,
+                    &[
+                        (40, 3.0 * a_minute),
+                        (20, 11.0 * a_minute),
+                        (40, 4.0 * a_minute),
+                    ],
+                ),
+                config,
+            );
             let mut records = Vec::new();
             let score = scenario(&queues, config, workers(job)).run(|record| records.push(record));
             let counted = counted_on_time(&records, &score);
@@ -65,10 +92,22 @@ fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_pr
 
 #[test]
 fn a_backlog_in_the_workers_batches_is_seen_beside_parked_messages() {
-    let workers = Workers { batch: 10, parked: (0.02, Seconds(1800.0)), ..workers(20.0) };
-    let (score, records) = play(&format!("max_wait: 2m, {FREE}"), workers, &[(30, 30.0), (30, 150.0)].repeat(6));
+    let workers = Workers {
+        batch: 10,
+        parked: (0.02, Seconds(1800.0)),
+        ..workers(20.0)
+    };
+    let (score, records) = play(
+        &format!("max_wait: 2m, {FREE}"),
+        workers,
+        &[(30, 30.0), (30, 150.0)].repeat(6),
+    );
     let counted = counted_on_time(&records, &score);
-    assert!(score.promise_kept && (counted - score.on_time).abs() < 0.03, "{counted} for {}", score.on_time);
+    assert!(
+        score.promise_kept && (counted - score.on_time).abs() < 0.03,
+        "{counted} for {}",
+        score.on_time
+    );
 }
 
 #[test]
@@ -79,17 +118,36 @@ fn jobs_that_become_forty_times_as_long_are_not_measured_with_the_many_short_one
         cloud.plant(0).workers.service_time = Seconds(if elapsed < 40 * 60 { 2.0 } else { 80.0 });
     };
     let mut records = Vec::new();
-    scenario(&queues, &config, workers(2.0)).run_disturbed(slow_down, |record| records.push(record));
+    scenario(&queues, &config, workers(2.0))
+        .run_disturbed(slow_down, |record| records.push(record));
     let after_six_minutes = service_time(&records[46 * 4]);
-    assert!((40.0..160.0).contains(&after_six_minutes), "{after_six_minutes}");
+    assert!(
+        (40.0..160.0).contains(&after_six_minutes),
+        "{after_six_minutes}"
+    );
 }
 
 #[test]
 fn a_first_service_time_from_a_few_jobs_puts_no_tasks_on_standby_for_the_whole_days_traffic() {
     let day = generated_day(1);
-    let night = Traffic { minutes: day.minutes[..30].to_vec(), ..day };
-    let (_, records) = play_traffic(FREE, Workers { variation: Some(1.2), clump: 5, ..workers(10.0) }, night);
-    let most = records.iter().filter_map(Record::counts).map(|(_, tasks)| tasks).max();
+    let night = Traffic {
+        minutes: day.minutes[..30].to_vec(),
+        ..day
+    };
+    let (_, records) = play_traffic(
+        FREE,
+        Workers {
+            variation: Some(1.2),
+            clump: 5,
+            ..workers(10.0)
+        },
+        night,
+    );
+    let most = records
+        .iter()
+        .filter_map(Record::counts)
+        .map(|(_, tasks)| tasks)
+        .max();
     assert!(most <= Some(15), "{most:?}");
 }
 
@@ -99,6 +157,10 @@ fn the_late_end_of_a_batch_is_counted() {
         let keys = format!("max_wait: {max_wait}, max_tasks: {max_tasks}, {FREE}");
         let (score, records) = play(&keys, workers(10.0), &[(40, 10.0), (1, 5000.0), (60, 10.0)]);
         let error = counted_on_time(&records, &score) - score.on_time;
-        assert!(!score.promise_kept && (-0.08..0.02).contains(&error), "{max_wait}: {} by {error}", score.on_time);
+        assert!(
+            !score.promise_kept && (-0.08..0.02).contains(&error),
+            "{max_wait}: {} by {error}",
+            score.on_time
+        );
     }
 }

@@ -26,9 +26,16 @@ const FREE: &str = "scale_in_guard: in_flight";
 /// Poisson traffic, from (minutes, messages a minute).
 pub fn traffic(seed: u64, stretches: &[(usize, f64)]) -> Traffic {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let rates = stretches.iter().flat_map(|&(minutes, rate)| std::iter::repeat_n(rate, minutes));
-    let minutes = rates.map(|rate| Poisson::new(rate).map_or(0, |poisson| rng.sample::<f64, _>(poisson) as u32));
-    Traffic { start: 1_772_582_400, history: Vec::new(), minutes: minutes.collect() }
+    let rates = stretches
+        .iter()
+        .flat_map(|&(minutes, rate)| std::iter::repeat_n(rate, minutes));
+    let minutes = rates
+        .map(|rate| Poisson::new(rate).map_or(0, |poisson| rng.sample::<f64, _>(poisson) as u32));
+    Traffic {
+        start: 1_772_582_400,
+        history: Vec::new(),
+        minutes: minutes.collect(),
+    }
 }
 
 pub fn workers(service_time: f64) -> Workers {
@@ -36,17 +43,36 @@ pub fn workers(service_time: f64) -> Workers {
 }
 
 pub fn played(traffic: Traffic, service: &ServiceConfig) -> [Played; 1] {
-    let Promise { max_wait, percentile, .. } = service.rules.promise().cloned().unwrap_or_default();
-    [Played { traffic, max_wait, percentile }]
+    let Promise {
+        max_wait,
+        percentile,
+        ..
+    } = service.rules.promise().cloned().unwrap_or_default();
+    [Played {
+        traffic,
+        max_wait,
+        percentile,
+    }]
 }
 
-pub fn scenario<'a>(queues: &'a [Played], service: &'a ServiceConfig, workers: Workers) -> Scenario<'a> {
-    Scenario { queues, service, workers, tick: 15, seed: 1 }
+pub fn scenario<'a>(
+    queues: &'a [Played],
+    service: &'a ServiceConfig,
+    workers: Workers,
+) -> Scenario<'a> {
+    Scenario {
+        queues,
+        service,
+        workers,
+        tick: 15,
+        seed: 1,
+    }
 }
 
 fn play_traffic(keys: &str, workers: Workers, traffic: Traffic) -> (Score, Vec<Record>) {
     let (config, mut records) = (service(keys), Vec::new());
-    let score = scenario(&played(traffic, &config), &config, workers).run(|record| records.push(record));
+    let score =
+        scenario(&played(traffic, &config), &config, workers).run(|record| records.push(record));
     (score, records)
 }
 
@@ -59,12 +85,17 @@ fn estimate<T>(record: &Record, field: fn(&Situation) -> T) -> T {
 }
 
 fn service_time(record: &Record) -> f64 {
-    estimate(record, |situation| situation.estimate.service_time.unwrap().0)
+    estimate(record, |situation| {
+        situation.estimate.service_time.unwrap().0
+    })
 }
 
 /// As the ticks of 15 s counted it.
 fn counted_on_time(records: &[Record], score: &Score) -> f64 {
-    let late: f64 = records.iter().map(|record| estimate(record, |own| own.estimate.late) / 4.0).sum();
+    let late: f64 = records
+        .iter()
+        .map(|record| estimate(record, |own| own.estimate.late) / 4.0)
+        .sum();
     1.0 - late / score.messages as f64
 }
 
@@ -72,5 +103,9 @@ fn counted_on_time(records: &[Record], score: &Score) -> f64 {
 fn thin_day(one_in: u32) -> Traffic {
     let day = generated_day(2);
     let thinned = |counts: &[u32]| counts.iter().map(|count| count.div_ceil(one_in)).collect();
-    Traffic { history: thinned(&day.history), minutes: thinned(&day.minutes), ..day }
+    Traffic {
+        history: thinned(&day.history),
+        minutes: thinned(&day.minutes),
+        ..day
+    }
 }

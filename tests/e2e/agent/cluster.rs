@@ -85,7 +85,9 @@ pub struct Task {
 
 impl Task {
     fn age(&self) -> Duration {
-        jiff::Timestamp::now().duration_since(self.started_at).unsigned_abs()
+        jiff::Timestamp::now()
+            .duration_since(self.started_at)
+            .unsigned_abs()
     }
 }
 
@@ -108,10 +110,15 @@ impl Cluster {
             folder: TempDir::new().unwrap(),
         }));
         let (served, scheduled) = (Arc::downgrade(&service), Arc::downgrade(&service));
-        let address = serve(move |request| Some(served.upgrade()?.lock().unwrap().answer(&request)));
+        let address =
+            serve(move |request| Some(served.upgrade()?.lock().unwrap().answer(&request)));
         service.lock().unwrap().url = format!("http://{address}");
         std::thread::spawn(move || {
-            while scheduled.upgrade().map(|service| service.lock().unwrap().schedule()).is_some() {
+            while scheduled
+                .upgrade()
+                .map(|service| service.lock().unwrap().schedule())
+                .is_some()
+            {
                 std::thread::sleep(Duration::from_millis(20));
             }
         });
@@ -130,7 +137,9 @@ impl Cluster {
     }
 
     pub fn service(&self) -> MutexGuard<'_, Service> {
-        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.0
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
     /// Waits for the count to come right and stay so. Returns the tasks ever launched, and the jobs cut off.
@@ -139,7 +148,9 @@ impl Cluster {
         wait_until(|| {
             let service = self.service();
             let mut present = service.tasks.iter().filter(|task| !task.ended);
-            if present.clone().count() != service.desired || !present.all(|task| service.is_wanted(task)) {
+            if present.clone().count() != service.desired
+                || !present.all(|task| service.is_wanted(task))
+            {
                 wrong_at = Instant::now();
             }
             wrong_at.elapsed() > Duration::from_millis(2500)
@@ -147,7 +158,10 @@ impl Cluster {
         let service = self.service();
         let unfinished = |jobs: String| jobs.matches("begin").count() - jobs.matches("end").count();
         let ended = (0..service.tasks.len()).filter(|&id| service.tasks[id].ended);
-        (service.tasks.len(), ended.map(|id| unfinished(service.jobs(id))).sum())
+        (
+            service.tasks.len(),
+            ended.map(|id| unfinished(service.jobs(id))).sum(),
+        )
     }
 }
 
@@ -158,12 +172,18 @@ impl Service {
     }
 
     pub fn live(&self) -> impl Iterator<Item = (usize, &Task)> {
-        self.tasks.iter().enumerate().filter(|(_, task)| !task.ended && task.stopped_at.is_none())
+        self.tasks
+            .iter()
+            .enumerate()
+            .filter(|(_, task)| !task.ended && task.stopped_at.is_none())
     }
 
     /// Those that ECS never told to stop. Its circuit breaker may count them as failures.
     pub fn exited_unasked(&self) -> usize {
-        self.tasks.iter().filter(|task| task.ended && task.stopped_at.is_none()).count()
+        self.tasks
+            .iter()
+            .filter(|task| task.ended && task.stopped_at.is_none())
+            .count()
     }
 
     pub fn deploy(&mut self, release: Release) {
@@ -192,7 +212,9 @@ impl Service {
         for id in 0..self.tasks.len() {
             let task = &mut self.tasks[id];
             let dies = self.releases[task.deployment] == Release::Dies && task.age() > TIME_TO_DIE;
-            let overdue = task.stopped_at.is_some_and(|at| at.elapsed() > self.stop_timeout);
+            let overdue = task
+                .stopped_at
+                .is_some_and(|at| at.elapsed() > self.stop_timeout);
             if !task.ended && (task.container.has_exited() || overdue || dies) {
                 task.container.kill();
                 task.ended = true;
@@ -206,15 +228,21 @@ impl Service {
         let may_go = |id: usize, task: &Task| match self.is_wanted(task) {
             true => wanted > self.desired,
             false => {
-                self.live().filter(|&(other, task)| other != id && self.health(task) == "HEALTHY").count()
+                self.live()
+                    .filter(|&(other, task)| other != id && self.health(task) == "HEALTHY")
+                    .count()
                     >= self.desired
             }
         };
         let is_held = |task: &Task| {
-            let is_drained = self.draining && task.host == 0 && self.unknowns.draining_ignores_protection;
+            let is_drained =
+                self.draining && task.host == 0 && self.unknowns.draining_ignores_protection;
             task.protected && !is_drained
         };
-        let victim = self.live().find(|&(id, task)| !is_held(task) && may_go(id, task)).map(|(id, _)| id);
+        let victim = self
+            .live()
+            .find(|&(id, task)| !is_held(task) && may_go(id, task))
+            .map(|(id, _)| id);
         match victim {
             Some(id) => self.stop(id),
             None if wanted < self.desired => self.launch(self.primary),
@@ -230,7 +258,14 @@ impl Service {
             ("ECS_CONTAINER_METADATA_URI_V4", own.clone()),
             ("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{own}/role")),
             ("AWS_ENDPOINT_URL_ECS", self.url.clone()),
-            ("JOBS", self.folder.path().join(id.to_string()).display().to_string()),
+            (
+                "JOBS",
+                self.folder
+                    .path()
+                    .join(id.to_string())
+                    .display()
+                    .to_string(),
+            ),
         ];
         let container = match self.releases[deployment] {
             Release::Good => self.image.start(&variables),
@@ -249,7 +284,10 @@ impl Service {
     }
 
     fn answer(&mut self, request: &Request) -> Response {
-        let body = match request.path[1..].split_once('/').map(|(id, item)| (id.parse::<usize>().unwrap(), item)) {
+        let body = match request.path[1..]
+            .split_once('/')
+            .map(|(id, item)| (id.parse::<usize>().unwrap(), item))
+        {
             Some((id, "task")) => json!({ "Cluster": "prod", "TaskARN": arn(id) }),
             Some((_, "role")) => json!({
                 "AccessKeyId": ROLE_KEY, "SecretAccessKey": "test", "Token": "test", "Expiration": "2999-01-01T00:00:00Z",
@@ -257,23 +295,51 @@ impl Service {
             Some((id, _)) => self.protect(id, &serde_json::from_slice(&request.body).unwrap()),
             None => {
                 let (action, input) = wire::decode(request);
-                self.keys.extend(request.headers["authorization"].split(['=', '/']).nth(1).map(String::from));
-                let denied = action.starts_with(self.denied).then(|| ("AccessDeniedException", String::new()));
-                return wire::encode(&action, denied.map_or_else(|| Ok(self.api(&action, &input)), Err));
+                self.keys.extend(
+                    request.headers["authorization"]
+                        .split(['=', '/'])
+                        .nth(1)
+                        .map(String::from),
+                );
+                let denied = action
+                    .starts_with(self.denied)
+                    .then(|| ("AccessDeniedException", String::new()));
+                return wire::encode(
+                    &action,
+                    denied.map_or_else(|| Ok(self.api(&action, &input)), Err),
+                );
             }
         };
-        Response { status: 200, headers: Vec::new(), body: body.to_string().into() }
+        Response {
+            status: 200,
+            headers: Vec::new(),
+            body: body.to_string().into(),
+        }
     }
 
     fn protect(&mut self, id: usize, asked: &Value) -> Value {
-        let (own, unknowns, wanted) = (&self.tasks[id], self.unknowns, asked["ProtectionEnabled"] == true);
-        let competes = |task: &Task| unknowns.blocks_across_deployments || task.deployment == own.deployment;
-        let others = self.live().filter(|&(other, task)| other != id && task.protected && competes(task)).count();
+        let (own, unknowns, wanted) = (
+            &self.tasks[id],
+            self.unknowns,
+            asked["ProtectionEnabled"] == true,
+        );
+        let competes =
+            |task: &Task| unknowns.blocks_across_deployments || task.deployment == own.deployment;
+        let others = self
+            .live()
+            .filter(|&(other, task)| other != id && task.protected && competes(task))
+            .count();
         let is_full = others + usize::from(unknowns.blocks_at_the_count) > self.desired;
         let refusals = [
             (own.stopped_at.is_some(), "TASK_STOPPING_OR_STOPPED"),
-            (unknowns.refuses_pending_tasks && own.age() < PENDING, "TASK_NOT_VALID"),
-            (wanted && is_full && (unknowns.blocks_renewals || !own.protected), "DEPLOYMENT_BLOCKED"),
+            (
+                unknowns.refuses_pending_tasks && own.age() < PENDING,
+                "TASK_NOT_VALID",
+            ),
+            (
+                wanted && is_full && (unknowns.blocks_renewals || !own.protected),
+                "DEPLOYMENT_BLOCKED",
+            ),
         ];
         if let Some((_, reason)) = refusals.into_iter().find(|(applies, _)| *applies) {
             return json!({ "failure": { "Reason": reason } });
@@ -283,7 +349,13 @@ impl Service {
     }
 
     fn api(&mut self, action: &str, input: &Value) -> Value {
-        let each = |field: &str| input[field].as_array().unwrap().iter().map(|item| item.as_str().unwrap());
+        let each = |field: &str| {
+            input[field]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|item| item.as_str().unwrap())
+        };
         let is_asked = |id| each("tasks").any(|asked| asked == arn(id));
         match action {
             "ecs:DescribeServices" => json!({ "services": [self.description()] }),
@@ -291,7 +363,9 @@ impl Service {
                 self.desired = input["desiredCount"].as_u64().unwrap() as usize;
                 json!({ "service": self.description() })
             }
-            "ecs:ListTasks" => json!({ "taskArns": self.live().map(|(id, _)| arn(id)).collect::<Vec<_>>() }),
+            "ecs:ListTasks" => {
+                json!({ "taskArns": self.live().map(|(id, _)| arn(id)).collect::<Vec<_>>() })
+            }
             "ecs:DescribeTasks" => {
                 let tasks = self.live().filter(|&(id, _)| is_asked(id)).map(|(id, task)| {
                     json!({
@@ -305,19 +379,32 @@ impl Service {
             }
             "ecs:GetTaskProtection" => {
                 let tasks = self.live().filter(|&(id, _)| is_asked(id));
-                let tasks = tasks.map(|(id, task)| json!({ "taskArn": arn(id), "protectionEnabled": task.protected }));
+                let tasks = tasks.map(
+                    |(id, task)| json!({ "taskArn": arn(id), "protectionEnabled": task.protected }),
+                );
                 json!({ "protectedTasks": tasks.collect::<Vec<_>>() })
             }
             "ecs:DescribeTaskDefinition" => {
-                let release = self.releases[input["taskDefinition"].as_str().unwrap().parse::<usize>().unwrap()];
-                let check = (release != Release::Dies).then(|| json!({ "command": ["CMD", "true"] }));
+                let release = self.releases[input["taskDefinition"]
+                    .as_str()
+                    .unwrap()
+                    .parse::<usize>()
+                    .unwrap()];
+                let check =
+                    (release != Release::Dies).then(|| json!({ "command": ["CMD", "true"] }));
                 let worker = json!({ "name": "worker", "entryPoint": self.image.command, "healthCheck": check });
                 json!({ "taskDefinition": { "containerDefinitions": [worker] } })
             }
             "ecs:DescribeContainerInstances" => {
-                let status = |arn| if self.draining && arn == "0" { "DRAINING" } else { "ACTIVE" };
-                let hosts =
-                    each("containerInstances").map(|arn| json!({ "containerInstanceArn": arn, "status": status(arn) }));
+                let status = |arn| {
+                    if self.draining && arn == "0" {
+                        "DRAINING"
+                    } else {
+                        "ACTIVE"
+                    }
+                };
+                let hosts = each("containerInstances")
+                    .map(|arn| json!({ "containerInstanceArn": arn, "status": status(arn) }));
                 json!({ "containerInstances": hosts.collect::<Vec<_>>() })
             }
             "ecs:TagResource" => {
@@ -330,8 +417,13 @@ impl Service {
     }
 
     fn description(&self) -> Value {
-        let running = |number| self.live().filter(|(_, task)| task.deployment == number).count();
-        let present = (0..self.releases.len()).filter(|&number| number == self.primary || running(number) > 0);
+        let running = |number| {
+            self.live()
+                .filter(|(_, task)| task.deployment == number)
+                .count()
+        };
+        let present = (0..self.releases.len())
+            .filter(|&number| number == self.primary || running(number) > 0);
         let deployments = present.map(|number| {
             json!({
                 "id": format!("ecs-svc/{number}"), "status": if number == self.primary { "PRIMARY" } else { "ACTIVE" },
@@ -348,5 +440,8 @@ impl Service {
 
 /// In no order of age.
 fn arn(id: usize) -> String {
-    format!("arn:aws:ecs:us-east-1:123456789012:task/prod/{:04x}", (id * 40_503 + 7) % 65_536)
+    format!(
+        "arn:aws:ecs:us-east-1:123456789012:task/prod/{:04x}",
+        (id * 40_503 + 7) % 65_536
+    )
 }

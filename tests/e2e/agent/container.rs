@@ -10,7 +10,14 @@ use super::AGENT;
 use crate::support::{NOWHERE, project_file, sealed};
 
 /// `--kill-child` ends the namespace, and everything in it, together with `unshare`.
-const UNSHARE: [&str; 6] = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"];
+const UNSHARE: [&str; 6] = [
+    "unshare",
+    "--map-root-user",
+    "--pid",
+    "--fork",
+    "--mount-proc",
+    "--kill-child",
+];
 
 #[derive(Clone)]
 pub struct Image {
@@ -25,9 +32,19 @@ pub struct Image {
 impl Image {
     /// `words` follow `headroom-agent run`.
     pub fn new(words: &[&str]) -> Self {
-        let command = [&[AGENT, "run", "--poll", "1s"], words].concat().into_iter().map(String::from).collect();
+        let command = [&[AGENT, "run", "--poll", "1s"], words]
+            .concat()
+            .into_iter()
+            .map(String::from)
+            .collect();
         let folder = project_file("tests/workers");
-        Self { command, variables: Vec::new(), folder, stop_signal: Signal::TERM, is_init: false }
+        Self {
+            command,
+            variables: Vec::new(),
+            folder,
+            stop_signal: Signal::TERM,
+            is_init: false,
+        }
     }
 
     pub fn shell(flags: &[&str], script: &str) -> Self {
@@ -35,24 +52,42 @@ impl Image {
     }
 
     pub fn behind(mut self, init: &[&str]) -> Self {
-        self.command.splice(..0, init.iter().map(|&word| word.into()));
+        self.command
+            .splice(..0, init.iter().map(|&word| word.into()));
         self
     }
 
     pub fn in_namespace(self) -> Self {
-        Self { is_init: true, ..self }
+        Self {
+            is_init: true,
+            ..self
+        }
     }
 
     pub fn start(&self, variables: &[(&str, String)]) -> Container {
-        let words = if self.is_init { self.clone().behind(&UNSHARE).command } else { self.command.clone() };
+        let words = if self.is_init {
+            self.clone().behind(&UNSHARE).command
+        } else {
+            self.command.clone()
+        };
         let mut command = sealed(&words[0], NOWHERE);
-        command.args(&words[1..]).current_dir(&self.folder).env("PATH", std::env::var_os("PATH").unwrap());
+        command
+            .args(&words[1..])
+            .current_dir(&self.folder)
+            .env("PATH", std::env::var_os("PATH").unwrap());
         command.envs(self.variables.iter().chain(variables).cloned());
         if std::env::var_os("SHOW_WORKERS").is_none() {
             command.stdout(Stdio::null()).stderr(Stdio::null());
         }
-        let process = command.stdin(Stdio::null()).process_group(0).spawn().unwrap();
-        Container { process, is_init: self.is_init }
+        let process = command
+            .stdin(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .unwrap();
+        Container {
+            process,
+            is_init: self.is_init,
+        }
     }
 }
 
@@ -64,7 +99,11 @@ pub struct Container {
 impl Container {
     pub fn signal(&self, signal: Signal) {
         let own = Pid::from_child(&self.process);
-        if let Some(first) = if self.is_init { children(own).pop() } else { Some(own) } {
+        if let Some(first) = if self.is_init {
+            children(own).pop()
+        } else {
+            Some(own)
+        } {
             let _ = kill_process(first, signal);
         }
     }
@@ -88,8 +127,13 @@ impl Drop for Container {
 }
 
 fn children(parent: Pid) -> Vec<Pid> {
-    let all = procfs::process::all_processes().unwrap().flatten().filter_map(|process| process.stat().ok());
-    all.filter(|stat| stat.ppid == parent.as_raw_pid()).filter_map(|stat| Pid::from_raw(stat.pid)).collect()
+    let all = procfs::process::all_processes()
+        .unwrap()
+        .flatten()
+        .filter_map(|process| process.stat().ok());
+    all.filter(|stat| stat.ppid == parent.as_raw_pid())
+        .filter_map(|stat| Pid::from_raw(stat.pid))
+        .collect()
 }
 
 fn kill_tree(top: Pid) {

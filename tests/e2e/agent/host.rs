@@ -26,8 +26,15 @@ pub struct Instance {
 impl Instance {
     pub fn leaving(markers: PathBuf) -> Self {
         let account = Account::new();
-        let instances = [("i-1".into(), account::Instance::new("Terminating:Wait", account.state().now()))].into();
-        account.state().groups.insert("hosts".into(), Group::new("drain", 600.0, instances));
+        let instances = [(
+            "i-1".into(),
+            account::Instance::new("Terminating:Wait", account.state().now()),
+        )]
+        .into();
+        account
+            .state()
+            .groups
+            .insert("hosts".into(), Group::new("drain", 600.0, instances));
         let items = [
             ("/latest/api/token", "token"),
             ("instance-id", "i-1"),
@@ -37,7 +44,11 @@ impl Instance {
         let metadata = Arc::new(Mutex::new(HashMap::from(items)));
         let served = metadata.clone();
         let address = serve(move |request| {
-            let item = served.lock().unwrap().get(request.path.trim_start_matches("/latest/meta-data/")).copied();
+            let item = served
+                .lock()
+                .unwrap()
+                .get(request.path.trim_start_matches("/latest/meta-data/"))
+                .copied();
             let headers = vec![("x-aws-ec2-metadata-token-ttl-seconds", "21600".into())];
             Some(Response {
                 status: if item.is_some() { 200 } else { 404 },
@@ -45,12 +56,19 @@ impl Instance {
                 body: item.unwrap_or_default().into(),
             })
         });
-        Self { account, metadata, endpoint: format!("http://{address}"), markers }
+        Self {
+            account,
+            metadata,
+            endpoint: format!("http://{address}"),
+            markers,
+        }
     }
 
     fn command(&self, flags: &[&str]) -> Command {
         let mut command = sealed(AGENT, &self.account.url);
-        command.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &self.endpoint).env("HEADROOM_MARKERS", &self.markers);
+        command
+            .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &self.endpoint)
+            .env("HEADROOM_MARKERS", &self.markers);
         command.args(["host", "--hook", "drain"]).args(flags);
         command
     }
@@ -62,7 +80,9 @@ impl Instance {
     }
 
     fn result(&self) -> Option<String> {
-        self.account.state().groups["hosts"].instances["i-1"].result.clone()
+        self.account.state().groups["hosts"].instances["i-1"]
+            .result
+            .clone()
     }
 }
 
@@ -79,9 +99,17 @@ fn working() -> (Instance, Running, String, impl Fn() -> usize) {
             .spawn()
             .unwrap(),
     );
-    worker.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    let (instance, pid_file) =
-        (Instance::leaving(folder.path().join("markers")), folder.path().join("app.pid").display().to_string());
+    worker
+        .0
+        .stdout
+        .as_mut()
+        .unwrap()
+        .read_exact(&mut [0])
+        .unwrap();
+    let (instance, pid_file) = (
+        Instance::leaving(folder.path().join("markers")),
+        folder.path().join("app.pid").display().to_string(),
+    );
     (instance, worker, pid_file, move || {
         std::fs::read(folder.path().join("signals")).map_or(0, |signals| signals.len())
     })
@@ -94,7 +122,9 @@ fn it_heartbeats_while_the_job_runs_signals_once_when_passes_overlap_and_complet
     for _ in 0..3 {
         instance.account.pass(540.0);
         std::thread::scope(|threads| {
-            (0..2).for_each(|_| drop(threads.spawn(|| assert!(pass().err.contains("i-1 is held: busy")))))
+            (0..2).for_each(|_| {
+                drop(threads.spawn(|| assert!(pass().err.contains("i-1 is held: busy"))))
+            })
         });
     }
     assert_eq!(instance.result(), None);
@@ -109,7 +139,11 @@ fn in_service_it_does_nothing_and_calls_nothing_and_on_a_spot_notice_it_signals_
     let flags = ["--pid-file", &pid_file, "--signal", "USR1"];
     instance.metadata.lock().unwrap().insert(STATE, "InService");
     assert_eq!((instance.pass(&flags).err, signals()), (String::new(), 0));
-    instance.metadata.lock().unwrap().insert("spot/instance-action", r#"{"action": "terminate"}"#);
+    instance
+        .metadata
+        .lock()
+        .unwrap()
+        .insert("spot/instance-action", r#"{"action": "terminate"}"#);
     instance.pass(&flags);
     wait_until(|| signals() == 1);
     assert!(instance.account.actions().is_empty());
@@ -119,9 +153,24 @@ fn in_service_it_does_nothing_and_calls_nothing_and_on_a_spot_notice_it_signals_
 fn with_watch_it_stays_until_the_instance_leaves_and_a_check_that_cannot_run_is_not_idle() {
     let folder = TempDir::new().unwrap();
     let instance = Instance::leaving(folder.path().into());
-    assert!(instance.pass(&["--check", "no-such-command 2>&-"]).err.contains("held: unknown"));
+    assert!(
+        instance
+            .pass(&["--check", "no-such-command 2>&-"])
+            .err
+            .contains("held: unknown")
+    );
     instance.metadata.lock().unwrap().insert(STATE, "InService");
-    let _agent = Running(instance.command(&["--watch", "--check", "false"]).stderr(Stdio::null()).spawn().unwrap());
-    instance.metadata.lock().unwrap().insert(STATE, "Terminated");
+    let _agent = Running(
+        instance
+            .command(&["--watch", "--check", "false"])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
+    instance
+        .metadata
+        .lock()
+        .unwrap()
+        .insert(STATE, "Terminated");
     wait_until(|| instance.result() == Some("CONTINUE".into()));
 }

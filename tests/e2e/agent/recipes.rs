@@ -9,10 +9,22 @@ use crate::support::{read, wait_until};
 /// The image for a row of the manual's table.
 pub fn recipe(row: &str, worker: Worker, server: &Server) -> Image {
     let manual = read("docs/agent.md");
-    let cell = manual.lines().find_map(|line| line.strip_prefix(&format!("| {row} | `"))).expect(row);
-    let words: Vec<&str> =
-        cell.split('`').next().unwrap().split(' ').chain(worker.own_flags().iter().copied()).collect();
-    Image { folder: worker.folder(), variables: worker.variables(server), ..Image::new(&words).in_namespace() }
+    let cell = manual
+        .lines()
+        .find_map(|line| line.strip_prefix(&format!("| {row} | `")))
+        .expect(row);
+    let words: Vec<&str> = cell
+        .split('`')
+        .next()
+        .unwrap()
+        .split(' ')
+        .chain(worker.own_flags().iter().copied())
+        .collect();
+    Image {
+        folder: worker.folder(),
+        variables: worker.variables(server),
+        ..Image::new(&words).in_namespace()
+    }
 }
 
 fn no_job_is_cut_off(row: &str, worker: Worker, server: Server) {

@@ -10,7 +10,8 @@ use crate::support::servers::moto;
 use crate::support::workers::Worker;
 
 /// The policy that needs no minutes of history, since the rehearsal runs on the real clock.
-const CONFIG: &str = "services: [{cluster: prod, service: work, queue: jobs, policy: backlog, backlog_per_task: 4,
+const CONFIG: &str =
+    "services: [{cluster: prod, service: work, queue: jobs, policy: backlog, backlog_per_task: 4,
     min_tasks: 2, max_tasks: 4, scale_in_cooldown: 0, scale_out_cooldown: 0}]";
 
 #[test]
@@ -34,13 +35,24 @@ fn through_a_rush_a_scale_in_a_good_release_and_a_bad_one_every_job_is_done_exac
     };
     let noted = |word: &str| {
         let service = cluster.service();
-        let lines: String = (0..service.tasks.len()).map(|task| service.jobs(task)).collect();
-        let mut jobs: Vec<String> =
-            lines.lines().filter_map(|line| line.strip_prefix(word)).map(String::from).collect();
+        let lines: String = (0..service.tasks.len())
+            .map(|task| service.jobs(task))
+            .collect();
+        let mut jobs: Vec<String> = lines
+            .lines()
+            .filter_map(|line| line.strip_prefix(word))
+            .map(String::from)
+            .collect();
         jobs.sort();
         jobs
     };
-    let live = || cluster.service().live().map(|(_, task)| task.deployment).collect::<Vec<_>>();
+    let live = || {
+        cluster
+            .service()
+            .live()
+            .map(|(_, task)| task.deployment)
+            .collect::<Vec<_>>()
+    };
 
     scale_until(&|| live().len() == 4);
     scale_until(&|| live().len() == 2);
@@ -52,7 +64,11 @@ fn through_a_rush_a_scale_in_a_good_release_and_a_bad_one_every_job_is_done_exac
     cluster.service().deploy(Release::NeverHealthy);
     sent.extend(worker.send(&sqs, 6, 2.0));
     scale_until(&|| noted("end ").len() >= sent.len());
-    assert!(live().iter().filter(|&&deployment| deployment == 1).count() >= 2, "{:?}", live());
+    assert!(
+        live().iter().filter(|&&deployment| deployment == 1).count() >= 2,
+        "{:?}",
+        live()
+    );
     cluster.service().primary = 1;
     scale_until(&|| live() == [1, 1]);
 

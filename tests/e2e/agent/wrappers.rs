@@ -30,7 +30,11 @@ const CHECK: [&str; 2] = ["--check", "test -e $JOBS.busy"];
 
 /// Once by the agent's own choice, and once because ECS stops the task.
 fn leaves_between_jobs(mut image: Image) {
-    image.variables.extend([("WORKER", STRICT.into()), ("FRAGILE", FRAGILE.into()), ("QUIETED", QUIETED.into())]);
+    image.variables.extend([
+        ("WORKER", STRICT.into()),
+        ("FRAGILE", FRAGILE.into()),
+        ("QUIETED", QUIETED.into()),
+    ]);
     let cluster = Cluster::busy(2, image.clone());
     cluster.service().desired = 1;
     assert_eq!(cluster.settle(), (2, 0), "{:?}", image.command);
@@ -69,7 +73,10 @@ fn behind_a_script() {
 
 #[test]
 fn with_another_stop_signal() {
-    let image = |script| Image { stop_signal: Signal::QUIT, ..Image::shell(&[], script) };
+    let image = |script| Image {
+        stop_signal: Signal::QUIT,
+        ..Image::shell(&[], script)
+    };
     all_leave_between_jobs([r#"exec sh -c "$WORKER""#, r#"sh -c "$WORKER"; true"#].map(image));
 }
 
@@ -78,22 +85,38 @@ fn with_another_stop_signal() {
 fn before_and_behind_an_init() {
     let behind = |init: &[&str]| Image::new(&[&["--"], init, &["sh", "-c", STRICT]].concat());
     let before = |init: &[&str]| Image::shell(&[], STRICT).behind(init);
-    let inits = [&["dumb-init"][..], &["tini", "-s", "--"], &["tini", "-s", "-g", "--"]];
-    all_leave_between_jobs(inits.into_iter().flat_map(|init| [behind(init), before(init)]).map(Image::in_namespace));
+    let inits = [
+        &["dumb-init"][..],
+        &["tini", "-s", "--"],
+        &["tini", "-s", "-g", "--"],
+    ];
+    all_leave_between_jobs(
+        inits
+            .into_iter()
+            .flat_map(|init| [behind(init), before(init)])
+            .map(Image::in_namespace),
+    );
 }
 
 #[test]
 #[ignore = "needs inits, and PID namespaces"]
 fn a_signal_that_quiets_freezes_nothing() {
     let flags = [&CHECK[..], &["--signal", "TSTP"]].concat();
-    let scripts = [r#"python3 -c "$QUIETED"; true"#, r#"exec dumb-init python3 -c "$QUIETED""#];
+    let scripts = [
+        r#"python3 -c "$QUIETED"; true"#,
+        r#"exec dumb-init python3 -c "$QUIETED""#,
+    ];
     all_leave_between_jobs(scripts.map(|script| Image::shell(&flags, script).in_namespace()));
 }
 
 #[test]
 #[ignore = "needs supervisord, and PID namespaces"]
 fn under_supervisord_no_job_slips_in_after_the_check() {
-    let words = [&CHECK[..], &["--", "supervisord", "-c", "supervisord/fragile.conf"]].concat();
+    let words = [
+        &CHECK[..],
+        &["--", "supervisord", "-c", "supervisord/fragile.conf"],
+    ]
+    .concat();
     leaves_between_jobs(Image::new(&words).in_namespace());
 }
 
@@ -112,7 +135,10 @@ fn a_plain_script_never_ends_the_agent_in_mid_job() {
 #[ignore = "needs PID namespaces"]
 fn without_proc_a_checked_worker_is_never_taken_for_idle() {
     let hidden = r#"mount -t tmpfs none /proc && exec "$@""#;
-    let image = Image::shell(&["--process", "sleep"], "echo begin >>$JOBS; sleep 4; echo end >>$JOBS");
+    let image = Image::shell(
+        &["--process", "sleep"],
+        "echo begin >>$JOBS; sleep 4; echo end >>$JOBS",
+    );
     let cluster = Cluster::busy(1, image.behind(&["sh", "-c", hidden, "-"]).in_namespace());
     cluster.service().desired = 0;
     wait_until(|| cluster.service().tasks[0].ended);
@@ -124,13 +150,23 @@ fn what_cannot_be_made_safe_gets_a_warning_at_the_start() {
     for (words, warning) in [
         (&["--", "/init"][..], "this init must be PID 1"),
         (&["--", "echo", "supervisord"], "stopwaitsecs"),
-        (&["--", "echo", "bin/sidekiq", "-q", "mail"], "set -t above the longest job"),
-        (&["--deadline", "4h", "--", "true"], "CloudFormation rolls back"),
+        (
+            &["--", "echo", "bin/sidekiq", "-q", "mail"],
+            "set -t above the longest job",
+        ),
+        (
+            &["--deadline", "4h", "--", "true"],
+            "CloudFormation rolls back",
+        ),
     ] {
         let run = Run::of(&mut alone(&[&["run"], words].concat()));
         assert!(run.err.contains(warning), "{words:?}: {run:?}");
     }
-    assert!(!Run::of(&mut alone(&["run", "--", "echo", "sidekiq", "-t", "900"])).err.contains("set -t"));
+    assert!(
+        !Run::of(&mut alone(&["run", "--", "echo", "sidekiq", "-t", "900"]))
+            .err
+            .contains("set -t")
+    );
 }
 
 #[test]
@@ -152,7 +188,25 @@ for line in os.fdopen(terminal):
     if 'ready' in line:
         os.write(terminal, b'\\x03')";
     let mut command = crate::support::sealed("python3", crate::support::NOWHERE);
-    command.args(["-c", terminal, super::AGENT, "run", "--", "python3", "-c", worker]);
-    let output = command.env("PATH", std::env::var_os("PATH").unwrap()).output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&output.stdout).matches("caught").count(), 1, "{output:?}");
+    command.args([
+        "-c",
+        terminal,
+        super::AGENT,
+        "run",
+        "--",
+        "python3",
+        "-c",
+        worker,
+    ]);
+    let output = command
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .output()
+        .unwrap();
+    assert_eq!(
+        String::from_utf8_lossy(&output.stdout)
+            .matches("caught")
+            .count(),
+        1,
+        "{output:?}"
+    );
 }

@@ -1,7 +1,6 @@
 use super::Shop;
 
-const KEYS: &str =
-    "kind: cloudwatch, namespace: Builds, waiting: Scheduled, busy: Running, dimensions: {Org: acme, Queue: '{queue}'}";
+const KEYS: &str = "kind: cloudwatch, namespace: Builds, waiting: Scheduled, busy: Running, dimensions: {Org: acme, Queue: '{queue}'}";
 
 #[test]
 fn a_published_backlog_is_read_while_it_is_fresh_and_is_unknown_after_five_minutes() {
@@ -9,10 +8,10 @@ fn a_published_backlog_is_read_while_it_is_fresh_and_is_unknown_after_five_minut
     let mut state = shop.account.state();
     let minute = state.now() as i64 / 60 * 60;
     for (name, value) in [("Scheduled", 40.0), ("Running", 2.0)] {
-        state
-            .metrics
-            .written
-            .insert(format!("Builds {name} acme jobs"), [(minute - 120, 1.0), (minute - 60, value)].into());
+        state.metrics.written.insert(
+            format!("Builds {name} acme jobs"),
+            [(minute - 120, 1.0), (minute - 60, value)].into(),
+        );
     }
     drop(state);
     shop.reads(40, 2);
@@ -22,5 +21,10 @@ fn a_published_backlog_is_read_while_it_is_fresh_and_is_unknown_after_five_minut
     assert_eq!(shop.account.desired("worker"), 2);
 
     shop.account.pass(300.0);
-    assert!(shop.scaler().scheduled().logged("ERROR", "no point of Scheduled") && shop.account.desired("worker") == 2);
+    assert!(
+        shop.scaler()
+            .scheduled()
+            .logged("ERROR", "no point of Scheduled")
+            && shop.account.desired("worker") == 2
+    );
 }

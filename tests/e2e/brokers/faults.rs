@@ -32,12 +32,14 @@ fn brokers_that_are_down_hang_or_talk_nonsense_hold_only_their_own_services() {
         ("postgres, query: oban", "postgres"),
     ];
     let down: u16 = NOWHERE.rsplit(':').next().unwrap().parse().unwrap();
-    let faulty = kinds
-        .into_iter()
-        .flat_map(|kind| [down, saying(""), saying("a customer's address\r\n\r\n")].map(|port| (kind, port)));
+    let faulty = kinds.into_iter().flat_map(|kind| {
+        [down, saying(""), saying("a customer's address\r\n\r\n")].map(|port| (kind, port))
+    });
     let mut shop = Shop::new("");
-    let (mut brokers, mut services) =
-        (String::new(), "- {service: orders, queue: orders, policy: backlog, backlog_per_task: 1}\n".to_owned());
+    let (mut brokers, mut services) = (
+        String::new(),
+        "- {service: orders, queue: orders, policy: backlog, backlog_per_task: 1}\n".to_owned(),
+    );
     shop.account.add_worker("orders", 1, 7);
     for (number, ((kind, scheme), port)) in faulty.enumerate() {
         shop.account.add_worker(&format!("s{number}"), 4, 0);
@@ -46,10 +48,16 @@ fn brokers_that_are_down_hang_or_talk_nonsense_hold_only_their_own_services() {
         );
         services += &format!("- {{service: s{number}, queue: jobs, broker: b{number}}}\n");
     }
-    shop.config = format!("defaults: {{cluster: prod, max_tasks: 9}}\nbrokers:\n{brokers}services:\n{services}");
+    shop.config = format!(
+        "defaults: {{cluster: prod, max_tasks: 9}}\nbrokers:\n{brokers}services:\n{services}"
+    );
     let tick = shop.scaler().scheduled();
     assert_eq!(
-        (tick.metric("Errors"), shop.account.desired("orders"), shop.account.inputs("ecs:UpdateService").len()),
+        (
+            tick.metric("Errors"),
+            shop.account.desired("orders"),
+            shop.account.inputs("ecs:UpdateService").len()
+        ),
         (15.0, 7, 1)
     );
     assert!(
@@ -57,7 +65,12 @@ fn brokers_that_are_down_hang_or_talk_nonsense_hold_only_their_own_services() {
             && tick.logged("ERROR", "broker b1: no answer within 4 seconds"),
         "{tick:#?}"
     );
-    assert!(["customer", "w%rd"].iter().all(|private| !format!("{tick:?}").contains(private)), "{tick:#?}");
+    assert!(
+        ["customer", "w%rd"]
+            .iter()
+            .all(|private| !format!("{tick:?}").contains(private)),
+        "{tick:#?}"
+    );
 }
 
 #[test]
@@ -67,8 +80,12 @@ fn a_rotated_password_and_a_dead_connection_cost_no_tick_and_a_wrong_password_is
     let mut shop = shop("sidekiq", &server);
     let arn = "arn:aws:secretsmanager:us-east-1:123456789012:secret:jobs-a1b2c3";
     shop.config = shop.config.replace("/secret", &format!("'{arn}#password'"));
-    let store =
-        |password: &str| shop.account.state().secrets.insert(arn.into(), json!({ "password": password }).to_string());
+    let store = |password: &str| {
+        shop.account
+            .state()
+            .secrets
+            .insert(arn.into(), json!({ "password": password }).to_string())
+    };
     store(PASSWORD);
     let mut scaler = shop.scaler();
     assert_eq!(scaler.scheduled().metric("Errors"), 0.0);
@@ -91,7 +108,13 @@ fn a_million_jobs_and_a_huge_payload_cost_the_server_little() {
     command(&server, &["EVAL", fill, "0"]);
     let sent = || -> u64 {
         let stats = command(&server, &["INFO", "stats"]);
-        stats.lines().find_map(|line| line.strip_prefix("total_net_output_bytes:")).unwrap().trim().parse().unwrap()
+        stats
+            .lines()
+            .find_map(|line| line.strip_prefix("total_net_output_bytes:"))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap()
     };
     let shop = shop("sidekiq", &server);
     let mut scaler = shop.scaler();
@@ -112,7 +135,10 @@ fn where_the_broker_is_out_of_reach_status_and_check_go_by_the_scalers_record() 
     let log = shop.scaler().scheduled().log;
     shop.account.state().log_events = log.iter().map(ToString::to_string).collect();
     drop(server);
-    assert_eq!(shop.run("status --json").json()["services"][0]["waiting"], 3);
+    assert_eq!(
+        shop.run("status --json").json()["services"][0]["waiting"],
+        3
+    );
     shop.run("status").says("This is the scaler's record");
     assert!(
         shop.run("check")
@@ -137,6 +163,13 @@ fn large_retries_and_large_running_jobs_are_not_all_held_at_once() {
     let shop = shop("sidekiq", &server);
     let mut scaler = shop.scaler();
     let depth = scaler.scheduled().record("worker")["situation"]["depth"].clone();
-    assert!(depth["visible"].as_u64() >= Some(1) && depth["in_flight"] == 200, "{depth}");
-    assert!(scaler.peak_memory() < Some(128.0), "{:?}", scaler.peak_memory());
+    assert!(
+        depth["visible"].as_u64() >= Some(1) && depth["in_flight"] == 200,
+        "{depth}"
+    );
+    assert!(
+        scaler.peak_memory() < Some(128.0),
+        "{:?}",
+        scaler.peak_memory()
+    );
 }

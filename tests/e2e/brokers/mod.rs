@@ -21,7 +21,11 @@ const PASSWORD: &str = "p@ss:/w%rd#?&é=1";
 
 /// The line of the manual that begins so.
 fn from_manual(start: &str) -> String {
-    read("docs/brokers.md").lines().find(|line| line.starts_with(start)).unwrap().into()
+    read("docs/brokers.md")
+        .lines()
+        .find(|line| line.starts_with(start))
+        .unwrap()
+        .into()
 }
 
 /// The service `worker`, with one task of two workers on the broker's queue `jobs`.
@@ -34,10 +38,15 @@ impl Shop {
     fn new(broker_keys: &str) -> Self {
         let account = Account::new();
         account.add_worker("worker", 1, 0);
-        account.state().parameters.insert("/secret".into(), PASSWORD.into());
-        let entry =
-            "cluster: prod, service: worker, broker: b, queue: jobs, concurrency: 2, min_tasks: 0, max_tasks: 9";
-        Self { account, config: format!("brokers:\n- {{broker: b, {broker_keys}}}\nservices:\n- {{{entry}}}\n") }
+        account
+            .state()
+            .parameters
+            .insert("/secret".into(), PASSWORD.into());
+        let entry = "cluster: prod, service: worker, broker: b, queue: jobs, concurrency: 2, min_tasks: 0, max_tasks: 9";
+        Self {
+            account,
+            config: format!("brokers:\n- {{broker: b, {broker_keys}}}\nservices:\n- {{{entry}}}\n"),
+        }
     }
 
     fn run(&self, words: &str) -> Run {
@@ -61,19 +70,33 @@ impl Shop {
             let depth = &last["situation"]["depth"];
             depth["visible"] == waiting && depth["broker"]["running"] == running
         };
-        assert!(readings.any(is_true), "{} {}", last["situation"]["depth"], last["errors"]);
+        assert!(
+            readings.any(is_true),
+            "{} {}",
+            last["situation"]["depth"],
+            last["errors"]
+        );
         last["situation"]["depth"]["broker"].take()
     }
 
     fn scaler(&self) -> Function {
-        Function::start(SCALER, &self.account.url, &[("HEADROOM_CONFIG", &self.config)])
+        Function::start(
+            SCALER,
+            &self.account.url,
+            &[("HEADROOM_CONFIG", &self.config)],
+        )
     }
 }
 
 /// Three short jobs get done, and then two of twelve long ones begin.
 fn busy_worker(worker: Worker, server: &Server) -> (Running, NamedTempFile) {
     let jobs = NamedTempFile::new().unwrap();
-    let noted = |word: &str| std::fs::read_to_string(&jobs).unwrap().matches(word).count();
+    let noted = |word: &str| {
+        std::fs::read_to_string(&jobs)
+            .unwrap()
+            .matches(word)
+            .count()
+    };
     worker.send(server, 3, 0.0);
     let running = worker.start(server, jobs.path());
     wait_until(|| noted("end") == 3);

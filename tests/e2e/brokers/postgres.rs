@@ -15,7 +15,10 @@ struct Database {
 impl Database {
     fn new() -> Self {
         let certificates = certificates();
-        let database = Self { server: postgres(certificates.path()), certificates };
+        let database = Self {
+            server: postgres(certificates.path()),
+            certificates,
+        };
         database.sql(&format!(
             "CREATE USER headroom PASSWORD '{PASSWORD}'; ALTER USER headroom SET TIME ZONE 'Asia/Tokyo'"
         ));
@@ -23,12 +26,17 @@ impl Database {
     }
 
     fn sql(&self, sql: &str) -> String {
-        run(&["psql", "-XAtq", "-c", sql, &self.server.url], Path::new("/"))
+        run(
+            &["psql", "-XAtq", "-c", sql, &self.server.url],
+            Path::new("/"),
+        )
     }
 
     fn shop(&self, query: &str) -> Shop {
         let url = self.server.url.replace("app@", "headroom@");
-        let shop = Shop::new(&format!("kind: postgres, url: '{url}', secret: /secret, ca: /ca, query: {query:?}"));
+        let shop = Shop::new(&format!(
+            "kind: postgres, url: '{url}', secret: /secret, ca: /ca, query: {query:?}"
+        ));
         let ca = std::fs::read_to_string(self.certificates.path().join("ca.pem")).unwrap();
         shop.account.state().parameters.insert("/ca".into(), ca);
         shop
@@ -41,9 +49,15 @@ fn pg_boss() {
     let database = Database::new();
     let _worker = busy_worker(Worker::PgBoss, &database.server);
     Worker::PgBoss.send_later(&database.server, 4, 1.0, 3600.0);
-    database.shop("pg-boss").run("plan").fails_in_one_sentence("job");
+    database
+        .shop("pg-boss")
+        .run("plan")
+        .fails_in_one_sentence("job");
     database.sql(&from_manual("GRANT"));
-    assert_eq!(database.shop("pg-boss").reads(10, 2)["done_last_minute"], 3.0);
+    assert_eq!(
+        database.shop("pg-boss").reads(10, 2)["done_last_minute"],
+        3.0
+    );
 }
 
 #[test]
@@ -58,11 +72,17 @@ fn among_many_finished_rows_each_preset_reads_few_pages_and_check_offers_a_missi
         shop.config += "- {cluster: prod, service: idle, broker: b, queue: unused, max_tasks: 1}\n";
         shop.account.add_worker("idle", 1, 0);
         let record = shop.record();
-        assert!(record["situation"]["depth"]["visible"] == 1 && pages() - before < 200, "{preset}: {record}");
+        assert!(
+            record["situation"]["depth"]["visible"] == 1 && pages() - before < 200,
+            "{preset}: {record}"
+        );
 
         let offers = shop.run("check").out;
         let indexes = Vec::from_iter(
-            offers.lines().filter(|line| line.contains("/worker")).filter_map(|line| line.split_once("run: ")),
+            offers
+                .lines()
+                .filter(|line| line.contains("/worker"))
+                .filter_map(|line| line.split_once("run: ")),
         );
         assert_eq!(
             indexes.len(),
@@ -73,9 +93,14 @@ fn among_many_finished_rows_each_preset_reads_few_pages_and_check_offers_a_missi
             },
             "{preset}: {offers}"
         );
-        indexes.iter().for_each(|(_, index)| drop(database.sql(index)));
+        indexes
+            .iter()
+            .for_each(|(_, index)| drop(database.sql(index)));
         let (before, counts) = (pages(), shop.reads(1, 1));
-        assert!(counts["done_last_minute"] == 1.0 && counts["oldest_age"].as_f64() >= Some(90.0), "{preset}: {counts}");
+        assert!(
+            counts["done_last_minute"] == 1.0 && counts["oldest_age"].as_f64() >= Some(90.0),
+            "{preset}: {counts}"
+        );
         assert!(pages() - before < 200, "{preset}");
     }
 }
@@ -92,12 +117,20 @@ fn slow_queues_and_a_slow_figure_cost_only_themselves() {
     );
     for queue in ["stuck1", "stuck2", "stuck3", "quick"] {
         shop.account.add_worker(queue, 1, 0);
-        shop.config += &format!("- {{cluster: prod, service: {queue}, broker: b, queue: {queue}, max_tasks: 1}}\n");
+        shop.config += &format!(
+            "- {{cluster: prod, service: {queue}, broker: b, queue: {queue}, max_tasks: 1}}\n"
+        );
     }
     let tick = shop.scaler().scheduled();
     let depth = |service: &str| &tick.record(service)["situation"]["depth"];
-    assert!(depth("worker")["visible"] == 7 && depth("worker")["broker"]["running"].is_null(), "{tick:#?}");
-    assert!(depth("quick")["broker"]["running"] == 1 && depth("stuck2").is_null(), "{tick:#?}");
+    assert!(
+        depth("worker")["visible"] == 7 && depth("worker")["broker"]["running"].is_null(),
+        "{tick:#?}"
+    );
+    assert!(
+        depth("quick")["broker"]["running"] == 1 && depth("stuck2").is_null(),
+        "{tick:#?}"
+    );
 }
 
 #[test]
@@ -106,20 +139,33 @@ fn own_sql_can_only_read_and_only_briefly_and_an_unknown_authority_is_explained(
     let database = Database::new();
     database.sql(&format!("{}; {}", tables::given(0), tables::GRANT));
     let mut untrusted = database.shop("oban");
-    untrusted.config = untrusted.config.replace("', secret: /secret, ca: /ca", "?sslmode=require', secret: /secret");
-    untrusted.run("plan").fails_in_one_sentence("which lacks il-central-1");
+    untrusted.config = untrusted.config.replace(
+        "', secret: /secret, ca: /ca",
+        "?sslmode=require', secret: /secret",
+    );
+    untrusted
+        .run("plan")
+        .fails_in_one_sentence("which lacks il-central-1");
 
     let mut own = database.shop("SELECT length($1) AS waiting, 1 AS busy;");
-    own.config = own.config.replace("queue: jobs", "queue: \"a'; DROP TABLE good_jobs; --\"");
+    own.config = own
+        .config
+        .replace("queue: jobs", "queue: \"a'; DROP TABLE good_jobs; --\"");
     own.reads(28, 1);
     database.sql("CREATE SEQUENCE counter; GRANT ALL ON counter TO headroom");
     for (query, fault) in [
-        ("SELECT nextval('counter') AS waiting", "read-only transaction"),
+        (
+            "SELECT nextval('counter') AS waiting",
+            "read-only transaction",
+        ),
         ("SELECT 1 AS waiting FROM pg_sleep(30)", "statement timeout"),
         ("SELECT 'many' AS waiting", "must give one row"),
         ("SELECT stage::int AS waiting FROM given", "SQLSTATE 22P02"),
     ] {
-        database.shop(query).run("plan").fails_in_one_sentence(fault);
+        database
+            .shop(query)
+            .run("plan")
+            .fails_in_one_sentence(fault);
     }
 }
 
@@ -136,8 +182,13 @@ fn orphans_a_pause_and_a_backlog_beyond_the_first_count_are_seen_for_what_they_a
     ));
     let shop = database.shop("river");
     let estimate = shop.record()["situation"]["estimate"].take();
-    assert!(estimate["waiting"] == 250_000.0 && estimate["busy"] == 0.0, "{estimate}");
+    assert!(
+        estimate["waiting"] == 250_000.0 && estimate["busy"] == 0.0,
+        "{estimate}"
+    );
     database.sql("INSERT INTO river_queue VALUES ('jobs', now())");
-    shop.run("check").says("700 jobs have been marked as running").says("jobs are in a paused queue");
+    shop.run("check")
+        .says("700 jobs have been marked as running")
+        .says("jobs are in a paused queue");
     assert_eq!(shop.record()["decision"]["desired"], 1);
 }

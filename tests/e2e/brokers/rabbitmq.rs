@@ -18,9 +18,19 @@ fn celery_on_rabbitmq_is_read_once_a_minute() {
     let mut scaler = shop.scaler();
     scaler.scheduled();
     shop.config = shop.config.replace("queue: jobs", "queue: jbos");
-    shop.run("check").says("no queue a/shop / jbos").says("it has jobs");
-    shop.account.state().parameters.insert("/secret".into(), "wrong".into());
-    shop.run("plan").fails_in_one_sentence("refuses the user or the password");
+    shop.run("check")
+        .says("no queue a/shop / jbos")
+        .says("it has jobs");
+    shop.account
+        .state()
+        .parameters
+        .insert("/secret".into(), "wrong".into());
+    shop.run("plan")
+        .fails_in_one_sentence("refuses the user or the password");
     drop(server);
-    assert_eq!(scaler.scheduled().metric("Errors"), 0.0, "the server was asked again within the minute");
+    assert_eq!(
+        scaler.scheduled().metric("Errors"),
+        0.0,
+        "the server was asked again within the minute"
+    );
 }

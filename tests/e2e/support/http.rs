@@ -21,13 +21,20 @@ pub struct Response {
 /// Returns the address. A handler that gives no response closes the connection.
 pub fn serve(handler: impl Fn(Request) -> Option<Response> + Send + Sync + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, handler) = (listener.local_addr().unwrap().to_string(), Arc::new(handler));
+    let (address, handler) = (
+        listener.local_addr().unwrap().to_string(),
+        Arc::new(handler),
+    );
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
             let handler = handler.clone();
             std::thread::spawn(move || {
                 let mut reader = BufReader::new(&stream);
-                while read(&mut reader).and_then(&*handler).and_then(|response| write(&stream, response)).is_some() {}
+                while read(&mut reader)
+                    .and_then(&*handler)
+                    .and_then(|response| write(&stream, response))
+                    .is_some()
+                {}
             });
         }
     });
@@ -37,15 +44,40 @@ pub fn serve(handler: impl Fn(Request) -> Option<Response> + Send + Sync + 'stat
 fn read(reader: &mut BufReader<&TcpStream>) -> Option<Request> {
     let mut lines = reader.by_ref().lines().map_while(Result::ok);
     let path = lines.next()?.split(' ').nth(1)?.to_owned();
-    let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
+    let header = |line: String| {
+        line.split_once(": ")
+            .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+    };
     let headers: HashMap<String, String> = lines.map_while(header).collect();
-    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    let mut body = vec![
+        0;
+        headers
+            .get("content-length")
+            .map_or(0, |length| length.parse().unwrap())
+    ];
     reader.read_exact(&mut body).ok()?;
-    Some(Request { path, headers, body })
+    Some(Request {
+        path,
+        headers,
+        body,
+    })
 }
 
-fn write(mut stream: &TcpStream, Response { status, headers, body }: Response) -> Option<()> {
-    let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    let head = format!("HTTP/1.1 {status} -\r\n{headers}content-length: {}\r\n\r\n", body.len());
+fn write(
+    mut stream: &TcpStream,
+    Response {
+        status,
+        headers,
+        body,
+    }: Response,
+) -> Option<()> {
+    let headers: String = headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
+    let head = format!(
+        "HTTP/1.1 {status} -\r\n{headers}content-length: {}\r\n\r\n",
+        body.len()
+    );
     stream.write_all(&[head.as_bytes(), &body].concat()).ok()
 }

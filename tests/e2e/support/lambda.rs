@@ -45,37 +45,77 @@ impl Function {
                 let (event, timeout) = next.lock().unwrap().recv().ok()?;
                 let headers = vec![
                     ("lambda-runtime-aws-request-id", "request".into()),
-                    ("lambda-runtime-deadline-ms", (jiff::Timestamp::now() + timeout).as_millisecond().to_string()),
-                    ("lambda-runtime-invoked-function-arn", "arn:aws:lambda:us-east-1:123456789012:function:f".into()),
+                    (
+                        "lambda-runtime-deadline-ms",
+                        (jiff::Timestamp::now() + timeout)
+                            .as_millisecond()
+                            .to_string(),
+                    ),
+                    (
+                        "lambda-runtime-invoked-function-arn",
+                        "arn:aws:lambda:us-east-1:123456789012:function:f".into(),
+                    ),
                 ];
-                return Some(Response { status: 200, headers, body: event.into() });
+                return Some(Response {
+                    status: 200,
+                    headers,
+                    body: event.into(),
+                });
             }
             let body: Value = serde_json::from_slice(&request.body).unwrap();
             let failed = request.path.ends_with("/error");
-            report.send(if failed { Err(body["errorMessage"].as_str().unwrap().into()) } else { Ok(body) }).ok()?;
-            Some(Response { status: 202, headers: Vec::new(), body: Vec::new() })
+            report
+                .send(if failed {
+                    Err(body["errorMessage"].as_str().unwrap().into())
+                } else {
+                    Ok(body)
+                })
+                .ok()?;
+            Some(Response {
+                status: 202,
+                headers: Vec::new(),
+                body: Vec::new(),
+            })
         });
         let log = NamedTempFile::new().unwrap();
         let mut command = sealed(binary, endpoint);
-        command.envs(variables.iter().copied()).stdout(log.reopen().unwrap()).envs([
-            ("AWS_LAMBDA_RUNTIME_API", &runtime_api[..]),
-            ("AWS_LAMBDA_FUNCTION_NAME", "f"),
-            ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "256"),
-            ("AWS_LAMBDA_FUNCTION_VERSION", "1"),
-        ]);
+        command
+            .envs(variables.iter().copied())
+            .stdout(log.reopen().unwrap())
+            .envs([
+                ("AWS_LAMBDA_RUNTIME_API", &runtime_api[..]),
+                ("AWS_LAMBDA_FUNCTION_NAME", "f"),
+                ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "256"),
+                ("AWS_LAMBDA_FUNCTION_VERSION", "1"),
+            ]);
         let process = Running(command.spawn().unwrap());
-        Self { process, timeout: Duration::from_secs(59), events, results, log: BufReader::new(log.into_file()) }
+        Self {
+            process,
+            timeout: Duration::from_secs(59),
+            events,
+            results,
+            log: BufReader::new(log.into_file()),
+        }
     }
 
     pub fn invoke(&mut self, event: &str) -> Invocation {
         self.events.send((event.into(), self.timeout)).unwrap();
         // Twice the limit, so that a busy machine fails no test, and a hang still does.
-        let result = self.results.recv_timeout(2 * self.timeout).expect("the function gave no response");
-        let parse = |line: String| serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line}"));
+        let result = self
+            .results
+            .recv_timeout(2 * self.timeout)
+            .expect("the function gave no response");
+        let parse = |line: String| {
+            serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line}"))
+        };
         Invocation {
             result,
             ended: Instant::now(),
-            log: (&mut self.log).lines().map(Result::unwrap).map(parse).collect(),
+            log: (&mut self.log)
+                .lines()
+                .map(Result::unwrap)
+                .map(parse)
+                .collect(),
         }
     }
 
@@ -93,16 +133,22 @@ impl Invocation {
     /// One of the function's own metrics.
     pub fn metric(&self, name: &str) -> f64 {
         let line = self.log.iter().find(|line| line["Function"].is_string());
-        line.and_then(|line| line[name].as_f64()).unwrap_or_else(|| panic!("no metric {name} in {self:#?}"))
+        line.and_then(|line| line[name].as_f64())
+            .unwrap_or_else(|| panic!("no metric {name} in {self:#?}"))
     }
 
     /// The last record of a service or an instance.
     pub fn record(&self, of: &str) -> &Value {
-        let record = self.log.iter().rfind(|line| line["service"] == of || line["instance"] == of);
+        let record = self
+            .log
+            .iter()
+            .rfind(|line| line["service"] == of || line["instance"] == of);
         record.unwrap_or_else(|| panic!("no record of {of} in {self:#?}"))
     }
 
     pub fn logged(&self, level: &str, text: &str) -> bool {
-        self.log.iter().any(|line| line["level"] == level && line.to_string().contains(text))
+        self.log
+            .iter()
+            .any(|line| line["level"] == level && line.to_string().contains(text))
     }
 }

@@ -60,6 +60,8 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
 /// In megabytes; only Linux tells.
 pub fn peak_memory(process: &Child) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+    let kilobytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
     Some(kilobytes.trim().parse::<f64>().ok()? / 1024.0)
 }

@@ -42,7 +42,11 @@ impl Worker {
             _ => "BROKER_URL",
         };
         let path = std::env::var("PATH").unwrap();
-        vec![(name, server.url.clone()), ("PATH", path), ("PYTHONDONTWRITEBYTECODE", "1".into())]
+        vec![
+            (name, server.url.clone()),
+            ("PATH", path),
+            ("PYTHONDONTWRITEBYTECODE", "1".into()),
+        ]
     }
 
     /// It works on two jobs at once.
@@ -53,7 +57,14 @@ impl Worker {
             Self::BullMq | Self::Bull | Self::PgBoss | Self::SqsConsumer => &["node", "worker.js"],
         };
         let mut command = contained(&[words, self.own_flags()].concat());
-        Running(command.envs(self.variables(server)).env("JOBS", jobs).current_dir(self.folder()).spawn().unwrap())
+        Running(
+            command
+                .envs(self.variables(server))
+                .env("JOBS", jobs)
+                .current_dir(self.folder())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// Puts jobs of so many seconds on the queue `jobs`, and returns their ids.
@@ -61,16 +72,36 @@ impl Worker {
         self.send_later(server, count, seconds, 0.0)
     }
 
-    pub fn send_later(self, server: &Server, count: usize, seconds: f64, delay: f64) -> Vec<String> {
+    pub fn send_later(
+        self,
+        server: &Server,
+        count: usize,
+        seconds: f64,
+        delay: f64,
+    ) -> Vec<String> {
         let sender = match self {
             Self::Celery | Self::SupervisedCelery => ["python3", "shop.py"],
             Self::Sidekiq => ["ruby", "jobs.rb"],
             Self::BullMq | Self::Bull | Self::PgBoss | Self::SqsConsumer => ["node", "send.js"],
         };
         let mut command = sealed(sender[0], NOWHERE);
-        command.arg(sender[1]).args([count.to_string(), seconds.to_string(), delay.to_string()]);
-        let output = command.envs(self.variables(server)).current_dir(self.folder()).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap().lines().map(String::from).collect()
+        command
+            .arg(sender[1])
+            .args([count.to_string(), seconds.to_string(), delay.to_string()]);
+        let output = command
+            .envs(self.variables(server))
+            .current_dir(self.folder())
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout)
+            .unwrap()
+            .lines()
+            .map(String::from)
+            .collect()
     }
 }

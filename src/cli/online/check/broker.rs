@@ -21,31 +21,65 @@ pub async fn check(
     (log_group, now): (&str, i64),
     findings: &mut Findings,
 ) -> Option<Record> {
-    let secrets = broker.server().into_iter().flat_map(|server| server.secret.iter().chain(&server.ca));
-    let arn =
-        |name: &str| if name.starts_with("arn:") { name.into() } else { format!("arn:*:ssm:*:*:parameter{name}") };
-    findings.lists.extend(secrets.map(|secret| ("SecretArns", arn(&secret.name))));
-    let samples = match aws.look(&[Subject::of(&config.queues)], now).await.remove(0) {
+    let secrets = broker
+        .server()
+        .into_iter()
+        .flat_map(|server| server.secret.iter().chain(&server.ca));
+    let arn = |name: &str| {
+        if name.starts_with("arn:") {
+            name.into()
+        } else {
+            format!("arn:*:ssm:*:*:parameter{name}")
+        }
+    };
+    findings
+        .lists
+        .extend(secrets.map(|secret| ("SecretArns", arn(&secret.name))));
+    let samples = match aws
+        .look(&[Subject::of(&config.queues)], now)
+        .await
+        .remove(0)
+    {
         Ok(look) => look.samples,
         Err(failure) if failure.kind == FailureKind::Missing => {
-            findings.add(Level::Error, format!("{failure}{}", offer(aws, broker, &config.queues[0].name, now).await));
+            findings.add(
+                Level::Error,
+                format!(
+                    "{failure}{}",
+                    offer(aws, broker, &config.queues[0].name, now).await
+                ),
+            );
             return None;
         }
         Err(failure) => {
             let Some(last) = last_record(aws, log_group, &config.id, now).await else {
                 // A dry run is how a broker that only the scaler can reach gets its first record.
                 let (level, next) = match config.dry_run {
-                    true => (Level::Warning, "if only the scaler can reach it, deploy this dry run and check again"),
-                    false => (Level::Error, "if only the scaler can reach it, deploy it with dry_run first"),
+                    true => (
+                        Level::Warning,
+                        "if only the scaler can reach it, deploy this dry run and check again",
+                    ),
+                    false => (
+                        Level::Error,
+                        "if only the scaler can reach it, deploy it with dry_run first",
+                    ),
                 };
-                findings.add(level, format!("{failure}; nor has the scaler a recent record of it; {next}"));
+                findings.add(
+                    level,
+                    format!("{failure}; nor has the scaler a recent record of it; {next}"),
+                );
                 return None;
             };
             findings.add(
                 Level::Note,
-                format!("from here the command {failure}, so it goes by the scaler's record of {}", last.time),
+                format!(
+                    "from here the command {failure}, so it goes by the scaler's record of {}",
+                    last.time
+                ),
             );
-            last.errors.iter().for_each(|error| findings.add(Level::Error, error.clone()));
+            last.errors
+                .iter()
+                .for_each(|error| findings.add(Level::Error, error.clone()));
             return Some(last);
         }
     };
@@ -55,16 +89,32 @@ pub async fn check(
                 "broker {} has no sign of queue {queue}; correct its name, the prefix or the database",
                 broker.name
             );
-            findings.add(Level::Error, message + &offer(aws, broker, &queue.name, now).await);
+            findings.add(
+                Level::Error,
+                message + &offer(aws, broker, &queue.name, now).await,
+            );
         }
     }
     Some(rehearsed)
 }
 
 async fn offer(aws: &Aws, broker: &Broker, wanted: &str, now: i64) -> String {
-    let mut known = aws.brokers.known_queues(aws, broker, now).await.unwrap_or_default();
-    known.sort_by_key(|name| (((1.0 - strsim::jaro_winkler(name, wanted)) * 1000.0) as u32, name.clone()));
+    let mut known = aws
+        .brokers
+        .known_queues(aws, broker, now)
+        .await
+        .unwrap_or_default();
+    known.sort_by_key(|name| {
+        (
+            ((1.0 - strsim::jaro_winkler(name, wanted)) * 1000.0) as u32,
+            name.clone(),
+        )
+    });
     known.dedup();
     known.truncate(OFFERED);
-    if known.is_empty() { String::new() } else { format!("; it has {}", known.join(", ")) }
+    if known.is_empty() {
+        String::new()
+    } else {
+        format!("; it has {}", known.join(", "))
+    }
 }

@@ -31,16 +31,36 @@ pub struct Findings {
 
 impl Findings {
     pub fn about(subject: String) -> Self {
-        Self { subject, ..Self::default() }
+        Self {
+            subject,
+            ..Self::default()
+        }
     }
 
     pub fn add(&mut self, level: Level, message: String) {
-        self.found.push(Finding { level, subject: self.subject.clone(), message });
+        self.found.push(Finding {
+            level,
+            subject: self.subject.clone(),
+            message,
+        });
     }
 
     /// What could not be looked at is an error: it has not been found sound.
     pub fn answered<T>(&mut self, answer: Answer<T>) -> Option<T> {
-        let remedy = |refused| if refused { "; see the read-only policy in the manual" } else { "" };
-        answer.map_err(|failure| self.add(Level::Error, format!("{failure}{}", remedy(failure.is_refusal())))).ok()
+        let remedy = |refused| {
+            if refused {
+                "; see the read-only policy in the manual"
+            } else {
+                ""
+            }
+        };
+        answer
+            .map_err(|failure| {
+                self.add(
+                    Level::Error,
+                    format!("{failure}{}", remedy(failure.is_refusal())),
+                )
+            })
+            .ok()
     }
 }

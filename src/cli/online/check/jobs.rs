@@ -23,8 +23,13 @@ pub async fn check(
     (namespace, now): (&str, i64),
     findings: &mut Findings,
 ) {
-    let (stop, doubt) = findings.answered(aws.stop_facts(config, service).await).unzip();
-    doubt.into_iter().flatten().for_each(|doubt| findings.add(Level::Warning, doubt));
+    let (stop, doubt) = findings
+        .answered(aws.stop_facts(config, service).await)
+        .unzip();
+    doubt
+        .into_iter()
+        .flatten()
+        .for_each(|doubt| findings.add(Level::Warning, doubt));
     let has_agent = config.rules.guard == Guard::Agent || stop.is_some_and(|stop| stop.agent);
     let protected = findings.answered(aws.protected_tasks(config).await);
     if has_agent
@@ -38,20 +43,34 @@ pub async fn check(
     }
 
     far_maximum(aws, config, service, (namespace, now), findings).await;
-    let origin = Origin { tier: &config.last_tier(), account: service.account.as_deref(), namespace };
+    let origin = Origin {
+        tier: &config.last_tier(),
+        account: service.account.as_deref(),
+        namespace,
+    };
     let past = Past::read(aws, origin, Range::last(HISTORY, 60, now)).await;
-    let measured = findings
-        .answered(past)
-        .and_then(|past| past.service_time(config.rules.concurrency, sample.delivery.visibility_timeout));
-    let Some(mean) = config.rules.promise().and_then(|promise| promise.service_time).or(measured) else {
-        let message =
-            "the last day's metrics show no work, so the length of jobs is not checked; service_time would state it";
+    let measured = findings.answered(past).and_then(|past| {
+        past.service_time(config.rules.concurrency, sample.delivery.visibility_timeout)
+    });
+    let Some(mean) = config
+        .rules
+        .promise()
+        .and_then(|promise| promise.service_time)
+        .or(measured)
+    else {
+        let message = "the last day's metrics show no work, so the length of jobs is not checked; service_time would state it";
         return findings.add(Level::Note, message.into());
     };
     let visibility_timeout = Seconds(sample.delivery.visibility_timeout.into());
     if config.broker().is_none() && mean * LONG_OVER_MEAN > visibility_timeout {
         let remedy = "and are delivered twice; raise the queue's VisibilityTimeout, unless workers extend it";
-        findings.add(Level::Warning, format!("{} {remedy}", outlast(mean, "visibility timeout", visibility_timeout)));
+        findings.add(
+            Level::Warning,
+            format!(
+                "{} {remedy}",
+                outlast(mean, "visibility timeout", visibility_timeout)
+            ),
+        );
     }
     if let Some(stop) = stop.filter(|_| !has_agent && protected == Some(0)) {
         stop_timeout(config, service, sample, stop, mean, findings);
@@ -66,11 +85,15 @@ async fn far_maximum(
     (namespace, now): (&str, i64),
     findings: &mut Findings,
 ) {
-    let sources = hourly_tasks(aws, config, namespace, (now - 14 * 86_400, now)).await.unwrap_or_default();
+    let sources = hourly_tasks(aws, config, namespace, (now - 14 * 86_400, now))
+        .await
+        .unwrap_or_default();
     let most = sources
         .iter()
         .flat_map(|hours| hours.values())
-        .fold(f64::from(service.tasks.desired), |most, &tasks| most.max(tasks));
+        .fold(f64::from(service.tasks.desired), |most, &tasks| {
+            most.max(tasks)
+        });
     if f64::from(config.bounds.max) > (most * 10.0).max(most + 100.0) {
         let message = format!(
             "max_tasks is {}, but no hour of the last two weeks shows more than {most:.0} tasks; lower it to what the bill and the workers' database can bear",
@@ -90,7 +113,10 @@ fn stop_timeout(
 ) {
     let (rules, exposure) = (&config.rules, Exposure::of_mean(mean));
     let is_lost = sample.delivery.loses_cut_jobs;
-    let Some(timeout) = stop.timeout.filter(|&timeout| exposure.chance(timeout) > harmless_chance(is_lost)) else {
+    let Some(timeout) = stop
+        .timeout
+        .filter(|&timeout| exposure.chance(timeout) > harmless_chance(is_lost))
+    else {
         return;
     };
     let mut remedies = remedies(stop, exposure, is_lost);
@@ -98,8 +124,14 @@ fn stop_timeout(
         Guard::Protected | Guard::Idle | Guard::Agent => return,
         Guard::Auto if rules.max_interrupted > Some(0.0) => return,
         Guard::Auto => {
-            let needed = rules.tasks(sample.in_flight() + sample.waiting.or_zero()).max(config.bounds.min);
-            let idle = if sample.in_flight() == 0.0 { 0 } else { service.tasks.desired.saturating_sub(needed) };
+            let needed = rules
+                .tasks(sample.in_flight() + sample.waiting.or_zero())
+                .max(config.bounds.min);
+            let idle = if sample.in_flight() == 0.0 {
+                0
+            } else {
+                service.tasks.desired.saturating_sub(needed)
+            };
             format!(
                 "so nothing is scaled in while a job runs, which now holds {idle} idle tasks of {}",
                 service.tasks.desired
@@ -110,7 +142,11 @@ fn stop_timeout(
             "and a scale-in can cut them off".into()
         }
     };
-    let message = format!("{}, {consequence}; {}", outlast(mean, "stop timeout", timeout), Remedy::list(&remedies));
+    let message = format!(
+        "{}, {consequence}; {}",
+        outlast(mean, "stop timeout", timeout),
+        Remedy::list(&remedies)
+    );
     findings.add(Level::Warning, message);
 }
 

@@ -49,24 +49,37 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Output> {
-    ensure!(!args.offline || args.access.has_config(), "--offline reads only files; pass --config FILE");
+    ensure!(
+        !args.offline || args.access.has_config(),
+        "--offline reads only files; pass --config FILE"
+    );
     let config = args.access.config_of(args.owner.as_deref()).await?;
     let empty = config.services.is_empty() && config.groups.is_empty();
-    ensure!(!empty || !config.problems.is_empty(), "the configuration is empty; list `services:` or `groups:`");
+    ensure!(
+        !empty || !config.problems.is_empty(),
+        "the configuration is empty; list `services:` or `groups:`"
+    );
     let problems = config.problems.iter().map(|problem| Finding {
         level: Level::Error,
         subject: problem.place.clone(),
         message: problem.message.clone(),
     });
     let mut findings: Vec<Finding> = problems.collect();
-    findings.extend(config.services.iter().flat_map(|config| service::schedules(config).found));
+    findings.extend(
+        config
+            .services
+            .iter()
+            .flat_map(|config| service::schedules(config).found),
+    );
     for group in config.groups.iter().filter(|_| args.offline) {
         let subject = format!("group {}", group.group);
-        findings.extend(crate::drainer::signal_warning(group).map(|message| Finding {
-            level: Level::Warning,
-            subject,
-            message,
-        }));
+        findings.extend(
+            crate::drainer::signal_warning(group).map(|message| Finding {
+                level: Level::Warning,
+                subject,
+                message,
+            }),
+        );
     }
     let mut lists: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
     if !args.offline && !empty {
@@ -74,12 +87,23 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         aws.probe_document = args.probe_document.clone();
         let bar = progress("Checking the account", Some(config.services.len() as u64));
         let services = stream::iter(
-            config.services.iter().map(|config| service::check(&aws, config, &args.namespace, &args.log_group)),
+            config
+                .services
+                .iter()
+                .map(|config| service::check(&aws, config, &args.namespace, &args.log_group)),
         )
         .buffered(AT_ONCE);
         let services = services.inspect(|_| bar.inc(1)).collect::<Vec<_>>();
-        let (services, groups) =
-            join(services, join_all(config.groups.iter().map(|config| group::check(&aws, config, args.probe)))).await;
+        let (services, groups) = join(
+            services,
+            join_all(
+                config
+                    .groups
+                    .iter()
+                    .map(|config| group::check(&aws, config, args.probe)),
+            ),
+        )
+        .await;
         for entry in services.into_iter().chain(groups) {
             findings.extend(entry.found);
             for (list, item) in entry.lists {
@@ -94,15 +118,32 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             let message = format!(
                 "its {bytes} bytes will not fit into a template parameter or a role; write a prefix with a wildcard, such as .../prod/*, or set ManagedTag"
             );
-            findings.push(Finding { level: Level::Warning, subject: format!("the list {list}"), message });
+            findings.push(Finding {
+                level: Level::Warning,
+                subject: format!("the list {list}"),
+                message,
+            });
         }
     }
 
-    let count = |level| findings.iter().filter(|finding| finding.level == level).count();
+    let count = |level| {
+        findings
+            .iter()
+            .filter(|finding| finding.level == level)
+            .count()
+    };
     let (errors, warnings) = (count(Level::Error), count(Level::Warning));
     let mut text = String::new();
-    for Finding { level, subject, message } in &findings {
-        text += &format!("{}: {subject}: {message}\n", json!(level).as_str().unwrap_or_default());
+    for Finding {
+        level,
+        subject,
+        message,
+    } in &findings
+    {
+        text += &format!(
+            "{}: {subject}: {message}\n",
+            json!(level).as_str().unwrap_or_default()
+        );
     }
     text += &format!(
         "Services: {}. Groups: {}. Errors: {errors}. Warnings: {warnings}.\n",
@@ -110,17 +151,32 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         config.groups.len()
     );
     if !lists.is_empty() {
-        let namespace = Some(args.namespace.as_str()).filter(|&name| name != crate::scaler::DEFAULT_NAMESPACE);
-        let path = args.access.config_path.clone().or_else(|| std::env::var("HEADROOM_CONFIG_PATH").ok());
+        let namespace =
+            Some(args.namespace.as_str()).filter(|&name| name != crate::scaler::DEFAULT_NAMESPACE);
+        let path = args
+            .access
+            .config_path
+            .clone()
+            .or_else(|| std::env::var("HEADROOM_CONFIG_PATH").ok());
         text += "\nTo deploy this, run `sam build` and then:\n\n";
         text += &commands::to_deploy(&lists, &args.access.config, path.as_deref(), namespace);
-        if config.services.iter().any(|service| service.broker().is_some_and(|broker| broker.server().is_some())) {
+        if config.services.iter().any(|service| {
+            service
+                .broker()
+                .is_some_and(|broker| broker.server().is_some())
+        }) {
             text += "\nFor a broker in a VPC, add SubnetIds=... and SecurityGroupIds=... for the scaler.\n";
         }
     }
-    let services: Vec<String> = config.services.iter().map(|service| service.id.to_string()).collect();
+    let services: Vec<String> = config
+        .services
+        .iter()
+        .map(|service| service.id.to_string())
+        .collect();
     let groups: Vec<&String> = config.groups.iter().map(|group| &group.group).collect();
-    let json =
-        json!({ "ok": errors == 0, "services": services, "groups": groups, "findings": findings, "parameters": lists });
-    Ok(Output::new(text, json)?.failing_with((errors > 0).then(|| "the check found errors".into())))
+    let json = json!({ "ok": errors == 0, "services": services, "groups": groups, "findings": findings, "parameters": lists });
+    Ok(
+        Output::new(text, json)?
+            .failing_with((errors > 0).then(|| "the check found errors".into())),
+    )
 }

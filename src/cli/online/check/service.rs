@@ -16,20 +16,33 @@ use crate::units::Seconds;
 /// The default time between ticks.
 const TICK: Seconds = Seconds(15.0);
 
-pub async fn check(aws: &Aws, config: &ServiceConfig, namespace: &str, log_group: &str) -> Findings {
+pub async fn check(
+    aws: &Aws,
+    config: &ServiceConfig,
+    namespace: &str,
+    log_group: &str,
+) -> Findings {
     let mut findings = Findings::about(format!("service {}", config.id));
     let now = Timestamp::now().as_second();
-    let rehearsed = Scaler::new(namespace, Mode::ReadOnly).tick(aws, std::slice::from_ref(config), now).await.remove(0);
+    let rehearsed = Scaler::new(namespace, Mode::ReadOnly)
+        .tick(aws, std::slice::from_ref(config), now)
+        .await
+        .remove(0);
     let record = match config.broker() {
-        Some(own) => broker::check(aws, config, own, rehearsed, (log_group, now), &mut findings).await,
+        Some(own) => {
+            broker::check(aws, config, own, rehearsed, (log_group, now), &mut findings).await
+        }
         None => {
             queues(aws, config, now, &mut findings).await;
             Some(rehearsed)
         }
     };
-    let remarks = record.iter().flat_map(|record| record.gaps.iter().chain(&record.doubts));
+    let remarks = record
+        .iter()
+        .flat_map(|record| record.gaps.iter().chain(&record.doubts));
     remarks.for_each(|remark| findings.add(Level::Warning, remark.clone()));
-    let Some(service) = findings.answered(aws.services(&[&config.address], now).await.remove(0)) else {
+    let Some(service) = findings.answered(aws.services(&[&config.address], now).await.remove(0))
+    else {
         return findings;
     };
     Overrides::read(&service.tags, config.whole_bounds().max, now)
@@ -38,7 +51,9 @@ pub async fn check(aws: &Aws, config: &ServiceConfig, namespace: &str, log_group
         .for_each(|fault| findings.add(Level::Error, fault));
     for target in config.targets() {
         match target.address.kind {
-            TargetKind::AutoScalingGroup => scaled_group(aws, target, &service, &mut findings).await,
+            TargetKind::AutoScalingGroup => {
+                scaled_group(aws, target, &service, &mut findings).await
+            }
             TargetKind::EcsService => ecs_service(aws, target, &service, &mut findings).await,
         }
     }
@@ -46,10 +61,16 @@ pub async fn check(aws: &Aws, config: &ServiceConfig, namespace: &str, log_group
     if let Some(situation) = record.and_then(|record| record.situation)
         && let Some(sample) = situation.sample(now)
     {
-        let rules = Rules { concurrency: situation.rules.concurrency, ..config.rules.clone() };
+        let rules = Rules {
+            concurrency: situation.rules.concurrency,
+            ..config.rules.clone()
+        };
         jobs::check(
             aws,
-            &ServiceConfig { rules, ..config.clone() },
+            &ServiceConfig {
+                rules,
+                ..config.clone()
+            },
             &service,
             &sample,
             (namespace, now),
@@ -63,27 +84,51 @@ pub async fn check(aws: &Aws, config: &ServiceConfig, namespace: &str, log_group
 /// What needs no account.
 pub fn schedules(config: &ServiceConfig) -> Findings {
     let mut findings = Findings::about(format!("service {}", config.id));
-    calendar::doubts(config).into_iter().for_each(|doubt| findings.add(Level::Warning, doubt));
+    calendar::doubts(config)
+        .into_iter()
+        .for_each(|doubt| findings.add(Level::Warning, doubt));
     calendar::openings(config, Timestamp::now().as_second())
         .into_iter()
         .for_each(|next| findings.add(Level::Note, next));
     findings
 }
 
-async fn ecs_service(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &mut Findings) {
-    let Some((cluster, arn)) = findings.answered(aws.service_arns(config).await) else { return };
-    findings.lists.extend([("ClusterArns", cluster), ("ServiceArns", arn)]);
+async fn ecs_service(
+    aws: &Aws,
+    config: &ServiceConfig,
+    service: &Service,
+    findings: &mut Findings,
+) {
+    let Some((cluster, arn)) = findings.answered(aws.service_arns(config).await) else {
+        return;
+    };
+    findings
+        .lists
+        .extend([("ClusterArns", cluster), ("ServiceArns", arn)]);
     competing_policies(aws, config, findings).await;
     setup(aws, config, service, findings).await;
 }
 
-async fn scaled_group(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &mut Findings) {
-    findings.lists.push(("ScaledGroupNames", config.id.name.clone()));
-    service.doubt.iter().for_each(|doubt| findings.add(Level::Warning, doubt.clone()));
-    let [policies, actions, suspended] = findings.answered(aws.group_rivals(&config.id.name).await).unwrap_or_default();
-    for (kind, names, remedy) in
-        [("scaling policy", policies, "delete-policy"), ("scheduled action", actions, "delete-scheduled-action")]
-    {
+async fn scaled_group(
+    aws: &Aws,
+    config: &ServiceConfig,
+    service: &Service,
+    findings: &mut Findings,
+) {
+    findings
+        .lists
+        .push(("ScaledGroupNames", config.id.name.clone()));
+    service
+        .doubt
+        .iter()
+        .for_each(|doubt| findings.add(Level::Warning, doubt.clone()));
+    let [policies, actions, suspended] = findings
+        .answered(aws.group_rivals(&config.id.name).await)
+        .unwrap_or_default();
+    for (kind, names, remedy) in [
+        ("scaling policy", policies, "delete-policy"),
+        ("scheduled action", actions, "delete-scheduled-action"),
+    ] {
         for name in names {
             let message = format!(
                 "the {kind} {name} would fight headroom over the desired capacity; before going live, run `aws autoscaling {remedy}`"
@@ -91,11 +136,15 @@ async fn scaled_group(aws: &Aws, config: &ServiceConfig, service: &Service, find
             findings.add(rivalry(config), message);
         }
     }
-    for process in suspended.iter().filter(|process| ["Launch", "Terminate"].contains(&process.as_str())) {
+    for process in suspended
+        .iter()
+        .filter(|process| ["Launch", "Terminate"].contains(&process.as_str()))
+    {
         findings.add(Level::Error, format!("its process {process} is suspended, so it cannot follow the count; run `aws autoscaling resume-processes`"));
     }
-    if let Some(Bounds { min, max }) =
-        service.sizes.filter(|sizes| sizes.min > config.bounds.min || sizes.max < config.bounds.max)
+    if let Some(Bounds { min, max }) = service
+        .sizes
+        .filter(|sizes| sizes.min > config.bounds.min || sizes.max < config.bounds.max)
     {
         findings.add(
             Level::Warning,
@@ -106,19 +155,26 @@ async fn scaled_group(aws: &Aws, config: &ServiceConfig, service: &Service, find
 
 /// While headroom only watches, the old scaler is meant to stay in charge.
 fn rivalry(config: &ServiceConfig) -> Level {
-    if config.dry_run || config.rules.paused { Level::Warning } else { Level::Error }
+    if config.dry_run || config.rules.paused {
+        Level::Warning
+    } else {
+        Level::Error
+    }
 }
 
 async fn queues(aws: &Aws, config: &ServiceConfig, now: i64, findings: &mut Findings) {
     for queue in &config.queues {
         let read = async {
             let arn = aws.queue_arn(queue).await?;
-            aws.look(&[Subject::of(std::slice::from_ref(queue))], now).await.remove(0).map(|_| arn)
+            aws.look(&[Subject::of(std::slice::from_ref(queue))], now)
+                .await
+                .remove(0)
+                .map(|_| arn)
         };
         let arn = read.await.map_err(|failure: Failure| match failure.kind {
-            FailureKind::Missing => {
-                Failure::missing(format!("{failure}; correct its name or the region, or allow sqs:GetQueueUrl on it"))
-            }
+            FailureKind::Missing => Failure::missing(format!(
+                "{failure}; correct its name or the region, or allow sqs:GetQueueUrl on it"
+            )),
             _ => failure,
         });
         let arn = findings.answered(arn);
@@ -127,7 +183,9 @@ async fn queues(aws: &Aws, config: &ServiceConfig, now: i64, findings: &mut Find
 }
 
 async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {
-    let policies = findings.answered(aws.scaling_policies(&config.id).await).unwrap_or_default();
+    let policies = findings
+        .answered(aws.scaling_policies(&config.id).await)
+        .unwrap_or_default();
     if !policies.is_empty() {
         let message = format!(
             "the Application Auto Scaling policy {} would fight headroom over the desired count; before going live, run `aws \
@@ -138,18 +196,33 @@ async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Fi
         );
         findings.add(rivalry(config), message);
     }
-    for action in findings.answered(aws.scheduled_actions(&config.id).await).unwrap_or_default() {
+    for action in findings
+        .answered(aws.scheduled_actions(&config.id).await)
+        .unwrap_or_default()
+    {
         let fate = "is deleted when the scalable target is deregistered; save it, and write it under schedules";
-        findings.add(Level::Warning, format!("the scheduled action {action}, {fate}"));
+        findings.add(
+            Level::Warning,
+            format!("the scheduled action {action}, {fate}"),
+        );
     }
 }
 
 async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {
-    let Some(promise) = config.rules.promise().filter(|_| config.bounds.min == 0 && config.bounds.max > 0) else {
+    let Some(promise) = config
+        .rules
+        .promise()
+        .filter(|_| config.bounds.min == 0 && config.bounds.max > 0)
+    else {
         return;
     };
-    let times = findings.answered(aws.startup_times(config).await).unwrap_or_default();
-    let startup_time = pace::startup_time(&config.rules, pace::launch_time(&times, config.rules.tuning));
+    let times = findings
+        .answered(aws.startup_times(config).await)
+        .unwrap_or_default();
+    let startup_time = pace::startup_time(
+        &config.rules,
+        pace::launch_time(&times, config.rules.tuning),
+    );
     if promise.max_wait < startup_time + TICK {
         let message = format!(
             "from zero tasks a message waits up to {} (a tick, and a start-up time of {}), but max_wait is {}; set min_tasks: 1, or raise max_wait",
@@ -162,8 +235,13 @@ async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findi
 }
 
 async fn setup(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &mut Findings) {
-    let Some(setup) = findings.answered(aws.setup(config).await) else { return };
-    let has_agent = aws.stop_facts(config, service).await.is_ok_and(|(stop, _)| stop.has_agent(&config.rules));
+    let Some(setup) = findings.answered(aws.setup(config).await) else {
+        return;
+    };
+    let has_agent = aws
+        .stop_facts(config, service)
+        .await
+        .is_ok_and(|(stop, _)| stop.has_agent(&config.rules));
     let restarted = setup.restarted_agent.map(|container| {
         format!("the restartPolicy of container {container} starts the agent again when it leaves, so its task never goes; add 0 to ignoredExitCodes")
     });
@@ -185,6 +263,11 @@ async fn setup(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &
             "zone rebalancing stops tasks whether they have a job or not; set availabilityZoneRebalancing to DISABLED if jobs outlast the stop timeout",
         ),
     ];
-    let warnings = others.into_iter().filter(|other| other.0).map(|other| other.1.to_owned());
-    warnings.chain(restarted).for_each(|warning| findings.add(Level::Warning, warning));
+    let warnings = others
+        .into_iter()
+        .filter(|other| other.0)
+        .map(|other| other.1.to_owned());
+    warnings
+        .chain(restarted)
+        .for_each(|warning| findings.add(Level::Warning, warning));
 }

@@ -47,29 +47,51 @@ pub async fn read(
     workload: &Workload,
     days: i64,
 ) -> anyhow::Result<Read> {
-    let (config, now) =
-        (workload.apply(plain_service(&id.cluster, &id.name, &pairing.queues)?)?, Timestamp::now().as_second());
-    aws.look(&[Subject::of(&config.queues)], now).await.remove(0)?;
+    let (config, now) = (
+        workload.apply(plain_service(&id.cluster, &id.name, &pairing.queues)?)?,
+        Timestamp::now().as_second(),
+    );
+    aws.look(&[Subject::of(&config.queues)], now)
+        .await
+        .remove(0)?;
     let service = aws.services(&[&config.address], now).await.remove(0)?;
-    let replay =
-        Replay::read(aws, &config, Some(&service), (DEFAULT_NAMESPACE, Range::last(days * 86_400, 60, now)), workload)
-            .await;
-    Ok(Read { config, desired: service.tasks.desired, replay })
+    let replay = Replay::read(
+        aws,
+        &config,
+        Some(&service),
+        (DEFAULT_NAMESPACE, Range::last(days * 86_400, 60, now)),
+        workload,
+    )
+    .await;
+    Ok(Read {
+        config,
+        desired: service.tasks.desired,
+        replay,
+    })
 }
 
 /// Whether most of the queue's work was done while this service could not have done it.
 fn is_anothers_work(past: &Past, desired: u32) -> bool {
     let tasks_at = |minute: i64| {
-        past.tasks.as_ref().map_or(desired.into(), |(tasks, _)| tasks.get(&minute).copied().unwrap_or(0.0))
+        past.tasks.as_ref().map_or(desired.into(), |(tasks, _)| {
+            tasks.get(&minute).copied().unwrap_or(0.0)
+        })
     };
-    let since = past.tasks.as_ref().and_then(|(tasks, _)| tasks.keys().next().copied()).unwrap_or(0);
+    let since = past
+        .tasks
+        .as_ref()
+        .and_then(|(tasks, _)| tasks.keys().next().copied())
+        .unwrap_or(0);
     let minutes = past
         .minutes
         .iter()
         .filter(|minute| minute.start >= since)
         .filter_map(|minute| Some((minute.done?, tasks_at(minute.start))));
     let (all, unattended) = minutes.fold((0.0, 0.0), |(all, unattended), (done, tasks)| {
-        (all + done, unattended + if tasks == 0.0 { done } else { 0.0 })
+        (
+            all + done,
+            unattended + if tasks == 0.0 { done } else { 0.0 },
+        )
     });
     unattended > all / 2.0
 }
@@ -78,13 +100,24 @@ fn is_anothers_work(past: &Past, desired: u32) -> bool {
 pub fn assess(
     id: ServiceId,
     pairing: Pairing,
-    Read { mut config, desired, replay }: Read,
+    Read {
+        mut config,
+        desired,
+        replay,
+    }: Read,
     stated: Option<Bounds>,
     workload: &Workload,
 ) -> Found {
-    let counts = replay.iter().flat_map(|replay| &replay.past.tasks).flat_map(|(tasks, _)| tasks.values());
-    let Bounds { min, max } = stated
-        .unwrap_or(Bounds { min: 1, max: counts.fold(desired.max(1), |most, &tasks| most.max(tasks.round() as u32)) });
+    let counts = replay
+        .iter()
+        .flat_map(|replay| &replay.past.tasks)
+        .flat_map(|(tasks, _)| tasks.values());
+    let Bounds { min, max } = stated.unwrap_or(Bounds {
+        min: 1,
+        max: counts.fold(desired.max(1), |most, &tasks| {
+            most.max(tasks.round() as u32)
+        }),
+    });
     let (dollars_now, saving, worth_moving, note) = (None, None, None, String::new());
     let mut found = Found {
         cluster: id.cluster,
@@ -103,15 +136,22 @@ pub fn assess(
             let unproven = (found.pairing.confidence != Confidence::Sure)
                 .then(|| "no history shows that it works off this queue".into());
             found.pairing.doubt = found.pairing.doubt.or(unproven);
-            return Found { note: format!("{error:#}"), ..found };
+            return Found {
+                note: format!("{error:#}"),
+                ..found
+            };
         }
     };
     let hours = replay.played[0].traffic.duration() as f64 / 3600.0;
     let a_month = |task_hours: f64| task_hours / hours * replay.price * HOURS_A_MONTH;
-    let dollars_now =
-        a_month(replay.actual_task_hours().map_or(f64::from(desired) * hours, |(task_hours, _)| task_hours));
+    let dollars_now = a_month(
+        replay
+            .actual_task_hours()
+            .map_or(f64::from(desired) * hours, |(task_hours, _)| task_hours),
+    );
     if is_anothers_work(&replay.past, desired) && found.pairing.evidence != "--pair" {
-        found.pairing.doubt = Some("the queue was worked off while this service ran no task".into());
+        found.pairing.doubt =
+            Some("the queue was worked off while this service ran no task".into());
     }
     found.dollars_now = Some(dollars_now);
     if found.pairing.doubt.is_some() {
@@ -122,19 +162,36 @@ pub fn assess(
     let own_bill = prices::headroom_hour(&config) * HOURS_A_MONTH;
     let mut play_with = |bounds, workers| {
         config.bounds = bounds;
-        let score = workload.scenario(&replay.played, &config, workers).run(drop);
+        let score = workload
+            .scenario(&replay.played, &config, workers)
+            .run(drop);
         (dollars_now - a_month(score.task_hours) - own_bill, score)
     };
     let (saving, score) = play_with(Bounds { min, max }, replay.workers);
-    let (stop, jobs) = (replay.workers.stop_timeout, Exposure::of_mean(replay.workers.service_time));
-    let is_held_back = replay.workers.shield == Shield::None && jobs.chance(stop) > harmless_chance(false).powi(2);
-    let with_agent =
-        is_held_back.then(|| play_with(Bounds { min, max }, Workers { shield: Shield::Agent, ..replay.workers }).0);
+    let (stop, jobs) = (
+        replay.workers.stop_timeout,
+        Exposure::of_mean(replay.workers.service_time),
+    );
+    let is_held_back =
+        replay.workers.shield == Shield::None && jobs.chance(stop) > harmless_chance(false).powi(2);
+    let with_agent = is_held_back.then(|| {
+        play_with(
+            Bounds { min, max },
+            Workers {
+                shield: Shield::Agent,
+                ..replay.workers
+            },
+        )
+        .0
+    });
     let mut play = |bounds| play_with(bounds, replay.workers);
     let mut notes = Vec::from_iter((saving <= 0.0).then(|| "not worth moving".to_owned()));
-    let by_agent = with_agent.map(|dollars| dollars - saving).filter(|&more| more >= 1.0);
-    notes
-        .extend(by_agent.map(|more| format!("its jobs outlast a stop, and headroom-agent would save ${more:.0} more")));
+    let by_agent = with_agent
+        .map(|dollars| dollars - saving)
+        .filter(|&more| more >= 1.0);
+    notes.extend(by_agent.map(|more| {
+        format!("its jobs outlast a stop, and headroom-agent would save ${more:.0} more")
+    }));
     if !score.promise_kept {
         let wider = max.saturating_mul(3).min(crate::control::MAX_TASKS);
         let helps = if play(Bounds { min, max: wider }).1.promise_kept {
@@ -144,7 +201,16 @@ pub fn assess(
         };
         notes.push(format!("the promise would be broken{helps}"));
     }
-    let more = if min > 1 { play(Bounds { min: 1, max }).0 - saving } else { 0.0 };
+    let more = if min > 1 {
+        play(Bounds { min: 1, max }).0 - saving
+    } else {
+        0.0
+    };
     notes.extend((more >= 1.0).then(|| format!("min_tasks: 1 would save ${more:.0} more")));
-    Found { saving: Some(saving), worth_moving: Some(saving > 0.0), note: notes.join("; "), ..found }
+    Found {
+        saving: Some(saving),
+        worth_moving: Some(saving > 0.0),
+        note: notes.join("; "),
+        ..found
+    }
 }

@@ -15,7 +15,10 @@ pub struct Worker {
 
 /// Without a flag, the queues are in a file that cannot be seen from here, so none is assumed.
 pub fn worker(words: &[String]) -> Option<Worker> {
-    let (kind, own, queue_flags) = match (arguments_of("sidekiq", words), arguments_of("celery", words)) {
+    let (kind, own, queue_flags) = match (
+        arguments_of("sidekiq", words),
+        arguments_of("celery", words),
+    ) {
         (Some(own), _) => ("sidekiq", own, ["-q", "--queue"]),
         // Celery's own -q means quiet.
         (_, Some(own)) if own.contains(&"worker") => ("celery", own, ["-Q", "--queues"]),
@@ -25,8 +28,14 @@ pub fn worker(words: &[String]) -> Option<Worker> {
     let is_list = |list: &&&str| !list.starts_with('-') && list.split(',').all(shown::is_word);
     // Sidekiq writes a weight after the name.
     let is_weight = |name: &&str| kind == "sidekiq" && name.parse::<u32>().is_ok();
-    let names = lists.iter().filter(is_list).flat_map(|list| list.split(',')).filter(|name| !is_weight(name));
-    let concurrency = values(&own, &["-c", "--concurrency"]).last().and_then(|jobs| jobs.parse().ok());
+    let names = lists
+        .iter()
+        .filter(is_list)
+        .flat_map(|list| list.split(','))
+        .filter(|name| !is_weight(name));
+    let concurrency = values(&own, &["-c", "--concurrency"])
+        .last()
+        .and_then(|jobs| jobs.parse().ok());
     Some(Worker {
         kind,
         queues: names.map(String::from).collect(),
@@ -73,8 +82,14 @@ mod tests {
     #[test]
     fn each_framework_has_its_own_flags() {
         for (line, queues) in [
-            ("celery -A shop worker -q --broker=redis://:hunter2@jobs", &[][..]),
-            ("celery -A shop worker -Q mail,bulk --queues='low'", &["mail", "bulk", "low"]),
+            (
+                "celery -A shop worker -q --broker=redis://:hunter2@jobs",
+                &[][..],
+            ),
+            (
+                "celery -A shop worker -Q mail,bulk --queues='low'",
+                &["mail", "bulk", "low"],
+            ),
             (
                 "sh -c curl -q hunter2 && bundle exec sidekiq -q critical,2 -qdefault; mysql -q hunter2",
                 &["critical", "default"],
@@ -85,9 +100,16 @@ mod tests {
             assert_eq!(worker(&words(line)).unwrap().queues, queues, "{line}");
         }
         assert_eq!(worker(&words("celery -A shop beat")), None);
-        let stated =
-            ["sh -c sidekiq -c 10", "celery worker --concurrency=4", "sidekiq -C sidekiq.yml", "sidekiq -c $N"];
-        assert_eq!(stated.map(|line| worker(&words(line)).unwrap().concurrency), [Some(10), Some(4), None, None]);
+        let stated = [
+            "sh -c sidekiq -c 10",
+            "celery worker --concurrency=4",
+            "sidekiq -C sidekiq.yml",
+            "sidekiq -c $N",
+        ];
+        assert_eq!(
+            stated.map(|line| worker(&words(line)).unwrap().concurrency),
+            [Some(10), Some(4), None, None]
+        );
     }
 
     proptest! {

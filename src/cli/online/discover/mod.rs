@@ -58,7 +58,11 @@ fn pair(text: &str) -> Result<(String, String), String> {
 
 pub async fn run(args: Args) -> anyhow::Result<Output> {
     if let Some(path) = &args.write {
-        ensure!(!path.exists(), "{} exists already; write to another file", path.display());
+        ensure!(
+            !path.exists(),
+            "{} exists already; write to another file",
+            path.display()
+        );
     }
     let aws = args.account.connect().await?;
     let mut survey = survey::read(&aws, &args.cluster, &args.pair).await?;
@@ -69,43 +73,69 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         metrics * DOLLARS_A_METRIC
     );
 
-    let (bar, workload, mut found) =
-        (progress("Backtesting", Some(survey.paired.len() as u64)), Workload::promising(args.max_wait), Vec::new());
+    let (bar, workload, mut found) = (
+        progress("Backtesting", Some(survey.paired.len() as u64)),
+        Workload::promising(args.max_wait),
+        Vec::new(),
+    );
     for batch in survey.paired.chunks(AT_ONCE) {
         let mut readable = Vec::new();
-        for (read, (id, pairing)) in
-            join_all(batch.iter().map(|(id, pairing)| assess::read(&aws, id, pairing, &workload, args.days)))
-                .await
-                .into_iter()
-                .zip(batch)
+        for (read, (id, pairing)) in join_all(
+            batch
+                .iter()
+                .map(|(id, pairing)| assess::read(&aws, id, pairing, &workload, args.days)),
+        )
+        .await
+        .into_iter()
+        .zip(batch)
         {
             match read {
-                Ok(read) => {
-                    readable.push((id.clone(), pairing.clone(), read, survey.bounds.get(&id.to_string()).copied()))
-                }
-                Err(error) => survey.left.push(Left { service: id.to_string(), reason: format!("{error:#}") }),
+                Ok(read) => readable.push((
+                    id.clone(),
+                    pairing.clone(),
+                    read,
+                    survey.bounds.get(&id.to_string()).copied(),
+                )),
+                Err(error) => survey.left.push(Left {
+                    service: id.to_string(),
+                    reason: format!("{error:#}"),
+                }),
             }
         }
-        found
-            .extend(side_by_side(readable, |(id, pairing, read, bounds)| assess(id, pairing, read, bounds, &workload)));
+        found.extend(side_by_side(readable, |(id, pairing, read, bounds)| {
+            assess(id, pairing, read, bounds, &workload)
+        }));
         bar.inc(batch.len() as u64);
     }
     drop(bar);
     found.sort_by(|a, b| b.saving.unwrap_or(0.0).total_cmp(&a.saving.unwrap_or(0.0)));
 
-    let total = found.iter().filter_map(|one| one.saving).fold(0.0, |total, saving| total + saving.max(0.0));
+    let total = found
+        .iter()
+        .filter_map(|one| one.saving)
+        .fold(0.0, |total, saving| total + saving.max(0.0));
     let mut text = describe(&found, &survey, total, &args);
-    let written = args.write.as_ref().filter(|_| found.len() + survey.other_workers.len() > 0).map(|path| {
-        text +=
-            &format!("\nThe configuration is in {}. It changes nothing until you remove dry_run.\n", path.display());
-        std::fs::write(path, file::configuration(&found, &survey, args.max_wait))
-            .with_context(|| format!("cannot write {}", path.display()))
-    });
+    let written = args
+        .write
+        .as_ref()
+        .filter(|_| found.len() + survey.other_workers.len() > 0)
+        .map(|path| {
+            text += &format!(
+                "\nThe configuration is in {}. It changes nothing until you remove dry_run.\n",
+                path.display()
+            );
+            std::fs::write(path, file::configuration(&found, &survey, args.max_wait))
+                .with_context(|| format!("cannot write {}", path.display()))
+        });
     let json = json!({
         "services": found, "left_out": survey.left, "other_workers": survey.other_workers, "unclaimed_queues": survey.unclaimed,
         "total_saving": total, "notes": survey.notes,
     });
-    Ok(Output::new(text, json)?.failing_with(written.and_then(Result::err).map(|error| format!("{error:#}"))))
+    Ok(Output::new(text, json)?.failing_with(
+        written
+            .and_then(Result::err)
+            .map(|error| format!("{error:#}")),
+    ))
 }
 
 fn describe(found: &[Found], survey: &Survey, total: f64, args: &Args) -> String {
@@ -114,14 +144,32 @@ fn describe(found: &[Found], survey: &Survey, total: f64, args: &Args) -> String
         vec![
             format!("{}/{}", one.cluster, one.service),
             one.pairing.queues.join(", "),
-            format!("{}: {}", json!(one.pairing.confidence).as_str().unwrap_or_default(), one.pairing.evidence),
+            format!(
+                "{}: {}",
+                json!(one.pairing.confidence).as_str().unwrap_or_default(),
+                one.pairing.evidence
+            ),
             format!("{} to {}", one.min_tasks, one.max_tasks),
             dollars(one.dollars_now),
             dollars(one.saving),
-            one.pairing.doubt.as_ref().map_or(one.note.clone(), |doubt| format!("not safe: {doubt}")),
+            one.pairing
+                .doubt
+                .as_ref()
+                .map_or(one.note.clone(), |doubt| format!("not safe: {doubt}")),
         ]
     });
-    let mut text = table(&["service", "queue", "paired", ">tasks", ">$ a month now", ">$ saved", ""], rows);
+    let mut text = table(
+        &[
+            "service",
+            "queue",
+            "paired",
+            ">tasks",
+            ">$ a month now",
+            ">$ saved",
+            "",
+        ],
+        rows,
+    );
     text += &format!(
         "\nIn all, those worth moving would save ${total:.0} a month. Savings are estimates from {} days, for 95% within {} and one message \
          at a time in each task, at Fargate's list prices and net of headroom's own bill.\n",
@@ -132,7 +180,10 @@ fn describe(found: &[Found], survey: &Survey, total: f64, args: &Args) -> String
             "\n{}",
             table(
                 &["left out", "because"],
-                survey.left.iter().map(|one| vec![one.service.clone(), one.reason.clone()])
+                survey
+                    .left
+                    .iter()
+                    .map(|one| vec![one.service.clone(), one.reason.clone()])
             )
         );
     }

@@ -35,20 +35,50 @@ impl Account for Given<'_> {
 }
 
 /// With the server's URL, without its login. A server that cannot be reached from here says nothing.
-pub async fn worker<'a>(aws: &Aws, id: &ServiceId, values: impl Iterator<Item = &'a str>) -> Option<(Worker, String)> {
-    let urls =
-        values.filter_map(|value| Url::parse(value).ok()).filter(|url| ["redis", "rediss"].contains(&url.scheme()));
+pub async fn worker<'a>(
+    aws: &Aws,
+    id: &ServiceId,
+    values: impl Iterator<Item = &'a str>,
+) -> Option<(Worker, String)> {
+    let urls = values
+        .filter_map(|value| Url::parse(value).ok())
+        .filter(|url| ["redis", "rediss"].contains(&url.scheme()));
     let urls = BTreeSet::from_iter(urls);
     urls.first()?;
-    let roster = aws.roster(&plain_service(&id.cluster, &id.name, &["any".into()]).ok()?).await.ok()?;
-    let secret = Some(Secret { name: "url".into(), key: None });
-    let server = Server { protocol: Protocol::Redis, url: None, secret, ca: None, prefix: None };
+    let roster = aws
+        .roster(&plain_service(&id.cluster, &id.name, &["any".into()]).ok()?)
+        .await
+        .ok()?;
+    let secret = Some(Secret {
+        name: "url".into(),
+        key: None,
+    });
+    let server = Server {
+        protocol: Protocol::Redis,
+        url: None,
+        secret,
+        ca: None,
+        prefix: None,
+    };
 
     for url in urls.iter().take(MOST_SERVERS) {
-        for (name, kind) in [("sidekiq", Kind::Sidekiq(server.clone())), ("bullmq", Kind::BullMq(server.clone()))] {
-            let broker = Broker { name: name.into(), kind };
-            let Ok(all) = brokers::workers(&Given(url), &broker, Timestamp::now().as_second()).await else { break };
-            let own = Vec::from_iter(all.iter().filter(|worker| roster.hosts.contains(&worker.host)));
+        for (name, kind) in [
+            ("sidekiq", Kind::Sidekiq(server.clone())),
+            ("bullmq", Kind::BullMq(server.clone())),
+        ] {
+            let broker = Broker {
+                name: name.into(),
+                kind,
+            };
+            let Ok(all) =
+                brokers::workers(&Given(url), &broker, Timestamp::now().as_second()).await
+            else {
+                break;
+            };
+            let own = Vec::from_iter(
+                all.iter()
+                    .filter(|worker| roster.hosts.contains(&worker.host)),
+            );
             let Some(first) = own.first() else { continue };
 
             let of_one_task = own.iter().filter(|worker| worker.host == first.host);
@@ -65,7 +95,12 @@ pub async fn worker<'a>(aws: &Aws, id: &ServiceId, values: impl Iterator<Item = 
             let database = url.path().trim_matches('/').parse().unwrap_or(0);
             return Some((
                 worker,
-                format!("{}://{}:{}/{database}", url.scheme(), url.host_str()?, url.port().unwrap_or(6379)),
+                format!(
+                    "{}://{}:{}/{database}",
+                    url.scheme(),
+                    url.host_str()?,
+                    url.port().unwrap_or(6379)
+                ),
             ));
         }
     }

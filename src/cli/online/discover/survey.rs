@@ -50,45 +50,74 @@ pub struct OtherWorker {
     pub url: Option<String>,
 }
 
-pub async fn read(aws: &Aws, clusters: &[String], pairs: &[(String, String)]) -> anyhow::Result<Survey> {
+pub async fn read(
+    aws: &Aws,
+    clusters: &[String],
+    pairs: &[(String, String)],
+) -> anyhow::Result<Survey> {
     let bar = progress("Reading services", None);
-    let clusters = if clusters.is_empty() { aws.cluster_names().await? } else { clusters.to_vec() };
+    let clusters = if clusters.is_empty() {
+        aws.cluster_names().await?
+    } else {
+        clusters.to_vec()
+    };
     let (queues, policies) = &try_join(aws.queue_list(), aws.queues_in_policies()).await?;
     let (mut survey, mut listed) = (Survey::default(), Vec::new());
-    survey.bounds =
-        aws.scalable_targets().await.map_err(|failure| survey.notes.push(failure.message)).unwrap_or_default();
-    for (cluster, services) in
-        clusters.iter().zip(join_all(clusters.iter().map(|cluster| aws.listed_services(cluster))).await)
+    survey.bounds = aws
+        .scalable_targets()
+        .await
+        .map_err(|failure| survey.notes.push(failure.message))
+        .unwrap_or_default();
+    for (cluster, services) in clusters
+        .iter()
+        .zip(join_all(clusters.iter().map(|cluster| aws.listed_services(cluster))).await)
     {
         match services {
             Ok(services) => listed.extend(services),
             Err(failure) if clusters.len() == 1 => return Err(failure.into()),
-            Err(failure) => survey.left.push(Left { service: format!("{cluster}/*"), reason: failure.message }),
+            Err(failure) => survey.left.push(Left {
+                service: format!("{cluster}/*"),
+                reason: failure.message,
+            }),
         }
     }
     for (service, queue) in pairs {
-        ensure!(queues.iter().any(|own| own.name == *queue), "--pair: there is no queue {queue} in this region");
-        match listed.iter().filter(|own| is_named(&own.id.cluster, &own.id.name, service)).count() {
+        ensure!(
+            queues.iter().any(|own| own.name == *queue),
+            "--pair: there is no queue {queue} in this region"
+        );
+        match listed
+            .iter()
+            .filter(|own| is_named(&own.id.cluster, &own.id.name, service))
+            .count()
+        {
             0 => bail!("--pair: there is no service {service}"),
             1 => {}
             _ => bail!("--pair: several clusters have a service {service}; write CLUSTER/SERVICE"),
         }
     }
 
-    let gather = async |Listed { id, task_definition, load_balanced }: &Listed| {
+    let gather = async |Listed {
+                            id,
+                            task_definition,
+                            load_balanced,
+                        }: &Listed| {
         let by_user = pairs
             .iter()
             .filter(|(service, _)| is_named(&id.cluster, &id.name, service))
             .map(|(_, queue)| queue.clone());
-        let by_policy =
-            policies.iter().filter(|(service, _)| *service == id.to_string()).map(|(_, queue)| queue.clone());
+        let by_policy = policies
+            .iter()
+            .filter(|(service, _)| *service == id.to_string())
+            .map(|(_, queue)| queue.clone());
         let mut evidence = Evidence {
             by_user: by_user.collect(),
             by_policy: by_policy.collect(),
             load_balanced: *load_balanced,
             ..Evidence::default()
         };
-        let is_settled = *load_balanced || !evidence.by_user.is_empty() || !evidence.by_policy.is_empty();
+        let is_settled =
+            *load_balanced || !evidence.by_user.is_empty() || !evidence.by_policy.is_empty();
         let definition = match task_definition.as_ref().filter(|_| !is_settled) {
             Some(name) => aws.definition(name).await,
             None => Ok(Definition::default()),
@@ -102,12 +131,27 @@ pub async fn read(aws: &Aws, clusters: &[String], pairs: &[(String, String)]) ->
             Some(role) => Some(aws.role_policies(role).await),
             None => None,
         };
-        evidence.receivable = role.as_ref().and_then(|policies| Some(receivable(policies.as_ref().ok()?, queues)));
+        evidence.receivable = role
+            .as_ref()
+            .and_then(|policies| Some(receivable(policies.as_ref().ok()?, queues)));
         let values = definition.variables.iter().map(|(_, value)| value.as_str());
         let (seen, url) = on_redis::worker(aws, id, values).await.unzip();
-        let other = seen.or_else(|| command::worker(&definition.words)).map(|Worker { kind, queues, concurrency }| {
-            OtherWorker { cluster: id.cluster.clone(), service: id.name.clone(), kind, queues, concurrency, url }
-        });
+        let other = seen.or_else(|| command::worker(&definition.words)).map(
+            |Worker {
+                 kind,
+                 queues,
+                 concurrency,
+             }| {
+                OtherWorker {
+                    cluster: id.cluster.clone(),
+                    service: id.name.clone(),
+                    kind,
+                    queues,
+                    concurrency,
+                    url,
+                }
+            },
+        );
         // Only Celery can work off SQS, whatever the queues are called.
         let pairing = if other.as_ref().is_some_and(|other| other.kind != "celery") {
             Err(String::new())
@@ -116,13 +160,19 @@ pub async fn read(aws: &Aws, clusters: &[String], pairs: &[(String, String)]) ->
         };
         (pairing, other, role.and_then(Result::err))
     };
-    let gathered: Vec<_> = stream::iter(listed.iter().map(gather)).buffered(AT_ONCE).collect().await;
+    let gathered: Vec<_> = stream::iter(listed.iter().map(gather))
+        .buffered(AT_ONCE)
+        .collect()
+        .await;
     drop(bar);
 
     let mut pairings = Vec::new();
     for (listed, (mut pairing, other, unread_role)) in listed.iter().zip(gathered) {
         if let (Some(other), Err(reason)) = (other, &mut pairing) {
-            *reason = format!("it runs {}, so it needs a broker; --write gives an entry to complete", other.kind);
+            *reason = format!(
+                "it runs {}, so it needs a broker; --write gives an entry to complete",
+                other.kind
+            );
             survey.other_workers.push(other);
         }
         if let Some(failure) = unread_role.filter(|_| survey.notes.len() < 3) {
@@ -137,7 +187,16 @@ pub async fn read(aws: &Aws, clusters: &[String], pairs: &[(String, String)]) ->
             Err(reason) => survey.left.push(Left { service, reason }),
         }
     }
-    let is_claimed = |name: &String| survey.paired.iter().any(|(_, pairing)| pairing.queues.contains(name));
-    survey.unclaimed = queues.iter().map(|queue| queue.name.clone()).filter(|name| !is_claimed(name)).collect();
+    let is_claimed = |name: &String| {
+        survey
+            .paired
+            .iter()
+            .any(|(_, pairing)| pairing.queues.contains(name))
+    };
+    survey.unclaimed = queues
+        .iter()
+        .map(|queue| queue.name.clone())
+        .filter(|name| !is_claimed(name))
+        .collect();
     Ok(survey)
 }

@@ -11,7 +11,9 @@ use super::punctuality::{self, Evidence, Punctuality};
 use super::readiness::{self, Concurrency, Promised};
 use crate::aws::Aws;
 use crate::cli::online::fargate::{self, SMALLEST_TASK};
-use crate::cli::online::past::{Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts};
+use crate::cli::online::past::{
+    Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts,
+};
 use crate::cli::online::replay::workers_concurrency;
 use crate::cli::prices;
 use crate::config::{ServiceConfig, Tier};
@@ -140,20 +142,36 @@ pub async fn read(
         period.task_hours += mean(&reader.tasks(second, (start, to)).await?.0) * period.hours;
         period.dollars = period.task_hours * reader.price;
     }
-    let (before, baseline) = if config.dry_run { (None, None) } else { reader.before(now).await?.unzip() };
-    let baseline_dollars = baseline.map(|baseline| baseline.task_hours(period.hours, period.messages) * reader.price);
+    let (before, baseline) = if config.dry_run {
+        (None, None)
+    } else {
+        reader.before(now).await?.unzip()
+    };
+    let baseline_dollars =
+        baseline.map(|baseline| baseline.task_hours(period.hours, period.messages) * reader.price);
     let own_bill = prices::headroom_hour(config) * period.hours;
     Ok(Account {
         service: config.id.to_string(),
         owner: config.owner.clone(),
-        promise: config.rules.promise().map(|promise| match config.earlier_promises.is_empty() {
-            true => format!("{}% within {}", promise.percentile, promise.max_wait),
-            false => "one for each queue".into(),
-        }),
+        promise: config
+            .rules
+            .promise()
+            .map(|promise| match config.earlier_promises.is_empty() {
+                true => format!("{}% within {}", promise.percentile, promise.max_wait),
+                false => "one for each queue".into(),
+            }),
         saving: baseline_dollars.map(|dollars| dollars - period.dollars - own_bill),
-        jobs_cut_off: if config.dry_run { None } else { reader.jobs_cut_off(&own, &detail.whole).await },
+        jobs_cut_off: if config.dry_run {
+            None
+        } else {
+            reader.jobs_cut_off(&own, &detail.whole).await
+        },
         dry_run: if config.dry_run {
-            Some(reader.verdict(&own, &detail, period.hours, (start, to)).await?)
+            Some(
+                reader
+                    .verdict(&own, &detail, period.hours, (start, to))
+                    .await?,
+            )
         } else {
             None
         },
@@ -169,29 +187,67 @@ fn mean(series: &[(i64, f64)]) -> f64 {
 }
 
 fn minutes((start, end): (i64, i64)) -> Range {
-    Range { start: start / 60 * 60, end, period: 60 }
+    Range {
+        start: start / 60 * 60,
+        end,
+        period: 60,
+    }
 }
 
 impl Reader<'_> {
     fn origin<'a>(&'a self, tier: &'a Tier) -> Origin<'a> {
-        Origin { tier, account: self.service.account.as_deref(), namespace: self.namespace }
+        Origin {
+            tier,
+            account: self.service.account.as_deref(),
+            namespace: self.namespace,
+        }
     }
 
     /// The best count of tasks, and headroom's own. What AWS counted has the tasks that are starting and leaving too, and is
     /// the same measure before and after the takeover.
-    async fn tasks(&self, target: &ServiceConfig, times: (i64, i64)) -> anyhow::Result<(Series, Series)> {
-        let queries = task_counts(self.aws, target, self.namespace, minutes(times)).into_iter().map(|(_, query)| query);
+    async fn tasks(
+        &self,
+        target: &ServiceConfig,
+        times: (i64, i64),
+    ) -> anyhow::Result<(Series, Series)> {
+        let queries = task_counts(self.aws, target, self.namespace, minutes(times))
+            .into_iter()
+            .map(|(_, query)| query);
         let mut sources = by_the_minute(self.aws, queries.collect()).await?;
-        let (own, counted) =
-            (sources.pop().unwrap_or_default(), sources.into_iter().max_by_key(Vec::len).unwrap_or_default());
+        let (own, counted) = (
+            sources.pop().unwrap_or_default(),
+            sources.into_iter().max_by_key(Vec::len).unwrap_or_default(),
+        );
         // ECS reports nothing while a service is at zero, so its count serves only where it has hardly any gap.
-        let covered = counted.iter().filter(|point| own.first().is_none_or(|first| point.0 >= first.0)).count();
-        Ok((if covered as f64 >= 0.95 * own.len() as f64 { counted } else { own.clone() }, own))
+        let covered = counted
+            .iter()
+            .filter(|point| own.first().is_none_or(|first| point.0 >= first.0))
+            .count();
+        Ok((
+            if covered as f64 >= 0.95 * own.len() as f64 {
+                counted
+            } else {
+                own.clone()
+            },
+            own,
+        ))
     }
 
-    async fn period(&self, (start, end): (i64, i64), tasks: &Series) -> anyhow::Result<(Period, Detail)> {
-        let (config, range, hours) = (self.config, minutes((start, end)), (end - start) as f64 / HOUR as f64);
-        let tasks: Series = tasks.iter().copied().filter(|(at, _)| (start..end).contains(at)).collect();
+    async fn period(
+        &self,
+        (start, end): (i64, i64),
+        tasks: &Series,
+    ) -> anyhow::Result<(Period, Detail)> {
+        let (config, range, hours) = (
+            self.config,
+            minutes((start, end)),
+            (end - start) as f64 / HOUR as f64,
+        );
+        let tasks: Series = tasks
+            .iter()
+            .copied()
+            .filter(|(at, _)| (start..end).contains(at))
+            .collect();
         let task_hours = mean(&tasks) * hours;
         let mut period = Period {
             start: Timestamp::from_second(start)?,
@@ -203,12 +259,16 @@ impl Reader<'_> {
         let whole = Past::read(self.aws, self.origin(&config.last_tier()), range).await?;
         period.messages = whole.minutes.iter().filter_map(|minute| minute.sent).sum();
         let dead_letters = self.dead_letters(range).await?;
-        period.dead_letters = dead_letters.values().fold(0.0, |sum, letters| sum + letters);
+        period.dead_letters = dead_letters
+            .values()
+            .fold(0.0, |sum, letters| sum + letters);
 
         let (mut late_minutes, mut verdicts, mut waits) = (Vec::new(), Vec::new(), Series::new());
         let mut sent_to_earlier = BTreeMap::new();
         for mut tier in config.tiers() {
-            let (Some(promise), is_last) = (tier.rules.promise().cloned(), tier.is_last()) else { continue };
+            let (Some(promise), is_last) = (tier.rules.promise().cloned(), tier.is_last()) else {
+                continue;
+            };
             let queue = tier.promised_queue().map(|queue| queue.name.clone());
             let [late, wait, waiting] = [
                 (state::LATE, Statistic::Total),
@@ -219,8 +279,16 @@ impl Reader<'_> {
                 statistic,
                 ..state::query(self.namespace, state::metric(&tier, name), range)
             });
-            let earlier = Range { start: (start - BEFORE) / HOUR * HOUR, end: start / HOUR * HOUR, period: HOUR };
-            let earlier = Query { range: earlier, statistic: Statistic::Maximum, ..late.clone() };
+            let earlier = Range {
+                start: (start - BEFORE) / HOUR * HOUR,
+                end: start / HOUR * HOUR,
+                period: HOUR,
+            };
+            let earlier = Query {
+                range: earlier,
+                statistic: Statistic::Maximum,
+                ..late.clone()
+            };
             let was_counting = !by_the_hour(self.aws, vec![earlier]).await?[0].is_empty();
             let mut stored = by_the_minute(self.aws, vec![late, wait, waiting]).await?;
             let read = &stored[2].iter().map(|point| point.0).collect();
@@ -229,17 +297,29 @@ impl Reader<'_> {
                 tier.queues = &tier.queues[tier.queues.len() - 1..];
             }
             let is_whole = is_last && tier.queues.len() == config.queues.len();
-            let own = if is_whole { None } else { Some(Past::read(self.aws, self.origin(&tier), range).await?) };
+            let own = if is_whole {
+                None
+            } else {
+                Some(Past::read(self.aws, self.origin(&tier), range).await?)
+            };
             let past = own.as_ref().unwrap_or(&whole);
-            let mut sent =
-                BTreeMap::from_iter(past.minutes.iter().filter_map(|minute| Some((minute.start, minute.sent?))));
+            let mut sent = BTreeMap::from_iter(
+                past.minutes
+                    .iter()
+                    .filter_map(|minute| Some((minute.start, minute.sent?))),
+            );
             // A broker's counter for a queue includes those before it.
             if !config.source_keeps_history() {
                 let earlier = std::mem::replace(&mut sent_to_earlier, sent.clone());
-                sent.iter_mut().for_each(|(at, sent)| *sent = (*sent - earlier.get(at).unwrap_or(&0.0)).max(0.0));
+                sent.iter_mut().for_each(|(at, sent)| {
+                    *sent = (*sent - earlier.get(at).unwrap_or(&0.0)).max(0.0)
+                });
             }
 
-            let (late, estimated) = (&stored.remove(0).into_iter().collect(), &past.arrived(promise.max_wait));
+            let (late, estimated) = (
+                &stored.remove(0).into_iter().collect(),
+                &past.arrived(promise.max_wait),
+            );
             let evidence = Evidence {
                 sent: &sent,
                 sent_is_whole: config.source_keeps_history(),
@@ -250,7 +330,11 @@ impl Reader<'_> {
             };
             let mut found = punctuality::of(evidence, (start, end));
             late_minutes.extend(
-                found.arrived.iter().filter(|own| own.late > own.messages * promise.allowance()).map(|own| own.minute),
+                found
+                    .arrived
+                    .iter()
+                    .filter(|own| own.late > own.messages * promise.allowance())
+                    .map(|own| own.minute),
             );
             // A message that failed for good was not on time.
             for minute in found.arrived.iter_mut().filter(|_| is_last) {
@@ -258,27 +342,59 @@ impl Reader<'_> {
             }
             verdicts.extend(period.judge(queue, &found, promise.percentile / 100.0));
         }
-        period.promise_kept =
-            [Some(false), None, Some(true)].into_iter().find(|verdict| verdicts.contains(verdict)).flatten();
+        period.promise_kept = [Some(false), None, Some(true)]
+            .into_iter()
+            .find(|verdict| verdicts.contains(verdict))
+            .flatten();
 
-        let in_flight =
-            Series::from_iter(whole.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))));
-        let (work, tasks) = (in_steps(&in_flight, (start, end), mean), in_steps(&tasks, (start, end), mean));
-        let longest = |points: &[(i64, f64)]| points.iter().map(|point| point.1 / 100.0).reduce(f64::max);
+        let in_flight = Series::from_iter(
+            whole
+                .minutes
+                .iter()
+                .filter_map(|minute| Some((minute.start, minute.in_flight?))),
+        );
+        let (work, tasks) = (
+            in_steps(&in_flight, (start, end), mean),
+            in_steps(&tasks, (start, end), mean),
+        );
+        let longest =
+            |points: &[(i64, f64)]| points.iter().map(|point| point.1 / 100.0).reduce(f64::max);
         let each = self.concurrency(&work, &tasks);
         period.timeline = Timeline {
-            work: work.iter().zip(&tasks).map(|(work, &tasks)| (work / each).min(tasks)).collect(),
-            waits: if waits.is_empty() { Vec::new() } else { in_steps(&waits, (start, end), longest) },
+            work: work
+                .iter()
+                .zip(&tasks)
+                .map(|(work, &tasks)| (work / each).min(tasks))
+                .collect(),
+            waits: if waits.is_empty() {
+                Vec::new()
+            } else {
+                in_steps(&waits, (start, end), longest)
+            },
             tasks,
         };
         late_minutes.sort_unstable();
-        Ok((period, Detail { whole, late_minutes }))
+        Ok((
+            period,
+            Detail {
+                whole,
+                late_minutes,
+            },
+        ))
     }
 
     /// Where none is stated, as many as the tasks were seen to run.
     fn concurrency(&self, jobs: &[f64], tasks: &[f64]) -> f64 {
-        let seen = jobs.iter().zip(tasks).map(|(jobs, tasks)| (jobs / tasks.max(1.0)).ceil()).fold(1.0, f64::max);
-        if self.config.rules.finds_concurrency { seen } else { self.config.rules.workers(1) }
+        let seen = jobs
+            .iter()
+            .zip(tasks)
+            .map(|(jobs, tasks)| (jobs / tasks.max(1.0)).ceil())
+            .fold(1.0, f64::max);
+        if self.config.rules.finds_concurrency {
+            seen
+        } else {
+            self.config.rules.workers(1)
+        }
     }
 
     async fn dead_letters(&self, range: Range) -> anyhow::Result<BTreeMap<i64, f64>> {
@@ -290,8 +406,14 @@ impl Reader<'_> {
                 .await
                 .remove(0)?
                 .dead_letters(self.config);
-            let queries = queues.iter().map(|queue| VISIBLE.of_sqs(queue, self.service.account.as_deref(), range));
-            for (minute, messages) in by_the_minute(self.aws, queries.collect()).await?.iter().flat_map(rises) {
+            let queries = queues
+                .iter()
+                .map(|queue| VISIBLE.of_sqs(queue, self.service.account.as_deref(), range));
+            for (minute, messages) in by_the_minute(self.aws, queries.collect())
+                .await?
+                .iter()
+                .flat_map(rises)
+            {
                 *all.entry(minute).or_default() += messages;
             }
         }
@@ -300,41 +422,88 @@ impl Reader<'_> {
 
     /// The weeks before the takeover, and what they say about any other traffic.
     async fn before(&self, now: i64) -> anyhow::Result<Option<(Period, Baseline)>> {
-        let own = task_counts(self.aws, self.config, self.namespace, Range::last(KEPT, HOUR, now))
-            .pop()
-            .map(|(_, query)| query);
-        let took_over = by_the_hour(self.aws, Vec::from_iter(own)).await?.remove(0).into_keys().next();
-        let Some((start, end)) =
-            took_over.map(|end| ((end - BEFORE).max(now - KEPT), end)).filter(|(start, end)| start + HOUR <= *end)
+        let own = task_counts(
+            self.aws,
+            self.config,
+            self.namespace,
+            Range::last(KEPT, HOUR, now),
+        )
+        .pop()
+        .map(|(_, query)| query);
+        let took_over = by_the_hour(self.aws, Vec::from_iter(own))
+            .await?
+            .remove(0)
+            .into_keys()
+            .next();
+        let Some((start, end)) = took_over
+            .map(|end| ((end - BEFORE).max(now - KEPT), end))
+            .filter(|(start, end)| start + HOUR <= *end)
         else {
             return Ok(None);
         };
-        let mut sources = hourly_tasks(self.aws, self.config, self.namespace, (start, end - HOUR)).await?;
+        let mut sources =
+            hourly_tasks(self.aws, self.config, self.namespace, (start, end - HOUR)).await?;
         sources.pop();
-        let tasks = sources.into_iter().max_by_key(BTreeMap::len).unwrap_or_default();
-        let queries = SENT
-            .queries(self.origin(&self.config.last_tier()), Range { start: start / HOUR * HOUR, end, period: HOUR });
+        let tasks = sources
+            .into_iter()
+            .max_by_key(BTreeMap::len)
+            .unwrap_or_default();
+        let queries = SENT.queries(
+            self.origin(&self.config.last_tier()),
+            Range {
+                start: start / HOUR * HOUR,
+                end,
+                period: HOUR,
+            },
+        );
         let sent = by_the_hour(self.aws, queries).await?;
-        let hours: Vec<(f64, f64)> =
-            tasks.iter().map(|(hour, &tasks)| (sent.iter().filter_map(|queue| queue.get(hour)).sum(), tasks)).collect();
-        let (Some(baseline), Some(&first)) = (Baseline::fit(&hours), tasks.keys().next()) else { return Ok(None) };
-        Ok(Some((self.period((first, end), &tasks.into_iter().collect()).await?.0, baseline)))
+        let hours: Vec<(f64, f64)> = tasks
+            .iter()
+            .map(|(hour, &tasks)| (sent.iter().filter_map(|queue| queue.get(hour)).sum(), tasks))
+            .collect();
+        let (Some(baseline), Some(&first)) = (Baseline::fit(&hours), tasks.keys().next()) else {
+            return Ok(None);
+        };
+        Ok(Some((
+            self.period((first, end), &tasks.into_iter().collect())
+                .await?
+                .0,
+            baseline,
+        )))
     }
 
     /// Each stopped task had its share of the jobs in flight, and each of those may have outlasted the stop timeout.
     async fn jobs_cut_off(&self, counts: &Series, past: &Past) -> Option<f64> {
-        let ((stop, _), rules) = (self.aws.stop_facts(self.config, &self.service).await.ok()?, &self.config.rules);
+        let ((stop, _), rules) = (
+            self.aws.stop_facts(self.config, &self.service).await.ok()?,
+            &self.config.rules,
+        );
         if stop.has_agent(rules) || self.aws.protected_tasks(self.config).await.ok()? > 0 {
             return Some(0.0);
         }
-        let service_time =
-            rules.promise().and_then(|promise| promise.service_time).or(past.service_time(rules.concurrency, 0))?;
-        let in_flight: BTreeMap<i64, f64> =
-            past.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))).collect();
-        let stopped_jobs = counts.windows(2).filter(|pair| pair[1].1 < pair[0].1).filter_map(|pair| {
-            Some((pair[0].1 - pair[1].1) * (in_flight.get(&pair[0].0)? / pair[0].1).min(rules.workers(1)))
-        });
-        Some((stopped_jobs.sum::<f64>() * Exposure::of_mean(service_time).chance(stop.timeout?)).round().abs())
+        let service_time = rules
+            .promise()
+            .and_then(|promise| promise.service_time)
+            .or(past.service_time(rules.concurrency, 0))?;
+        let in_flight: BTreeMap<i64, f64> = past
+            .minutes
+            .iter()
+            .filter_map(|minute| Some((minute.start, minute.in_flight?)))
+            .collect();
+        let stopped_jobs = counts
+            .windows(2)
+            .filter(|pair| pair[1].1 < pair[0].1)
+            .filter_map(|pair| {
+                Some(
+                    (pair[0].1 - pair[1].1)
+                        * (in_flight.get(&pair[0].0)? / pair[0].1).min(rules.workers(1)),
+                )
+            });
+        Some(
+            (stopped_jobs.sum::<f64>() * Exposure::of_mean(service_time).chance(stop.timeout?))
+                .round()
+                .abs(),
+        )
     }
 
     /// For each minute in which the queue was read. Where the scaler stored no workers, SQS's messages in flight stand in.
@@ -345,14 +514,24 @@ impl Reader<'_> {
         proposed: &BTreeMap<i64, f64>,
         times: (i64, i64),
     ) -> anyhow::Result<BTreeMap<i64, f64>> {
-        let query = state::query(self.namespace, state::metric(tier, state::BUSY), minutes(times));
+        let query = state::query(
+            self.namespace,
+            state::metric(tier, state::BUSY),
+            minutes(times),
+        );
         let stored = by_the_minute(self.aws, vec![query]).await?.remove(0);
         if !stored.is_empty() || !self.config.source_keeps_history() {
             return Ok(stored.into_iter().collect());
         }
-        let in_flight =
-            BTreeMap::from_iter(past.minutes.iter().filter_map(|minute| Some((minute.start, minute.in_flight?))));
-        Ok(proposed.keys().map(|&at| (at, in_flight.get(&at).copied().unwrap_or(0.0))).collect())
+        let in_flight = BTreeMap::from_iter(
+            past.minutes
+                .iter()
+                .filter_map(|minute| Some((minute.start, minute.in_flight?))),
+        );
+        Ok(proposed
+            .keys()
+            .map(|&at| (at, in_flight.get(&at).copied().unwrap_or(0.0)))
+            .collect())
     }
 
     async fn verdict(
@@ -366,18 +545,27 @@ impl Reader<'_> {
         // Version 0.2 stored only the need.
         let queries = [state::NEEDED, state::PROPOSED]
             .map(|name| state::query(self.namespace, state::metric(&tier, name), minutes(times)));
-        let proposed: BTreeMap<i64, f64> =
-            by_the_minute(self.aws, queries.into()).await?.into_iter().flatten().collect();
+        let proposed: BTreeMap<i64, f64> = by_the_minute(self.aws, queries.into())
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
         let minute = |&(at, ran): &(i64, f64)| readiness::Minute {
             ran,
-            proposed: proposed.get(&at).map_or(ran, |tasks| tasks.clamp(bounds.min.into(), bounds.max.into())),
+            proposed: proposed.get(&at).map_or(ran, |tasks| {
+                tasks.clamp(bounds.min.into(), bounds.max.into())
+            }),
             is_at_maximum: proposed.get(&at) >= Some(&bounds.max.into()),
             was_late: detail.late_minutes.binary_search(&at).is_ok(),
         };
         let all = Vec::from_iter(actual.iter().map(minute));
-        let task_hours =
-            |of: fn(&readiness::Minute) -> f64| all.iter().map(of).sum::<f64>() / all.len().max(1) as f64 * hours;
-        let (ran, would) = (task_hours(|minute| minute.ran), task_hours(|minute| minute.proposed));
+        let task_hours = |of: fn(&readiness::Minute) -> f64| {
+            all.iter().map(of).sum::<f64>() / all.len().max(1) as f64 * hours
+        };
+        let (ran, would) = (
+            task_hours(|minute| minute.ran),
+            task_hours(|minute| minute.proposed),
+        );
 
         let mut queues = Vec::new();
         for tier in self.config.tiers() {
@@ -397,7 +585,14 @@ impl Reader<'_> {
         let (rules, now) = (&self.config.rules, Timestamp::now().as_second());
         let concurrency = Concurrency {
             stated: (!rules.finds_concurrency).then_some(rules.concurrency),
-            workers_word: workers_concurrency(self.aws, self.config, &self.service, self.log_group, now).await,
+            workers_word: workers_concurrency(
+                self.aws,
+                self.config,
+                &self.service,
+                self.log_group,
+                now,
+            )
+            .await,
         };
         let (ready, advice) = readiness::judge(&all, &queues, concurrency);
         Ok(Verdict {
@@ -421,16 +616,31 @@ impl Period {
     }
 
     /// Takes in one queue, and returns its verdict unless it had no message.
-    fn judge(&mut self, queue: Option<String>, found: &Punctuality, promised: f64) -> Option<Option<bool>> {
-        self.unseen_hours = self.unseen_hours.max(found.unseen_minutes.len() as f64 / 60.0);
-        self.estimated_hours = self.estimated_hours.max(found.estimated_minutes as f64 / 60.0);
-        let Some(share) = on_time(&found.arrived) else { return (!found.unseen_minutes.is_empty()).then_some(None) };
+    fn judge(
+        &mut self,
+        queue: Option<String>,
+        found: &Punctuality,
+        promised: f64,
+    ) -> Option<Option<bool>> {
+        self.unseen_hours = self
+            .unseen_hours
+            .max(found.unseen_minutes.len() as f64 / 60.0);
+        self.estimated_hours = self
+            .estimated_hours
+            .max(found.estimated_minutes as f64 / 60.0);
+        let Some(share) = on_time(&found.arrived) else {
+            return (!found.unseen_minutes.is_empty()).then_some(None);
+        };
         if self.on_time.is_none_or(|worst| share < worst) {
             (self.on_time, self.worst_queue) = (Some(share), queue);
         }
-        let hours = found.arrived.chunk_by(|a, b| a.minute / HOUR == b.minute / HOUR);
+        let hours = found
+            .arrived
+            .chunk_by(|a, b| a.minute / HOUR == b.minute / HOUR);
         let late = hours.filter(|hour| on_time(hour).is_some_and(|share| share < promised));
-        self.late_hours.extend(late.filter_map(|hour| Timestamp::from_second(hour[0].minute / HOUR * HOUR).ok()));
+        self.late_hours.extend(
+            late.filter_map(|hour| Timestamp::from_second(hour[0].minute / HOUR * HOUR).ok()),
+        );
         self.late_hours.sort();
         self.late_hours.dedup();
         Some(found.is_kept(promised))
@@ -438,7 +648,11 @@ impl Period {
 }
 
 /// A value for each step from `start`. A step is a whole number of minutes, as few as a chart has room for.
-fn in_steps<T>(points: &[(i64, f64)], (start, end): (i64, i64), value: fn(&[(i64, f64)]) -> T) -> Vec<T> {
+fn in_steps<T>(
+    points: &[(i64, f64)],
+    (start, end): (i64, i64),
+    value: fn(&[(i64, f64)]) -> T,
+) -> Vec<T> {
     const MOST_STEPS: i64 = 360;
     let (first, minutes) = (start / 60, ((end - 1) / 60 - start / 60).max(1));
     let step = (minutes - 1) / MOST_STEPS + 1;

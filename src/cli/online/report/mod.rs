@@ -78,19 +78,37 @@ pub struct Args {
 }
 
 fn month(text: &str) -> Result<Date, String> {
-    format!("{text}-01").parse().map_err(|_| "write a year and a month, such as 2026-11".into())
+    format!("{text}-01")
+        .parse()
+        .map_err(|_| "write a year and a month, such as 2026-11".into())
 }
 
 impl Args {
     fn period(&self, now: i64) -> anyhow::Result<(i64, i64)> {
-        let Some(first) = self.month.or(self.from) else { return Ok((now - self.since.0 as i64, now)) };
-        let midnight = |date: Date| anyhow::Ok(TimeZone::UTC.to_timestamp(date.into())?.as_second());
+        let Some(first) = self.month.or(self.from) else {
+            return Ok((now - self.since.0 as i64, now));
+        };
+        let midnight =
+            |date: Date| anyhow::Ok(TimeZone::UTC.to_timestamp(date.into())?.as_second());
         let last = self.month.map(Date::last_of_month).or(self.to);
-        let (from, to) =
-            (midnight(first)?, last.map_or(Ok(now), |last| midnight(last).map(|at| now.min(at + 86_400)))?);
-        ensure!(from < to, "the period begins after it ends, or in the future");
-        ensure!(from >= now - KEPT, "CloudWatch keeps only the last 15 months; choose a later period");
-        ensure!(to - from <= LONGEST_PERIOD, "a report covers at most 93 days; choose a shorter period");
+        let (from, to) = (
+            midnight(first)?,
+            last.map_or(Ok(now), |last| {
+                midnight(last).map(|at| now.min(at + 86_400))
+            })?,
+        );
+        ensure!(
+            from < to,
+            "the period begins after it ends, or in the future"
+        );
+        ensure!(
+            from >= now - KEPT,
+            "CloudWatch keeps only the last 15 months; choose a later period"
+        );
+        ensure!(
+            to - from <= LONGEST_PERIOD,
+            "a report covers at most 93 days; choose a shorter period"
+        );
         Ok((from, to))
     }
 }
@@ -109,22 +127,40 @@ struct Totals {
 
 impl Totals {
     fn of(accounts: &[&Account]) -> Self {
-        let count = |kept| accounts.iter().filter(|account| account.period.promise_kept == Some(kept)).count();
-        let sum = |of: fn(&Account) -> f64| accounts.iter().fold(0.0, |sum, account| sum + of(account));
+        let count = |kept| {
+            accounts
+                .iter()
+                .filter(|account| account.period.promise_kept == Some(kept))
+                .count()
+        };
+        let sum =
+            |of: fn(&Account) -> f64| accounts.iter().fold(0.0, |sum, account| sum + of(account));
         Self {
             kept: count(true),
             broken: count(false),
-            unknown: accounts.iter().filter(|account| account.period.is_unknown()).count(),
+            unknown: accounts
+                .iter()
+                .filter(|account| account.period.is_unknown())
+                .count(),
             task_hours: sum(|account| account.period.task_hours),
             dollars: sum(|account| account.period.dollars),
-            saving: accounts.iter().filter_map(|account| account.saving).reduce(|a, b| a + b),
+            saving: accounts
+                .iter()
+                .filter_map(|account| account.saving)
+                .reduce(|a, b| a + b),
             jobs_cut_off: sum(|account| account.jobs_cut_off.unwrap_or(0.0)),
         }
     }
 
     fn row(&self, name: &str) -> Vec<String> {
-        let (kept, hours) =
-            (format!("{} of {}", self.kept, self.kept + self.broken + self.unknown), format!("{:.0}", self.task_hours));
+        let (kept, hours) = (
+            format!(
+                "{} of {}",
+                self.kept,
+                self.kept + self.broken + self.unknown
+            ),
+            format!("{:.0}", self.task_hours),
+        );
         vec![
             name.into(),
             kept,
@@ -137,39 +173,89 @@ impl Totals {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Output> {
-    [&args.report, &args.csv].into_iter().try_for_each(|output| args.access.guard_inputs(output.as_deref(), &[]))?;
+    [&args.report, &args.csv]
+        .into_iter()
+        .try_for_each(|output| args.access.guard_inputs(output.as_deref(), &[]))?;
     let (from, to) = args.period(Timestamp::now().as_second())?;
-    let (config, aws) = (args.access.config_of(args.owner.as_deref()).await?, args.access.connect().await?);
+    let (config, aws) = (
+        args.access.config_of(args.owner.as_deref()).await?,
+        args.access.connect().await?,
+    );
     let bar = progress("Reading history", Some(config.services.len() as u64));
     let read = config.services.iter().map(async |service| {
-        let account =
-            account::read(&aws, service, (&args.namespace, &args.log_group, args.task_price), (from, to)).await;
+        let account = account::read(
+            &aws,
+            service,
+            (&args.namespace, &args.log_group, args.task_price),
+            (from, to),
+        )
+        .await;
         bar.inc(1);
         account.map_err(|error| format!("{} is left out: {error:#}", service.id))
     });
-    let (mut accounts, mut left_out) = (Vec::new(), Vec::from_iter(config.problems.iter().map(ToString::to_string)));
-    for account in stream::iter(read).buffered(AT_ONCE).collect::<Vec<_>>().await {
-        account.map(|account| accounts.push(account)).unwrap_or_else(|why| left_out.push(why));
+    let (mut accounts, mut left_out) = (
+        Vec::new(),
+        Vec::from_iter(config.problems.iter().map(ToString::to_string)),
+    );
+    for account in stream::iter(read)
+        .buffered(AT_ONCE)
+        .collect::<Vec<_>>()
+        .await
+    {
+        account
+            .map(|account| accounts.push(account))
+            .unwrap_or_else(|why| left_out.push(why));
     }
     drop(bar);
-    accounts.sort_by_cached_key(|account| (account.period.promise_kept != Some(false), account.service.clone()));
+    accounts.sort_by_cached_key(|account| {
+        (
+            account.period.promise_kept != Some(false),
+            account.service.clone(),
+        )
+    });
 
-    let (live, dry): (Vec<&Account>, Vec<&Account>) = accounts.iter().partition(|account| account.dry_run.is_none());
+    let (live, dry): (Vec<&Account>, Vec<&Account>) = accounts
+        .iter()
+        .partition(|account| account.dry_run.is_none());
     let mut by_owner: BTreeMap<&str, Vec<&Account>> = BTreeMap::new();
-    for account in live.iter().filter(|_| live.iter().any(|account| account.owner.is_some())) {
-        by_owner.entry(account.owner.as_deref().unwrap_or("(no owner)")).or_default().push(account);
+    for account in live
+        .iter()
+        .filter(|_| live.iter().any(|account| account.owner.is_some()))
+    {
+        by_owner
+            .entry(account.owner.as_deref().unwrap_or("(no owner)"))
+            .or_default()
+            .push(account);
     }
-    let (totals, owners) =
-        (Totals::of(&live), BTreeMap::from_iter(by_owner.iter().map(|(&owner, own)| (owner, Totals::of(own)))));
+    let (totals, owners) = (
+        Totals::of(&live),
+        BTreeMap::from_iter(
+            by_owner
+                .iter()
+                .map(|(&owner, own)| (owner, Totals::of(own))),
+        ),
+    );
     let rows: Vec<Vec<String>> = live.iter().copied().map(row).collect();
-    let owner_rows: Vec<Vec<String>> = owners.iter().map(|(owner, totals)| totals.row(owner)).collect();
+    let owner_rows: Vec<Vec<String>> = owners
+        .iter()
+        .map(|(owner, totals)| totals.row(owner))
+        .collect();
     let verdicts: Vec<Vec<String>> = dry
         .iter()
-        .filter_map(|account| Some(vec![account.service.clone(), account.dry_run.as_ref()?.verdict.clone()]))
+        .filter_map(|account| {
+            Some(vec![
+                account.service.clone(),
+                account.dry_run.as_ref()?.verdict.clone(),
+            ])
+        })
         .collect();
     let notes: Vec<&str> = left_out.iter().map(String::as_str).chain(METHOD).collect();
     let (start, end) = (Timestamp::from_second(from)?, Timestamp::from_second(to)?);
-    let span = format!("From {} to {} UTC", start.strftime("%Y-%m-%d %H:%M"), end.strftime("%Y-%m-%d %H:%M"));
+    let span = format!(
+        "From {} to {} UTC",
+        start.strftime("%Y-%m-%d %H:%M"),
+        end.strftime("%Y-%m-%d %H:%M")
+    );
 
     let headings = [
         "service",
@@ -187,7 +273,14 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         (!rows.is_empty()).then(|| table(&headings, rows.clone())),
         (!rows.is_empty()).then(|| {
             table(
-                &["owner", ">promises kept", ">cut off", ">task-hours", ">cost", ">saved"],
+                &[
+                    "owner",
+                    ">promises kept",
+                    ">cut off",
+                    ">task-hours",
+                    ">cost",
+                    ">saved",
+                ],
                 owner_rows.iter().cloned().chain([totals.row("all")]),
             )
         }),
@@ -206,31 +299,73 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         std::fs::write(path, page).with_context(|| format!("cannot write the report {}", path.display()))
     });
     let csv = args.csv.as_ref().map(|path| {
-        std::fs::write(path, sheet::csv(&accounts)?).with_context(|| format!("cannot write {}", path.display()))
+        std::fs::write(path, sheet::csv(&accounts)?)
+            .with_context(|| format!("cannot write {}", path.display()))
     });
-    let failure = page.into_iter().chain(csv).find_map(Result::err).map(|error| format!("{error:#}"));
-    let failure = failure.or(accounts.is_empty().then(|| "there is nothing to report on".into()));
+    let failure = page
+        .into_iter()
+        .chain(csv)
+        .find_map(Result::err)
+        .map(|error| format!("{error:#}"));
+    let failure = failure.or(accounts
+        .is_empty()
+        .then(|| "there is nothing to report on".into()));
     let json = json!({ "from": start, "to": end, "services": accounts, "owners": owners, "totals": totals, "left_out": left_out });
-    Ok(Output::new(parts.into_iter().flatten().collect::<Vec<_>>().join("\n"), json)?.failing_with(failure))
+    Ok(Output::new(
+        parts.into_iter().flatten().collect::<Vec<_>>().join("\n"),
+        json,
+    )?
+    .failing_with(failure))
 }
 
 fn dollars(amount: Option<f64>) -> String {
-    amount.map_or("-".into(), |amount| format!("{}${:.2}", if amount < 0.0 { "-" } else { "" }, amount.abs()))
+    amount.map_or("-".into(), |amount| {
+        format!(
+            "{}${:.2}",
+            if amount < 0.0 { "-" } else { "" },
+            amount.abs()
+        )
+    })
 }
 
-fn row(Account { service, promise, period, baseline_dollars, saving, jobs_cut_off, .. }: &Account) -> Vec<String> {
+fn row(
+    Account {
+        service,
+        promise,
+        period,
+        baseline_dollars,
+        saving,
+        jobs_cut_off,
+        ..
+    }: &Account,
+) -> Vec<String> {
     let hour = SignedDuration::from_hours(1);
-    let stretches: Vec<&[Timestamp]> = period.late_hours.chunk_by(|a, b| b.duration_since(*a) == hour).collect();
-    let named =
-        stretches.iter().take(NAMED).map(|hours| format!("{} for {}h", hours[0].strftime("%b %d %H:%M"), hours.len()));
+    let stretches: Vec<&[Timestamp]> = period
+        .late_hours
+        .chunk_by(|a, b| b.duration_since(*a) == hour)
+        .collect();
+    let named = stretches
+        .iter()
+        .take(NAMED)
+        .map(|hours| format!("{} for {}h", hours[0].strftime("%b %d %H:%M"), hours.len()));
     let more = (stretches.len() > NAMED).then(|| format!("and {} more", stretches.len() - NAMED));
     let undecided = if period.is_unknown() { ", UNKNOWN" } else { "" };
-    let verdict = period.promise_kept.map_or(undecided, |kept| if kept { ", kept" } else { ", BROKEN" });
+    let verdict = period
+        .promise_kept
+        .map_or(undecided, |kept| if kept { ", kept" } else { ", BROKEN" });
     let share = [
         Some(period.on_time.map_or("-".into(), percent)),
-        period.worst_queue.as_ref().map(|queue| format!("in {queue}")),
+        period
+            .worst_queue
+            .as_ref()
+            .map(|queue| format!("in {queue}")),
         (period.estimated_hours > 0.05).then(|| "(estimate)".into()),
-        (period.unseen_hours > 0.0).then(|| format!("({} not seen)", Seconds((period.unseen_hours * 3600.0).round()))),
+        (period.unseen_hours > 0.0).then(|| {
+            format!(
+                "({} not seen)",
+                Seconds((period.unseen_hours * 3600.0).round())
+            )
+        }),
     ];
     vec![
         service.clone(),
@@ -246,7 +381,11 @@ fn row(Account { service, promise, period, baseline_dollars, saving, jobs_cut_of
 }
 
 /// Drawn in boxes of 1,000 by 100, which the page stretches. The promise is halfway up that of the waits.
-fn chart(Account { service, period, .. }: &Account) -> serde_json::Value {
+fn chart(
+    Account {
+        service, period, ..
+    }: &Account,
+) -> serde_json::Value {
     let Timeline { work, tasks, waits } = &period.timeline;
     let top = tasks.iter().copied().fold(1.0, f64::max).ceil();
     let area = |values: &[f64], top: f64| {
@@ -257,7 +396,10 @@ fn chart(Account { service, period, .. }: &Account) -> serde_json::Value {
                 f64::from(index) * 1000.0 / values.len() as f64
             )
         };
-        format!("M0 100{}V100Z", values.iter().zip(1..).map(step).collect::<String>())
+        format!(
+            "M0 100{}V100Z",
+            values.iter().zip(1..).map(step).collect::<String>()
+        )
     };
     let unseen = Vec::from_iter(waits.iter().map(|wait| f64::from(wait.is_none())));
     let waits = Vec::from_iter(waits.iter().map(|wait| wait.unwrap_or(0.0)));

@@ -36,57 +36,96 @@ pub struct Concurrency {
 }
 
 pub fn fewer_while_late(minutes: &[Minute]) -> usize {
-    minutes.iter().filter(|minute| minute.proposed < minute.ran && minute.was_late).count()
+    minutes
+        .iter()
+        .filter(|minute| minute.proposed < minute.ran && minute.was_late)
+        .count()
 }
 
 /// Whether it is ready, and why. The last of `queues` has all of the work.
 pub fn judge(
     minutes: &[Minute],
     queues: &[Promised],
-    Concurrency { stated, workers_word }: Concurrency,
+    Concurrency {
+        stated,
+        workers_word,
+    }: Concurrency,
 ) -> (bool, String) {
     let whole = queues.last().expect("a service has a queue");
     let read = whole.read(minutes);
-    let most_seen = read.iter().map(|(minute, busy)| (busy / minute.ran.max(1.0)).ceil()).fold(1.0, f64::max);
+    let most_seen = read
+        .iter()
+        .map(|(minute, busy)| (busy / minute.ran.max(1.0)).ceil())
+        .fold(1.0, f64::max);
     let each = workers_word.or(stated).map_or(most_seen, f64::from);
-    let shown = if workers_word.is_some() { each } else { each.min(most_seen * TRUSTED) };
+    let shown = if workers_word.is_some() {
+        each
+    } else {
+        each.min(most_seen * TRUSTED)
+    };
     let broken_with = |each| {
-        let mut shares = queues.iter().map(|own| (own, own.late_share(minutes, each)));
+        let mut shares = queues
+            .iter()
+            .map(|own| (own, own.late_share(minutes, each)));
         shares.find(|(own, late)| *late > own.promise.allowance())
     };
 
-    let (all, risky, unread) = (minutes.len(), fewer_while_late(minutes), minutes.len() - read.len());
-    let capped = minutes.iter().filter(|minute| minute.was_late && minute.is_at_maximum).count();
+    let (all, risky, unread) = (
+        minutes.len(),
+        fewer_while_late(minutes),
+        minutes.len() - read.len(),
+    );
+    let capped = minutes
+        .iter()
+        .filter(|minute| minute.was_late && minute.is_at_maximum)
+        .count();
     let objection = match broken_with(each) {
         _ if risky > 0 => format!(
             "NOT READY: in {risky} of {all} minutes it would have run fewer tasks while messages were late. \
              Check its queue, concurrency and max_tasks."
         ),
         _ if capped as f64 > all as f64 * whole.promise.allowance() => {
-            format!("NOT READY: in {capped} of {all} minutes messages were late, and max_tasks allowed no more tasks.")
+            format!(
+                "NOT READY: in {capped} of {all} minutes messages were late, and max_tasks allowed no more tasks."
+            )
         }
         Some((own, late)) => format!(
             "NOT READY: with a concurrency of {each}, its tasks would have left {:.0}% of the work late{}. \
              Check its concurrency and max_tasks.",
             100.0 * late,
-            own.queue.as_ref().map_or(String::new(), |queue| format!(" in {queue}"))
+            own.queue
+                .as_ref()
+                .map_or(String::new(), |queue| format!(" in {queue}"))
         ),
         None if unread * 100 > all => {
-            format!("NOT READY: in {unread} of {all} minutes it could not read its queue. Run headroom check.")
+            format!(
+                "NOT READY: in {unread} of {all} minutes it could not read its queue. Run headroom check."
+            )
         }
         None if broken_with(shown).is_some() => format!(
             "NOT READY as far as it saw: each task would have had to run up to {each} jobs at once, and no more than \
              {most_seen} were seen. If the workers' own setting is {each}, its tasks would have carried the load."
         ),
-        None if read.len() < LEAST_MINUTES => "TOO EARLY: let it run dry for a whole working day.".into(),
+        None if read.len() < LEAST_MINUTES => {
+            "TOO EARLY: let it run dry for a whole working day.".into()
+        }
         None if read.iter().all(|&(_, busy)| busy == 0.0) && whole.messages == 0.0 => {
             "NOT READY: it saw no message. Check its queue with headroom check.".into()
         }
         None => {
-            let ready =
-                format!("READY: with a concurrency of {each}, its tasks would have carried the load that it saw.");
+            let ready = format!(
+                "READY: with a concurrency of {each}, its tasks would have carried the load that it saw."
+            );
             let is_tight = queues.iter().any(|own| own.promise.max_wait < MINUTE);
-            return (true, ready + if is_tight { " It cannot see bursts within a minute." } else { "" });
+            return (
+                true,
+                ready
+                    + if is_tight {
+                        " It cannot see bursts within a minute."
+                    } else {
+                        ""
+                    },
+            );
         }
     };
     (false, objection)
@@ -95,7 +134,11 @@ pub fn judge(
 impl Promised {
     /// The minutes in which the queue was read, each with its busy workers.
     fn read<'a>(&self, minutes: &'a [Minute]) -> Vec<(&'a Minute, f64)> {
-        minutes.iter().zip(&self.busy).filter_map(|(minute, &busy)| Some((minute, busy?))).collect()
+        minutes
+            .iter()
+            .zip(&self.busy)
+            .filter_map(|(minute, &busy)| Some((minute, busy?)))
+            .collect()
     }
 
     /// Of the work, if a task runs `each` jobs at once.
@@ -110,16 +153,24 @@ impl Promised {
         for (minute, busy) in &read {
             let capacity = minute.proposed * each;
             left_over = (left_over + busy - capacity).max(0.0);
-            behind += if left_over > capacity.max(each) * (max_wait.max(MINUTE) / MINUTE) { *busy } else { 0.0 };
+            behind += if left_over > capacity.max(each) * (max_wait.max(MINUTE) / MINUTE) {
+                *busy
+            } else {
+                0.0
+            };
         }
         // At its maximum it cannot add the spare workers that a tight promise takes, so messages queue by chance too.
         let service_time = work * MINUTE.0 / self.messages.max(1.0);
         let by_chance = read.chunks(STEADY_MINUTES).map(|stretch| {
             let load = stretch.iter().map(|(_, busy)| busy).sum::<f64>() / stretch.len() as f64;
-            let at_maximum = stretch.iter().filter(|(minute, _)| minute.is_at_maximum && minute.proposed * each > load);
+            let at_maximum = stretch
+                .iter()
+                .filter(|(minute, _)| minute.is_at_maximum && minute.proposed * each > load);
             let steady = Steady { load, service_time };
             at_maximum
-                .map(|(minute, busy)| busy * steady.late_chance((minute.proposed * each) as u32, max_wait.0))
+                .map(|(minute, busy)| {
+                    busy * steady.late_chance((minute.proposed * each) as u32, max_wait.0)
+                })
                 .sum::<f64>()
         });
         behind.max(by_chance.sum()) / work
@@ -132,15 +183,36 @@ mod tests {
     use crate::units::Seconds;
 
     /// A day on which 12 tasks ran jobs of 20 s.
-    fn verdict_for(stated: u32, (proposed, is_at_maximum): (f64, bool), busy: Option<f64>, waits: &[f64]) -> String {
-        let minutes = Vec::from_iter((0..1440).map(|_| Minute { ran: 12.0, proposed, was_late: false, is_at_maximum }));
+    fn verdict_for(
+        stated: u32,
+        (proposed, is_at_maximum): (f64, bool),
+        busy: Option<f64>,
+        waits: &[f64],
+    ) -> String {
+        let minutes = Vec::from_iter((0..1440).map(|_| Minute {
+            ran: 12.0,
+            proposed,
+            was_late: false,
+            is_at_maximum,
+        }));
         let queues = Vec::from_iter(waits.iter().map(|&max_wait| Promised {
             queue: Some(format!("within-{max_wait}")),
-            promise: Promise { max_wait: Seconds(max_wait), ..Promise::default() },
+            promise: Promise {
+                max_wait: Seconds(max_wait),
+                ..Promise::default()
+            },
             busy: vec![busy; 1440],
             messages: busy.unwrap_or(0.0) * 3.0 * 1440.0,
         }));
-        judge(&minutes, &queues, Concurrency { stated: Some(stated), workers_word: None }).1
+        judge(
+            &minutes,
+            &queues,
+            Concurrency {
+                stated: Some(stated),
+                workers_word: None,
+            },
+        )
+        .1
     }
 
     fn verdict(stated: u32, proposed: (f64, bool), busy: Option<f64>, max_wait: f64) -> String {
@@ -149,7 +221,9 @@ mod tests {
 
     #[test]
     fn each_queue_is_judged_by_its_own_promise() {
-        assert!(verdict_for(5, (9.0, true), Some(43.0), &[5.0, 3600.0]).contains("late in within-5."));
+        assert!(
+            verdict_for(5, (9.0, true), Some(43.0), &[5.0, 3600.0]).contains("late in within-5.")
+        );
         assert!(verdict_for(5, (12.0, true), Some(43.0), &[5.0, 3600.0]).starts_with("READY"));
     }
 
@@ -163,7 +237,10 @@ mod tests {
     #[test]
     fn a_concurrency_that_no_task_has_shown_is_not_relied_on() {
         for (stated, proposed) in [(25, 2.0), (10, 5.0), (7, 6.0)] {
-            assert!(verdict(stated, (proposed, false), Some(40.0), 60.0).contains("no more than 4 were seen"));
+            assert!(
+                verdict(stated, (proposed, false), Some(40.0), 60.0)
+                    .contains("no more than 4 were seen")
+            );
         }
     }
 

@@ -27,24 +27,41 @@ const HEADINGS: [&str; 20] = [
 
 /// A spreadsheet would run a cell that begins like a formula, and turn one that looks like a number or a date into that.
 fn text(cell: &str) -> String {
-    if cell.is_empty() || cell.starts_with(char::is_alphabetic) { cell.into() } else { format!("'{cell}") }
+    if cell.is_empty() || cell.starts_with(char::is_alphabetic) {
+        cell.into()
+    } else {
+        format!("'{cell}")
+    }
 }
 
 pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(HEADINGS)?;
-    let number = |value: Option<f64>| value.map_or(String::new(), |value| format!("{:.2}", value + 0.0));
+    let number =
+        |value: Option<f64>| value.map_or(String::new(), |value| format!("{:.2}", value + 0.0));
     for account @ Account { period, .. } in accounts {
         writer.write_record([
             text(&account.service),
             text(account.owner.as_deref().unwrap_or_default()),
-            if account.dry_run.is_some() { "dry run" } else { "live" }.into(),
+            if account.dry_run.is_some() {
+                "dry run"
+            } else {
+                "live"
+            }
+            .into(),
             period.start.to_string(),
             number(Some(period.hours)),
             account.promise.clone().unwrap_or_default(),
             number(Some(period.messages)),
-            number(period.on_time.map(|share| (share * 10_000.0).floor() / 100.0)),
-            period.promise_kept.map_or("", |kept| if kept { "yes" } else { "no" }).into(),
+            number(
+                period
+                    .on_time
+                    .map(|share| (share * 10_000.0).floor() / 100.0),
+            ),
+            period
+                .promise_kept
+                .map_or("", |kept| if kept { "yes" } else { "no" })
+                .into(),
             number(Some(period.dead_letters)),
             number(account.jobs_cut_off),
             number(Some(period.task_hours)),
@@ -52,7 +69,10 @@ pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
             number(account.baseline_dollars),
             number(Some(account.own_bill)),
             number(account.saving),
-            account.dry_run.as_ref().map_or(String::new(), |dry_run| dry_run.verdict.clone()),
+            account
+                .dry_run
+                .as_ref()
+                .map_or(String::new(), |dry_run| dry_run.verdict.clone()),
             number(Some(period.unseen_hours)),
             number(Some(period.estimated_hours)),
             text(period.worst_queue.as_deref().unwrap_or_default()),
@@ -63,5 +83,8 @@ pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
 
 #[test]
 fn a_name_stays_text() {
-    assert_eq!(["prod/a", "-cmd/a", "=1+1", "007"].map(text), ["prod/a", "'-cmd/a", "'=1+1", "'007"]);
+    assert_eq!(
+        ["prod/a", "-cmd/a", "=1+1", "007"].map(text),
+        ["prod/a", "'-cmd/a", "'=1+1", "'007"]
+    );
 }

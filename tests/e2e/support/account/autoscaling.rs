@@ -28,8 +28,18 @@ pub struct Instance {
 
 impl Instance {
     pub fn new(state: &'static str, now: f64) -> Self {
-        let activity = state.ends_with(":Wait").then_some("Terminating EC2 instance");
-        Self { state, activity, since: now, heartbeat_at: now, result: None, held_by_another: false, healthy: true }
+        let activity = state
+            .ends_with(":Wait")
+            .then_some("Terminating EC2 instance");
+        Self {
+            state,
+            activity,
+            since: now,
+            heartbeat_at: now,
+            result: None,
+            held_by_another: false,
+            healthy: true,
+        }
     }
 
     fn waits_for_us(&self) -> bool {
@@ -38,13 +48,25 @@ impl Instance {
 }
 
 impl Group {
-    pub fn new(hook: &'static str, heartbeat_timeout: f64, instances: BTreeMap<String, Instance>) -> Self {
-        Self { hook, heartbeat_timeout, desired: instances.len(), instances, policy: None }
+    pub fn new(
+        hook: &'static str,
+        heartbeat_timeout: f64,
+        instances: BTreeMap<String, Instance>,
+    ) -> Self {
+        Self {
+            hook,
+            heartbeat_timeout,
+            desired: instances.len(),
+            instances,
+            policy: None,
+        }
     }
 
     fn listed(&self, warm: bool) -> impl Iterator<Item = Value> {
-        let present =
-            self.instances.iter().filter(|(_, instance)| instance.result.is_none() || instance.held_by_another);
+        let present = self
+            .instances
+            .iter()
+            .filter(|(_, instance)| instance.result.is_none() || instance.held_by_another);
         present.filter(move |(_, instance)| instance.state.starts_with("Warmed:") == warm).map(
             |(id, instance)| json!({ "InstanceId": id, "LifecycleState": instance.state, "HealthStatus": if instance.healthy { "Healthy" } else { "Unhealthy" } }),
         )
@@ -55,7 +77,11 @@ impl State {
     pub(super) fn time_out_hooks(&mut self) {
         let now = self.now();
         for group in self.groups.values_mut() {
-            for instance in group.instances.values_mut().filter(|instance| instance.waits_for_us()) {
+            for instance in group
+                .instances
+                .values_mut()
+                .filter(|instance| instance.waits_for_us())
+            {
                 let timeout = group.heartbeat_timeout;
                 if now >= (instance.heartbeat_at + timeout).min(instance.since + 100.0 * timeout) {
                     instance.result = Some("timed out".into());
@@ -67,18 +93,25 @@ impl State {
     pub(super) fn autoscaling(&mut self, operation: &str, input: &Value) -> Outcome {
         let (now, skipped) = (self.now(), self.skipped);
         if operation == "DescribeAutoScalingInstances" {
-            let owners = self
-                .groups
-                .iter()
-                .filter(|(_, group)| group.instances.contains_key(text(&input["InstanceIds.member.1"])));
+            let owners = self.groups.iter().filter(|(_, group)| {
+                group
+                    .instances
+                    .contains_key(text(&input["InstanceIds.member.1"]))
+            });
             return Ok(
                 json!({ "AutoScalingInstances": owners.map(|(name, _)| json!({ "AutoScalingGroupName": name })).collect::<Vec<_>>() }),
             );
         }
-        let name = text(input.get("AutoScalingGroupName").unwrap_or(&input["AutoScalingGroupNames.member.1"]));
+        let name = text(
+            input
+                .get("AutoScalingGroupName")
+                .unwrap_or(&input["AutoScalingGroupNames.member.1"]),
+        );
         let group = match self.groups.get_mut(name) {
             Some(group) => group,
-            None if operation == "DescribeAutoScalingGroups" => return Ok(json!({ "AutoScalingGroups": [] })),
+            None if operation == "DescribeAutoScalingGroups" => {
+                return Ok(json!({ "AutoScalingGroups": [] }));
+            }
             None => return Err(("ValidationError", format!("Group {name} not found"))),
         };
         Ok(match operation {
@@ -93,8 +126,13 @@ impl State {
             }] }),
             "SetDesiredCapacity" => {
                 group.desired = text(&input["DesiredCapacity"]).parse().unwrap();
-                let in_service = group.instances.values_mut().filter(|instance| instance.state == "InService");
-                in_service.skip(group.desired).for_each(|instance| *instance = Instance::new("Terminating:Wait", now));
+                let in_service = group
+                    .instances
+                    .values_mut()
+                    .filter(|instance| instance.state == "InService");
+                in_service
+                    .skip(group.desired)
+                    .for_each(|instance| *instance = Instance::new("Terminating:Wait", now));
                 json!({})
             }
             "DescribeInstanceRefreshes" | "DescribeScheduledActions" => json!({}),
@@ -108,7 +146,11 @@ impl State {
                 "HeartbeatTimeout": group.heartbeat_timeout as u64,
             }] }),
             "DescribeScalingActivities" => {
-                let time = |at: f64| jiff::Timestamp::from_second((at - skipped) as i64).unwrap().to_string();
+                let time = |at: f64| {
+                    jiff::Timestamp::from_second((at - skipped) as i64)
+                        .unwrap()
+                        .to_string()
+                };
                 let unfinished = group.instances.iter().filter_map(|(id, instance)| {
                     Some(json!({ "Description": format!("{}: {id}", instance.activity?), "StartTime": time(instance.since) }))
                 });
@@ -118,7 +160,9 @@ impl State {
                 };
                 // Each instance that leaves has been replaced already.
                 page(
-                    launches(now - 45.0).chain(unfinished).chain(launches(now - 9e5)),
+                    launches(now - 45.0)
+                        .chain(unfinished)
+                        .chain(launches(now - 9e5)),
                     "Activities",
                     100,
                     "NextToken",
@@ -128,9 +172,14 @@ impl State {
             "RecordLifecycleActionHeartbeat" | "CompleteLifecycleAction" => {
                 let id = text(&input["InstanceId"]);
                 let ours = input["LifecycleHookName"] == group.hook;
-                let instance = group.instances.get_mut(id).filter(|instance| ours && instance.waits_for_us());
-                let instance = instance
-                    .ok_or(("ValidationError", format!("No active Lifecycle Action found with instance ID {id}")))?;
+                let instance = group
+                    .instances
+                    .get_mut(id)
+                    .filter(|instance| ours && instance.waits_for_us());
+                let instance = instance.ok_or((
+                    "ValidationError",
+                    format!("No active Lifecycle Action found with instance ID {id}"),
+                ))?;
                 (instance.heartbeat_at, instance.result) =
                     (now, input["LifecycleActionResult"].as_str().map(Into::into));
                 json!({})

@@ -28,14 +28,23 @@ impl Metrics {
             ("ApproximateNumberOfMessagesVisible", 0.0),
             ("ApproximateAgeOfOldestMessage", 3.0),
         ] {
-            self.steady.insert(format!("AWS/SQS {name} {queue}"), (seconds, value));
+            self.steady
+                .insert(format!("AWS/SQS {name} {queue}"), (seconds, value));
         }
     }
 }
 
 fn key(namespace: &Value, metric: &Value) -> String {
-    let dimensions = metric["Dimensions"].as_array().unwrap().iter().map(|dimension| text(&dimension["Value"]));
-    [text(namespace), text(&metric["MetricName"])].into_iter().chain(dimensions).collect::<Vec<_>>().join(" ")
+    let dimensions = metric["Dimensions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|dimension| text(&dimension["Value"]));
+    [text(namespace), text(&metric["MetricName"])]
+        .into_iter()
+        .chain(dimensions)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 impl State {
@@ -44,9 +53,18 @@ impl State {
             "PutMetricData" => {
                 for datum in self.batch(&input["MetricData"], 1000) {
                     let at = (datum["Timestamp"].as_f64().unwrap() + self.skipped) as i64;
-                    let series = self.metrics.written.entry(key(&input["Namespace"], datum)).or_default();
-                    let maximum =
-                        series.entry(if datum["StorageResolution"] == 1 { at } else { at - at % 60 }).or_default();
+                    let series = self
+                        .metrics
+                        .written
+                        .entry(key(&input["Namespace"], datum))
+                        .or_default();
+                    let maximum = series
+                        .entry(if datum["StorageResolution"] == 1 {
+                            at
+                        } else {
+                            at - at % 60
+                        })
+                        .or_default();
                     *maximum = maximum.max(datum["Value"].as_f64().unwrap());
                 }
                 Ok(json!({}))
@@ -66,12 +84,14 @@ impl State {
         let queries = self.batch(&input["MetricDataQueries"], 500);
         let (mut results, mut room) = (Vec::new(), POINTS_A_PAGE);
         // A token is the query to go on with, and how many of its points were given.
-        let (first, mut given): (usize, usize) = serde_json::from_str(text(&input["NextToken"])).unwrap_or_default();
+        let (first, mut given): (usize, usize) =
+            serde_json::from_str(text(&input["NextToken"])).unwrap_or_default();
         for (index, query) in queries.iter().enumerate().skip(first) {
             let stat = &query["MetricStat"];
             let key = key(&stat["Metric"]["Namespace"], &stat["Metric"]);
             let points = self.points(&key, stat, input);
-            let (times, values): (Vec<i64>, Vec<f64>) = points.iter().copied().skip(given).take(room).unzip();
+            let (times, values): (Vec<i64>, Vec<f64>) =
+                points.iter().copied().skip(given).take(room).unzip();
             (room, given) = (room - times.len(), given + times.len());
             let cut = given < points.len();
             let status = if cut {
@@ -91,8 +111,8 @@ impl State {
     }
 
     fn points(&self, key: &str, stat: &Value, input: &Value) -> Vec<(i64, f64)> {
-        let [start, end, period] =
-            [&input["StartTime"], &input["EndTime"], &stat["Period"]].map(|value| value.as_f64().unwrap() as i64);
+        let [start, end, period] = [&input["StartTime"], &input["EndTime"], &stat["Period"]]
+            .map(|value| value.as_f64().unwrap() as i64);
         if let Some(&(seconds, value)) = self.metrics.steady.get(key) {
             let now = self.shown(self.now()) as i64;
             let value = if stat["Stat"] == "Sum" || stat["Stat"] == "SampleCount" {
@@ -101,7 +121,10 @@ impl State {
                 value
             };
             let starts = (start..end.min(now - LAG)).step_by(period as usize);
-            return starts.filter(|&start| start >= now - seconds).map(|start| (start, value)).collect();
+            return starts
+                .filter(|&start| start >= now - seconds)
+                .map(|start| (start, value))
+                .collect();
         }
         let written = self.metrics.written.get(key).into_iter().flatten();
         written

@@ -62,15 +62,20 @@ impl State {
                 json!({ "services": found.collect::<Vec<_>>() })
             }
             "UpdateService" => {
-                self.services.get_mut(name(&input["service"])).unwrap().desired =
-                    input["desiredCount"].as_u64().unwrap();
+                self.services
+                    .get_mut(name(&input["service"]))
+                    .unwrap()
+                    .desired = input["desiredCount"].as_u64().unwrap();
                 json!({})
             }
             "DescribeTaskDefinition" => {
                 let family = name(&input["taskDefinition"]).trim_end_matches(":1");
                 let service = &self.services[family];
-                let variables: Vec<_> =
-                    service.variables.iter().map(|(name, value)| json!({ "name": name, "value": value })).collect();
+                let variables: Vec<_> = service
+                    .variables
+                    .iter()
+                    .map(|(name, value)| json!({ "name": name, "value": value }))
+                    .collect();
                 let worker = json!({
                     "name": "worker",
                     "stopTimeout": service.stop_timeout,
@@ -78,28 +83,61 @@ impl State {
                     "command": service.command,
                     "environment": variables,
                 });
-                let containers =
-                    Vec::from_iter([worker].into_iter().chain(service.sidecar.map(|name| json!({ "name": name }))));
-                let role = service.may_receive.as_ref().map(|_| format!("arn:aws:iam::{ID}:role/{family}"));
+                let containers = Vec::from_iter(
+                    [worker]
+                        .into_iter()
+                        .chain(service.sidecar.map(|name| json!({ "name": name }))),
+                );
+                let role = service
+                    .may_receive
+                    .as_ref()
+                    .map(|_| format!("arn:aws:iam::{ID}:role/{family}"));
                 json!({ "taskDefinition": { "cpu": "1024", "memory": "2048", "taskRoleArn": role, "containerDefinitions": containers } })
             }
             "ListClusters" => json!({ "clusterArns": [arn("cluster", "prod")] }),
-            "ListServices" => {
-                page(self.services.keys().map(|name| arn("service/prod", name)), "serviceArns", 100, "nextToken", input)
-            }
+            "ListServices" => page(
+                self.services.keys().map(|name| arn("service/prod", name)),
+                "serviceArns",
+                100,
+                "nextToken",
+                input,
+            ),
             "TagResource" | "UntagResource" => {
-                let (tags, tag) =
-                    (&mut self.services.get_mut(name(&input["resourceArn"])).unwrap().tags, &input["tags"][0]);
+                let (tags, tag) = (
+                    &mut self
+                        .services
+                        .get_mut(name(&input["resourceArn"]))
+                        .unwrap()
+                        .tags,
+                    &input["tags"][0],
+                );
                 tags.remove(text(&input["tagKeys"][0]));
-                tags.extend(tag["key"].as_str().map(|key| (key.into(), text(&tag["value"]).into())));
+                tags.extend(
+                    tag["key"]
+                        .as_str()
+                        .map(|key| (key.into(), text(&tag["value"]).into())),
+                );
                 json!({})
             }
             "ListTasks" => {
-                let listed = self.tasks.iter().enumerate().filter(|(_, task)| self.is_listed(task, input));
-                page(listed.map(|(id, _)| arn("task/prod", id)), "taskArns", 100, "nextToken", input)
+                let listed = self
+                    .tasks
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, task)| self.is_listed(task, input));
+                page(
+                    listed.map(|(id, _)| arn("task/prod", id)),
+                    "taskArns",
+                    100,
+                    "nextToken",
+                    input,
+                )
             }
             "DescribeTasks" => {
-                let tasks = self.batch(&input["tasks"], 100).iter().map(|arn| self.task(arn, &self.tasks[number(arn)]));
+                let tasks = self
+                    .batch(&input["tasks"], 100)
+                    .iter()
+                    .map(|arn| self.task(arn, &self.tasks[number(arn)]));
                 json!({ "tasks": tasks.collect::<Vec<_>>() })
             }
             "GetTaskProtection" => {
@@ -110,8 +148,10 @@ impl State {
                 json!({ "protectedTasks": tasks.collect::<Vec<_>>() })
             }
             "ListContainerInstances" => {
-                let found =
-                    self.container_instances.keys().filter(|id| text(&input["filter"]).contains(&format!("'{id}'")));
+                let found = self
+                    .container_instances
+                    .keys()
+                    .filter(|id| text(&input["filter"]).contains(&format!("'{id}'")));
                 page(
                     found.map(|id| arn("container-instance/prod", id)),
                     "containerInstanceArns",
@@ -130,7 +170,8 @@ impl State {
             }
             "UpdateContainerInstancesState" => {
                 for arn in self.batch(&input["containerInstances"], 10) {
-                    self.container_instances.insert(name(arn).into(), input["status"] == "DRAINING");
+                    self.container_instances
+                        .insert(name(arn).into(), input["status"] == "DRAINING");
                 }
                 json!({})
             }
@@ -212,8 +253,10 @@ impl State {
     }
 
     pub(super) fn scaling_policies(&self, input: &Value) -> Value {
-        let asked =
-            self.services.iter().filter(|(own, _)| input["ResourceId"].is_null() || *own == name(&input["ResourceId"]));
+        let asked = self
+            .services
+            .iter()
+            .filter(|(own, _)| input["ResourceId"].is_null() || *own == name(&input["ResourceId"]));
         let policies = asked.filter_map(|(own, service)| {
             let alarms = Vec::from_iter(service.alarm_on.as_ref().map(|queue| json!({ "AlarmName": queue })));
             Some(json!({ "PolicyName": service.scaling_policy?, "ResourceId": format!("service/prod/{own}"), "Alarms": alarms }))

@@ -20,7 +20,10 @@ impl State {
             }
             "GetPolicy" => json!({ "Policy": { "DefaultVersionId": "v1" } }),
             "GetPolicyVersion" => {
-                let queues = self.services[name(&input["PolicyArn"])].may_receive.iter().flatten();
+                let queues = self.services[name(&input["PolicyArn"])]
+                    .may_receive
+                    .iter()
+                    .flatten();
                 let arns = queues.map(|queue| format!("arn:aws:sqs:us-east-1:{ID}:{queue}"));
                 json!({ "PolicyVersion": { "Document": document("sqs:Receive*", arns.collect()) } })
             }

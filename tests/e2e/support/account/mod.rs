@@ -77,12 +77,21 @@ pub struct Bucket {
 impl Bucket {
     #[allow(dead_code, reason = "only the benchmarks call it")]
     pub fn new(burst: f64, refill: f64) -> Self {
-        Self { burst, refill, tokens: (burst, Instant::now()) }
+        Self {
+            burst,
+            refill,
+            tokens: (burst, Instant::now()),
+        }
     }
 
     fn take(&mut self) -> bool {
-        let tokens = self.burst.min(self.tokens.0 + self.tokens.1.elapsed().as_secs_f64() * self.refill);
-        self.tokens = (if tokens >= 1.0 { tokens - 1.0 } else { tokens }, Instant::now());
+        let tokens = self
+            .burst
+            .min(self.tokens.0 + self.tokens.1.elapsed().as_secs_f64() * self.refill);
+        self.tokens = (
+            if tokens >= 1.0 { tokens - 1.0 } else { tokens },
+            Instant::now(),
+        );
         tokens >= 1.0
     }
 }
@@ -102,10 +111,17 @@ impl Account {
                 _ => (state.answer(&action, &input), state.latency),
             };
             drop(state);
-            std::thread::sleep(if outcome.is_some() { latency } else { Duration::from_secs(120) });
+            std::thread::sleep(if outcome.is_some() {
+                latency
+            } else {
+                Duration::from_secs(120)
+            });
             Some(wire::encode(&action, outcome?))
         });
-        Self { url: format!("http://{address}"), state }
+        Self {
+            url: format!("http://{address}"),
+            state,
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -115,8 +131,20 @@ impl Account {
     /// A service in cluster `prod`, and a queue of the same name.
     pub fn add_worker(&self, name: &str, tasks: u64, visible: u64) {
         let mut state = self.state();
-        state.services.insert(name.into(), Service { desired: tasks, ..Service::default() });
-        state.queues.insert(name.into(), Queue { visible, ..Queue::default() });
+        state.services.insert(
+            name.into(),
+            Service {
+                desired: tasks,
+                ..Service::default()
+            },
+        );
+        state.queues.insert(
+            name.into(),
+            Queue {
+                visible,
+                ..Queue::default()
+            },
+        );
     }
 
     pub fn desired(&self, service: &str) -> u64 {
@@ -130,21 +158,35 @@ impl Account {
     }
 
     pub fn inputs(&self, action: &str) -> Vec<Value> {
-        self.state().calls.iter().filter(|(own, _)| own == action).map(|(_, input)| input.clone()).collect()
+        self.state()
+            .calls
+            .iter()
+            .filter(|(own, _)| own == action)
+            .map(|(_, input)| input.clone())
+            .collect()
     }
 
     pub fn actions(&self) -> BTreeSet<String> {
-        self.state().calls.iter().map(|(action, _)| action.clone()).collect()
+        self.state()
+            .calls
+            .iter()
+            .map(|(action, _)| action.clone())
+            .collect()
     }
 
     /// The actions that were called and do not merely read.
     pub fn writes(&self) -> Vec<String> {
-        self.actions().into_iter().filter(|action| !only_reads(action)).collect()
+        self.actions()
+            .into_iter()
+            .filter(|action| !only_reads(action))
+            .collect()
     }
 }
 
 pub fn only_reads(action: &str) -> bool {
-    [":Get", ":List", ":Describe", ":Filter"].iter().any(|verb| action.contains(verb))
+    [":Get", ":List", ":Describe", ":Filter"]
+        .iter()
+        .any(|verb| action.contains(verb))
 }
 
 impl Drop for Account {
@@ -167,42 +209,72 @@ impl State {
     }
 
     fn fault(&self, action: &str, input: &Value) -> Option<Fault> {
-        let applies =
-            |(start, text, _): &&(&str, &str, Fault)| action.starts_with(start) && input.to_string().contains(text);
+        let applies = |(start, text, _): &&(&str, &str, Fault)| {
+            action.starts_with(start) && input.to_string().contains(text)
+        };
         self.faults.iter().find(applies).map(|&(_, _, fault)| fault)
     }
 
     fn answer(&mut self, action: &str, input: &Value) -> Option<Outcome> {
         self.calls.push((action.into(), input.clone()));
-        let limit =
-            self.rate_limits.iter_mut().find(|(starts, _)| starts.iter().any(|start| action.starts_with(start)));
-        let throttled = limit.is_some_and(|(_, bucket)| !bucket.take()).then_some(Fault::Throttle);
-        let fault = throttled.or(self.fault(action, input)).filter(|fault| !matches!(fault, Fault::Slow(_)));
+        let limit = self
+            .rate_limits
+            .iter_mut()
+            .find(|(starts, _)| starts.iter().any(|start| action.starts_with(start)));
+        let throttled = limit
+            .is_some_and(|(_, bucket)| !bucket.take())
+            .then_some(Fault::Throttle);
+        let fault = throttled
+            .or(self.fault(action, input))
+            .filter(|fault| !matches!(fault, Fault::Slow(_)));
         Some(match (fault, action.split_once(':').unwrap()) {
             (Some(Fault::Hang), _) => return None,
             (Some(Fault::Throttle), _) => Err(("ThrottlingException", "Rate exceeded".into())),
             (Some(Fault::ServerError), _) => Err((wire::SERVER_ERROR, "try again".into())),
-            (Some(Fault::Denied), _) => Err(("AccessDeniedException", format!("not authorized to perform {action}"))),
+            (Some(Fault::Denied), _) => Err((
+                "AccessDeniedException",
+                format!("not authorized to perform {action}"),
+            )),
             (None, ("sqs", operation)) => self.sqs(operation, input),
             (None, ("ecs", operation)) => self.ecs(operation, input),
             (None, ("cloudwatch", operation)) => self.cloudwatch(operation, input),
             (None, ("autoscaling", operation)) => self.autoscaling(operation, input),
             (None, ("ssm", operation)) => self.ssm(operation, input),
-            (None, ("secretsmanager", "GetSecretValue")) => match self.secrets.get(text(&input["SecretId"])) {
-                Some(secret) => Ok(json!({ "SecretString": secret })),
-                None => Err(("ResourceNotFoundException", "Secrets Manager can't find the specified secret.".into())),
-            },
-            (None, ("application-autoscaling", "DescribeScalingPolicies")) => Ok(self.scaling_policies(input)),
-            (None, ("application-autoscaling", "DescribeScheduledActions")) => Ok(self.scheduled_actions(input)),
-            (None, ("application-autoscaling", "DescribeScalableTargets")) => Ok(self.scalable_targets(input)),
+            (None, ("secretsmanager", "GetSecretValue")) => {
+                match self.secrets.get(text(&input["SecretId"])) {
+                    Some(secret) => Ok(json!({ "SecretString": secret })),
+                    None => Err((
+                        "ResourceNotFoundException",
+                        "Secrets Manager can't find the specified secret.".into(),
+                    )),
+                }
+            }
+            (None, ("application-autoscaling", "DescribeScalingPolicies")) => {
+                Ok(self.scaling_policies(input))
+            }
+            (None, ("application-autoscaling", "DescribeScheduledActions")) => {
+                Ok(self.scheduled_actions(input))
+            }
+            (None, ("application-autoscaling", "DescribeScalableTargets")) => {
+                Ok(self.scalable_targets(input))
+            }
             (None, ("iam", operation)) => Ok(self.iam(operation, input)),
             (None, ("sts", "GetCallerIdentity")) => {
                 Ok(json!({ "Arn": format!("arn:aws:sts::{ID}:assumed-role/on-call/night-shift") }))
             }
             (None, ("logs", "FilterLogEvents")) => {
                 let term = text(&input["filterPattern"]).trim_matches('"');
-                let found = self.log_events.iter().filter(|message| message.contains(term));
-                let mut output = page(found.map(|message| &message[..]), "events", 150, "nextToken", input);
+                let found = self
+                    .log_events
+                    .iter()
+                    .filter(|message| message.contains(term));
+                let mut output = page(
+                    found.map(|message| &message[..]),
+                    "events",
+                    150,
+                    "nextToken",
+                    input,
+                );
                 output["events"]
                     .as_array_mut()
                     .unwrap()
@@ -218,7 +290,11 @@ impl State {
     fn batch<'a>(&mut self, items: &'a Value, limit: usize) -> &'a [Value] {
         let items = items.as_array().map_or(&[][..], Vec::as_slice);
         if !(1..=limit).contains(&items.len()) {
-            self.limits_broken.push(format!("{} items in {}", items.len(), self.calls.last().unwrap().0));
+            self.limits_broken.push(format!(
+                "{} items in {}",
+                items.len(),
+                self.calls.last().unwrap().0
+            ));
         }
         items
     }

@@ -16,8 +16,17 @@ impl State {
                 json!({ "QueueUrls": Vec::from_iter(self.queues.keys().map(|name| format!("http://127.0.0.1/{ID}/{name}"))) }),
             );
         }
-        let name = name(&input[if operation == "GetQueueUrl" { "QueueName" } else { "QueueUrl" }]);
-        let queue = self.queues.get(name).ok_or(("QueueDoesNotExist", "The specified queue does not exist.".into()))?;
+        let name = name(
+            &input[if operation == "GetQueueUrl" {
+                "QueueName"
+            } else {
+                "QueueUrl"
+            }],
+        );
+        let queue = self.queues.get(name).ok_or((
+            "QueueDoesNotExist",
+            "The specified queue does not exist.".into(),
+        ))?;
         let mut attributes = json!({
             "ApproximateNumberOfMessages": queue.visible.to_string(),
             "ApproximateNumberOfMessagesNotVisible": queue.in_flight.to_string(),
@@ -27,14 +36,19 @@ impl State {
         });
         if self.queues.contains_key(&format!("{name}-dlq")) {
             attributes["RedrivePolicy"] =
-                json!({ "deadLetterTargetArn": format!("arn:aws:sqs:us-east-1:{ID}:{name}-dlq") }).to_string().into();
+                json!({ "deadLetterTargetArn": format!("arn:aws:sqs:us-east-1:{ID}:{name}-dlq") })
+                    .to_string()
+                    .into();
         }
         Ok(match operation {
             "GetQueueUrl" => json!({ "QueueUrl": format!("http://127.0.0.1/{ID}/{name}") }),
             "SendMessage" => json!({}),
             "GetQueueAttributes" => {
                 let asked = input["AttributeNames"].as_array().unwrap();
-                attributes.as_object_mut().unwrap().retain(|name, _| asked.contains(&json!(name)));
+                attributes
+                    .as_object_mut()
+                    .unwrap()
+                    .retain(|name, _| asked.contains(&json!(name)));
                 json!({ "Attributes": attributes })
             }
             _ => panic!("{operation} is not modelled"),

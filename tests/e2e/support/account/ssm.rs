@@ -29,8 +29,10 @@ impl State {
     pub(super) fn ssm(&mut self, operation: &str, input: &Value) -> Outcome {
         Ok(match operation {
             "GetParametersByPath" => {
-                let under =
-                    self.parameters.iter().filter(|(name, _)| name.starts_with(&format!("{}/", text(&input["Path"]))));
+                let under = self
+                    .parameters
+                    .iter()
+                    .filter(|(name, _)| name.starts_with(&format!("{}/", text(&input["Path"]))));
                 page(
                     under.map(|(name, value)| json!({ "Name": name, "Value": value })),
                     "Parameters",
@@ -43,15 +45,23 @@ impl State {
                 return Err(("ValidationException", "Invalid parameter name.".into()));
             }
             "GetParameter" => {
-                let value = self.parameters.get(text(&input["Name"])).ok_or(("ParameterNotFound", String::new()))?;
+                let value = self
+                    .parameters
+                    .get(text(&input["Name"]))
+                    .ok_or(("ParameterNotFound", String::new()))?;
                 json!({ "Parameter": { "Value": value } })
             }
             "SendCommand" => self.send_command(input)?,
             "ListCommandInvocations" => {
-                let is = |field: &str, own: &str| input[field].as_str().is_none_or(|asked| asked == own);
-                let after = text(&input["Filters"][1]["value"]).parse().map_or(0, jiff::Timestamp::as_second) as f64;
+                let is =
+                    |field: &str, own: &str| input[field].as_str().is_none_or(|asked| asked == own);
+                let after = text(&input["Filters"][1]["value"])
+                    .parse()
+                    .map_or(0, jiff::Timestamp::as_second) as f64;
                 let found = self.commands.iter().rev().filter(|run| {
-                    is("CommandId", &run.command) && is("InstanceId", &run.instance) && self.shown(run.sent_at) >= after
+                    is("CommandId", &run.command)
+                        && is("InstanceId", &run.instance)
+                        && self.shown(run.sent_at) >= after
                 });
                 let described = found.map(|run| {
                     let ended = self.now() >= run.ends_at;
@@ -67,7 +77,11 @@ impl State {
             }
             "DescribeInstanceInformation" => {
                 let hosts = self.hosts.iter().map(|(id, host)| {
-                    let platform = if matches!(host, Host::Windows) { "Windows" } else { "Linux" };
+                    let platform = if matches!(host, Host::Windows) {
+                        "Windows"
+                    } else {
+                        "Linux"
+                    };
                     json!({ "InstanceId": id, "PingStatus": "Online", "PlatformType": platform })
                 });
                 page(hosts, "InstanceInformationList", 10, "NextToken", input)
@@ -78,13 +92,22 @@ impl State {
 
     fn send_command(&mut self, input: &Value) -> Outcome {
         assert_eq!(input["DocumentName"], "headroom-probe");
-        let (instances, command) = (self.batch(&input["InstanceIds"], 50), format!("{:036}", self.commands.len()));
-        if instances.iter().any(|id| !self.hosts.contains_key(text(id))) {
+        let (instances, command) = (
+            self.batch(&input["InstanceIds"], 50),
+            format!("{:036}", self.commands.len()),
+        );
+        if instances
+            .iter()
+            .any(|id| !self.hosts.contains_key(text(id)))
+        {
             return Err(("InvalidInstanceId", "Instances not in a valid state".into()));
         }
         for id in instances.iter().map(text) {
             let (output, delay) = match &self.hosts[id] {
-                Host::Real(folder) => (run_probe(Command::new("sh"), &input["Parameters"], folder), 0.0),
+                Host::Real(folder) => (
+                    run_probe(Command::new("sh"), &input["Parameters"], folder),
+                    0.0,
+                ),
                 Host::Says(verdict, delay) => (format!("headroom-probe: {verdict}\n"), *delay),
                 Host::Windows => (String::new(), 0.0),
             };

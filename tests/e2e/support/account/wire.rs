@@ -16,10 +16,16 @@ pub fn decode(request: &Request) -> (String, Value) {
         "monitoring" => {
             let body = &request.body[..];
             let input = match request.headers.contains_key("content-encoding") {
-                true => ciborium::from_reader(std::io::BufReader::new(flate2::read::GzDecoder::new(body))),
+                true => ciborium::from_reader(std::io::BufReader::new(
+                    flate2::read::GzDecoder::new(body),
+                )),
                 false => ciborium::from_reader(body),
             };
-            ("cloudwatch", request.path.rsplit('/').next().unwrap().into(), from_cbor(input.unwrap()))
+            (
+                "cloudwatch",
+                request.path.rsplit('/').next().unwrap().into(),
+                from_cbor(input.unwrap()),
+            )
         }
         "autoscaling" | "iam" | "sts" => {
             let input: Value = form_urlencoded::parse(&request.body).collect();
@@ -27,7 +33,11 @@ pub fn decode(request: &Request) -> (String, Value) {
         }
         _ => {
             let operation = request.headers["x-amz-target"].rsplit('.').next().unwrap();
-            (signed_for, operation.into(), serde_json::from_slice(&request.body).unwrap())
+            (
+                signed_for,
+                operation.into(),
+                serde_json::from_slice(&request.body).unwrap(),
+            )
         }
     };
     (format!("{service}:{operation}"), input)
@@ -35,7 +45,10 @@ pub fn decode(request: &Request) -> (String, Value) {
 
 pub fn encode(action: &str, outcome: Outcome) -> Response {
     let (service, operation) = action.split_once(':').unwrap();
-    let status = outcome.as_ref().map_or_else(|&(code, _)| if code == SERVER_ERROR { 500 } else { 400 }, |_| 200);
+    let status = outcome.as_ref().map_or_else(
+        |&(code, _)| if code == SERVER_ERROR { 500 } else { 400 },
+        |_| 200,
+    );
     let (mut headers, mut body) = (Vec::new(), Vec::new());
     let typed = |(code, message)| json!({ "__type": code, "message": message });
     match service {
@@ -45,33 +58,47 @@ pub fn encode(action: &str, outcome: Outcome) -> Response {
         }
         "autoscaling" | "iam" | "sts" => {
             let document = match outcome {
-                Ok(output) => json!({ format!("{operation}Response"): { format!("{operation}Result"): output } }),
-                Err((code, message)) => json!({ "ErrorResponse": { "Error": { "Code": code, "Message": message } } }),
+                Ok(output) => {
+                    json!({ format!("{operation}Response"): { format!("{operation}Result"): output } })
+                }
+                Err((code, message)) => {
+                    json!({ "ErrorResponse": { "Error": { "Code": code, "Message": message } } })
+                }
             };
             body = to_xml(&document).into();
         }
         _ => body = outcome.unwrap_or_else(typed).to_string().into(),
     }
-    Response { status, headers, body }
+    Response {
+        status,
+        headers,
+        body,
+    }
 }
 
 fn from_cbor(value: Cbor) -> Value {
     match value {
         Cbor::Tag(_, time) => from_cbor(*time),
         Cbor::Array(items) => items.into_iter().map(from_cbor).collect(),
-        Cbor::Map(fields) => {
-            fields.into_iter().map(|(key, value)| (key.into_text().unwrap(), from_cbor(value))).collect()
-        }
+        Cbor::Map(fields) => fields
+            .into_iter()
+            .map(|(key, value)| (key.into_text().unwrap(), from_cbor(value)))
+            .collect(),
         other => other.deserialized().unwrap(),
     }
 }
 
 fn to_cbor(field: &str, value: Value) -> Cbor {
     match value {
-        Value::Array(items) => Cbor::Array(items.into_iter().map(|item| to_cbor(field, item)).collect()),
-        Value::Object(fields) => {
-            Cbor::Map(fields.into_iter().map(|(key, value)| (key.clone().into(), to_cbor(&key, value))).collect())
+        Value::Array(items) => {
+            Cbor::Array(items.into_iter().map(|item| to_cbor(field, item)).collect())
         }
+        Value::Object(fields) => Cbor::Map(
+            fields
+                .into_iter()
+                .map(|(key, value)| (key.clone().into(), to_cbor(&key, value)))
+                .collect(),
+        ),
         time if field == "Timestamps" => Cbor::Tag(1, Box::new(time.as_f64().unwrap().into())),
         other => Cbor::serialized(&other).unwrap(),
     }
@@ -80,9 +107,11 @@ fn to_cbor(field: &str, value: Value) -> Cbor {
 fn to_xml(value: &Value) -> String {
     let element = |name: &str, value: &Value| format!("<{name}>{}</{name}>", to_xml(value));
     match value {
-        Value::Object(fields) => {
-            fields.iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| element(name, value)).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| element(name, value))
+            .collect(),
         Value::Array(items) => items.iter().map(|item| element("member", item)).collect(),
         Value::String(text) => text.clone(),
         other => other.to_string(),
