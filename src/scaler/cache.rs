@@ -30,7 +30,7 @@ pub struct Cache {
     pub launch_time: Option<Seconds>,
     pub roster: Rc<Roster>,
     pub tried_roster: Last,
-    /// What the dead-letter queues have grown by lately, and when that was read.
+    /// The messages that reached the dead-letter queues lately, and when that was read.
     pub dead_letters: (f64, Last),
     /// The desired counts, and the tasks in all, that this process's last tick left.
     pub left: Option<(Vec<u32>, u32)>,

@@ -2,22 +2,14 @@
 
 use crate::control::{Plan, Rules, Work};
 use crate::formats::Failing;
-use crate::metrics::Series;
 
 /// Seconds over which failures are counted.
 pub const SPAN: i64 = 900;
 /// Fewer failures than this are chance.
 const FEWEST: f64 = 5.0;
 
-/// What a dead-letter queue's depth rose by. SQS does not count the messages that it moves there as sent.
-pub fn rises(depths: &Series) -> impl Iterator<Item = (i64, f64)> {
-    depths
-        .windows(2)
-        .map(|pair| (pair[1].0, (pair[1].1 - pair[0].1).max(0.0)))
-}
-
 /// A delivery that fails may succeed next time, so those count only once they outnumber the messages done.
-/// `dead` is what the dead-letter queues grew by within the span.
+/// `dead` is the messages that reached the dead-letter queues within the span.
 pub(super) fn find(plan: &Plan, rules: &Rules, dead: f64, now: i64) -> Option<Failing> {
     let lately = plan
         .whole()

@@ -3,7 +3,8 @@
 mod apply;
 mod cache;
 mod cloud;
-pub mod failures;
+pub mod dead_letters;
+mod failures;
 mod read;
 mod record;
 #[cfg(test)]

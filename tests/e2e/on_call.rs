@@ -220,6 +220,17 @@ fn messages_that_go_to_the_dead_letter_queue_are_failing_and_not_on_time() {
 }
 
 #[test]
+fn a_consumer_on_the_dead_letter_queue_hides_no_loss() {
+    let account = account();
+    let mut state = account.state();
+    state.queues.entry("orders-dlq".into()).or_default();
+    state.metrics.steady_traffic("orders-dlq", 3600, 50.0, 0.0);
+    drop(state);
+    assert_eq!(tick(&account).metric("PromisesAtRisk"), 1.0);
+    run(&account, "status orders").says("dead-letter queue");
+}
+
+#[test]
 fn a_group_with_a_slash_in_its_name_can_be_paused_and_explained() {
     let account = account();
     let config = "services: [{group: team/render, queue: orders, min_tasks: 3, max_tasks: 9}]";

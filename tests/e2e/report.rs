@@ -193,3 +193,27 @@ fn with_a_promise_for_each_queue_the_one_that_fared_worst_is_named() {
         .says("in urgent")
         .says("BROKEN");
 }
+
+#[test]
+fn a_tenth_of_the_messages_dying_breaks_the_promise_though_the_dead_letter_queue_is_consumed() {
+    let account = Account::new();
+    account.add_worker("orders", 9, 0);
+    let mut state = account.state();
+    state.queues.entry("orders-dlq".into()).or_default();
+    state.metrics.steady_traffic("orders", 36_000, 100.0, 5.0);
+    state
+        .metrics
+        .steady_traffic("orders-dlq", 36_000, 10.0, 0.0);
+    for (metric, value) in [("DesiredTasks", 9.0), ("LateMessages", 0.0)] {
+        let key = format!("Headroom {metric} prod orders");
+        state.metrics.steady.insert(key, (36_000, value));
+    }
+    drop(state);
+
+    let config = "services: [{cluster: prod, service: orders, queue: orders, max_tasks: 9}]";
+    let report = with_file(&account, "report --json --since 4h --config", config).json();
+    let service = &report["services"][0];
+    let on_time = service["on_time"].as_f64().unwrap();
+    assert!((0.89..0.91).contains(&on_time), "{service}");
+    assert_eq!(service["promise_kept"], false);
+}

@@ -7,16 +7,17 @@ use crate::formats::state::{self, MINUTE};
 use crate::metrics::{Query, Range, Series};
 use crate::scaler::cache::Last;
 use crate::scaler::cloud::Store;
-use crate::scaler::failures::{SPAN, rises};
+use crate::scaler::dead_letters;
+use crate::scaler::failures::SPAN;
 use crate::scaler::traffic::{
-    DELETED, FIELDS, Field, IN_FLIGHT, Origin, RECEIVED, VISIBLE, foreign_account,
+    DELETED, FIELDS, Field, IN_FLIGHT, Origin, RECEIVED, foreign_account,
 };
 
 /// With essential metrics, a queue that has been empty for an hour has its metrics read this much less often.
 const SLOWER_ASLEEP: i64 = 5;
 /// A warm read goes back this far: the metrics of a queue that wakes lag by up to 15 minutes.
 const OVERLAP: i64 = 1200;
-/// Seconds between reads of a dead-letter queue's depth.
+/// Seconds between reads of a dead-letter queue's metrics.
 const DEAD_LETTERS_EVERY: i64 = 295;
 
 /// Runs several lists of queries as one batch, and hands each its own answers.
@@ -164,21 +165,14 @@ fn dead_letter_queries(live: &Live, now: i64) -> Vec<Query> {
     let queues = look
         .map(|look| look.dead_letters(live.config))
         .unwrap_or_default();
-    queues
-        .iter()
-        .map(|queue| VISIBLE.of_sqs(queue, live.account(), Range::last(SPAN + 60, 60, now)))
-        .collect()
+    dead_letters::queries(&queues, live.account(), Range::last(SPAN + 60, 60, now))
 }
 
 fn learn_dead_letters(live: &Live, answers: Vec<Answer<Series>>, now: i64) {
     if !answers.is_empty() {
         // A failure here has shown in the other reads, or is another account's refusal.
-        let lately = answers
-            .iter()
-            .flatten()
-            .flat_map(rises)
-            .map(|(_, messages)| messages)
-            .sum();
+        let series = Vec::from_iter(answers.into_iter().map(Result::unwrap_or_default));
+        let lately = dead_letters::arrivals(&series).values().sum();
         live.cache.borrow_mut().dead_letters = (lately, Last(Some(now)));
     }
 }

@@ -20,8 +20,8 @@ use crate::config::{ServiceConfig, Tier};
 use crate::control::Exposure;
 use crate::formats::state;
 use crate::metrics::{Query, Range, Series, Statistic};
-use crate::scaler::failures::rises;
-use crate::scaler::traffic::{Origin, SENT, VISIBLE};
+use crate::scaler::dead_letters;
+use crate::scaler::traffic::{Origin, SENT};
 use crate::scaler::{Service, Sources, Subject, Targets};
 
 const HOUR: i64 = 3600;
@@ -398,26 +398,16 @@ impl Reader<'_> {
     }
 
     async fn dead_letters(&self, range: Range) -> anyhow::Result<BTreeMap<i64, f64>> {
-        let mut all = BTreeMap::new();
-        if self.config.broker().is_none() {
-            let queues = self
-                .aws
-                .look(&[Subject::of(&self.config.queues)], range.end)
-                .await
-                .remove(0)?
-                .dead_letters(self.config);
-            let queries = queues
-                .iter()
-                .map(|queue| VISIBLE.of_sqs(queue, self.service.account.as_deref(), range));
-            for (minute, messages) in by_the_minute(self.aws, queries.collect())
-                .await?
-                .iter()
-                .flat_map(rises)
-            {
-                *all.entry(minute).or_default() += messages;
-            }
+        if self.config.broker().is_some() {
+            return Ok(BTreeMap::new());
         }
-        Ok(all)
+        let subject = Subject::of(&self.config.queues);
+        let look = self.aws.look(&[subject], range.end).await.remove(0)?;
+        let queues = look.dead_letters(self.config);
+        let queries = dead_letters::queries(&queues, self.service.account.as_deref(), range);
+        Ok(dead_letters::arrivals(
+            &by_the_minute(self.aws, queries).await?,
+        ))
     }
 
     /// The weeks before the takeover, and what they say about any other traffic.
