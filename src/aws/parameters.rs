@@ -6,7 +6,7 @@ use secrecy::SecretString;
 use super::Aws;
 use super::call::all_pages;
 use super::pacing::{Limit, Stage};
-use crate::config::Document;
+use crate::config::{Author, Document};
 use crate::failure::{Answer, Failure};
 
 impl Aws {
@@ -72,8 +72,10 @@ impl Aws {
         .await?;
         parameters.sort_by(|a, b| a.name.cmp(&b.name));
         let documents = parameters.into_iter().filter_map(|parameter| {
+            let name = parameter.name?;
             Some(Document {
-                name: parameter.name?,
+                author: Author::of_parameter(path, &name),
+                name,
                 text: parameter.value?,
             })
         });

@@ -1,24 +1,27 @@
 //! Where to connect and as whom, from a broker's entry and its secret.
 //!
 //! Teams store a bare password, JSON with a user and a password, or the application's whole URL. A user and a password
-//! belong together, so a secret with a URL gives both. Where to connect is the entry's to say, if it does.
+//! belong together, so a secret with a URL gives both. Where to connect is the entry's to say, if it does, but a
+//! team's entry must agree with the secret: see `binding.rs`.
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 use url::{Host, Url};
 
+use super::binding::{self, Destination, parameter};
 use super::source::Account;
-use crate::config::{Protocol, Secret, Server};
+use crate::config::{Author, Protocol, Secret, Server};
 use crate::failure::{Answer, Failure};
 
 /// How the schemes of applications' URLs begin, as in `postgresql+psycopg2` and `rediss`.
-const SCHEMES: [(&str, Protocol); 6] = [
+const SCHEMES: [(&str, Protocol); 7] = [
     ("redis", Protocol::Redis),
     ("valkey", Protocol::Redis),
     ("postg", Protocol::Postgres),
     ("ecto", Protocol::Postgres),
     ("amqp", Protocol::Http),
     ("pyamqp", Protocol::Http),
+    ("http", Protocol::Http),
 ];
 
 pub struct Login {
@@ -44,6 +47,9 @@ impl Login {
             )?,
             None => Stored::default(),
         };
+        if server.paired_by == Author::Team {
+            binding::check(server, stored.destination())?;
+        }
         let ca = match &server.ca {
             Some(ca) => Some(field(account.secret(&ca.name).await?.expose_secret(), ca)?),
             None => None,
@@ -120,9 +126,19 @@ struct Stored {
     url: Option<Url>,
     user: String,
     password: Option<String>,
+    /// The fields `host` and `port` that stand beside the field `password` in JSON.
+    address: Option<(String, Option<u16>)>,
 }
 
 impl Stored {
+    fn destination(&self) -> Option<Destination<'_>> {
+        match (&self.url, &self.address) {
+            (Some(url), _) => Some(Destination::Url(url)),
+            (_, Some((host, port))) => Some(Destination::Address { host, port: *port }),
+            _ => None,
+        }
+    }
+
     fn read(whole: &str, secret: &Secret, protocol: Protocol) -> Answer<Self> {
         let fields = json_fields(whole);
         // Secrets Manager's own secrets for RDS and ElastiCache have these two fields.
@@ -147,12 +163,16 @@ impl Stored {
         }
         match SCHEMES.iter().find(|(start, _)| scheme.starts_with(start)) {
             None => {
+                // The host is that of the password, and says nothing of the secret's other fields.
+                let is_password = secret.key.as_deref().is_none_or(|key| key == "password");
+                let address = fields.as_ref().filter(|_| is_password).and_then(address_in);
                 let user =
                     fields.and_then(|fields| Some(fields.get("username")?.as_str()?.to_owned()));
                 Ok(Self {
                     url: None,
                     user: user.unwrap_or_default(),
                     password: Some(text),
+                    address,
                 })
             }
             Some(&(_, its_protocol)) if its_protocol != protocol => {
@@ -181,8 +201,26 @@ impl Stored {
             url: Some(url),
             user: user.unwrap_or_default(),
             password,
+            address: None,
         })
     }
+}
+
+fn address_in(fields: &Map<String, Value>) -> Option<(String, Option<u16>)> {
+    let port = match fields.get("port") {
+        None => None,
+        Some(Value::String(digits)) => Some(digits.parse().ok()?),
+        Some(number) => Some(number.as_u64()?.try_into().ok()?),
+    };
+    Some((fields.get("host")?.as_str()?.to_owned(), port))
+}
+
+/// Returns why a team's document could not use this entry. A secret that cannot be read gives no answer.
+pub async fn binding_fault(server: &Server, account: &dyn Account) -> Option<Failure> {
+    let secret = server.secret.as_ref()?;
+    let whole = account.secret(&secret.name).await.ok()?;
+    let stored = Stored::read(whole.expose_secret(), secret, server.protocol).ok()?;
+    binding::check(server, stored.destination()).err()
 }
 
 /// Without what surrounds it in a file of variables, or in JDBC.
@@ -229,12 +267,6 @@ fn field(whole: &str, Secret { name, key }: &Secret) -> Answer<String> {
         .ok_or_else(fault)?
         .trim_end_matches(['\r', '\n'])
         .into())
-}
-
-fn parameter(url: &Url, name: &str) -> Option<String> {
-    url.query_pairs()
-        .find(|(key, _)| key == name)
-        .map(|(_, value)| value.into_owned())
 }
 
 fn decoded(text: &str) -> String {

@@ -1,5 +1,8 @@
 //! Queues outside SQS. Each kind is a [`Source`], and only reads.
 
+mod binding;
+#[cfg(test)]
+mod binding_tests;
 mod bullmq;
 mod celery;
 mod cloudwatch;
@@ -21,6 +24,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::config::{Broker, Kind, Protocol};
 use crate::failure::{Answer, Failure};
 use crate::scaler::{Look, Subject};
+pub use login::binding_fault;
 use secrets::{Remembering, Secrets};
 pub use source::{Account, Worker};
 use source::{Looks, Source, TIME_LIMIT, Visit};

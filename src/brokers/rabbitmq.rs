@@ -73,7 +73,8 @@ struct Listed {
 impl Api {
     async fn of(server: &Server, visit: &Visit<'_>) -> Answer<Self> {
         let login = Login::to(server, visit.account).await?;
-        if (login.ca.is_some() || login.has_scheme(&["amqps"])) && login.scheme() == "http" {
+        if (login.ca.is_some() || login.has_scheme(&["amqps", "https"])) && login.scheme() == "http"
+        {
             return Err(Failure::other(
                 "it has TLS, but http:// would send the password in the clear; write https://",
             ));

@@ -7,7 +7,7 @@ use anyhow::bail;
 use super::files::read_text;
 #[cfg(feature = "cli")]
 use crate::aws::Aws;
-use crate::config::{Config, Document, List, ServiceConfig, last_part};
+use crate::config::{Author, Config, Document, List, ServiceConfig, last_part};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Configuration and account")]
@@ -80,6 +80,7 @@ impl Access {
         let mut documents = Vec::new();
         for path in &self.config {
             documents.push(Document {
+                author: Author::Deployer,
                 name: path.display().to_string(),
                 text: read_text(path, Document::READ_LIMIT)?,
             });

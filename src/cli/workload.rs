@@ -6,7 +6,7 @@ use anyhow::bail;
 use serde_json::json;
 
 use super::values;
-use crate::config::{Config, Document, ServiceConfig};
+use crate::config::{Author, Config, Document, ServiceConfig};
 use crate::control::{Guard, MAX_TASKS, Policy, Promise, StopFacts};
 use crate::sim::{Played, Scenario, Shield, Traffic, Workers};
 use crate::units::Seconds;
@@ -66,6 +66,7 @@ pub fn plain_service(
     let entry =
         json!({ "cluster": cluster, "service": service, "queue": queues, "max_tasks": MAX_TASKS });
     let mut config = Config::load(&[Document {
+        author: Author::Deployer,
         name: "flags".into(),
         text: json!({ "services": [entry] }).to_string(),
     }]);

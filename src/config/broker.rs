@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::document::Author;
 use super::entry::{Entry, Parsed, required};
 use super::kinds::{Name, Text, choice, kind, text};
 use super::values;
@@ -38,6 +39,8 @@ pub struct Server {
     /// Where the certificate of a private authority is.
     pub ca: Option<Secret>,
     pub prefix: Option<String>,
+    /// Who has paired the secret with this `url` and `ca`. A team's word for that is not enough.
+    pub paired_by: Author,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -102,6 +105,21 @@ impl Broker {
             Kind::Sidekiq(server) | Kind::BullMq(server) | Kind::Celery(server) => Some(server),
             Kind::RabbitMq(server) | Kind::Postgres(server, _) => Some(server),
             Kind::CloudWatch(_) => None,
+        }
+    }
+
+    /// Marks a team's entry as such, unless it has no secret or one of `deployers` sends it the very same way.
+    pub(super) fn attribute_to_team(&mut self, deployers: &[Server]) {
+        let server = match &mut self.kind {
+            Kind::Sidekiq(server) | Kind::BullMq(server) | Kind::Celery(server) => server,
+            Kind::RabbitMq(server) | Kind::Postgres(server, _) => server,
+            Kind::CloudWatch(_) => return,
+        };
+        let is_repeated = deployers.iter().any(|other| {
+            other.secret == server.secret && other.url == server.url && other.ca == server.ca
+        });
+        if server.secret.is_some() && !is_repeated {
+            server.paired_by = Author::Team;
         }
     }
 }
@@ -202,6 +220,7 @@ pub fn read(value: &Value) -> Result<Broker, String> {
             secret: keys.secret.map(|secret| secret.0),
             ca: keys.ca.map(|ca| ca.0),
             prefix: text(keys.prefix),
+            paired_by: Author::Deployer,
         })
     };
     let kind = match kind {
@@ -278,7 +297,7 @@ fn reference(value: &Value) -> Parsed<Secret> {
         // With a version or a label.
         [path, selector] => path.strip_prefix('/').is_some_and(is_path) && shown::is_word(selector),
         ["arn", _, "ssm", _, _, path] => is_path(path),
-        ["arn", _, "secretsmanager", _, _, "secret", _] => true,
+        ["arn", _, "secretsmanager", region, _, "secret", _] => is_region(region),
         ["arn", _, "secretsmanager", _, _, "secret", _, ..] => {
             return Err(
                 "end the ARN with the secret's name, and write #key in place of ECS's :key::"
@@ -297,6 +316,16 @@ fn reference(value: &Value) -> Parsed<Secret> {
         name: name.into(),
         key,
     })
+}
+
+/// A secret's region becomes part of the host name to which a request signed by the scaler's role goes.
+fn is_region(text: &str) -> bool {
+    let Some((area, number)) = text.rsplit_once('-') else {
+        return false;
+    };
+    let is_word =
+        |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase());
+    area.contains('-') && area.split('-').all(is_word) && number.parse::<u8>().is_ok()
 }
 
 fn dimensions(value: &Value) -> Parsed<BTreeMap<String, String>> {

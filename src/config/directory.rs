@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::broker::Broker;
+use super::document::Author;
 use crate::shown;
 
 /// An entry of `brokers`.
@@ -22,6 +23,7 @@ pub struct Origin {
     pub document: String,
     /// Counts what stands between `---` lines.
     pub part: usize,
+    pub author: Author,
 }
 
 /// All brokers, as the services of one place see them.

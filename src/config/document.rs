@@ -14,6 +14,31 @@ pub struct Document {
     /// Where it came from, for messages: a file, a parameter or a variable.
     pub name: String,
     pub text: String,
+    pub author: Author,
+}
+
+/// Who can have written a document, which decides whether it may say where a secret goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Author {
+    /// Whoever deployed the function or runs the command, and so chose the secrets that it can read.
+    Deployer,
+    /// Anyone else who may write a parameter.
+    Team,
+}
+
+impl Author {
+    /// Returns the author of the parameter `name`, which was found under `path`.
+    ///
+    /// Only `/NAME/brokers/` is the deployer's. A deeper path does not count, because a command that is given
+    /// a team's folder as its path would otherwise trust that team's own `brokers/`.
+    pub fn of_parameter(path: &str, name: &str) -> Self {
+        let deployment = path.trim_matches('/');
+        if !deployment.contains('/') && name.starts_with(&format!("/{deployment}/brokers/")) {
+            Self::Deployer
+        } else {
+            Self::Team
+        }
+    }
 }
 
 /// What stands between two `---` lines.

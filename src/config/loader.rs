@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::broker::Broker;
+use super::broker::{Broker, Server};
 use super::directory::{Definition, Origin, Scope};
-use super::document::{Document, Part};
+use super::document::{Author, Document, Part};
 use super::entry::items;
 use super::names::last_part;
 use super::pool::Pool;
@@ -31,6 +31,7 @@ fn load(documents: &[Document]) -> Config {
         let origin = |part| Origin {
             document: document.name.clone(),
             part,
+            author: document.author,
         };
         match document.parse() {
             Ok(own) => parts.extend(
@@ -53,13 +54,14 @@ fn load(documents: &[Document]) -> Config {
             }
         }
     }
+    let deployers = deployers_servers(&parts);
     let (mut pools, mut places) = (Vec::new(), Vec::new());
     for (origin, part) in &parts {
         for (pool, place) in loader.pools(&origin.document, part) {
             pools.push(pool);
             places.push(place);
         }
-        brokers.extend(loader.brokers(origin, part));
+        brokers.extend(loader.brokers(origin, part, &deployers));
     }
     for (origin, part) in &parts {
         let context = service::Context::new(
@@ -94,6 +96,16 @@ fn load(documents: &[Document]) -> Config {
         loader.finish_pool(pool, place, strays.collect());
     }
     loader.config
+}
+
+/// Returns the servers of the sound brokers in the deployer's own documents.
+fn deployers_servers(parts: &[(Origin, Part)]) -> Vec<Server> {
+    parts
+        .iter()
+        .filter(|(origin, _)| origin.author == Author::Deployer)
+        .flat_map(|(_, part)| items(&part.brokers))
+        .filter_map(|value| broker::read(value).ok()?.server().cloned())
+        .collect()
 }
 
 fn place(document: &str, list: &str, index: usize, name: Option<&Value>) -> String {
@@ -177,11 +189,16 @@ impl Loader {
         sound
     }
 
-    fn brokers(&mut self, origin: &Origin, part: &Part) -> Vec<Definition> {
+    fn brokers(&mut self, origin: &Origin, part: &Part, deployers: &[Server]) -> Vec<Definition> {
         let mut definitions = Vec::new();
         for (index, value) in items(&part.brokers).iter().enumerate() {
             let (names, broker) = match broker::read(value) {
-                Ok(broker) => (vec![broker.name.clone()], Some(Arc::new(broker))),
+                Ok(mut broker) => {
+                    if origin.author == Author::Team {
+                        broker.attribute_to_team(deployers);
+                    }
+                    (vec![broker.name.clone()], Some(Arc::new(broker)))
+                }
                 Err(message) => {
                     self.complain(
                         List::Services,

@@ -26,7 +26,7 @@ mod values;
 mod whole;
 
 pub use broker::{Broker, Kind, Protocol, Published, Secret, Server};
-pub use document::Document;
+pub use document::{Author, Document};
 pub use group::{GroupConfig, HostCheck, OnDeadline, hook, path, process, signal};
 pub use names::{Address, Queue, ServiceId, TargetKind, last_part};
 pub use pool::Pool;

@@ -1,9 +1,10 @@
 //! Settings for tests, from the keys that matter to them.
 
-use super::{Config, Document, GroupConfig, ServiceConfig};
+use super::{Author, Config, Document, GroupConfig, ServiceConfig};
 
 pub fn load(text: &str) -> Config {
     Config::load(&[Document {
+        author: Author::Deployer,
         name: "test.yaml".into(),
         text: text.into(),
     }])

@@ -170,6 +170,7 @@ fn a_default_that_the_policy_lacks_is_passed_over() {
 #[test]
 fn of_a_service_in_two_documents_the_first_stays_and_a_broken_document_costs_only_itself() {
     let document = |name: &str, text: &str| Document {
+        author: Author::Deployer,
         name: name.into(),
         text: text.into(),
     };
@@ -483,6 +484,7 @@ fn a_pool_knows_where_to_look_for_a_member_whose_entry_or_document_cannot_be_rea
     let strays = |other: &str| {
         let good = "pools: [{pool: db, max_tasks: 200}]\nservices: [{cluster: c, service: a, queue: a, max_tasks: 150, pool: db}]";
         let config = Config::load(&[good, other].map(|text| Document {
+            author: Author::Deployer,
             name: text.into(),
             text: text.into(),
         }));
@@ -536,6 +538,7 @@ fn a_pool_knows_where_to_look_for_a_member_whose_entry_or_document_cannot_be_rea
 /// The hosts of the brokers that the services got, and the problems.
 fn brokers_of(documents: &[(&str, String)]) -> (Vec<String>, String) {
     let document = |(name, text): &(&str, String)| Document {
+        author: Author::Deployer,
         name: (*name).into(),
         text: text.clone(),
     };
@@ -621,5 +624,38 @@ fn a_service_gets_the_broker_that_its_owner_meant_or_none() {
             brokers_of(&[("/a", team("a")), ("/b", faulty + &user("b"))]).0,
             ["a"]
         );
+    }
+}
+
+#[test]
+fn only_the_brokers_folder_of_a_deployment_is_the_deployers() {
+    for (path, name, author) in [
+        ("/h", "/h/brokers/jobs", Author::Deployer),
+        ("h/", "/h/brokers/jobs", Author::Deployer),
+        ("/h", "/h/payments", Author::Team),
+        ("/h", "/h/brokers-of-mine/jobs", Author::Team),
+        ("/h", "/h/teams/a/brokers/jobs", Author::Team),
+        ("/h/teams/a", "/h/teams/a/brokers/jobs", Author::Team),
+    ] {
+        assert_eq!(Author::of_parameter(path, name), author, "{name}");
+    }
+}
+
+#[test]
+fn a_secrets_region_cannot_name_another_host() {
+    for (region, is_sound) in [
+        ("us-east-1", true),
+        ("us-gov-west-1", true),
+        ("eusc-de-east-1", true),
+        ("other.example/", false),
+        ("other.example/us-east-1", false),
+        ("s3-us-west-2", false),
+        ("", false),
+    ] {
+        let arn = format!("arn:aws:secretsmanager:{region}:123456789012:secret:jobs");
+        let config = load(&format!(
+            "brokers: [{{broker: b, kind: sidekiq, secret: '{arn}'}}]"
+        ));
+        assert_eq!(config.problems.is_empty(), is_sound, "{region}");
     }
 }

@@ -7,7 +7,7 @@ use futures::future::{Fuse, join};
 use tokio::time::timeout;
 
 use super::environment::variable;
-use crate::config::{Config, Document, List};
+use crate::config::{Author, Config, Document, List};
 use crate::failure::{Answer, FailureKind};
 
 /// Seconds for which parameters are not read again.
@@ -26,6 +26,7 @@ pub struct Settings {
 impl Settings {
     pub fn from_env() -> Self {
         let inline = variable("HEADROOM_CONFIG").map(|text| Document {
+            author: Author::Deployer,
             name: "HEADROOM_CONFIG".into(),
             text,
         });
@@ -157,6 +158,7 @@ mod tests {
             |n| format!("services: [{{cluster: c, service: s{n}, queue: q{n}, max_tasks: 1}}]");
         Ok((0..count)
             .map(|n| Document {
+                author: Author::Deployer,
                 name: format!("/headroom/{n}"),
                 text: text(n),
             })
@@ -228,6 +230,7 @@ mod tests {
     {
         let (settings, document) = (&mut settings(), |text: &str| {
             Ok(vec![Document {
+                author: Author::Deployer,
                 name: "/a".into(),
                 text: text.into(),
             }])

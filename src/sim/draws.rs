@@ -11,7 +11,7 @@ use super::distortion::{Fault, Kind, Which, distortion};
 use super::scenario::{Played, Scenario};
 use super::score::Score;
 use super::workers::{Shield, Workers};
-use crate::config::{Config, Document};
+use crate::config::{Author, Config, Document};
 use crate::control::{Figure, Sample, Tuning};
 use crate::units::Seconds;
 
@@ -106,6 +106,7 @@ pub fn play(day: u64, tuning: &'static Tuning) -> Score {
         services: [{{cluster: c, service: s, queue: q, {keys}}}]}}"
     );
     let mut service = Config::load(&[Document {
+        author: Author::Deployer,
         name: "day".into(),
         text,
     }])

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use super::redis::{allow, command};
 use super::{PASSWORD, Shop};
+use crate::cli::headroom;
+use crate::support::lambda::{Function, SCALER};
 use crate::support::servers::{Server, certificates, free_port, redis, redis_with, run};
 
 /// With one job waiting, and the port for TLS.
@@ -83,4 +85,60 @@ fn a_secret_may_hold_the_applications_whole_url() {
             .insert("/url".into(), whole.clone());
         shop.reads(1, 0);
     }
+}
+
+/// Returns true if a client has sent this Redis a password, right or wrong.
+fn has_seen_a_login(server: &Server) -> bool {
+    command(server, &["INFO", "commandstats"]).contains("cmdstat_auth")
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_teams_document_sends_a_secret_only_to_the_server_that_it_names() {
+    let (meant, other) = (redis(), redis());
+    allow(&meant, "hunter2");
+    command(&meant, &["LPUSH", "queue:jobs", "{}"]);
+    let whole = format!("redis://headroom:hunter2@127.0.0.1:{}", meant.port);
+    let stored = |parameter: &str, server: &Server, secret: &str| {
+        let url = format!("redis://headroom@127.0.0.1:{}", server.port);
+        let shop = Shop::new(&format!("kind: sidekiq, url: '{url}', secret: /secret"));
+        shop.account.state().parameters.extend([
+            (parameter.into(), shop.config.clone()),
+            ("/secret".into(), secret.into()),
+        ]);
+        shop.account
+    };
+
+    for (parameter, secret, fault) in [
+        ("/h/teams/b/brokers/b", "hunter2", "names no server"),
+        ("/h/payments", &whole, "another host or port"),
+    ] {
+        let account = stored(parameter, &other, secret);
+        let mut scaler = Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG_PATH", "/h")]);
+        let mut outputs = vec![format!("{:?}", scaler.scheduled().log)];
+        for words in ["check", "plan", "status"] {
+            let run = headroom(&account, &format!("{words} --config-path /h"));
+            assert!(words == "status" || !run.succeeded, "{run:?}");
+            outputs.push(format!("{run:?}"));
+        }
+        assert!(
+            outputs[..3].iter().all(|output| output.contains(fault)),
+            "{outputs:?}"
+        );
+        assert!(!outputs.concat().contains("hunter2"));
+    }
+    assert!(!has_seen_a_login(&other));
+
+    for (parameter, secret) in [
+        ("/h/teams/b/brokers/b", &whole[..]),
+        ("/h/brokers/b", "hunter2"),
+    ] {
+        let plan = headroom(
+            &stored(parameter, &meant, secret),
+            "plan --json --config-path /h",
+        )
+        .json();
+        assert_eq!(plan["services"][0]["situation"]["depth"]["visible"], 1);
+    }
+    assert!(has_seen_a_login(&meant));
 }

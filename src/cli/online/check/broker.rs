@@ -2,8 +2,9 @@
 
 use super::findings::{Findings, Level};
 use crate::aws::Aws;
+use crate::brokers::binding_fault;
 use crate::cli::online::records::last_record;
-use crate::config::{Broker, ServiceConfig};
+use crate::config::{Author, Broker, ServiceConfig};
 use crate::control::Presence;
 use crate::failure::FailureKind;
 use crate::formats::Record;
@@ -35,6 +36,22 @@ pub async fn check(
     findings
         .lists
         .extend(secrets.map(|secret| ("SecretArns", arn(&secret.name))));
+    if let Some(server) = broker.server()
+        && let Some(fault) = binding_fault(server, aws).await
+    {
+        let name = &broker.name;
+        if server.paired_by == Author::Team {
+            findings.add(Level::Error, format!("cannot read broker {name}: {fault}"));
+            return None;
+        }
+        findings.add(
+            Level::Note,
+            format!(
+                "broker {name} works only in the deployer's own documents, such as a parameter under \
+                 /headroom/brokers/, because its secret does not confirm its url and ca"
+            ),
+        );
+    }
     let samples = match aws
         .look(&[Subject::of(&config.queues)], now)
         .await

@@ -11,7 +11,7 @@ use super::command::Worker;
 use crate::aws::Aws;
 use crate::brokers::{self, Account};
 use crate::cli::workload::plain_service;
-use crate::config::{Broker, Kind, Protocol, Secret, Server, ServiceId};
+use crate::config::{Author, Broker, Kind, Protocol, Secret, Server, ServiceId};
 use crate::failure::Answer;
 use crate::metrics::{Query, Series};
 use crate::scaler::Targets;
@@ -59,6 +59,7 @@ pub async fn worker<'a>(
         secret,
         ca: None,
         prefix: None,
+        paired_by: Author::Team,
     };
 
     for url in urls.iter().take(MOST_SERVERS) {
