@@ -142,3 +142,29 @@ fn a_teams_document_sends_a_secret_only_to_the_server_that_it_names() {
     }
     assert!(has_seen_a_login(&meant));
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn discover_uses_a_password_that_it_found_only_if_it_is_asked_to() {
+    for form in [
+        "redis://headroom:hunter2@HOST",
+        "redis://:hunter2@HOST",
+        "redis://hunter2@HOST",
+        "redis://HOST/0?password=hunter2",
+    ] {
+        let server = redis();
+        let account = Shop::new("kind: sidekiq").account;
+        let url = form.replace("HOST", &format!("127.0.0.1:{}", server.port));
+        account
+            .state()
+            .services
+            .get_mut("worker")
+            .unwrap()
+            .variables = vec![("REDIS_URL", url)];
+        headroom(&account, "discover").says("not used: prod/worker. To ask it");
+        assert!(!has_seen_a_login(&server), "{form}");
+        let run = headroom(&account, "discover --log-in");
+        assert!(has_seen_a_login(&server), "{form}");
+        assert!(!format!("{run:?}").contains("hunter2"));
+    }
+}

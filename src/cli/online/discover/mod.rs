@@ -38,6 +38,9 @@ pub struct Args {
     /// A service and a queue that it works off; it may be repeated
     #[arg(long, value_name = "SERVICE=QUEUE", value_parser = pair)]
     pair: Vec<(String, String)>,
+    /// Log in to each Redis whose URL and password stand in a task definition, and ask it for its workers
+    #[arg(long)]
+    log_in: bool,
     /// Write a configuration for a dry run; the file must not exist
     #[arg(long, value_name = "FILE")]
     write: Option<PathBuf>,
@@ -65,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         );
     }
     let aws = args.account.connect().await?;
-    let mut survey = survey::read(&aws, &args.cluster, &args.pair).await?;
+    let mut survey = survey::read(&aws, &args.cluster, &args.pair, args.log_in).await?;
     let metrics = survey.paired.len() as f64 * METRICS_A_SERVICE;
     let _ = writeln!(
         std::io::stderr(),
@@ -129,7 +132,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         });
     let json = json!({
         "services": found, "left_out": survey.left, "other_workers": survey.other_workers, "unclaimed_queues": survey.unclaimed,
-        "total_saving": total, "notes": survey.notes,
+        "total_saving": total, "notes": survey.notes, "needs_log_in": survey.needs_log_in,
     });
     Ok(Output::new(text, json)?.failing_with(
         written
@@ -191,6 +194,12 @@ fn describe(found: &[Found], survey: &Survey, total: f64, args: &Args) -> String
         text += &format!(
             "\nNo service is paired with these queues: {}. If you know one, pass --pair SERVICE=QUEUE.\n",
             survey.unclaimed.join(", ")
+        );
+    }
+    if !survey.needs_log_in.is_empty() {
+        text += &format!(
+            "\nThese services name a Redis with a password, which was not used: {}. To ask it for their workers, pass --log-in.\n",
+            survey.needs_log_in.join(", ")
         );
     }
     text.extend(survey.notes.iter().map(|note| {

@@ -34,16 +34,24 @@ impl Account for Given<'_> {
     }
 }
 
-/// With the server's URL, without its login. A server that cannot be reached from here says nothing.
-pub async fn worker<'a>(
-    aws: &Aws,
-    id: &ServiceId,
-    values: impl Iterator<Item = &'a str>,
-) -> Option<(Worker, String)> {
-    let urls = values
+/// Returns those of the values that are URLs of a Redis.
+pub fn urls<'a>(values: impl Iterator<Item = &'a str>) -> BTreeSet<Url> {
+    values
         .filter_map(|value| Url::parse(value).ok())
-        .filter(|url| ["redis", "rediss"].contains(&url.scheme()));
-    let urls = BTreeSet::from_iter(urls);
+        .filter(|url| ["redis", "rediss"].contains(&url.scheme()))
+        .collect()
+}
+
+/// Returns true if connecting with this URL would log in. A lone word before the @ may be a password too.
+pub fn has_login(url: &Url) -> bool {
+    url.as_str().contains('@')
+        || url
+            .query_pairs()
+            .any(|(key, _)| key == "user" || key == "password")
+}
+
+/// With the server's URL, without its login. A server that cannot be reached from here says nothing.
+pub async fn worker(aws: &Aws, id: &ServiceId, urls: &BTreeSet<Url>) -> Option<(Worker, String)> {
     urls.first()?;
     let roster = aws
         .roster(&plain_service(&id.cluster, &id.name, &["any".into()]).ok()?)

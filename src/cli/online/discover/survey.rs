@@ -1,6 +1,6 @@
 //! Reading an account for its services, its queues and the evidence that pairs them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{bail, ensure};
 use futures::future::{join_all, try_join};
@@ -30,6 +30,8 @@ pub struct Survey {
     pub bounds: BTreeMap<String, Bounds>,
     /// What could not be read, and so is no evidence.
     pub notes: Vec<String>,
+    /// The services with a Redis that was not asked, because that takes a password.
+    pub needs_log_in: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -54,6 +56,7 @@ pub async fn read(
     aws: &Aws,
     clusters: &[String],
     pairs: &[(String, String)],
+    may_log_in: bool,
 ) -> anyhow::Result<Survey> {
     let bar = progress("Reading services", None);
     let clusters = if clusters.is_empty() {
@@ -124,7 +127,7 @@ pub async fn read(
         };
         let definition = match definition {
             Ok(definition) => definition,
-            Err(failure) => return (Err(failure.message), None, None),
+            Err(failure) => return (Err(failure.message), None, None, false),
         };
         evidence.mentions = mentions(&definition, queues);
         let role = match &definition.role {
@@ -135,7 +138,11 @@ pub async fn read(
             .as_ref()
             .and_then(|policies| Some(receivable(policies.as_ref().ok()?, queues)));
         let values = definition.variables.iter().map(|(_, value)| value.as_str());
-        let (seen, url) = on_redis::worker(aws, id, values).await.unzip();
+        let (allowed, withheld): (BTreeSet<_>, BTreeSet<_>) = on_redis::urls(values)
+            .into_iter()
+            .partition(|url| may_log_in || !on_redis::has_login(url));
+        let (seen, url) = on_redis::worker(aws, id, &allowed).await.unzip();
+        let needs_log_in = seen.is_none() && !withheld.is_empty();
         let other = seen.or_else(|| command::worker(&definition.words)).map(
             |Worker {
                  kind,
@@ -158,7 +165,7 @@ pub async fn read(
         } else {
             pair(evidence)
         };
-        (pairing, other, role.and_then(Result::err))
+        (pairing, other, role.and_then(Result::err), needs_log_in)
     };
     let gathered: Vec<_> = stream::iter(listed.iter().map(gather))
         .buffered(AT_ONCE)
@@ -167,7 +174,10 @@ pub async fn read(
     drop(bar);
 
     let mut pairings = Vec::new();
-    for (listed, (mut pairing, other, unread_role)) in listed.iter().zip(gathered) {
+    for (listed, (mut pairing, other, unread_role, needs_log_in)) in listed.iter().zip(gathered) {
+        if needs_log_in {
+            survey.needs_log_in.push(listed.id.to_string());
+        }
         if let (Some(other), Err(reason)) = (other, &mut pairing) {
             *reason = format!(
                 "it runs {}, so it needs a broker; --write gives an entry to complete",
