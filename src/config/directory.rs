@@ -3,6 +3,7 @@
 //! Reading the wrong broker scales a service by somebody else's queue, and cuts its jobs off. So the nearest
 //! definition counts, even if it has a mistake, and where the nearest ones differ the service gets none.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::broker::Broker;
@@ -24,6 +25,15 @@ pub struct Origin {
     /// Counts what stands between `---` lines.
     pub part: usize,
     pub author: Author,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.part {
+            0 => write!(f, "{}", self.document),
+            part => write!(f, "{}, part {}", self.document, part + 1),
+        }
+    }
 }
 
 /// All brokers, as the services of one place see them.

@@ -57,7 +57,7 @@ fn load(documents: &[Document]) -> Config {
     let deployers = deployers_servers(&parts);
     let (mut pools, mut places) = (Vec::new(), Vec::new());
     for (origin, part) in &parts {
-        for (pool, place) in loader.pools(&origin.document, part) {
+        for (pool, place) in loader.pools(&origin.to_string(), part) {
             pools.push(pool);
             places.push(place);
         }
@@ -72,13 +72,13 @@ fn load(documents: &[Document]) -> Config {
                 origin,
             },
         );
-        let entries = loader.services(&origin.document, part, &context);
+        let entries = loader.services(&origin.to_string(), part, &context);
         faulty.extend(
             entries
                 .into_iter()
                 .map(|entry| Gist::of_entry(entry, &part.defaults)),
         );
-        loader.groups(&origin.document, part);
+        loader.groups(&origin.to_string(), part);
     }
     let declared = parts
         .iter()
@@ -202,7 +202,7 @@ impl Loader {
                 Err(message) => {
                     self.complain(
                         List::Services,
-                        place(&origin.document, "brokers", index, value.get("broker")),
+                        place(&origin.to_string(), "brokers", index, value.get("broker")),
                         message,
                     );
                     (possible_names(value), None)
@@ -316,6 +316,7 @@ impl Loader {
         place: &str,
         claims: impl IntoIterator<Item = Claim>,
     ) -> Result<(), String> {
+        let mut granted: Vec<String> = Vec::new();
         for claim in claims {
             let owners = self.claims.entry(claim.what.clone()).or_default();
             if let Some((_, owner)) = owners.iter().find(|(other, _)| claim.clashes_with(other)) {
@@ -323,11 +324,13 @@ impl Loader {
                     "{} is listed twice, first in {owner}; remove one of the two",
                     claim.what
                 );
-                self.claims
-                    .values_mut()
-                    .for_each(|owners| owners.retain(|(_, owner)| owner != place));
+                // Two entries can have the same place, so only what this call has added is taken back.
+                for what in granted {
+                    self.claims.entry(what).or_default().pop();
+                }
                 return Err(message);
             }
+            granted.push(claim.what.clone());
             owners.push((claim, place.to_owned()));
         }
         Ok(())

@@ -659,3 +659,26 @@ fn a_secrets_region_cannot_name_another_host() {
         assert_eq!(config.problems.is_empty(), is_sound, "{region}");
     }
 }
+
+#[test]
+fn an_entry_that_is_repeated_in_parts_or_in_files_of_one_name_is_loaded_once() {
+    let part = "pools: [{pool: db, max_tasks: 9}]\ngroups: [{group: g, hook: h, grace: 1m}]\n\
+                services: [{cluster: c, service: a, queue: a, max_tasks: 1}]\n";
+    let file = Document {
+        name: "test.yaml".into(),
+        text: part.into(),
+        author: Author::Deployer,
+    };
+    for copies in 2..=5 {
+        let in_parts = load(&vec![part; copies].join("---\n"));
+        let last = in_parts.problems.last().unwrap();
+        assert_eq!(
+            last.place,
+            format!("test.yaml, part {copies}, groups[0] (g)")
+        );
+        for config in [in_parts, Config::load(&vec![file.clone(); copies])] {
+            assert_eq!((config.services.len(), config.groups.len()), (1, 1));
+            assert_eq!(config.problems.len(), 3 * (copies - 1));
+        }
+    }
+}
