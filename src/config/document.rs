@@ -122,6 +122,9 @@ impl Document {
     }
 
     fn explain(&self, error: &serde_saphyr::Error) -> String {
+        if let Some(limit) = limit_passed(error) {
+            return with_place(error, &limit);
+        }
         let indented_by_tab =
             |line: &str| line.trim_start_matches(' ').starts_with('\t') && !line.trim().is_empty();
         // Text copied from a web page has these, and they look like spaces.
@@ -151,11 +154,45 @@ fn without_quotations(error: &serde_saphyr::Error) -> String {
         Error::UnknownAnchor { .. } => {
             "an alias has no anchor; put quotes around a value that begins with *"
         }
-        Error::Budget { .. } | Error::AliasError { .. } => {
-            "it passes a limit on nesting or size, or an alias is at fault"
-        }
+        Error::AliasError { .. } => "an alias is at fault",
         _ => "check the indentation, the brackets and the quotes",
     };
+    with_place(error, what)
+}
+
+/// Returns the limit and the remedy, if the error is about a limit and not about the syntax.
+fn limit_passed(error: &serde_saphyr::Error) -> Option<String> {
+    use serde_saphyr::budget::BudgetBreach;
+    use serde_saphyr::granit_parser::ErrorKind;
+    use serde_saphyr::{Error, ExternalMessageSource};
+    let too_deep =
+        || format!("the nesting is deeper than the limit of {DEEPEST_NESTING} levels; flatten it");
+    match error {
+        Error::AliasError { error, .. } => limit_passed(error),
+        Error::Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        }
+        | Error::AliasReplayStackDepthExceeded { .. } => Some(too_deep()),
+        // The scanner reads ahead through brackets, and so can meet its own limit before the budget's.
+        Error::ExternalMessage { source, .. } => match &**source {
+            ExternalMessageSource::Parser(scan)
+                if matches!(scan.kind(), ErrorKind::RecursionLimitExceeded) =>
+            {
+                Some(too_deep())
+            }
+            _ => None,
+        },
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. } => Some(format!(
+            "the document passes a limit on size, such as {MOST_NODES} nodes with its aliases expanded; split it into several"
+        )),
+        _ => None,
+    }
+}
+
+fn with_place(error: &serde_saphyr::Error, what: &str) -> String {
     match error.location() {
         Some(place) => format!("line {}, column {}: {what}", place.line(), place.column()),
         None => what.into(),

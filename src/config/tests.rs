@@ -682,3 +682,22 @@ fn an_entry_that_is_repeated_in_parts_or_in_files_of_one_name_is_loaded_once() {
         }
     }
 }
+
+#[test]
+fn nesting_past_the_limit_is_reported_as_that() {
+    for depth in [17, 100, 300, 1500] {
+        let indented = (0..depth).map(|level| format!("{}a:\n", " ".repeat(level)));
+        for text in [
+            format!("services: {}{}", "[".repeat(depth), "]".repeat(depth)),
+            format!("services: {}1{}", "{a: ".repeat(depth), "}".repeat(depth)),
+            format!("services:\n{}a", "- ".repeat(depth)),
+            indented.collect(),
+        ] {
+            let message = load(&text).problems.remove(0).message;
+            assert!(
+                message.contains("limit of 16 levels"),
+                "{depth} of {text:.20}: {message}"
+            );
+        }
+    }
+}
