@@ -3,6 +3,7 @@
 mod flags;
 mod host;
 mod process;
+mod quieting;
 mod run;
 mod script;
 mod tree;

@@ -17,8 +17,12 @@ use tokio::sync::oneshot;
 
 use super::flags::{self, Checks};
 use super::process::{runtime, say};
+use super::quieting;
+use super::tree::Tree;
 use super::worker::{Ending, Event, Leaving, supervise};
 use crate::aws::own_task::OwnTask;
+use crate::control::StopFacts;
+use crate::failure::FailureKind;
 use crate::processes::{readable, signal_named};
 use crate::units::Seconds;
 use crate::watch::{Scheduler, Watch};
@@ -75,6 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         args.deadline,
         (RandomState::new().hash_one(()) % 10_000) as f64 / 10_000.0,
     );
+    let stop_timeout = OwnTask::from_env().map(|_| StopFacts::DEFAULT_TIMEOUT);
     let attendant = std::thread::spawn(move || {
         let attendance = Attendance(events);
         match (OwnTask::from_env(), runtime()) {
@@ -89,6 +94,8 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         signal: args.signal.map(signal_named),
         check: args.checks.any().then(|| args.checks.parts(None)),
         deadline: args.deadline,
+        stop_timeout,
+        time_to_requeue: quieting::time_to_requeue(&args.command),
     };
     let Ending { code, by_choice } = supervise(&args.command, &leaving, &inbox);
     let _ = (worker_ended.send(()), attendant.join());
@@ -125,12 +132,6 @@ fn doubts(args: &Args) -> Vec<String> {
         let mut words = words.iter().flat_map(|word| word.split_whitespace());
         words.any(|word| programs.contains(&word.rsplit('/').next().unwrap_or_default()))
     };
-    let sets = |flags: [&str; 2]| {
-        words
-            .iter()
-            .flat_map(|word| word.split([' ', '=']))
-            .any(|word| flags.contains(&word))
-    };
     let doubts = [
         (
             ["/init", "/sbin/init"].contains(&words[0].as_str())
@@ -141,10 +142,6 @@ fn doubts(args: &Args) -> Vec<String> {
         (
             runs(&["supervisord"]) && !args.checks.any(),
             "supervisord kills a job that outlasts stopwaitsecs, which is 10 unless it is set; set it above the longest job",
-        ),
-        (
-            runs(&["sidekiq", "shoryuken"]) && !args.checks.any() && !sets(["-t", "--timeout"]),
-            "this worker cuts off a job that outlasts its own timeout of some seconds; set -t above the longest job",
         ),
         (
             args.deadline > Some(LONGEST_DEPLOYMENT),
@@ -171,6 +168,21 @@ impl Drop for Attendance {
     }
 }
 
+/// Returns false if the question was put off, and is worth asking again.
+async fn report_stop_timeout(task: &OwnTask, events: &Sender<Event>) -> bool {
+    match task.stop_timeout().await {
+        Ok(timeout) => {
+            let _ = events.send(Event::StopTimeout(timeout));
+        }
+        Err(failure) if failure.kind == FailureKind::Deferred => return false,
+        Err(failure) => say(format_args!(
+            "warning: {failure}, so the stop timeout is taken to be {}",
+            StopFacts::DEFAULT_TIMEOUT
+        )),
+    }
+    true
+}
+
 async fn attend(
     task: &OwnTask,
     mut watch: Watch,
@@ -180,6 +192,7 @@ async fn attend(
     let (began, mut last_warning) = (Instant::now(), None);
     let now = || Seconds(began.elapsed().as_secs_f64());
     let watching = async {
+        let mut has_asked_for_stop_timeout = false;
         loop {
             if let Err(failure) = watch.step(task, now()).await
                 && last_warning.replace(failure.clone()).as_ref() != Some(&failure)
@@ -191,6 +204,9 @@ async fn attend(
                 .chain(watch.may_start.then_some(Event::Start))
             {
                 let _ = events.send(event);
+            }
+            if !has_asked_for_stop_timeout && quieting::applies_to(&Tree::read()) {
+                has_asked_for_stop_timeout = report_stop_timeout(task, events).await;
             }
             tokio::time::sleep(Duration::from_secs_f64((watch.due_at() - now()).0.max(0.0))).await;
         }

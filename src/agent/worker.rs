@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 
 use super::process::say;
+use super::quieting::Quieting;
 use super::tree::{Notices, Tree, is_init};
 use crate::config::HostCheck;
 use crate::drainer::Finding;
@@ -39,6 +40,8 @@ pub enum Event {
     Signal(i32),
     /// From a key such as Ctrl-C. The terminal has sent it to the worker too, if that has started.
     Typed(i32),
+    /// The container's stop timeout has been read.
+    StopTimeout(Seconds),
 }
 
 pub struct Leaving {
@@ -46,6 +49,10 @@ pub struct Leaving {
     pub signal: Option<Signal>,
     pub check: Option<(Local, HostCheck)>,
     pub deadline: Option<Seconds>,
+    /// What ECS is taken to allow after a stop, until the real value has been read. `None` outside ECS.
+    pub stop_timeout: Option<Seconds>,
+    /// How long before a KILL a quieted worker needs its signal, to put its jobs back.
+    pub time_to_requeue: Duration,
 }
 
 impl Leaving {
@@ -95,6 +102,8 @@ pub fn supervise(command: &[OsString], leaving: &Leaving, events: &Receiver<Even
             leaving,
             exit: None,
             doubted: false,
+            stop_timeout: leaving.stop_timeout,
+            stopped_at: None,
         }
         .mind(events),
         Err(error) => {
@@ -117,6 +126,9 @@ struct Worker<'a> {
     leaving: &'a Leaving,
     exit: Option<Exit>,
     doubted: bool,
+    stop_timeout: Option<Seconds>,
+    /// When the task was first told to stop.
+    stopped_at: Option<Instant>,
 }
 
 /// A departure that is under way.
@@ -127,6 +139,7 @@ struct Exit {
     notices: Notices,
     /// Those that were told to take no more jobs.
     quieted: Vec<Process>,
+    quieting: Quieting,
     /// Something has been signalled, so the departure can no longer be called off.
     announced: bool,
     overdue: bool,
@@ -189,11 +202,15 @@ impl Worker<'_> {
                     say("the task is wanted again, and stays");
                 }
             }
+            Event::StopTimeout(timeout) => self.stop_timeout = Some(timeout),
             Event::Start | Event::Typed(_) => {}
         }
     }
 
     fn begin(&mut self, cause: Departure, received: Signal) {
+        if cause == Departure::Stopping {
+            self.stopped_at.get_or_insert_with(Instant::now);
+        }
         let signal = self
             .leaving
             .signal
@@ -217,6 +234,7 @@ impl Worker<'_> {
                     signal,
                     notices,
                     quieted,
+                    quieting: Quieting::default(),
                     announced: false,
                     overdue: false,
                 });
@@ -276,6 +294,13 @@ impl Worker<'_> {
             exit.announced |= !handlers.is_empty();
             exit.quieted.extend(handlers);
         }
+        if self.leaving.check.is_none() && self.has_time_to_quiet(exit, deadline) {
+            let has_jobs = exit.quieting.has_jobs(&tree);
+            exit.announced |= exit.quieting.has_begun();
+            if has_jobs {
+                return;
+            }
+        }
         let due = exit.notices.due(&tree, self.pid.as_raw_pid(), exit.signal);
         if due.is_empty() || self.finding() != Finding::Idle {
             return;
@@ -292,6 +317,15 @@ impl Worker<'_> {
                 send(&below, Signal::CONT);
             }
         }
+    }
+
+    /// Returns false once a KILL is so near that the worker needs its signal now, to put its jobs back in time.
+    fn has_time_to_quiet(&self, exit: &Exit, deadline: Option<Seconds>) -> bool {
+        let by_deadline = deadline.map(|limit| (exit.since, limit));
+        let by_ecs = self.stopped_at.zip(self.stop_timeout);
+        by_deadline.into_iter().chain(by_ecs).all(|(since, limit)| {
+            (since.elapsed() + self.leaving.time_to_requeue).as_secs_f64() < limit.0
+        })
     }
 
     /// The worker may take a job between the check and the signal. So it is frozen, and checked once more, and no

@@ -15,8 +15,10 @@ use tokio::time::timeout;
 
 use super::Aws;
 use super::call::all_pages;
+use super::definitions::{runs_agent, stop_facts};
 use super::pacing::{Limit, Stage};
 use super::tasks::TasksOf;
+use crate::control::StopFacts;
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::units::{MINUTE, Seconds};
 use crate::watch::{Deployment, Health, Member, Scheduler, Service};
@@ -84,6 +86,24 @@ impl OwnTask {
             })
         });
         placed.await.inspect(|placed| placed.aws.allow(ALLOWED))
+    }
+
+    /// Returns the stop timeout of the container that runs the agent, or else the shortest that may be the worker's.
+    pub async fn stop_timeout(&self) -> Answer<Seconds> {
+        let Placed { aws, cluster, arn } = self.placed().await?;
+        let task = aws.tasks(cluster, std::slice::from_ref(arn)).await?.pop();
+        let name = task.and_then(|task| task.task_definition_arn);
+        let name = name.ok_or_else(|| Failure::other("ECS does not know this task yet"))?;
+        let mut containers = aws
+            .task_definition(&name)
+            .await?
+            .container_definitions
+            .unwrap_or_default();
+        if containers.iter().any(runs_agent) {
+            containers.retain(runs_agent);
+        }
+        let (facts, _) = stop_facts(&containers, None)?;
+        Ok(facts.timeout.unwrap_or(StopFacts::DEFAULT_TIMEOUT))
     }
 
     /// A task whose check has not passed yet looks just like one that has no check, so its definition has to tell.

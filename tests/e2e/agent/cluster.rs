@@ -392,7 +392,7 @@ impl Service {
                     .unwrap()];
                 let check =
                     (release != Release::Dies).then(|| json!({ "command": ["CMD", "true"] }));
-                let worker = json!({ "name": "worker", "entryPoint": self.image.command, "healthCheck": check });
+                let worker = json!({ "name": "worker", "entryPoint": self.image.command, "healthCheck": check, "stopTimeout": self.stop_timeout.as_secs() });
                 json!({ "taskDefinition": { "containerDefinitions": [worker] } })
             }
             "ecs:DescribeContainerInstances" => {

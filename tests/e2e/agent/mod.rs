@@ -4,6 +4,7 @@
 mod cluster;
 mod container;
 pub mod host;
+mod quieting;
 mod recipes;
 mod rehearsal;
 mod run;

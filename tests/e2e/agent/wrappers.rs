@@ -151,10 +151,6 @@ fn what_cannot_be_made_safe_gets_a_warning_at_the_start() {
         (&["--", "/init"][..], "this init must be PID 1"),
         (&["--", "echo", "supervisord"], "stopwaitsecs"),
         (
-            &["--", "echo", "bin/sidekiq", "-q", "mail"],
-            "set -t above the longest job",
-        ),
-        (
             &["--deadline", "4h", "--", "true"],
             "CloudFormation rolls back",
         ),
@@ -162,11 +158,6 @@ fn what_cannot_be_made_safe_gets_a_warning_at_the_start() {
         let run = Run::of(&mut alone(&[&["run"], words].concat()));
         assert!(run.err.contains(warning), "{words:?}: {run:?}");
     }
-    assert!(
-        !Run::of(&mut alone(&["run", "--", "echo", "sidekiq", "-t", "900"]))
-            .err
-            .contains("set -t")
-    );
 }
 
 #[test]

@@ -1,0 +1,226 @@
+//! Workers that give up on their jobs soon after TERM, and how to let those jobs finish first.
+//!
+//! Each has a signal that stops it from taking jobs, and that sets no time limit. The agent sends that one, and holds
+//! TERM back until the jobs have ended. A worker is known by its process, so it may stand behind any wrapper.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use super::process::say;
+use super::tree::Tree;
+use crate::processes::Process;
+
+/// By default Sidekiq puts its jobs back so many seconds after TERM. A KILL that comes before that loses them.
+const USUAL_TIMEOUT: u32 = 25;
+/// Stands in for a timeout that a variable sets. It is the longest stop timeout that Fargate allows.
+const UNKNOWN_TIMEOUT: u32 = 120;
+/// For putting the jobs back, once the timeout has passed.
+const REQUEUE_MARGIN: Duration = Duration::from_secs(5);
+/// A job that was fetched just before the signal may be missing from a title that is written this soon after it.
+const FETCH_TIME: Duration = Duration::from_secs(1);
+/// Sidekiq writes its title with each heartbeat, at least every 10 seconds.
+const NEXT_HEARTBEAT: Duration = Duration::from_secs(12);
+/// A title that does not show the signal by then is no longer kept up, as that of a job's forked child is not.
+const STALE_TITLE: Duration = Duration::from_secs(120);
+/// Of a script or a configuration file, only this much is searched for a timeout.
+const LONGEST_FILE: u64 = 1 << 16;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Framework {
+    /// It goes quiet on TSTP, and its title reads `sidekiq 7.3.0 shop [2 of 5 busy] stopping`.
+    Sidekiq { is_busy: bool, is_quiet: bool },
+    /// On USR1 it finishes its jobs and exits.
+    Shoryuken,
+}
+
+impl Framework {
+    fn of(process: &Process) -> Option<Self> {
+        let title = process.arguments().join(" ");
+        let is_shoryuken = || {
+            let mut files = title.split(' ').take(2).map(|word| word.rsplit('/').next());
+            files.any(|file| file == Some("shoryuken")) && process.program().starts_with("ruby")
+        };
+        Self::of_sidekiq_title(&title).or_else(|| is_shoryuken().then_some(Self::Shoryuken))
+    }
+
+    fn of_sidekiq_title(title: &str) -> Option<Self> {
+        let (before, after) = title.strip_prefix("sidekiq ")?.rsplit_once(" busy]")?;
+        let (running, _threads) = before.rsplit_once('[')?.1.split_once(" of ")?;
+        Some(Self::Sidekiq {
+            is_busy: running.parse::<u32>().ok()? > 0,
+            is_quiet: after.contains("stopping"),
+        })
+    }
+}
+
+/// Returns the workers in the tree, without the children that they have forked, which inherit their titles.
+fn workers(tree: &Tree) -> Vec<(Process, Framework)> {
+    let all = Vec::from_iter(
+        tree.0
+            .iter()
+            .filter_map(|own| Some((*own, Framework::of(own)?))),
+    );
+    let is_forked = |process: &Process| all.iter().any(|(other, _)| other.pid == process.parent);
+    all.iter()
+        .filter(|(process, _)| !is_forked(process))
+        .copied()
+        .collect()
+}
+
+/// Returns true if the tree has a worker that would be quieted.
+pub fn applies_to(tree: &Tree) -> bool {
+    !workers(tree).is_empty()
+}
+
+/// The workers that have been quieted during one departure.
+#[derive(Default)]
+pub struct Quieting(HashMap<Process, Quieted>);
+
+struct Quieted {
+    at: Instant,
+    /// Its title still had to change after [`FETCH_TIME`], so the final one was written later than that.
+    has_late_title: bool,
+}
+
+impl Quieting {
+    /// Quiets each worker once, and returns true while any may still have a job.
+    pub fn has_jobs(&mut self, tree: &Tree) -> bool {
+        let is_first_look = self.0.is_empty();
+        let mut has_jobs = false;
+        for (process, framework) in workers(tree) {
+            if !self.0.contains_key(&process) {
+                let (signal, name) = match framework {
+                    Framework::Sidekiq { .. } => (Signal::TSTP, "Sidekiq"),
+                    Framework::Shoryuken if is_first_look => (Signal::USR1, "Shoryuken"),
+                    // A supervisor starts another for each that exits, and waiting for those would never end.
+                    Framework::Shoryuken => continue,
+                };
+                // Without a handler, TSTP would freeze the process.
+                if !process.catches(signal) || process.send(signal).is_err() {
+                    continue;
+                }
+                say(format_args!(
+                    "{name} (process {}) is told to take no more jobs, and may finish those that it has",
+                    process.pid
+                ));
+            }
+            let quieted = self.0.entry(process).or_insert_with(|| Quieted {
+                at: Instant::now(),
+                has_late_title: false,
+            });
+            has_jobs |= quieted.may_have_job(framework, quieted.at.elapsed());
+        }
+        has_jobs
+    }
+
+    pub fn has_begun(&self) -> bool {
+        !self.0.is_empty()
+    }
+}
+
+impl Quieted {
+    fn may_have_job(&mut self, framework: Framework, elapsed: Duration) -> bool {
+        let Framework::Sidekiq { is_busy, is_quiet } = framework else {
+            return true;
+        };
+        if is_quiet && !is_busy {
+            return !self.has_late_title && elapsed < NEXT_HEARTBEAT;
+        }
+        self.has_late_title |= elapsed > FETCH_TIME;
+        is_quiet || elapsed < STALE_TITLE
+    }
+}
+
+/// Returns how long before a KILL the worker needs TERM, to put its jobs back. Sidekiq's title overwrites its
+/// arguments, so this goes by the longest timeout in the agent's command and in the files that it names.
+pub fn time_to_requeue(command: &[OsString]) -> Duration {
+    let line = command.join(" ".as_ref()).to_string_lossy().into_owned();
+    let text_of = |path: &str| {
+        std::fs::metadata(path)
+            .ok()
+            .filter(|facts| facts.is_file())?;
+        let mut text = String::new();
+        let file = std::fs::File::open(path).ok()?;
+        file.take(LONGEST_FILE).read_to_string(&mut text).ok()?;
+        Some(text)
+    };
+    let paths = line
+        .split([' ', '='])
+        .chain(["config/sidekiq.yml", "config/sidekiq.yml.erb"]);
+    let texts = paths.filter_map(text_of).chain([line.clone()]);
+    let longest = texts
+        .flat_map(|text| timeouts_in(&text))
+        .fold(USUAL_TIMEOUT, u32::max);
+    Duration::from_secs(longest.into()) + REQUEUE_MARGIN
+}
+
+/// As in `-t 90`, `-t90`, `--timeout=90` and `:timeout: 90`.
+fn timeouts_in(text: &str) -> Vec<u32> {
+    let words = text.split(|letter: char| letter.is_whitespace() || ":=\"';".contains(letter));
+    let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
+    let timeout_at = |index: usize| match words[index] {
+        "-t" | "--timeout" | "timeout" => {
+            Some(words.get(index + 1)?.parse().unwrap_or(UNKNOWN_TIMEOUT))
+        }
+        word => word.strip_prefix("-t")?.parse().ok(),
+    };
+    (0..words.len()).filter_map(timeout_at).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns for each title, seen so many seconds after the signal, whether TERM is still held back.
+    fn holds<const N: usize>(titles: [(f64, &str); N]) -> [bool; N] {
+        let mut quieted = Quieted {
+            at: Instant::now(),
+            has_late_title: false,
+        };
+        titles.map(|(seconds, end)| {
+            let framework = Framework::of_sidekiq_title(&format!("sidekiq 7.3.0 [shop] {end}"));
+            quieted.may_have_job(framework.unwrap(), Duration::from_secs_f64(seconds))
+        })
+    }
+
+    #[test]
+    fn only_a_title_written_well_after_the_signal_shows_that_sidekiq_is_idle() {
+        let (old, idle) = ("[0 of 5 busy]", "[0 of 5 busy] stopping leader");
+        assert_eq!(holds([(4.0, old), (5.0, idle)]), [true, false]);
+        assert_eq!(
+            holds([(0.1, idle), (5.0, idle), (12.0, idle)]),
+            [true, true, false]
+        );
+        assert_eq!(
+            holds([(9000.0, "[10 of 20 busy] stopping"), (9001.0, idle)]),
+            [true, false]
+        );
+        assert_eq!(
+            holds([(60.0, "[1 of 5 busy]"), (121.0, "[1 of 5 busy]")]),
+            [true, false]
+        );
+    }
+
+    #[test]
+    fn a_timeout_is_found_in_the_command_and_in_the_files_that_it_names() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let seconds = |line: &str| {
+            time_to_requeue(&Vec::from_iter(line.split(' ').map(OsString::from))).as_secs()
+        };
+        let with_file = format!("sidekiq -C {}", file.path().display());
+        let lines = [
+            &with_file,
+            "sidekiq -t 90",
+            "sidekiq -t90",
+            "sidekiq --timeout=90",
+            "sidekiq -t $WAIT",
+        ];
+        assert_eq!(lines.map(seconds), [30, 95, 95, 95, 125]);
+        std::fs::write(&file, ":timeout: 60").unwrap();
+        assert_eq!(seconds(&with_file), 65);
+    }
+}
