@@ -35,16 +35,32 @@ enum Framework {
     Sidekiq { is_busy: bool, is_quiet: bool },
     /// On USR1 it finishes its jobs and exits.
     Shoryuken,
+    /// On TERM it finishes its jobs and exits, but a supervisord that sent the TERM would kill it after 10 seconds.
+    SupervisedCelery,
 }
 
 impl Framework {
     fn of(process: &Process) -> Option<Self> {
         let title = process.arguments().join(" ");
-        let is_shoryuken = || {
-            let mut files = title.split(' ').take(2).map(|word| word.rsplit('/').next());
-            files.any(|file| file == Some("shoryuken")) && process.program().starts_with("ruby")
-        };
-        Self::of_sidekiq_title(&title).or_else(|| is_shoryuken().then_some(Self::Shoryuken))
+        if runs(&title, "shoryuken") && process.program().starts_with("ruby") {
+            return Some(Self::Shoryuken);
+        }
+        let is_celery = title.starts_with("[celeryd: ")
+            || (runs(&title, "celery") && title.split(' ').any(|word| word == "worker"));
+        let is_supervisord = |parent: Process| runs(&parent.arguments().join(" "), "supervisord");
+        if is_celery && Process::new(process.parent).is_some_and(is_supervisord) {
+            return Some(Self::SupervisedCelery);
+        }
+        Self::of_sidekiq_title(&title)
+    }
+
+    /// Returns the worker's name, and the signal after which it takes no more jobs.
+    fn quiet_signal(self) -> (&'static str, Signal) {
+        match self {
+            Self::Sidekiq { .. } => ("Sidekiq", Signal::TSTP),
+            Self::Shoryuken => ("Shoryuken", Signal::USR1),
+            Self::SupervisedCelery => ("Celery", Signal::TERM),
+        }
     }
 
     fn of_sidekiq_title(title: &str) -> Option<Self> {
@@ -55,6 +71,14 @@ impl Framework {
             is_quiet: after.contains("stopping"),
         })
     }
+}
+
+/// Returns true if the command line runs this program, perhaps as in `ruby bin/NAME` or `python -m NAME`.
+fn runs(title: &str, program: &str) -> bool {
+    let words = title.split(' ').filter(|word| !word.starts_with('-'));
+    words
+        .take(2)
+        .any(|word| word.rsplit('/').next() == Some(program))
 }
 
 /// Returns the workers in the tree, without the children that they have forked, which inherit their titles.
@@ -84,6 +108,8 @@ struct Quieted {
     at: Instant,
     /// Its title still had to change after [`FETCH_TIME`], so the final one was written later than that.
     has_late_title: bool,
+    /// It was started after the others had been told.
+    is_restart: bool,
 }
 
 impl Quieting {
@@ -93,12 +119,7 @@ impl Quieting {
         let mut has_jobs = false;
         for (process, framework) in workers(tree) {
             if !self.0.contains_key(&process) {
-                let (signal, name) = match framework {
-                    Framework::Sidekiq { .. } => (Signal::TSTP, "Sidekiq"),
-                    Framework::Shoryuken if is_first_look => (Signal::USR1, "Shoryuken"),
-                    // A supervisor starts another for each that exits, and waiting for those would never end.
-                    Framework::Shoryuken => continue,
-                };
+                let (name, signal) = framework.quiet_signal();
                 // Without a handler, TSTP would freeze the process.
                 if !process.catches(signal) || process.send(signal).is_err() {
                     continue;
@@ -111,6 +132,7 @@ impl Quieting {
             let quieted = self.0.entry(process).or_insert_with(|| Quieted {
                 at: Instant::now(),
                 has_late_title: false,
+                is_restart: !is_first_look,
             });
             has_jobs |= quieted.may_have_job(framework, quieted.at.elapsed());
         }
@@ -125,7 +147,8 @@ impl Quieting {
 impl Quieted {
     fn may_have_job(&mut self, framework: Framework, elapsed: Duration) -> bool {
         let Framework::Sidekiq { is_busy, is_quiet } = framework else {
-            return true;
+            // A supervisor may start another for each that exits, and waiting for those would never end.
+            return !self.is_restart;
         };
         if is_quiet && !is_busy {
             return !self.has_late_title && elapsed < NEXT_HEARTBEAT;
@@ -180,6 +203,7 @@ mod tests {
         let mut quieted = Quieted {
             at: Instant::now(),
             has_late_title: false,
+            is_restart: false,
         };
         titles.map(|(seconds, end)| {
             let framework = Framework::of_sidekiq_title(&format!("sidekiq 7.3.0 [shop] {end}"));

@@ -141,7 +141,8 @@ fn doubts(args: &Args) -> Vec<String> {
         ),
         (
             runs(&["supervisord"]) && !args.checks.any(),
-            "supervisord kills a job that outlasts stopwaitsecs, which is 10 unless it is set; set it above the longest job",
+            "supervisord kills a job that outlasts stopwaitsecs, which is 10 unless it is set; for a worker other than \
+             Sidekiq, Shoryuken or Celery, set it above the longest job",
         ),
         (
             args.deadline > Some(LONGEST_DEPLOYMENT),

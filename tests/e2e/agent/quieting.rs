@@ -99,3 +99,14 @@ fn shoryuken_gets_the_signal_on_which_it_finishes_its_jobs() {
     cluster.service().desired = 0;
     assert_eq!(cluster.settle(), (1, 0));
 }
+
+#[test]
+#[ignore = "needs the real workers"]
+fn celery_finishes_jobs_that_outlast_the_default_patience_of_supervisord() {
+    let server = redis();
+    Worker::Celery.send(&server, 3, 18.0);
+    let image = super::recipes::recipe("supervisord", Worker::SupervisedCelery, &server);
+    let cluster = Cluster::new(1, image, Unknowns::all(true)).once_busy();
+    cluster.service().desired = 0;
+    assert_eq!(cluster.settle(), (1, 0));
+}
