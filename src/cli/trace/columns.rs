@@ -72,8 +72,7 @@ impl Columns {
                 .is_some_and(|cell| cell.starts_with(|letter: char| letter.is_ascii_digit()))
         };
         let has_count = |but: usize| {
-            (0..cells.len())
-                .any(|other| other != but && counts::parse_either(&cells[other], '.').is_some())
+            (0..cells.len()).any(|other| other != but && counts::is_one(&cells[other]))
         };
         // A title may hold the time of the export, but only after its label.
         let time = match headed_as_time {
@@ -115,7 +114,10 @@ impl Columns {
                 > 1
         };
         let is_text = |cell: &String| {
-            !counts::is_gap(cell) && (cell.starts_with(char::is_alphabetic) || cell.len() > 20)
+            // psql prints a quotient with 16 decimals.
+            let is_long =
+                cell.len() > 20 && !(cell.contains(counts::MARKS) && counts::is_one(cell));
+            !counts::is_gap(cell) && (cell.starts_with(char::is_alphabetic) || is_long)
         };
         let may_count = |&&index: &&usize| {
             !(cells.get(index).is_some_and(is_text)

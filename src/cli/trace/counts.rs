@@ -1,44 +1,30 @@
-//! A count of messages, however its digits are grouped.
+//! A count of messages, however its digits are grouped. One that was computed may have a fraction.
 
-/// `None` for what is not a whole number under this decimal mark.
+pub const MARKS: [char; 2] = ['.', ','];
+
+/// `None` for what is not a count under this decimal mark.
 pub fn parse(text: &str, decimal_mark: char) -> Option<f64> {
     let text: String = text
         .chars()
         .filter(|&letter| !letter.is_whitespace() && !"'’_".contains(letter))
         .collect();
     let group_mark = if decimal_mark == '.' { ',' } else { '.' };
-    let (whole, fraction) = text.split_once(decimal_mark).unwrap_or((&text, "0"));
-    let grouped_well = whole
-        .split(group_mark)
-        .skip(1)
-        .all(|digits| digits.len() == 3)
-        && !whole.starts_with(&format!("0{group_mark}"));
-    let number = if whole.contains(['e', 'E']) {
-        whole.parse()
-    } else {
-        format!("{}.{fraction}", whole.replace(group_mark, "")).parse()
-    };
+    let whole = text.split(decimal_mark).next().unwrap_or_default();
+    let is_grouped_well = whole.split_once(group_mark).is_none_or(|(first, others)| {
+        (1..=3).contains(&first.len())
+            && !first.starts_with('0')
+            && others.split(group_mark).all(|digits| digits.len() == 3)
+    });
+    let rest = text[whole.len()..].replace(decimal_mark, ".");
+    let number = format!("{}{rest}", whole.replace(group_mark, "")).parse();
     number
         .ok()
-        .filter(|&count| grouped_well && !whole.is_empty() && is_count(count))
+        .filter(|&count| is_grouped_well && is_count(count))
 }
 
-/// Under whichever mark makes it one, `preferred` first.
-pub fn parse_either(text: &str, preferred: char) -> Option<f64> {
-    parse(text, preferred).or_else(|| parse(text, if preferred == '.' { ',' } else { '.' }))
-}
-
-/// As in `1,250` under a decimal comma: it may be a fraction, or have its thousands grouped.
-pub fn is_ambiguous(text: &str, decimal_mark: char) -> bool {
-    let are_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    text.split_once(decimal_mark)
-        .is_some_and(|(whole, fraction)| {
-            (1..=3).contains(&whole.len())
-                && !whole.starts_with('0')
-                && fraction.len() == 3
-                && are_digits(whole)
-                && are_digits(fraction)
-        })
+/// Returns true if the text is a count under either mark.
+pub fn is_one(text: &str) -> bool {
+    MARKS.iter().any(|&mark| parse(text, mark).is_some())
 }
 
 /// How dashboards mark a minute without data.
@@ -49,5 +35,5 @@ pub fn is_gap(text: &str) -> bool {
 }
 
 pub fn is_count(number: f64) -> bool {
-    number >= 0.0 && number.fract() == 0.0
+    number >= 0.0 && number.is_finite()
 }

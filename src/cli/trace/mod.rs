@@ -3,6 +3,7 @@
 mod columns;
 mod counts;
 mod json;
+mod marks;
 mod reading;
 mod steps;
 mod table;
@@ -59,8 +60,13 @@ fn parse(mut input: impl Read, reading: &Reading) -> anyhow::Result<(Traffic, St
         )
     };
     let traffic = steps::spread(&read.bins, minutes)?;
+    let rounding = if read.bins.values().any(|count| count.fract() != 0.0) {
+        " Fractions of a message are carried over to the next row."
+    } else {
+        ""
+    };
     let how = format!(
-        "Read {} messages in steps of {}, from {}.",
+        "Read {} messages in steps of {}, from {}.{rounding}",
         traffic.messages(),
         MINUTE * minutes as f64,
         read.columns

@@ -78,8 +78,12 @@ pub fn spread(bins: &Bins, minutes: i64) -> anyhow::Result<Traffic> {
             })
             .or_default() += count;
     }
+    // Rounding each row by itself would turn a steady 0.4 into no traffic at all.
+    let mut carried = 0.0;
     for (start, count) in on_steps {
-        let mut left = count as u64;
+        let whole = (count + carried).round().max(0.0);
+        carried += count - whole;
+        let mut left = whole as u64;
         for minute in 0..minutes {
             let share = rng.sample(Binomial::new(left, 1.0 / (minutes - minute) as f64)?);
             counts.push((start + minute * 60, share as f64));

@@ -1,11 +1,12 @@
 //! Delimited text: title rows, perhaps a header, then a time and perhaps a count in each row.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::{Context, bail, ensure};
 
 use super::columns::Columns;
 use super::counts;
+use super::marks::{Count, Marks};
 use super::reading::{Bins, Read, Reading};
 use super::times::{DateOrder, TimeParser};
 
@@ -16,17 +17,13 @@ const MOST_BINS: usize = 2_000_000;
 /// The file under one reading of its dates. Both are followed until a date rules one out.
 struct Reader {
     times: TimeParser,
-    bins: Bins,
+    bins: BTreeMap<i64, Count>,
     first_row: Option<(u64, String)>,
 }
 
 /// The column of counts so far.
 struct Counts {
-    decimal_mark: char,
-    mark_is_stated: bool,
-    /// A count that may be a fraction or grouped, and whether any other was written with no fraction.
-    ambiguous: Option<String>,
-    any_plain: bool,
+    marks: Marks,
     /// An empty count is a gap, but a column of nothing else is a mistake.
     any: bool,
 }
@@ -39,19 +36,13 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
         .into_iter()
         .map(|order| Reader {
             times: TimeParser::new(order),
-            bins: Bins::new(),
+            bins: BTreeMap::new(),
             first_row: None,
         })
         .collect();
     let delimiter = delimiter(head);
-    let decimal_mark = reading
-        .decimal_mark
-        .unwrap_or(if delimiter == b';' { ',' } else { '.' });
     let mut counts = Counts {
-        decimal_mark,
-        mark_is_stated: reading.decimal_mark.is_some(),
-        ambiguous: None,
-        any_plain: false,
+        marks: Marks::new(reading.decimal_mark),
         any: false,
     };
     // Only with one byte to end a row, and one at the very end, does the reader count lines as an editor does.
@@ -82,6 +73,7 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
             || cells[0].starts_with('#') && (cells.len() == 1 || delimiter == b' ')
             || cells == header
             || is_psql_trim(&cells)
+            || cells[0].starts_with("```")
         {
             continue;
         }
@@ -114,12 +106,15 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
             above.drain(..above.len().saturating_sub(MOST_TITLES));
             continue;
         };
+        if cells.get(columns.time).is_some_and(|cell| is_total(cell)) {
+            continue;
+        }
         columns
             .check_one_series(&cells, &mut first_row)
             .with_context(|| format!("line {line}"))?;
         let count = columns
             .count
-            .map(|index| counts.read(&cells, index, width))
+            .map(|index| counts.read(&cells, index, width, line))
             .transpose()
             .with_context(|| format!("line {line}"))?;
         let mut failure = None;
@@ -141,7 +136,13 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
             "line {line}: dates such as {date:?} are ambiguous, as day or month may come first; pass --date-order dmy or --date-order mdy"
         )
     }
-    let bins = readers.remove(0).bins;
+    let mark = counts
+        .marks
+        .settle(if delimiter == b';' { ',' } else { '.' })?;
+    let bins = readers.remove(0).bins.into_iter();
+    let bins: Bins = bins
+        .map(|(time, count)| (time, count.under(mark)))
+        .collect();
     let Some(columns) = columns else {
         return Ok(Read {
             bins,
@@ -159,6 +160,13 @@ pub fn read(input: impl std::io::Read, head: &str, reading: &Reading) -> anyhow:
         by_the_minute: columns.count.is_none(),
         columns: columns.describe(),
     })
+}
+
+/// The label of the row in which a spreadsheet or a pivot table adds up the others.
+fn is_total(cell: &str) -> bool {
+    ["total", "grand total"]
+        .iter()
+        .any(|label| cell.eq_ignore_ascii_case(label))
 }
 
 /// The rule under a header, and footers such as `(24 rows)`.
@@ -228,39 +236,29 @@ fn are_regular(bins: &Bins) -> bool {
 }
 
 impl Counts {
-    fn read(&mut self, cells: &[String], index: usize, width: usize) -> anyhow::Result<f64> {
+    fn read(
+        &mut self,
+        cells: &[String],
+        index: usize,
+        width: usize,
+        line: u64,
+    ) -> anyhow::Result<Count> {
         let text = cells.get(index).map_or("", String::as_str);
         if let Some(rest) = cells
             .get(index + 1)
             .filter(|_| cells.iter().skip(width).any(|cell| !cell.is_empty()))
-            && rest.len() == 3
-            && rest.parse::<u16>().is_ok()
+            && counts::is_one(rest)
         {
             bail!(
                 "the row has a cell too many, so {text},{rest} may be one number; quote it, or write it without the comma"
             );
         }
         if counts::is_gap(text) {
-            return Ok(0.0);
+            return Ok(Count::exactly(0.0));
         }
-        let count = if self.mark_is_stated {
-            counts::parse(text, self.decimal_mark)
-        } else {
-            counts::parse_either(text, self.decimal_mark)
-        };
         self.any = true;
-        self.any_plain |= !text.contains(self.decimal_mark);
-        if !self.mark_is_stated && counts::is_ambiguous(text, self.decimal_mark) {
-            self.any_plain |= !text.ends_with("000");
-            self.ambiguous = Some(text.into());
-        }
-        if let Some(text) = self.ambiguous.as_ref().filter(|_| self.any_plain) {
-            bail!(
-                "{text:?} is ambiguous, as its mark may group thousands or begin a fraction; pass --decimal-mark . or --decimal-mark ,"
-            );
-        }
-        count.with_context(|| {
-            format!("{text:?} is not a count of messages; write a whole number, 0 or more")
+        self.marks.read(text, line).with_context(|| {
+            format!("{text:?} is not a count of messages; write a number, 0 or more")
         })
     }
 }
@@ -270,7 +268,7 @@ impl Reader {
         &mut self,
         columns: &Columns,
         cells: &[String],
-        count: Option<f64>,
+        count: Option<Count>,
         line: u64,
     ) -> anyhow::Result<()> {
         let text = cells.get(columns.time).map_or("", String::as_str);
@@ -284,7 +282,12 @@ impl Reader {
             "there are more than {MOST_BINS} different times; count the messages by the minute first"
         );
         match count {
-            None => *self.bins.entry(time - time % 60).or_default() += 1.0,
+            None => {
+                self.bins
+                    .entry(time - time % 60)
+                    .or_insert(Count::exactly(0.0))
+                    .value += 1.0
+            }
             Some(count)
                 if self
                     .bins

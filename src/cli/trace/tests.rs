@@ -168,6 +168,8 @@ fn every_ordinary_form_is_the_same_traffic() {
         CLEAN.replace("2026-03-14T23:59:00Z,0\n", ""),
         CLEAN.replace(",0\n", ",\n"),
         CLEAN.replace(",3", ",3.0"),
+        format!("{CLEAN}Total,6\n"),
+        format!("```csv\n{CLEAN}```\n"),
         format!("Queue report\nExported,2026-04-01 09:00\n\n{CLEAN}"),
         format!("{console}{}", rows("%Y/%m/%d %H:%M:%S", ",")),
         CLEAN
@@ -298,25 +300,55 @@ fn a_bad_row_is_named_by_its_line_even_if_it_is_the_first() {
     }
 }
 
+/// A table with a row a minute.
+fn table(delimiter: char, counts: &[&str]) -> String {
+    let rows = counts
+        .iter()
+        .zip(0..)
+        .map(|(count, minute)| format!("{}{delimiter}{count}\n", 1_773_532_800 + 60 * minute));
+    format!("time{delimiter}computed\n{}", rows.collect::<String>())
+}
+
 #[test]
-fn digits_may_be_grouped() {
-    for (text, mark, expected) in [
-        ("1,234", '.', 1234.0),
-        ("1.234", '.', 1234.0),
-        ("1 234,0", ',', 1234.0),
-        ("1.000", ',', 1000.0),
-        ("1.000", '.', 1.0),
-        ("1.2E+03", '.', 1200.0),
+fn digits_may_be_grouped_and_a_computed_count_may_have_a_fraction() {
+    for (delimiter, counts, minutes) in [
+        (',', &["\"1,263.2\"", "\"1,250\""][..], &[1263, 1250][..]),
+        (',', &["1263.2000000000000000", "1.2E+03"], &[1263, 1200]),
+        (',', &["1.250", "7", "12.5"], &[1, 7, 13]),
+        (',', &["0.4", "0.4", "0.4", "0.4", "0.4"], &[0, 1, 0, 1, 0]),
+        (';', &["1.263,2", "1 234,0", "1.000"], &[1263, 1234, 1000]),
+        (';', &["1,250", "1,263.2"], &[1250, 1263]),
+        ('\t', &["1,250", "12,5"], &[1, 13]),
     ] {
-        assert_eq!(counts::parse_either(text, mark), Some(expected), "{text}");
+        let text = table(delimiter, counts);
+        assert_eq!(traffic(&text).unwrap().minutes, minutes, "{text}");
     }
-    assert_eq!(
+    let json =
+        r#"[{"Timestamp": 1773532800, "Sum": 1263.2}, {"Timestamp": 1773532860, "Sum": 0.4}]"#;
+    assert_eq!(traffic(json).unwrap().minutes, [1263, 1]);
+}
+
+#[test]
+fn a_fraction_that_cannot_be_read_for_sure_is_refused() {
+    for (delimiter, counts, fault) in [
         (
-            counts::parse_either("12.5", '.'),
-            counts::parse_either("0.125", '.')
+            ',',
+            &["7", "1,263.2"][..],
+            "line 3: the row has a cell too many",
         ),
-        (None, None)
-    );
+        (',', &["7", "12,5"], "line 3: the row has a cell too many"),
+        (
+            ';',
+            &["1,5", "1.5", "1.250"],
+            "line 4: \"1.250\" is ambiguous",
+        ),
+        (';', &["7", "1,26.2"], "is not a count"),
+        (';', &["7", "-0,5"], "is not a count"),
+        (';', &["7", "1e999"], "is not a count"),
+    ] {
+        let error = error(&table(delimiter, counts));
+        assert!(error.contains(fault), "{error}");
+    }
 }
 
 #[test]
