@@ -102,7 +102,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         args.compare || workload.report.is_some(),
         &[],
         workload.task_price,
-    );
+    )?;
     Ok(Output {
         note,
         ..study.present(workload.report.as_deref())?

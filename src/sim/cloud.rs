@@ -44,6 +44,9 @@ impl Scenario<'_> {
                 .expect("the simulated cloud answers at once")
                 .into_iter()
                 .for_each(&mut on_record);
+            if cloud.plant(0).tasks.passed_limit {
+                break;
+            }
         }
         cloud.finish().remove(0)
     }

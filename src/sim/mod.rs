@@ -34,4 +34,5 @@ pub use score::{Bin, Score};
 pub use sensitivity::run_tuning_benchmark;
 #[cfg(test)]
 pub use store::MetricStore;
+pub use tasks::MOST_WORKERS;
 pub use workers::{Shield, Workers};

@@ -213,12 +213,7 @@ impl<'a> Plant<'a> {
         self.advance(end);
         self.queues.iter_mut().for_each(|own| own.close(end as f64));
         let tallies: Vec<Tally> = self.queues.into_iter().map(|own| own.tally).collect();
-        Score::new(
-            &self.scenario,
-            &tallies,
-            self.tasks.task_hours(),
-            self.tasks.launches,
-        )
+        Score::new(&self.scenario, &tallies, &self.tasks)
     }
 }
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::scenario::{Played, Scenario};
+use super::tasks::TaskSet;
 
 /// A run's timeline has at most this many bins.
 const MOST_BINS: usize = 480;
@@ -25,6 +26,9 @@ pub struct Score {
     /// Task-hours if no worker were ever idle: nothing can cost less.
     pub work_hours: f64,
     pub launches: u64,
+    /// The run wanted more than `MOST_WORKERS`, so its other figures are void.
+    #[serde(skip)]
+    pub passed_limit: bool,
     #[serde(skip)]
     pub timeline: Vec<Bin>,
     /// Where each has a promise of its own.
@@ -49,7 +53,7 @@ pub struct Bin {
 
 impl Score {
     /// From a tally for each queue.
-    pub fn new(scenario: &Scenario, tallies: &[Tally], task_hours: f64, launches: u64) -> Self {
+    pub fn new(scenario: &Scenario, tallies: &[Tally], tasks: &TaskSet) -> Self {
         let queues = tallies.iter().zip(scenario.queues).map(|(tally, queue)| {
             let on_time = 1.0 - tally.late as f64 / queue.traffic.messages().max(1) as f64;
             QueueScore {
@@ -77,9 +81,10 @@ impl Score {
             interrupted: queues.iter().map(|queue| queue.interrupted).sum(),
             promise_kept: queues.iter().all(|queue| queue.promise_kept),
             p95_wait: percentile(tallies.iter().flat_map(|tally| &tally.waits), 95.0),
-            task_hours,
+            task_hours: tasks.task_hours(),
             work_hours: work_seconds / scenario.service.rules.workers(1) / 3600.0,
-            launches,
+            launches: tasks.launches,
+            passed_limit: tasks.passed_limit,
             timeline: timeline.collect(),
             queues: if queues.len() > 1 { queues } else { Vec::new() },
         }

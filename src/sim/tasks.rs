@@ -14,6 +14,8 @@ use super::workers::{Shield, Workers};
 use crate::control::{Hold, Tasks};
 use crate::units::Seconds;
 
+/// Each worker takes memory, so no task is launched that would bring a run beyond this many.
+pub const MOST_WORKERS: u32 = 1_000_000;
 /// Fargate bills a task for at least a minute.
 const LEAST_BILLED: f64 = 60.0;
 /// Start-up times are uniform within this share of their mean.
@@ -79,6 +81,8 @@ pub struct TaskSet {
     end_of_run: f64,
     billed: f64,
     pub launches: u64,
+    /// A launch was left out because of `MOST_WORKERS`.
+    pub passed_limit: bool,
 }
 
 impl TaskSet {
@@ -107,6 +111,7 @@ impl TaskSet {
             end_of_run,
             billed: 0.0,
             launches: 0,
+            passed_limit: false,
         };
         for (target, count) in counts.into_iter().enumerate() {
             (0..count).for_each(|_| set.launch(target, None));
@@ -294,6 +299,10 @@ impl TaskSet {
 
     /// Without a time, the task is running when the run begins.
     fn launch(&mut self, target: usize, at: Option<f64>) {
+        if self.tasks.len() + self.leaving.len() >= (MOST_WORKERS / self.concurrency) as usize {
+            self.passed_limit = true;
+            return;
+        }
         let startup = self.workers.startup_time.0
             * (1.0 + self.rng.random_range(-STARTUP_SPREAD..STARTUP_SPREAD));
         let launched = at.unwrap_or(-startup - self.workers.boot.0);

@@ -92,3 +92,12 @@ fn a_queue_that_is_missing_or_has_no_history_gives_one_sentence() {
         .fails_in_one_sentence("no history of messages sent to new");
     headroom(&account, "backtest --queue absent").fails_in_one_sentence("cannot find queue absent");
 }
+
+#[test]
+fn more_workers_than_the_simulator_plays_are_refused() {
+    headroom(
+        &account(),
+        "backtest --queue orders --concurrency 10000 --min-tasks 5000",
+    )
+    .fails_in_one_sentence("at most 1000000 workers");
+}

@@ -2,6 +2,7 @@
 
 use crate::cli::{Run, command, headroom, with_file};
 use crate::support::account::Account;
+use crate::support::{NOWHERE, sealed};
 
 /// Two hours at 30 messages a minute, from 10:00.
 fn trace() -> String {
@@ -176,4 +177,40 @@ fn the_report_is_self_contained_and_a_name_stays_text_in_it() {
             .iter()
             .all(|text| !page.contains(text))
     );
+}
+
+/// Runs with 512 MB of address space.
+fn in_little_memory(words: &str) -> Run {
+    let mut shell = sealed("/bin/sh", NOWHERE);
+    shell.args([
+        "-c",
+        r#"ulimit -v 524288 && exec "$@""#,
+        "sh",
+        env!("CARGO_BIN_EXE_headroom"),
+    ]);
+    Run::of(shell.args(words.split(' ')))
+}
+
+#[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux limits the address space"
+)]
+fn the_largest_settings_are_answered_or_refused_in_512_mb() {
+    let refusal = "at most 1000000 workers, which is 100 tasks";
+    in_little_memory("simulate --concurrency 10000 --min-tasks 5000")
+        .fails_in_one_sentence(refusal);
+    in_little_memory("size --rate 200/s --service-time 12h --concurrency 10000").says("865 tasks");
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let simulate = |count: u32, flags: &str| {
+        std::fs::write(&file, format!("time,count\n1773532800,{count}\n")).unwrap();
+        let trace = file.path().display();
+        in_little_memory(&format!(
+            "simulate --concurrency 10000 --trace {trace} {flags}"
+        ))
+    };
+    simulate(100_000, "--service-time 12h").fails_in_one_sentence(refusal);
+    simulate(30, "--min-tasks 100 --max-tasks 100").says("was kept");
+    simulate(30, "--compare").says("KEDA");
 }

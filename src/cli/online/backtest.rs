@@ -114,7 +114,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         true,
         &others,
         Some(replay.price),
-    );
+    )?;
     let (task_hours, how) = replay.actual_task_hours().unzip();
     let on_time = replay
         .past

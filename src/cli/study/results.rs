@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::runs::{Modelled, OtherPromise, Priced, Remedied, Runs, TRIED_BUDGET, side_by_side};
+use super::runs::{Modelled, OtherPromise, Priced, Remedied, Runs, TRIED_BUDGET};
 use crate::cli::output::{percent, progress};
 use crate::control::Remedy;
 use crate::sim::peers::{Peer, TRIALS};
-use crate::sim::{Scenario, Shield};
+use crate::sim::{MOST_WORKERS, Scenario, Shield};
 use crate::units::Seconds;
 
 const PEER_NOTE: &str = "The peers are models, written from their published rules. Each has the cheapest setting found \
@@ -97,24 +97,33 @@ impl Study {
         compare: bool,
         other_waits: &[Seconds],
         price: Option<f64>,
-    ) -> Self {
+    ) -> anyhow::Result<Self> {
         let (runs, models) = (
             Runs { scenario, price },
             if compare { &Peer::ALL[..] } else { &[] },
         );
+        let service = scenario.service;
+        runs.ensure_within_limit(
+            service.rules.workers(service.whole_bounds().min) > MOST_WORKERS.into(),
+        )?;
         let bar = progress(
             "Simulating",
             Some((1 + other_waits.len() + models.len() * TRIALS) as u64),
         );
         let (ours, remedies) = runs.ours();
+        runs.ensure_within_limit(ours.score.passed_limit)?;
         bar.inc(1);
-        let remedies = side_by_side(remedies, |remedy| runs.remedied(remedy));
-        let other_promises = side_by_side(other_waits, |&max_wait| {
+        let remedies = runs.each(remedies, |remedy| runs.remedied(remedy));
+        let other_promises = runs.each(other_waits, |&max_wait| {
             let run = runs.other_promise(max_wait);
             bar.inc(1);
             run
         });
-        let peers = side_by_side(models, |&model| runs.peer(model, || bar.inc(1)));
+        let peers = runs.each(models, |&model| runs.peer(model, || bar.inc(1)));
+        let mut others = (remedies.iter().map(|other| &other.run))
+            .chain(other_promises.iter().map(|other| &other.run))
+            .chain(peers.iter().map(|other| &other.run));
+        runs.ensure_within_limit(others.any(|run| run.score.passed_limit))?;
 
         let (workers, queue, concurrency) = (
             scenario.workers,
@@ -168,7 +177,7 @@ impl Study {
                 )
             });
         let each_queue = each.collect();
-        Self {
+        Ok(Self {
             title,
             start: Timestamp::from_second(queue.traffic.start).unwrap_or_default(),
             minutes: queue.traffic.minutes.len(),
@@ -187,7 +196,7 @@ impl Study {
             other_promises,
             remedies,
             assumptions,
-        }
+        })
     }
 
     pub(super) fn promise(&self) -> String {

@@ -1,12 +1,13 @@
 //! The runs of a study: headroom's own, the peers', and headroom's with something changed.
 
+use anyhow::ensure;
 use serde::Serialize;
 
 use crate::cli::prices;
-use crate::control::{Exposure, Guard, Policy, Remedy, remedies};
+use crate::control::{Exposure, Guard, MAX_TASKS, Policy, Remedy, remedies};
 use crate::formats::stored;
 use crate::sim::peers::Peer;
-use crate::sim::{Played, Scenario, Score, Shield, Workers};
+use crate::sim::{MOST_WORKERS, Played, Scenario, Score, Shield, Workers};
 use crate::units::Seconds;
 
 /// The guard is worth a remedy once it holds this share of the task-hours.
@@ -131,6 +132,32 @@ impl Runs<'_> {
                 .run(drop),
             ),
         }
+    }
+
+    /// Plays the runs side by side, unless their workers together could take too much memory.
+    pub fn each<I: Send, T: Send>(
+        self,
+        items: impl IntoIterator<Item = I>,
+        run: impl Fn(I) -> T + Sync,
+    ) -> Vec<T> {
+        const MOST_AT_ONCE: u32 = 4;
+        if MAX_TASKS * self.scenario.service.rules.concurrency <= MOST_WORKERS / MOST_AT_ONCE {
+            side_by_side(items, run)
+        } else {
+            items.into_iter().map(run).collect()
+        }
+    }
+
+    /// Refuses a run that wanted more workers than the simulator can play.
+    pub fn ensure_within_limit(self, passed_limit: bool) -> anyhow::Result<()> {
+        let concurrency = self.scenario.service.rules.concurrency;
+        ensure!(
+            !passed_limit,
+            "the simulator plays at most {MOST_WORKERS} workers, which is {} tasks at a concurrency of {concurrency}, \
+             and this run needs more; lower --concurrency, or --min-tasks and --max-tasks",
+            MOST_WORKERS / concurrency
+        );
+        Ok(())
     }
 
     /// Headroom's own bill for the run.
