@@ -15,8 +15,10 @@ pub(super) enum TasksOf<'a> {
     ContainerInstance(&'a str, &'a DesiredStatus),
 }
 
-/// What its containers may call their host, up to the first dot. With `awsvpc` that comes from the task's address, and
-/// with `bridge` it is Docker's short id.
+/// Returns the names by which a task's containers may know their host, in the form that `brokers` gives a worker's.
+///
+/// With `awsvpc` the name comes from the task's address. In a VPC without DNS host names it is instead a runtime id,
+/// which on Fargate is the task's id, a dash and a number. With `bridge` it is Docker's short id.
 pub(super) fn host_names(task: &Task) -> Vec<String> {
     const SHORT_ID: usize = 12;
     let details = task
@@ -28,11 +30,14 @@ pub(super) fn host_names(task: &Task) -> Vec<String> {
         ("privateIPv4Address", address) => Some(format!("ip-{}", address.replace('.', "-"))),
         _ => None,
     });
-    let of_docker = task
+    let runtime_ids = task
         .containers()
         .iter()
-        .filter_map(|container| Some(container.runtime_id()?.get(..SHORT_ID)?.into()));
-    of_network.chain(of_docker).collect()
+        .filter_map(|container| container.runtime_id());
+    let of_runtime = runtime_ids.flat_map(|id| [id.split('-').next(), id.get(..SHORT_ID)]);
+    let task_id = task.task_arn().and_then(|arn| arn.rsplit('/').next());
+    let ids = of_runtime.chain([task_id]).flatten().map(String::from);
+    of_network.chain(ids).collect()
 }
 
 impl Aws {

@@ -1,5 +1,6 @@
 //! What each kind of queue implements, and what it is given.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -36,10 +37,27 @@ pub trait Source {
 }
 
 pub struct Worker {
-    /// Up to its first dot.
+    /// As `host_of` gives it.
     pub host: String,
     pub queues: Vec<String>,
     pub concurrency: Option<u32>,
+}
+
+/// Reduces a worker's host name or address to the part that tells which task it is in.
+pub fn host_of(name: &str) -> String {
+    const TASK_ID_DIGITS: usize = 32;
+    if name.parse::<Ipv4Addr>().is_ok() {
+        return format!("ip-{}", name.replace('.', "-"));
+    }
+    let host = name.split('.').next().unwrap_or(name);
+    // The number after a Fargate task's id is that of one container, which ECS need not list.
+    let is_task_id =
+        |id: &&str| id.len() == TASK_ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    host.split('-')
+        .next()
+        .filter(is_task_id)
+        .unwrap_or(host)
+        .into()
 }
 
 /// What a broker needs of AWS.
@@ -65,4 +83,20 @@ pub fn with_causes(error: &dyn std::error::Error) -> Failure {
             .collect::<Vec<_>>()
             .join(": "),
     )
+}
+
+#[test]
+fn a_host_is_reduced_to_what_names_its_task() {
+    for (name, host) in [
+        ("ip-10-0-1-5.eu-west-1.compute.internal", "ip-10-0-1-5"),
+        ("10.0.1.5", "ip-10-0-1-5"),
+        (
+            "0f9de17a6465404e8b1b2356dc13c2f8-2750272591",
+            "0f9de17a6465404e8b1b2356dc13c2f8",
+        ),
+        ("3f4e8a1c9b2d", "3f4e8a1c9b2d"),
+        ("worker-1", "worker-1"),
+    ] {
+        assert_eq!(host_of(name), host);
+    }
 }

@@ -299,10 +299,7 @@ impl<'a> Database<'a> {
             worker.heard_at == self.now && !service.roster.hosts.contains(&worker.host)
         };
         let has_strangers = self.workers.all().any(is_stranger);
-        let gaps = gap(heard.as_ref(), has_strangers)
-            .map(String::from)
-            .into_iter()
-            .collect();
+        let gaps = Vec::from_iter(gap(heard.as_ref(), has_strangers, &service.roster.hosts));
         let met_strangers = (has_strangers && !is_alone) || (are_stranded && held > 0.0);
         Look {
             together,
@@ -347,18 +344,32 @@ impl Heard<'_> {
     }
 }
 
-fn gap(heard: Option<&Heard>, has_strangers: bool) -> Option<&'static str> {
+/// `hosts` are those of the service's tasks.
+fn gap(heard: Option<&Heard>, has_strangers: bool, hosts: &BTreeSet<String>) -> Option<String> {
     match heard {
         Some(heard) if heard.hides_jobs => Some(
-            "The Celery workers report no running job, as with the solo pool, so the running jobs are inferred.",
+            "The Celery workers report no running job, as with the solo pool, so the running jobs are inferred.".into(),
         ),
         Some(_) => None,
-        None if has_strangers => Some(
-            "No Celery worker that was heard is on the host of one of this service's tasks, so its running jobs are unknown. \
-             Keep the host in the workers' names, and use the awsvpc or bridge network mode, or give it a Redis database of its own.",
-        ),
+        None if has_strangers => Some(format!(
+            "No Celery worker that was heard is on the host of one of this service's tasks, so its running jobs are unknown. {}",
+            how_to_match(hosts)
+        )),
         None => Some(
-            "No Celery worker sent a heartbeat, so the running jobs are unknown. If one runs, remove --without-heartbeat.",
+            "No Celery worker sent a heartbeat, so the running jobs are unknown. If one runs, remove --without-heartbeat.".into(),
         ),
+    }
+}
+
+fn how_to_match(hosts: &BTreeSet<String>) -> &'static str {
+    let tasks_have_addresses = hosts.iter().any(|host| host.starts_with("ip-"));
+    if hosts.is_empty() {
+        "No task of the service was found."
+    } else if tasks_have_addresses {
+        "Keep @%h in the workers' names, and turn on enableDnsHostnames and enableDnsSupport in the VPC. \
+         Or start each worker with -n celery@$(hostname -i), or give the service a Redis database of its own."
+    } else {
+        "Keep @%h in the workers' names, and set no hostname in the task definition. \
+         If the tasks use their instance's network, give the service a Redis database of its own."
     }
 }

@@ -10,6 +10,7 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use crate::brokers::redis::Link;
+use crate::brokers::source::host_of;
 use crate::failure::Answer;
 use crate::units::{Rate, Seconds};
 
@@ -53,7 +54,7 @@ fn beat(message: &[u8]) -> Option<Beat> {
     let name = body["hostname"].as_str()?;
     Some(Beat {
         id: format!("{name}/{}", body["pid"]),
-        host: name.rsplit('@').next()?.split('.').next()?.into(),
+        host: host_of(name.rsplit('@').next()?),
         active: body["active"].as_f64()?,
         begun: body["processed"].as_f64()?,
         time: body["timestamp"].as_f64().unwrap_or(0.0),

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::{PASSWORD, Shop, busy_worker, from_manual};
 use crate::support::account::Task;
-use crate::support::servers::{Server, free_port, redis, redis_with, run};
-use crate::support::wait_until;
+use crate::support::servers::{Server, contained, free_port, redis, redis_with, run};
 use crate::support::workers::Worker;
+use crate::support::{Running, wait_until};
 
 pub fn command(server: &Server, words: &[&str]) -> String {
     run(
@@ -340,4 +340,31 @@ fn discover_asks_a_redis_that_it_can_reach_for_the_workers_on_a_services_tasks()
             (&json!(kind), &json!(["jobs"]), &concurrency)
         );
     }
+}
+
+#[test]
+#[ignore = "needs the real workers"]
+fn celery_is_matched_to_its_task_in_a_vpc_without_dns_host_names() {
+    const TASK_ID: &str = "0f9de17a6465404e8b1b2356dc13c2f8";
+    let server = redis();
+    let shop = shop("celery", &server);
+    command(
+        &server,
+        &["SADD", "_kombu.binding.other", "other\x06\x16\x06\x16other"],
+    );
+    Worker::Celery.send(&server, 2, 600.0);
+    let jobs = tempfile::NamedTempFile::new().unwrap();
+    let name = format!("celery@{TASK_ID}-2750272591");
+    let mut celery = contained(&["celery", "-A", "shop", "worker", "-n", &name]);
+    celery
+        .envs(Worker::Celery.variables(&server))
+        .env("JOBS", jobs.path());
+    let _worker = Running(celery.current_dir(Worker::Celery.folder()).spawn().unwrap());
+    wait_until(|| std::fs::read_to_string(&jobs).unwrap().lines().count() == 2);
+
+    run_a_task_on(&shop, "ip-10-0-1-5.ec2.internal");
+    // A listen may miss the heartbeat.
+    wait_until(|| shop.run("check").out.contains("turn on enableDnsHostnames"));
+    shop.account.state().runtime_id = Some(format!("{TASK_ID}-2750272591"));
+    shop.reads(0, 2);
 }

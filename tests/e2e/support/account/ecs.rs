@@ -234,6 +234,7 @@ impl State {
             "group": task.service.as_ref().map_or(format!("family:{}", task.family), |service| format!("service:{service}")),
             "lastStatus": status,
             "attachments": [{ "details": Vec::from_iter(self.task_host.iter().map(|host| json!({ "name": "privateDnsName", "value": host }))) }],
+            "containers": Vec::from_iter(self.runtime_id.iter().map(|id| json!({ "runtimeId": id }))),
             "createdAt": 1e9,
             "startedAt": 1e9 + task.startup_time,
         })

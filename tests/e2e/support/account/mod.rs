@@ -42,6 +42,8 @@ pub struct State {
     pub tasks: Vec<Task>,
     /// The private DNS name of every task.
     pub task_host: Option<String>,
+    /// The runtime id of every task's container.
+    pub runtime_id: Option<String>,
     /// EC2 instances in cluster `prod`, and whether each is draining.
     pub container_instances: BTreeMap<String, bool>,
     /// Those among them whose ECS agent is disconnected.
