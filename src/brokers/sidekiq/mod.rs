@@ -3,6 +3,7 @@
 //! Its counter of finished jobs is for the whole Redis, so it is used only while every process there works for one
 //! service. Otherwise the length of a job comes from the times of its class, or from the ages of the running jobs.
 
+mod capsules;
 mod due;
 mod keys;
 mod processes;
@@ -23,6 +24,7 @@ use crate::failure::Answer;
 use crate::scaler::{Look, Subject};
 use crate::shown;
 use crate::units::Seconds;
+use capsules::Mix;
 use due::Due;
 use keys::{Job, Keys, seconds};
 use processes::{Process, Running};
@@ -30,6 +32,8 @@ use timings::{Timed, Timings};
 
 /// A class's time is not believed where the running jobs seem this many times as long, since it counts only finished ones.
 const GAINSAID: f64 = 4.0;
+/// The seconds over which the mix of running jobs is averaged, so that one job more or less does not move the count.
+const MIX_WINDOW: f64 = 120.0;
 
 pub struct Sidekiq {
     server: Server,
@@ -43,6 +47,8 @@ struct Notes {
     timings: Timings,
     /// For each queue together with those before it.
     lengths: HashMap<Vec<String>, Lengths>,
+    /// By a service's queues, with the time of the last reading.
+    mixes: HashMap<Vec<String>, (i64, Mix)>,
 }
 
 #[async_trait(?Send)]
@@ -90,6 +96,7 @@ impl Source for Sidekiq {
                 read?.into_iter().map(|(sample, _)| sample).collect(),
                 &processes,
                 processed,
+                now,
             ))
         };
         Ok(read.into_iter().zip(&services).map(look).collect())
@@ -103,15 +110,10 @@ impl Source for Sidekiq {
             prefix: self.prefix(),
             now,
         };
-        let worker = |Process {
-                          host,
-                          queues,
-                          concurrency,
-                          ..
-                      }| Worker {
-            host,
-            queues,
-            concurrency,
+        let worker = |process: Process| Worker {
+            concurrency: process.capsules.interchangeable_threads(),
+            host: process.host,
+            queues: process.queues,
         };
         Ok(processes::all(keys)
             .await?
@@ -264,12 +266,27 @@ impl Notes {
         }
     }
 
+    /// Takes in the jobs that run now, and returns the recent mix. Only its proportions have a meaning.
+    fn mix(&mut self, queues: &[&str], jobs: &[&Running], now: i64) -> &Mix {
+        let key = queues.iter().map(ToString::to_string).collect();
+        let (read_at, mix) = self.mixes.entry(key).or_default();
+        let kept = (-(now - *read_at).max(0) as f64 / MIX_WINDOW).exp();
+        *read_at = now;
+        mix.values_mut().for_each(|jobs| *jobs *= kept);
+        mix.retain(|_, jobs| *jobs >= 0.01);
+        for job in jobs {
+            *mix.entry(job.queue.clone()).or_default() += 1.0;
+        }
+        mix
+    }
+
     fn look(
         &mut self,
         queues: &[&str],
         mut samples: Vec<Sample>,
         processes: &[Process],
         processed: Option<f64>,
+        now: i64,
     ) -> Look {
         // Another service's processes may take from some of these queues too.
         let has_just_these = |process: &&Process| {
@@ -285,16 +302,9 @@ impl Notes {
             );
         }
         let usual = own.get(own.len() / 2);
-        for (index, sample) in samples.iter_mut().enumerate() {
-            sample.timed = self.time(&queues[..=index], processes);
-            sample.crew = Crew {
-                processes: usual.and_then(|process| Some((own.len() as u32, process.concurrency?))),
-                share: usual.and_then(|process| process.share_of(&queues[..=index])),
-                ..Crew::default()
-            };
-        }
 
-        // Jobs from a queue that the entry lacks occupy its workers all the same, and a scale-in could cut them off.
+        // Jobs from a queue that the entry lacks occupy its workers all the same, unless they run in another capsule.
+        // Even then they need their task.
         let is_listed = |queue: &String| queues.contains(&queue.as_str());
         let is_lacking = |queue: &&String| {
             !is_listed(queue) && own.iter().all(|process| process.queues.contains(queue))
@@ -308,7 +318,30 @@ impl Notes {
             .iter()
             .flat_map(|process| &process.jobs)
             .filter(|job| is_listed(&job.queue) || lacking.contains(&job.queue));
-        let is_alone = own.len() == processes.len();
+        let (jobs, in_other_capsules): (Vec<&Running>, Vec<&Running>) = jobs.partition(|job| {
+            is_listed(&job.queue)
+                || usual.is_some_and(|process| process.capsules.shares_threads(queues, &job.queue))
+        });
+
+        let has_backlog = samples.iter().any(|sample| sample.waiting.or_zero() > 0.0);
+        let mix = self.mix(queues, &jobs, now);
+        let concurrency =
+            usual.and_then(|process| process.capsules.concurrency(queues, mix, has_backlog));
+        for (index, sample) in samples.iter_mut().enumerate() {
+            sample.timed = self.time(&queues[..=index], processes);
+            sample.crew = Crew {
+                processes: concurrency.map(|jobs| (own.len() as u32, jobs)),
+                share: usual.and_then(|process| process.capsules.share_of(&queues[..=index])),
+                ..Crew::default()
+            };
+        }
+
+        let has_other_capsules = usual.is_some_and(|process| {
+            lacking
+                .iter()
+                .any(|queue| !process.capsules.shares_threads(queues, queue))
+        });
+        let is_alone = own.len() == processes.len() && !has_other_capsules;
         let done = if is_alone {
             Figure::Exact(processed.unwrap_or(0.0))
         } else {
@@ -316,7 +349,8 @@ impl Notes {
         };
         let together = Sample::sum(&samples).map(|sum| Sample {
             done,
-            ..with_jobs(jobs, sum)
+            parked: in_other_capsules.len() as f64,
+            ..with_jobs(jobs.into_iter(), sum)
         });
 
         let gaps = lacking.iter().filter(|queue| shown::is_name(queue)).map(|queue| {

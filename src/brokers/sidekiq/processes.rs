@@ -5,7 +5,9 @@ use redis::cmd;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::capsules::Capsules;
 use super::keys::{Job, Keys, seconds};
+use crate::brokers::source::host_of;
 use crate::failure::Answer;
 use crate::units::Seconds;
 
@@ -14,9 +16,7 @@ const MOST_PROCESSES: usize = 10_000;
 pub struct Process {
     pub host: String,
     pub queues: Vec<String>,
-    pub concurrency: Option<u32>,
-    /// Each queue's weight. It is empty where the queues are taken in order.
-    pub weights: Vec<(String, f64)>,
+    pub capsules: Capsules,
     pub jobs: Vec<Running>,
 }
 
@@ -114,58 +114,12 @@ async fn one(keys: &Keys<'_>, name: &str) -> Answer<Option<Process>> {
 
 impl Process {
     fn described(info: &Value) -> Self {
-        let capsules = Vec::from_iter(
-            info["capsules"]
-                .as_object()
-                .into_iter()
-                .flat_map(|all| all.values()),
-        );
-        // Version 8 has the weights in its capsules, and 7 in a list of them, or at first alone.
-        let of_capsules = capsules.iter().map(|capsule| &capsule["weights"]);
-        let listed = info["weights"]
-            .as_array()
-            .map_or(vec![&info["weights"]], |list| list.iter().collect());
-        let maps = Vec::from_iter(if capsules.is_empty() {
-            listed
-        } else {
-            of_capsules.collect()
-        });
-        let stated = maps.iter().filter_map(|map| map.as_object()).flatten();
-        let stated = Vec::from_iter(
-            stated.map(|(queue, weight)| (queue.clone(), weight.as_f64().unwrap_or(0.0))),
-        );
-
-        let mut queues: Vec<String> =
-            serde_json::from_value(info["queues"].clone()).unwrap_or_default();
-        if queues.is_empty() {
-            queues = stated.iter().map(|(queue, _)| queue.clone()).collect();
-        }
-        let weights = match stated.iter().all(|&(_, weight)| weight == 0.0) {
-            // Version 6 does not say whether it has weights, so the queues are taken to be equal.
-            _ if stated.is_empty() => queues.iter().map(|queue| (queue.clone(), 1.0)).collect(),
-            true => Vec::new(),
-            false => stated
-                .into_iter()
-                .map(|(queue, weight)| (queue, weight.max(1.0)))
-                .collect(),
-        };
-        let of_capsules = capsules
-            .iter()
-            .filter_map(|capsule| capsule["concurrency"].as_u64())
-            .reduce(|a, b| a + b);
-        let concurrency = of_capsules
-            .or(info["concurrency"].as_u64())
-            .and_then(|jobs| u32::try_from(jobs).ok());
-        let host = info["hostname"]
-            .as_str()
-            .and_then(|name| name.split('.').next())
-            .unwrap_or_default()
-            .into();
+        let capsules = Capsules::described(info);
         Self {
-            host,
-            queues,
-            concurrency: concurrency.filter(|&jobs| jobs > 0),
-            weights,
+            host: host_of(info["hostname"].as_str().unwrap_or_default()),
+            queues: serde_json::from_value(info["queues"].clone())
+                .unwrap_or_else(|_| capsules.queues()),
+            capsules,
             jobs: Vec::new(),
         }
     }
@@ -173,36 +127,4 @@ impl Process {
     pub fn takes_from(&self, queues: &[&str]) -> bool {
         self.queues.iter().any(|own| queues.contains(&own.as_str()))
     }
-
-    /// The chance that it takes from one of these while all of its queues have a backlog.
-    pub fn share_of(&self, queues: &[&str]) -> Option<f64> {
-        let weight = |counts: &dyn Fn(&str) -> bool| {
-            self.weights
-                .iter()
-                .filter(|(queue, _)| counts(queue))
-                .map(|own| own.1)
-                .sum::<f64>()
-        };
-        (!self.weights.is_empty())
-            .then(|| weight(&|queue| queues.contains(&queue)) / weight(&|_| true))
-    }
-}
-
-#[test]
-fn each_version_states_its_weights_in_its_own_way() {
-    let share =
-        |info: &str| Process::described(&serde_json::from_str(info).unwrap()).share_of(&["a"]);
-    assert_eq!(share(r#"{"queues": ["a", "b"]}"#), Some(0.5));
-    assert_eq!(
-        share(r#"{"queues": ["a", "b"], "weights": [{"a": 3, "b": 1}]}"#),
-        Some(0.75)
-    );
-    assert_eq!(
-        share(r#"{"capsules": {"default": {"weights": {"a": 1, "b": 3}}}}"#),
-        Some(0.25)
-    );
-    assert_eq!(
-        share(r#"{"queues": ["a", "b"], "weights": [{"a": 0, "b": 0}]}"#),
-        None
-    );
 }

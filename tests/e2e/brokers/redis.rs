@@ -368,3 +368,32 @@ fn celery_is_matched_to_its_task_in_a_vpc_without_dns_host_names() {
     shop.account.state().runtime_id = Some(format!("{TASK_ID}-2750272591"));
     shop.reads(0, 2);
 }
+
+/// The `info` is that of Sidekiq 8.1, which does not install from Debian.
+#[test]
+#[ignore = "needs Redis"]
+fn a_sidekiq_queue_has_only_the_threads_and_the_jobs_of_its_capsule() {
+    let server = redis();
+    let info = json!({ "queues": ["default", "jobs"], "capsules": {
+        "default": { "concurrency": 10, "mode": "strict", "weights": { "default": 0 } },
+        "narrow": { "concurrency": 2, "mode": "strict", "weights": { "jobs": 0 } },
+    } });
+    command(&server, &["SADD", "processes", "one"]);
+    command(&server, &["SET", "stat:processed", "9000"]);
+    command(
+        &server,
+        &["HSET", "one", "info", &info.to_string(), "busy", "3"],
+    );
+    for (thread, queue) in [("a", "jobs"), ("b", "jobs"), ("c", "default")] {
+        let work = json!({ "queue": queue, "run_at": jiff::Timestamp::now().as_second() });
+        command(&server, &["HSET", "one:work", thread, &work.to_string()]);
+    }
+    let mut shop = shop("sidekiq", &server);
+    shop.config = shop.config.replace("concurrency: 2, ", "");
+    assert!(shop.reads(0, 2)["done"].is_null());
+    assert_eq!(shop.record()["situation"]["rules"]["concurrency"], 2);
+
+    shop.config = shop.config.replace("queue: jobs", "queue: [default, jobs]");
+    assert_eq!(shop.reads(0, 3)["done"], 9000.0);
+    assert_eq!(shop.record()["situation"]["rules"]["concurrency"], 3);
+}
