@@ -49,7 +49,7 @@ impl fmt::Display for Doubt {
             Self::Paused { messages } => {
                 write!(
                     f,
-                    "{messages:.0} jobs are in a paused queue, so no task is run for them."
+                    "{messages:.0} jobs are in a paused queue, so they do not count as waiting."
                 )
             }
             Self::Concurrency { stated, seen } => write!(

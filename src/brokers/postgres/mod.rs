@@ -3,6 +3,7 @@
 //! The waiting jobs of every queue are read first. Any other figure is done without if it is slow or needs a missing index.
 
 mod cost;
+mod own_sql;
 mod presets;
 mod rounds;
 mod session;
@@ -21,7 +22,7 @@ use crate::rotation;
 use crate::scaler::{Look, Subject};
 use crate::units::Seconds;
 use cost::Cost;
-use presets::{MOST_ROWS, MOST_WAITING, Preset, Query};
+use presets::{MOST_ROWS, MOST_WAITING, Pauses, Preset, Query};
 use rounds::{Rounds, is_slow};
 use session::{Fields, Session, Statement};
 
@@ -66,6 +67,8 @@ struct Row {
     /// Of the running jobs: how many, and the oldest and youngest age, for each cohort.
     ages: Option<Vec<(f64, f64, f64)>>,
     paused: Option<bool>,
+    /// The workers may be set to ignore a pause.
+    pause_is_optional: Option<bool>,
     /// A second count of the waiting jobs, with a higher limit.
     waiting_in_all: Option<f64>,
     done_last_minute: Option<f64>,
@@ -95,7 +98,7 @@ impl Found {
     fn take(&mut self, question: &Question, answer: Answer<Vec<Fields>>) {
         match answer {
             Ok(mut rows) if rows.len() == 1 => self.fields.append(&mut rows[0]),
-            Ok(_) => {}
+            Ok(rows) => self.failure = Some(own_sql::not_one_row(rows.len())),
             Err(failure) if question.is_vital => self.failure = Some(failure),
             Err(failure) => self.gaps.push(format!(
                 "In this reading {} are unknown: {failure}.",
@@ -116,11 +119,11 @@ impl Found {
 
     /// `is_capped` says that its counts stop at a limit.
     fn sample(&self, is_capped: bool, now: i64) -> Answer<Sample> {
-        let remedy = "the query must give one row, with the number waiting, and perhaps busy, oldest_age in seconds, and done_last_minute";
-        let row = serde_json::from_value::<Row>(self.fields.clone().into())
-            .ok()
-            .filter(|row| row.waiting >= 0.0);
-        let row = row.ok_or_else(|| self.failure.clone().unwrap_or(Failure::other(remedy)))?;
+        let row = serde_json::from_value::<Row>(self.fields.clone().into()).map_err(|_| {
+            self.failure
+                .clone()
+                .unwrap_or(Failure::other("the query gives no count of waiting jobs"))
+        })?;
         let up_to = |limit: u32, count: f64| {
             if is_capped && count >= limit.into() {
                 Figure::AtLeast(count)
@@ -152,10 +155,16 @@ impl Found {
             at: now,
             waiting,
             paused,
-            running: Figure::if_known(row.busy.filter(|&jobs| jobs >= 0.0)),
+            // One task stays, since only a worker can show whether the pause is obeyed.
+            parked: if row.pause_is_optional == Some(true) {
+                paused.min(1.0)
+            } else {
+                0.0
+            },
+            running: Figure::if_known(row.busy),
             ages: row.ages.map(|ages| ages.into_iter().map(cohort).collect()),
             oldest_wait: Figure::if_known(oldest_wait),
-            done_last_minute: Figure::if_known(row.done_last_minute.filter(|&jobs| jobs >= 0.0)),
+            done_last_minute: Figure::if_known(row.done_last_minute),
             presence: if row.found == Some(false) {
                 Presence::NoTrace
             } else {
@@ -201,7 +210,7 @@ impl Postgres {
                 .collect();
             let sql = "SELECT FROM pg_class WHERE oid = to_regclass($1) AND has_table_privilege(oid, 'SELECT')";
             let shows_pauses = match preset.pauses {
-                Some((table, _)) => !rounds
+                Some(Pauses { table, .. }) => !rounds
                     .patiently(&[Statement {
                         sql,
                         parameter: table,
@@ -269,7 +278,7 @@ impl Postgres {
                     .ask(Question {
                         queue,
                         figure,
-                        by_index: false,
+                        by_index: true,
                         is_vital: false,
                     })
                     .await;
@@ -371,28 +380,19 @@ impl Postgres {
                 .map(|&queue| question(queue, "the query's other figures", whole.into(), false)),
         );
         reading.ask_the_slow_again().await;
-        for found in reading
-            .found
-            .iter_mut()
-            .filter(|found| found.gaps.is_empty())
-        {
-            let gaps = [
-                (
-                    "busy",
-                    "The query has no column busy, so the running jobs are unknown.",
-                ),
-                (
-                    "done_last_minute",
-                    "The query has no column done_last_minute. Add it, or state service_time.",
-                ),
-            ];
-            let lacking = gaps.into_iter().filter(|(column, _)| {
-                found
-                    .fields
-                    .get(*column)
-                    .is_none_or(|value| value.is_null())
-            });
-            found.gaps = lacking.map(|(_, gap)| gap.into()).collect();
+        for found in &mut reading.found {
+            match own_sql::figures(&std::mem::take(&mut found.fields)) {
+                Ok((fields, gaps)) => {
+                    found.fields = fields;
+                    // Where the whole query was too slow, that is why its other columns are missing.
+                    if found.gaps.is_empty() {
+                        found.gaps = gaps;
+                    }
+                }
+                Err(failure) => {
+                    found.failure.get_or_insert(failure);
+                }
+            }
         }
     }
 }

@@ -15,8 +15,25 @@ pub struct Preset {
     done: Rows,
     /// Any job of the queue.
     any: Rows,
-    /// A table, and the condition for its row that pauses the queue.
-    pub pauses: Option<(&'static str, &'static str)>,
+    pub pauses: Option<Pauses>,
+}
+
+/// Where a library notes that a queue is paused.
+#[derive(Clone, Copy)]
+pub struct Pauses {
+    pub table: &'static str,
+    /// The condition for the row that pauses the queue.
+    row: &'static str,
+    /// For a library whose workers may be set to ignore pauses: a condition that shows that they ignore this row.
+    ignored: Option<&'static str>,
+}
+
+const fn pauses(table: &'static str, row: &'static str) -> Option<Pauses> {
+    Some(Pauses {
+        table,
+        row,
+        ignored: None,
+    })
 }
 
 /// Some of a queue's jobs, whose name is `$1`.
@@ -68,7 +85,11 @@ const PG_BOSS: Preset = Preset {
     done: rows("job WHERE name = $1", "completed_on")
         .needing("completed_on", "(name, completed_on)"),
     any: rows("job WHERE name = $1", "").needing("name", "(name)"),
-    pauses: None,
+    // Before version 12.40 there is no such column.
+    pauses: pauses(
+        "queue",
+        "name = $1 AND to_jsonb(pause) ->> 'paused_on' IS NOT NULL",
+    ),
 };
 
 /// From pg-boss 12.19, whose index leaves blocked jobs out.
@@ -96,7 +117,7 @@ const SOLID_QUEUE: Preset = Preset {
     done: rows("solid_queue_jobs WHERE queue_name = $1", "finished_at")
         .needing("finished_at", "(queue_name, finished_at)"),
     any: rows("solid_queue_jobs WHERE queue_name = $1", "").needing("queue_name", "(queue_name)"),
-    pauses: Some(("solid_queue_pauses", "queue_name = $1")),
+    pauses: pauses("solid_queue_pauses", "queue_name = $1"),
 };
 
 // In the next three, `|| ''` keeps the planner from an index that leads to all of a queue's finished jobs.
@@ -115,10 +136,16 @@ const GOOD_JOB: Preset = Preset {
     done: rows("good_jobs WHERE queue_name || '' = $1", "finished_at")
         .needing("finished_at", "(finished_at)"),
     any: rows("good_jobs WHERE queue_name = $1", "").needing("queue_name", "(queue_name)"),
-    pauses: Some((
-        "good_job_settings",
-        "key = 'pauses' AND jsonb_exists(value -> 'queues', $1)",
-    )),
+    pauses: Some(Pauses {
+        table: "good_job_settings",
+        row: "key = 'pauses' AND jsonb_exists(value -> 'queues', $1)",
+        // Workers obey only with `enable_pauses`, which the database does not show. A job that began since the pause does.
+        ignored: Some(
+            "EXISTS (SELECT FROM good_jobs WHERE queue_name = $1 AND finished_at IS NULL AND performed_at > pause.updated_at) \
+             OR EXISTS (SELECT FROM (SELECT queue_name, performed_at FROM good_jobs WHERE finished_at > now() - interval '10 minutes' \
+             ORDER BY finished_at DESC LIMIT 1000) newest WHERE queue_name = $1 AND performed_at > pause.updated_at)",
+        ),
+    }),
 };
 
 const OBAN: Preset = Preset {
@@ -147,7 +174,7 @@ const RIVER: Preset = Preset {
         .needing("finalized_at", "(state, finalized_at)"),
     any: rows("river_job WHERE queue = $1 AND state IN ('scheduled', 'retryable', 'completed', 'discarded')", "")
         .needing("queue", "(state, queue)"),
-    pauses: Some(("river_queue", "name = $1 AND paused_at IS NOT NULL")),
+    pauses: pauses("river_queue", "name = $1 AND paused_at IS NOT NULL"),
 };
 
 impl Preset {
@@ -200,8 +227,16 @@ impl Preset {
     }
 
     pub fn pause(&self) -> Option<Query> {
-        let (table, condition) = self.pauses?;
-        let sql = format!("SELECT EXISTS (SELECT FROM {table} WHERE {condition}) AS paused");
+        let Pauses {
+            table,
+            row,
+            ignored,
+        } = self.pauses?;
+        let sql = format!(
+            "SELECT EXISTS (SELECT FROM {table} pause WHERE {row} AND NOT ({})) AS paused, {} AS pause_is_optional",
+            ignored.unwrap_or("false"),
+            ignored.is_some()
+        );
         Some(Query {
             what: "the pauses",
             sql,

@@ -54,10 +54,9 @@ fn pg_boss() {
         .run("plan")
         .fails_in_one_sentence("job");
     database.sql(&from_manual("GRANT"));
-    assert_eq!(
-        database.shop("pg-boss").reads(10, 2)["done_last_minute"],
-        3.0
-    );
+    let shop = database.shop("pg-boss");
+    assert_eq!(shop.reads(10, 2)["done_last_minute"], 3.0);
+    assert!(!shop.run("check").out.contains("pauses are unknown"));
 }
 
 #[test]
@@ -159,7 +158,6 @@ fn own_sql_can_only_read_and_only_briefly_and_an_unknown_authority_is_explained(
             "read-only transaction",
         ),
         ("SELECT 1 AS waiting FROM pg_sleep(30)", "statement timeout"),
-        ("SELECT 'many' AS waiting", "must give one row"),
         ("SELECT stage::int AS waiting FROM given", "SQLSTATE 22P02"),
     ] {
         database
@@ -191,4 +189,92 @@ fn orphans_a_pause_and_a_backlog_beyond_the_first_count_are_seen_for_what_they_a
         .says("700 jobs have been marked as running")
         .says("jobs are in a paused queue");
     assert_eq!(shop.record()["decision"]["desired"], 1);
+}
+
+#[test]
+#[ignore = "needs Postgres"]
+fn own_sql_may_sum_an_empty_table_and_a_bad_row_is_named_without_its_payload() {
+    let database = Database::new();
+    database.sql(&format!(
+        "CREATE TABLE work (due int, taken int); {}",
+        tables::GRANT
+    ));
+    let shop = database.shop("SELECT sum(due) AS waiting, sum(taken) AS busy FROM work");
+    shop.reads(0, 0);
+    database.sql("INSERT INTO work VALUES (3, NULL)");
+    shop.run("check").says("column busy is NULL");
+
+    for (columns, fault) in [
+        ("'many' AS waiting", r#"column waiting is "many""#),
+        ("-2 AS waiting", "column waiting is -2"),
+        ("'NaN'::float AS waiting", r#"column waiting is "NaN""#),
+        ("1 AS waiting, true AS busy", "column busy is true"),
+        (
+            "1 AS waiting, interval '1 day 90 s' AS oldest_age",
+            r#"column oldest_age is "1 day 00:01:30""#,
+        ),
+        ("'hunter2' AS waiting", "column waiting is text (not shown)"),
+        (
+            "json_build_object('card', 'hunter2') AS waiting",
+            "column waiting is an array or JSON",
+        ),
+        (
+            "count(*), 'hunter2' AS args",
+            "no column waiting; its columns are: ",
+        ),
+        ("1 AS waiting WHERE false", "gives no row"),
+        ("generate_series(1, 2) AS waiting", "gives several rows"),
+    ] {
+        let run = database.shop(&format!("SELECT {columns}")).run("plan");
+        run.fails_in_one_sentence(fault);
+        assert!(!format!("{run:?}").contains("hunter2"), "{run:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs Postgres and the real workers"]
+fn a_queue_that_pg_boss_has_paused_starts_no_task() {
+    let database = Database::new();
+    let pg_boss_12 = |verb: &str| {
+        let words = ["node", "pause.js", &database.server.url, verb];
+        run(&words, &Worker::PgBoss.folder());
+    };
+    pg_boss_12("pause");
+    database.sql(&from_manual("GRANT"));
+    let shop = database.shop("pg-boss");
+    shop.account.add_worker("worker", 0, 0);
+    assert_eq!(shop.record()["decision"]["desired"], 0);
+    shop.run("check").says("jobs are in a paused queue");
+    pg_boss_12("resume");
+    shop.reads(2, 0);
+    assert_eq!(shop.record()["decision"]["desired"], 1);
+}
+
+/// GoodJob does not install from Debian, so its rows are written by hand.
+#[test]
+#[ignore = "needs Postgres"]
+fn a_good_job_pause_keeps_one_task_and_is_void_once_a_worker_ignores_it() {
+    let database = Database::new();
+    database.sql(&format!(
+        r#"SET TIME ZONE 'UTC';
+        CREATE TABLE good_jobs (queue_name text, created_at timestamp, scheduled_at timestamp, performed_at timestamp, finished_at timestamp);
+        CREATE TABLE good_job_settings (key text, value jsonb, updated_at timestamp);
+        INSERT INTO good_job_settings VALUES ('pauses', '{{"queues": ["jobs"]}}', now() - interval '1 minute');
+        INSERT INTO good_jobs SELECT 'jobs', now() FROM generate_series(1, 500);
+        INSERT INTO good_jobs VALUES ('jobs', now(), now(), now() - interval '2 minutes', now()), ('other', now(), now(), now(), now()); {}"#,
+        tables::GRANT
+    ));
+    let shop = database.shop("good_job");
+    shop.account.add_worker("worker", 0, 0);
+    shop.reads(0, 0);
+    for _ in 0..12 {
+        shop.scaler().scheduled();
+        assert_eq!(shop.account.desired("worker"), 1);
+        shop.account.pass(120.0);
+    }
+
+    database.sql("SET TIME ZONE 'UTC'; INSERT INTO good_jobs VALUES ('jobs', now(), now(), now())");
+    shop.reads(500, 1);
+    database.sql("SET TIME ZONE 'UTC'; UPDATE good_jobs SET finished_at = now() WHERE performed_at IS NOT NULL");
+    shop.reads(500, 0);
 }
