@@ -38,6 +38,14 @@ python_tool() {
   PATH="$folder/bin:$PATH"
 }
 
+# The README's tools, in one environment: cargo-lambda finds Zig through the first Python on the PATH.
+sam_tools() {
+  python_tool sam 'aws-sam-cli==1.170.0' cargo-lambda ziglang
+  # SAM asks the internet for a newer version unless it has done so this week.
+  export __SAM_CLI_APP_DIR="$PWD/target/tools/sam"
+  echo "{\"lastVersionCheck\": $(date +%s)}" >"$__SAM_CLI_APP_DIR/metadata.json"
+}
+
 # A program that Debian lacks, and the packages for it. Only that program joins the PATH,
 # since its environment may hold a Python or an OpenSSL that would hide the machine's.
 conda_tool() {

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -19,10 +20,15 @@ from .verdict import Evidence, judge
 from .watch import Watch
 
 PROJECT = Path(__file__).resolve().parents[2]
+AGENT = PROJECT / "target/lambda/headroom-agent/bootstrap"
+TOOLS = ["sam", "cargo", "cargo-lambda"]
+# With an environment of its own, SAM takes nothing from a samconfig.toml for your real deployment.
+SAM_ENVIRONMENT = ["--config-env", "headroom-trial"]
 MOST_TASKS, MAX_WAIT_S, POLL_S, PATIENCE_S = 8, 180, 5, 900
 # The rush is work for five tasks. A long job outlasts ECS's stop timeout of 30 s several times.
 RUSH_S, SHORT_JOB_S, RUSH_LOAD = 300, 10, 5
 LONG_JOB_S, LONG_JOBS = 240, 3
+CLUSTER_TRIES, NEW_ROLE_S = 3, 30
 ENDINGS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 PLAN = """This trial creates two CloudFormation stacks in account {account}, region {region}:
@@ -45,14 +51,26 @@ class Trial:
 
     def build(self) -> None:
         """Building the scaler and the agent"""
-        run("sam", "build")
-        run("cargo", "lambda", "build", "--release", "--x86-64", "--bin", "headroom-agent", "--lambda-dir", "target/lambda")
+        build_programs()
 
     def create_workers(self) -> None:
         """Creating the queue and the workers"""
+        for tries in range(1, CLUSTER_TRIES + 1):
+            try:
+                self.create_workers_once()
+                return
+            except TrialError as error:
+                # An account's first cluster makes ECS create its role, and fails if IAM does not show that role in time.
+                if tries == CLUSTER_TRIES or not re.search("service.linked role", str(error), re.IGNORECASE):
+                    raise
+            print("ECS's service-linked role is not ready yet, as is usual for an account's first cluster. Trying again.", flush=True)
+            self.stacks.delete_all()
+            time.sleep(NEW_ROLE_S * self.pace)
+
+    def create_workers_once(self) -> None:
         self.stacks.set_revision(0)
         self.outputs = self.stacks.outputs()
-        programs = {"headroom-agent": PROJECT / "target/lambda/headroom-agent/bootstrap", "worker.py": Path(__file__).parent / "worker.py"}
+        programs = {"headroom-agent": AGENT, "worker.py": Path(__file__).parent / "worker.py"}
         for name, path in programs.items():
             boto3.client("s3").upload_file(str(path), self.outputs["Bucket"], f"programs/{name}")
         self.watch = Watch(self.outputs["QueueUrl"], POLL_S * self.pace)
@@ -79,9 +97,8 @@ class Trial:
         }
         # SAM takes a quoted value with its own quotes escaped, as JSON writes a string.
         overrides = [f"{name}={json.dumps(value)}" for name, value in parameters.items()]
-        # With an environment of its own, it takes nothing from a samconfig.toml for your real deployment.
         run(
-            "sam", "deploy", "--config-env", "headroom-trial", "--stack-name", SCALER, "--region", self.region,
+            "sam", "deploy", *SAM_ENVIRONMENT, "--stack-name", SCALER, "--region", self.region,
             "--s3-bucket", self.outputs["Bucket"], "--tags", f"{TAG['Key']}={TAG['Value']}", "--capabilities", "CAPABILITY_IAM",
             "--no-confirm-changeset", "--parameter-overrides", *overrides,
         )  # fmt: skip
@@ -150,9 +167,19 @@ def run(*command: str) -> None:
         raise TrialError(f"{' '.join(command[:2])} failed")
 
 
-def ask(stacks: Stacks, region: str, options: argparse.Namespace) -> bool:
-    if missing := [tool for tool in ("sam", "cargo", "cargo-lambda") if not shutil.which(tool) and not options.clean]:
+def require_tools() -> None:
+    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
         raise TrialError(f"{' and '.join(missing)} must be on the PATH; the README says how to install the tools")
+
+
+def build_programs() -> None:
+    """Builds both functions and the agent. The agent follows SAM's choice of profile, so that they share compiled crates."""
+    profile = [] if os.environ.get("SAM_BUILD_MODE") == "debug" else ["--release"]
+    run("sam", "build", *SAM_ENVIRONMENT)
+    run("cargo", "lambda", "build", *profile, "--bin", "headroom-agent", "--lambda-dir", str(AGENT.parents[1]))
+
+
+def ask(stacks: Stacks, region: str, options: argparse.Namespace) -> bool:
     account = boto3.client("sts").get_caller_identity()["Account"]
     if not options.clean:
         print(PLAN.format(account=account, region=region, workers=WORKERS, scaler=SCALER, tasks=MOST_TASKS))
@@ -194,7 +221,9 @@ def clean_up(stacks: Stacks) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description="Tries headroom in your own AWS account, and deletes all that it made.")
     parser.add_argument("--yes", action="store_true", help="do not ask first")
-    parser.add_argument("--clean", action="store_true", help="only delete what a killed trial has left")
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument("--build", action="store_true", help="only build the programs, which needs no account")
+    only.add_argument("--clean", action="store_true", help="only delete what a killed trial has left")
     parser.add_argument("--pace", type=float, default=1.0, help="a factor on the lengths of the jobs, the rush and the promise")
     options = parser.parse_args()
     if not 0 < options.pace <= 1:
@@ -205,6 +234,11 @@ def main() -> int:
     if "AWS_REGION" in os.environ:
         os.environ["AWS_DEFAULT_REGION"] = os.environ["AWS_REGION"]
     try:
+        if not options.clean:
+            require_tools()
+        if options.build:
+            build_programs()
+            return 0
         stacks = Stacks(POLL_S * options.pace)
         trial = Trial(stacks, stacks.cloudformation.meta.region_name, options.pace)
         if not ask(stacks, trial.region, options):

@@ -108,7 +108,7 @@ class Stacks:
         s3 = boto3.resource("s3")
         for resource in self.cloudformation.describe_stack_resources(StackName=WORKERS)["StackResources"]:
             exists = resource["ResourceStatus"] not in ("CREATE_FAILED", "DELETE_COMPLETE") and resource.get("PhysicalResourceId")
-            if resource["LogicalResourceId"] == "Bucket" and exists:
+            if exists and resource["LogicalResourceId"] == "Bucket":
                 with suppress(s3.meta.client.exceptions.NoSuchBucket):
                     s3.Bucket(resource["PhysicalResourceId"]).objects.all().delete()
 

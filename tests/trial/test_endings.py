@@ -1,6 +1,7 @@
 """However the trial ends, it leaves nothing, and it touches nothing else. This needs moto at AWS_ENDPOINT_URL."""
 
 import io
+import itertools
 import json
 import unittest
 from contextlib import redirect_stderr, redirect_stdout
@@ -8,7 +9,9 @@ from unittest import mock
 
 import boto3
 from headroom_trial import main, stacks, verdict
+from rehearsal import leave_out_the_build
 
+leave_out_the_build()
 cloudformation = boto3.client("cloudformation")
 A_QUEUE = json.dumps({"Resources": {"Queue": {"Type": "AWS::SQS::Queue"}}})
 
@@ -46,6 +49,26 @@ def raising(error):
     return step
 
 
+NO_ROLE = "Unable to assume the service linked role. Please verify that the ECS service linked role exists."
+
+
+def trial_whose_stack_fails(reasons: dict[int, str]) -> tuple[int, str]:
+    """Returns how often the workers' stack was created, and the output. `reasons` say which of its changes fail, from 0."""
+    outputs, changes = stacks.Stacks.outputs, itertools.count()
+
+    def outputs_or_failure(self: stacks.Stacks) -> dict[str, str]:
+        if reason := reasons.get(next(changes)):
+            raise stacks.TrialError(f"stack {stacks.WORKERS} failed: {reason}")
+        return outputs(self)
+
+    with (
+        mock.patch.object(stacks.Stacks, "outputs", outputs_or_failure),
+        mock.patch.object(stacks.Stacks, "set_revision", autospec=True, side_effect=stacks.Stacks.set_revision) as set_revision,
+    ):
+        _, out = trial("--yes", steps=[main.Trial.create_workers])
+    return [call.args[1] for call in set_revision.call_args_list].count(0), out
+
+
 class Endings(unittest.TestCase):
     def setUp(self):
         cloudformation.create_stack(StackName="production", TemplateBody=A_QUEUE)
@@ -62,10 +85,21 @@ class Endings(unittest.TestCase):
     def test_a_second_run_cleans_up_after_a_killed_first(self):
         for flags in (["--clean"], []):
             with mock.patch.object(main, "clean_up"):
-                trial("--yes", steps=main.STEPS[:3])
+                trial("--yes", steps=main.STEPS[:2])
             self.assertEqual(len(inventory()["stacks"]), 3)
-            _, out = trial("--yes", *flags, steps=main.STEPS[:3])
+            _, out = trial("--yes", *flags, steps=main.STEPS[:2])
             self.assertEqual((inventory(), "has failed" in out), (self.before, False), out)
+
+    def test_only_a_missing_service_linked_role_is_tried_again(self) -> None:
+        cases = [
+            ({0: f"Cluster: {NO_ROLE}"}, 2, False),
+            ({1: f"Service: {NO_ROLE}"}, 2, False),
+            (dict.fromkeys(range(9), f"Cluster: {NO_ROLE}"), 3, True),
+            ({0: "Vpc: The maximum number of VPCs has been reached."}, 1, True),
+        ]
+        for reasons, tries, fails in cases:
+            created, out = trial_whose_stack_fails(reasons)
+            self.assertEqual((created, "has failed" in out, inventory()), (tries, fails, self.before), out)
 
     def test_a_strangers_stack_of_the_same_name_is_left_alone(self):
         cloudformation.create_stack(StackName=stacks.WORKERS, TemplateBody=A_QUEUE)

@@ -75,7 +75,10 @@ fn the_trial_scales_out_and_in_rolls_out_and_cuts_no_job_off() {
     );
     let mut answers = BufReader::new(stage.0.stdout.take().unwrap()).lines();
     let (mut trial, file) = (
-        python(&moto, &["deploy/trial", "--yes", "--pace", "0.25"]),
+        python(
+            &moto,
+            &["tests/trial/rehearsal.py", "--yes", "--pace", "0.25"],
+        ),
         std::fs::File::create(&transcript).unwrap(),
     );
     let mut trial = Running(
