@@ -814,6 +814,8 @@ Resources:
       Statistic: "SampleCount"
       Threshold: 1
       TreatMissingData: "breaching"
+      WarmUpConfiguration:
+        WarmUpPeriodDurationInMinutes: 15
       AlarmActions: [!Ref AlarmTopicArn]
       OKActions: [!Ref AlarmTopicArn]
 
@@ -911,6 +913,8 @@ Resources:
       Statistic: "SampleCount"
       Threshold: 1
       TreatMissingData: "breaching"
+      WarmUpConfiguration:
+        WarmUpPeriodDurationInMinutes: 15
       AlarmActions: [!Ref AlarmTopicArn]
       OKActions: [!Ref AlarmTopicArn]
   # End

@@ -127,6 +127,7 @@ function alarm(own: Json): unknown[] {
       : [own.Namespace, own.MetricName, { [dimension.Name]: dimension.Value }, own.Statistic, own.Period],
     [own.EvaluationPeriods, own.DatapointsToAlarm ?? 0, own.ComparisonOperator, own.Threshold, own.TreatMissingData],
     [own.AlarmActions, own.OKActions],
+    own.WarmUpConfiguration,
   ];
 }
 

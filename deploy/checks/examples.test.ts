@@ -46,6 +46,16 @@ test("Terraform creates what the template does", () => {
   assert.deepEqual(created, templateForTheSameWorkers());
 });
 
+test("an alarm on missing data waits for a new deployment's first runs", () => {
+  const template = parseTemplate(readFileSync(join(DEPLOY, "../template.yaml"), "utf8"));
+  const alarms = ofType(evaluate(template, { GroupNames: "hosts", ManagedTag: "prod", AlarmTopicArn: "topic" }), "AWS::CloudWatch::Alarm");
+  const onMissingData = alarms.filter((alarm) => alarm.TreatMissingData === "breaching");
+  assert.deepEqual(onMissingData.map(({ id }) => id), ["NoTickAlarm", "NoSweepAlarm"]);
+  for (const { WarmUpConfiguration, EvaluationPeriods, Period } of onMissingData) {
+    assert.ok(WarmUpConfiguration.WarmUpPeriodDurationInMinutes * 60 > EvaluationPeriods * Period);
+  }
+});
+
 test("the CDK example synthesises, passes cfn-lint and headroom check, and creates what the template does", () => {
   const context = [`release=${SCRATCH}`, "agentImage=headroom-agent:1", "workerImage=worker:1"].flatMap((one) => ["-c", one]);
   run("cdk", ["synth", "--no-lookups", "--output", join(SCRATCH, "cdk.out"), ...context], join(DEPLOY, "cdk/example"));

@@ -2,6 +2,7 @@
 
 import { cpSync } from "node:fs";
 import { join } from "node:path";
+import { deployment, evaluate } from "./cloudformation";
 import { type Deployment, inOrder, type Json, type Program, statements, variables } from "./deployment";
 import { DEPLOY, run, SCRATCH, scratchFile } from "./tools";
 
@@ -29,9 +30,13 @@ export class Terraform {
     const within = (module: Json): Json[] => [...(module.resources ?? []), ...(module.child_modules ?? []).flatMap(within)];
     const resources = within(JSON.parse(this.run("show", "-json")).values.root_module);
     const all = (type: string): Json[] => resources.filter((one) => one.mode === "managed" && one.type === type).map((one) => one.values);
+    const inStacks = all("aws_cloudformation_stack").flatMap((own) => evaluate(JSON.parse(own.template_body), {}));
     return {
       functions: Object.fromEntries(all("aws_lambda_function").map((own) => [own.function_name, program(all, own)])),
-      alarms: Object.fromEntries(all("aws_cloudwatch_metric_alarm").map((own) => [own.alarm_description, alarm(own)])),
+      alarms: {
+        ...Object.fromEntries(all("aws_cloudwatch_metric_alarm").map((own) => [own.alarm_description, alarm(own)])),
+        ...deployment(inStacks).alarms,
+      },
       probe: all("aws_ssm_document").map((own) => [own.name, JSON.parse(own.content)]),
       dashboard: all("aws_cloudwatch_dashboard").map((own) => JSON.parse(own.dashboard_body)),
     };
@@ -68,5 +73,6 @@ function alarm(own: Json): unknown[] {
     query ? [query.expression, query.period] : [own.namespace, own.metric_name, own.dimensions, own.statistic, own.period],
     [own.evaluation_periods, own.datapoints_to_alarm, own.comparison_operator, own.threshold, own.treat_missing_data],
     [own.alarm_actions, own.ok_actions],
+    undefined, // It has no warm-up.
   ];
 }

@@ -39,10 +39,30 @@ variable "topic" {
 
 locals {
   alarms = jsondecode(templatefile("${path.module}/../../shared/alarms.json", { Namespace = var.namespace, Owner = var.owner }))
+  wanted = { for name, alarm in local.alarms[var.group] : name => alarm if var.topic != null }
+
+  with_warm_up = { for name, alarm in local.wanted : name => alarm if can(alarm.WarmUpConfiguration) }
+}
+
+# Without a warm-up, an alarm on missing data fires before a new function has run. Most 6.x releases of the AWS provider
+# cannot set one, so CloudFormation creates these alarms.
+resource "aws_cloudformation_stack" "with_warm_up" {
+  for_each = local.with_warm_up
+
+  # CloudFormation names the alarm after its stack.
+  name = "${var.prefix}-${each.key}"
+  template_body = jsonencode({
+    Resources = {
+      Alarm = {
+        Type       = "AWS::CloudWatch::Alarm"
+        Properties = merge(each.value, { AlarmActions = [var.topic.arn], OKActions = [var.topic.arn] })
+      }
+    }
+  })
 }
 
 resource "aws_cloudwatch_metric_alarm" "this" {
-  for_each = { for name, alarm in local.alarms[var.group] : name => alarm if var.topic != null }
+  for_each = { for name, alarm in local.wanted : name => alarm if !can(alarm.WarmUpConfiguration) }
 
   alarm_name          = "${var.prefix}-${each.key}"
   alarm_description   = each.value.AlarmDescription
