@@ -17,6 +17,8 @@ import type { Json } from "./deployment";
 import { Terraform } from "./terraform";
 import { aws, DEPLOY, emptyRelease, run, SCRATCH, scratchFile, startMoto } from "./tools";
 
+const PARTIAL_ARN = `arn:aws:secretsmanager:${HERE}:secret:prod/ca`;
+
 let stopMoto: () => void;
 let terraform: Terraform;
 let [subnet, securityGroup] = ["", ""];
@@ -57,7 +59,7 @@ function synthesised(): Json[] {
       vpc: Vpc.fromVpcAttributes(stack, "Vpc", { vpcId: "vpc-1", availabilityZones: ["a"], privateSubnetIds: [subnet] }),
       securityGroups: [SecurityGroup.fromSecurityGroupId(stack, "Security", securityGroup)],
     },
-    brokers: { jobs: { kind: "sidekiq", url: "rediss://jobs.internal", secret: "/prod/jobs#password" } },
+    brokers: { jobs: { kind: "sidekiq", url: "rediss://jobs.internal", secret: "/prod/jobs:3#password", ca: PARTIAL_ARN } },
     pools: { db: 200 },
     services: {
       resize,
@@ -77,7 +79,7 @@ test("with a tag, the three ways create the same", () => {
       ReservedConcurrency: "4",
       SubnetIds: subnet,
       SecurityGroupIds: securityGroup,
-      SecretArns: "arn:*:ssm:*:*:parameter/prod/jobs",
+      SecretArns: `arn:*:ssm:*:*:parameter/prod/jobs,${PARTIAL_ARN}-??????`,
       ClusterArns: `arn:aws:ecs:${HERE}:cluster/${name}`,
     });
   // The template has one list of clusters for both functions.

@@ -1,6 +1,6 @@
 // The configuration's entries with constructs in place of names. The manual's configuration page explains each key.
 
-import { Duration } from "aws-cdk-lib";
+import { Duration, Token } from "aws-cdk-lib";
 import type { IAutoScalingGroup } from "aws-cdk-lib/aws-autoscaling";
 import type { IBaseService, ICluster } from "aws-cdk-lib/aws-ecs";
 import type { IQueue } from "aws-cdk-lib/aws-sqs";
@@ -110,7 +110,14 @@ export function queuesOf({ queue }: ScaledService): IQueue[] {
 
 export function secretArnsOf({ secret, ca }: Broker): string[] {
   const names = [secret, ca].flatMap((reference) => reference?.split("#")[0] ?? []);
-  return names.map((name) => (name.startsWith("/") ? `arn:*:ssm:*:*:parameter${name}` : name));
+  return names.flatMap((name) => {
+    // A parameter's version or label is no part of its ARN.
+    if (name.startsWith("/")) return `arn:*:ssm:*:*:parameter${name.split(":")[0]}`;
+    if (!name.includes(":secretsmanager:")) return name;
+    // A call may leave out the six random characters that end a secret's ARN, but a policy may not.
+    const mayBeWhole = /-[^-]{6}$/.test(name) || Token.isUnresolved(name);
+    return mayBeWhole ? [name, `${name}-??????`] : `${name}-??????`;
+  });
 }
 
 export function servicesOf({ service, overflowTo }: ScaledService): IBaseService[] {

@@ -41,7 +41,7 @@ module "headroom" {
   tick                 = "20s"
   reserved_concurrency = 4
   network              = var.network
-  brokers              = { jobs = { kind = "sidekiq", url = "rediss://jobs.internal", secret = "/prod/jobs#password" } }
+  brokers              = { jobs = { kind = "sidekiq", url = "rediss://jobs.internal", secret = "/prod/jobs:3#password", ca = "arn:aws:secretsmanager:us-east-1:123456789012:secret:prod/ca" } }
   pools                = { db = 200 }
   groups               = { hosts = { group = aws_autoscaling_group.hosts, ecs_cluster = local.cluster, deadline = 7200 } }
 

@@ -65,6 +65,14 @@ locals {
   scaled_groups = flatten([for entry in local.services : try(entry.group, [])])
   secrets       = flatten([for entry in local.brokers : [for key, name in entry : split("#", name)[0] if contains(["secret", "ca"], key)]])
   partition     = data.aws_partition.this.partition
+
+  # A parameter's version or label is no part of its ARN. A call may leave out the six random characters that end a
+  # secret's ARN, but a policy may not; `jobs-broker` can be a name, or the name `jobs` with its suffix.
+  secret_arns = concat(
+    [for name in local.secrets : "arn:*:ssm:*:*:parameter${split(":", name)[0]}" if startswith(name, "/")],
+    [for name in local.secrets : name if length(regexall("^arn:[^:]*:(ssm:|secretsmanager:.*-[^-]{6}$)", name)) > 0],
+    [for name in local.secrets : "${name}-??????" if strcontains(name, ":secretsmanager:")],
+  )
 }
 
 resource "aws_ssm_parameter" "service" {
@@ -130,6 +138,6 @@ output "policy_values" {
     ])
     ScaledGroupArns      = formatlist("arn:${local.partition}:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/%s", local.scaled_groups)
     AllIfGroupsAreScaled = length(local.scaled_groups) > 0 ? ["*"] : []
-    SecretArns           = [for name in local.secrets : startswith(name, "arn:") ? name : "arn:*:ssm:*:*:parameter${name}"]
+    SecretArns           = local.secret_arns
   }
 }
