@@ -12,17 +12,21 @@ on:
 permissions:
   contents: read
 
+env:
+  # Pinned, so that a new release's lints cannot fail a commit that passed.
+  RUSTUP_TOOLCHAIN: 1.95.0
+
 jobs:
   check:
     if: github.event_name != 'schedule'
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v6
         with:
           node-version: 22
-      - uses: mamba-org/setup-micromamba@v2
-      - run: rustup update stable
+      - uses: mamba-org/setup-micromamba@v3
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --no-self-update --profile minimal --component clippy,rustfmt
       # The agent's tests run it as PID 1, in a user namespace.
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
@@ -30,9 +34,10 @@ jobs:
   advisories:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: EmbarkStudios/cargo-deny-action@v2
         with:
+          rust-version: ${{ env.RUSTUP_TOOLCHAIN }}
           command: check advisories
 
   release:
@@ -40,12 +45,12 @@ jobs:
     needs: check
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - run: rustup update stable && rustup target add aarch64-unknown-linux-gnu
+      - uses: actions/checkout@v7
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --no-self-update --profile minimal --target aarch64-unknown-linux-gnu
       - run: deploy/release x86_64 arm64
       # An artifact's own zip drops the run bit, and a tar keeps it.
       - run: tar -czf headroom-dist.tar.gz dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist
           path: headroom-dist.tar.gz
@@ -64,11 +69,11 @@ jobs:
       # So that Windows needs no assembler for the TLS library.
       AWS_LC_SYS_PREBUILT_NASM: 1
     steps:
-      - uses: actions/checkout@v4
-      - run: rustup update --no-self-update stable
+      - uses: actions/checkout@v7
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --no-self-update --profile minimal
       - run: cargo run --release --locked --no-default-features --features cli -- simulate
       - run: tar -czf headroom-${{ runner.os }}-${{ runner.arch }}.tar.gz -C target/release headroom${{ runner.os == 'Windows' && '.exe' || '' }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: headroom-${{ runner.os }}-${{ runner.arch }}
           path: headroom-*.tar.gz
@@ -79,8 +84,8 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           path: assets
           merge-multiple: true
