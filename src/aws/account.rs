@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use aws_config::Region;
+use aws_config::default_provider::region::DefaultRegionChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use aws_sdk_applicationautoscaling::types::ServiceNamespace;
 use aws_sdk_ecs::types::CpuArchitecture;
 use aws_sdk_sqs::config::ProvideCredentials;
@@ -45,30 +47,42 @@ pub struct ManagedHost {
 
 impl Aws {
     pub async fn connect(profile: Option<&str>, region: Option<&str>) -> anyhow::Result<Self> {
-        let mut loader = aws_config::from_env();
+        let mut regions = DefaultRegionChain::builder();
+        if let Some(profile) = profile {
+            regions = regions.profile_name(profile);
+        }
+        let region = match region {
+            Some(region) => Region::new(region.to_owned()),
+            None => regions.build().region().await.context(
+                "no AWS region is set; pass --region, or set AWS_REGION or a profile's region",
+            )?,
+        };
+        let mut loader = aws_config::from_env().region(region.clone());
         if let Some(profile) = profile {
             // Otherwise keys in the environment would win over the profile that was asked for.
-            let credentials = ProfileFileCredentialsProvider::builder().profile_name(profile);
+            // The provider needs the region to renew the credentials of `aws login`, or to assume a role.
+            let credentials = ProfileFileCredentialsProvider::builder()
+                .configure(&ProviderConfig::default().with_region(Some(region)))
+                .profile_name(profile);
             loader = loader
                 .profile_name(profile)
                 .credentials_provider(credentials.build());
         }
-        if let Some(region) = region {
-            loader = loader.region(Region::new(region.to_owned()));
-        }
         let aws = Self::new(loader, ATTEMPT).await;
-        aws.config.region().context(
-            "no AWS region is set; pass --region, or set AWS_REGION or a profile's region",
-        )?;
         let provider = aws
             .config
             .credentials_provider()
             .context("the AWS SDK has no source of credentials")?;
         provider.provide_credentials().await.map_err(|error| {
             let of_profile = profile.map_or(String::new(), |profile| format!(" for profile {profile}"));
-            anyhow!("no AWS credentials{of_profile} ({error}); pass --profile, run `aws sso login`, or set AWS_ACCESS_KEY_ID")
+            anyhow!("no AWS credentials{of_profile} ({error}); pass --profile, run `aws login` or `aws sso login`, or set AWS_ACCESS_KEY_ID")
         })?;
         Ok(aws)
+    }
+
+    /// Returns the region that `connect` found.
+    pub fn region(&self) -> &str {
+        self.config.region().map_or("", Region::as_ref)
     }
 
     pub async fn queue_arn(&self, queue: &Queue) -> Answer<String> {

@@ -45,6 +45,23 @@ impl Access {
         self.account.connect().await
     }
 
+    /// Returns the profile that the credentials come from, if one was named.
+    #[cfg(feature = "cli")]
+    pub fn profile(&self) -> Option<String> {
+        // Keys in the environment win over AWS_PROFILE, though not over --profile.
+        let from_variable =
+            variable("AWS_PROFILE").filter(|_| variable("AWS_ACCESS_KEY_ID").is_none());
+        self.account.profile.clone().or(from_variable)
+    }
+
+    /// Returns the SSM path at which the deployment keeps its configuration, if one was named.
+    #[cfg(feature = "cli")]
+    pub fn stored_path(&self) -> Option<String> {
+        self.config_path
+            .clone()
+            .or_else(|| variable("HEADROOM_CONFIG_PATH"))
+    }
+
     pub fn has_config(&self) -> bool {
         !self.config.is_empty() || self.config_path.is_some()
     }
@@ -69,9 +86,7 @@ impl Access {
     }
 
     pub async fn config(&self) -> anyhow::Result<Config> {
-        let from_variable = std::env::var("HEADROOM_CONFIG_PATH")
-            .ok()
-            .filter(|path| !path.is_empty() && !self.has_config());
+        let from_variable = variable("HEADROOM_CONFIG_PATH").filter(|_| !self.has_config());
         if !self.has_config() && from_variable.is_none() {
             bail!(
                 "there is no configuration; pass --config FILE or --config-path PATH, or set HEADROOM_CONFIG_PATH"
@@ -132,6 +147,11 @@ impl Access {
         let config = self.config().await?;
         choose(&config, name).cloned()
     }
+}
+
+/// An empty variable counts as one that is not set.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a ServiceConfig> {

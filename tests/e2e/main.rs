@@ -9,6 +9,7 @@ mod check;
 mod cli;
 mod discover;
 mod drainer;
+mod first_deployment;
 mod generated;
 mod groups;
 mod imports;

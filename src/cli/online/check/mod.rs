@@ -7,22 +7,24 @@ mod group;
 mod jobs;
 mod service;
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use anyhow::ensure;
 use futures::future::{join, join_all};
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use crate::aws::DEFAULT_PROBE_DOCUMENT;
+use crate::aws::{Aws, DEFAULT_PROBE_DOCUMENT};
 use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
+use crate::config::Config;
+use commands::{Deployment, LARGEST_PARAMETER, Lists};
 use findings::{Finding, Level};
 
 /// Services whose history is in memory at once.
 const AT_ONCE: usize = 16;
 /// CloudFormation's limit on a parameter, in bytes.
 const LONGEST_LIST: usize = 4096;
+const USUAL_STACK: &str = "headroom";
+const USUAL_PATH: &str = "/headroom";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -81,7 +83,8 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             }),
         );
     }
-    let mut lists: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    let mut lists = Lists::new();
+    let mut next_steps = String::new();
     if !args.offline && !empty {
         let mut aws = args.access.connect().await?;
         aws.probe_document = args.probe_document.clone();
@@ -107,8 +110,12 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         for entry in services.into_iter().chain(groups) {
             findings.extend(entry.found);
             for (list, item) in entry.lists {
-                lists.entry(list).or_default().insert(item);
+                let patterns = commands::policy_patterns(list, &item);
+                lists.entry(list).or_default().extend(patterns);
             }
+        }
+        if !lists.is_empty() {
+            next_steps = how_to_deploy(&args, &aws, &config, &lists).await;
         }
     }
 
@@ -122,6 +129,19 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
                 level: Level::Warning,
                 subject: format!("the list {list}"),
                 message,
+            });
+        }
+    }
+
+    for file in args.access.config.iter().filter(|_| !lists.is_empty()) {
+        let bytes = commands::file_size(file);
+        if bytes > LARGEST_PARAMETER {
+            findings.push(Finding {
+                level: Level::Warning,
+                subject: file.display().to_string(),
+                message: format!(
+                    "its {bytes} bytes will not fit into an SSM parameter, which holds {LARGEST_PARAMETER}; split it into several files"
+                ),
             });
         }
     }
@@ -150,24 +170,10 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         config.services.len(),
         config.groups.len()
     );
-    if !lists.is_empty() {
-        let namespace =
-            Some(args.namespace.as_str()).filter(|&name| name != crate::scaler::DEFAULT_NAMESPACE);
-        let path = args
-            .access
-            .config_path
-            .clone()
-            .or_else(|| std::env::var("HEADROOM_CONFIG_PATH").ok());
-        text += "\nTo deploy this, run `sam build` and then:\n\n";
-        text += &commands::to_deploy(&lists, &args.access.config, path.as_deref(), namespace);
-        if config.services.iter().any(|service| {
-            service
-                .broker()
-                .is_some_and(|broker| broker.server().is_some())
-        }) {
-            text += "\nFor a broker in a VPC, add SubnetIds=... and SecurityGroupIds=... for the scaler.\n";
-        }
+    if errors > 0 && !next_steps.is_empty() {
+        text += "\nMend the errors and check again before you deploy: the roles would not cover an entry that could not be read.\n";
     }
+    text += &next_steps;
     let services: Vec<String> = config
         .services
         .iter()
@@ -179,4 +185,64 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         Output::new(text, json)?
             .failing_with((errors > 0).then(|| "the check found errors".into())),
     )
+}
+
+/// A deployment replaces the roles' lists, so its command is given only where `lists` cover the whole configuration.
+async fn how_to_deploy(args: &Args, aws: &Aws, config: &Config, lists: &Lists) -> String {
+    if args.owner.is_some() {
+        return "\nThis check covers one team. For the commands that deploy, check every team's configuration without --owner.\n".into();
+    }
+    let deployment = deployment(args, aws);
+    let files = &args.access.config;
+    let put_parameters = deployment.put_parameters(files);
+    if !files.is_empty() && args.access.config_path.is_none() {
+        // Before a first deployment there is nothing under the path, which reads as a failure.
+        let stored = aws.documents(&deployment.path).await.unwrap_or_default();
+        let replaced = deployment.parameter_names(files);
+        if let Some(other) = stored.iter().find(|one| !replaced.contains(&one.name)) {
+            return format!(
+                "\nThe deployment also reads {}. Store this part, and check the whole for the command that deploys it:\n\n{put_parameters}{}",
+                other.name,
+                deployment.check_stored(),
+            );
+        }
+    }
+    let mut text = format!(
+        "\nTo deploy this, run `sam build` and then:\n\n{put_parameters}{}",
+        deployment.sam_deploy(lists),
+    );
+    text += "\nThere are no alarms until you add AlarmTopicArn=... with the ARN of an SNS topic for them.\n";
+    let mut brokers = config
+        .services
+        .iter()
+        .filter_map(|service| service.broker());
+    if brokers.any(|broker| broker.server().is_some()) {
+        text +=
+            "For a broker in a VPC, add SubnetIds=... and SecurityGroupIds=... for the scaler.\n";
+    }
+    text
+}
+
+fn deployment<'a>(args: &'a Args, aws: &'a Aws) -> Deployment<'a> {
+    // The template names its log group and its probe document after the stack.
+    let of_log_group = args
+        .log_group
+        .strip_prefix("/aws/lambda/")
+        .and_then(|function| function.strip_suffix("-scaler"));
+    let of_probe = args.probe_document.strip_suffix("-probe");
+    let mut stacks = of_log_group.into_iter().chain(of_probe);
+    let path = args.access.stored_path();
+    Deployment {
+        region: aws.region(),
+        profile: args.access.profile(),
+        stack: stacks
+            .find(|&name| name != USUAL_STACK)
+            .unwrap_or(USUAL_STACK),
+        path: format!(
+            "/{}",
+            path.as_deref().unwrap_or(USUAL_PATH).trim_matches('/')
+        ),
+        namespace: Some(args.namespace.as_str())
+            .filter(|&name| name != crate::scaler::DEFAULT_NAMESPACE),
+    }
 }

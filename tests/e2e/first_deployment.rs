@@ -1,0 +1,186 @@
+//! From a new user's credentials to the commands that `check` prints.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::cli::{Run, command};
+use crate::support::account::{Account, Group};
+use crate::support::servers::moto;
+use crate::support::{read, sealed};
+
+const CONFIG: &str = "
+defaults: {cluster: prod, max_tasks: 9, min_tasks: 1}
+services:
+- {service: orders, queue: orders, owner: shop}
+- {service: refunds, queue: refunds, owner: payments}
+";
+
+/// A home folder with `headroom.yaml`, and with the profile `work` in a region of its own.
+struct User {
+    account: Account,
+    home: TempDir,
+}
+
+impl User {
+    fn new() -> Self {
+        let user = Self {
+            account: Account::new(),
+            home: tempfile::tempdir().unwrap(),
+        };
+        user.account.add_worker("orders", 1, 0);
+        user.account.add_worker("refunds", 1, 0);
+        user.write("headroom.yaml", CONFIG);
+        user.write(
+            "aws-config",
+            "[profile work]\nregion = ap-south-1\naws_access_key_id = test\naws_secret_access_key = test\n",
+        );
+        user
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.home.path().join(name), text).unwrap();
+    }
+
+    fn at_home(&self, mut command: Command) -> Command {
+        command
+            .current_dir(&self.home)
+            .env("HOME", self.home.path())
+            .env("AWS_CONFIG_FILE", self.home.path().join("aws-config"));
+        command
+    }
+
+    fn check(&self, flags: &str) -> Command {
+        let words = format!("check --config headroom.yaml {flags}");
+        self.at_home(command(&self.account, words.trim_end()))
+    }
+}
+
+#[test]
+fn both_commands_name_the_region_and_the_profile_that_were_checked() {
+    let user = User::new();
+    let names = |check: &mut Command, flags: &str| {
+        Run::of(check)
+            .says(&format!("aws ssm put-parameter {flags} --name"))
+            .says(&format!("sam deploy {flags} --stack-name headroom "));
+    };
+    names(&mut user.check(""), "--region us-east-1");
+    names(&mut user.check("--region eu-west-1"), "--region eu-west-1");
+    let of_profile = "--region ap-south-1 --profile work";
+    names(
+        user.check("--profile work").env_remove("AWS_REGION"),
+        of_profile,
+    );
+    let mut check = user.check("");
+    check.env("AWS_PROFILE", "work").env_remove("AWS_REGION");
+    // Keys in the environment win over that variable, but would lose to the flag.
+    names(&mut check, "--region ap-south-1");
+    names(check.env_remove("AWS_ACCESS_KEY_ID"), of_profile);
+}
+
+#[test]
+fn the_commands_follow_the_deployments_names_and_say_how_to_get_alarms() {
+    let user = User::new();
+    let mut check = user.check("--log-group /aws/lambda/staging-scaler");
+    Run::of(check.env("HEADROOM_CONFIG_PATH", "staging/"))
+        .says("--name /staging/headroom ")
+        .says("--stack-name staging ")
+        .says("ConfigPath=/staging ")
+        .says("AlarmTopicArn=");
+}
+
+#[test]
+fn a_file_gets_a_parameter_that_can_hold_it() {
+    let user = User::new();
+    let padded_by = |bytes| {
+        user.write("headroom.yaml", &format!("{CONFIG}#{}", "x".repeat(bytes)));
+        Run::of(&mut user.check(""))
+    };
+    assert!(!padded_by(0).out.contains("--tier"));
+    padded_by(5000).says("--tier Advanced");
+    padded_by(9000).says("will not fit into an SSM parameter");
+}
+
+#[test]
+fn a_part_of_the_configuration_is_never_deployed_as_the_whole() {
+    let user = User::new();
+    let of_team = Run::of(&mut user.check("--owner shop"));
+    assert!(!of_team.says("without --owner").out.contains("sam deploy"));
+
+    let store = |name: &str| {
+        let mut state = user.account.state();
+        state.parameters.insert(name.into(), "services: []".into());
+    };
+    store("/headroom/headroom");
+    Run::of(&mut user.check("")).says("sam deploy");
+    store("/headroom/billing");
+    let beside_others = Run::of(&mut user.check(""));
+    beside_others
+        .says("aws ssm put-parameter")
+        .says("headroom check --region us-east-1 --config-path /headroom\n");
+    assert!(!beside_others.out.contains("sam deploy"));
+}
+
+#[test]
+#[ignore = "needs SAM, the AWS CLI and moto"]
+fn sam_and_the_aws_cli_read_the_commands_as_they_were_meant() {
+    let user = User::new();
+    let groups = ["a,b\\", "it's $(here)", "render hosts", "say \"hi\""];
+    for name in groups {
+        let group = Group::new("drain", 3600.0, Default::default());
+        user.account.state().groups.insert(name.into(), group);
+    }
+    let entries = groups.map(|name| json!({ "group": name, "hook": "drain", "grace": "1m" }));
+    let config = format!("{CONFIG}groups: {}\n", json!(entries));
+    user.write("headroom.yaml", &config);
+    let check = Run::of(&mut user.check("--profile work --region eu-west-1"));
+    let commands = check.out.split("\n\n").find(|part| part.starts_with("aws"));
+    let commands = commands.unwrap_or_else(|| panic!("{check:#?}"));
+
+    // As after `sam build`. No function runs here, so the folder itself will do for their code.
+    user.write("template.yaml", &read("template.yaml"));
+    // SAM asks the internet for a newer version unless it has done so this week.
+    let now = jiff::Timestamp::now().as_second();
+    user.write(
+        "metadata.json",
+        &json!({ "lastVersionCheck": now }).to_string(),
+    );
+    let server = moto();
+    // moto finds the bucket in a template's URL only under this name.
+    let url = server.url.replace("127.0.0.1", "localhost");
+    let shell = |script: &str| {
+        let script = format!("aws() {{ command aws --endpoint-url {url} \"$@\"; }}\n{script}");
+        let mut shell = user.at_home(sealed("sh", &url));
+        shell
+            .args(["-ec", &script])
+            .env("PATH", std::env::var("PATH").unwrap())
+            .env("SAM_CLI_TELEMETRY", "0")
+            .env("__SAM_CLI_APP_DIR", user.home.path());
+        let run = Run::of(&mut shell);
+        assert!(run.succeeded, "{script}\n{}{}", run.out, run.err);
+        run
+    };
+    // moto can create neither SAM's own bucket nor a SAM function, so SAM is given a bucket and stops at the change set.
+    shell("aws --region eu-west-1 s3 mb s3://code");
+    shell(&commands.replace("--resolve-s3", "--s3-bucket code --no-execute-changeset"));
+
+    let aws = |words: &str| shell(&format!("aws --region eu-west-1 --output json {words}")).json();
+    let stored = aws("ssm get-parameter --name /headroom/headroom");
+    assert_eq!(stored["Parameter"]["Value"], config);
+    let changes = aws("cloudformation list-change-sets --stack-name headroom");
+    let change = aws(&format!(
+        "cloudformation describe-change-set --change-set-name {}",
+        changes["Summaries"][0]["ChangeSetId"]
+    ));
+    let parameter = |name: &str| -> Value {
+        let mut all = change["Parameters"].as_array().unwrap().iter();
+        all.find(|one| one["ParameterKey"] == name).unwrap()["ParameterValue"].clone()
+    };
+    assert_eq!(parameter("ConfigPath"), "/headroom");
+    assert_eq!(
+        parameter("GroupNames"),
+        "a?b?,it's $(here),render hosts,say \"hi\""
+    );
+}
