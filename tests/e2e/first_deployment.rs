@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::cli::{Run, command};
 use crate::support::account::{Account, Group};
+use crate::support::http::{Response, serve};
 use crate::support::servers::moto;
 use crate::support::{read, sealed};
 
@@ -183,4 +185,65 @@ fn sam_and_the_aws_cli_read_the_commands_as_they_were_meant() {
         parameter("GroupNames"),
         "a?b?,it's $(here),render hosts,say \"hi\""
     );
+}
+
+/// Leaves what `aws login` does, with credentials that last until then.
+fn log_in(user: &User, expires_at: &str) {
+    const SESSION: &str = "arn:aws:iam::123456789012:user/Admin";
+    const SESSION_SHA256: &str = "10cabd19777b6651ac57333b55c7c10a1242b1c2337f40e674926d7324698347";
+    // The key that proves possession of the refresh token: the number 1 on the curve P-256.
+    const KEY: &str = "MDECAQEEIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAABoAoGCCqGSM49\nAwEH";
+    let settings = format!("login_session = {SESSION}\nregion = us-east-1\n");
+    user.write(
+        "aws-config",
+        &format!("[default]\n{settings}[profile work]\n{settings}"),
+    );
+    let token = json!({
+        "accessToken": {
+            "accessKeyId": "test", "secretAccessKey": "test", "sessionToken": "test",
+            "accountId": "123456789012", "expiresAt": expires_at,
+        },
+        "tokenType": "aws_sigv4",
+        "refreshToken": "test",
+        "clientId": "arn:aws:signin:::devtools/same-device",
+        "dpopKey": format!("-----BEGIN EC PRIVATE KEY-----\n{KEY}\n-----END EC PRIVATE KEY-----\n"),
+    });
+    fs::create_dir_all(user.home.path().join(".aws/login/cache")).unwrap();
+    user.write(
+        &format!(".aws/login/cache/{SESSION_SHA256}.json"),
+        &token.to_string(),
+    );
+}
+
+#[test]
+fn credentials_from_aws_login_are_taken_and_renewed() {
+    let user = User::new();
+    let renewals = Arc::new(Mutex::new(0));
+    let counter = renewals.clone();
+    let sign_in = serve(move |_| {
+        *counter.lock().unwrap() += 1;
+        let token = json!({
+            "accessToken": { "accessKeyId": "test", "secretAccessKey": "test", "sessionToken": "test" },
+            "tokenType": "aws_sigv4", "expiresIn": 900, "refreshToken": "test",
+        });
+        Some(Response {
+            status: 200,
+            headers: Vec::new(),
+            body: token.to_string().into(),
+        })
+    });
+    for flags in ["", "--profile work"] {
+        for (expires_at, expected) in [("2999-01-01T00:00:00Z", 0), ("2020-01-01T00:00:00Z", 1)] {
+            log_in(&user, expires_at);
+            let run = Run::of(
+                user.check(flags)
+                    .env_remove("AWS_ACCESS_KEY_ID")
+                    .env_remove("AWS_SECRET_ACCESS_KEY")
+                    .env_remove("AWS_REGION")
+                    .env("AWS_ENDPOINT_URL_SIGNIN", format!("http://{sign_in}")),
+            );
+            let renewed = std::mem::take(&mut *renewals.lock().unwrap());
+            assert!(run.succeeded && renewed == expected, "{flags}: {run:#?}");
+        }
+    }
 }
