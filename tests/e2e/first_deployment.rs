@@ -126,6 +126,29 @@ fn a_part_of_the_configuration_is_never_deployed_as_the_whole() {
 }
 
 #[test]
+fn the_deployers_file_is_stored_where_its_secret_may_go_to_its_server() {
+    let user = User::new();
+    user.write(
+        "headroom.yaml",
+        "brokers: [{broker: jobs, kind: sidekiq, url: 'redis://127.0.0.1:9', secret: /password}]\n\
+         services: [{cluster: prod, service: orders, broker: jobs, queue: default, max_tasks: 9}]",
+    );
+    let with_stored = |name: &str| {
+        user.account.state().parameters = [(name.into(), "services: []".into())].into();
+        Run::of(&mut user.check(""))
+    };
+    let trusted = "put-parameter --region us-east-1 --name /headroom/brokers/headroom ";
+    with_stored("/elsewhere").says(trusted).says("sam deploy");
+    with_stored("/headroom/brokers/headroom")
+        .says(trusted)
+        .says("sam deploy");
+    with_stored("/headroom/headroom")
+        .says(trusted)
+        .says("delete-parameter --region us-east-1 --name /headroom/headroom\n");
+    with_stored("/headroom/billing").says("--name /headroom/headroom ");
+}
+
+#[test]
 #[ignore = "needs SAM, the AWS CLI and moto"]
 fn sam_and_the_aws_cli_read_the_commands_as_they_were_meant() {
     let user = User::new();

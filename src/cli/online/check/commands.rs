@@ -23,35 +23,32 @@ pub struct Deployment<'a> {
 }
 
 impl Deployment<'_> {
-    /// Returns the SSM parameter for each file. No two files share one.
-    pub fn parameter_names(&self, files: &[PathBuf]) -> Vec<String> {
-        let is_refused = |letter: char| !letter.is_ascii_alphanumeric() && !"-_.".contains(letter);
-        let mut names = Vec::new();
-        for file in files {
-            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-            let mut name = format!("{}/{}", self.path, stem.replace(is_refused, "-"));
-            while names.contains(&name) {
-                name.push('_');
-            }
-            names.push(name);
-        }
-        names
-    }
-
-    /// Returns a command for each file, which stores it in Parameter Store.
-    pub fn put_parameters(&self, files: &[PathBuf]) -> String {
+    /// Returns the commands that store each file under its name in `names`, and delete the `outdated` parameters.
+    pub fn put_parameters(
+        &self,
+        files: &[PathBuf],
+        names: &[String],
+        outdated: &[&String],
+    ) -> String {
         let mut text = String::new();
-        for (file, name) in files.iter().zip(self.parameter_names(files)) {
+        for (file, name) in files.iter().zip(names) {
             text += &format!(
                 "aws ssm put-parameter {} --name {} --type String --overwrite --value {}",
                 self.account_flags(),
-                shell_word(&name),
+                shell_word(name),
                 shell_word(&format!("file://{}", file.display())),
             );
             if file_size(file) > STANDARD_PARAMETER {
                 text += " --tier Advanced";
             }
             text.push('\n');
+        }
+        for name in outdated {
+            text += &format!(
+                "aws ssm delete-parameter {} --name {}\n",
+                self.account_flags(),
+                shell_word(name)
+            );
         }
         text
     }
@@ -99,6 +96,21 @@ impl Deployment<'_> {
         }
         flags
     }
+}
+
+/// Returns an SSM parameter in `folder` for each file. No two files share one.
+pub fn parameter_names(folder: &str, files: &[PathBuf]) -> Vec<String> {
+    let is_refused = |letter: char| !letter.is_ascii_alphanumeric() && !"-_.".contains(letter);
+    let mut names = Vec::new();
+    for file in files {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        let mut name = format!("{folder}/{}", stem.replace(is_refused, "-"));
+        while names.contains(&name) {
+            name.push('_');
+        }
+        names.push(name);
+    }
+    names
 }
 
 /// Returns the size in bytes, or 0 for a pipe.
@@ -169,15 +181,11 @@ mod tests {
 
     #[test]
     fn no_file_overwrites_another() {
-        let deployment = Deployment {
-            region: "eu-west-1",
-            profile: None,
-            stack: "headroom",
-            path: "/headroom".into(),
-            namespace: None,
-        };
         assert_eq!(
-            deployment.parameter_names(&["a/my team.yaml".into(), "b/my team.yaml".into()]),
+            parameter_names(
+                "/headroom",
+                &["a/my team.yaml".into(), "b/my team.yaml".into()]
+            ),
             ["/headroom/my-team", "/headroom/my-team_"]
         );
     }

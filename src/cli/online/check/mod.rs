@@ -7,6 +7,8 @@ mod group;
 mod jobs;
 mod service;
 
+use std::path::PathBuf;
+
 use anyhow::ensure;
 use futures::future::{join, join_all};
 use futures::{StreamExt, stream};
@@ -194,18 +196,21 @@ async fn how_to_deploy(args: &Args, aws: &Aws, config: &Config, lists: &Lists) -
     }
     let deployment = deployment(args, aws);
     let files = &args.access.config;
-    let put_parameters = deployment.put_parameters(files);
-    if !files.is_empty() && args.access.config_path.is_none() {
-        // Before a first deployment there is nothing under the path, which reads as a failure.
-        let stored = aws.documents(&deployment.path).await.unwrap_or_default();
-        let replaced = deployment.parameter_names(files);
-        if let Some(other) = stored.iter().find(|one| !replaced.contains(&one.name)) {
-            return format!(
-                "\nThe deployment also reads {}. Store this part, and check the whole for the command that deploys it:\n\n{put_parameters}{}",
-                other.name,
-                deployment.check_stored(),
-            );
-        }
+    // Before a first deployment there is nothing under the path, which reads as a failure.
+    let documents = aws.documents(&deployment.path).await.unwrap_or_default();
+    let stored: Vec<String> = documents.into_iter().map(|one| one.name).collect();
+    let names = parameters_for(files, &deployment.path, config, &stored);
+    let plain = commands::parameter_names(&deployment.path, files);
+    let mut others: Vec<&String> = stored.iter().filter(|name| !names.contains(name)).collect();
+    // A file that moves to `brokers/` would otherwise be loaded twice.
+    let outdated = Vec::from_iter(others.extract_if(.., |name| plain.contains(name)));
+    let put_parameters = deployment.put_parameters(files, &names, &outdated);
+    let has_checked_stored = files.is_empty() || args.access.config_path.is_some();
+    if !has_checked_stored && let Some(other) = others.first() {
+        return format!(
+            "\nThe deployment also reads {other}. Store this part, and check the whole for the command that deploys it:\n\n{put_parameters}{}",
+            deployment.check_stored(),
+        );
     }
     let mut text = format!(
         "\nTo deploy this, run `sam build` and then:\n\n{put_parameters}{}",
@@ -221,6 +226,32 @@ async fn how_to_deploy(args: &Args, aws: &Aws, config: &Config, lists: &Lists) -
             "For a broker in a VPC, add SubnetIds=... and SecurityGroupIds=... for the scaler.\n";
     }
     text
+}
+
+/// Returns the SSM parameter for each file, given the names of those that are `stored` under `path`.
+///
+/// Only a document under `brokers/` may pair any secret with any server. Files that are only a part of the
+/// configuration may be a team's, so they go there only if they are there already.
+fn parameters_for(
+    files: &[PathBuf],
+    path: &str,
+    config: &Config,
+    stored: &[String],
+) -> Vec<String> {
+    let plain = commands::parameter_names(path, files);
+    let trusted = commands::parameter_names(&format!("{path}/brokers"), files);
+    let mut servers = config
+        .services
+        .iter()
+        .filter_map(|service| service.broker()?.server());
+    let pairs_a_secret = servers
+        .any(|server| server.secret.is_some() && (server.url.is_some() || server.ca.is_some()));
+    let is_whole = stored.iter().all(|name| plain.contains(name));
+    if (pairs_a_secret && is_whole) || trusted.iter().any(|name| stored.contains(name)) {
+        trusted
+    } else {
+        plain
+    }
 }
 
 fn deployment<'a>(args: &'a Args, aws: &'a Aws) -> Deployment<'a> {
