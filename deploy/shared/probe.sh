@@ -1,16 +1,17 @@
 #!/bin/sh
 # shellcheck disable=SC2317,SC2329 # It cannot see that each_text calls the functions that it is given.
-# Says whether a host's workers still run, and may signal them once. SSM fills in the four parameters, each a
-# list of base64 texts with commas between, or a dash for none.
+# Says whether a host's workers still run, and may tell them once to stop. SSM fills in the parameters. Those
+# with configured text are lists of base64 texts with commas between, or a dash for none.
 # It prints one verdict and exits 0: to SSM any other status is a failure, and 194 a reboot.
 pid_files='{{ PidFile }}' names='{{ Process }}' signal='{{ Signal }}' signal_files='{{ SignalPidFile }}'
-markers=${HEADROOM_MARKERS:-/run/headroom}
+unit_names='{{ Unit }}' job_files='{{ JobFile }}' job_names='{{ JobProcess }}' live='{{ Live }}'
+markers=${HEADROOM_MARKERS:-/run/headroom} drop_ins=${HEADROOM_DROP_INS:-/run/systemd/system}
 export LC_ALL=C
 newline='
 '
 
 verdict() {
-  echo "headroom-probe: $*"
+  printf '%s\n' "headroom-probe: $*${warning:+; warning: $warning}"
   exit 0
 }
 
@@ -64,8 +65,22 @@ EOF
   return 1
 }
 
+# Sets doubt if a path's folder, up to any pattern, is missing. systemd removes a service's folder when the service
+# stops, so one that this drain has seen may go.
+check_folder() {
+  folder=${1%%[*?[]*}
+  digest=$(printf %s "$1" | sha256sum) || verdict unknown "the host has no sha256sum"
+  marker=$markers/folder-${digest%% *}
+  if [ -d "${folder%/*}/" ]; then
+    [ "$live" = no ] || mkdir -p "$marker" 2>/dev/null
+  elif [ ! -d "$marker" ]; then
+    doubt="the folder of a configured file does not exist, so its path may be mistyped"
+  fi
+}
+
 # Adds to owners the live processes of the files that a path names, as it stands or as a pattern.
 add_owners() {
+  check_folder "$1"
   spaces=$IFS IFS=''
   # shellcheck disable=SC2086
   set -- "$1" $1
@@ -138,40 +153,245 @@ follow() {
   done
 }
 
+# Sets job if a file is at the path, as it stands or as a pattern.
+find_job_file() {
+  check_folder "$1"
+  spaces=$IFS IFS=''
+  # shellcheck disable=SC2086
+  set -- "$1" $1
+  IFS=$spaces
+  for file; do
+    if [ -e "$file" ]; then job="a job's file exists"; fi
+  done
+}
+
+# Ends the probe if a job is running.
+require_no_job() {
+  job='' named=''
+  each_text "$job_files" find_job_file
+  each_text "$job_names" add_named
+  for one in $named; do job="process ${one%-*}, a job, is running"; done
+  [ -z "$job" ] || verdict busy "$job"
+}
+
+property() {
+  systemctl show -p "$2" -- "$1" 2>/dev/null | sed -n "s/^$2=//p"
+}
+
+# Adds to units the unit of this name, or each instance of NAME@*.service.
+add_units() {
+  sample=$1
+  case $1 in *@\*.service) sample=${1%\*.service}any.service ;; esac
+  case $sample in
+    -* | *[!A-Za-z0-9:_.@\\-]*) verdict unknown "a unit's name is not valid" ;;
+    *.service | *.timer | *.socket | *.path) ;;
+    *) verdict unknown "only a service, timer, socket or path unit can be stopped" ;;
+  esac
+  case $(property "$sample" LoadState) in
+    '') verdict unknown "systemd does not answer" ;;
+    not-found) doubt="systemd has no unit $1" ;;
+  esac
+  units="$units $(property "$1" Id)"
+}
+
+# True unless the unit has stopped. Sets state.
+is_active() {
+  state=$(property "$1" ActiveState)
+  [ "$state" ] || verdict unknown "systemd does not answer"
+  [ "$state" != inactive ] && [ "$state" != failed ]
+}
+
+# By default systemd signals every process of a service, those of its jobs too, and kills them after 90 seconds.
+# A drop-in, which lasts until the next boot, has it signal only the main process, wait, and restart nothing.
+let_jobs_finish() {
+  services=''
+  for unit; do
+    case $unit in *.service) services="$services $unit" ;; *) continue ;; esac
+    settings='[Service]\nRestart=no\nTimeoutStopSec=infinity\nSendSIGKILL=no\n'
+    [ "$(property "$unit" MainPID)" = 0 ] || settings="${settings}KillMode=process\n"
+    folder=$drop_ins/$unit.d
+    { mkdir -p "$folder" && printf %b "$settings" >"$folder/$$" && mv "$folder/$$" "$folder/zz-headroom.conf"; } ||
+      verdict unknown "unit $unit was not stopped, as its drop-in cannot be written"
+  done
+  [ -z "$services" ] || systemctl daemon-reload
+  for unit in $services; do
+    [ "$(property "$unit" SendSIGKILL)" = no ] || verdict unknown "unit $unit was not stopped, as systemd did not load its drop-in"
+  done
+} 2>/dev/null
+
+# Sets stopping to the units that have yet to be told, and mains to their main processes.
+find_units_to_stop() {
+  stopping='' mains=''
+  for unit in $units; do
+    { is_active "$unit" && [ "$state" != deactivating ]; } || continue
+    # A one-shot service is itself a job, and ends when that is done.
+    [ "$state $(property "$unit" Type)" != "activating oneshot" ] || continue
+    pid=$(property "$unit" MainPID)
+    if [ "${pid:-0}" != 0 ] && lives "$pid"; then
+      [ ! -d "$markers/main-$pid-$ticks" ] || continue
+      mains="$mains $pid-$ticks"
+    fi
+    stopping="$stopping $unit"
+  done
+}
+
+# Sets targets to the processes that have yet to get the signal.
+find_targets() {
+  owners='' named='' targets=''
+  each_text "$signal_files" add_owners
+  # Without a PID file the signal goes to the named processes, but not to their children, or else to the units.
+  [ "$signal_files" != - ] || each_text "$names" add_named
+  for one in $named; do
+    case $named in *" ${one#*:}-"*) ;; *) owners="$owners ${one%:*}" ;; esac
+  done
+  [ "$signal_files$names" != -- ] || owners=$mains
+  for owner in $owners; do
+    [ -d "$markers/$signal-$owner" ] || targets="$targets $owner"
+  done
+}
+
+# A worker that dies on its signal must get it between two jobs. A second's pause lets it report the last one,
+# and it is frozen for the final look, so that it cannot begin another.
+freeze_between_jobs() {
+  require_no_job
+  [ -z "$doubt" ] || verdict unknown "$doubt"
+  sleep 1
+  # Thawing a process would discard a TSTP.
+  [ "$signal" = TSTP ] || frozen=$*
+  for one in $frozen; do kill -s STOP "${one%-*}" 2>/dev/null; done
+  require_no_job
+}
+
+thaw() {
+  for one in $frozen; do kill -s CONT "${one%-*}" 2>/dev/null; done
+  frozen=''
+}
+
+# True if the process neither catches, ignores nor blocks SIGTERM. Bit 14 of each mask stands for that signal.
+dies_on_term() {
+  ! grep -Eq '^Sig(Cgt|Ign|Blk):.*[4-7c-f]...$' "/proc/$1/status" 2>/dev/null
+}
+
+# Leaves the markers from which later probes tell how a process ended, and whether it is a worker that came back.
+note_told() {
+  read -r uptime _ </proc/uptime
+  [ -f "$markers/since" ] || echo "${uptime%.*}${uptime#*.}" >"$markers/since"
+  read -r since <"$markers/since"
+  [ "${1#*-}" -le "${since:-${1#*-}}" ] || mkdir -p "$markers/back-$1"
+  mkdir -p "$markers/told-$1"
+  if [ "$2" = TERM ] && [ "$job_files$job_names" = -- ] && dies_on_term "${1%-*}"; then
+    mkdir -p "$markers/unhandled-$1"
+  fi
+  service=$(sed -n 's|.*/\([^/]*\.service\)$|\1|p' "/proc/${1%-*}/cgroup" | head -n 1)
+  if [ "$unit_names" = - ] && [ "$service" ] && [ "$(property "$service" MainPID)" = "${1%-*}" ]; then
+    case $(property "$service" Restart) in no) ;; *) mkdir -p "$markers/restarts-$service" ;; esac
+  fi
+} 2>/dev/null
+
 # Making a folder is atomic, so of two probes at once only one gets to send.
 signal_once() {
   marker=$markers/$signal-$1 pid=${1%-*}
   if mkdir "$marker" 2>/dev/null; then
+    note_told "$1" "$signal"
     kill -s "$signal" "$pid" 2>/dev/null || rmdir "$marker"
   fi
   [ -d "$marker" ] || ! lives "$pid" || verdict unknown "process $pid could not be signalled"
 }
 
-{ [ -r /proc/self/stat ] && [ -r /proc/1/stat ]; } || verdict unknown "/proc cannot be read, or hides other processes"
-doubt='' owners='' named=''
+# With a signal of the entry's own, a running service is only kept from restarting: a stop would send a second signal.
+stop_unit() {
+  main=$(property "$1" MainPID)
+  if [ "${main:-0}" != 0 ] && lives "$main"; then
+    main=$main-$ticks
+    if [ "$signal" != none ]; then
+      mkdir -p "$markers/main-$main" 2>/dev/null
+      return
+    fi
+    case $(property "$1" KillSignal)$(property "$1" ExecStop) in 15) how=TERM ;; *) how=other ;; esac
+    note_told "$main" "$how"
+  fi
+  systemctl stop --no-block -- "$1" 2>/dev/null || verdict unknown "systemd refuses to stop unit $1"
+}
 
-if [ "$signal" != none ]; then
-  each_text "$signal_files" add_owners
-  # Without a PID file the signal goes to the named processes, but not to their children.
-  [ "$signal_files" != - ] || each_text "$names" add_named
-  for one in $named; do
-    case $named in *" ${one#*:}-"*) ;; *) owners="$owners ${one%:*}" ;; esac
-  done
+tell_workers() {
+  targets=''
   mkdir -p "$markers" 2>/dev/null
+  find_units_to_stop
+  [ "$signal" = none ] || find_targets
+  [ "$targets$stopping" ] || return 0
+  # shellcheck disable=SC2086
+  [ "$job_files$job_names" = -- ] || freeze_between_jobs $targets $mains
+  # shellcheck disable=SC2086
+  let_jobs_finish $stopping
   # A dispatcher of its own that is only told to rest never ends, so it is not waited for.
   if [ "$signal_files" = "$pid_files" ] || [ "$signal" = TERM ] || [ "$signal" = INT ] || [ "$signal" = QUIT ]; then
-    for owner in $owners; do mkdir -p "$markers/follow-$owner" 2>/dev/null; done
+    for target in $targets; do mkdir -p "$markers/follow-$target" 2>/dev/null; done
     follow
   fi
-  for owner in $owners; do signal_once "$owner"; done
-fi
+  for unit in $stopping; do stop_unit "$unit"; done
+  for target in $targets; do signal_once "$target"; done
+  # Time for a worker to die, and for a supervisor to start it again, before the host is judged.
+  sleep 1
+  thaw
+}
+
+# Sets ended to a process that was told to stop and has ended, and warning to what went wrong with the telling.
+review_markers() {
+  ended='' returns=0 restarting=''
+  for marker in "$markers"/told-*-*; do
+    [ -d "$marker" ] || break
+    one=${marker##*/told-}
+    [ ! -d "$markers/back-$one" ] || returns=$((returns + 1))
+    if ! lives "${one%-*}" || [ "$ticks" != "${one#*-}" ]; then
+      ended=${one%-*}
+      [ ! -d "$markers/unhandled-$one" ] ||
+        warning="process $ended ended on our signal without handling it, which cuts off any job; set job_file or job_process"
+    fi
+  done
+  remedy="name its systemd_unit, or signal its supervisor"
+  for marker in "$markers"/restarts-*; do
+    [ -d "$marker" ] || break
+    unit=${marker##*/restarts-}
+    remedy="set systemd_unit: $unit"
+    if [ "$ended" ] && is_active "$unit"; then restarting=$unit; fi
+  done
+  if [ "$returns" != 0 ] || [ "$restarting" ]; then
+    warning="${warning:+$warning; }the worker comes back after our signal (restarts seen: $returns); $remedy"
+  fi
+}
+
+# Ends the probe if the unit is active, or has left a process behind.
+require_stopped() {
+  if is_active "$1"; then verdict busy "unit $1 is $state"; fi
+  members=$(grep -lF "/$1" /proc/[0-9]*/cgroup 2>/dev/null | cut -d / -f 3)
+  for pid in $members; do
+    if lives "$pid"; then verdict busy "process $pid, of unit $1, is running"; fi
+  done
+}
+
+doubt='' warning='' units='' frozen=''
+trap thaw EXIT
+trap 'exit 0' TERM INT HUP
+{ [ -r /proc/self/stat ] && [ -r /proc/1/stat ]; } || verdict unknown "/proc cannot be read, or hides other processes"
+[ "$signal" = none ] || live=yes
+
+each_text "$unit_names" add_units
+# Stopping a service may remove these folders, so they are noted first.
+each_text "$pid_files" check_folder
+each_text "$job_files" check_folder
+[ "$live" = no ] || tell_workers
+review_markers
 
 owners='' named=''
 each_text "$pid_files" add_owners
 for owner in $owners; do verdict busy "process ${owner%-*}, from the PID file, is running"; done
 each_text "$names" add_named
 for one in $named; do verdict busy "process ${one%-*}, found by name, is running"; done
+require_no_job
+for unit in $units $restarting; do require_stopped "$unit"; done
 follow
 [ -z "$followed" ] || verdict busy "process $followed, which was signalled or works for one that was, is running"
 [ -z "$doubt" ] || verdict unknown "$doubt"
+[ -z "$ended" ] || verdict idle "process $ended ended on our signal"
+[ "$signal" = none ] || [ -f "$markers/since" ] || verdict idle "no process was found to signal"
 verdict idle

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use jiff::Timestamp;
 
 use super::flags::{self, Checks};
 use super::process::{runtime, say};
 use crate::aws::own_host::OwnHost;
-use crate::config::{self, GroupConfig};
-use crate::drainer::{Access, Drainer, Step};
+use crate::config::{self, GroupConfig, HostCheck};
+use crate::drainer::{Access, Drainer, Finding, Step};
+use crate::processes::Local;
 use crate::units::Seconds;
 
 /// With `--watch`: between looks at the metadata, which are free, and between passes, which are not.
@@ -28,6 +29,15 @@ pub struct Args {
     signal: Option<&'static str>,
     #[command(flatten)]
     checks: Checks,
+    /// Stop this systemd unit, and wait until its processes have ended; may be repeated
+    #[arg(long, value_name = "UNIT", value_parser = |text: &str| config::unit(&text.into()))]
+    systemd_unit: Vec<String>,
+    /// A file that exists only during a job; the signal or the stop waits until there is none
+    #[arg(long, value_name = "FILE", value_parser = |text: &str| config::path(&text.into()))]
+    job_file: Vec<String>,
+    /// A process that runs only during a job; the signal or the stop waits until there is none
+    #[arg(long, value_name = "NAME", value_parser = |text: &str| config::process(&text.into()))]
+    job_process: Vec<String>,
     /// Hold the instance for at least this long
     #[arg(long, value_name = "DURATION", value_parser = flags::duration(0.0, 172_800.0))]
     grace: Option<Seconds>,
@@ -39,13 +49,27 @@ pub struct Args {
     watch: bool,
 }
 
+impl Args {
+    fn parts(&self) -> (Local, HostCheck) {
+        let (local, check) = self.checks.parts(self.signal);
+        let check = HostCheck {
+            units: self.systemd_unit.clone(),
+            job_files: self.job_file.clone(),
+            job_processes: self.job_process.clone(),
+            ..check
+        };
+        (local, check)
+    }
+}
+
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    let (_, check) = args.parts();
     ensure!(
-        args.checks.any() || args.grace.is_some(),
-        "nothing says when the host is idle; pass --pid-file, --process, --check or --grace"
+        args.checks.any() || check.watches() || args.grace.is_some(),
+        "nothing says when the host is idle; pass --pid-file, --process, --check or --grace, or else --systemd-unit, --job-file or --job-process"
     );
     ensure!(
-        args.signal.is_none() || args.checks.parts(None).1.watches(),
+        args.signal.is_none() || check.names_worker(),
         "--signal needs --pid-file or --process, to say which process gets it"
     );
     ensure!(
@@ -75,12 +99,12 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
 /// Returns whether the instance is on its way out.
 async fn pass(args: &Args, host: &OwnHost) -> anyhow::Result<bool> {
-    let (local, check) = args.checks.parts(args.signal);
-    if host.has_spot_notice().await? {
-        local
-            .signal(&check)
-            .map_err(anyhow::Error::msg)
-            .context("Spot is taking this instance back")?;
+    let (local, check) = args.parts();
+    if host.has_spot_notice().await?
+        && check.stops_worker()
+        && let Finding::Unknown(why) = local.drain(&check, true)
+    {
+        say(format_args!("Spot is taking this instance back: {why}"));
     }
     if !host.may_be_leaving().await? {
         return Ok(false);

@@ -53,6 +53,13 @@ impl GroupConfig {
         }
     }
 
+    /// Whether it holds an instance for as long as a check finds work. A fixed `grace` does not.
+    pub fn waits_for_work(&self) -> bool {
+        let checks =
+            self.ecs_cluster.is_some() || self.host.as_ref().is_some_and(HostCheck::watches);
+        checks && !self.dry_run
+    }
+
     /// `None` for a dry run, which holds nothing.
     pub fn only_holding(&self, fault: &str) -> Option<Self> {
         (!self.dry_run).then(|| Self {
@@ -71,11 +78,29 @@ pub struct HostCheck {
     pub signal: Option<&'static str>,
     /// Of the processes that get the signal, where those are not the watched ones.
     pub signal_pid_files: Vec<String>,
+    /// systemd units to stop, each with its suffix. `NAME@*.service` stands for every instance.
+    pub units: Vec<String>,
+    /// Paths and process names that show a job in progress. No worker is told to stop while there is one.
+    pub job_files: Vec<String>,
+    pub job_processes: Vec<String>,
 }
 
 impl HostCheck {
     pub fn watches(&self) -> bool {
-        !self.pid_files.is_empty() || !self.processes.is_empty()
+        self.names_worker() || self.sees_jobs()
+    }
+
+    /// Whether it names a worker that a signal can go to.
+    pub fn names_worker(&self) -> bool {
+        !self.pid_files.is_empty() || !self.processes.is_empty() || !self.units.is_empty()
+    }
+
+    pub fn sees_jobs(&self) -> bool {
+        !self.job_files.is_empty() || !self.job_processes.is_empty()
+    }
+
+    pub fn stops_worker(&self) -> bool {
+        self.signal.is_some() || !self.units.is_empty()
     }
 
     /// The host is busy until what was signalled has ended, unless that is a dispatcher which is only told to rest.
@@ -94,6 +119,7 @@ pub enum OnDeadline {
 kind!(Hook(String), hook, text());
 kind!(Path(String), path, text());
 kind!(Process(String), process, text());
+kind!(Unit(String), unit, text());
 kind!(Signal(&'static str), signal, json!({ "enum": SIGNALS }));
 choice!(
     HookResult(OnDeadline),
@@ -123,6 +149,12 @@ pub struct Keys {
     signal: Option<Signal>,
     /// The PID file of the process that gets the signal.
     signal_pid_file: Option<List<Path>>,
+    /// Stop this systemd unit, and wait until its processes have ended.
+    systemd_unit: Option<List<Unit>>,
+    /// A file that exists only during a job. The signal or the stop waits until there is none.
+    job_file: Option<List<Path>>,
+    /// A process that runs only during a job. The signal or the stop waits until there is none.
+    job_process: Option<List<Process>>,
     /// Wait for at least this long.
     grace: Option<Grace>,
     /// Stop waiting after this long.
@@ -146,6 +178,9 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
         processes: texts(keys.process, |name| name.0),
         signal: keys.signal.map(|signal| signal.0),
         signal_pid_files: texts(keys.signal_pid_file, |path| path.0),
+        units: texts(keys.systemd_unit, |unit| unit.0),
+        job_files: texts(keys.job_file, |path| path.0),
+        job_processes: texts(keys.job_process, |name| name.0),
     };
     let group = GroupConfig {
         group: required(keys.group, "group", "the Auto Scaling group's name")?.0,
@@ -170,7 +205,7 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
     let checks_host = group.host.as_ref().is_some_and(|host| host.watches());
     if group.ecs_cluster.is_none() && !checks_host && group.grace.is_none() {
         return Err(
-            "nothing says when an instance is idle; add ecs_cluster, pid_file, process or grace"
+            "nothing says when an instance is idle; add ecs_cluster, pid_file, process or grace, or else systemd_unit, job_file or job_process"
                 .into(),
         );
     }
@@ -205,6 +240,9 @@ fn host_check(mut check: HostCheck, entry: &Entry) -> Result<Option<HostCheck>, 
         ("pid_file", &check.pid_files),
         ("process", &check.processes),
         ("signal_pid_file", &check.signal_pid_files),
+        ("systemd_unit", &check.units),
+        ("job_file", &check.job_files),
+        ("job_process", &check.job_processes),
     ];
     if let Some((key, _)) = lists.iter().find(|(_, list)| list.len() > MOST_ITEMS) {
         return Err(entry.error(key, &format!("list at most {MOST_ITEMS}")));
@@ -213,7 +251,7 @@ fn host_check(mut check: HostCheck, entry: &Entry) -> Result<Option<HostCheck>, 
         None if !check.signal_pid_files.is_empty() => {
             return Err(entry.error("signal_pid_file", "add signal, or remove it"));
         }
-        Some(_) if !check.watches() && check.signal_pid_files.is_empty() => {
+        Some(_) if !check.names_worker() && check.signal_pid_files.is_empty() => {
             return Err(entry.error(
                 "signal",
                 "add pid_file, process or signal_pid_file, to say which process gets it",
@@ -257,6 +295,44 @@ pub fn process(value: &Value) -> Parsed<String> {
     Some(name(value)?)
         .filter(|name| !is_pattern(name))
         .ok_or_else(|| "a name is no pattern; write a list of whole names".into())
+}
+
+/// As for `systemctl`, a name without a suffix is a service's. A target is refused, since it stops before its services do.
+pub fn unit(value: &Value) -> Parsed<String> {
+    const STOPPABLE: [&str; 4] = ["service", "timer", "socket", "path"];
+    const OTHERS: [&str; 7] = [
+        "target",
+        "slice",
+        "scope",
+        "mount",
+        "automount",
+        "swap",
+        "device",
+    ];
+    const LONGEST: usize = 200;
+    let given = name(value)?;
+    let (stem, suffix) = match given.rsplit_once('.') {
+        Some((_, suffix)) if OTHERS.contains(&suffix) => {
+            return Err("name a service, timer, socket or path unit".into());
+        }
+        Some((stem, suffix)) if STOPPABLE.contains(&suffix) => (stem, suffix),
+        _ => (given.as_str(), "service"),
+    };
+    let plain = stem
+        .strip_suffix("@*")
+        .filter(|_| suffix == "service")
+        .unwrap_or(stem);
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || ":_.@\\-".contains(letter);
+    let is_valid = (1..=LONGEST).contains(&plain.len())
+        && plain.chars().all(is_allowed)
+        && !plain.starts_with(['-', '@'])
+        && !plain.ends_with('@');
+    if !is_valid {
+        return Err(format!(
+            "write a unit's name of at most {LONGEST} characters, such as worker.service, or worker@*.service for every instance"
+        ));
+    }
+    Ok(format!("{stem}.{suffix}"))
 }
 
 pub fn signal(value: &Value) -> Parsed<&'static str> {

@@ -27,7 +27,7 @@ mod whole;
 
 pub use broker::{Broker, Kind, Protocol, Published, Secret, Server};
 pub use document::{Author, Document};
-pub use group::{GroupConfig, HostCheck, OnDeadline, hook, path, process, signal};
+pub use group::{GroupConfig, HostCheck, OnDeadline, hook, path, process, signal, unit};
 pub use names::{Address, Queue, ServiceId, TargetKind, last_part};
 pub use pool::Pool;
 pub use service::{ServiceConfig, Tier};

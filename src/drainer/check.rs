@@ -38,10 +38,29 @@ pub enum Access {
 #[serde(tag = "state", content = "detail", rename_all = "snake_case")]
 pub enum Finding {
     Idle,
+    /// Idle as well, with what became of the signal.
+    #[serde(rename = "idle")]
+    Ended(String),
     /// With what is still running.
     Busy(String),
     /// The host cannot say; with why.
     Unknown(String),
     /// It was not found out, for a reason that says nothing about the host.
     Unchecked(String),
+}
+
+impl Finding {
+    pub fn is_idle(&self) -> bool {
+        matches!(self, Self::Idle | Self::Ended(_))
+    }
+
+    pub fn detail(&self) -> Option<&str> {
+        match self {
+            Self::Idle => None,
+            Self::Ended(detail)
+            | Self::Busy(detail)
+            | Self::Unknown(detail)
+            | Self::Unchecked(detail) => Some(detail),
+        }
+    }
 }

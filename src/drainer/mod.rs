@@ -16,6 +16,6 @@ pub use check::{Access, Check, Finding, Leaver};
 pub use event::{Leaving, Trigger, triggers};
 pub use fleet::{ContainerInstance, Fleet, Hook, Instance, LiveTask, Members, Starts};
 pub use pass::Drainer;
-pub use probe::{Hosts, Output, Probe, Reply};
+pub use probe::{Hosts, Output, Probe, Reply, read_verdict};
 pub use report::{GroupReport, InstanceRecord, Step};
-pub use verdict::{Verdict, signal_warning, warnings};
+pub use verdict::{Verdict, longest_wait, never_idle_warning, signal_warning, warnings};

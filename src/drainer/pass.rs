@@ -10,7 +10,7 @@ use super::check::{Access, Check, Finding, Leaver};
 use super::containers;
 use super::fleet::{Fleet, Hook, Instance};
 use super::report::{GroupReport, InstanceRecord, Step};
-use super::verdict::{Standing, Verdict, verdict, warnings};
+use super::verdict::{Standing, Verdict, never_idle_warning, verdict, warnings};
 use crate::config::{GroupConfig, OnDeadline};
 use crate::failure::{Answer, FailureKind};
 use crate::rotation;
@@ -59,6 +59,8 @@ impl Drainer {
         };
         let waiting = pass.find(only).await;
         if !waiting.is_empty() {
+            let warnings = &mut pass.report.get_mut().warnings;
+            warnings.extend(never_idle_warning(group));
             pass.drain(&waiting).await;
         }
         pass.report.into_inner()

@@ -1,7 +1,7 @@
 //! The host check through our SSM document.
 //!
-//! Its script is `deploy/shared/probe.sh`. That prints one line: `headroom-probe: idle`, or `busy` or
-//! `unknown` and a detail.
+//! Its script is `deploy/shared/probe.sh`. That prints one line: `headroom-probe:`, then `idle`, `busy` or
+//! `unknown`, and any detail. The detail may end in `; warning: ` and a text.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -50,13 +50,13 @@ pub enum Output {
 
 pub struct Probe {
     /// Users' text travels as base64, which no shell can take for anything else. Commas part a list.
-    pub parameters: [(&'static str, String); 4],
+    pub parameters: [(&'static str, String); 8],
     /// Tells answers to this question from those to an earlier configuration's.
     pub label: String,
 }
 
 impl Probe {
-    pub fn new(check: &HostCheck, with_signal: bool) -> Self {
+    pub fn new(check: &HostCheck, is_live: bool) -> Self {
         let encoded = |texts: &[String]| {
             texts
                 .iter()
@@ -64,7 +64,7 @@ impl Probe {
                 .collect::<Vec<_>>()
                 .join(",")
         };
-        let signal = check.signal.filter(|_| with_signal);
+        let signal = check.signal.filter(|_| is_live);
         let signalled = if check.signal_pid_files.is_empty() {
             &check.pid_files
         } else {
@@ -81,6 +81,10 @@ impl Probe {
                     "SignalPidFile",
                     encoded(if signal.is_some() { signalled } else { &[] }),
                 ),
+                ("Unit", encoded(&check.units)),
+                ("JobFile", encoded(&check.job_files)),
+                ("JobProcess", encoded(&check.job_processes)),
+                ("Live", if is_live { "yes" } else { "no" }.into()),
             ]
             // SSM's handling of empty parameters is not documented, so none is sent.
             .map(|(name, value)| (name, if value.is_empty() { "-".into() } else { value })),
@@ -193,7 +197,7 @@ fn late_answer<'a>(replies: impl Iterator<Item = &'a Reply>, now: i64) -> Answer
         (
             reply.output != Output::Pending,
             reply.sent_at,
-            finding(reply) != Ok(Finding::Idle),
+            !finding(reply).is_ok_and(|finding| finding.is_idle()),
         )
     };
     telling.max_by_key(rank).map_or(
@@ -220,15 +224,20 @@ fn finding(reply: &Reply) -> Answer<Finding> {
         Output::Failed(status) => return Err(fault(&format!("ended as {status}"))),
         Output::Printed(output) => output,
     };
+    read_verdict(output).ok_or_else(|| fault("printed no verdict; it needs Linux"))
+}
+
+/// Returns the finding in what the script printed.
+pub fn read_verdict(output: &str) -> Option<Finding> {
     let line = output
         .lines()
-        .find_map(|line| line.strip_prefix("headroom-probe: "))
-        .unwrap_or_default()
+        .find_map(|line| line.strip_prefix("headroom-probe: "))?
         .trim_end();
     match line.split_once(' ').unwrap_or((line, "")) {
-        ("idle", _) => Ok(Finding::Idle),
-        ("busy", detail) => Ok(Finding::Busy(detail.into())),
-        ("unknown", detail) => Ok(Finding::Unknown(detail.into())),
-        _ => Err(fault("printed no verdict; it needs Linux")),
+        ("idle", "") => Some(Finding::Idle),
+        ("idle", detail) => Some(Finding::Ended(detail.into())),
+        ("busy", detail) => Some(Finding::Busy(detail.into())),
+        ("unknown", detail) => Some(Finding::Unknown(detail.into())),
+        _ => None,
     }
 }

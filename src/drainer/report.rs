@@ -75,28 +75,26 @@ impl InstanceRecord {
     pub fn why(&self) -> String {
         let verdict = match self.verdict {
             None => return "this hook no longer holds it".into(),
-            Some(Verdict::Idle) => return "idle".into(),
+            Some(Verdict::Idle) => "idle",
             Some(Verdict::Busy) => "busy",
             Some(Verdict::Unknown) => "unknown",
             Some(Verdict::Grace) => "within its grace",
             Some(Verdict::Deadline) => "past its deadline",
         };
-        let details = self.findings.iter().filter_map(|finding| match finding {
-            Finding::Idle => None,
-            Finding::Busy(detail) | Finding::Unknown(detail) | Finding::Unchecked(detail) => {
-                Some(detail.clone())
-            }
-        });
+        let details = self.findings.iter().filter_map(Finding::detail);
         let left = self
             .left
             .map_or("no scaling activity says since when".into(), |left| {
                 format!("{left} left")
             });
-        [verdict.to_owned()]
-            .into_iter()
-            .chain(details)
-            .chain([left])
-            .collect::<Vec<_>>()
-            .join("; ")
+        let left = (self.verdict != Some(Verdict::Idle)).then_some(left.as_str());
+        let parts: Vec<&str> = [verdict].into_iter().chain(details).chain(left).collect();
+        parts.join("; ")
+    }
+
+    /// Whether the probe warned that a worker died on its signal, or came back after it.
+    pub fn has_warning(&self) -> bool {
+        let mut details = self.findings.iter().filter_map(Finding::detail);
+        details.any(|detail| detail.contains("; warning: "))
     }
 }

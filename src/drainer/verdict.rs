@@ -14,6 +14,8 @@ const BEFORE_LIMIT: Seconds = Seconds(300.0);
 const PATIENCE_IF_OFF: Seconds = Seconds(1800.0);
 /// With less, a few late or lost sweeps in a row let the hook time out.
 const SHORTEST_SAFE_TIMEOUT: Seconds = Seconds(300.0);
+/// With less, the hook may time out between two sweeps that are on time.
+const SHORTEST_RENEWABLE_TIMEOUT: Seconds = Seconds(120.0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,7 +52,7 @@ pub fn verdict(
         .is_some_and(|grace| standing.waited.unwrap_or_default() < grace)
     {
         Verdict::Grace
-    } else if any(|finding| *finding != Finding::Idle) {
+    } else if any(|finding| !finding.is_idle()) {
         Verdict::Unknown
     } else {
         Verdict::Idle
@@ -79,6 +81,15 @@ pub fn verdict(
         },
         left,
     )
+}
+
+/// How long the drainer can hold a busy instance.
+pub fn longest_wait(group: &GroupConfig, hook: Hook) -> Seconds {
+    if hook.heartbeat_timeout < SHORTEST_RENEWABLE_TIMEOUT {
+        return hook.heartbeat_timeout;
+    }
+    let latest = hook.limit() - BEFORE_LIMIT;
+    group.deadline.unwrap_or(latest).min(latest)
 }
 
 /// Settings that cannot do what their owner meant, each with its remedy.
@@ -113,6 +124,15 @@ pub fn signal_warning(group: &GroupConfig) -> Option<String> {
     let warning = "TSTP only quiets a worker, which then never exits, so each instance waits for its deadline; \
                    use TERM, with a shutdown timeout in the worker that its longest job fits into";
     only_quiets.then(|| warning.into())
+}
+
+/// For an entry that waits for a worker which nothing tells to stop. Only its owner knows whether that is a daemon.
+pub fn never_idle_warning(group: &GroupConfig) -> Option<String> {
+    let host = group.host.as_ref()?;
+    let warning = "nothing tells the process of pid_file or process to stop, so if that is a daemon, this host can never \
+                   become idle and waits for its deadline; add signal or systemd_unit, or name a process that runs only \
+                   during a job as job_process";
+    (host.names_worker() && !host.stops_worker()).then(|| warning.into())
 }
 
 #[cfg(test)]

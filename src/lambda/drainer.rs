@@ -162,7 +162,7 @@ fn log_report(report: &GroupReport) {
         );
     }
     for record in &report.instances {
-        let level = if record.reached_deadline() || record.near_deadline() {
+        let level = if record.reached_deadline() || record.near_deadline() || record.has_warning() {
             Level::WARN
         } else {
             Level::INFO

@@ -1,6 +1,5 @@
 //! Processes by PID file, by name and by descent.
 
-use std::collections::HashSet;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -21,8 +20,6 @@ const VERSIONED_INTERPRETERS: [&str; 6] = ["python", "pypy", "perl", "ruby", "ph
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
-    group: i32,
-    session: i32,
     /// Its start, which tells it from a later one with the same PID.
     pub ticks: u64,
 }
@@ -49,8 +46,6 @@ impl Process {
         let process = Self {
             pid,
             parent: stat.ppid,
-            group: stat.pgrp,
-            session: stat.session,
             ticks: stat.starttime,
         };
         (!"ZX".contains(stat.state) || stat.num_threads > 1).then_some(process)
@@ -147,24 +142,6 @@ pub fn named(names: &[String]) -> Vec<Process> {
         .collect()
 }
 
-/// Those of these PIDs, and all that descend from them or are in a group or session of theirs.
-pub fn family(mut pids: HashSet<i32>) -> Vec<Process> {
-    let (mut others, mut family) = (living(), Vec::new());
-    loop {
-        let is_kin = |process: &mut Process| {
-            [process.pid, process.parent, process.group, process.session]
-                .iter()
-                .any(|pid| pids.contains(pid))
-        };
-        let found: Vec<Process> = others.extract_if(.., is_kin).collect();
-        if found.is_empty() {
-            return family;
-        }
-        pids.extend(found.iter().map(|process| process.pid));
-        family.extend(found);
-    }
-}
-
 /// The live processes of the files that the paths name, as they stand or as patterns; and why a file is unclear.
 pub fn owners(paths: &[String]) -> (Vec<Process>, Option<String>) {
     let matches = |path: &String| {
@@ -174,7 +151,11 @@ pub fn owners(paths: &[String]) -> (Vec<Process>, Option<String>) {
             .flatten()
             .chain([PathBuf::from(path)])
     };
-    let (mut owners, mut doubt) = (Vec::new(), None);
+    let mut owners = Vec::new();
+    let mut doubt = paths
+        .iter()
+        .any(|path| !has_folder(path))
+        .then(|| "the folder of a PID file does not exist, so its path may be mistyped".to_owned());
     for file in paths.iter().flat_map(matches) {
         match owner(&file) {
             Ok(owner) => owners.extend(owner),
@@ -182,6 +163,13 @@ pub fn owners(paths: &[String]) -> (Vec<Process>, Option<String>) {
         }
     }
     (owners, doubt)
+}
+
+/// Whether the path's folder exists, up to any pattern.
+fn has_folder(path: &str) -> bool {
+    let fixed = path.split(['*', '?', '[']).next().unwrap_or_default();
+    let folder = fixed.rfind('/').map_or("/", |end| &fixed[..=end]);
+    Path::new(folder).is_dir()
 }
 
 fn owner(file: &Path) -> Result<Option<Process>, &'static str> {

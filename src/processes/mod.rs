@@ -1,12 +1,12 @@
 //! The host check from the host itself, by `/proc`.
 //!
-//! `deploy/shared/probe.sh` does the same for hosts that have nothing of ours. One table of tests holds both
-//! to the same answers, and they keep the same markers, so a process gets one signal even if both run.
+//! A container may have no shell, so PID files and names are looked up here as `deploy/shared/probe.sh` does it, and one
+//! table of tests holds both to the same answers. Whatever tells a host's worker to stop is left to that script.
 
 mod command;
 mod find;
 mod inspect;
-mod markers;
+mod probe;
 mod signals;
 
 use std::path::PathBuf;
@@ -16,7 +16,6 @@ use crate::drainer::{Access, Check, Finding, Leaver};
 use crate::failure::Answer;
 pub use command::BusyCommand;
 pub use find::{Process, living, readable};
-use markers::Markers;
 pub use signals::signal_named;
 
 pub struct Local {
@@ -49,32 +48,19 @@ impl Local {
         }
     }
 
-    /// Each process gets it once. Without a PID file it goes to the named ones, but not to their children.
-    pub fn signal(&self, check: &HostCheck) -> Result<(), String> {
-        let Some(name) = check.signal else {
-            return Ok(());
-        };
-        readable()?;
-        let mut targets = find::owners(&check.pid_files).0;
-        if check.pid_files.is_empty() {
-            let named = find::named(&check.processes);
-            targets.extend(
-                named
-                    .iter()
-                    .filter(|process| named.iter().all(|other| other.pid != process.parent)),
-            );
+    /// Tells the workers to stop, if `is_live` and the check says how, and returns what still runs.
+    pub fn drain(&self, check: &HostCheck, is_live: bool) -> Finding {
+        if !check.stops_worker() && !check.sees_jobs() {
+            return self.finding(check);
         }
-        let markers = Markers(&self.markers);
-        let fault = |error| {
-            format!(
-                "the workers could not be signalled: {error} (markers go in {})",
-                self.markers.display()
-            )
-        };
-        markers.follow(&targets).map_err(fault)?;
-        targets
-            .iter()
-            .try_for_each(|process| markers.signal_once(name, process).map_err(fault))
+        let probed = probe::run(check, is_live, &self.markers);
+        if matches!(probed, Finding::Busy(_)) {
+            return probed;
+        }
+        let commanded = self.command.as_ref().map(BusyCommand::run);
+        commanded
+            .filter(|finding| !finding.is_idle())
+            .unwrap_or(probed)
     }
 }
 
@@ -86,24 +72,7 @@ impl Check for Local {
         access: Access,
         _: i64,
     ) -> Vec<Answer<Finding>> {
-        let signalled = if access == Access::Live {
-            self.signal(check)
-        } else {
-            Ok(())
-        };
-        let followed = signalled.and_then(|()| {
-            Markers(&self.markers)
-                .follow(&[])
-                .map_err(|error| error.to_string())
-        });
-        let finding = match (self.finding(check), followed) {
-            (_, Err(why)) => Finding::Unknown(why),
-            (Finding::Idle | Finding::Unknown(_), Ok(Some(pid))) => Finding::Busy(format!(
-                "process {pid}, which was signalled or works for one that was, is running"
-            )),
-            (finding, _) => finding,
-        };
-        vec![Ok(finding); instances.len()]
+        vec![Ok(self.drain(check, access == Access::Live)); instances.len()]
     }
 
     async fn last_busy(&self, _: &str, _: i64) -> Answer<Option<i64>> {

@@ -25,9 +25,10 @@ fn check(flags: &str, config: &str, spoil: impl FnOnce(&mut State)) -> (Run, Acc
     spoil(&mut state);
     drop(state);
     let run = with_file(&account, &format!("check {flags}--config"), config);
-    assert_eq!(
-        account.writes(),
-        Vec::from_iter(flags.contains("--probe").then_some("ssm:SendCommand"))
+    let writes = account.writes();
+    assert!(
+        writes.iter().all(|write| write == "ssm:SendCommand"),
+        "{writes:?}"
     );
     (run, account)
 }

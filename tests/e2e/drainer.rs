@@ -565,3 +565,18 @@ fn the_whole_way_from_the_event_through_the_documents_script_and_a_live_process_
     );
     assert!(!folder.path().join("ran").exists());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_log_warns_of_a_daemon_that_died_on_our_signal() {
+    let folder = tempfile::tempdir().unwrap();
+    let daemon = Running(Command::new("sleep").arg("600").spawn().unwrap());
+    let pid_file = folder.path().join("app.pid");
+    std::fs::write(&pid_file, daemon.0.id().to_string()).unwrap();
+    let mut drain = Drain::new(&format!("pid_file: {}, signal: TERM", json!(pid_file)));
+    drain.host(HOST, Host::Real(folder.path().into()));
+    let pass = drain.deliver("terminate");
+    assert!(pass.logged("WARN", "ended on our signal without handling it"));
+    assert_eq!(pass.record(HOST)["findings"][0]["state"], "idle");
+    assert_eq!(drain.result(HOST), Some("CONTINUE".into()));
+}

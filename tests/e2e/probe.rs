@@ -14,8 +14,11 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::agent::host::Instance;
+use crate::cli::Run;
 use crate::support::template::run_probe;
 use crate::support::{Running, wait_until};
+
+mod systemd;
 
 /// Says that it is ready, and lives until its input ends.
 const IDLE_WORKER: &str = "echo; read -r _";
@@ -91,10 +94,15 @@ impl Host {
 
     /// The verdict's first word. Each text goes in as the drainer sends it.
     fn probe(&self, texts: &[(&str, &str)], signal: &str) -> String {
+        let verdict = self.verdict(texts, signal);
+        verdict.split([' ', ';', '\n']).next().unwrap().into()
+    }
+
+    fn verdict(&self, texts: &[(&str, &str)], signal: &str) -> String {
         if self.checker == Checker::Agent {
             return self.ask_agent(texts, signal);
         }
-        let mut parameters = json!({ "Signal": [signal] });
+        let mut parameters = json!({ "Signal": [signal], "Live": ["yes"] });
         for (name, _) in texts {
             let encoded = texts
                 .iter()
@@ -107,38 +115,45 @@ impl Host {
         } else {
             "dash".into()
         });
-        if self.checker == Checker::Busybox {
-            shell.env("PATH", self.path("bin"));
-        }
+        shell.envs(self.variables());
         let output = run_probe(shell, &parameters, self.folder.path());
         assert_eq!(output.lines().count(), 1, "{output}");
-        output
-            .strip_prefix("headroom-probe: ")
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .into()
+        output.strip_prefix("headroom-probe: ").unwrap().into()
+    }
+
+    /// They keep `systemctl` and the drop-ins to the test's own systemd.
+    fn variables(&self) -> [(&'static str, String); 3] {
+        let folder = self.folder.path().display();
+        let tools = match self.checker {
+            Checker::Busybox => format!("{folder}/bin"),
+            Checker::Dash | Checker::Agent => "/usr/bin:/bin".into(),
+        };
+        [
+            ("PATH", format!("{folder}/systemd-bin:{tools}")),
+            ("XDG_RUNTIME_DIR", folder.to_string()),
+            ("HEADROOM_DROP_INS", format!("{folder}/units")),
+        ]
     }
 
     fn ask_agent(&self, texts: &[(&str, &str)], signal: &str) -> String {
         let flags = texts.iter().filter_map(|&(name, text)| match name {
             "PidFile" => Some(["--pid-file", text]),
             "Process" => Some(["--process", text]),
+            "Unit" => Some(["--systemd-unit", text]),
+            "JobFile" => Some(["--job-file", text]),
+            "JobProcess" => Some(["--job-process", text]),
             _ => None,
         });
         let flags: Vec<&str> = flags
             .chain((signal != "none").then_some(["--signal", signal]))
             .flatten()
             .collect();
-        let said = Instance::leaving(self.path("markers")).pass(&flags).err;
-        said.split(": ")
-            .nth(2)
-            .unwrap_or_else(|| panic!("{said}"))
-            .split([';', '\n'])
-            .next()
-            .unwrap()
-            .into()
+        let instance = Instance::leaving(self.path("markers"));
+        let said = Run::of(instance.command(&flags).envs(self.variables())).err;
+        let verdict = said
+            .split_once(" is held: ")
+            .or(said.split_once(" is let go: "));
+        verdict.unwrap_or_else(|| panic!("{said}")).1.into()
     }
 
     fn by_pid_file(&self, content: impl AsRef<[u8]>) -> String {
@@ -433,4 +448,90 @@ fn without_a_pid_file_the_signal_goes_to_the_named_process() {
         crate::support::wait_until(|| worker.0.try_wait().unwrap().is_some());
         assert_eq!(host.by_name(&name), "idle");
     });
+}
+
+#[test]
+#[ignore = "needs dash and BusyBox"]
+fn a_pid_file_whose_folder_does_not_exist_is_unknown_unless_the_worker_took_it_along() {
+    with_each_checker(|host| {
+        let at = |path: &str, signal| {
+            let file = host.path(path);
+            let texts = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
+            host.probe(&texts, signal)
+        };
+        for signal in ["none", "TERM"] {
+            assert_eq!(at("rnu/app.pid", signal), "unknown");
+            assert_eq!(at("rnu/*.pid", signal), "unknown");
+            assert_eq!(at("job-*/app.pid", signal), "idle");
+        }
+        let script =
+            "trap 'rm -r run; exit' TERM; mkdir run; echo $$ >run/app.pid; echo; read -r _";
+        let _worker = host.start("sh", &["-c", script]);
+        wait_until(|| at("run/app.pid", "TERM") == "idle");
+        assert!(!host.path("run").exists());
+        assert_eq!(at("run/app.pid", "TERM"), "idle");
+    });
+}
+
+#[test]
+#[ignore = "needs dash and BusyBox"]
+fn the_verdict_says_how_a_worker_ended_and_that_another_took_its_place() {
+    with_each_checker(|host| {
+        let file = host.path("app.pid");
+        let texts = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
+        assert!(
+            host.verdict(&texts, "TERM")
+                .contains("no process was found to signal")
+        );
+        let end = |trap: &str| {
+            let script = format!("{trap} echo $$ >app.pid; {IDLE_WORKER}");
+            let mut worker = host.start("sh", &["-c", &script]);
+            host.verdict(&texts, "TERM");
+            wait_until(|| worker.0.try_wait().unwrap().is_some());
+            host.verdict(&texts, "TERM")
+        };
+        let first = end("trap exit TERM;");
+        assert!(
+            first.contains("ended on our signal") && !first.contains("warning"),
+            "{first}"
+        );
+        let second = end("");
+        assert!(second.contains("without handling it"), "{second}");
+        assert!(
+            second.contains("comes back after our signal (restarts seen: 1)"),
+            "{second}"
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs dash and BusyBox"]
+fn a_daemon_that_dies_on_its_signal_gets_it_between_two_jobs() {
+    // It takes a job for each line, and the job ends with the next line.
+    let daemon = "echo $$ >app.pid; echo; while read -r _; do
+        touch working; ./$0 -c 'touch begun; read -r _' && touch reported; rm working; done";
+    for key in ["JobFile", "JobProcess"] {
+        with_each_checker(|host| {
+            let name = host.unique("job");
+            symlink("/bin/sh", host.path(&name)).unwrap();
+            std::fs::write(host.path("daemon"), daemon.replace("$0", &name)).unwrap();
+            let mut daemon = host.start("sh", &["daemon"]);
+            let (file, working) = (host.path("app.pid"), host.path("working"));
+            let job = if key == "JobFile" {
+                working.to_str().unwrap()
+            } else {
+                &name
+            };
+            let file = file.to_str().unwrap();
+            let texts = [("PidFile", file), ("SignalPidFile", file), (key, job)];
+            writeln!(daemon.0.stdin.as_mut().unwrap()).unwrap();
+            wait_until(|| host.path("begun").exists());
+            assert_eq!(host.probe(&texts, "TERM"), "busy");
+            assert!(daemon.0.try_wait().unwrap().is_none());
+            writeln!(daemon.0.stdin.as_mut().unwrap()).unwrap();
+            wait_until(|| host.probe(&texts, "TERM") == "idle");
+            assert!(host.path("reported").exists() && daemon.0.try_wait().unwrap().is_some());
+            assert!(!host.verdict(&texts, "TERM").contains("warning"));
+        });
+    }
 }

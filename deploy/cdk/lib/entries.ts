@@ -91,6 +91,9 @@ export interface DrainedGroup {
   readonly process?: string | readonly string[];
   readonly signal?: "TERM" | "INT" | "HUP" | "QUIT" | "USR1" | "USR2" | "TSTP" | "WINCH" | "ALRM";
   readonly signalPidFile?: string | readonly string[];
+  readonly systemdUnit?: string | readonly string[];
+  readonly jobFile?: string | readonly string[];
+  readonly jobProcess?: string | readonly string[];
   readonly grace?: Duration;
   readonly deadline?: Duration;
   readonly unknownDeadline?: Duration;

@@ -64,7 +64,7 @@ impl Instance {
         }
     }
 
-    fn command(&self, flags: &[&str]) -> Command {
+    pub fn command(&self, flags: &[&str]) -> Command {
         let mut command = sealed(AGENT, &self.account.url);
         command
             .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &self.endpoint)

@@ -5,9 +5,11 @@ use jiff::Timestamp;
 use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::config::{GroupConfig, HostCheck};
-use crate::drainer::{Access, Check, Finding, Fleet, Leaver, warnings};
+use crate::drainer::{Access, Check, Finding, Fleet, Leaver, never_idle_warning, warnings};
+use crate::failure::FailureKind;
 
-pub async fn check(aws: &Aws, config: &GroupConfig, with_probe: bool) -> Findings {
+/// With `must_probe`, a probe that cannot be run is an error.
+pub async fn check(aws: &Aws, config: &GroupConfig, must_probe: bool) -> Findings {
     let mut findings = Findings::about(format!("group {}", config.group));
     let Some(members) = findings.answered(aws.members(&config.group).await) else {
         return findings;
@@ -17,6 +19,9 @@ pub async fn check(aws: &Aws, config: &GroupConfig, with_probe: bool) -> Finding
         warnings(config, hook)
             .into_iter()
             .for_each(|warning| findings.add(Level::Warning, warning));
+    }
+    if let Some(warning) = never_idle_warning(config) {
+        findings.add(Level::Warning, warning);
     }
     let in_service: Vec<&str> = members
         .instances
@@ -39,12 +44,15 @@ pub async fn check(aws: &Aws, config: &GroupConfig, with_probe: bool) -> Finding
     }
     if let Some(check) = &config.host {
         match reachable_host(aws, &in_service, &mut findings).await {
-            Some(host) if with_probe => probe(aws, check, host, &mut findings).await,
-            None if with_probe => findings.add(
-                Level::Error,
+            Some(host) => probe(aws, check, host, must_probe, &mut findings).await,
+            None => findings.add(
+                if must_probe {
+                    Level::Error
+                } else {
+                    Level::Note
+                },
                 "no in-service host can be probed; try again when one is running".into(),
             ),
-            _ => {}
         }
     }
     findings
@@ -83,61 +91,139 @@ async fn reachable_host<'a>(
     linux.first().copied()
 }
 
+/// One path or name of an entry, as a check of its own.
+struct Setting {
+    label: String,
+    check: HostCheck,
+    /// How grave it is to find nothing. What is told to stop should run on any host in service, but a job need not.
+    if_idle: Level,
+}
+
+fn settings(check: &HostCheck) -> Vec<Setting> {
+    let mut settings = Vec::new();
+    let mut add =
+        |key: &str, texts: &[String], list: fn(&mut HostCheck) -> &mut Vec<String>, if_idle| {
+            for text in texts {
+                let mut check = HostCheck::default();
+                list(&mut check).push(text.clone());
+                settings.push(Setting {
+                    label: format!("{key} {text:?}"),
+                    check,
+                    if_idle,
+                });
+            }
+        };
+    let level = |gets_signal| {
+        if gets_signal {
+            Level::Error
+        } else {
+            Level::Warning
+        }
+    };
+    let signals_files = check.signal.is_some() && check.signal_pid_files.is_empty();
+    let signals_names = signals_files && check.pid_files.is_empty();
+    add(
+        "pid_file",
+        &check.pid_files,
+        |check| &mut check.pid_files,
+        level(signals_files),
+    );
+    add(
+        "signal_pid_file",
+        &check.signal_pid_files,
+        |check| &mut check.pid_files,
+        Level::Error,
+    );
+    add(
+        "process",
+        &check.processes,
+        |check| &mut check.processes,
+        level(signals_names),
+    );
+    add(
+        "systemd_unit",
+        &check.units,
+        |check| &mut check.units,
+        Level::Warning,
+    );
+    add(
+        "job_file",
+        &check.job_files,
+        |check| &mut check.job_files,
+        Level::Note,
+    );
+    add(
+        "job_process",
+        &check.job_processes,
+        |check| &mut check.job_processes,
+        Level::Note,
+    );
+    settings
+}
+
 /// Each setting is probed alone, since one that is right would hide another that is mistyped.
-async fn probe(aws: &Aws, check: &HostCheck, host: &str, findings: &mut Findings) {
-    let by_file = |key: &str, file: &String| {
-        (
-            format!("{key} {file:?}"),
-            HostCheck {
-                pid_files: vec![file.clone()],
-                ..HostCheck::default()
-            },
-        )
+async fn probe(
+    aws: &Aws,
+    check: &HostCheck,
+    host: &str,
+    must_probe: bool,
+    findings: &mut Findings,
+) {
+    let if_unprobed = if must_probe {
+        Level::Error
+    } else {
+        Level::Warning
     };
-    let by_name = |name: &String| {
-        (
-            format!("process {name:?}"),
-            HostCheck {
-                processes: vec![name.clone()],
-                ..HostCheck::default()
-            },
-        )
-    };
-    let settings = (check.pid_files.iter().map(|file| by_file("pid_file", file)))
-        .chain(
-            check
-                .signal_pid_files
-                .iter()
-                .map(|file| by_file("signal_pid_file", file)),
-        )
-        .chain(check.processes.iter().map(by_name));
-    for (setting, check) in settings {
+    for Setting {
+        label,
+        check,
+        if_idle,
+    } in settings(check)
+    {
         let now = Timestamp::now().as_second();
+        let leaver = Leaver {
+            id: host,
+            since: Some(now),
+        };
         let answer = aws
-            .look(
-                &check,
-                &[Leaver {
-                    id: host,
-                    since: Some(now),
-                }],
-                Access::DryRun,
-                now,
-            )
+            .look(&check, &[leaver], Access::DryRun, now)
             .await
             .remove(0);
-        let (level, message) = match findings.answered(answer) {
-            Some(Finding::Busy(detail)) => (Level::Note, format!("is found on {host}: {detail}")),
-            Some(Finding::Unknown(why) | Finding::Unchecked(why)) => {
+        let (level, message) = match answer {
+            Ok(Finding::Busy(detail)) => (Level::Note, format!("is found on {host}: {detail}")),
+            Ok(Finding::Unknown(why)) => {
                 (Level::Error, format!("on {host}: {why}; look at that host"))
             }
-            Some(Finding::Idle) => (
-                Level::Error,
+            Ok(Finding::Unchecked(why)) => (if_unprobed, format!("on {host}: {why}; try again")),
+            Ok(Finding::Idle | Finding::Ended(_)) if if_idle == Level::Note => (
+                Level::Note,
+                format!("shows no job on {host} now; check again during one"),
+            ),
+            Ok(Finding::Idle | Finding::Ended(_)) => (
+                if must_probe { Level::Error } else { if_idle },
                 format!(
                     "matches no live process on {host}, so a host would read as idle; correct it, unless it runs only during a job"
                 ),
             ),
-            None => continue,
+            Err(failure) => {
+                let (level, remedy) = match failure.kind {
+                    FailureKind::Unreachable => (Level::Error, "look at that host"),
+                    FailureKind::Refused => (
+                        if_unprobed,
+                        "allow ssm:SendCommand on the probe document and the instances",
+                    ),
+                    FailureKind::Missing => (
+                        if_unprobed,
+                        "check again once the stack is deployed, or pass its --probe-document",
+                    ),
+                    _ => (if_unprobed, "try again once this version is deployed"),
+                };
+                let message = format!(
+                    "{host} was not probed, so a mistyped path or name would go unnoticed: {failure}; {remedy}"
+                );
+                return findings.add(level, message);
+            }
         };
-        findings.add(level, format!("{setting} {message}"));
+        findings.add(level, format!("{label} {message}"));
     }
 }

@@ -18,6 +18,7 @@ use crate::aws::{Aws, DEFAULT_PROBE_DOCUMENT};
 use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
 use crate::config::Config;
+use crate::drainer::{never_idle_warning, signal_warning};
 use commands::{Deployment, LARGEST_PARAMETER, Lists};
 use findings::{Finding, Level};
 
@@ -33,7 +34,7 @@ pub struct Args {
     /// Validate the configuration files only
     #[arg(long, conflicts_with_all = ["probe", "config_path"])]
     offline: bool,
-    /// Run the host check, without its signal, on one in-service host of each group
+    /// Fail if a group's host check cannot be run or finds nothing; it is tried, without its signal, in any case
     #[arg(long)]
     probe: bool,
     /// The stack's SSM document
@@ -77,13 +78,14 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     );
     for group in config.groups.iter().filter(|_| args.offline) {
         let subject = format!("group {}", group.group);
-        findings.extend(
-            crate::drainer::signal_warning(group).map(|message| Finding {
-                level: Level::Warning,
-                subject,
-                message,
-            }),
-        );
+        let warnings = signal_warning(group)
+            .into_iter()
+            .chain(never_idle_warning(group));
+        findings.extend(warnings.map(|message| Finding {
+            level: Level::Warning,
+            subject: subject.clone(),
+            message,
+        }));
     }
     let mut lists = Lists::new();
     let mut next_steps = String::new();

@@ -1,0 +1,215 @@
+//! The host check on workers that a real systemd runs: a user instance of the test's own.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Command, Stdio};
+
+use super::{Host, with_each_checker};
+use crate::support::{project_file, wait_until};
+
+/// Runs one job in a child process, which lasts until the file `done` exists. Then it ends, if it has had a TERM.
+const GRACEFUL: &str = "trap 'echo >>signals; stop=1' TERM
+sh -c 'touch begun; until [ -e done ]; do sleep 0.1; done' && echo >>finished
+until [ $stop ]; do sleep 0.1; done";
+
+struct Systemd<'a> {
+    host: &'a Host,
+    process: Child,
+}
+
+impl<'a> Systemd<'a> {
+    fn start(host: &'a Host) -> Self {
+        for folder in ["units", "systemd-bin"] {
+            std::fs::create_dir(host.path(folder)).unwrap();
+        }
+        let wrapper = host.path("systemd-bin/systemctl");
+        std::fs::write(&wrapper, "#!/bin/sh\nexec /bin/systemctl --user \"$@\"\n").unwrap();
+        std::fs::set_permissions(&wrapper, PermissionsExt::from_mode(0o755)).unwrap();
+        let process = Command::new(project_file("tests/workers/systemd/run"))
+            .arg(host.folder.path())
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let systemd = Self { host, process };
+        wait_until(|| host.path("systemd/private").exists() && systemd.control(&["daemon-reload"]));
+        systemd
+    }
+
+    fn control(&self, arguments: &[&str]) -> bool {
+        let mut command = Command::new("/bin/systemctl");
+        command
+            .env_clear()
+            .envs(self.host.variables())
+            .arg("--user");
+        command.args(arguments).output().unwrap().status.success()
+    }
+
+    /// Defines a service that runs the script, and returns its name.
+    fn define(&self, stem: &str, settings: &str, script: &str) -> String {
+        let unit = self.host.unique(&format!("{stem}.service"));
+        let folder = self.host.folder.path().display();
+        std::fs::write(self.host.path("worker"), script).unwrap();
+        let text = format!(
+            "[Service]\nWorkingDirectory={folder}\nExecStart=/bin/sh {folder}/worker\n{settings}\n"
+        );
+        std::fs::write(self.host.path("units").join(&unit), text).unwrap();
+        assert!(self.control(&["daemon-reload"]));
+        unit
+    }
+
+    fn run(&self, unit: &str) {
+        assert!(self.control(&["start", "--no-block", unit]));
+        wait_until(|| std::fs::remove_file(self.host.path("begun")).is_ok());
+    }
+
+    /// Lets the jobs end, and returns how many finished and how many signals arrived once the host is idle.
+    fn finish(&self, texts: &[(&str, &str)], signal: &str) -> [usize; 2] {
+        std::fs::write(self.host.path("done"), "").unwrap();
+        wait_until(|| self.host.probe(texts, signal) == "idle");
+        ["finished", "signals"]
+            .map(|file| std::fs::read(self.host.path(file)).map_or(0, |lines| lines.len()))
+    }
+}
+
+impl Drop for Systemd<'_> {
+    /// Waiting closes the script's input.
+    fn drop(&mut self) {
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+#[ignore = "needs systemd, and root or sudo"]
+fn a_unit_stays_stopped_and_its_job_outlives_the_stop_timeout() {
+    for signal in ["none", "TERM"] {
+        with_each_checker(|host| {
+            let systemd = Systemd::start(host);
+            let unit = systemd.define("w", "Restart=always\nTimeoutStopSec=100ms", GRACEFUL);
+            systemd.run(&unit);
+            let texts = [("Unit", unit.as_str())];
+            for _ in 0..2 {
+                let verdict = host.verdict(&texts, signal);
+                assert!(
+                    verdict.starts_with("busy") && !verdict.contains("warning"),
+                    "{verdict}"
+                );
+            }
+            assert_eq!(systemd.finish(&texts, signal), [1, 1]);
+            assert!(!systemd.control(&["is-active", &unit]) && !host.path("begun").exists());
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs systemd, and root or sudo"]
+fn every_instance_of_a_template_is_stopped_and_a_mistyped_unit_is_unknown() {
+    with_each_checker(|host| {
+        let systemd = Systemd::start(host);
+        let template = systemd.define("w@", "Restart=always", GRACEFUL);
+        systemd.run(&template.replace('@', "@1"));
+        systemd.run(&template.replace('@', "@2"));
+        for mistyped in ["wroker.service", "wroker@*.service"] {
+            assert_eq!(host.probe(&[("Unit", mistyped)], "none"), "unknown");
+        }
+        let pattern = template.replace('@', "@*");
+        let texts = [("Unit", pattern.as_str())];
+        assert_eq!(host.probe(&texts, "none"), "busy");
+        assert_eq!(systemd.finish(&texts, "none"), [2, 2]);
+    });
+}
+
+#[test]
+#[ignore = "needs systemd, and root or sudo"]
+fn a_job_is_waited_for_as_a_one_shot_service_and_as_the_child_of_a_daemon_that_died() {
+    let job = "touch begun; until [ -e done ]; do sleep 0.1; done; echo >>finished";
+    for (settings, script) in [
+        ("Type=oneshot", job.to_owned()),
+        ("Restart=always", format!("({job}) & wait")),
+    ] {
+        with_each_checker(|host| {
+            let systemd = Systemd::start(host);
+            let unit = systemd.define("w", settings, &script);
+            systemd.run(&unit);
+            let texts = [("Unit", unit.as_str())];
+            assert_eq!(host.probe(&texts, "none"), "busy");
+            assert_eq!(systemd.finish(&texts, "none"), [1, 0]);
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs systemd, and root or sudo"]
+fn a_unit_that_dies_on_its_stop_is_stopped_between_two_jobs() {
+    let daemon = "touch working begun; until [ -e done ]; do sleep 0.1; done; echo >>finished; rm working; exec sleep 600";
+    with_each_checker(|host| {
+        let systemd = Systemd::start(host);
+        let unit = systemd.define("w", "Restart=always", daemon);
+        systemd.run(&unit);
+        let working = host.path("working");
+        let texts = [
+            ("Unit", unit.as_str()),
+            ("JobFile", working.to_str().unwrap()),
+        ];
+        assert_eq!(host.probe(&texts, "none"), "busy");
+        assert_eq!(systemd.finish(&texts, "none"), [1, 0]);
+        assert!(!systemd.control(&["is-active", &unit]));
+    });
+}
+
+#[test]
+#[ignore = "needs systemd, and root or sudo"]
+fn a_worker_that_systemd_restarts_is_never_idle_and_is_reported_with_its_unit() {
+    let worker = "trap exit TERM; echo $$ >app.pid; touch begun; while :; do sleep 0.1; done";
+    for pause in ["100ms", "1h"] {
+        with_each_checker(|host| {
+            let systemd = Systemd::start(host);
+            let unit = systemd.define("w", &format!("Restart=always\nRestartSec={pause}"), worker);
+            systemd.run(&unit);
+            let file = host.path("app.pid");
+            let texts = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
+            wait_until(|| {
+                let verdict = host.verdict(&texts, "TERM");
+                assert!(verdict.starts_with("busy"), "{verdict}");
+                verdict.contains("comes back") && verdict.contains(&format!("systemd_unit: {unit}"))
+            });
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs systemd, and root or sudo"]
+fn a_timer_is_stopped_and_starts_no_further_job() {
+    let job = "touch begun; until [ -e done ]; do sleep 0.1; done; echo >>finished";
+    with_each_checker(|host| {
+        let systemd = Systemd::start(host);
+        let service = systemd.define("w", "Type=oneshot", job);
+        let timer = service.replace(".service", ".timer");
+        let text = "[Timer]\nOnActiveSec=10ms\nOnUnitInactiveSec=10ms\nAccuracySec=1ms\n";
+        std::fs::write(host.path("units").join(&timer), text).unwrap();
+        assert!(systemd.control(&["daemon-reload"]));
+        systemd.run(&timer);
+        let texts = [("Unit", timer.as_str()), ("Unit", service.as_str())];
+        assert_eq!(host.probe(&texts, "none"), "busy");
+        assert_eq!(systemd.finish(&texts, "none"), [1, 0]);
+    });
+}
+
+#[test]
+#[ignore = "needs systemd, and root or sudo"]
+fn a_worker_below_a_script_gets_the_signal_itself_and_is_not_restarted() {
+    with_each_checker(|host| {
+        let systemd = Systemd::start(host);
+        std::fs::write(host.path("inner"), format!("echo $$ >app.pid\n{GRACEFUL}")).unwrap();
+        let unit = systemd.define("w", "Restart=always", "sh inner; echo ended");
+        systemd.run(&unit);
+        let file = host.path("app.pid");
+        let file = file.to_str().unwrap();
+        let texts = [
+            ("Unit", &unit[..]),
+            ("PidFile", file),
+            ("SignalPidFile", file),
+        ];
+        assert_eq!(host.probe(&texts, "TERM"), "busy");
+        assert_eq!(systemd.finish(&texts, "TERM"), [1, 1]);
+        assert!(!host.path("begun").exists());
+    });
+}
