@@ -8,13 +8,12 @@ use futures::future::try_join_all;
 
 use super::Aws;
 use super::call::{all_pages, in_batches};
-use super::groups::TERMINATING;
+use super::groups::{TERMINATING, timing};
 use super::pacing::{Limit, Stage};
 use super::tasks::TasksOf;
 use crate::config::{GroupConfig, OnDeadline, last_part};
 use crate::drainer::{ContainerInstance, Fleet, Hook, Instance, LiveTask, Members, Starts};
 use crate::failure::{Answer, Failure};
-use crate::units::Seconds;
 
 /// Instance ids in one filter, which may be 2,000 characters long.
 const IDS_A_FILTER: usize = 50;
@@ -70,11 +69,7 @@ impl Fleet for Aws {
                 "group {group} has no terminate hook named {hook}; add it with `aws autoscaling put-lifecycle-hook`"
             ))
         })?;
-        Ok(found
-            .heartbeat_timeout
-            .map_or(Hook::default(), |seconds| Hook {
-                heartbeat_timeout: Seconds(seconds.into()),
-            }))
+        Ok(timing(found))
     }
 
     async fn members(&self, group: &str) -> Answer<Members> {

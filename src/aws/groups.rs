@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use aws_sdk_autoscaling::types::{
-    AutoScalingGroup, InstanceRefreshStatus as Refresh, LifecycleState, ScalingActivityStatusCode,
+    AutoScalingGroup, InstanceRefreshStatus as Refresh, LifecycleHook, LifecycleState,
+    ScalingActivityStatusCode,
 };
 use futures::future::join_all;
 
@@ -13,16 +14,26 @@ use super::pacing::{Limit, Stage};
 use super::target::{Target, own_tags};
 use super::{Aws, account_of};
 use crate::config::{Address, ServiceConfig};
-use crate::control::{Bounds, Hold, StopFacts, Tasks};
+use crate::control::{Bounds, Guard, Hold, StopFacts, Tasks};
+use crate::drainer::{Hook, longest_wait};
 use crate::failure::{Answer, Failure};
 use crate::metrics::{Metric, Query, Range, Statistic};
 use crate::scaler::Service;
 use crate::units::Seconds;
 
 const GROUPS_A_CALL: usize = 50;
+/// A drain that may last this long lifts the guard. A shorter one is weighed against the jobs, as a stop timeout is.
+const TRUSTED_WAIT: Seconds = Seconds(6.0 * 3600.0);
 pub(super) const TERMINATING: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
 
 pub(super) struct Groups<'a>(pub &'a Aws);
+
+pub(super) fn timing(hook: &LifecycleHook) -> Hook {
+    hook.heartbeat_timeout
+        .map_or(Hook::default(), |seconds| Hook {
+            heartbeat_timeout: Seconds(seconds.into()),
+        })
+}
 
 impl Aws {
     pub(super) async fn group(&self, name: &str, stage: Stage) -> Answer<AutoScalingGroup> {
@@ -71,18 +82,25 @@ impl Aws {
 impl Groups<'_> {
     async fn summarise(&self, group: AutoScalingGroup, now: i64) -> Answer<Service> {
         let name = group.auto_scaling_group_name().unwrap_or_default();
-        let weighted = group.instances().iter().any(|instance| {
-            instance
-                .weighted_capacity()
-                .is_some_and(|weight| weight != "1")
-        });
+        // A group at zero has no instance to show a weight, so its instance types are read as well.
+        let overrides = group
+            .mixed_instances_policy()
+            .and_then(|policy| policy.launch_template())
+            .map(|template| template.overrides())
+            .unwrap_or_default();
+        let of_types = overrides.iter().filter_map(|kind| kind.weighted_capacity());
+        let of_instances = group
+            .instances()
+            .iter()
+            .filter_map(|instance| instance.weighted_capacity());
+        let weighted = of_types.chain(of_instances).any(|weight| weight != "1");
         if weighted
             || group
                 .desired_capacity_type()
                 .is_some_and(|unit| unit != "units")
         {
             return Err(Failure::other(format!(
-                "group {name} counts weights and not instances, which headroom cannot scale; remove the weights"
+                "group {name} counts weights and not instances, which headroom cannot scale; remove the weights, or set each to 1"
             )));
         }
         let works = |state: Option<&LifecycleState>| {
@@ -240,7 +258,8 @@ impl Target for Groups<'_> {
             .collect())
     }
 
-    /// A system that shuts down gives its programs about as long as ECS does.
+    /// A system that shuts down gives its programs about as long as ECS does. Only a hook that the drainer answers
+    /// is known to wait for the work: any other may be completed at once, whatever its timeout.
     async fn stop_facts(
         &self,
         config: &ServiceConfig,
@@ -262,19 +281,32 @@ impl Target for Groups<'_> {
                 send,
             )
             .await?;
-        let agent = hooks
+        let terminate_hooks: Vec<_> = hooks
             .lifecycle_hooks()
             .iter()
-            .any(|hook| hook.lifecycle_transition() == Some(TERMINATING));
-        Ok((
-            StopFacts {
-                timeout: Some(StopFacts::DEFAULT_TIMEOUT),
-                agent,
-                hold: Hold::ByHook,
-                ..StopFacts::default()
-            },
-            None,
-        ))
+            .filter(|hook| hook.lifecycle_transition() == Some(TERMINATING))
+            .collect();
+        let waits = config.drains.iter().filter_map(|drain| {
+            let hook = terminate_hooks
+                .iter()
+                .find(|hook| hook.lifecycle_hook_name() == Some(&drain.hook))?;
+            Some(longest_wait(drain, timing(hook)))
+        });
+        let wait = waits.fold(StopFacts::DEFAULT_TIMEOUT, Seconds::max);
+        let lacks_hook = config.rules.guard == Guard::Agent && terminate_hooks.is_empty();
+        let doubt = lacks_hook.then(|| {
+            format!(
+                "scale_in_guard is agent, but group {} has no terminate hook, so a scale-in cuts jobs off; add the hook",
+                config.id.name
+            )
+        });
+        let facts = StopFacts {
+            timeout: Some(wait),
+            agent: wait >= TRUSTED_WAIT,
+            hold: Hold::ByHook,
+            ..StopFacts::default()
+        };
+        Ok((facts, doubt))
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {

@@ -95,6 +95,7 @@ fn load(documents: &[Document]) -> Config {
             .map(Gist::stray);
         loader.finish_pool(pool, place, strays.collect());
     }
+    loader.link_drains();
     loader.config
 }
 
@@ -283,6 +284,17 @@ impl Loader {
                     self.complain(List::Groups, place, message);
                 }
             }
+        }
+    }
+
+    /// Gives each scaled group the entries that drain it, which may stand in any document.
+    fn link_drains(&mut self) {
+        for service in &mut self.config.services {
+            let drains = self.config.groups.iter();
+            service.drains = drains
+                .filter(|group| group.group == service.id.name && group.waits_for_work())
+                .cloned()
+                .collect();
         }
     }
 

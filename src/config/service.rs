@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::broker::Broker;
 use super::directory::Scope;
 use super::entry::{Entry, Parsed, items, required};
+use super::group::GroupConfig;
 use super::kinds::Tasks;
 use super::names::{Address, EcsService, Queue, ServiceId};
 use super::pool::Pool;
@@ -34,6 +35,8 @@ pub struct ServiceConfig {
     pub pool: Option<Pool>,
     /// The service that runs what this one cannot.
     pub overflow: Option<Box<Self>>,
+    /// The entries of `groups` that wait for the work on this group's instances.
+    pub drains: Vec<GroupConfig>,
     pub essential_metrics: bool,
     pub dry_run: bool,
 }
@@ -202,6 +205,7 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         },
         pool: keys.pool.map(|name| context.pool(&name.0)).transpose()?,
         overflow: None,
+        drains: Vec::new(),
         essential_metrics: keys.metrics.is_some_and(|essential| essential.0),
         dry_run: keys.dry_run.is_some_and(|flag| flag.0),
         id: address.id(),

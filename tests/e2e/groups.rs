@@ -92,3 +92,116 @@ fn where_refreshes_cannot_be_read_the_group_scales_out_and_never_in() {
     account.state().queues.get_mut("renders").unwrap().visible = 9000;
     assert_eq!(tick(), (1.0, 50));
 }
+
+/// The group's desired capacity after three ticks, with one job in flight.
+fn desired_after_ticks(account: &Account, config: &str) -> usize {
+    for _ in 0..3 {
+        account.pass(60.0);
+        Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG", config)]).scheduled();
+    }
+    account.state().groups["hosts"].desired
+}
+
+#[test]
+fn only_a_hook_that_waits_for_the_work_lifts_the_guard() {
+    let service = CONFIG.split("\ngroups").next().unwrap();
+    for (entry, heartbeat_timeout, desired) in [
+        ("", 30.0, 3),
+        ("", 7200.0, 3),
+        ("{group: others, hook: drain, process: a}", 3600.0, 3),
+        ("{group: hosts, hook: absent, process: a}", 3600.0, 3),
+        (
+            "{group: hosts, hook: drain, process: a, dry_run: true}",
+            3600.0,
+            3,
+        ),
+        ("{group: hosts, hook: drain, grace: 1m}", 3600.0, 3),
+        (
+            "{group: hosts, hook: drain, process: a, deadline: 2m}",
+            3600.0,
+            3,
+        ),
+        ("{group: hosts, hook: drain, process: a}", 30.0, 3),
+        (
+            "{group: hosts, hook: drain, process: a, deadline: 6h}",
+            3600.0,
+            1,
+        ),
+        ("{group: hosts, hook: drain, systemd_unit: a}", 300.0, 1),
+    ] {
+        let account = account();
+        account
+            .state()
+            .groups
+            .get_mut("hosts")
+            .unwrap()
+            .heartbeat_timeout = heartbeat_timeout;
+        let config = format!("{service}\ngroups: [{entry}]");
+        assert_eq!(
+            desired_after_ticks(&account, &config),
+            desired,
+            "{entry} with {heartbeat_timeout} s"
+        );
+    }
+    let by_agent = service.replace("policy:", "scale_in_guard: agent, policy:");
+    assert_eq!(desired_after_ticks(&account(), &by_agent), 1);
+}
+
+#[test]
+fn a_group_at_zero_is_refused_unless_all_its_weights_are_one() {
+    for (weights, is_scaled) in [(["1", "4"], false), (["2", "2"], false), (["1", "1"], true)] {
+        let account = account();
+        let group = Group {
+            weights: weights.into(),
+            ..Group::new("drain", 3600.0, [].into())
+        };
+        account.state().groups.insert("hosts".into(), group);
+        account.state().queues.get_mut("renders").unwrap().visible = 90;
+        let tick =
+            Function::start(SCALER, &account.url, &[("HEADROOM_CONFIG", CONFIG)]).scheduled();
+        assert_eq!(account.state().groups["hosts"].desired > 0, is_scaled);
+        assert_eq!(tick.logged("ERROR", "counts weights"), !is_scaled);
+    }
+}
+
+#[test]
+fn check_says_that_a_daemon_without_a_signal_never_becomes_idle() {
+    for command in ["check --config", "check --offline --config"] {
+        for (keys, warns) in [
+            ("pid_file: /run/a.pid", true),
+            ("process: a", true),
+            ("pid_file: /run/a.pid, signal: TERM", false),
+            ("pid_file: /run/a.pid, systemd_unit: a", false),
+            ("job_process: a", false),
+        ] {
+            let config = format!("groups: [{{group: hosts, hook: drain, {keys}}}]");
+            let run = with_file(&account(), command, &config);
+            assert_eq!(run.out.contains("can never become idle"), warns, "{run:?}");
+        }
+    }
+}
+
+#[test]
+fn check_probes_unasked_changes_nothing_and_only_warns_where_it_may_not() {
+    let config = "groups: [{group: hosts, hook: drain, pid_file: /run/a.pid, signal: TERM, systemd_unit: a}]";
+    let account = account();
+    let run = with_file(&account, "check --config", config);
+    assert!(!run.says("matches no live process on i-1").succeeded);
+    let probes = account.inputs("ssm:SendCommand");
+    assert_eq!(probes.len(), 2);
+    for probe in probes {
+        assert_eq!(probe["Parameters"]["Signal"][0], "none");
+        assert_eq!(probe["Parameters"]["Live"][0], "no");
+    }
+    account
+        .state()
+        .faults
+        .push(("ssm:SendCommand", "", Fault::Denied));
+    let run = with_file(&account, "check --config", config);
+    assert!(
+        run.says("i-1 was not probed")
+            .says("allow ssm:SendCommand")
+            .succeeded
+    );
+    assert!(!with_file(&account, "check --probe --config", config).succeeded);
+}

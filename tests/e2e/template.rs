@@ -19,7 +19,7 @@ services:
 - {cluster: prod, service: dry, queue: dry, max_tasks: 99, dry_run: true}
 - {cluster: prod, service: gone, queue: gone, owner: shop, max_tasks: 99}
 - {group: scaled, queue: renders, max_tasks: 99, policy: backlog, backlog_per_task: 9, scale_in_cooldown: 0,
-   schedules: {from: 2000-01-01, duration: 1h, min_tasks: 1}}
+   scale_in_guard: agent, schedules: {from: 2000-01-01, duration: 1h, min_tasks: 1}}
 brokers:
 - {broker: b, kind: sidekiq, url: 'redis://127.0.0.1:9', secret: /absent}
 - {broker: c, kind: bullmq, secret: 'arn:aws:secretsmanager:us-east-1:123456789012:secret:absent-a1b2c3'}

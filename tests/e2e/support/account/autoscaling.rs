@@ -10,6 +10,8 @@ pub struct Group {
     pub instances: BTreeMap<String, Instance>,
     pub desired: usize,
     pub policy: Option<&'static str>,
+    /// Of the instance types in its mixed instances policy.
+    pub weights: Vec<&'static str>,
 }
 
 #[derive(Clone)]
@@ -59,6 +61,7 @@ impl Group {
             desired: instances.len(),
             instances,
             policy: None,
+            weights: Vec::new(),
         }
     }
 
@@ -119,6 +122,9 @@ impl State {
                 "AutoScalingGroupName": name,
                 "AutoScalingGroupARN": format!("arn:aws:autoscaling:us-east-1:{ID}:autoScalingGroup:1:autoScalingGroupName/{name}"),
                 "DesiredCapacity": group.desired,
+                "MixedInstancesPolicy": (!group.weights.is_empty()).then(|| json!({ "LaunchTemplate": {
+                    "Overrides": Vec::from_iter(group.weights.iter().map(|weight| json!({ "WeightedCapacity": weight }))),
+                } })),
                 "MinSize": 0,
                 "MaxSize": 50,
                 "Instances": group.listed(false).collect::<Vec<_>>(),
