@@ -43,6 +43,7 @@ lives() {
 
 # True if the file's process lives; sets pid. Sets doubt if the file has no clear meaning.
 owner_lives() {
+  if [ -L "$1" ] && ! was_seen "$1" test -e "$1"; then doubt="the PID file is a link to nothing"; fi
   [ -e "$1" ] || return 1
   pid='' more=''
   [ -f "$1" ] && read -r pid more <<EOF
@@ -65,29 +66,79 @@ EOF
   return 1
 }
 
-# Sets doubt if a path's folder, up to any pattern, is missing. systemd removes a service's folder when the service
-# stops, so one that this drain has seen may go.
-check_folder() {
-  folder=${1%%[*?[]*}
+# True if the command succeeds, or did earlier in this drain for the same subject.
+was_seen() {
   digest=$(printf %s "$1" | sha256sum) || verdict unknown "the host has no sha256sum"
-  marker=$markers/folder-${digest%% *}
-  if [ -d "${folder%/*}/" ]; then
-    [ "$live" = no ] || mkdir -p "$marker" 2>/dev/null
-  elif [ ! -d "$marker" ]; then
-    doubt="the folder of a configured file does not exist, so its path may be mistyped"
-  fi
+  marker=$markers/seen-${digest%% *}
+  shift
+  "$@" || { [ -d "$marker" ]; return; }
+  [ "$live" = no ] || mkdir -p "$marker" 2>/dev/null
+  return 0
 }
 
-# Adds to owners the live processes of the files that a path names, as it stands or as a pattern.
+# Runs a command on each file that a path names, as it stands or as a pattern. A star matches hidden files too.
+# The third argument is the folder reached so far.
+each_file() {
+  part=${2%%/*}
+  case $part in
+    *[*?[]*)
+      hidden=$part
+      case $part in \**) hidden=.$part ;; esac
+      spaces=$IFS IFS=''
+      # shellcheck disable=SC2086
+      set -- "$1" "$2" "$3$part" "$3"$part "$3"$hidden
+      IFS=$spaces
+      ;;
+    *) set -- "$1" "$2" "$3$part" ;;
+  esac
+  action=$1 rest=$2
+  shift 2
+  for file; do
+    case ${file##*/} in . | ..) [ "${file##*/}" = "${rest%%/*}" ] || continue ;; esac
+    case $rest in
+      */*) [ ! -d "$file/" ] || descend "$action" "$rest" "$file" ;;
+      *) if [ -e "$file" ] || [ -L "$file" ]; then "$action" "$file"; fi ;;
+    esac
+  done
+}
+
+# The shell has no local variables, so the arguments keep those of each_file.
+descend() {
+  each_file "$1" "${2#*/}" "$3/"
+  action=$1 rest=$2
+}
+
+note_match() { matched=yes; }
+
+has_folder() {
+  matched=''
+  each_file note_match "$1/." ''
+  [ "$matched" ]
+}
+
+# Sets doubt if a folder that the path spells out is missing. A pattern may match nothing. systemd removes a service's
+# folder when the service stops, so one that this drain has seen may go.
+check_folder() {
+  above='' below=$1
+  while [ "${below#*/}" != "$below" ]; do
+    step=${below%%/*} below=${below#*/}
+    if ! was_seen "$above$step" has_folder "$above$step"; then
+      case $step in *[*?[]*) return ;; esac
+      doubt="the folder of a configured file does not exist, so its path may be mistyped"
+      return
+    fi
+    above=$above$step/
+  done
+}
+
+add_owner() {
+  if owner_lives "$1"; then owners="$owners $pid-$ticks"; fi
+}
+
+# Adds to owners the live processes of the files that a path names.
 add_owners() {
   check_folder "$1"
-  spaces=$IFS IFS=''
-  # shellcheck disable=SC2086
-  set -- "$1" $1
-  IFS=$spaces
-  for file; do
-    if owner_lives "$file"; then owners="$owners $pid-$ticks"; fi
-  done
+  each_file add_owner "$1" ''
 }
 
 # True if the process in this folder of /proc goes by the name.
@@ -153,16 +204,12 @@ follow() {
   done
 }
 
-# Sets job if a file is at the path, as it stands or as a pattern.
+# Sets job if a file is at the path.
 find_job_file() {
   check_folder "$1"
-  spaces=$IFS IFS=''
-  # shellcheck disable=SC2086
-  set -- "$1" $1
-  IFS=$spaces
-  for file; do
-    if [ -e "$file" ]; then job="a job's file exists"; fi
-  done
+  matched=''
+  each_file note_match "$1" ''
+  [ -z "$matched" ] || job="a job's file exists"
 }
 
 # Ends the probe if a job is running.
@@ -178,7 +225,28 @@ property() {
   systemctl show -p "$2" -- "$1" 2>/dev/null | sed -n "s/^$2=//p"
 }
 
-# Adds to units the unit of this name, or each instance of NAME@*.service.
+# Prints the unit, and every unit that systemd stops along with it.
+stopped_with() {
+  all=' '
+  while [ $# != 0 ]; do
+    one=$1
+    shift
+    case $all in *" $one "*) continue ;; esac
+    all="$all$one "
+    # systemctl quotes a name that holds a backslash.
+    # shellcheck disable=SC2046
+    set -- "$@" $(systemctl show -p ConsistsOf,BoundBy,RequiredBy,RequisiteOf,PropagatesStopTo -- "$one" 2>/dev/null |
+      sed 's/^[^=]*=//' | unquoted)
+  done
+  printf '%s\n' "$all"
+}
+
+unquoted() {
+  sed 's/"//g; s/\\\\/\\/g'
+}
+
+# Adds to units the unit of this name, or each instance of NAME@*.service, with what it starts and what stops with it.
+# Adds to scheduled the services that a timer or path starts, and to absent the name, if nothing of it has run.
 add_units() {
   sample=$1
   case $1 in *@\*.service) sample=${1%\*.service}any.service ;; esac
@@ -191,7 +259,33 @@ add_units() {
     '') verdict unknown "systemd does not answer" ;;
     not-found) doubt="systemd has no unit $1" ;;
   esac
-  units="$units $(property "$1" Id)"
+  running=''
+  for unit in $(property "$1" Id); do
+    if is_active "$unit"; then running=yes; fi
+    started=$(property "$unit" Triggers | unquoted)
+    case $unit in *.timer | *.path) scheduled="$scheduled $started " ;; esac
+    # shellcheck disable=SC2086
+    for one in $(stopped_with "$unit" $started); do
+      case "$units " in *" $one "*) continue ;; esac
+      case $one in *.service | *.timer | *.socket | *.path) units="$units $one" ;; esac
+    done
+  done
+  was_seen "$1" test "$running" || absent="$absent $1"
+}
+
+# True if the unit has a process other than the second argument. Sets member to it.
+has_member() {
+  members=$(grep -lF "/$1" /proc/[0-9]*/cgroup 2>/dev/null | cut -d / -f 3)
+  for member in $members; do
+    if [ "$member" != "$2" ] && lives "$member"; then return; fi
+  done
+  return 1
+}
+
+# True if the service is itself a job, which ends when that is done: a one-shot, or one that a timer or path started.
+is_job() {
+  [ "$(property "$1" ActiveState) $(property "$1" Type)" != "activating oneshot" ] || return 0
+  case $scheduled in *" $1 "*) has_member "$1" ;; *) false ;; esac
 }
 
 # True unless the unit has stopped. Sets state.
@@ -207,15 +301,15 @@ let_jobs_finish() {
   services=''
   for unit; do
     case $unit in *.service) services="$services $unit" ;; *) continue ;; esac
-    settings='[Service]\nRestart=no\nTimeoutStopSec=infinity\nSendSIGKILL=no\n'
-    [ "$(property "$unit" MainPID)" = 0 ] || settings="${settings}KillMode=process\n"
+    settings='[Service]\nRestart=no\nTimeoutStopSec=infinity\nSendSIGKILL=no\nKillMode=process\n'
     folder=$drop_ins/$unit.d
     { mkdir -p "$folder" && printf %b "$settings" >"$folder/$$" && mv "$folder/$$" "$folder/zz-headroom.conf"; } ||
       verdict unknown "unit $unit was not stopped, as its drop-in cannot be written"
   done
   [ -z "$services" ] || systemctl daemon-reload
   for unit in $services; do
-    [ "$(property "$unit" SendSIGKILL)" = no ] || verdict unknown "unit $unit was not stopped, as systemd did not load its drop-in"
+    [ "$(property "$unit" SendSIGKILL) $(property "$unit" KillMode)" = "no process" ] ||
+      verdict unknown "unit $unit was not stopped, as systemd did not load its drop-in"
   done
 } 2>/dev/null
 
@@ -224,8 +318,10 @@ find_units_to_stop() {
   stopping='' mains=''
   for unit in $units; do
     { is_active "$unit" && [ "$state" != deactivating ]; } || continue
-    # A one-shot service is itself a job, and ends when that is done.
-    [ "$state $(property "$unit" Type)" != "activating oneshot" ] || continue
+    if is_job "$unit"; then
+      [ "$(property "$unit" Restart)" = no ] || stopping="$stopping $unit"
+      continue
+    fi
     pid=$(property "$unit" MainPID)
     if [ "${pid:-0}" != 0 ] && lives "$pid"; then
       [ ! -d "$markers/main-$pid-$ticks" ] || continue
@@ -267,9 +363,28 @@ thaw() {
   frozen=''
 }
 
-# True if the process neither catches, ignores nor blocks SIGTERM. Bit 14 of each mask stands for that signal.
-dies_on_term() {
-  ! grep -Eq '^Sig(Cgt|Ign|Blk):.*[4-7c-f]...$' "/proc/$1/status" 2>/dev/null
+# True if the signal, by name or number, is one that kills, and the process neither catches, ignores nor blocks it.
+dies_on() {
+  case $2 in
+    HUP | 1) bit=0 ;; INT | 2) bit=1 ;; QUIT | 3) bit=2 ;; KILL | 9) bit=8 ;;
+    USR1 | 10) bit=9 ;; USR2 | 12) bit=11 ;; ALRM | 14) bit=13 ;; TERM | 15) bit=14 ;;
+    *) return 1 ;;
+  esac
+  masks=$(sed -nE 's/^Sig(Cgt|Ign|Blk):.*(....)$/0x\2|/p' "/proc/$1/status" | tr -d '\n')
+  [ $(((${masks}0) >> bit & 1)) = 0 ]
+}
+
+# Leaves a marker if systemd may start the process's service again. A main process that ends with this one is this one
+# itself, or a script that runs it. Any other may be a daemon that stays, such as cron, so the marker holds its PID.
+note_restarts() {
+  case "$units " in *" $service "*) return ;; esac
+  case $(property "$service" Restart) in no | '') return ;; esac
+  leader=$(property "$service" MainPID)
+  [ "$leader" != "$1" ] || leader=none
+  if lives "$1" && [ "$parent" = "$leader" ]; then
+    case $(readlink "/proc/$leader/exe") in */sh | */ash | */dash | */bash | */ksh | */zsh | */busybox) leader=none ;; esac
+  fi
+  mkdir -p "$markers/restarts-$service/$leader"
 }
 
 # Leaves the markers from which later probes tell how a process ended, and whether it is a worker that came back.
@@ -279,14 +394,18 @@ note_told() {
   read -r since <"$markers/since"
   [ "${1#*-}" -le "${since:-${1#*-}}" ] || mkdir -p "$markers/back-$1"
   mkdir -p "$markers/told-$1"
-  if [ "$2" = TERM ] && [ "$job_files$job_names" = -- ] && dies_on_term "${1%-*}"; then
-    mkdir -p "$markers/unhandled-$1"
-  fi
   service=$(sed -n 's|.*/\([^/]*\.service\)$|\1|p' "/proc/${1%-*}/cgroup" | head -n 1)
-  if [ "$unit_names" = - ] && [ "$service" ] && [ "$(property "$service" MainPID)" = "${1%-*}" ]; then
-    case $(property "$service" Restart) in no) ;; *) mkdir -p "$markers/restarts-$service" ;; esac
+  if [ "$job_files$job_names" = -- ] && dies_on "${1%-*}" "$2"; then
+    mkdir -p "$markers/unhandled-$1"
+    if [ "$service" ] && ! signals_worker && has_member "$service" "${1%-*}"; then mkdir -p "$markers/wrapper-$1"; fi
   fi
+  [ -z "$service" ] || note_restarts "${1%-*}"
 } 2>/dev/null
+
+# True if the signal goes to a process that the entry names, and not to a unit's main process.
+signals_worker() {
+  [ "$signal" != none ] && [ "$signal_files$names" != -- ]
+}
 
 # Making a folder is atomic, so of two probes at once only one gets to send.
 signal_once() {
@@ -299,17 +418,21 @@ signal_once() {
 }
 
 # With a signal of the entry's own, a running service is only kept from restarting: a stop would send a second signal.
+# Nor is a unit stopped while that would reach such a service, or one that is itself a job.
 stop_unit() {
+  is_job "$1" && return
   main=$(property "$1" MainPID)
-  if [ "${main:-0}" != 0 ] && lives "$main"; then
-    main=$main-$ticks
-    if [ "$signal" != none ]; then
-      mkdir -p "$markers/main-$main" 2>/dev/null
-      return
-    fi
-    case $(property "$1" KillSignal)$(property "$1" ExecStop) in 15) how=TERM ;; *) how=other ;; esac
-    note_told "$main" "$how"
+  if [ "${main:-0}" != 0 ] && lives "$main"; then main=$main-$ticks; else main=''; fi
+  if [ "$main" ] && [ "$signal" != none ]; then
+    mkdir -p "$markers/main-$main" 2>/dev/null
+    return
   fi
+  for other in $(stopped_with "$1"); do
+    is_job "$other" && return
+    signals_worker && has_member "$other" && return
+    case $signal:$(property "$other" MainPID) in none:* | *: | *:0) ;; *) return ;; esac
+  done
+  [ -z "$main" ] || note_told "$main" "$(property "$1" KillSignal)$(property "$1" ExecStop)"
   systemctl stop --no-block -- "$1" 2>/dev/null || verdict unknown "systemd refuses to stop unit $1"
 }
 
@@ -346,12 +469,15 @@ review_markers() {
       ended=${one%-*}
       [ ! -d "$markers/unhandled-$one" ] ||
         warning="process $ended ended on our signal without handling it, which cuts off any job; set job_file or job_process"
+      [ ! -d "$markers/wrapper-$one" ] ||
+        warning="process $ended ended on our signal without passing it on; if its child is the worker, $name_worker"
     fi
   done
   remedy="name its systemd_unit, or signal its supervisor"
   for marker in "$markers"/restarts-*; do
     [ -d "$marker" ] || break
     unit=${marker##*/restarts-}
+    [ ! -d "$marker/$(property "$unit" MainPID | grep . || echo 0)" ] || continue
     remedy="set systemd_unit: $unit"
     if [ "$ended" ] && is_active "$unit"; then restarting=$unit; fi
   done
@@ -363,13 +489,13 @@ review_markers() {
 # Ends the probe if the unit is active, or has left a process behind.
 require_stopped() {
   if is_active "$1"; then verdict busy "unit $1 is $state"; fi
-  members=$(grep -lF "/$1" /proc/[0-9]*/cgroup 2>/dev/null | cut -d / -f 3)
-  for pid in $members; do
-    if lives "$pid"; then verdict busy "process $pid, of unit $1, is running"; fi
-  done
+  has_member "$1" || return 0
+  signals_worker && verdict busy "process $member, of unit $1, is running"
+  verdict busy "process $member, which unit $1 left behind, is running; if it is a worker, $name_worker"
 }
 
-doubt='' warning='' units='' frozen=''
+doubt='' warning='' units='' scheduled='' absent='' frozen=''
+name_worker='set signal with its process or pid_file'
 trap thaw EXIT
 trap 'exit 0' TERM INT HUP
 { [ -r /proc/self/stat ] && [ -r /proc/1/stat ]; } || verdict unknown "/proc cannot be read, or hides other processes"
@@ -392,6 +518,7 @@ for unit in $units $restarting; do require_stopped "$unit"; done
 follow
 [ -z "$followed" ] || verdict busy "process $followed, which was signalled or works for one that was, is running"
 [ -z "$doubt" ] || verdict unknown "$doubt"
+[ -z "$absent" ] || verdict idle "no unit$absent was found running${ended:+; process $ended ended on our signal}"
 [ -z "$ended" ] || verdict idle "process $ended ended on our signal"
 [ "$signal" = none ] || [ -f "$markers/since" ] || verdict idle "no process was found to signal"
 verdict idle

@@ -132,13 +132,26 @@ pub fn never_idle_warning(group: &GroupConfig) -> Option<String> {
     let warning = "nothing tells the process of pid_file or process to stop, so if that is a daemon, this host can never \
                    become idle and waits for its deadline; add signal or systemd_unit, or name a process that runs only \
                    during a job as job_process";
-    (host.names_worker() && !host.stops_worker()).then(|| warning.into())
+    let waits = !host.pid_files.is_empty() || !host.processes.is_empty();
+    // What a timer or path starts is left to finish.
+    let only_schedules = |unit: &String| unit.ends_with(".timer") || unit.ends_with(".path");
+    (waits && host.signal.is_none() && host.units.iter().all(only_schedules))
+        .then(|| warning.into())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::config::testing::group;
+
+    #[test]
+    fn a_timer_alone_tells_no_daemon_to_stop() {
+        let warns = |unit| {
+            let keys = format!("pid_file: /run/a.pid, systemd_unit: {unit}");
+            never_idle_warning(&group(&keys)).is_some()
+        };
+        assert!(warns("a.timer") && !warns("[a.timer, b.service]"));
+    }
 
     fn judge(keys: &str, findings: &[Finding], standing: Standing) -> Verdict {
         verdict(

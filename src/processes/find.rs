@@ -165,16 +165,24 @@ pub fn owners(paths: &[String]) -> (Vec<Process>, Option<String>) {
     (owners, doubt)
 }
 
-/// Whether the path's folder exists, up to any pattern.
+/// Whether each folder that the path spells out exists. A pattern may match nothing.
 fn has_folder(path: &str) -> bool {
-    let fixed = path.split(['*', '?', '[']).next().unwrap_or_default();
-    let folder = fixed.rfind('/').map_or("/", |end| &fixed[..=end]);
-    Path::new(folder).is_dir()
+    let exists = |folder: &str| {
+        let mut matches = glob::glob(folder).into_iter().flatten().flatten();
+        Path::new(folder).is_dir() || matches.any(|found| found.is_dir())
+    };
+    let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+    let missing = folders
+        .filter(|folder| !folder.is_empty())
+        .find(|folder| !exists(folder));
+    let name = missing.and_then(|folder| folder.rsplit('/').next());
+    name.is_none_or(|name| name.contains(['*', '?', '[']))
 }
 
 fn owner(file: &Path) -> Result<Option<Process>, &'static str> {
     const UNCLEAR: &str = "the PID file is empty or does not begin with the PID of an application";
     let facts = match file.metadata() {
+        Err(_) if file.is_symlink() => return Err("the PID file is a link to nothing"),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
         facts => facts.ok().filter(|facts| facts.is_file()).ok_or(UNCLEAR)?,
     };

@@ -535,3 +535,43 @@ fn a_daemon_that_dies_on_its_signal_gets_it_between_two_jobs() {
         });
     }
 }
+
+#[test]
+#[ignore = "needs dash and BusyBox"]
+fn a_folder_after_a_pattern_a_hidden_file_and_a_dangling_link_are_not_overlooked() {
+    with_each_checker(|host| {
+        let at = |key, path: &str| host.probe(&[(key, host.path(path).to_str().unwrap())], "none");
+        std::fs::create_dir_all(host.path("spool/a/working")).unwrap();
+        for key in ["JobFile", "PidFile"] {
+            assert_eq!(at(key, "spool/*/wroking/*"), "unknown");
+            assert_eq!(at(key, "spool/*/working/*"), "idle");
+        }
+        symlink("nowhere", host.path("lock")).unwrap();
+        assert_eq!(at("JobFile", "lock"), "busy");
+        assert_eq!(at("PidFile", "lock"), "unknown");
+        let process = host.start("sh", &["-c", IDLE_WORKER]);
+        std::fs::write(
+            host.path("spool/a/working/.job"),
+            process.0.id().to_string(),
+        )
+        .unwrap();
+        for key in ["JobFile", "PidFile"] {
+            assert_eq!(at(key, "spool/*/working/*"), "busy");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs dash and BusyBox"]
+fn any_signal_that_kills_for_want_of_a_handler_is_warned_of() {
+    for signal in ["USR1", "USR2"] {
+        with_each_checker(|host| {
+            let file = host.path("app.pid");
+            let texts = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
+            let script = format!("trap : TERM; echo $$ >app.pid; {IDLE_WORKER}");
+            let _worker = host.start("sh", &["-c", &script]);
+            let verdict = host.verdict(&texts, signal);
+            assert!(verdict.contains("cuts off any job"), "{verdict}");
+        });
+    }
+}

@@ -11,6 +11,8 @@ const GRACEFUL: &str = "trap 'echo >>signals; stop=1' TERM
 sh -c 'touch begun; until [ -e done ]; do sleep 0.1; done' && echo >>finished
 until [ $stop ]; do sleep 0.1; done";
 
+const JOB: &str = "touch begun; until [ -e done ]; do sleep 0.1; done; echo >>finished";
+
 struct Systemd<'a> {
     host: &'a Host,
     process: Child,
@@ -110,6 +112,11 @@ fn every_instance_of_a_template_is_stopped_and_a_mistyped_unit_is_unknown() {
         for mistyped in ["wroker.service", "wroker@*.service"] {
             assert_eq!(host.probe(&[("Unit", mistyped)], "none"), "unknown");
         }
+        let verdict = host.verdict(&[("Unit", &template.replace('@', "@01"))], "none");
+        assert!(
+            verdict.contains("@01.service was found running"),
+            "{verdict}"
+        );
         let pattern = template.replace('@', "@*");
         let texts = [("Unit", pattern.as_str())];
         assert_eq!(host.probe(&texts, "none"), "busy");
@@ -120,10 +127,9 @@ fn every_instance_of_a_template_is_stopped_and_a_mistyped_unit_is_unknown() {
 #[test]
 #[ignore = "needs systemd, and root or sudo"]
 fn a_job_is_waited_for_as_a_one_shot_service_and_as_the_child_of_a_daemon_that_died() {
-    let job = "touch begun; until [ -e done ]; do sleep 0.1; done; echo >>finished";
     for (settings, script) in [
-        ("Type=oneshot", job.to_owned()),
-        ("Restart=always", format!("({job}) & wait")),
+        ("Type=oneshot", JOB.to_owned()),
+        ("Restart=always", format!("({JOB}) & wait")),
     ] {
         with_each_checker(|host| {
             let systemd = Systemd::start(host);
@@ -159,7 +165,8 @@ fn a_unit_that_dies_on_its_stop_is_stopped_between_two_jobs() {
 #[ignore = "needs systemd, and root or sudo"]
 fn a_worker_that_systemd_restarts_is_never_idle_and_is_reported_with_its_unit() {
     let worker = "trap exit TERM; echo $$ >app.pid; touch begun; while :; do sleep 0.1; done";
-    for pause in ["100ms", "1h"] {
+    let wrapper = format!("sh -c \"{}\"; sleep 3", worker.replace('$', "\\$"));
+    for (pause, worker) in [("100ms", worker), ("1h", worker), ("1h", &wrapper)] {
         with_each_checker(|host| {
             let systemd = Systemd::start(host);
             let unit = systemd.define("w", &format!("Restart=always\nRestartSec={pause}"), worker);
@@ -177,20 +184,68 @@ fn a_worker_that_systemd_restarts_is_never_idle_and_is_reported_with_its_unit() 
 
 #[test]
 #[ignore = "needs systemd, and root or sudo"]
-fn a_timer_is_stopped_and_starts_no_further_job() {
-    let job = "touch begun; until [ -e done ]; do sleep 0.1; done; echo >>finished";
-    with_each_checker(|host| {
-        let systemd = Systemd::start(host);
-        let service = systemd.define("w", "Type=oneshot", job);
-        let timer = service.replace(".service", ".timer");
-        let text = "[Timer]\nOnActiveSec=10ms\nOnUnitInactiveSec=10ms\nAccuracySec=1ms\n";
-        std::fs::write(host.path("units").join(&timer), text).unwrap();
-        assert!(systemd.control(&["daemon-reload"]));
-        systemd.run(&timer);
-        let texts = [("Unit", timer.as_str()), ("Unit", service.as_str())];
-        assert_eq!(host.probe(&texts, "none"), "busy");
-        assert_eq!(systemd.finish(&texts, "none"), [1, 0]);
-    });
+fn a_timer_is_stopped_and_the_job_that_it_started_is_left_to_finish() {
+    for (settings, listed) in [
+        ("Type=oneshot", 2),
+        ("Type=simple", 2),
+        ("Restart=always", 1),
+    ] {
+        with_each_checker(|host| {
+            let systemd = Systemd::start(host);
+            let service = systemd.define("w", settings, JOB);
+            let timer = service.replace(".service", ".timer");
+            let text = "[Timer]\nOnActiveSec=10ms\nOnUnitInactiveSec=10ms\nAccuracySec=1ms\n";
+            std::fs::write(host.path("units").join(&timer), text).unwrap();
+            assert!(systemd.control(&["daemon-reload"]));
+            systemd.run(&timer);
+            let texts = &[("Unit", timer.as_str()), ("Unit", service.as_str())][..listed];
+            assert_eq!(host.probe(texts, "none"), "busy");
+            assert_eq!(systemd.finish(texts, "none"), [1, 0]);
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs systemd, and root or sudo"]
+fn a_process_that_a_unit_leaves_behind_keeps_its_job_and_the_verdict_says_how_to_signal_it() {
+    for (settings, end) in [("Type=oneshot\nRemainAfterExit=yes", ""), ("", "wait")] {
+        with_each_checker(|host| {
+            let systemd = Systemd::start(host);
+            let unit = systemd.define("w", settings, &format!("({JOB}) & {end}"));
+            systemd.run(&unit);
+            let texts = [("Unit", unit.as_str())];
+            wait_until(|| {
+                let verdict = host.verdict(&texts, "none");
+                assert!(
+                    verdict.starts_with("busy") && !verdict.contains("job_file"),
+                    "{verdict}"
+                );
+                verdict.contains("set signal with its process or pid_file")
+            });
+            assert_eq!(systemd.finish(&texts, "none"), [1, 0]);
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs systemd, and root or sudo"]
+fn a_unit_that_stops_along_with_the_listed_one_finishes_its_job() {
+    for (tie, signal) in [
+        ("PartOf", "none"),
+        ("BindsTo", "TERM"),
+        ("Requires", "none"),
+    ] {
+        with_each_checker(|host| {
+            let systemd = Systemd::start(host);
+            let parent = systemd.define("p", "Type=oneshot\nRemainAfterExit=yes", "");
+            assert!(systemd.control(&["start", &parent]));
+            let settings = format!("TimeoutStopSec=100ms\n[Unit]\n{tie}={parent}");
+            systemd.run(&systemd.define("w", &settings, GRACEFUL));
+            let texts = [("Unit", parent.as_str())];
+            assert_eq!(host.probe(&texts, signal), "busy");
+            assert_eq!(systemd.finish(&texts, signal), [1, 1]);
+        });
+    }
 }
 
 #[test]
