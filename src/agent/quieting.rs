@@ -47,8 +47,8 @@ impl Framework {
         }
         let is_celery = title.starts_with("[celeryd: ")
             || (runs(&title, "celery") && title.split(' ').any(|word| word == "worker"));
-        let is_supervisord = |parent: Process| runs(&parent.arguments().join(" "), "supervisord");
-        if is_celery && Process::new(process.parent).is_some_and(is_supervisord) {
+        // The title of `sh -c "celery worker"` reads like Celery's own, but a shell passes no signal on.
+        if is_celery && !process.program().ends_with("sh") && is_under_supervisord(process) {
             return Some(Self::SupervisedCelery);
         }
         Self::of_sidekiq_title(&title)
@@ -71,6 +71,13 @@ impl Framework {
             is_quiet: after.contains("stopping"),
         })
     }
+}
+
+/// Returns true if a supervisord stands anywhere between the agent and the process.
+fn is_under_supervisord(process: &Process) -> bool {
+    std::iter::successors(Process::new(process.parent), |own| Process::new(own.parent))
+        .take_while(|ancestor| ancestor.pid != std::process::id() as i32)
+        .any(|ancestor| runs(&ancestor.arguments().join(" "), "supervisord"))
 }
 
 /// Returns true if the command line runs this program, perhaps as in `ruby bin/NAME` or `python -m NAME`.
@@ -104,6 +111,16 @@ pub fn applies_to(tree: &Tree) -> bool {
 #[derive(Default)]
 pub struct Quieting(HashMap<Process, Quieted>);
 
+/// Which of the quieted workers may still have a job.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Busy {
+    Nobody,
+    /// Only workers that gain nothing from TERM before a KILL.
+    Others,
+    /// Perhaps among others. It needs TERM well before a KILL, to put its jobs back.
+    Sidekiq,
+}
+
 struct Quieted {
     at: Instant,
     /// Its title still had to change after [`FETCH_TIME`], so the final one was written later than that.
@@ -113,10 +130,10 @@ struct Quieted {
 }
 
 impl Quieting {
-    /// Quiets each worker once, and returns true while any may still have a job.
-    pub fn has_jobs(&mut self, tree: &Tree) -> bool {
+    /// Quiets each worker once, and returns those that may still have a job.
+    pub fn busy(&mut self, tree: &Tree) -> Busy {
         let is_first_look = self.0.is_empty();
-        let mut has_jobs = false;
+        let mut busy = Busy::Nobody;
         for (process, framework) in workers(tree) {
             if !self.0.contains_key(&process) {
                 let (name, signal) = framework.quiet_signal();
@@ -134,9 +151,14 @@ impl Quieting {
                 has_late_title: false,
                 is_restart: !is_first_look,
             });
-            has_jobs |= quieted.may_have_job(framework, quieted.at.elapsed());
+            if quieted.may_have_job(framework, quieted.at.elapsed()) {
+                busy = busy.max(match framework {
+                    Framework::Sidekiq { .. } => Busy::Sidekiq,
+                    _ => Busy::Others,
+                });
+            }
         }
-        has_jobs
+        busy
     }
 
     pub fn has_begun(&self) -> bool {
@@ -181,14 +203,29 @@ pub fn time_to_requeue(command: &[OsString]) -> Duration {
     Duration::from_secs(longest.into()) + REQUEUE_MARGIN
 }
 
-/// As in `-t 90`, `-t90`, `--timeout=90` and `:timeout: 90`.
+/// Returns the timeouts in Sidekiq's own commands, and those under a YAML key, as in `:timeout: 90`.
 fn timeouts_in(text: &str) -> Vec<u32> {
-    let words = text.split(|letter: char| letter.is_whitespace() || ":=\"';".contains(letter));
-    let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
+    let of_keys = text.lines().filter_map(|line| {
+        let value = line
+            .trim_start_matches([' ', ':'])
+            .strip_prefix("timeout:")?;
+        let value = value.split_whitespace().next()?.trim_matches(['"', '\'']);
+        Some(value.parse().unwrap_or(UNKNOWN_TIMEOUT))
+    });
+    let joined = text.replace("\\\n", " ");
+    let commands = joined.split(['\n', ';', '&', '|']);
+    commands.flat_map(timeout_flags).chain(of_keys).collect()
+}
+
+/// As in `sidekiq -t 90`, `sidekiq -t90` and `sidekiq --timeout=90`. Flags before that name are another program's.
+fn timeout_flags(command: &str) -> Vec<u32> {
+    let is_sidekiq =
+        |word: &str| matches!(word.rsplit('/').next(), Some("sidekiq" | "sidekiqswarm"));
+    let words = command.split(|letter: char| letter.is_whitespace() || "=\"'".contains(letter));
+    let words = words.filter(|word| !word.is_empty());
+    let words = Vec::from_iter(words.skip_while(|word| !is_sidekiq(word)));
     let timeout_at = |index: usize| match words[index] {
-        "-t" | "--timeout" | "timeout" => {
-            Some(words.get(index + 1)?.parse().unwrap_or(UNKNOWN_TIMEOUT))
-        }
+        "-t" | "--timeout" => Some(words.get(index + 1)?.parse().unwrap_or(UNKNOWN_TIMEOUT)),
         word => word.strip_prefix("-t")?.parse().ok(),
     };
     (0..words.len()).filter_map(timeout_at).collect()
@@ -246,5 +283,19 @@ mod tests {
         assert_eq!(lines.map(seconds), [30, 95, 95, 95, 125]);
         std::fs::write(&file, ":timeout: 60").unwrap();
         assert_eq!(seconds(&with_file), 65);
+    }
+
+    #[test]
+    fn another_programs_timeout_is_not_sidekiqs() {
+        for other in [
+            "timeout 600 true\n",
+            "wait-for-it db -t 600 -- ",
+            "wait-for-it sidekiq-redis:6379 --timeout=600 && ",
+            "echo timeout: 600; ",
+        ] {
+            let script = format!("{other}bin/sidekiq \\\n -t 40 | logger -t jobs");
+            assert_eq!(timeouts_in(&script), [40], "{script}");
+        }
+        assert_eq!(timeouts_in("production:\n  timeout: 50 # seconds"), [50]);
     }
 }

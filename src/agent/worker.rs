@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 
 use super::process::say;
-use super::quieting::Quieting;
+use super::quieting::{Busy, Quieting};
 use super::tree::{Notices, Tree, is_init};
 use crate::config::HostCheck;
 use crate::drainer::Finding;
@@ -51,7 +51,7 @@ pub struct Leaving {
     pub deadline: Option<Seconds>,
     /// What ECS is taken to allow after a stop, until the real value has been read. `None` outside ECS.
     pub stop_timeout: Option<Seconds>,
-    /// How long before a KILL a quieted worker needs its signal, to put its jobs back.
+    /// How long before a KILL Sidekiq needs its signal, to put its jobs back.
     pub time_to_requeue: Duration,
 }
 
@@ -140,6 +140,8 @@ struct Exit {
     /// Those that were told to take no more jobs.
     quieted: Vec<Process>,
     quieting: Quieting,
+    /// The signal is no longer held back for the quieted workers' jobs.
+    is_hurried: bool,
     /// Something has been signalled, so the departure can no longer be called off.
     announced: bool,
     overdue: bool,
@@ -235,6 +237,7 @@ impl Worker<'_> {
                     notices,
                     quieted,
                     quieting: Quieting::default(),
+                    is_hurried: false,
                     announced: false,
                     overdue: false,
                 });
@@ -294,10 +297,16 @@ impl Worker<'_> {
             exit.announced |= !handlers.is_empty();
             exit.quieted.extend(handlers);
         }
-        if self.leaving.check.is_none() && self.has_time_to_quiet(exit, deadline) {
-            let has_jobs = exit.quieting.has_jobs(&tree);
+        if self.leaving.check.is_none() && !exit.is_hurried {
+            let busy = exit.quieting.busy(&tree);
             exit.announced |= exit.quieting.has_begun();
-            if has_jobs {
+            if busy == Busy::Sidekiq && !self.has_time_to_quiet(exit, deadline) {
+                exit.is_hurried = true;
+                say(format_args!(
+                    "the worker is signalled now, because a kill is near and Sidekiq needs {} seconds to put its jobs back",
+                    self.leaving.time_to_requeue.as_secs()
+                ));
+            } else if busy != Busy::Nobody {
                 return;
             }
         }
@@ -319,7 +328,7 @@ impl Worker<'_> {
         }
     }
 
-    /// Returns false once a KILL is so near that the worker needs its signal now, to put its jobs back in time.
+    /// Returns false once a KILL is so near that Sidekiq needs its signal now, to put its jobs back in time.
     fn has_time_to_quiet(&self, exit: &Exit, deadline: Option<Seconds>) -> bool {
         let by_deadline = deadline.map(|limit| (exit.since, limit));
         let by_ecs = self.stopped_at.zip(self.stop_timeout);

@@ -110,3 +110,26 @@ fn celery_finishes_jobs_that_outlast_the_default_patience_of_supervisord() {
     cluster.service().desired = 0;
     assert_eq!(cluster.settle(), (1, 0));
 }
+
+#[test]
+#[ignore = "needs the real workers"]
+fn celery_is_told_first_behind_a_script_and_before_a_near_deadline() {
+    let server = redis();
+    Worker::Celery.send(&server, 3, 18.0);
+    let words = [
+        "--deadline",
+        "30s",
+        "--",
+        "supervisord",
+        "-c",
+        "scripted.conf",
+    ];
+    let image = Image {
+        folder: Worker::Celery.folder(),
+        variables: Worker::Celery.variables(&server),
+        ..Image::new(&words).in_namespace()
+    };
+    let cluster = Cluster::new(1, image, Unknowns::all(true)).once_busy();
+    cluster.service().desired = 0;
+    assert_eq!(cluster.settle(), (1, 0));
+}
