@@ -54,7 +54,12 @@ fn load(documents: &[Document]) -> Config {
             }
         }
     }
-    let deployers = deployers_servers(&parts);
+    let mut servers = deployers_servers(&parts);
+    let deployers = Vec::from_iter(servers.iter().map(|(_, server)| server.clone()));
+    servers.retain(|(_, server)| {
+        server.secret.is_some() && (server.url.is_some() || server.ca.is_some())
+    });
+    loader.config.pairings = servers;
     let (mut pools, mut places) = (Vec::new(), Vec::new());
     for (origin, part) in &parts {
         for (pool, place) in loader.pools(&origin.to_string(), part) {
@@ -99,13 +104,18 @@ fn load(documents: &[Document]) -> Config {
     loader.config
 }
 
-/// Returns the servers of the sound brokers in the deployer's own documents.
-fn deployers_servers(parts: &[(Origin, Part)]) -> Vec<Server> {
+/// Returns the servers of the sound brokers in the deployer's own documents, each with its document's name.
+fn deployers_servers(parts: &[(Origin, Part)]) -> Vec<(String, Server)> {
     parts
         .iter()
         .filter(|(origin, _)| origin.author == Author::Deployer)
-        .flat_map(|(_, part)| items(&part.brokers))
-        .filter_map(|value| broker::read(value).ok()?.server().cloned())
+        .flat_map(|(origin, part)| std::iter::repeat(origin).zip(items(&part.brokers)))
+        .filter_map(|(origin, value)| {
+            Some((
+                origin.document.clone(),
+                broker::read(value).ok()?.server()?.clone(),
+            ))
+        })
         .collect()
 }
 

@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 use std::fmt;
 
+use super::broker::Server;
 use super::group::GroupConfig;
 use super::service::ServiceConfig;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
+    /// The servers that the deployer's own documents pair with a secret, each with its document's name.
+    pub pairings: Vec<(String, Server)>,
     pub services: Vec<ServiceConfig>,
     pub groups: Vec<GroupConfig>,
     /// Groups whose entries are at fault, but whose hooks must not time out.

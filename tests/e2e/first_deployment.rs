@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::cli::{Run, command};
-use crate::support::account::{Account, Group};
+use crate::support::account::{Account, Fault, Group};
 use crate::support::http::{Response, serve};
 use crate::support::servers::moto;
 use crate::support::{read, sealed};
@@ -146,6 +146,70 @@ fn the_deployers_file_is_stored_where_its_secret_may_go_to_its_server() {
         .says(trusted)
         .says("delete-parameter --region us-east-1 --name /headroom/headroom\n");
     with_stored("/headroom/billing").says("--name /headroom/headroom ");
+}
+
+#[test]
+fn a_folder_of_a_deployment_is_never_deployed_as_the_whole() {
+    let user = User::new();
+    for path in ["/headroom/teams/payments", "/jobs/payments"] {
+        user.account.state().parameters = [(format!("{path}/main"), CONFIG.into())].into();
+        let run = Run::of(&mut command(
+            &user.account,
+            &format!("check --config-path {path}"),
+        ));
+        assert!(!run.says("one folder").out.contains("sam deploy"));
+    }
+    Run::of(user.check("").env("HEADROOM_CONFIG_PATH", "/prod/headroom")).says("sam deploy");
+}
+
+#[test]
+fn a_path_that_cannot_be_read_is_not_taken_for_an_empty_one() {
+    let user = User::new();
+    let denial = ("ssm:GetParametersByPath", "", Fault::Denied);
+    user.account.state().faults.push(denial);
+    let run = Run::of(&mut user.check(""));
+    assert!(!run.says("could not be read").out.contains("sam deploy"));
+}
+
+/// A dry run, since nothing answers at that address.
+const WITH_PASSWORD: &str = "
+brokers: [{broker: jobs, kind: sidekiq, url: 'redis://127.0.0.1:9', secret: /password}]
+services: [{cluster: prod, service: orders, broker: jobs, queue: default, max_tasks: 9, dry_run: true}]";
+
+#[test]
+fn no_command_stores_a_broker_where_the_scaler_would_refuse_it() {
+    let user = User::new();
+    user.write("headroom.yaml", WITH_PASSWORD);
+    user.account.state().parameters = [
+        ("/password".into(), "hunter2".into()),
+        ("/headroom/billing".into(), "services: []".into()),
+    ]
+    .into();
+    let deep = Run::of(user.check("").env("HEADROOM_CONFIG_PATH", "/prod/headroom"));
+    let beside_a_team = Run::of(&mut user.check("--config-path /headroom"));
+    for (run, remedy) in [
+        (deep, "a path of one level"),
+        (beside_a_team, "store the broker under /headroom/brokers/"),
+    ] {
+        assert!(
+            run.out.contains("error: headroom.yaml: ") && run.out.contains(remedy),
+            "{run:?}"
+        );
+        assert!(!run.out.contains("put-parameter"), "{run:?}");
+    }
+}
+
+#[test]
+fn only_the_file_that_pairs_a_secret_moves_to_the_trusted_folder() {
+    let user = User::new();
+    let team = "services: [{cluster: prod, service: refunds, queue: refunds, max_tasks: 9}]";
+    user.write("headroom.yaml", WITH_PASSWORD);
+    user.write("payments.yaml", team);
+    user.account.state().parameters = [("/headroom/payments".into(), team.into())].into();
+    let run = Run::of(&mut user.check("payments.yaml"));
+    run.says("--name /headroom/brokers/headroom ")
+        .says("--name /headroom/payments ");
+    assert!(!run.out.contains("delete-parameter"));
 }
 
 #[test]

@@ -15,10 +15,12 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 
 use crate::aws::{Aws, DEFAULT_PROBE_DOCUMENT};
+use crate::brokers::binding_fault;
 use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
-use crate::config::Config;
+use crate::config::{Author, Config, Document};
 use crate::drainer::{never_idle_warning, signal_warning};
+use crate::failure::FailureKind;
 use commands::{Deployment, LARGEST_PARAMETER, Lists};
 use findings::{Finding, Level};
 
@@ -119,7 +121,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             }
         }
         if !lists.is_empty() {
-            next_steps = how_to_deploy(&args, &aws, &config, &lists).await;
+            next_steps = how_to_deploy(&args, &aws, &config, &lists, &mut findings).await;
         }
     }
 
@@ -192,16 +194,47 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
 }
 
 /// A deployment replaces the roles' lists, so its command is given only where `lists` cover the whole configuration.
-async fn how_to_deploy(args: &Args, aws: &Aws, config: &Config, lists: &Lists) -> String {
+async fn how_to_deploy(
+    args: &Args,
+    aws: &Aws,
+    config: &Config,
+    lists: &Lists,
+    findings: &mut Vec<Finding>,
+) -> String {
     if args.owner.is_some() {
         return "\nThis check covers one team. For the commands that deploy, check every team's configuration without --owner.\n".into();
     }
     let deployment = deployment(args, aws);
     let files = &args.access.config;
-    // Before a first deployment there is nothing under the path, which reads as a failure.
-    let documents = aws.documents(&deployment.path).await.unwrap_or_default();
-    let stored: Vec<String> = documents.into_iter().map(|one| one.name).collect();
-    let names = parameters_for(files, &deployment.path, config, &stored);
+    let path = &deployment.path;
+    if is_a_folder(path) {
+        return format!(
+            "\n{path} may be one folder of a deployment. For the commands that deploy, check the stack's whole ConfigPath. \
+             If that has several levels, name it in HEADROOM_CONFIG_PATH.\n"
+        );
+    }
+    let documents = match aws.documents(path).await {
+        Ok(documents) => documents,
+        // Before a first deployment there is nothing under the path.
+        Err(failure) if failure.kind == FailureKind::Missing => Vec::new(),
+        Err(failure) => {
+            findings.push(Finding {
+                level: Level::Warning,
+                subject: path.clone(),
+                message: format!(
+                    "the path could not be read, so there are no commands that deploy, since they could drop what is stored there: {failure}"
+                ),
+            });
+            return String::new();
+        }
+    };
+    let stored = Vec::from_iter(documents.iter().map(|one| one.name.clone()));
+    let names = parameters_for(files, path, config, &stored);
+    let refused = refused_pairings(aws, config, files, &names, path, &documents).await;
+    if !refused.is_empty() {
+        findings.extend(refused);
+        return String::new();
+    }
     let plain = commands::parameter_names(&deployment.path, files);
     let mut others: Vec<&String> = stored.iter().filter(|name| !names.contains(name)).collect();
     // A file that moves to `brokers/` would otherwise be loaded twice.
@@ -242,18 +275,75 @@ fn parameters_for(
 ) -> Vec<String> {
     let plain = commands::parameter_names(path, files);
     let trusted = commands::parameter_names(&format!("{path}/brokers"), files);
-    let mut servers = config
-        .services
+    let is_whole = stored
         .iter()
-        .filter_map(|service| service.broker()?.server());
-    let pairs_a_secret = servers
-        .any(|server| server.secret.is_some() && (server.url.is_some() || server.ca.is_some()));
-    let is_whole = stored.iter().all(|name| plain.contains(name));
-    if (pairs_a_secret && is_whole) || trusted.iter().any(|name| stored.contains(name)) {
-        trusted
-    } else {
-        plain
+        .all(|name| plain.contains(name) || trusted.contains(name));
+    let choices = files.iter().zip(plain.into_iter().zip(trusted));
+    Vec::from_iter(choices.map(|(file, (plain, trusted))| {
+        let file = file.display().to_string();
+        let pairs_a_secret = config.pairings.iter().any(|(name, _)| *name == file);
+        let moves = pairs_a_secret && is_whole && is_trusted(path, &trusted);
+        if moves || stored.contains(&trusted) {
+            trusted
+        } else {
+            plain
+        }
+    }))
+}
+
+fn is_trusted(path: &str, parameter: &str) -> bool {
+    Author::of_parameter(path, parameter) == Author::Deployer
+}
+
+/// Returns an error for each broker whose secret the scaler would refuse, once the files are stored under `names`.
+async fn refused_pairings(
+    aws: &Aws,
+    config: &Config,
+    files: &[PathBuf],
+    names: &[String],
+    path: &str,
+    stored: &[Document],
+) -> Vec<Finding> {
+    let mut trusted = Config::load(stored).pairings;
+    let mut untrusted = Vec::new();
+    for (file, name) in files.iter().zip(names) {
+        let file = file.display().to_string();
+        let own = config.pairings.iter().filter(|(name, _)| *name == file);
+        match is_trusted(path, name) {
+            true => trusted.extend(own.cloned()),
+            false => untrusted.extend(own),
+        }
     }
+    let remedy = match is_trusted(path, &format!("{path}/brokers/")) {
+        true => format!("have the deployer store the broker under {path}/brokers/, and check again with --config-path {path}"),
+        false => "deploy with a path of one level, such as /headroom, since a deeper path has no trusted folder".into(),
+    };
+    let mut errors = Vec::new();
+    for (file, server) in untrusted {
+        let is_repeated = trusted.iter().any(|(_, other)| {
+            (&other.secret, &other.url, &other.ca) == (&server.secret, &server.url, &server.ca)
+        });
+        if !is_repeated && binding_fault(server, aws).await.is_some() {
+            errors.push(Finding {
+                level: Level::Error,
+                subject: file.clone(),
+                message: format!(
+                    "stored under {path}, it would count as a team's, and the scaler would refuse its broker, whose secret \
+                     does not confirm its url and ca; put the whole URL into the secret, or {remedy}"
+                ),
+            });
+        }
+    }
+    errors
+}
+
+/// Returns true if the path may lie within a deployment's. One of several levels is taken for a deployment's own
+/// only if `HEADROOM_CONFIG_PATH` names it.
+fn is_a_folder(path: &str) -> bool {
+    let levels = path.trim_matches('/');
+    let is_named =
+        std::env::var("HEADROOM_CONFIG_PATH").is_ok_and(|own| own.trim_matches('/') == levels);
+    path.starts_with(&format!("{USUAL_PATH}/")) || (levels.contains('/') && !is_named)
 }
 
 fn deployment<'a>(args: &'a Args, aws: &'a Aws) -> Deployment<'a> {
