@@ -17,6 +17,8 @@ const LONGEST_PERIOD: i64 = 600;
 const USUAL_PERIOD: i64 = 300;
 /// Seconds by which the next point may be overdue, since CloudWatch takes minutes to show one.
 const LAG: i64 = 240;
+/// Seconds from a point's stamp until it is read, at the least: it is stamped with the start of its minute.
+const LEAST_DELAY: i64 = 60;
 
 pub struct CloudWatch(pub Published);
 
@@ -44,6 +46,12 @@ impl Points {
         self.0.last().is_some_and(|&(at, _)| {
             now - at <= self.period() + LAG + if self.period() > 60 { 60 } else { 0 }
         })
+    }
+
+    /// How old the newest point may get before the next one shows. A point that is older already shows a longer delay.
+    fn lag(&self, now: i64) -> Seconds {
+        let age = self.0.last().map_or(0, |&(at, _)| now - at);
+        Seconds(age.max(self.period() + LEAST_DELAY) as f64)
     }
 
     fn newest(&self, now: i64) -> Option<f64> {
@@ -167,6 +175,7 @@ impl CloudWatch {
             |(start, end, done): (i64, i64, f64)| done.max(0.0) * 60.0 / (end - start) as f64;
         Ok(Sample {
             at: now,
+            lag: waiting.lag(now),
             waiting: Figure::Exact(visible.ceil()),
             running: Figure::if_known(busy?.newest(now).map(f64::floor)),
             oldest_wait: Figure::if_known(oldest_age?.newest(now)),
@@ -237,4 +246,16 @@ fn a_metric_is_fresh_throughout_its_own_period_and_its_sum_is_spread_over_that()
         [true, false]
     );
     assert_eq!(every(300).settled(1000), Some((300, 600, 50.0)));
+}
+
+#[test]
+fn the_lag_is_the_period_and_the_delay() {
+    let lag = |period: i64, age: i64| {
+        let points = Points((0..4).map(|index| (index * period, 50.0)).collect());
+        points.lag(3 * period + age).0
+    };
+    assert_eq!(
+        [lag(60, 70), lag(60, 200), lag(300, 70), lag(300, 480)],
+        [120.0, 200.0, 360.0, 480.0]
+    );
 }

@@ -41,6 +41,8 @@ pub const COHORTS_A_LOG: f64 = 2.5;
 pub struct Sample {
     /// When it was read. A source that may be asked only once a minute repeats itself meanwhile.
     pub at: i64,
+    /// How old its figures may be by the time that newer ones come. It is zero where the queue itself is asked.
+    pub lag: Seconds,
     /// Messages that are due, and that no worker has been handed.
     pub waiting: Figure,
     /// Messages that are due, and that a worker holds but has not begun, where the source tells them from jobs.
@@ -170,6 +172,7 @@ impl Sample {
     pub fn sum(samples: &[Self]) -> Option<Self> {
         samples.iter().cloned().reduce(|own, other| Self {
             at: own.at.min(other.at),
+            lag: own.lag.max(other.lag),
             limit: own
                 .limit
                 .or(other.limit)

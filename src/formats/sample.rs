@@ -19,6 +19,8 @@ formats! {
 #[serde(remote = "Sample")]
 struct SampleShape {
     at: i64,
+    #[serde(default, skip_serializing_if = "stored::is_default")]
+    lag: Seconds,
     #[serde(default, with = "stored", skip_serializing_if = "stored::is_default")]
     waiting: Figure,
     #[serde(default, skip_serializing_if = "stored::is_default")]
