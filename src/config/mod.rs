@@ -17,6 +17,7 @@ mod schema;
 mod secrecy_tests;
 mod service;
 mod service_keys;
+mod start_by;
 mod strays;
 #[cfg(test)]
 pub mod testing;

@@ -13,8 +13,8 @@ use super::names::{Address, EcsService, Queue, ServiceId};
 use super::pool::Pool;
 use super::service_keys::{Keys, OverflowKeys, POLICIES, QueueKeys};
 use super::values::text;
-use super::{limits, schedule};
-use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Schedule};
+use super::{limits, schedule, start_by};
+use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Schedule, StartBy};
 use crate::shown;
 use crate::units::Seconds;
 
@@ -29,6 +29,8 @@ pub struct ServiceConfig {
     pub dead_letter_queue: Option<Queue>,
     /// Where each queue has a promise: those of all but the last, whose promise is in `rules`.
     pub earlier_promises: Vec<Promise>,
+    /// One more bound on the deadline of every queue's messages. Only the wait policy has it.
+    pub start_by: Option<StartBy>,
     pub rules: Rules,
     pub bounds: Bounds,
     pub schedules: Arc<[Schedule]>,
@@ -170,6 +172,7 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         },
     };
     let mut rules = rules(&keys, &entry)?;
+    let start_by = start_by::read(&keys, &entry)?.filter(|_| rules.promise().is_some());
     let broker = keys
         .broker
         .map(|name| context.brokers.find(&name.0))
@@ -192,6 +195,7 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
             .transpose()
             .map_err(|remedy| entry.error("dead_letter_queue", &remedy))?,
         earlier_promises: promises,
+        start_by,
         container: keys.container.map(|name| name.0),
         bounds: bounds(
             &entry,
@@ -294,7 +298,9 @@ fn policy(name: &str, keys: &Keys, entry: &Entry) -> Result<Policy, String> {
             max_wait: keys
                 .max_wait
                 .as_ref()
-                .map_or(default.max_wait, |time| time.0),
+                .map(|time| time.0)
+                .or(keys.start_by.as_ref().map(|_| StartBy::MAX_WAIT))
+                .unwrap_or(default.max_wait),
             percentile: keys
                 .percentile
                 .as_ref()

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::entry::Parsed;
 use super::kinds::*;
 use super::names::{Cluster, EcsService, Group, Owner};
+use super::start_by::TimeOfDay;
 use super::values::{self, count, one_of, share};
 use super::{limits, schedule};
 use crate::control::{Guard, Step};
@@ -26,6 +27,8 @@ pub const POLICIES: [(&str, &[&str]); 3] = [
         "wait",
         &[
             "max_wait",
+            "start_by",
+            "time_zone",
             "percentile",
             "service_time",
             "startup_time",
@@ -95,6 +98,10 @@ pub struct Keys {
     pub policy: Option<PolicyName>,
     /// How long a message may wait.
     pub max_wait: Option<MaxWait>,
+    /// A time of day, such as "06:00", by which the messages that were sent before it must have begun.
+    pub start_by: Option<TimeOfDay>,
+    /// The IANA zone of start_by.
+    pub time_zone: Option<schedule::Zone>,
     /// The percentage of messages that start within max_wait.
     pub percentile: Option<Percentile>,
     /// The mean time that a worker spends on a message. By default it is measured.

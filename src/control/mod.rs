@@ -28,6 +28,7 @@ mod rules;
 mod sample;
 mod schedule;
 mod snapshot;
+mod start_by;
 mod stops;
 #[cfg(test)]
 mod tests;
@@ -53,5 +54,6 @@ pub use schedule::{Opening, Schedule, bounds_at};
 pub use snapshot::{
     Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tier, all_tasks,
 };
+pub use start_by::{Cutoff, StartBy};
 pub use stops::{Stop, Stops};
 pub use tuning::Tuning;

@@ -42,6 +42,9 @@ export interface ScaledService {
   readonly concurrency?: number;
   readonly policy?: "wait" | "backlog" | "threshold";
   readonly maxWait?: Duration;
+  /** A time of day, such as `"06:00"`, in `timeZone` or else in UTC. */
+  readonly startBy?: string;
+  readonly timeZone?: string;
   readonly percentile?: number;
   readonly serviceTime?: Duration;
   readonly startupTime?: Duration;

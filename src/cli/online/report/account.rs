@@ -159,6 +159,10 @@ pub async fn read(
             .map(|promise| match config.earlier_promises.is_empty() {
                 true => format!("{}% within {}", promise.percentile, promise.max_wait),
                 false => "one for each queue".into(),
+            })
+            .map(|promise| match &config.start_by {
+                Some(time) => format!("{promise}, and by {time}"),
+                None => promise,
             }),
         saving: baseline_dollars.map(|dollars| dollars - period.dollars - own_bill),
         jobs_cut_off: if config.dry_run {
