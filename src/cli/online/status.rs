@@ -36,6 +36,7 @@ pub struct Args {
 
 struct Status<'a> {
     record: &'a Record,
+    config: &'a ServiceConfig,
     /// Since the scaler last stored this service's count.
     last_ran: Option<Seconds>,
 }
@@ -131,8 +132,13 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let mut all: Vec<Status> = rehearsal
         .services
         .iter()
+        .zip(&shown)
         .zip(last_ran)
-        .map(|(record, last_ran)| Status { record, last_ran })
+        .map(|((record, config), last_ran)| Status {
+            record,
+            config,
+            last_ran,
+        })
         .collect();
 
     let newest = all
@@ -330,8 +336,10 @@ impl Status<'_> {
                 .queue
                 .as_ref()
                 .map_or(String::new(), |queue| format!("{queue} "));
+            let start_by = self.config.start_by.as_ref();
+            let by = start_by.map_or(String::new(), |time| format!(" and by {time}"));
             Some(format!(
-                "{name}{}% in {}: {state}",
+                "{name}{}% in {}{by}: {state}",
                 promise.percentile, promise.max_wait
             ))
         };
