@@ -16,6 +16,8 @@ mod aws;
 mod brokers;
 #[cfg(feature = "simulator")]
 mod cli;
+#[cfg(feature = "aws")]
+mod command_line;
 mod config;
 mod control;
 mod drainer;

@@ -12,14 +12,14 @@ use rustix::process::Signal;
 
 use super::process::say;
 use super::tree::Tree;
+use crate::command_line::SIDEKIQ;
+use crate::control::StopFacts;
 use crate::processes::Process;
 
-/// By default Sidekiq puts its jobs back so many seconds after TERM. A KILL that comes before that loses them.
-const USUAL_TIMEOUT: u32 = 25;
 /// Stands in for a timeout that a variable sets. It is the longest stop timeout that Fargate allows.
 const UNKNOWN_TIMEOUT: u32 = 120;
 /// For putting the jobs back, once the timeout has passed.
-const REQUEUE_MARGIN: Duration = Duration::from_secs(5);
+const REQUEUE_MARGIN: Duration = Duration::from_secs(StopFacts::REQUEUE_TIME.0 as u64);
 /// A job that was fetched just before the signal may be missing from a title that is written this soon after it.
 const FETCH_TIME: Duration = Duration::from_secs(1);
 /// Sidekiq writes its title with each heartbeat, at least every 10 seconds.
@@ -199,7 +199,7 @@ pub fn time_to_requeue(command: &[OsString]) -> Duration {
     let texts = paths.filter_map(text_of).chain([line.clone()]);
     let longest = texts
         .flat_map(|text| timeouts_in(&text))
-        .fold(USUAL_TIMEOUT, u32::max);
+        .fold(SIDEKIQ.usual_timeout, u32::max);
     Duration::from_secs(longest.into()) + REQUEUE_MARGIN
 }
 
@@ -212,23 +212,11 @@ fn timeouts_in(text: &str) -> Vec<u32> {
         let value = value.split_whitespace().next()?.trim_matches(['"', '\'']);
         Some(value.parse().unwrap_or(UNKNOWN_TIMEOUT))
     });
-    let joined = text.replace("\\\n", " ");
-    let commands = joined.split(['\n', ';', '&', '|']);
-    commands.flat_map(timeout_flags).chain(of_keys).collect()
-}
-
-/// As in `sidekiq -t 90`, `sidekiq -t90` and `sidekiq --timeout=90`. Flags before that name are another program's.
-fn timeout_flags(command: &str) -> Vec<u32> {
-    let is_sidekiq =
-        |word: &str| matches!(word.rsplit('/').next(), Some("sidekiq" | "sidekiqswarm"));
-    let words = command.split(|letter: char| letter.is_whitespace() || "=\"'".contains(letter));
-    let words = words.filter(|word| !word.is_empty());
-    let words = Vec::from_iter(words.skip_while(|word| !is_sidekiq(word)));
-    let timeout_at = |index: usize| match words[index] {
-        "-t" | "--timeout" => Some(words.get(index + 1)?.parse().unwrap_or(UNKNOWN_TIMEOUT)),
-        word => word.strip_prefix("-t")?.parse().ok(),
-    };
-    (0..words.len()).filter_map(timeout_at).collect()
+    let flags = SIDEKIQ.timeout_flags(text).into_iter().flatten();
+    flags
+        .map(|value| value.parse().unwrap_or(UNKNOWN_TIMEOUT))
+        .chain(of_keys)
+        .collect()
 }
 
 #[cfg(test)]

@@ -77,7 +77,7 @@ pub(super) fn stop_facts(
 
 /// ECS stops a container only after those that depend on it, and a log router after those that log to it.
 /// So the stop timeout of neither can cut a job short.
-fn workers<'a>(
+pub(super) fn workers<'a>(
     containers: &'a [ContainerDefinition],
     named: Option<&str>,
 ) -> Vec<&'a ContainerDefinition> {

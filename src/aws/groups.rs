@@ -290,9 +290,12 @@ impl Target for Groups<'_> {
             let hook = terminate_hooks
                 .iter()
                 .find(|hook| hook.lifecycle_hook_name() == Some(&drain.hook))?;
-            Some(longest_wait(drain, timing(hook)))
+            Some((drain, longest_wait(drain, timing(hook))))
         });
-        let wait = waits.fold(StopFacts::DEFAULT_TIMEOUT, Seconds::max);
+        let longest = waits
+            .filter(|&(_, wait)| wait > StopFacts::DEFAULT_TIMEOUT)
+            .max_by(|a, b| a.1.0.total_cmp(&b.1.0));
+        let wait = longest.map_or(StopFacts::DEFAULT_TIMEOUT, |(_, wait)| wait);
         let lacks_hook = config.rules.guard == Guard::Agent && terminate_hooks.is_empty();
         let doubt = lacks_hook.then(|| {
             format!(
@@ -302,10 +305,14 @@ impl Target for Groups<'_> {
         });
         let facts = StopFacts {
             timeout: Some(wait),
-            agent: wait >= TRUSTED_WAIT,
             hold: Hold::ByHook,
             ..StopFacts::default()
         };
+        let mut facts = match longest.is_none_or(|(drain, _)| drain.terminates_busy_workers()) {
+            true => super::patience::limit(facts, config, &[]),
+            false => facts,
+        };
+        facts.agent = facts.timeout >= Some(TRUSTED_WAIT);
         Ok((facts, doubt))
     }
 

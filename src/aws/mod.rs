@@ -19,6 +19,7 @@ pub mod own_host;
 pub mod own_task;
 mod pacing;
 mod parameters;
+mod patience;
 mod queues;
 mod services;
 mod target;

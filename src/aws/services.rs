@@ -184,10 +184,11 @@ impl Target for Services<'_> {
             None => Vec::new(),
         };
         let (facts, doubt) = definitions::stop_facts(&containers, config.container.as_deref())?;
+        let workers = definitions::workers(&containers, config.container.as_deref());
         Ok((
             StopFacts {
                 fargate: service.fargate,
-                ..facts
+                ..super::patience::limit(facts, config, &workers)
             },
             doubt,
         ))

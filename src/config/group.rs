@@ -60,6 +60,14 @@ impl GroupConfig {
         checks && !self.dry_run
     }
 
+    /// Whether a worker is told to exit in the middle of a job, so that its own timeout begins to run.
+    pub fn terminates_busy_workers(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| {
+            let terminates = matches!(host.signal, Some("TERM" | "INT")) || !host.units.is_empty();
+            terminates && !host.sees_jobs()
+        })
+    }
+
     /// `None` for a dry run, which holds nothing.
     pub fn only_holding(&self, fault: &str) -> Option<Self> {
         (!self.dry_run).then(|| Self {

@@ -25,6 +25,8 @@ pub struct ServiceConfig {
     pub owner: Option<String>,
     /// The worker's, where the task definition leaves that in doubt.
     pub container: Option<String>,
+    /// How long the worker itself lets its jobs run after TERM, where its command line does not say.
+    pub shutdown_timeout: Option<Seconds>,
     pub queues: Vec<Queue>,
     pub dead_letter_queue: Option<Queue>,
     /// Where each queue has a promise: those of all but the last, whose promise is in `rules`.
@@ -197,6 +199,7 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         earlier_promises: promises,
         start_by,
         container: keys.container.map(|name| name.0),
+        shutdown_timeout: keys.shutdown_timeout.map(|time| time.0),
         bounds: bounds(
             &entry,
             keys.min_tasks.map_or(1, |tasks| tasks.0),

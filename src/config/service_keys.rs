@@ -130,6 +130,8 @@ pub struct Keys {
     pub max_interrupted: Option<Share>,
     /// The worker's container, whose stop timeout counts.
     pub container: Option<Name>,
+    /// How long the worker itself lets its jobs run after TERM, where its command line does not say.
+    pub shutdown_timeout: Option<Grace>,
     /// Times at which other bounds apply.
     #[schemars(with = "Option<List<schedule::Keys>>")]
     pub schedules: Option<Value>,

@@ -33,6 +33,10 @@ pub enum Remedy {
     StopTimeout {
         timeout: Seconds,
     },
+    /// The worker gives up on its jobs before it is killed.
+    WorkerTimeout {
+        timeout: Seconds,
+    },
     Agent,
     TaskProtection,
     Budget,
@@ -59,6 +63,12 @@ impl fmt::Display for Remedy {
             Self::StopTimeout { timeout } => {
                 write!(f, "raise the container's stopTimeout to {}", timeout.0)
             }
+            Self::WorkerTimeout { timeout } => write!(
+                f,
+                "raise the worker's own timeout to {} (with -t, or in its file and as shutdown_timeout) within a stop timeout of at least {}",
+                timeout.0,
+                (*timeout + super::StopFacts::REQUEUE_TIME).0
+            ),
             Self::Agent => write!(f, "run the worker under headroom-agent"),
             Self::TaskProtection => write!(f, "have the worker set ECS task protection"),
             Self::TerminateHook => write!(f, "give the group a terminate hook and a drainer entry"),

@@ -115,8 +115,10 @@ pub struct Allotment {
 /// What stopping a task would do. It is looked up only when a scale-in depends on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct StopFacts {
-    /// From SIGTERM to SIGKILL, for the worker's container.
+    /// From SIGTERM to SIGKILL, for the worker's container, or until the worker itself gives up on its jobs.
     pub timeout: Option<Seconds>,
+    /// The timeout is the worker's own.
+    pub impatient: bool,
     /// Tasks under scale-in protection.
     pub protected_tasks: Option<u32>,
     /// The tasks run on Fargate, which limits the timeout.
@@ -142,6 +144,8 @@ impl StopFacts {
     /// ECS's stop timeout for a container that sets none.
     pub const DEFAULT_TIMEOUT: Seconds = Seconds(30.0);
     pub const LONGEST_ON_FARGATE: Seconds = Seconds(120.0);
+    /// Between a worker's own timeout and SIGKILL, for putting its jobs back.
+    pub const REQUEUE_TIME: Seconds = Seconds(5.0);
 
     pub fn has_agent(self, rules: &Rules) -> bool {
         rules.guard == Guard::Agent || (rules.guard == Guard::Auto && self.agent)

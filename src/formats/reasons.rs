@@ -242,6 +242,7 @@ enum StallShape {
 #[serde(remote = "Remedy", tag = "kind", rename_all = "snake_case")]
 enum RemedyShape {
     StopTimeout { timeout: Seconds },
+    WorkerTimeout { timeout: Seconds },
     Agent,
     TaskProtection,
     Budget,

@@ -132,6 +132,8 @@ struct TasksShape {
 #[serde(remote = "StopFacts")]
 struct StopShape {
     timeout: Option<Seconds>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    impatient: bool,
     protected_tasks: Option<u32>,
     #[serde(default)]
     fargate: bool,

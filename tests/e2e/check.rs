@@ -259,6 +259,22 @@ fn jobs_longer_than_the_stop_timeout_or_the_visibility_timeout() {
 }
 
 #[test]
+fn jobs_longer_than_the_workers_own_timeout() {
+    finds(
+        "warning",
+        [
+            "outlast the worker's own timeout of 25s",
+            "raise the worker's own timeout to",
+        ],
+        CONFIG,
+        |state| {
+            state.metrics.steady_traffic("orders", 3600, 10.0, 3.0);
+            state.services.get_mut("orders").unwrap().entry_point = vec!["bin/sidekiq"];
+        },
+    );
+}
+
+#[test]
 fn a_promise_that_cannot_be_kept_from_zero() {
     finds(
         "warning",

@@ -148,6 +148,24 @@ fn only_a_hook_that_waits_for_the_work_lifts_the_guard() {
 }
 
 #[test]
+fn a_hook_does_not_lift_the_guard_for_a_worker_that_gives_up_after_its_signal() {
+    let service = CONFIG
+        .split("\ngroups")
+        .next()
+        .unwrap()
+        .replace("policy:", "shutdown_timeout: 25s, policy:");
+    for (keys, desired) in [
+        ("process: a, signal: TERM", 3),
+        ("systemd_unit: a", 3),
+        ("systemd_unit: a, job_file: /run/job", 1),
+        ("process: a, signal: USR1", 1),
+    ] {
+        let config = format!("{service}\ngroups: [{{group: hosts, hook: drain, {keys}}}]");
+        assert_eq!(desired_after_ticks(&account(), &config), desired, "{keys}");
+    }
+}
+
+#[test]
 fn a_group_at_zero_is_refused_unless_all_its_weights_are_one() {
     for (weights, is_scaled) in [(["1", "4"], false), (["2", "2"], false), (["1", "1"], true)] {
         let account = account();

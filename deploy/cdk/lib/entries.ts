@@ -59,6 +59,7 @@ export interface ScaledService {
   readonly maxInterrupted?: `${number}%` | 0;
   readonly maxScaleIn?: `${number}%` | number;
   readonly container?: string;
+  readonly shutdownTimeout?: Duration;
   readonly schedules?: readonly Schedule[];
   readonly pool?: string;
   readonly overflowTo?: Overflow;

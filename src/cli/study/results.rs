@@ -257,6 +257,7 @@ impl Study {
     pub(super) fn remedies(&self) -> Vec<Row> {
         let name = |remedy| match remedy {
             Remedy::StopTimeout { timeout } => format!("a stop timeout of {timeout}"),
+            Remedy::WorkerTimeout { timeout } => format!("a worker's timeout of {timeout}"),
             Remedy::TerminateHook => "a terminate hook".into(),
             Remedy::NameContainer => "the key container".into(),
             Remedy::LateAcknowledgement => "late acknowledgement".into(),

@@ -113,7 +113,9 @@ impl Runs<'_> {
         let (mut service, mut workers): (_, Workers) =
             (self.scenario.service.clone(), self.scenario.workers);
         match remedy {
-            Remedy::StopTimeout { timeout } => workers.stop_timeout = timeout,
+            Remedy::StopTimeout { timeout } | Remedy::WorkerTimeout { timeout } => {
+                workers.stop_timeout = timeout
+            }
             Remedy::Agent | Remedy::TerminateHook => workers.shield = Shield::Agent,
             Remedy::TaskProtection => {
                 (workers.shield, service.rules.guard) = (Shield::Protection, Guard::Protected)

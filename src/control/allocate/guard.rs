@@ -221,10 +221,9 @@ pub fn remedies(stop: StopFacts, exposure: Exposure, loses_cut_jobs: bool) -> Ve
     } else {
         Remedy::Budget
     };
-    if stop.hold == Hold::ByHook {
-        return vec![Remedy::TerminateHook, last];
-    }
-    let longest = if stop.fargate {
+    let longest = if stop.fargate && stop.impatient {
+        StopFacts::LONGEST_ON_FARGATE - StopFacts::REQUEUE_TIME
+    } else if stop.fargate {
         StopFacts::LONGEST_ON_FARGATE
     } else {
         Seconds(f64::INFINITY)
@@ -241,7 +240,18 @@ pub fn remedies(stop: StopFacts, exposure: Exposure, loses_cut_jobs: bool) -> Ve
     let longer = enough
         .map(|enough| enough.min(longest))
         .filter(|&timeout| Some(timeout) > stop.timeout && exposure.chance(timeout) <= helpful);
-    let first = if stop.ambiguous {
+    let own = longer
+        .filter(|_| stop.impatient)
+        .map(|timeout| Remedy::WorkerTimeout { timeout });
+    if stop.hold == Hold::ByHook {
+        return own
+            .into_iter()
+            .chain([Remedy::TerminateHook, last])
+            .collect();
+    }
+    let first = if stop.impatient {
+        own
+    } else if stop.ambiguous {
         Some(Remedy::NameContainer)
     } else {
         longer.map(|timeout| Remedy::StopTimeout { timeout })

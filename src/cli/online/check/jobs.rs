@@ -142,9 +142,13 @@ fn stop_timeout(
             "and a scale-in can cut them off".into()
         }
     };
+    let limit = match stop.impatient {
+        true => "worker's own timeout",
+        false => "stop timeout",
+    };
     let message = format!(
         "{}, {consequence}; {}",
-        outlast(mean, "stop timeout", timeout),
+        outlast(mean, limit, timeout),
         Remedy::list(&remedies)
     );
     findings.add(Level::Warning, message);

@@ -1,6 +1,7 @@
 //! What a worker's command line says. It may hold a password anywhere, so only the values of flags that are known to
 //! name queues leave this file, and only if they look like names.
 
+use crate::command_line::{SIDEKIQ, arguments_of, values};
 use crate::config::limits::CONCURRENCY;
 use crate::shown;
 
@@ -16,8 +17,8 @@ pub struct Worker {
 /// Without a flag, the queues are in a file that cannot be seen from here, so none is assumed.
 pub fn worker(words: &[String]) -> Option<Worker> {
     let (kind, own, queue_flags) = match (
-        arguments_of("sidekiq", words),
-        arguments_of("celery", words),
+        arguments_of(SIDEKIQ.programs, words),
+        arguments_of(&["celery"], words),
     ) {
         (Some(own), _) => ("sidekiq", own, ["-q", "--queue"]),
         // Celery's own -q means quiet.
@@ -41,32 +42,6 @@ pub fn worker(words: &[String]) -> Option<Worker> {
         queues: names.map(String::from).collect(),
         concurrency: concurrency.filter(|jobs| CONCURRENCY.contains(jobs)),
     })
-}
-
-/// From the program's name to the end of its part of a shell's line.
-fn arguments_of<'a>(program: &str, words: &'a [String]) -> Option<Vec<&'a str>> {
-    let words = words.iter().map(|word| word.trim_matches(['"', '\'']));
-    let mut rest = words.skip_while(|word| word.rsplit('/').next() != Some(program));
-    rest.next()?;
-    let mut own = Vec::new();
-    for word in rest {
-        let before = word.split(['&', '|', ';']).next().unwrap_or_default();
-        own.push(before);
-        if before.len() < word.len() {
-            break;
-        }
-    }
-    Some(own)
-}
-
-/// As in `-q mail`, `-qmail` and `--queue=mail`.
-pub fn values<'a>(words: &[&'a str], flags: &[&str]) -> Vec<&'a str> {
-    let value = |index: usize, flag: &str| match words[index].strip_prefix(flag)? {
-        "" => words.get(index + 1).copied(),
-        rest => rest.strip_prefix('=').or((flag.len() == 2).then_some(rest)),
-    };
-    let all = (0..words.len()).filter_map(|index| flags.iter().find_map(|flag| value(index, flag)));
-    all.map(|value| value.trim_matches(['"', '\''])).collect()
 }
 
 #[cfg(test)]

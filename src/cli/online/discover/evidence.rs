@@ -3,7 +3,6 @@
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::command;
 use crate::aws::inventory::Definition;
 use crate::config::Queue;
 
@@ -138,7 +137,7 @@ pub fn mentions(definition: &Definition, queues: &[Queue]) -> Vec<Mention> {
             place: "its command".into(),
         }
     };
-    let flagged = command::values(
+    let flagged = crate::command_line::values(
         &Vec::from_iter(definition.words.iter().map(String::as_str)),
         &QUEUE_FLAGS,
     );
