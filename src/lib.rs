@@ -44,7 +44,7 @@ pub use cli::run as run_cli;
 #[cfg(feature = "aws")]
 pub use lambda::{run_drainer, run_scaler};
 #[cfg(feature = "simulator")]
-pub use sim::run_tuning_benchmark;
+pub use sim::{run_days_benchmark, run_tuning_benchmark};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

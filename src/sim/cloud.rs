@@ -16,9 +16,12 @@ use crate::formats::Record;
 use crate::metrics::{Datum, Query, Series, Statistic};
 use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
 use crate::scaler::{
-    DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets,
+    DEFAULT_NAMESPACE, Look, Mode, Roster, Scaler, Service, Sources, Store, Subject, Targets,
 };
 use crate::units::Seconds;
+
+/// EventBridge fires some seconds into the minute.
+pub const FIRST_TICK: i64 = 7;
 
 impl Scenario<'_> {
     /// Plays the traffic with the real scaler in charge.
@@ -32,8 +35,6 @@ impl Scenario<'_> {
         disturb: impl Fn(&SimCloud, i64),
         mut on_record: impl FnMut(Record),
     ) -> Score {
-        // EventBridge fires some seconds into the minute.
-        const FIRST_TICK: i64 = 7;
         let cloud = SimCloud::new([Plant::new(self)]);
         let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
         for elapsed in (FIRST_TICK..self.duration()).step_by(self.tick as usize) {
@@ -54,7 +55,7 @@ impl Scenario<'_> {
 
 pub struct SimCloud<'a> {
     plants: Vec<RefCell<Plant<'a>>>,
-    store: RefCell<MetricStore>,
+    pub store: RefCell<MetricStore>,
     /// What a source makes of the truth.
     pub distort: RefCell<Box<dyn FnMut(Sample) -> Sample>>,
 }
@@ -130,8 +131,7 @@ impl<'a> SimCloud<'a> {
     fn sample(&self, queue: &Queue) -> Sample {
         let (at, none) = (self.now(), Figure::ZERO);
         match (self.queue(&queue.name), &queue.broker) {
-            (Some((plant, index)), Some(_)) => plant.broker_sample(index),
-            (Some((plant, index)), None) => plant.sqs_sample(index),
+            (Some((mut plant, index)), broker) => plant.sample(index, broker.is_none()),
             (None, Some(_)) => {
                 let ages = Some(Vec::new());
                 Sample {
@@ -158,7 +158,9 @@ impl<'a> SimCloud<'a> {
                 .ok()
                 .and_then(|index| queue.reported.get(index));
             let value = match &*query.metric.name {
-                name if name == SENT.name => f64::from(queue.traffic.sent(minute)?),
+                name if name == SENT.name => {
+                    f64::from(queue.traffic.sent(minute)? + reported.map_or(0, |own| own.also_sent))
+                }
                 name if name == RECEIVED.name => f64::from(reported?.received),
                 name if name == DELETED.name => f64::from(reported?.deleted),
                 name if name == VISIBLE.name => reported?.depth.visible as f64,
@@ -206,18 +208,28 @@ impl Sources for SimCloud<'_> {
 
 impl Targets for SimCloud<'_> {
     async fn services(&self, services: &[&Address], _: i64) -> Vec<Answer<Service>> {
-        let counts = services
-            .iter()
-            .map(|address| self.target(address))
-            .map(|(plant, target)| plant.tasks.counts(target, plant.now as f64));
-        counts
-            .map(|tasks| {
-                Ok(Service {
-                    tasks,
-                    ..Service::default()
-                })
+        let service = |address: &&Address| {
+            let (plant, target) = self.target(address);
+            Ok(Service {
+                tasks: plant.tasks.counts(target, plant.now as f64),
+                task_definition: Some(format!("worker:{}", plant.tasks.revision)),
+                ..Service::default()
             })
-            .collect()
+        };
+        services.iter().map(service).collect()
+    }
+
+    async fn roster(&self, config: &ServiceConfig) -> Answer<Roster> {
+        let (plant, target) = self.target(&config.address);
+        let (tasks, start) = (
+            plant.tasks.counts(target, plant.now as f64),
+            plant.time() - plant.now,
+        );
+        Ok(Roster {
+            tasks: tasks.desired + tasks.surplus,
+            oldest: plant.tasks.first_launch(target).map(|at| start + at as i64),
+            ..Roster::default()
+        })
     }
 
     async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {

@@ -2,10 +2,9 @@
 
 mod arrivals;
 mod cloud;
-
 mod day;
-mod distortion;
-mod draws;
+mod days;
+mod events;
 #[cfg(test)]
 mod faults;
 
@@ -16,7 +15,8 @@ mod plant;
 mod queue;
 mod scenario;
 mod score;
-mod sensitivity;
+mod slots;
+mod source;
 mod store;
 mod tasks;
 #[cfg(test)]
@@ -27,11 +27,11 @@ pub use arrivals::Traffic;
 #[cfg(test)]
 pub use cloud::SimCloud;
 pub use day::generated_day;
+pub use days::{run_days_benchmark, run_tuning_benchmark};
 #[cfg(test)]
 pub use plant::Plant;
 pub use scenario::{Played, Scenario};
 pub use score::{Bin, Score};
-pub use sensitivity::run_tuning_benchmark;
 #[cfg(test)]
 pub use store::MetricStore;
 pub use tasks::MOST_WORKERS;

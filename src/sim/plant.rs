@@ -1,13 +1,17 @@
 //! A service and the queues that it works off. A free worker takes the oldest message of the first queue
 //! that has one.
 
-use super::queue::{Depth, SimQueue};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::queue::{Depth, Message, SimQueue};
 use super::scenario::Scenario;
 use super::score::{Score, Tally};
-use super::tasks::{Cut, Job, TaskSet};
+use super::slots::Job;
+use super::source::Looks;
+use super::tasks::{Cut, TaskSet};
 use super::workers::Workers;
-use crate::control::{Figure, Sample, Tasks, cohorts};
-use crate::units::Seconds;
+use crate::control::Tasks;
 
 pub struct Plant<'a> {
     pub workers: Workers,
@@ -16,6 +20,17 @@ pub struct Plant<'a> {
     pub queues: Vec<SimQueue<'a>>,
     pub tasks: TaskSet,
     pub scenario: Scenario<'a>,
+    /// One for each queue.
+    pub looks: Vec<Looks>,
+    /// Until then no job begins, and until then none ends that begins.
+    pub paused_until: f64,
+    pub frozen_until: f64,
+    /// How far the messages have been served.
+    clock: f64,
+    /// When each running job ends, as bits. It is kept only where a limit or a database goes by their number.
+    ends: BinaryHeap<Reverse<u64>>,
+    /// The jobs that one slot is beginning.
+    round: Vec<Job>,
 }
 
 impl<'a> Plant<'a> {
@@ -27,7 +42,9 @@ impl<'a> Plant<'a> {
             .flat_map(|queue| queue.traffic.minutes.iter().take(10));
         let rate =
             first.copied().map(f64::from).sum::<f64>() / (scenario.duration() as f64).min(600.0);
-        let (rules, bounds) = (&scenario.service.rules, scenario.service.whole_bounds());
+        let bounds = scenario.service.whole_bounds();
+        let mut rules = scenario.service.rules.clone();
+        rules.concurrency = scenario.concurrency();
         let tasks = rules.tasks(1.5 * rate * scenario.workers.service_time.0);
         Self::with_tasks(scenario, tasks.clamp(bounds.min, bounds.max))
     }
@@ -40,13 +57,14 @@ impl<'a> Plant<'a> {
                 .wrapping_add(2 * number as u64)
         };
         let queues = scenario.queues.iter().enumerate();
-        let (workers, concurrency) = (scenario.workers, scenario.service.rules.concurrency);
+        let (workers, concurrency) = (scenario.workers, scenario.concurrency());
         Self {
             workers,
             now: 0,
             queues: queues
                 .map(|(index, queue)| {
                     SimQueue::new(
+                        index,
                         &queue.traffic,
                         workers.clump,
                         Tally::new(queue),
@@ -62,6 +80,12 @@ impl<'a> Plant<'a> {
                 stream(0),
             ),
             scenario: *scenario,
+            looks: scenario.queues.iter().map(|_| Looks::default()).collect(),
+            paused_until: 0.0,
+            frozen_until: 0.0,
+            clock: 0.0,
+            ends: BinaryHeap::new(),
+            round: Vec::new(),
         }
     }
 
@@ -86,23 +110,115 @@ impl<'a> Plant<'a> {
     fn serve(&mut self) {
         let now = self.now as f64;
         loop {
-            let free = self.tasks.next_free();
-            let starts = self
-                .queues
-                .iter()
-                .map(|own| own.next_visible().max(free))
-                .enumerate();
-            let Some((queue, start)) = starts
-                .min_by(|a, b| a.1.total_cmp(&b.1))
-                .filter(|first| first.1 < now)
-            else {
-                break;
+            let (free, open) = (self.tasks.slots.next_free(), self.open_from());
+            let (queue, start) = match self.tasks.slots.want_messages() {
+                true => self.next_delivery(open),
+                false => (0, f64::INFINITY),
             };
-            if let Some(job) = self.queues[queue].receive(queue, start, &self.workers) {
-                self.tasks.begin(job);
+            if free.min(start) >= now {
+                break;
+            }
+            self.clock = free.min(start).max(self.clock);
+            if free > start {
+                self.deliver(queue);
+            } else if let Some(slot) = self.tasks.slots.free_next() {
+                self.go_on(slot);
             }
         }
+        self.clock = now;
         self.queues.iter_mut().for_each(|own| own.advance(now));
+    }
+
+    /// From when another job may begin.
+    fn open_from(&mut self) -> f64 {
+        let jobs = self.running();
+        let is_full = self.workers.limit.is_some_and(|most| jobs >= most);
+        let first_end = self.ends.peek().filter(|_| is_full);
+        first_end
+            .map_or(self.clock, |end| f64::from_bits(end.0))
+            .max(self.paused_until)
+    }
+
+    /// The jobs that count against a limit or a database.
+    fn running(&mut self) -> u32 {
+        while self
+            .ends
+            .peek()
+            .is_some_and(|end| end.0 <= self.clock.to_bits())
+        {
+            self.ends.pop();
+        }
+        self.ends.len() as u32
+    }
+
+    /// The queue that is first to have a message, and when.
+    fn next_delivery(&self, earliest: f64) -> (usize, f64) {
+        let starts = self
+            .queues
+            .iter()
+            .map(|own| own.next_visible().max(earliest));
+        let first = starts.enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+        first.expect("a plant has a queue")
+    }
+
+    /// An idle worker receives what it asks for. If none is idle, a task prefetches a message.
+    fn deliver(&mut self, queue: usize) {
+        let now = self.clock;
+        let first = self.queues[queue].receive(now, &self.workers);
+        let Some((slot, width)) = self.tasks.slots.take_idle() else {
+            return self.tasks.slots.prefetch(first);
+        };
+        self.begin(first);
+        for number in 1..width.max(self.workers.batch) {
+            if self.queues[queue].next_visible() > now || (number < width && self.open_from() > now)
+            {
+                break;
+            }
+            let message = self.queues[queue].receive(now, &self.workers);
+            match number < width {
+                true => self.begin(message),
+                false => self.tasks.slots.hold(slot, message),
+            }
+        }
+        self.occupy(slot, now);
+    }
+
+    /// A free worker begins the next message in its hand, or waits until it may.
+    fn go_on(&mut self, slot: usize) {
+        let open = self.open_from();
+        if open <= self.clock
+            && let Some(message) = self.tasks.slots.take_held(slot)
+        {
+            self.begin(message);
+        }
+        self.occupy(slot, open);
+    }
+
+    fn begin(&mut self, message: Message) {
+        let jobs = f64::from(self.running() + 1);
+        let (workers, frozen_for) = (&self.workers, (self.frozen_until - self.clock).max(0.0));
+        let slowness = workers
+            .database
+            .map_or(1.0, |most| (jobs / f64::from(most)).max(1.0));
+        let stretch = |length: f64| frozen_for + length * slowness;
+        let job = self.queues[message.queue].begin(message, self.clock, workers, stretch);
+        if workers.limit.or(workers.database).is_some() {
+            let blocks_its_group = job.fails && workers.fifo;
+            let end = if blocks_its_group {
+                job.message.due
+            } else {
+                job.end
+            };
+            self.ends.push(Reverse(end.to_bits()));
+        }
+        self.round.extend((job.end > job.start).then_some(job));
+    }
+
+    fn occupy(&mut self, slot: usize, earliest: f64) {
+        self.tasks
+            .slots
+            .occupy(slot, &self.round, self.workers.rest.0, earliest);
+        self.round.clear();
     }
 
     fn report(&mut self, queue: usize) {
@@ -111,28 +227,38 @@ impl<'a> Plant<'a> {
             self.depth(queue),
             self.counts().desired,
         );
-        let oldest = self
+        let taken = self
             .jobs(queue)
-            .map(|job| job.sent)
-            .fold(self.queues[queue].oldest_sent(), f64::min);
+            .map(|job| job.message)
+            .chain(self.held(queue).copied());
+        let oldest = self.queues[queue].oldest_sent(taken, self.workers.fifo);
         let own = &mut self.queues[queue];
         (own.reported[minute].depth, own.reported[minute].oldest_age) =
             (depth, (self.now as f64 - oldest).max(0.0));
         own.tally.minute_ended(minute, tasks);
     }
 
-    fn jobs(&self, queue: usize) -> impl Iterator<Item = &Job> {
+    pub fn jobs(&self, queue: usize) -> impl Iterator<Item = &Job> {
         self.tasks
             .jobs(self.now as f64)
-            .filter(move |job| job.queue == queue)
+            .filter(move |job| job.message.queue == queue)
+    }
+
+    /// The messages that workers have received and not begun.
+    pub fn held(&self, queue: usize) -> impl Iterator<Item = &Message> {
+        self.tasks
+            .slots
+            .held()
+            .filter(move |message| message.queue == queue)
     }
 
     pub fn depth(&self, queue: usize) -> Depth {
-        self.queues[queue].depth(
-            self.jobs(queue).count() as u64,
-            self.now as f64,
-            &self.workers,
-        )
+        let (own, now) = (&self.queues[queue], self.now as f64);
+        let taken = self.jobs(queue).filter(|job| !job.fails).count() + self.held(queue).count();
+        Depth {
+            visible: own.visible(now),
+            in_flight: taken as u64 + own.hidden(now),
+        }
     }
 
     pub fn whole_depth(&self) -> Depth {
@@ -140,34 +266,6 @@ impl<'a> Plant<'a> {
         Depth {
             visible: each().map(|own| own.visible).sum(),
             in_flight: each().map(|own| own.in_flight).sum(),
-        }
-    }
-
-    pub fn sqs_sample(&self, queue: usize) -> Sample {
-        let Depth { visible, in_flight } = self.depth(queue);
-        Sample::of_sqs(
-            self.time(),
-            [visible, in_flight, 0],
-            self.workers.visibility_timeout.0 as u32,
-            false,
-        )
-    }
-
-    /// As a broker with a counter and ages would report it.
-    pub fn broker_sample(&self, queue: usize) -> Sample {
-        let (own, now, depth) = (&self.queues[queue], self.now as f64, self.depth(queue));
-        let jobs = self.jobs(queue).count() as u64;
-        Sample {
-            at: self.time(),
-            waiting: Figure::count(depth.visible),
-            running: Figure::count(jobs),
-            ages: Some(cohorts(
-                self.jobs(queue).map(|job| Seconds(now - job.start)),
-            )),
-            parked: (depth.in_flight - jobs) as f64,
-            oldest_wait: Figure::Exact((now - own.next_visible()).max(0.0)),
-            done: Figure::Exact(own.arrived() as f64 - (depth.visible + depth.in_flight) as f64),
-            ..Sample::default()
         }
     }
 
@@ -204,14 +302,30 @@ impl<'a> Plant<'a> {
 
     pub fn cut_off(&mut self, jobs: Vec<Cut>) {
         for (job, killed_at) in jobs {
-            self.queues[job.queue].cut(job, killed_at, &self.workers);
+            self.queues[job.message.queue].cut(job, killed_at, &self.workers);
+            self.ends.retain(|end| end.0 != job.end.to_bits());
+        }
+        self.take_back();
+    }
+
+    /// Returns to the queues what workers held when they went.
+    pub fn take_back(&mut self) {
+        for message in self.tasks.slots.handed_back.drain(..) {
+            self.queues[message.queue].hand_back(message);
         }
     }
 
-    pub fn finish(mut self) -> Score {
+    /// Plays to the end, where whatever has not begun has waited until then.
+    pub fn close(&mut self) {
         let end = self.scenario.duration();
         self.advance(end);
+        self.tasks.dismiss(|_| true);
+        self.take_back();
         self.queues.iter_mut().for_each(|own| own.close(end as f64));
+    }
+
+    pub fn finish(mut self) -> Score {
+        self.close();
         let tallies: Vec<Tally> = self.queues.into_iter().map(|own| own.tally).collect();
         Score::new(&self.scenario, &tallies, &self.tasks)
     }

@@ -31,6 +31,13 @@ impl Scenario<'_> {
         self.queues[0].traffic.duration()
     }
 
+    /// The jobs that a task truly runs at once, when the run begins.
+    pub fn concurrency(&self) -> u32 {
+        self.workers
+            .concurrency
+            .unwrap_or(self.service.rules.concurrency)
+    }
+
     /// The queue with the last word: the only one, or the one that waits for all others.
     pub fn last(&self) -> &Played {
         &self.queues[self.queues.len() - 1]

@@ -55,7 +55,7 @@ impl Score {
     /// From a tally for each queue.
     pub fn new(scenario: &Scenario, tallies: &[Tally], tasks: &TaskSet) -> Self {
         let queues = tallies.iter().zip(scenario.queues).map(|(tally, queue)| {
-            let on_time = 1.0 - tally.late as f64 / queue.traffic.messages().max(1) as f64;
+            let on_time = 1.0 - tally.late() as f64 / queue.traffic.messages().max(1) as f64;
             QueueScore {
                 on_time,
                 promise_kept: on_time >= queue.percentile / 100.0,
@@ -77,12 +77,12 @@ impl Score {
         Self {
             messages: messages as u64,
             on_time: 1.0
-                - tallies.iter().map(|tally| tally.late as f64).sum::<f64>() / messages.max(1.0),
+                - tallies.iter().map(|tally| tally.late() as f64).sum::<f64>() / messages.max(1.0),
             interrupted: queues.iter().map(|queue| queue.interrupted).sum(),
             promise_kept: queues.iter().all(|queue| queue.promise_kept),
             p95_wait: percentile(tallies.iter().flat_map(|tally| &tally.waits), 95.0),
-            task_hours: tasks.task_hours(),
-            work_hours: work_seconds / scenario.service.rules.workers(1) / 3600.0,
+            task_hours: tasks.task_hours(scenario.duration() as f64),
+            work_hours: work_seconds / f64::from(tasks.concurrency) / 3600.0,
             launches: tasks.launches,
             passed_limit: tasks.passed_limit,
             timeline: timeline.collect(),
@@ -95,9 +95,10 @@ impl Score {
 pub struct Tally {
     pub interrupted: u64,
     pub work_seconds: f64,
+    /// By the minute in which they were sent.
+    pub late: Vec<u32>,
     max_wait: f64,
     minutes_a_bin: usize,
-    late: u64,
     task_minutes: Vec<f64>,
     waits: Vec<[u32; BUCKETS]>,
 }
@@ -112,20 +113,25 @@ impl Tally {
             work_seconds: 0.0,
             max_wait: queue.max_wait.0,
             minutes_a_bin,
-            late: 0,
+            late: vec![0; minutes],
             task_minutes: vec![0.0; bins],
             waits: vec![[0; BUCKETS]; bins],
         }
     }
 
+    fn late(&self) -> u64 {
+        self.late.iter().copied().map(u64::from).sum()
+    }
+
     pub fn message_waited(&mut self, arrival: f64, wait: f64) {
-        self.late += u64::from(wait > self.max_wait);
+        let minute = ((arrival / 60.0) as usize).min(self.late.len() - 1);
+        self.late[minute] += u32::from(wait > self.max_wait);
         let bucket = if wait <= SHORTEST {
             0
         } else {
             (wait / SHORTEST).log(GROWTH).ceil() as usize
         };
-        let bin = ((arrival / 60.0) as usize / self.minutes_a_bin).min(self.waits.len() - 1);
+        let bin = minute / self.minutes_a_bin;
         self.waits[bin][bucket.min(BUCKETS - 1)] += 1;
     }
 

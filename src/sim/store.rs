@@ -42,6 +42,16 @@ impl MetricStore {
         }
     }
 
+    /// The points of the metrics of this name, by their time.
+    pub fn points(&self, name: &str) -> BTreeMap<i64, f64> {
+        let named = self
+            .metrics
+            .iter()
+            .filter(|(metric, _)| metric.name == name);
+        let points = named.flat_map(|(_, stored)| &stored.minutes);
+        points.map(|(&at, &(value, _))| (at, value)).collect()
+    }
+
     pub fn read(&self, query: &Query, now: i64) -> Series {
         let minutes = self
             .metrics

@@ -4,13 +4,13 @@
 //! takes no new message, and is killed at the stop timeout unless something shields it. A shielded task counts against the
 //! desired count until it has gone, so none is started in its place before that.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{HashMap, VecDeque};
 
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use super::workers::{Shield, Workers};
+use super::slots::{Job, Slot, Slots};
+use super::workers::{Shield, Workers, happens};
 use crate::control::{Hold, Tasks};
 use crate::units::Seconds;
 
@@ -20,15 +20,8 @@ pub const MOST_WORKERS: u32 = 1_000_000;
 const LEAST_BILLED: f64 = 60.0;
 /// Start-up times are uniform within this share of their mean.
 const STARTUP_SPREAD: f64 = 0.25;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Job {
-    /// Which of the service's queues it is from.
-    pub queue: usize,
-    pub sent: f64,
-    pub start: f64,
-    pub end: f64,
-}
+/// Stands for the task of workers that belong to none.
+const GUEST: u32 = u32::MAX;
 
 /// With the time at which it is killed.
 pub type Cut = (Job, f64);
@@ -40,13 +33,8 @@ struct Task {
     target: usize,
     launched: f64,
     running: f64,
-}
-
-/// One worker, and its last job.
-#[derive(Clone, Copy)]
-struct Slot {
-    task: u32,
-    job: Job,
+    /// From when it takes messages, which may be never.
+    ready: f64,
 }
 
 /// A shielded task that is surplus.
@@ -67,14 +55,16 @@ pub struct SimTarget {
 pub struct TaskSet {
     pub targets: [SimTarget; 2],
     pub workers: Workers,
-    concurrency: u32,
+    pub concurrency: u32,
+    /// Of the task definition.
+    pub revision: u32,
     rng: ChaCha8Rng,
     /// In the order of their launch.
     tasks: Vec<Task>,
     next_task: u32,
-    slots: Vec<Slot>,
-    /// When each slot is free, and its index. Times are not negative, so their bits sort as they do.
-    free: BinaryHeap<Reverse<(u64, usize)>>,
+    pub slots: Slots,
+    /// When each spare host is ready, the soonest first.
+    spare_hosts: VecDeque<f64>,
     leaving: Vec<Leaving>,
     /// The jobs of stopped tasks that end within the stop timeout.
     finishing: Vec<Job>,
@@ -104,8 +94,12 @@ impl TaskSet {
             rng: ChaCha8Rng::seed_from_u64(seed),
             tasks: Vec::new(),
             next_task: 0,
-            slots: Vec::new(),
-            free: BinaryHeap::new(),
+            revision: 1,
+            slots: Slots::default(),
+            spare_hosts: VecDeque::from(vec![
+                0.0;
+                workers.hosts.map_or(0, |hosts| hosts.0 as usize)
+            ]),
             leaving: Vec::new(),
             finishing: Vec::new(),
             end_of_run,
@@ -119,12 +113,6 @@ impl TaskSet {
         set
     }
 
-    pub fn next_free(&self) -> f64 {
-        self.free
-            .peek()
-            .map_or(f64::INFINITY, |&Reverse((bits, _))| f64::from_bits(bits))
-    }
-
     /// When the next leaving task goes, and so may be replaced.
     pub fn next_exit(&self) -> f64 {
         self.leaving
@@ -133,21 +121,13 @@ impl TaskSet {
             .fold(f64::INFINITY, f64::min)
     }
 
-    /// Gives a job to the worker that is free first.
-    pub fn begin(&mut self, job: Job) {
-        if let Some(mut first) = self.free.peek_mut() {
-            self.slots[first.0.1].job = job;
-            first.0.0 = (job.end + self.workers.rest.0).to_bits();
-        }
-    }
-
     pub fn jobs(&self, now: f64) -> impl Iterator<Item = &Job> {
         let slots = self
             .slots
             .iter()
             .chain(self.leaving.iter().flat_map(|leaving| &leaving.slots));
         slots
-            .map(|slot| &slot.job)
+            .flat_map(|slot| &slot.jobs)
             .chain(&self.finishing)
             .filter(move |job| job.end > now)
     }
@@ -164,6 +144,22 @@ impl TaskSet {
             surplus: (existing as u32).saturating_sub(desired),
             ..Tasks::default()
         }
+    }
+
+    /// The tasks whose workers have come up.
+    pub fn at_work(&self, now: f64) -> u32 {
+        (self.tasks.iter().filter(|task| task.ready <= now).count() + self.leaving.len()) as u32
+    }
+
+    /// When the oldest task of a target was launched.
+    pub fn first_launch(&self, target: usize) -> Option<f64> {
+        let leaving = self.leaving.iter().map(|leaving| &leaving.task);
+        let all = self
+            .tasks
+            .iter()
+            .chain(leaving)
+            .filter(|task| task.target == target);
+        all.map(|task| task.launched).reduce(f64::min)
     }
 
     /// Of the running tasks, the newest first.
@@ -211,10 +207,9 @@ impl TaskSet {
 
     fn busy_until(&self, now: f64) -> HashMap<u32, f64> {
         let mut ends = HashMap::new();
-        for Slot { task, job } in self.slots.iter().filter(|slot| slot.job.end > now) {
-            ends.entry(*task)
-                .and_modify(|end: &mut f64| *end = end.max(job.end))
-                .or_insert(job.end);
+        for slot in self.slots.iter().filter(|slot| slot.busy_until() > now) {
+            let end = ends.entry(slot.task).or_insert(now);
+            *end = slot.busy_until().max(*end);
         }
         ends
     }
@@ -278,9 +273,10 @@ impl TaskSet {
             {
                 let Leaving { task, slots, .. } = self.leaving.remove(index);
                 self.tasks.push(task);
-                slots
-                    .into_iter()
-                    .for_each(|slot| self.add(slot, slot.job.end.max(now)));
+                for mut slot in slots {
+                    slot.free_at = slot.busy_until().max(now);
+                    self.slots.add(slot);
+                }
             }
             for _ in (self.of(target).count() + self.still_counted(target)..desired as usize)
                 .filter(|_| !no_capacity)
@@ -291,10 +287,44 @@ impl TaskSet {
         }
     }
 
-    fn add(&mut self, slot: Slot, free_at: f64) {
-        self.free
-            .push(Reverse((free_at.to_bits(), self.slots.len())));
-        self.slots.push(slot);
+    /// Every task gets new workers at once, and the old ones finish their jobs.
+    pub fn release(&mut self, concurrency: u32, now: f64) {
+        self.dismiss(|task| task != GUEST);
+        (self.concurrency, self.revision) = (concurrency, self.revision + 1);
+        for Task { id, ready, .. } in self.tasks.clone() {
+            self.add_workers(id, concurrency, ready.max(now));
+        }
+    }
+
+    pub fn set_guests(&mut self, workers: u32, now: f64) {
+        self.dismiss(|task| task == GUEST);
+        if workers > 0 {
+            self.add_workers(GUEST, workers, now);
+        }
+    }
+
+    /// The workers of some tasks finish their jobs and take no more, while the tasks stay.
+    pub fn dismiss(&mut self, goes: impl Fn(u32) -> bool) {
+        let slots = self.slots.remove(goes);
+        self.finishing
+            .extend(slots.into_iter().flat_map(|slot| slot.jobs));
+    }
+
+    fn add_workers(&mut self, task: u32, count: u32, ready: f64) {
+        for slot in Slot::all_of(task, count, &self.workers, ready) {
+            self.slots.add(slot);
+        }
+    }
+
+    /// Takes a spare host, and asks for another in its place.
+    fn wait_for_host(&mut self, now: f64) -> f64 {
+        let Some((_, new_host)) = self.workers.hosts else {
+            return 0.0;
+        };
+        self.spare_hosts.push_back(now + new_host.0);
+        self.spare_hosts
+            .pop_front()
+            .map_or(0.0, |ready| (ready - now).max(0.0))
     }
 
     /// Without a time, the task is running when the run begins.
@@ -304,24 +334,21 @@ impl TaskSet {
             return;
         }
         let startup = self.workers.startup_time.0
-            * (1.0 + self.rng.random_range(-STARTUP_SPREAD..STARTUP_SPREAD));
+            * (1.0 + self.rng.random_range(-STARTUP_SPREAD..STARTUP_SPREAD))
+            + at.map_or(0.0, |now| self.wait_for_host(now));
         let launched = at.unwrap_or(-startup - self.workers.boot.0);
         let ready = (launched + startup + self.workers.boot.0).max(0.0);
+        let running = (launched + startup).min(ready);
+        let is_dud = at.is_some() && happens(self.workers.duds, &mut self.rng);
+        let ready = if is_dud { f64::INFINITY } else { ready };
         self.tasks.push(Task {
             id: self.next_task,
             target,
             launched,
-            running: (launched + startup).min(ready),
+            running,
+            ready,
         });
-        (0..self.concurrency).for_each(|_| {
-            self.add(
-                Slot {
-                    task: self.next_task,
-                    job: Job::default(),
-                },
-                ready,
-            )
-        });
+        self.add_workers(self.next_task, self.concurrency, ready);
         self.next_task += 1;
     }
 
@@ -357,14 +384,10 @@ impl TaskSet {
             .map(|rank| (rank.3, Vec::new()))
             .collect();
 
-        let slots = std::mem::take(&mut self.slots);
-        for Reverse((free_at, index)) in std::mem::take(&mut self.free) {
-            match stopped.get_mut(&slots[index].task) {
-                Some(own) => own.push(slots[index]),
-                None => self.add(slots[index], f64::from_bits(free_at)),
-            }
+        for slot in self.slots.remove(|task| stopped.contains_key(&task)) {
+            stopped.entry(slot.task).or_default().push(slot);
         }
-        let (killed_at, mut cut) = (now + self.workers.stop_timeout.0, Vec::new());
+        let (killed_at, mut cut) = (now + self.workers.grace().0, Vec::new());
         self.finishing.retain(|job| job.end > now);
         for task in self
             .tasks
@@ -375,12 +398,15 @@ impl TaskSet {
                 stopped.remove(&task.id).unwrap_or_default(),
                 done_at(task.id),
             );
+            // Its host is spare now, in place of the one that would be ready last.
+            self.spare_hosts.push_front(now);
+            self.spare_hosts.pop_back();
             if shield != Shield::None && ends > now {
                 self.leaving.push(Leaving { task, slots, ends });
                 continue;
             }
             self.bill(task, ends.min(killed_at));
-            for Slot { job, .. } in slots {
+            for job in slots.into_iter().flat_map(|slot| slot.jobs) {
                 if job.end > killed_at {
                     cut.push((job, killed_at))
                 } else {
@@ -396,14 +422,15 @@ impl TaskSet {
             end.max(task.launched + LEAST_BILLED).min(self.end_of_run) - task.launched.max(0.0);
     }
 
-    pub fn task_hours(&self) -> f64 {
+    /// Of the tasks that have gone, and of the others up to a time.
+    pub fn task_hours(&self, until: f64) -> f64 {
         let still_there = self
             .tasks
             .iter()
             .chain(self.leaving.iter().map(|leaving| &leaving.task));
         (self.billed
             + still_there
-                .map(|task| self.end_of_run - task.launched.max(0.0))
+                .map(|task| until - task.launched.max(0.0))
                 .sum::<f64>())
             / 3600.0
     }

@@ -4,11 +4,14 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::{Exp1, StandardNormal};
 
+use super::source::Source;
 use crate::control::{Hold, StopFacts};
 use crate::units::Seconds;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workers {
+    /// The jobs that a task runs at once. Without it, the entry is right.
+    pub concurrency: Option<u32>,
     /// The mean.
     pub service_time: Seconds,
     /// The standard deviation of log-normal service times, over their mean. Without it they are exponential.
@@ -22,18 +25,44 @@ pub struct Workers {
     /// The mean time from a launch until the task is running, and from then until it takes messages.
     pub startup_time: Seconds,
     pub boot: Seconds,
+    /// The hosts that stand ready for a task each, and the time that it takes to get another.
+    pub hosts: Option<(u32, Seconds)>,
+    /// The share of new tasks that never take a message.
+    pub duds: f64,
+    /// How long a stopped worker waits for its jobs, if it gives up by itself.
+    pub patience: Option<Seconds>,
     /// What ECS tells the scaler about stopping a task, and then does.
     pub stop_timeout: Seconds,
     pub fargate: bool,
     pub hold: Hold,
     pub shield: Shield,
-    /// The share of deliveries that fail at once, and stay in flight until the visibility timeout.
+    /// The share of deliveries that fail, and stay in flight until the visibility timeout.
     pub failing: f64,
+    /// The share of messages that fail every time.
+    pub poison: f64,
+    /// What a failure takes of a worker's time.
+    pub failure_time: Seconds,
     /// The share of messages that stay in flight with no worker holding them, and for how long.
     pub parked: (f64, Seconds),
     pub visibility_timeout: Seconds,
-    /// Messages that a worker receives at once.
+    /// Messages that a worker receives at once, and works off one by one.
     pub batch: u32,
+    /// A task receives a message for each worker, and polls again only when all those jobs have ended.
+    pub rounds: bool,
+    /// Messages that a busy task takes in advance, for each worker.
+    pub prefetch: u32,
+    /// The most jobs that run at once.
+    pub limit: Option<u32>,
+    /// That limit is the groups of a FIFO queue, so a failed message keeps its place until it is back.
+    pub fifo: bool,
+    /// With more jobs than this, a database slows each in proportion.
+    pub database: Option<u32>,
+    /// The jobs that may begin in a minute. The other messages are hidden for a minute.
+    pub rate_limit: Option<u32>,
+    pub source: Source,
+    /// The age of the counts that the source gives, and the share by which those of SQS may be off.
+    pub staleness: Seconds,
+    pub noise: f64,
     /// From the end of a minute until SQS's metrics for it are whole.
     pub metric_lag: Seconds,
 }
@@ -67,8 +96,30 @@ impl Workers {
             // Long enough that hardly any job outlasts it.
             visibility_timeout: service_time * 6.0,
             batch: 1,
+            concurrency: None,
+            hosts: None,
+            duds: 0.0,
+            patience: None,
+            poison: 0.0,
+            failure_time: Seconds::ZERO,
+            rounds: false,
+            prefetch: 0,
+            limit: None,
+            fifo: false,
+            database: None,
+            rate_limit: None,
+            source: Source::Plain,
+            staleness: Seconds::ZERO,
+            noise: 0.0,
             metric_lag: Seconds(120.0),
         }
+    }
+
+    /// How long a stopped task's jobs may go on.
+    pub fn grace(&self) -> Seconds {
+        self.patience
+            .unwrap_or(self.stop_timeout)
+            .min(self.stop_timeout)
     }
 
     pub fn stop_facts(&self) -> StopFacts {

@@ -4,6 +4,7 @@
 
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod agents;
+mod distortion;
 mod drainer;
 mod fleet;
 mod readings;

@@ -1,9 +1,10 @@
 //! One wrong figure at a time, on each kind of source. None may starve the queue, cut a job off or buy the maximum.
 
+use super::distortion::{FAULT, Fault, JUMP, Which, distortion};
 use super::{Broken, Luck, for_each_seed, run_to_end};
 use crate::config::testing::load;
 use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
-use crate::sim::distortion::{FAULT, Fault, JUMP, Kind, Which, distortion};
+use crate::sim::source::Source;
 use crate::sim::tests::{played, scenario, traffic};
 use crate::sim::{Plant, Scenario, SimCloud, Workers};
 use crate::units::Seconds;
@@ -13,16 +14,24 @@ const TICK: i64 = 15;
 const END: i64 = 55;
 
 fn run(seed: u64) -> Result<(), Broken> {
-    use {Fault::*, Kind::*, Which::*};
+    use {Fault::*, Source::*, Which::*};
     let luck = Luck::new(seed);
-    let kind = [Sqs, Sidekiq, BullMq, Celery, RabbitMq, Postgres, CloudWatch][seed as usize % 7];
-    let which = luck.pick(kind.figures());
+    let kind = [
+        Plain,
+        Sidekiq,
+        BullMq,
+        Celery,
+        RabbitMq,
+        Postgres,
+        CloudWatch(1),
+    ][seed as usize % 7];
+    let which = luck.pick(Which::all_of(kind));
     let fault = luck.pick(which.faults());
     let (before, factor) = (luck.between(8..20) as f64, luck.pick(&[0.5, 1.0, 2.0]));
     // The long jobs outlast a stop, and the short ones never do.
     let (service_time, stop_timeout) = luck.pick(&[(5.0, 120.0), (5.0, 120.0), (90.0, 30.0)]);
 
-    let broker = if kind == Sqs { "" } else { ", broker: b" };
+    let broker = if kind == Plain { "" } else { ", broker: b" };
     let config = load(&format!(
         "{{brokers: [{{broker: b, kind: bullmq, url: 'redis://127.0.0.1/0'}}],
         services: [{{cluster: prod, service: worker, queue: jobs, concurrency: 2, max_wait: 60, max_tasks: 300{broker}}}]}}"
@@ -36,6 +45,7 @@ fn run(seed: u64) -> Result<(), Broken> {
         config,
     );
     let workers = Workers {
+        source: kind,
         stop_timeout: Seconds(stop_timeout),
         ..Workers::new(Seconds(service_time), Seconds(45.0))
     };
@@ -43,12 +53,7 @@ fn run(seed: u64) -> Result<(), Broken> {
         seed,
         ..scenario(&queues, config, workers)
     })]);
-    *cloud.distort.borrow_mut() = Box::new(distortion(
-        kind,
-        Some((which, fault)),
-        cloud.advance(0),
-        Seconds(service_time),
-    ));
+    *cloud.distort.borrow_mut() = Box::new(distortion(which, fault, cloud.advance(0)));
 
     let (mut scaler, mut longest_wait, mut counts) = (
         Scaler::new(DEFAULT_NAMESPACE, Mode::Live),
