@@ -209,6 +209,7 @@ impl Plant<'_> {
                 let taken = (at - PUBLISHING) / period * period;
                 let point = looks.at(taken);
                 Sample {
+                    lag: Seconds((period + PUBLISHING) as f64),
                     waiting: point.waiting,
                     running: point.running,
                     oldest_wait: point.oldest_wait,

@@ -124,8 +124,14 @@ impl Workers {
 
     pub fn stop_facts(&self) -> StopFacts {
         let (fargate, agent) = (self.fargate, self.shield == Shield::Agent);
+        let timeout = if agent {
+            self.stop_timeout
+        } else {
+            self.grace()
+        };
         StopFacts {
-            timeout: Some(self.stop_timeout),
+            timeout: Some(timeout),
+            impatient: timeout < self.stop_timeout,
             fargate,
             agent,
             hold: self.hold,
