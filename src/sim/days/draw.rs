@@ -260,6 +260,7 @@ pub fn day(seed: u64) -> Day {
         events,
         tick,
         processes,
+        unattended: 0,
         tags,
     }
 }

@@ -32,6 +32,8 @@ pub struct Day {
     /// Seconds between ticks, each of which goes to any of the processes.
     pub tick: i64,
     pub processes: usize,
+    /// The minutes before the first tick.
+    pub unattended: usize,
     /// What is special about it, in words.
     pub tags: Vec<&'static str>,
 }
@@ -164,7 +166,9 @@ impl Day {
                 }
             }
             cloud.advance(elapsed);
-            tick(&cloud, due);
+            if minute >= self.unattended {
+                tick(&cloud, due);
+            }
             if minute == minutes.len() {
                 minutes.push(moment(&cloud.plant(0), self.traffic.minutes[minute]));
             }

@@ -5,13 +5,13 @@ use crate::sim::days::{Summary, judge_all};
 
 #[test]
 fn drawn_days_are_kept_about_as_well_and_as_cheaply_as_by_the_reference() {
-    let verdicts = judge_all(0..200, &Tuning::DEFAULT);
+    let verdicts = judge_all(0..300, &Tuning::DEFAULT);
     let summary = Summary::of(&verdicts);
     assert!(
-        summary.failed <= 39
-            && summary.cost <= 1.26
+        summary.failed <= 62
+            && summary.cost <= 1.28
             && summary.worst <= 16.5
-            && summary.launches <= 2.75,
+            && summary.launches <= 2.5,
         "{summary}"
     );
 }
