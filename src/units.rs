@@ -13,6 +13,7 @@ pub struct Seconds(pub f64);
 pub struct Rate(pub f64);
 
 pub const MINUTE: Seconds = Seconds(60.0);
+pub const DAY: Seconds = Seconds(86_400.0);
 
 macro_rules! quantity {
     ($unit:ident) => {
@@ -104,4 +105,14 @@ impl fmt::Display for Seconds {
 pub fn median(mut values: Vec<f64>) -> Option<f64> {
     let middle = values.len().checked_sub(1)? / 2;
     Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
+}
+
+pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (count, sum) = values.into_iter().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    (count > 0.0).then(|| sum / count)
+}
+
+/// Returns where a smoothed level stands, after it has followed a value for a while.
+pub fn follow(level: f64, value: f64, elapsed: Seconds, smoothing: Seconds) -> f64 {
+    value + (level - value) * elapsed.fading(smoothing)
 }

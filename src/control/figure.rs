@@ -40,6 +40,16 @@ impl Figure {
         }
     }
 
+    /// Returns another number, of which the source is just as sure.
+    pub fn map(self, change: impl Fn(f64) -> f64) -> Self {
+        match self {
+            Self::Exact(value) => Self::Exact(change(value)),
+            Self::AtLeast(value) => Self::AtLeast(change(value)),
+            Self::AtMost(value) => Self::AtMost(change(value)),
+            Self::Unknown => Self::Unknown,
+        }
+    }
+
     pub fn plus(self, other: Self) -> Self {
         self.with(other, |a, b| a + b)
     }

@@ -1,10 +1,13 @@
 //! What a queue's earlier ticks left behind. A new process rebuilds it from CloudWatch.
 
-use super::found::{Found, Shown};
+use super::capacity::Concurrency;
+use super::capacity::in_use::Excess;
+use super::ceiling::Limit;
+use super::estimate::{Backlog, UsualLoad};
 use super::minute::Minute;
 use super::stops::Stops;
 use super::totals::Totals;
-use crate::units::{MINUTE, Seconds};
+use crate::units::{MINUTE, Seconds, mean};
 
 /// Seconds of the past that are remembered.
 pub const WINDOW: i64 = 3600;
@@ -24,8 +27,12 @@ const IN_DETAIL: i64 = 120;
 pub struct Point {
     pub at: i64,
     pub waiting: f64,
-    /// Workers that were at work.
+    pub in_flight: f64,
+    /// The share of the ticks at which enough messages waited to keep every task in use.
+    pub saturated: f64,
+    /// The tasks in use, times the concurrency.
     pub busy: f64,
+    pub concurrency: Concurrency,
     pub running: u32,
     /// The desired count after the tick.
     pub desired: u32,
@@ -47,16 +54,26 @@ pub struct Lateness {
 }
 
 impl Point {
-    /// The last of them, with their means of busy workers and late messages, and their highest need.
+    pub fn tasks_in_use(&self) -> f64 {
+        self.busy / self.concurrency.0
+    }
+
+    /// Returns the task-seconds that a message took.
+    pub fn cost(&self) -> Option<Seconds> {
+        Some(self.service_time? * self.concurrency.0.recip())
+    }
+
+    /// Returns the last of these points, with the means of what moves within a minute, and their highest need.
     pub fn merged(points: &[Self]) -> Option<Self> {
-        let busy = points.iter().map(|point| point.busy).sum::<f64>() / points.len() as f64;
-        let needed = points.iter().map(|point| point.needed).max()?;
-        let late = points.iter().map(|point| point.late).sum::<f64>() / points.len() as f64;
+        let last = *points.last()?;
+        let mean = |figure: fn(&Self) -> f64| mean(points.iter().map(figure));
         Some(Self {
-            busy: rounded(busy),
-            needed,
-            late,
-            ..*points.last()?
+            in_flight: rounded(mean(|point| point.in_flight)?),
+            saturated: rounded(mean(|point| point.saturated)?),
+            busy: rounded(mean(Self::tasks_in_use)? * last.concurrency.0),
+            needed: points.iter().map(|point| point.needed).max()?,
+            late: mean(|point| point.late)?,
+            ..last
         })
     }
 }
@@ -70,21 +87,29 @@ fn rounded(value: f64) -> f64 {
 pub struct Memory {
     /// Oldest first.
     pub points: Vec<Point>,
-    /// These five are as of the newest point.
+    /// These, down to `old_backlog`, are as of the newest point.
     pub load: Option<f64>,
     pub lagging_load: Option<f64>,
+    pub usual_load: UsualLoad,
     pub lateness: Option<Lateness>,
     pub margin: Option<f64>,
+    /// From a launch until the task is running, and from then until it takes messages.
     pub startup_time: Option<Seconds>,
+    pub boot_time: Seconds,
+    /// The guess from which the concurrency was learnt.
+    pub stated_concurrency: Option<u32>,
+    pub excess: Excess,
+    pub limit: Option<Limit>,
+    /// The last time at which there was a limit. What was measured before that says nothing about a task.
+    pub limited_until: Option<i64>,
+    /// The waiting messages that are about to be older than every point.
+    pub old_backlog: Backlog,
     pub last_desired: Option<u32>,
     pub scaled_out_at: Option<i64>,
     pub scaled_in_at: Option<i64>,
     /// The last hour's counters, oldest first. SQS's come from CloudWatch, and a broker's are added up from `totals`.
     pub minutes: Vec<Minute>,
     pub totals: Totals,
-    /// Messages in flight that no worker holds, once some have shown.
-    pub parked: Option<f64>,
-    pub concurrency: Found,
     pub stops: Stops,
     /// Its pool gave it less than it wanted on the last tick.
     pub pool_was_short: bool,
@@ -106,31 +131,9 @@ impl Memory {
         self
     }
 
-    pub fn with_concurrency(mut self, shown: Shown) -> Self {
-        self.concurrency = self.concurrency.after(shown);
-        self
-    }
-
-    /// What was measured with too low a concurrency is void. Under a backlog, every worker was busy.
-    pub fn recounted(mut self, from: u32, to: u32) -> Self {
-        if to < 2 * from {
-            return self;
-        }
-        for point in &mut self.points {
-            let was_full =
-                point.waiting > 0.0 && point.busy >= f64::from(point.running) * f64::from(from);
-            point.busy = if was_full {
-                f64::from(point.running) * f64::from(to)
-            } else {
-                point.busy
-            };
-            point.service_time = None;
-        }
-        Self {
-            load: None,
-            lagging_load: None,
-            ..self
-        }
+    /// Returns the concurrency as the last tick left it.
+    pub fn concurrency(&self) -> Option<Concurrency> {
+        self.points.last().map(|point| point.concurrency)
     }
 
     /// Over so long a time before now. The arrivals are counted later than that, so their mean stands in.
@@ -167,8 +170,9 @@ impl Memory {
     }
 
     pub fn remember(&mut self, point: Point) {
-        let service_time = point.service_time.map(|time| Seconds(rounded(time.0)));
+        let service_time = point.service_time.map(|time| Seconds(rounded(time.0).max(0.001)));
         self.points.push(Point {
+            in_flight: rounded(point.in_flight),
             busy: rounded(point.busy),
             service_time,
             ..point
@@ -179,9 +183,18 @@ impl Memory {
     pub fn absorb(&mut self, other: Self) {
         let newest = |memory: &Self| memory.points.last().map(|point| point.at.div_euclid(60));
         if newest(&other) > newest(self) {
-            (self.load, self.margin, self.startup_time) =
-                (other.load, other.margin, other.startup_time);
-            (self.lagging_load, self.lateness) = (other.lagging_load, other.lateness);
+            self.load = other.load;
+            self.lagging_load = other.lagging_load;
+            self.usual_load = other.usual_load;
+            self.lateness = other.lateness;
+            self.margin = other.margin;
+            self.startup_time = other.startup_time;
+            self.boot_time = other.boot_time;
+            self.stated_concurrency = other.stated_concurrency;
+            self.excess = other.excess;
+            self.limit = other.limit;
+            self.limited_until = other.limited_until;
+            self.old_backlog = other.old_backlog;
         }
         let own_minutes: Vec<i64> = self
             .points
@@ -196,7 +209,6 @@ impl Memory {
         if self.stops.since.is_none() {
             self.stops = other.stops;
         }
-        self.concurrency.believed = other.concurrency.believed.or(self.concurrency.believed);
         self.scaled_out_at = self.scaled_out_at.max(other.scaled_out_at);
         self.scaled_in_at = self.scaled_in_at.max(other.scaled_in_at);
     }
@@ -204,6 +216,8 @@ impl Memory {
     /// Forgets what lies ahead of a clock that was set back and what is too old, and merges old minutes.
     pub fn align(&mut self, now: i64) {
         self.stops.align(now);
+        self.limit.take_if(|limit| limit.set_at > now);
+        self.limited_until.take_if(|at| !(0..=WINDOW).contains(&(now - *at)));
         self.points
             .retain(|point| (0..=WINDOW).contains(&(now - point.at)));
         self.minutes
@@ -276,17 +290,14 @@ impl Memory {
         )
     }
 
-    /// The tasks that could take messages at a time: they were running, and had been wanted for a whole start-up time.
-    pub fn ready_tasks(&self, at: i64, running: u32, startup_time: Seconds) -> u32 {
+    /// Returns the lowest that a count has been in the `span` before a time.
+    pub fn least_within(&self, span: Seconds, at: i64, count: fn(&Point) -> u32) -> u32 {
+        if span == Seconds::ZERO {
+            return u32::MAX;
+        }
         let earlier = &self.points[..self.points.partition_point(|point| point.at < at)];
-        let first = earlier
-            .iter()
-            .rposition(|point| Seconds::between(point.at, at) >= startup_time)
-            .unwrap_or(0);
-        earlier[first..]
-            .iter()
-            .map(|point| point.desired)
-            .fold(running, u32::min)
+        let first = earlier.iter().rposition(|point| Seconds::between(point.at, at) >= span);
+        earlier[first.unwrap_or(0)..].iter().map(count).fold(u32::MAX, u32::min)
     }
 
     /// The middle one of the last three gaps between ticks, so that one lost or late tick changes nothing.

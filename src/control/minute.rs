@@ -1,6 +1,7 @@
 //! A queue's counters, by the minute.
 
-use crate::units::{MINUTE, Rate, Seconds};
+use super::tuning::Tuning;
+use crate::units::Seconds;
 
 /// From a message until its minute's counters have been read.
 pub const COUNTERS_LAG: Seconds = Seconds(300.0);
@@ -23,6 +24,12 @@ pub struct Minute {
 impl Minute {
     pub fn end(&self) -> i64 {
         self.start + 60
+    }
+
+    /// Returns true if clearly more messages were received than were done.
+    pub fn mostly_came_back(&self, tuning: &Tuning) -> bool {
+        let counts = self.received.zip(self.done);
+        counts.is_some_and(|(received, done)| received > done * tuning.clear_factor + tuning.chance_in(received + done))
     }
 
     /// The one of `minutes`, oldest first, in which a time falls.
@@ -50,15 +57,3 @@ impl Minute {
     }
 }
 
-/// The jobs that the arrivals of the newest two minutes keep running, by Little's law.
-pub fn expected_jobs(minutes: &[Minute], service_time: Option<Seconds>) -> Option<f64> {
-    let newest = minutes
-        .iter()
-        .rev()
-        .filter_map(|minute| minute.sent)
-        .take(2);
-    let (count, sent) = newest.fold((0.0, 0.0), |(count, total), sent| {
-        (count + 1.0, total + sent)
-    });
-    Some(Rate::of(sent, MINUTE * count) * service_time?).filter(|_| count > 0.0)
-}

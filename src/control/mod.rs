@@ -3,20 +3,20 @@
 //! | Step of a plan | Runs for | Result |
 //! |---|---|---|
 //! | `reconcile` | each queue | a reading: what waits and what runs, as far as it can be believed |
-//! | `estimate` | each queue | a [`Workload`]: load, backlog, service time and margin |
+//! | `estimate` | each queue | a [`Workload`]: load, backlog and margin, with what a task gets done (`capacity`) and how many are of use (`ceiling`) |
 //! | `demand` | each queue | the tasks wanted, those worth keeping, and how urgently |
 //! | `allocate` | the fleet | a [`Decision`] for each service: a count for each of its targets, with the reasons |
 //!
 //! The forecast reads weeks of counts, so it is made beforehand, and is part of the [`Snapshot`].
 
 mod allocate;
-pub mod concurrency;
+mod capacity;
+mod ceiling;
 mod demand;
 mod doubt;
 mod estimate;
 mod figure;
 mod forecast;
-mod found;
 mod memory;
 mod minute;
 mod observation;
@@ -37,8 +37,10 @@ mod tuning;
 
 pub use allocate::{Decision, Work, harmless_chance, needs_protection_count, remedies};
 pub use demand::erlang;
-pub use estimate::{Backlog, Exposure, Margin, Workload};
-pub use estimate::{follow, smoothing};
+pub use capacity::Concurrency;
+pub use capacity::in_use::Excess;
+pub use ceiling::{Limit, Phase};
+pub use estimate::{Backlog, Exposure, Margin, UsualLoad, Workload, smoothing};
 pub use figure::Figure;
 pub use forecast::{COARSE, FINE, History, Months};
 pub use memory::{Memory, Point, WINDOW};
@@ -47,7 +49,6 @@ pub use observation::{Outlook, Tasks};
 pub use pace::Pace;
 pub use plan::{Plan, plan};
 pub use reason::{Count, Reason, Remedy, Stall};
-pub use reconcile::parked_lately;
 pub use rules::{Bounds, Guard, MAX_CONCURRENCY, MAX_TASKS, Policy, Promise, Rules, Step};
 pub use sample::{COHORTS_A_LOG, Cohort, Crew, Delivery, Prefetch, Presence, Sample, cohorts};
 pub use schedule::{Opening, Schedule, bounds_at};
@@ -56,4 +57,4 @@ pub use snapshot::{
 };
 pub use start_by::{Cutoff, StartBy};
 pub use stops::{Stop, Stops};
-pub use tuning::Tuning;
+pub use tuning::{Mechanism, Tuning};

@@ -3,7 +3,7 @@
 use super::memory::{Memory, TICK_JITTER};
 use super::rules::Rules;
 use super::tuning::Tuning;
-use crate::units::{MINUTE, Seconds};
+use crate::units::{MINUTE, Seconds, mean};
 
 /// Fargate commonly takes 30 to 90 seconds.
 pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
@@ -25,7 +25,7 @@ impl Pace {
         let launch_time = launch_time.or(memory.startup_time);
         Self {
             tick: memory.tick(now),
-            startup_time: startup_time(rules, launch_time),
+            startup_time: startup_time(rules, Some(launch_time.unwrap_or(DEFAULT_STARTUP_TIME) + memory.boot_time)),
             launch_time,
         }
     }
@@ -49,15 +49,8 @@ pub fn startup_time(rules: &Rules, launch_time: Option<Seconds>) -> Seconds {
         .unwrap_or(DEFAULT_STARTUP_TIME)
 }
 
-/// From the launches of running tasks, the newest first.
-pub fn launch_time(launches: &[Seconds], tuning: &Tuning) -> Option<Seconds> {
+/// Returns the mean of the launches of some running tasks.
+pub fn launch_time(launches: &[Seconds]) -> Option<Seconds> {
     let is_sound = |time: &&Seconds| (Seconds::ZERO..=LONGEST_LAUNCH).contains(time);
-    let newest = Vec::from_iter(
-        launches
-            .iter()
-            .filter(is_sound)
-            .take(tuning.measured_launches)
-            .map(|time| time.0),
-    );
-    (!newest.is_empty()).then(|| Seconds(newest.iter().sum::<f64>() / newest.len() as f64))
+    mean(launches.iter().filter(is_sound).map(|time| time.0)).map(Seconds)
 }

@@ -1,15 +1,16 @@
 //! From snapshots to counts. A live tick and `explain` both decide through [`plan`].
 
 use super::allocate::{Decision, Limits, Request, Work, allocate, as_one, needs_protection_count};
+use super::capacity::{Concurrency, concurrency};
 use super::demand::{demand, weights};
 use super::doubt::Doubt;
-use super::estimate::estimate;
+use super::estimate::{Workload, estimate};
 use super::memory::{Memory, Point};
-use super::observation::{Observation, Tasks};
+use super::observation::{Observation, Reading, Tasks};
 use super::reason::Reason;
-use super::reconcile::{Context, Reconciled, reconcile};
+use super::reconcile::{Reconciled, reconcile};
 use super::rules::Rules;
-use super::snapshot::{Snapshot, Target, Tier};
+use super::snapshot::{Snapshot, Target};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -30,6 +31,8 @@ pub struct TierPlan {
     pub work: Option<Work>,
     /// The snapshot's, with the live count and the queue's counters taken in.
     pub memory: Memory,
+    /// The concurrency that the entry or the workers state.
+    pub stated_concurrency: Option<u32>,
     pub doubts: Vec<Doubt>,
 }
 
@@ -82,110 +85,89 @@ struct Assessed {
     tiers: Vec<TierPlan>,
 }
 
-/// Reconcile, estimate and demand, for each tier.
+/// Reconciles, estimates and finds the demand, for each tier.
 fn assess(snapshot: &Snapshot) -> Assessed {
-    let (now, pace, limits, tasks) = (
-        snapshot.now,
-        snapshot.pace,
-        Limits::of(snapshot),
-        as_one(snapshot),
-    );
+    let limits = Limits::of(snapshot);
+    let tasks = as_one(snapshot);
     let hands_off = snapshot.dry_run || snapshot.is_paused();
-    let in_charge = !hands_off
-        && tasks.running < limits.most().min(limits.bounds.max)
-        && !snapshot.whole().memory.pool_was_short;
-    let (mut load_ahead, mut waiting_ahead) = (0.0, 0.0);
-    let of_tier = |(
-        index,
-        Tier {
-            rules,
-            sample,
-            outlook,
-            memory,
-            ..
-        },
-    ): (usize, &Tier)| {
-        let context = Context {
-            now,
-            rules,
-            tasks,
-            pace,
-            memory,
-            is_whole: index + 1 == snapshot.tiers.len(),
-        };
-        let unread = || Reconciled {
+    let whole = snapshot.whole();
+    let last = snapshot.tiers.len() - 1;
+    let guess = Concurrency(whole.rules.concurrency.into());
+    let unread = |index: usize| Observation {
+        now: snapshot.now,
+        rules: &snapshot.tiers[index].rules,
+        reading: Reading::default(),
+        tasks,
+        concurrency: whole.memory.concurrency().unwrap_or(guess),
+        least: limits.least(),
+        pace: snapshot.pace,
+        outlook: snapshot.tiers[index].outlook,
+        cutoff: snapshot.cutoff,
+        load_ahead: 0.0,
+        waiting_ahead: 0.0,
+        is_whole: index == last,
+        may_have_parked: false,
+        in_charge: !hands_off && tasks.running < limits.most().min(limits.bounds.max) && !whole.memory.pool_was_short,
+        memory: &snapshot.tiers[index].memory,
+    };
+    let reconciled = |index: usize| match &snapshot.tiers[index].sample {
+        Some(sample) => reconcile(sample, &unread(index)),
+        None => Reconciled {
             reading: None,
-            memory: memory.clone(),
+            memory: snapshot.tiers[index].memory.clone(),
             doubts: Vec::new(),
-        };
-        let Reconciled {
-            reading,
-            memory,
-            doubts,
-        } = sample
-            .as_ref()
-            .map_or_else(unread, |own| reconcile(own, &context));
-        let memory = memory.with_desired(now, tasks.desired);
-        let work = reading.map(|reading| {
-            let (minutes, memory, outlook, least) =
-                (&memory.minutes[..], &memory, *outlook, limits.least());
-            let seen = Observation {
-                now,
-                rules,
-                reading,
-                minutes,
-                tasks,
-                least,
-                pace,
-                outlook,
-                load_ahead,
-                waiting_ahead,
-                in_charge,
-                memory,
-            };
+        },
+    };
+    let readings = Vec::from_iter((0..=last).map(reconciled));
+
+    // Only all queues together show what a task holds.
+    let of_whole = readings[last].reading.map(|reading| Observation {
+        memory: &readings[last].memory,
+        ..unread(last)
+    }.with_reading(reading));
+    let concurrency = of_whole.as_ref().map_or(unread(last).concurrency, concurrency::learn);
+    let stated_concurrency = of_whole.as_ref().map_or(whole.memory.stated_concurrency, concurrency::stated);
+
+    let mut tiers: Vec<TierPlan> = Vec::new();
+    for (index, Reconciled { reading, memory, mut doubts }) in readings.into_iter().enumerate() {
+        let memory = memory.with_desired(snapshot.now, tasks.desired);
+        let ahead = tiers.last().and_then(|tier| tier.work.as_ref()).map(|work| &work.workload);
+        let seen = reading.map(|reading| Observation {
+            concurrency,
+            load_ahead: ahead.and_then(Workload::smoothed_load).unwrap_or(0.0),
+            waiting_ahead: ahead.map_or(0.0, |workload| workload.waiting),
+            memory: &memory,
+            ..unread(index)
+        }.with_reading(reading));
+        doubts.extend(seen.filter(|seen| seen.is_whole).and_then(|seen| concurrency::doubt(&seen)));
+        let work = seen.map(|seen| {
             let workload = estimate(&seen);
-            (load_ahead, waiting_ahead) = (workload.load.unwrap_or(0.0), workload.waiting);
             Work {
-                reading,
+                reading: seen.reading,
                 demand: demand(&seen, &workload),
                 workload,
             }
         });
-        TierPlan {
+        tiers.push(TierPlan {
             work,
             memory,
+            stated_concurrency,
             doubts,
-        }
-    };
-    let mut tiers = Vec::from_iter(snapshot.tiers.iter().enumerate().map(of_tier));
-    if let [
-        earlier @ ..,
-        TierPlan {
-            work: Some(whole), ..
-        },
-    ] = &mut tiers[..]
-    {
-        for (tier, plan) in snapshot.tiers.iter().zip(earlier) {
-            if let Some((share, own)) = tier
-                .sample
-                .as_ref()
-                .and_then(|own| own.crew.share)
-                .zip(plan.work.as_mut())
-            {
-                weights::allow_for(
-                    share,
-                    &tier.rules,
-                    &own.workload,
-                    &whole.workload,
-                    &mut own.demand,
-                );
-            }
-        }
+        });
     }
-    Assessed {
-        limits,
-        tasks,
-        tiers,
+    allow_for_weights(snapshot, &mut tiers);
+    Assessed { limits, tasks, tiers }
+}
+
+fn allow_for_weights(snapshot: &Snapshot, tiers: &mut [TierPlan]) {
+    let [earlier @ .., TierPlan { work: Some(whole), .. }] = tiers else {
+        return;
+    };
+    for (tier, plan) in snapshot.tiers.iter().zip(earlier) {
+        let share = tier.sample.as_ref().and_then(|sample| sample.crew.share);
+        if let Some((share, work)) = share.zip(plan.work.as_mut()) {
+            weights::allow_for(share, &tier.rules, &work.workload, &whole.workload, &mut work.demand);
+        }
     }
 }
 
@@ -223,7 +205,7 @@ fn lacks_stop_facts(request: &Request) -> bool {
     let may_fall = work.demand.keep.max(request.limits.bounds.min) < request.tasks.desired
         || snapshot.pool.is_some()
         || may_hand_over;
-    let working = work.workload.quiet_for.is_none() || work.reading.unseen_jobs > 0.0;
+    let working = work.workload.quiet_for.is_none() || work.reading.most_jobs > 0.0;
     let lacks = |Target { tasks, stop, .. }: &Target| {
         tasks.running > 0
             && stop.protected_tasks.is_none()
@@ -250,14 +232,13 @@ impl Plan {
             .whole()
             .work
             .as_ref()
-            .and_then(|work| work.workload.load)
+            .and_then(|work| Some(work.workload.concurrency.tasks(work.workload.smoothed_load()?)))
             .filter(|_| rules.promise().is_some());
         let earlier = self.tiers[..self.tiers.len() - 1]
             .iter()
             .filter_map(|tier| Some(tier.work.as_ref()?.demand.needed));
         let lasting = (earlier.fold(needed, u32::max) + held).max(self.limits.bounds.min);
-        let carried = rules
-            .tasks(load.unwrap_or(0.0))
+        let carried = load.unwrap_or(0)
             .min(self.tasks.desired)
             .min(self.limits.most());
         if desired > self.tasks.desired {
@@ -267,62 +248,61 @@ impl Plan {
         }
     }
 
-    /// Each tier's memory for the next tick. `desired` is the count that this one has left.
+    /// Returns each tier's memory for the next tick. `desired` is the count that this one has left.
     pub fn next_memories(&self, snapshot: &Snapshot, desired: u32) -> Vec<Memory> {
-        let is_short =
-            |reason: &Reason| matches!(reason, Reason::PoolShare { .. } | Reason::PoolFull { .. });
+        let is_short = |reason: &Reason| matches!(reason, Reason::PoolShare { .. } | Reason::PoolFull { .. });
         let next = |(index, tier): (usize, &TierPlan)| {
             let mut memory = tier.memory.clone().with_desired(snapshot.now, desired);
             memory.pool_was_short = self.decision.reasons.iter().any(is_short);
             // A tick that is delivered twice is remembered once.
-            if let Some(Work {
-                workload, demand, ..
-            }) = tier
-                .work
-                .as_ref()
-                .filter(|_| !memory.is_repeat(snapshot.now))
-            {
-                let point = Point {
-                    at: snapshot.now,
-                    waiting: workload.waiting,
-                    busy: workload.busy,
-                    running: self.tasks.running,
-                    desired,
-                    needed: if index + 1 == self.tiers.len() {
-                        self.decision.needed
-                    } else {
-                        demand.needed
-                    },
-                    service_time: workload.service_time,
-                    late: workload.lateness.map_or(0.0, |lateness| lateness.a_minute),
-                };
-                memory.remember(point);
-                let before = snapshot.tiers[index]
-                    .memory
-                    .last_desired
-                    .unwrap_or(self.tasks.desired);
-                let stopped = before.saturating_sub(self.tasks.desired)
-                    + self.tasks.desired.saturating_sub(desired);
-                let timeout = snapshot.targets[0]
-                    .stop
-                    .timeout
-                    .filter(|_| workload.exposure.time_left.is_some());
-                let chance = timeout.map(|timeout| workload.exposure.chance(timeout));
-                memory.stops.add(
-                    snapshot.now,
-                    stopped,
-                    (workload.busy, self.tasks.running),
-                    chance,
-                );
-                (memory.load, memory.lagging_load) = (workload.load, workload.lagging_load);
-                memory.lateness = workload.lateness;
-                (memory.margin, memory.startup_time) = (
-                    workload.margin.map(|margin| margin.0),
-                    snapshot.pace.launch_time,
-                );
+            if let Some(work) = tier.work.as_ref().filter(|_| !memory.is_repeat(snapshot.now)) {
+                self.remember_stops(&mut memory, snapshot, index, &work.workload, desired);
+                self.remember_estimates(&mut memory, snapshot, index, work, desired);
             }
             memory
         };
         self.tiers.iter().enumerate().map(next).collect()
+    }
+
+    fn remember_stops(&self, memory: &mut Memory, snapshot: &Snapshot, index: usize, workload: &Workload, desired: u32) {
+        let current = self.tasks.desired;
+        let before = snapshot.tiers[index].memory.last_desired.unwrap_or(current);
+        let stopped = before.saturating_sub(current) + current.saturating_sub(desired);
+        let timeout = snapshot.targets[0].stop.timeout.filter(|_| workload.exposure.time_left.is_some());
+        let chance = timeout.map(|timeout| workload.exposure.chance(timeout));
+        memory.stops.add(snapshot.now, stopped, (workload.busy, self.tasks.running), chance);
+    }
+
+    fn remember_estimates(&self, memory: &mut Memory, snapshot: &Snapshot, index: usize, work: &Work, desired: u32) {
+        let workload = &work.workload;
+        let is_whole = index + 1 == self.tiers.len();
+        let max_wait = snapshot.tiers[index].rules.promise().map(|promise| promise.max_wait);
+        memory.old_backlog = workload.backlog.beyond_memory(memory.watched_for(snapshot.now), max_wait.unwrap_or_default());
+        memory.remember(Point {
+            at: snapshot.now,
+            waiting: workload.waiting,
+            in_flight: work.reading.in_flight.or_zero(),
+            saturated: workload.is_saturated.into(),
+            busy: workload.busy,
+            concurrency: workload.concurrency,
+            running: self.tasks.running,
+            desired,
+            needed: if is_whole { self.decision.needed } else { work.demand.needed },
+            service_time: workload.service_time,
+            late: workload.lateness.map_or(0.0, |lateness| lateness.a_minute),
+        });
+        memory.load = workload.smoothed_load();
+        memory.lagging_load = workload.load.map(|load| load.lagging);
+        memory.usual_load = workload.remembered_load;
+        memory.lateness = workload.lateness;
+        memory.margin = workload.margin.map(|margin| margin.0);
+        memory.startup_time = snapshot.pace.launch_time;
+        memory.boot_time = workload.boot_time;
+        memory.stated_concurrency = self.tiers[index].stated_concurrency;
+        memory.excess = workload.excess;
+        if memory.limit.is_some_and(|limit| limit.is_proven() || workload.limit.is_none()) {
+            memory.limited_until = Some(snapshot.now);
+        }
+        memory.limit = workload.limit;
     }
 }

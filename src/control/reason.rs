@@ -9,6 +9,10 @@ use crate::units::{Rate, Seconds};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stall {
     NotStarting { missing: u32 },
+    /// New tasks are running, and take no messages yet.
+    Loading,
+    /// Tasks do less than they used to, and it is not known yet whether more would help.
+    Slowdown,
     NoProgress,
     FewGroups { workers: f64 },
 }
@@ -19,6 +23,8 @@ impl fmt::Display for Stall {
             Self::NotStarting { missing } => {
                 write!(f, "Tasks that were asked for are not starting ({missing})")
             }
+            Self::Loading => write!(f, "New tasks are running but take no messages yet"),
+            Self::Slowdown => write!(f, "Each task gets less done than before"),
             Self::NoProgress => write!(f, "More tasks have not got more messages done"),
             Self::FewGroups { workers } => {
                 write!(f, "The queue keeps only {workers:.0} workers busy")
@@ -247,7 +253,7 @@ impl Reason {
     pub fn is_warning(&self) -> bool {
         matches!(
             self,
-            Self::Stalled { .. }
+            Self::Stalled { stall: Stall::NoProgress | Stall::NotStarting { .. }, .. }
                 | Self::GuardCuts { .. }
                 | Self::QueueNotFound
                 | Self::Overflow { .. }
@@ -309,7 +315,7 @@ impl fmt::Display for Reason {
             Self::FewGroups { tasks } => {
                 write!(
                     f,
-                    "Workers idle while messages wait, as under a limit, a pause or FIFO groups: the queue can use at most {}.",
+                    "The queue limits its running jobs, so it can use at most {}.",
                     Count(tasks)
                 )
             }
@@ -323,6 +329,7 @@ impl fmt::Display for Reason {
                     left
                 )
             }
+            Self::Stalled { stall: Stall::Loading, .. } => write!(f, "{}, so no more are added until they do.", Stall::Loading),
             Self::Stalled {
                 stall,
                 retry_in: None,

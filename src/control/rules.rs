@@ -13,7 +13,7 @@ pub struct Rules {
     pub policy: Policy,
     /// Messages that one task works on at once; at least 1.
     pub concurrency: u32,
-    /// The configuration states none, so `concurrency` is what has been found.
+    /// The configuration states none, so `concurrency` is 1.
     pub finds_concurrency: bool,
     /// The least time between scale-outs.
     pub scale_out_cooldown: Seconds,
@@ -56,11 +56,6 @@ impl Rules {
         f64::from(tasks) * f64::from(self.concurrency)
     }
 
-    /// The fewest tasks that hold this many workers. The cast saturates, and takes NaN to 0.
-    pub fn tasks(&self, workers: f64) -> u32 {
-        const ROUNDING_NOISE: f64 = 1e-9;
-        (workers / f64::from(self.concurrency) - ROUNDING_NOISE).ceil() as u32
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -10,6 +10,7 @@ use super::pace::Pace;
 use super::rules::{Bounds, Guard, Rules};
 use super::sample::Sample;
 use super::schedule::Schedule;
+use super::start_by::Cutoff;
 use crate::units::Seconds;
 
 #[derive(Clone, Debug)]
@@ -30,6 +31,8 @@ pub struct Snapshot {
     pub cap: Option<Override>,
     pub pool: Option<Membership>,
     pub pace: Pace,
+    /// Where the entry has a `start_by`.
+    pub cutoff: Option<Cutoff>,
     pub dry_run: bool,
     /// The store answered for the state and for the counters.
     pub metrics_read: bool,

@@ -24,6 +24,18 @@ pub struct Cutoff {
     pub until: Seconds,
 }
 
+impl Cutoff {
+    /// Returns the time from the sending of a message of this age to the first occurrence after that.
+    pub fn allowed_wait(self, age: Seconds) -> Seconds {
+        if age > self.since { age - self.since } else { age + self.until }
+    }
+
+    /// Returns the age from which a waiting message is overdue.
+    pub fn overdue_from(cutoff: Option<Self>, max_wait: Seconds) -> Seconds {
+        cutoff.map_or(max_wait, |cutoff| max_wait.min(cutoff.since))
+    }
+}
+
 const DAY: i64 = 86_400;
 
 impl StartBy {

@@ -30,8 +30,8 @@ pub struct Totals {
 /// What one reading says about the jobs that get done.
 pub struct Step<'a> {
     pub sample: &'a Sample,
-    /// As they are believed.
-    pub waiting: f64,
+    /// The messages that wait or are in flight, and the jobs that run, as they are believed.
+    pub present: f64,
     pub jobs: Option<f64>,
     /// The ready tasks, over those that the sample's rate comes from.
     pub unheard: f64,
@@ -63,9 +63,8 @@ impl Totals {
         let as_before =
             last_rate.map(|(a, b)| (b.done - a.done) * (elapsed / Seconds::between(a.at, b.at)));
         let jumps = usual.is_some_and(|usual| {
-            counted
-                > usual.max(as_before.unwrap_or(0.0)) * step.tuning.jump_factor
-                    + step.tuning.jump_jobs
+            let expected = usual.max(as_before.unwrap_or(0.0));
+            counted > (expected + step.tuning.least_jobs) * step.tuning.far_off
         });
         // Jobs may truly have become short, so only the first of several jumps is refused.
         if counted < 0.0 || (jumps && !std::mem::replace(&mut self.has_jumped, true)) {
@@ -75,7 +74,7 @@ impl Totals {
         let by_ages = at(sample.timed).filter(|_| matches!(sample.done, Figure::AtMost(_)));
         Some(
             by_ages
-                .filter(|&done| counted > done * step.tuning.inflated_factor)
+                .filter(|&done| counted > done * step.tuning.clear_factor)
                 .unwrap_or(counted),
         )
     }
@@ -86,7 +85,7 @@ impl Totals {
         if earlier.is_some_and(|total| total.at == sample.at) {
             return;
         }
-        let present = step.waiting + step.jobs.unwrap_or(0.0);
+        let present = step.present;
         let (counter, were_present) =
             std::mem::replace(&mut self.last, (sample.done.value(), present));
         let earlier = earlier.filter(|total| (1..=LONGEST_GAP).contains(&(sample.at - total.at)));

@@ -3,11 +3,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::{Memory, Minute, Point, Stop, Stops};
+use super::stored;
+use crate::control::{Backlog, Concurrency, Excess, Limit, Memory, Minute, Point, Stop, Stops, UsualLoad};
 use crate::units::Seconds;
 
 /// Age, waiting messages, busy workers, and the running, desired and needed tasks.
 type TickRow = (i32, f64, f64, u32, u32, u32);
+/// Messages in flight, the share of the ticks with a backlog, the concurrency, and the service time.
+type CapacityRow = (f64, f64, f64, Option<Seconds>);
 /// Age of the start; messages sent, received, done and in flight; age of the oldest.
 type MinuteRow = (
     i32,
@@ -21,6 +24,9 @@ type MinuteRow = (
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Readings {
     ticks: Vec<TickRow>,
+    /// Further columns of `ticks`, since version 0.5.
+    #[serde(default)]
+    capacity: Vec<CapacityRow>,
     minutes: Vec<MinuteRow>,
     learnt: Learnt,
     last_desired: Option<u32>,
@@ -33,7 +39,7 @@ pub struct Readings {
 }
 
 /// As of the newest tick.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Learnt {
     service_time: Option<Seconds>,
@@ -46,11 +52,24 @@ struct Learnt {
     lagging_load: Option<f64>,
     /// For how long the stops are known, the jobs that they are expected to have cut off, and the jobs of those without a chance.
     stops: Option<(i32, (f64, f64))>,
+    usual_load: UsualLoad,
+    #[serde(skip_serializing_if = "stored::is_default")]
+    boot_time: Seconds,
+    #[serde(skip_serializing_if = "stored::is_default")]
+    stated_concurrency: Option<u32>,
+    #[serde(skip_serializing_if = "stored::is_default")]
+    excess: Excess,
+    #[serde(skip_serializing_if = "stored::is_default")]
+    limit: Option<Limit>,
+    #[serde(skip_serializing_if = "stored::is_default")]
+    limited_until: Option<i64>,
+    #[serde(with = "stored", skip_serializing_if = "stored::is_default")]
+    old_backlog: Backlog,
 }
 
 impl Readings {
     pub fn new(memory: &Memory, launch_time: Option<Seconds>, now: i64) -> Self {
-        let (minutes, parked) = (&memory.minutes, memory.parked.unwrap_or(0.0));
+        let minutes = &memory.minutes;
         let age = |at: i64| i32::try_from(now - at).unwrap_or(i32::MAX);
         let tick = |point: &Point| {
             (
@@ -72,16 +91,25 @@ impl Readings {
                 own.oldest_age,
             )
         };
+        let capacity = |point: &Point| (point.in_flight, point.saturated, point.concurrency.0, point.service_time);
         let has_jobs = minutes.iter().any(|minute| minute.longest_job.is_some());
         Self {
             ticks: memory.points.iter().map(tick).collect(),
+            capacity: memory.points.iter().map(capacity).collect(),
             minutes: minutes.iter().map(minute).collect(),
             learnt: Learnt {
                 service_time: memory.service_time(),
                 usual_service_time: memory.points.iter().find_map(|point| point.service_time),
                 startup_time: memory.startup_time,
                 caution: memory.margin,
-                parked,
+                parked: memory.excess.parked,
+                usual_load: memory.usual_load,
+                boot_time: memory.boot_time,
+                stated_concurrency: memory.stated_concurrency,
+                excess: memory.excess,
+                limit: memory.limit,
+                limited_until: memory.limited_until,
+                old_backlog: memory.old_backlog.clone(),
                 load: memory.load,
                 lagging_load: memory.lagging_load,
                 stops: memory
@@ -103,27 +131,32 @@ impl Readings {
 
     pub fn memory(&self, now: i64) -> Memory {
         let at = |age: i32| now - i64::from(age);
-        let point =
-            |(index, &(age, waiting, busy, running, desired, needed)): (usize, &TickRow)| {
-                // The core looks only at the oldest and the newest.
-                let service_time = if index == 0 {
-                    self.learnt.usual_service_time
-                } else {
-                    self.learnt.service_time
-                };
-                Point {
-                    at: at(age),
-                    waiting,
-                    busy,
-                    running,
-                    desired,
-                    needed,
-                    service_time,
-                    late: 0.0,
-                }
-            };
+        let point = |(tick, capacity): (&TickRow, &CapacityRow)| {
+            let &(age, waiting, busy, running, desired, needed) = tick;
+            let &(in_flight, saturated, concurrency, service_time) = capacity;
+            Point {
+                at: at(age),
+                waiting,
+                in_flight,
+                saturated,
+                busy,
+                concurrency: Concurrency(concurrency),
+                running,
+                desired,
+                needed,
+                service_time,
+                late: 0.0,
+            }
+        };
         Memory {
-            points: self.ticks.iter().enumerate().map(point).collect(),
+            points: self.ticks.iter().zip(&self.capacity).map(point).collect(),
+            usual_load: self.learnt.usual_load,
+            boot_time: self.learnt.boot_time,
+            stated_concurrency: self.learnt.stated_concurrency,
+            excess: self.learnt.excess,
+            limit: self.learnt.limit,
+            limited_until: self.learnt.limited_until,
+            old_backlog: self.learnt.old_backlog.clone(),
             load: self.learnt.load,
             lagging_load: self.learnt.lagging_load,
             stops: self

@@ -234,6 +234,8 @@ enum ReasonShape {
 #[serde(remote = "Stall", tag = "kind", rename_all = "snake_case")]
 enum StallShape {
     NotStarting { missing: u32 },
+    Loading,
+    Slowdown,
     NoProgress,
     FewGroups { workers: f64 },
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::reasons::Told;
 use super::situation::Situation;
 use super::stored;
-use crate::control::{Allotment, Decision, Reason};
+use crate::control::{Allotment, Cutoff, Decision, Reason};
 
 /// Raised only when a field changes its meaning. A field that is added must have a default.
 pub const RECORD_FORMAT: u32 = 1;
@@ -189,7 +189,7 @@ impl Record {
             .chain([self])
             .filter(move |record| {
                 let Some(Situation {
-                    rules, estimate, ..
+                    rules, estimate, cutoff, ..
                 }) = &record.situation
                 else {
                     return false;
@@ -201,7 +201,7 @@ impl Record {
                     let is_behind = estimate
                         .on_time
                         .is_some_and(|share| share < promise.percentile / 100.0);
-                    (has_its_own && estimate.cohorts.has_waited(promise.max_wait))
+                    (has_its_own && estimate.cohorts.has_waited(Cutoff::overdue_from(*cutoff, promise.max_wait)))
                         || (estimate.late > 0.0 && is_behind)
                 })
             })

@@ -1,7 +1,7 @@
 //! A record turned back into the snapshot that it was made from.
 
 use super::record::{Decided, Record};
-use crate::control::{Membership, Memory, Pace, Snapshot, Tier, plan};
+use crate::control::{Membership, Memory, Pace, Rules, Snapshot, Tier, plan};
 
 impl Record {
     /// What this version decides from the record's readings.
@@ -38,6 +38,7 @@ impl Record {
                 startup_time,
                 launch_time: situation.readings.as_ref()?.launch_time,
             },
+            cutoff: situation.cutoff,
             dry_run: self.dry_run,
             metrics_read: situation.metrics_read,
         })
@@ -49,11 +50,13 @@ impl Record {
         let memory = situation.readings.as_ref()?.memory(self.time.as_second());
         Some(Tier {
             queue: self.queue.clone(),
-            rules: situation.rules.clone(),
+            rules: Rules {
+                concurrency: if situation.rules.finds_concurrency { 1 } else { situation.rules.concurrency },
+                ..situation.rules.clone()
+            },
             sample: situation.sample(self.time.as_second()),
             outlook: situation.estimate.outlook.into(),
             memory: Memory {
-                parked: inputs.parked,
                 pool_was_short: inputs.pool_was_short,
                 ..memory
             },

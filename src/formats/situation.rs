@@ -7,7 +7,7 @@ use super::depth::Depth;
 use super::readings::Readings;
 use super::stored;
 use crate::control::{
-    Allotment, Backlog, Bounds, Memory, Outlook, Override, Plan, Rules, Sample, Snapshot, Stall,
+    Allotment, Backlog, Bounds, Cutoff, Memory, Outlook, Override, Plan, Rules, Sample, Snapshot, Stall,
     StopFacts, Target, Tasks, Workload,
 };
 use crate::units::{Rate, Seconds};
@@ -32,6 +32,9 @@ pub struct Situation {
     pub stop: StopFacts,
     #[serde(default)]
     pub claims: Claims,
+    /// Where the entry has a `start_by`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cutoff: Option<Cutoff>,
     /// Missing from the records of version 0.1.
     #[serde(default)]
     pub readings: Option<Readings>,
@@ -48,12 +51,10 @@ pub struct Inputs {
     /// Where it says more than `depth`.
     #[serde(default, with = "stored", skip_serializing_if = "Option::is_none")]
     sample: Option<Sample>,
-    /// As the tick before had left them.
-    #[serde(default, skip_serializing_if = "stored::is_default")]
-    pub parked: Option<f64>,
+    /// As the tick before had left it.
     #[serde(default, skip_serializing_if = "stored::is_default")]
     pub pool_was_short: bool,
-    /// Version 0.3 also wrote down what it worked out on the way.
+    /// Earlier versions also wrote down what they worked out on the way.
     #[serde(flatten)]
     earlier: Map<String, Value>,
 }
@@ -153,6 +154,9 @@ pub struct Estimate {
     pub busy: f64,
     /// Messages in flight that no worker holds: failed or otherwise parked.
     pub failed: f64,
+    /// The jobs that a full task runs at once, as it has been learnt.
+    #[serde(default)]
+    pub concurrency: Option<f64>,
     pub quiet_for: Seconds,
     pub arrivals: Option<Arrivals>,
     pub outlook: Expected,
@@ -205,8 +209,14 @@ impl Situation {
             .checked_sub(1)
             .and_then(|earlier| plan.tiers[earlier].work.as_ref()?.workload.arrival_rate());
         let depth = tier.sample.as_ref().map(Depth::from);
+        let learnt = plan.tiers[index].work.as_ref().map(|work| work.workload.concurrency);
+        let concurrency = match learnt.or(memory.concurrency()) {
+            Some(learnt) if tier.rules.finds_concurrency => (learnt.0.round() as u32).max(1),
+            _ => tier.rules.concurrency,
+        };
         Self {
-            rules: tier.rules.clone(),
+            rules: Rules { concurrency, ..tier.rules.clone() },
+            cutoff: snapshot.cutoff,
             bounds: plan.limits.bounds,
             tasks: plan.tasks,
             depth,
@@ -228,7 +238,6 @@ impl Situation {
                     .sample
                     .clone()
                     .filter(|own| depth.is_some_and(|depth| depth.sample(now) != *own)),
-                parked: tier.memory.parked,
                 pool_was_short: tier.memory.pool_was_short,
                 earlier: Map::new(),
             }),
@@ -281,7 +290,8 @@ impl Estimate {
             cohorts: workload.backlog.condensed(max_wait),
             occupied: workload.busy,
             busy: workload.busy,
-            failed: memory.parked.unwrap_or(0.0),
+            failed: workload.excess.parked,
+concurrency: work.map(|work| work.workload.concurrency.0),
             quiet_for: workload.quiet_for.unwrap_or_default(),
             arrivals,
             outlook: snapshot.tiers[index].outlook.into(),
@@ -293,8 +303,8 @@ impl Estimate {
                 tasks: tasks.desired - tasks.running,
             })),
             caution: workload.margin.map_or(0.0, |margin| margin.0),
-            load: workload.load,
-            trend: workload.trend,
+            load: workload.smoothed_load(),
+            trend: workload.load.map_or(0.0, |load| load.trend),
             late: workload.lateness.map_or(0.0, |lateness| lateness.a_minute),
             on_time: workload
                 .lateness

@@ -1,13 +1,12 @@
 //! A service's memory as CloudWatch custom metrics. Their names and meanings are a stored format.
 
-use super::packed;
+use super::packed::{self, PackedMinute, Second};
 use crate::config::{ServiceConfig, Tier, limits};
 use crate::control::{
-    MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Pace, Point, Rules, Sample, Tasks, WINDOW,
-    Workload, follow, smoothing,
+    Concurrency, MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Pace, Point, Sample, Tasks, WINDOW, Work, smoothing,
 };
 use crate::metrics::{Datum, Metric, Query, Range, Series, Statistic};
-use crate::units::Seconds;
+use crate::units::{Seconds, follow};
 
 /// A minute, less the seconds by which an invocation may come early.
 pub const MINUTE: i64 = 55;
@@ -104,68 +103,53 @@ pub fn proposal(tier: &Tier, at: i64, tasks: u32) -> Datum {
     }
 }
 
-/// Of a tick that could not read the queue, there is only the count.
-pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Workload, &Memory)>) -> Vec<Datum> {
-    let mut values = vec![(DESIRED, Some(f64::from(desired)))];
-    if let Some((workload, memory)) = found {
-        let max_wait = tier
-            .rules
-            .promise()
-            .map(|promise| promise.max_wait.max(Seconds(1.0)));
-        // A single reading could meet the same phase of the traffic every time.
-        let minute = Point::merged(
-            &memory.points[memory
-                .points
-                .partition_point(|point| at - point.at >= MINUTE)..],
-        );
-        let found = memory
-            .concurrency
-            .believed
-            .filter(|&jobs| jobs > 1 && tier.rules.finds_concurrency && tier.is_last());
-        values.extend([
-            (WAITING, Some(workload.waiting)),
-            (BUSY, minute.map(|point| point.busy)),
-            (NEEDED, minute.map(|point| f64::from(point.needed))),
-            (SERVICE_TIME, workload.service_time.map(|time| time.0)),
-            (STARTUP_TIME, memory.startup_time.map(|time| time.0)),
-            (CAUTION, workload.margin.map(|margin| margin.0)),
-            (ARRIVAL_RATE, workload.arrival_rate().map(|rate| rate.0)),
-            (CONCURRENCY, found.map(f64::from)),
-            (
-                LATE,
-                minute
-                    .filter(|_| max_wait.is_some())
-                    .map(|point| point.late),
-            ),
-            (
-                WAIT_VS_PROMISE,
-                max_wait.map(|max_wait| 100.0 * (workload.backlog.oldest_wait() / max_wait)),
-            ),
-        ]);
-    }
-    // Rounded, because CloudWatch also refuses what is nearly, but not quite, zero.
-    let datum = |(name, value): (_, Option<f64>)| {
-        let value = value.filter(|value| is_sane(value.abs()))?;
-        // A dry run's verdict and a backtest need its history.
-        let fine = tier.config.essential_metrics
-            && !tier.config.dry_run
-            && ![DESIRED, LATE].contains(&name);
-        let (name, at) = if fine {
-            (
-                packed::NAME,
-                packed::slot(at, STATE.iter().position(|&own| own == name)?),
-            )
-        } else {
-            (name, at)
-        };
-        Some(Datum {
+/// Returns what a tick stores. Of one that could not read the queue, there is only the count.
+pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Work, &Memory)>) -> Vec<Datum> {
+    // Values are rounded, because CloudWatch also refuses what is nearly, but not quite, zero.
+    let datum = |name, at, value: f64| {
+        is_sane(value.abs()).then(|| Datum {
             metric: metric(tier, name),
             at,
             value: (value * 1e6).round() / 1e6,
-            fine,
+            fine: name == packed::NAME,
         })
     };
-    values.into_iter().filter_map(datum).collect()
+    let mut data = Vec::from_iter(datum(DESIRED, at, desired.into()));
+    let Some((Work { workload, demand, .. }, memory)) = found else {
+        return data;
+    };
+    // A single tick could meet the same phase of the traffic every time.
+    let first = memory.points.partition_point(|point| at - point.at >= MINUTE);
+    let Some(minute) = Point::merged(&memory.points[first..]) else {
+        return data;
+    };
+
+    let has_promise = tier.rules.promise().is_some();
+    let is_learnt = tier.rules.finds_concurrency && tier.is_last();
+    let values = [
+        (WAITING, Some(workload.waiting)),
+        (BUSY, Some(minute.busy)),
+        (NEEDED, Some(minute.needed.into())),
+        (SERVICE_TIME, workload.service_time.map(|time| time.0)),
+        (STARTUP_TIME, memory.startup_time.map(|time| time.0)),
+        (CAUTION, workload.margin.map(|margin| margin.0)),
+        (ARRIVAL_RATE, workload.arrival_rate().map(|rate| rate.0)),
+        (CONCURRENCY, Some(minute.concurrency.0.round()).filter(|&jobs| is_learnt && jobs > 1.0)),
+        (WAIT_VS_PROMISE, has_promise.then_some(100.0 * demand.urgency)),
+    ];
+    // A dry run's verdict and a backtest need its history.
+    let is_packed = tier.config.essential_metrics && !tier.config.dry_run;
+    for (second, (name, value)) in values.into_iter().enumerate() {
+        data.extend(match value {
+            Some(value) if !is_packed => datum(name, at, value),
+            Some(value) if second < Second::Concurrency as usize => datum(packed::NAME, packed::slot(at, second), value),
+            _ => None,
+        });
+    }
+    data.extend(datum(LATE, at, minute.late).filter(|_| has_promise));
+    let learnt = packed::values(&minute, memory).into_iter();
+    data.extend(learnt.filter_map(|(second, value)| datum(packed::NAME, packed::slot(at, second), value)));
+    data
 }
 
 /// A doubled tick writes a minute twice. The maximum of the two errs towards more tasks.
@@ -192,31 +176,10 @@ pub fn queries(namespace: &str, tier: &Tier, now: i64) -> Vec<Query> {
     let ranges = [(DESIRED, counts)]
         .into_iter()
         .chain(STATE.map(|name| (name, hour)))
-        .chain([(LATE, hour)]);
+        .chain([(LATE, hour), (packed::NAME, Range { period: 1, ..hour })]);
     ranges
         .map(|(name, range)| query(namespace, metric(tier, name), range))
         .collect()
-}
-
-/// Given the answers to [`queries`]: where minutes of the last hour have a count and nothing else, the rest may be packed.
-pub fn packed_query(namespace: &str, tier: &Tier, series: &[Series], now: i64) -> Option<Query> {
-    let [desired, waiting, ..] = series else {
-        return None;
-    };
-    let hour = Range::last(WINDOW, 60, now);
-    // One such minute is the lower end of a first step.
-    let lacking = desired
-        .iter()
-        .filter(|&&(minute, _)| minute >= hour.start)
-        .count()
-        .saturating_sub(waiting.len());
-    (lacking > usize::from(!tier.config.essential_metrics)).then(|| {
-        query(
-            namespace,
-            metric(tier, packed::NAME),
-            Range { period: 1, ..hour },
-        )
-    })
 }
 
 /// What the target and the queue themselves say. State that contradicts it is left out.
@@ -227,24 +190,6 @@ pub struct Live<'a> {
 }
 
 impl Live<'_> {
-    /// The running count is not stored, so it is taken to be what the tick before had `asked` for. But with a message waiting
-    /// for each worker, too few busy ones mean that tasks were missing, unless workers stand idle beside a backlog even now.
-    fn running_then(&self, rules: &Rules, asked: u32, waiting: f64, busy: f64) -> u32 {
-        let workers = rules.workers(self.tasks.running);
-        let idles = |sample: &Sample| {
-            sample.delivery.fifo
-                || (sample.waiting.or_zero() >= workers && sample.in_flight() < workers / 2.0)
-        };
-        let tasks_start = self.tasks.running * 2 > self.tasks.desired;
-        let all_busy = waiting >= rules.workers(asked)
-            && !(tasks_start && self.sample.as_ref().is_some_and(idles));
-        if all_busy {
-            rules.tasks(busy).min(asked)
-        } else {
-            asked
-        }
-    }
-
     /// A message that waited in the last hour is still there, or is gone. The factor is for the minutes
     /// that are not counted yet.
     fn most_waiting(&self) -> f64 {
@@ -256,66 +201,36 @@ impl Live<'_> {
     }
 }
 
-/// From the answers to [`queries`].
-pub fn recall(
-    config: &ServiceConfig,
-    series: &[Series],
-    packed: &Series,
-    live: &Live,
-    now: i64,
-) -> Memory {
+/// Returns the memory that the answers to [`queries`] hold.
+pub fn recall(config: &ServiceConfig, series: &[Series], live: &Live, now: i64) -> Memory {
     let mut memory = Memory::default();
-    let [desired, by_minute @ .., late] = series else {
+    let [desired, by_minute @ .., late, packed] = series else {
         return memory;
     };
-    let merged: Vec<Series> = by_minute
-        .iter()
-        .enumerate()
-        .map(|(index, series)| packed::merge(series, packed, index))
-        .collect();
-    let [
-        waiting,
-        busy,
-        needed,
-        service_time,
-        startup_time,
-        margin,
-        rate,
-        concurrency,
-    ] = &merged[..]
-    else {
+    let each = by_minute.iter().enumerate();
+    let merged = Vec::from_iter(each.map(|(second, series)| packed::merge(series, packed, second)));
+    let [waiting, busy, needed, service_time, startup_time, margin, rate, concurrency] = &merged[..] else {
         return memory;
     };
-    let found = concurrency
-        .last()
-        .map(|&(_, jobs)| jobs as u32)
-        .filter(|jobs| (1..=MAX_CONCURRENCY).contains(jobs));
-    memory.concurrency.believed = found.filter(|_| config.rules.finds_concurrency);
-    let rules = &Rules {
-        concurrency: memory
-            .concurrency
-            .believed
-            .unwrap_or(config.rules.concurrency),
-        ..config.rules.clone()
-    };
-    let counts = desired
-        .iter()
-        .filter(|&&(minute, count)| minute <= now && (0.0..=MAX_TASKS.into()).contains(&count));
-    let most_tasks = counts
-        .clone()
-        .map(|&(_, count)| count as u32)
-        .fold(live.tasks.running.max(config.whole_bounds().max), u32::max);
-    let (most_waiting, most_busy) = (live.most_waiting(), rules.workers(most_tasks));
 
+    let rules = &config.rules;
+    let is_count = |&&(minute, count): &&(i64, f64)| minute <= now && (0.0..=MAX_TASKS.into()).contains(&count);
+    let counts = desired.iter().filter(is_count);
+    let most_tasks = counts.clone().map(|&(_, count)| count as u32).fold(live.tasks.running.max(config.whole_bounds().max), u32::max);
+    let most_waiting = live.most_waiting();
     for &(minute, count) in counts {
         // CloudWatch keeps only the minute, but a schedule fires at about the same second of each.
-        let (at, desired) = (minute + now.rem_euclid(60), count.round() as u32);
+        let at = minute + now.rem_euclid(60);
+        let desired = count.round() as u32;
+        let packed = PackedMinute { series: packed, start: minute };
         let value = |series: &Series, range: std::ops::RangeInclusive<f64>| {
-            let index = series
-                .binary_search_by_key(&minute, |&(start, _)| start)
-                .ok()?;
+            let index = series.binary_search_by_key(&minute, |&(start, _)| start).ok()?;
             Some(series[index].1).filter(|value| range.contains(value))
         };
+        let learnt = packed.value(Second::Concurrency, MAX_CONCURRENCY.into()).filter(|&jobs| jobs > 0.0);
+        let found = value(concurrency, 1.0..=MAX_CONCURRENCY.into()).filter(|_| rules.finds_concurrency);
+        let concurrency = Concurrency(learnt.or(found).unwrap_or(rules.concurrency.into()));
+        let most_busy = concurrency.workers(most_tasks);
         let read = (
             value(waiting, 0.0..=most_waiting),
             value(busy, 0.0..=most_busy),
@@ -325,22 +240,27 @@ pub fn recall(
             memory.saw_desired(at, desired);
             continue;
         };
-        let running =
-            live.running_then(rules, memory.last_desired.unwrap_or(desired), waiting, busy);
+
+        let asked = memory.last_desired.unwrap_or(desired);
+        let (running, in_flight, saturated) = match packed.value(Second::RunningTasks, MAX_TASKS.into()) {
+            Some(running) => (
+                running as u32,
+                packed.value(Second::InFlight, most_waiting).unwrap_or(0.0),
+                packed.value(Second::Saturated, 1.0).unwrap_or(0.0),
+            ),
+            // Up to version 0.4, these three were not stored.
+            None => (asked, busy, f64::from(waiting >= concurrency.0)),
+        };
         let service_time = value(service_time, limits::SERVICE_TIME).map(Seconds);
-        let busy = busy.min(rules.workers(running));
-        let stopped = memory
-            .last_desired
-            .unwrap_or(desired)
-            .saturating_sub(desired);
-        memory
-            .stops
-            .add(at.min(now), stopped, (busy, running), None);
-        // A tick of this very minute is not this one again, since its state takes a while to become readable.
+        memory.stops.add(at.min(now), asked.saturating_sub(desired), (busy, running), None);
         memory.points.push(Point {
+            // A tick of this very minute is not this one again, since its state takes a while to become readable.
             at: at.min(now - 10),
             waiting,
+            in_flight,
+            saturated,
             busy,
+            concurrency,
             running,
             desired,
             needed: needed as u32,
@@ -348,23 +268,17 @@ pub fn recall(
             late: value(late, 0.0..=1e12).unwrap_or(0.0),
         });
         memory.saw_desired(at, desired);
-        memory.startup_time = value(startup_time, limits::STARTUP_TIME)
-            .map(Seconds)
-            .or(memory.startup_time);
+        packed.recall(&mut memory, most_busy, most_waiting);
+        memory.startup_time = value(startup_time, limits::STARTUP_TIME).map(Seconds).or(memory.startup_time);
         memory.margin = value(margin, -100.0..=100.0).or(memory.margin);
-        let load = value(rate, 0.0..=1e12)
-            .zip(service_time)
-            .map(|(rate, service_time)| rate * service_time.0);
+        let load = value(rate, 0.0..=1e12).zip(service_time).map(|(rate, service_time)| rate * service_time.0);
         memory.load = load.filter(|&load| load <= 10.0 * most_busy);
+
         // The second smoothing is not stored, since it follows from the first.
         let reaction_time = Pace::new(rules, None, &memory, now).reaction_time(rules.tuning);
         memory.lagging_load = memory.load.zip(service_time).map(|(load, service_time)| {
-            follow(
-                memory.lagging_load.unwrap_or(load),
-                load,
-                Seconds(60.0),
-                smoothing(rules, reaction_time, service_time),
-            )
+            let smoothing = smoothing(rules, reaction_time, service_time);
+            follow(memory.lagging_load.unwrap_or(load), load, Seconds(60.0), smoothing)
         });
     }
     memory

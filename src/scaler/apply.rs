@@ -174,7 +174,7 @@ fn remember(live: &Live, snapshot: &Snapshot, plan: &Plan, outcome: &Outcome) ->
                 tier,
                 now,
                 desired,
-                planned.work.as_ref().map(|work| (&work.workload, &memory)),
+                planned.work.as_ref().map(|work| (work, &memory)),
             ));
             data.extend(
                 (tier.is_last() && snapshot.dry_run)

@@ -25,9 +25,8 @@ pub fn needs_protection_count(rules: &Rules, stop: StopFacts) -> bool {
 /// The count below which a target may not go, and why.
 pub fn floor(request: &Request, work: &Work, target: &Target) -> (u32, Option<Reason>) {
     let (workload, reading) = (&work.workload, &work.reading);
-    let jobs = (jobs_at_stake(workload) + reading.unseen_jobs)
-        .min(request.rules.workers(request.tasks.running));
-    let working = jobs > 0.0 || reading.taken > Some(0.0) || reading.waiting > 0.0;
+    let jobs = reading.most_jobs;
+    let working = jobs > 0.0 || !reading.is_empty();
     let budget = if reading.loses_cut_jobs {
         BUDGET_IF_LOST
     } else {
@@ -44,20 +43,11 @@ pub fn floor(request: &Request, work: &Work, target: &Target) -> (u32, Option<Re
     .floor(target)
 }
 
-/// The tasks that have a job. One that is stopped in mid-job would only have to be replaced.
+/// Returns the tasks that have a job. One that is stopped in mid-job would only have to be replaced, unless it is above
+/// the ceiling.
 pub fn occupied(request: &Request, workload: &Workload) -> u32 {
-    request
-        .rules
-        .tasks(jobs_at_stake(workload).min(workload.surely_busy))
-        .min(request.tasks.desired)
-}
-
-fn jobs_at_stake(workload: &Workload) -> f64 {
-    if workload.ceiling.is_some_and(|ceiling| ceiling.all_fail) {
-        0.0
-    } else {
-        workload.busy
-    }
+    let useful = workload.ceiling.map_or(u32::MAX, |ceiling| ceiling.tasks);
+    workload.concurrency.tasks(workload.busy).min(useful).min(request.tasks.desired)
 }
 
 struct Guarded<'a> {
@@ -94,7 +84,10 @@ impl Guarded<'_> {
             stop.has_agent(rules),
             self.workload.exposure.chance(timeout),
         );
-        let occupied = rules.tasks(self.jobs * f64::from(tasks.running) / f64::from(self.running));
+        // Parked messages would make it seem that tasks with jobs are unprotected.
+        let jobs = (self.jobs - self.workload.excess.parked).max(self.workload.busy);
+        let share = f64::from(tasks.running) / f64::from(self.running);
+        let occupied = self.workload.concurrency.tasks(jobs * share);
         let protected = stop.protected_tasks.unwrap_or(0);
         let exposed = 1.0 - (f64::from(protected) / f64::from(occupied.max(1))).min(1.0);
         let affordable = tasks
@@ -134,13 +127,14 @@ impl Guarded<'_> {
 
     /// To tell the operator that jobs may outlast a stop, unless their mean already says so.
     fn is_too_early(&self, timeout: Seconds) -> bool {
+        let tuning = self.request.rules.tuning;
         let minutes = self.request.memory.watched_for(self.request.snapshot.now) / MINUTE;
         let by_mean = self
             .workload
             .service_time
             .map_or(0.0, |mean| Exposure::of_mean(mean).chance(timeout));
         by_mean <= harmless_chance(false)
-            && minutes < 3.0 * self.request.rules.tuning.watched_minutes
+            && minutes < (tuning.measured_minutes + tuning.watched_minutes) as f64
     }
 
     /// `exposed` is the share of the jobs that nothing protects.
@@ -167,7 +161,7 @@ impl Guarded<'_> {
             .unwrap_or(self.workload.throughput)
             * Seconds::between(since, now);
         let budget =
-            messages * rules.max_interrupted.unwrap_or(self.budget) * rules.tuning.budget_used;
+            messages * rules.max_interrupted.unwrap_or(self.budget) * (1.0 - rules.tuning.tolerance);
         let (cut, other_jobs) = memory.stops.totals();
         let spent = exposed * (cut + chance * other_jobs);
         // The default fades as more jobs outlast a stop, so that those which mostly do are never cut.
@@ -180,18 +174,19 @@ impl Guarded<'_> {
             };
 
         let desired = self.request.tasks.desired;
+        let concurrency = self.workload.concurrency;
         // A scarce budget is saved for large surpluses, whose tasks have few jobs and are not needed again in a minute.
         // It is scarce as far as it is spent. A small one is scarce from the start, unless hardly any job is at stake.
         let small =
-            rules.tuning.small_budget * (chance * exposed * rules.workers(desired)).min(1.0);
+            rules.tuning.small_budget * (chance * exposed * concurrency.workers(desired)).min(1.0);
         let scarcity = ((spent + small) / (budget + small)).min(1.0);
-        let load = self.workload.load.unwrap_or(self.workload.busy);
+        let load = self.workload.smoothed_load().unwrap_or(self.workload.busy);
         let reserve =
-            (load * rules.tuning.scarce_reserve * scarcity / rules.workers(1)).round() as u32;
+            (load * rules.tuning.scarce_reserve * scarcity / concurrency.workers(1)).round() as u32;
         let worth_stopping = if reserve == 0 {
             u32::MAX
         } else {
-            desired.saturating_sub(rules.tasks(load).saturating_add(reserve))
+            desired.saturating_sub(concurrency.tasks(load).saturating_add(reserve))
         };
         ((left / each) as u32).min(worth_stopping)
     }
@@ -199,11 +194,11 @@ impl Guarded<'_> {
 
 /// The tasks' worth of workers that stand idle in tasks which the agent has told to leave. ECS starts no task while as
 /// many exist as are desired, so a scale-out must ask for these on top.
-pub fn idle_while_leaving(request: &Request, target: &Target) -> u32 {
+pub fn idle_while_leaving(request: &Request, workload: &Workload, target: &Target) -> u32 {
     let leaving = target.tasks.running.saturating_sub(target.tasks.desired);
     let told = target.stop.has_agent(request.rules) && target.stop.hold == Hold::ByProtection;
     if told {
-        leaving - leaving.div_ceil(request.rules.concurrency)
+        leaving.saturating_sub(workload.concurrency.tasks(leaving.into()))
     } else {
         0
     }

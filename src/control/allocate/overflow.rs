@@ -34,7 +34,7 @@ fn is_short(snapshot: &Snapshot) -> bool {
     };
     let lately = memory
         .covering(
-            snapshot.pace.startup_time * snapshot.rules().tuning.stand_in_after,
+            snapshot.pace.startup_time * snapshot.rules().tuning.startup_allowance,
             snapshot.now,
         )
         .into_iter()

@@ -31,7 +31,7 @@ fn smoothed_waiting(seen: &Observation, workload: &Workload) -> f64 {
 pub fn backlog(seen: &Observation, workload: &Workload, per_task: f64) -> Demand {
     let messages = smoothed_waiting(seen, workload);
     let tasks = (messages / per_task).ceil() as u32;
-    let needed = (messages / (per_task * seen.rules.tuning.clearly_below)).ceil() as u32;
+    let needed = (messages / (per_task * (1.0 - seen.rules.tuning.tolerance))).ceil() as u32;
     useful(
         seen,
         workload,
@@ -89,7 +89,7 @@ fn useful(
     (wanted, needed): (u32, u32),
     reason: Reason,
 ) -> Demand {
-    let wanted = wanted.min(seen.rules.tasks(workload.busy + workload.waiting));
+    let wanted = wanted.min(workload.concurrency.tasks(workload.busy + workload.waiting));
     Demand {
         smoothed_waiting: Some(messages),
         ..Demand::new(wanted, needed, Seconds::ZERO, vec![reason])

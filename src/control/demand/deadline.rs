@@ -1,10 +1,12 @@
 //! The workers that it takes for the waiting messages to begin in time.
 //!
 //! Messages begin in order, so a cohort and all older ones must have begun when its youngest is due. Workers that run
-//! have all of that time. New ones have it only once they have started, so they cannot help the oldest messages.
+//! have all of that time. New ones have it only once they have started, so they cannot help the oldest messages. Those,
+//! and the ones that are overdue already, are hurried: they get a new deadline of a few reaction times.
 
 use crate::control::estimate::Workload;
 use crate::control::observation::Observation;
+use crate::control::tuning::Mechanism;
 use crate::units::Seconds;
 
 pub struct Deadline {
@@ -13,28 +15,39 @@ pub struct Deadline {
     pub workers: f64,
 }
 
-/// The one that takes the most workers.
+/// Returns the deadline that takes the most workers.
 pub fn most_pressing(
     seen: &Observation,
     workload: &Workload,
     max_wait: Seconds,
     service_time: Seconds,
 ) -> Option<Deadline> {
-    let (running, reaction_time) = (seen.rules.workers(seen.tasks.running), seen.reaction_time());
+    let tuning = seen.rules.tuning;
+    if !tuning.has(Mechanism::Deadlines) {
+        return None;
+    }
+    let running = workload.concurrency.workers(seen.tasks.running);
+    let reaction_time = seen.reaction_time();
     let mut messages = 0.0;
-    let deadlines = workload.backlog.0.iter().filter_map(|cohort| {
+    let deadlines = workload.backlog.0.iter().map(|cohort| {
         messages += cohort.messages;
-        let within = max_wait * seen.rules.tuning.aim - cohort.youngest;
-        let left_over = messages - running * (within / service_time);
-        let workers = match left_over > 0.0 {
-            true => running + left_over * (service_time / (within - reaction_time)),
-            false => messages * (service_time / within),
+        let time_left = seen.allowed_wait(max_wait, cohort.youngest) * tuning.aim - cohort.youngest;
+        let within = if time_left >= reaction_time * tuning.least_notice {
+            time_left
+        } else {
+            reaction_time * tuning.hurry + service_time
         };
-        (within >= reaction_time * seen.rules.tuning.least_notice).then_some(Deadline {
+        let left_over = messages - running * (within / service_time);
+        let workers = if left_over > 0.0 {
+            running + left_over * (service_time / (within - reaction_time))
+        } else {
+            messages * (service_time / within)
+        };
+        Deadline {
             messages,
             within,
             workers,
-        })
+        }
     });
     deadlines.max_by(|a, b| a.workers.total_cmp(&b.workers))
 }

@@ -4,12 +4,12 @@ mod band;
 mod by_depth;
 mod deadline;
 pub mod erlang;
-mod overdue;
-mod search;
+mod trial;
 mod wait;
 pub mod weights;
 
-use super::estimate::{Ceiling, Workload};
+use super::ceiling::Ceiling;
+use super::estimate::Workload;
 use super::memory::{LONGEST_SPAN, SAME_TICK, TICK_JITTER};
 use super::minute::COUNTERS_LAG;
 use super::observation::Observation;
@@ -23,14 +23,14 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
         (Policy::Wait(promise), Some((load, service_time))) => {
             wait::demand(seen, workload, promise, load, service_time)
         }
-        (Policy::Wait(promise), None) => search::demand(seen, workload, promise),
+        (Policy::Wait(promise), None) => trial::without_cost(seen, workload, promise),
         (&Policy::Backlog { per_task }, _) => by_depth::backlog(seen, workload, per_task),
         (&Policy::Threshold { above, below, step }, _) => {
             by_depth::threshold(seen, workload, above, below, step)
         }
     };
     if let Some(promise) = seen.rules.promise() {
-        overdue::overrule(seen, workload, promise, &mut demand);
+        trial::overrule(seen, workload, promise, &mut demand);
     }
     if seen.reading.never_seen {
         // What only a pin or a schedule asked for is not held.
@@ -46,16 +46,7 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
             .map_or(unasked, |point| point.needed);
         demand.reasons.push(Reason::QueueNotFound);
     }
-    // Until idle workers are explained, the count at most doubles.
-    let doubled = seen.tasks.running.saturating_mul(2).max(seen.tasks.desired);
-    let mut most = if seen.reading.workers_idle {
-        doubled
-    } else {
-        u32::MAX
-    };
-    if demand.wanted > most {
-        demand.reasons.push(Reason::FewGroups { tasks: most });
-    }
+    let mut most = u32::MAX;
     if let Some(Ceiling {
         stall,
         tasks,
@@ -63,18 +54,23 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
         ..
     }) = workload.ceiling
     {
-        most = most.min(tasks);
-        demand.reasons.push(match stall {
-            Stall::FewGroups { .. } => Reason::FewGroups { tasks },
-            _ => Reason::Stalled { stall, retry_in },
-        });
+        most = tasks;
+        // A ceiling that is only provisional is worth telling while it holds the count back.
+        let is_provisional = matches!(stall, Stall::Loading | Stall::Slowdown);
+        if !is_provisional || demand.wanted > tasks {
+            demand.reasons.push(match stall {
+                Stall::FewGroups { .. } => Reason::FewGroups { tasks },
+                _ => Reason::Stalled { stall, retry_in },
+            });
+        }
     }
     demand.patience = demand.patience.min(LONGEST_SPAN);
     demand.wanted = demand.wanted.min(most);
     demand.needed = demand.needed.min(most).max(demand.wanted);
     demand.keep = demand.needed;
     if let Some(promise) = seen.rules.promise() {
-        demand.urgency = workload.backlog.oldest_wait() / promise.max_wait.max(Seconds(1.0));
+        let waited = workload.backlog.oldest_wait();
+demand.urgency = waited / seen.allowed_wait(promise.max_wait, waited).max(Seconds(1.0));
     }
 
     let lately = seen
@@ -120,7 +116,7 @@ fn last_task(seen: &Observation, workload: &Workload, demand: &mut Demand) {
         // So many messages would have to wake the service that they alone break the promise.
         Some(promise)
             if seen.outlook.waking_share
-                > promise.allowance() * seen.rules.tuning.lateness_for_waking =>
+                > promise.allowance() * seen.rules.tuning.lateness_used =>
         {
             return demand.keep_at_least(
                 1,

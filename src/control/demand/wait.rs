@@ -13,26 +13,29 @@ use std::cmp::Ordering;
 use super::band::Demand;
 use super::deadline::most_pressing;
 use super::erlang::Steady;
-use crate::control::estimate::Workload;
+use crate::control::estimate::{Load, Workload};
 use crate::control::observation::Observation;
 use crate::control::reason::Reason;
 use crate::control::rules::Promise;
+use crate::control::tuning::Mechanism;
 use crate::units::Seconds;
 
 pub fn demand(
     seen: &Observation,
     workload: &Workload,
     promise: &Promise,
-    load: f64,
+    Load { smoothed: load, trend, .. }: Load,
     service_time: Seconds,
 ) -> Demand {
-    let (tuning, reaction_time, max_wait) =
-        (seen.rules.tuning, seen.reaction_time(), promise.max_wait);
+    let tuning = seen.rules.tuning;
+    let concurrency = workload.concurrency;
+    let reaction_time = seen.reaction_time();
+    let max_wait = seen.allowed_wait(promise.max_wait, Seconds::ZERO);
     let tightness = reaction_time / (reaction_time + max_wait);
     let margin = workload
         .margin
         .map_or(0.0, |margin| margin.for_sizing(promise, tuning));
-    let tasks = |workers: f64| (workers / seen.rules.workers(1)).round() as u32;
+    let tasks = |workers: f64| concurrency.nearest_tasks(workers);
 
     let with_spares = |load: f64| {
         let erlang = Steady {
@@ -42,14 +45,16 @@ pub fn demand(
         .fractional_workers(max_wait.0, promise.allowance());
         (load + tightness * (erlang - load + tuning.spare * margin * load.sqrt())).max(0.0)
     };
-    let ahead = load + workload.trend;
+    let ahead = load + trend;
     let mut steady = with_spares(ahead);
     let mut reasons = vec![Reason::Steady {
         load: ahead,
         tasks: tasks(steady),
     }];
-    let rise = seen.outlook.rise * service_time * tightness;
-    let forecast = if rise > workload.trend {
+    // The forecast's messages are of the length that the last day's were.
+    let usual_length = seen.outlook.usual.filter(|rate| rate.0 > 0.0).map(|rate| Seconds(workload.usual_load / rate.0));
+    let rise = seen.outlook.rise * usual_length.unwrap_or(service_time) * tightness;
+    let forecast = if rise > trend {
         with_spares(load + rise)
     } else {
         0.0
@@ -65,11 +70,15 @@ pub fn demand(
 
     // Jobs beyond the steady workers are a backlog too, which matters where jobs are long.
     // New tasks come too late for a message that is in a worker's hand, so it counts twice.
-    let backlog = workload.waiting + seen.reading.in_hand + (workload.busy - steady).max(0.0);
+    // Waits in batches scatter, so that the promised share of them is several times the mean.
+    let in_batches = workload.excess.prefetched * (-promise.allowance().ln() - 1.0).max(0.0);
+    let backlog = workload.waiting + seen.reading.in_hand + in_batches + (workload.busy - steady).max(0.0);
     let aim = load * (max_wait / service_time) * tuning.aim * (-tuning.caution * margin).exp();
     let excess = backlog - aim;
+    // A backlog cannot be steered faster than its source shows it.
+    let catch_up = max_wait * tuning.catch_up + service_time + seen.reading.lag;
     let steered = |share: f64| {
-        steady + share * excess * (service_time / (max_wait * tuning.catch_up + service_time))
+        steady + share * excess * (service_time / catch_up)
     };
     let mut workers = if excess > 0.0 {
         steered(1.0)
@@ -77,10 +86,7 @@ pub fn demand(
         steady
     } else {
         // A task that is stopped to let the backlog grow has to be launched again once it has.
-        let kept = seen
-            .rules
-            .workers(seen.tasks.desired)
-            .min(steady - tuning.eased_tasks * seen.rules.workers(1));
+        let kept = concurrency.workers(seen.tasks.desired).min(steady - concurrency.workers(1));
         steered(tuning.ease).max(kept).max(0.0)
     };
     match tasks(workers).cmp(&tasks(steady)) {
@@ -97,7 +103,7 @@ pub fn demand(
 
     // The aim supposes that the backlog came little by little, but a batch is all of one age.
     if let Some(due) =
-        most_pressing(seen, workload, max_wait, service_time).filter(|due| due.workers > workers)
+        most_pressing(seen, workload, promise.max_wait, service_time).filter(|due| due.workers > workers)
     {
         if tasks(due.workers) > tasks(workers) {
             reasons.push(Reason::Deadlines {
@@ -115,7 +121,8 @@ pub fn demand(
         .is_some_and(|quiet| quiet + reaction_time * 2.0 >= tuning.longest_idle);
     let standby = (margin - if is_silent { tuning.first_margin } else { 0.0 }).max(0.0)
         * tightness
-        * workload.usual_load;
+        * workload.usual_load
+        * f64::from(tuning.has(Mechanism::Standby));
     if tasks(standby) > tasks(workers) {
         reasons.push(Reason::Standby {
             usual_load: workload.usual_load,
@@ -132,7 +139,7 @@ pub fn demand(
         .min(may_come.max(standby).max(tuning.idle_allowance * rise));
     let mut useful = workload.busy + workload.waiting + idle;
     if workload.empties_between_ticks && !workload.backlog.has_waited(max_wait) {
-        useful = useful.min(seen.rules.workers(seen.tasks.desired));
+        useful = useful.min(concurrency.workers(seen.tasks.desired));
     }
     if tasks(useful) < tasks(workers) {
         reasons.push(Reason::EnoughForNow {
@@ -144,9 +151,9 @@ pub fn demand(
     let needed = if tasks(workers) == 0 {
         0
     } else {
-        seen.rules.tasks(workers)
+        concurrency.tasks(workers)
     };
     // This tick is one of those that count, and never the only one.
-    let patience = (tuning.patience - seen.pace.tick).max(seen.pace.tick);
+    let patience = (tuning.stabilisation + seen.reading.lag - seen.pace.tick).max(seen.pace.tick);
     Demand::new(tasks(workers), needed, patience, reasons)
 }

@@ -20,7 +20,7 @@ pub fn allow_for(share: f64, rules: &Rules, own: &Workload, whole: &Workload, de
     if share >= 1.0 || later_waiting <= 0.0 {
         return;
     }
-    let later_load = whole.load.unwrap_or(0.0) - own.load.unwrap_or(0.0);
+    let later_load = whole.smoothed_load().unwrap_or(0.0) - own.smoothed_load().unwrap_or(0.0);
     let later_rate = whole.arrival_rate().unwrap_or_default() - rate;
     let later_time = if later_rate > Rate::ZERO {
         Seconds(later_load / later_rate.0).max(mean)
@@ -30,10 +30,10 @@ pub fn allow_for(share: f64, rules: &Rules, own: &Workload, whole: &Workload, de
 
     let turns = rate + Rate::of(own.waiting, promise.max_wait.max(later_time));
     let on_later_jobs =
-        turns * later_time * (rules.tuning.spare_turns * (1.0 - share) / share.max(0.01));
+        turns * later_time * (rules.tuning.clear_factor * (1.0 - share) / share.max(0.01));
     // With a worker for every message, no order matters.
-    let workers = (own.load.unwrap_or(0.0) + on_later_jobs).min(whole.busy + whole.waiting);
-    let tasks = rules.tasks(workers);
+    let workers = (own.smoothed_load().unwrap_or(0.0) + on_later_jobs).min(whole.busy + whole.waiting);
+    let tasks = whole.concurrency.tasks(workers);
     if tasks > demand.wanted {
         (demand.wanted, demand.needed, demand.keep) =
             (tasks, demand.needed.max(tasks), demand.keep.max(tasks));

@@ -3,30 +3,39 @@
 //! Messages start in order. So of those that waited at an earlier tick, all are still waiting but as many as have
 //! started since. With 100 waiting a minute ago, and 60 started since, 40 have waited for more than a minute.
 
+use super::Present;
+use crate::control::memory::WINDOW;
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
 use crate::control::sample::Cohort;
 use crate::units::{MINUTE, Seconds};
+
+/// A condensed backlog has about so many cohorts within the promise.
+const MOST_COHORTS: usize = 8;
 
 /// The waiting messages by age, oldest first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Backlog(pub Vec<Cohort>);
 
 impl Backlog {
-    pub fn measure(seen: &Observation, busy: f64, service_time: Option<Seconds>) -> Self {
+    pub(super) fn measure(seen: &Observation, now: Present) -> Self {
+        let service_time = now.service_time;
         let mut cohorts: Vec<Cohort> = Vec::new();
-        let (mut left, mut started, mut youngest, mut busy) =
-            (seen.reading.waiting, 0.0, Seconds::ZERO, busy);
+        let mut left = now.waiting;
+        let mut started = 0.0;
+        let mut youngest = Seconds::ZERO;
+        let mut busy = now.busy;
         for point in seen.memory.points.iter().rev() {
             if left <= 0.0 {
                 break;
             }
             let span = seen.age(point.at) - youngest;
-            let working = ((point.busy + busy) / 2.0 - seen.load_ahead).max(0.0);
+            let was_busy = point.tasks_in_use() * seen.concurrency.0;
+            let working = ((was_busy + busy) / 2.0 - seen.load_ahead).max(0.0);
             let by_service_time =
                 service_time.map_or(0.0, |service_time| working * (span / service_time));
             let done = counted_done(seen, point.at, span).unwrap_or(by_service_time);
-            started += (done + busy - point.busy).max(0.0);
+            started += (done + busy - was_busy).max(0.0);
             let older = (point.waiting - started).min(left);
             // They came evenly within each part of the span, the newest part first.
             let mut still_waiting = left - older.max(0.0);
@@ -41,22 +50,28 @@ impl Backlog {
                 }
                 (still_waiting, youngest) = (still_waiting - messages, youngest + length);
             }
-            (left, youngest, busy) = (older, seen.age(point.at), point.busy);
+            left = older;
+youngest = seen.age(point.at);
+busy = was_busy;
         }
         // SQS's age runs on until a message is deleted, and so is only an upper limit.
         let reported = seen
-            .minutes
+            .memory.minutes
             .iter()
             .rev()
             .find_map(|minute| Some(minute.oldest_age? + seen.age(minute.start)));
-        if left > 0.0 {
-            let age = reported.unwrap_or(youngest).max(youngest);
+        let remembered = seen.memory.old_backlog.youngest(left, seen.since_last_tick());
+        let unknown = left - remembered.iter().map(|cohort| cohort.messages).sum::<f64>();
+        if unknown > 0.0 {
+            // Beside remembered cohorts, these are the ones that have only just become older than every point.
+            let age = reported.filter(|_| remembered.is_empty()).unwrap_or(youngest).max(youngest);
             cohorts.push(Cohort {
-                messages: left,
+                messages: unknown,
                 oldest: age,
                 youngest: age,
             });
         }
+        cohorts.extend(remembered);
         cohorts.reverse();
         let estimate = Self(cohorts);
         let truth = seen
@@ -69,6 +84,32 @@ impl Backlog {
             Some(age) => estimate.stretched_to(age),
             None => estimate,
         }
+    }
+
+    /// Returns up to so many of the youngest messages, youngest first, as they are after a further `elapsed`.
+    fn youngest(&self, mut messages: f64, elapsed: Seconds) -> Vec<Cohort> {
+        let mut cohorts = Vec::new();
+        for cohort in self.0.iter().rev() {
+            let taken = cohort.messages.min(messages);
+            if taken <= 0.0 {
+                break;
+            }
+            let spread = (cohort.oldest - cohort.youngest) * (taken / cohort.messages);
+            cohorts.push(Cohort {
+                messages: taken,
+                oldest: cohort.youngest + spread + elapsed,
+                youngest: cohort.youngest + elapsed,
+            });
+            messages -= taken;
+        }
+        cohorts
+    }
+
+    /// Returns the messages whose ages the next tick could no longer work out, since they came before every point.
+    pub fn beyond_memory(&self, seen_for: Seconds, max_wait: Seconds) -> Self {
+        let edge = seen_for.min(Seconds(WINDOW as f64)) - MINUTE * 2.0;
+        let old = self.0.iter().take_while(|cohort| cohort.youngest >= edge.max(MINUTE));
+        Self(old.copied().collect()).condensed(max_wait)
     }
 
     fn stretched_to(mut self, age: Seconds) -> Self {
@@ -93,7 +134,7 @@ impl Backlog {
             match merged.last_mut() {
                 Some(last)
                     if last.youngest >= max_wait
-                        || cohort.oldest - last.youngest < max_wait * 0.125 =>
+                        || cohort.oldest - last.youngest < max_wait * (1.0 / MOST_COHORTS as f64) =>
                 {
                     (last.messages, last.oldest) = (last.messages + cohort.messages, cohort.oldest);
                 }
@@ -102,6 +143,10 @@ impl Backlog {
         }
         merged.reverse();
         Self(merged)
+    }
+
+    pub fn messages(&self) -> f64 {
+        self.0.iter().map(|cohort| cohort.messages).sum()
     }
 
     pub fn oldest_wait(&self) -> Seconds {
@@ -151,7 +196,7 @@ impl Backlog {
 /// The jobs done in a span that begins at `from`, if its minute has been counted. Over a long backlog, a small error in the
 /// service time would add up to many messages that seem to have come lately.
 fn counted_done(seen: &Observation, from: i64, span: Seconds) -> Option<f64> {
-    let done = Minute::at(seen.minutes, from + (span.0 / 2.0) as i64)?.done?;
+    let done = Minute::at(&seen.memory.minutes, from + (span.0 / 2.0) as i64)?.done?;
     // The count includes the jobs of the queues that workers take from first.
     (seen.load_ahead == 0.0).then_some(done * (span / MINUTE))
 }
@@ -165,7 +210,7 @@ fn split_at_the_minute(
     arrivals: f64,
 ) -> [(Seconds, f64); 2] {
     let before = Seconds((60 - from.rem_euclid(60)) as f64).min(span);
-    let came_before = match Minute::at(seen.minutes, from).and_then(|minute| minute.sent) {
+    let came_before = match Minute::at(&seen.memory.minutes, from).and_then(|minute| minute.sent) {
         Some(sent) if before < span => (sent * (before / MINUTE)).min(arrivals),
         _ => arrivals * (before / span),
     };

@@ -6,7 +6,7 @@
 //! mean hides a few long jobs, and a job outlasts a timeout T with the chance exp(-T / m).
 
 use super::backlog::wait_at_end;
-use super::work::points_of;
+use crate::control::capacity::output::{oldest_among, points_of, redeliveries};
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
 use crate::control::rules::Guard;
@@ -14,6 +14,8 @@ use crate::units::{MINUTE, Rate, Seconds};
 
 /// The oldest message may be the same one as a minute ago if it was sent within this of that one.
 const SAME_MESSAGE: Seconds = Seconds(5.0);
+/// SQS leaves a message out of the oldest age once it has been received this often.
+const RECEIVES_REPORTED: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Exposure {
@@ -50,32 +52,41 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
     let (mut minutes, mut oldest_jobs, mut harmonics) = (0, Seconds::ZERO, 0.0);
     let mut longest_job: Option<Seconds> = None;
     let points = seen.memory.unbroken(seen.now);
-    for (index, minute) in seen.minutes.iter().enumerate() {
+    let redelivers = redeliveries(seen).is_some();
+    for (index, minute) in seen.memory.minutes.iter().enumerate() {
         let Some([first, .., point]) = points_of(points, minute) else {
             continue;
         };
         let waiting = [first.waiting, point.waiting];
         let Some(job) = minute
             .longest_job
-            .or_else(|| oldest_job(&seen.minutes[..=index], waiting))
+            .or_else(|| oldest_job(&seen.memory.minutes[..=index], waiting))
         else {
             continue;
         };
-        (minutes, oldest_jobs) = (minutes + 1, oldest_jobs + job);
-        harmonics += (1.0 + 1.78 * point.busy).ln();
+        minutes += 1;
+        if redelivers && came_back(&seen.memory.minutes[index..], seen.reading.visibility_timeout) {
+            continue;
+        }
+        oldest_jobs = oldest_jobs + job;
+        harmonics += oldest_among(point.busy);
         longest_job = Some(longest_job.map_or(job, |longest| longest.max(job)));
     }
     let from_ages = oldest_jobs * (1.0 / harmonics.max(1.0));
-    let done = || seen.minutes.iter().filter_map(|minute| minute.done);
+    let done = || seen.memory.minutes.iter().filter_map(|minute| minute.done);
     // A source with no ages leaves only the mean to go by.
     let has_ages = seen
-        .minutes
+        .memory.minutes
         .iter()
         .any(|minute| minute.oldest_age.or(minute.longest_job).is_some());
     let watched = if has_ages { minutes } else { done().count() };
     let earlier = seen.memory.cautious_service_time().unwrap_or_default();
-    let time_left = service_time
-        .filter(|_| watched as f64 >= seen.rules.tuning.watched_minutes)
+    // A job that would be lost is not risked on a length that is only inferred.
+    let stated = seen.rules.promise().and_then(|promise| promise.service_time);
+    let is_inferred = seen.reading.loses_cut_jobs && !seen.reading.shows_jobs();
+    let mean = if is_inferred { stated } else { service_time };
+    let time_left = mean
+        .filter(|_| watched >= seen.rules.tuning.watched_minutes)
         .map(|mean| mean.max(if has_ages { from_ages } else { earlier }));
     (
         Exposure {
@@ -84,6 +95,22 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
         },
         Rate::of(done().sum(), MINUTE * done().count().max(1) as f64),
     )
+}
+
+/// Returns true if the oldest message of the first of `minutes` stayed until its visibility timeout, and no longer than SQS
+/// reports the age of one that fails. A message that has come back is no running job.
+fn came_back(minutes: &[Minute], visibility_timeout: Seconds) -> bool {
+    let ages = minutes.iter().map_while(|minute| minute.oldest_age);
+    let stays = |age: Seconds, next: Seconds| (next - age - MINUTE).0.abs() < SAME_MESSAGE.0;
+    let mut last = None;
+    for age in ages {
+        if last.is_some_and(|last| !stays(last, age)) {
+            break;
+        }
+        last = Some(age);
+    }
+    let reported = visibility_timeout - MINUTE..visibility_timeout * RECEIVES_REPORTED + MINUTE;
+    last.is_some_and(|age| reported.contains(&age))
 }
 
 /// At the end of the last of `minutes`. Messages that were sent together are all of one age, so in their

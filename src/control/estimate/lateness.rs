@@ -4,27 +4,20 @@
 //! now and were not then, and the ones that began meanwhile after too long a wait. Where messages begin in order, all that
 //! begin while the oldest is overdue are late.
 
+use super::Present;
 use super::backlog::Backlog;
+use crate::control::capacity::output::traffic;
 use crate::control::memory::Lateness;
 use crate::control::observation::{Observation, Reading};
 use crate::control::rules::Promise;
-use crate::units::{MINUTE, Seconds};
+use crate::units::{MINUTE, Rate, Seconds};
 
-pub fn count(
-    seen: &Observation,
-    promise: &Promise,
-    backlog: &Backlog,
-    busy: f64,
-    service_time: Option<Seconds>,
-) -> Lateness {
+pub(super) fn count(seen: &Observation, promise: &Promise, backlog: &Backlog, present: Present) -> Lateness {
+    let Present { busy, service_time, .. } = present;
     // A wait that is worked out from counts may be a little short, and a late message must not pass for one on time.
     let is_reported = seen.reading.oldest_age.is_some();
-    let max_wait = promise.max_wait
-        * if is_reported {
-            1.0
-        } else {
-            seen.rules.tuning.nearly_late
-        };
+    let nearly = if is_reported { 1.0 } else { seen.rules.tuning.nearly_late };
+    let max_wait = seen.overdue_from(promise.max_wait * nearly);
     let judge = |backlog: &Backlog, waiting: f64, busy: f64| {
         // The earlier queues' messages are among the backlog, but have promises of their own.
         let own = (waiting - seen.waiting_ahead).max(0.0);
@@ -33,7 +26,7 @@ pub fn count(
             .filter(|_| busy > 0.0)
             .map(|time| time * (1.0 / busy));
         let as_batch = between_starts.map_or(0.0, |step| {
-            backlog.late_as_batches(max_wait, seen.pace.tick, step)
+            backlog.late_as_batches(promise.max_wait * nearly, seen.pace.tick, step)
         });
         Lateness {
             overdue,
@@ -41,7 +34,7 @@ pub fn count(
             a_minute: overdue,
         }
     };
-    let now = judge(backlog, seen.reading.waiting, busy);
+    let now = judge(backlog, present.waiting, busy);
     let Some(last) = seen
         .memory
         .unbroken(seen.now)
@@ -54,17 +47,15 @@ pub fn count(
     let before = seen.memory.lateness.unwrap_or_else(|| {
         let then = Observation {
             now: last.at,
-            reading: Reading {
-                waiting: last.waiting,
-                ..Reading::default()
-            },
+            reading: Reading::default(),
             ..*seen
         };
-        judge(
-            &Backlog::measure(&then, last.busy, service_time),
-            last.waiting,
-            last.busy,
-        )
+        let figures = Present {
+            waiting: last.waiting,
+            busy: last.busy,
+            ..present
+        };
+        judge(&Backlog::measure(&then, figures), last.waiting, last.busy)
     });
 
     let elapsed = seen.age(last.at);
@@ -78,16 +69,38 @@ pub fn count(
         / 2.0;
     let in_order = now.overdue - before.overdue + begun * share_of_time;
     // A backlog that has gone and left the workers idle was a batch. Its end may have been late between the two ticks.
-    let was_batch = seen.reading.waiting == 0.0 && busy < last.busy / 2.0;
+    let was_batch = present.waiting == 0.0 && busy < last.busy / 2.0;
     let unseen = if was_batch { before.doomed } else { 0.0 };
     let late = match service_time.filter(|_| seen.reading.has_groups) {
         Some(time) => late_in_groups(seen, promise.max_wait / time, busy, (begun, in_order)),
-        None => in_order,
+        None => in_order.max(begun * share_late_in_batches(backlog, present, max_wait)),
     };
+    let turned_away = late_among_returning(seen, promise.max_wait, present) * elapsed;
     Lateness {
-        a_minute: late.max(unseen) * (MINUTE / elapsed),
+        a_minute: late.max(unseen).max(turned_away) * (MINUTE / elapsed),
         ..now
     }
+}
+
+/// Where most deliveries come back, as under a rate limit, the parked messages may not have begun. They are tried in no
+/// order, so their waits are taken to be exponential.
+fn late_among_returning(seen: &Observation, max_wait: Seconds, now: Present) -> Rate {
+    let Some(throughput) = traffic(seen).filter(|_| seen.deliveries_fail()) else {
+        return Rate::ZERO;
+    };
+    let outstanding = seen.reading.waiting + (seen.reading.in_flight.or_zero() - now.busy).max(0.0);
+    throughput * max_wait.fading(Seconds(outstanding / throughput.0.max(f64::MIN_POSITIVE)))
+}
+
+/// A worker's batch does not begin in the queue's order: some messages begin at once, and others wait behind long jobs.
+/// Little's law gives their mean wait, and they are taken to scatter exponentially.
+pub(super) fn share_late_in_batches(backlog: &Backlog, now: Present, max_wait: Seconds) -> f64 {
+    let Some(job) = now.service_time.filter(|_| now.in_batches > 0.0 && now.busy > 0.0) else {
+        return 0.0;
+    };
+    let in_hand = job * (now.in_batches / now.busy);
+    let in_queue = (backlog.oldest_wait() - in_hand).max(Seconds::ZERO);
+    (max_wait - in_queue).max(Seconds::ZERO).fading(in_hand)
 }
 
 /// In a FIFO queue a message waits for those ahead of it in its group, while younger ones of other groups begin.
@@ -107,16 +120,16 @@ fn late_in_groups(
     let share = seen.reading.waiting / messages * (1.0 - reach / messages).powf(groups - 1.0);
     // With far more groups than workers, messages begin in order after all, and then none is ever that old.
     let recent = seen
-        .minutes
+        .memory.minutes
         .iter()
         .rev()
-        .take(seen.rules.tuning.recent_minutes);
+        .take(seen.rules.tuning.measured_minutes);
     let max_wait = seen.rules.promise().map(|promise| promise.max_wait);
     let some_were_old = recent
         .map(|minute| minute.oldest_age)
         .any(|age| age > max_wait);
     // While a worker is free, a message of a free group begins at once, however old the others are.
-    let in_order = if groups + 1.0 <= seen.rules.workers(seen.tasks.running) {
+    let in_order = if groups + 1.0 <= seen.concurrency.workers(seen.tasks.running) {
         in_order * share
     } else {
         in_order

@@ -11,7 +11,7 @@ use super::minute::Minute;
 use super::observation::Outlook;
 use super::pace::Pace;
 use super::rules::Promise;
-use super::tuning::Tuning;
+use super::tuning::{Mechanism, Tuning};
 use crate::units::{Rate, Seconds};
 use cycle::Cycle;
 pub use months::Months;
@@ -96,7 +96,7 @@ impl History {
         let messages: f64 = last_day.iter().copied().map(f64::from).sum();
         let wakes = |bins: &&[f32]| matches!(bins, [silence @ .., next] if *next > 0.0 && silence.iter().all(|&count| count == 0.0));
         let wakings = last_day.windows(7).filter(wakes).count();
-        self.waking_share = if wakings >= tuning.least_wakings {
+        self.waking_share = if wakings >= tuning.habit {
             (wakings as f64 / messages).min(1.0)
         } else {
             0.0
@@ -124,7 +124,7 @@ impl History {
         let monthly = (self.months.rise(now, until, tuning).0, (30 * DAY) as f64);
         let rises = rises
             .chain([monthly])
-            .filter(|&(rise, _)| promise.forecast && rise > 0.0);
+            .filter(|&(rise, _)| promise.forecast && tuning.has(Mechanism::Forecast) && rise > 0.0);
         let highest = rises.max_by(|a, b| a.0.total_cmp(&b.0));
         Outlook {
             rise: Rate(highest.map_or(0.0, |(rise, _)| rise)),

@@ -1,81 +1,63 @@
-//! Jobs that may be running, though no figure shows them.
+//! Jobs that may be running, though no figure shows them. The guard takes them to be running.
 
-use super::context::Context;
-use super::jobs::Jobs;
+use crate::control::capacity::output::traffic;
+use crate::control::figure::Figure;
 use crate::control::memory::LONGEST_SPAN;
-use crate::control::minute::{Minute, expected_jobs};
+use crate::control::minute::Minute;
+use crate::control::observation::Observation;
 use crate::control::sample::Sample;
-use crate::units::Seconds;
+use crate::units::{MINUTE, Seconds};
 
 /// From a job's start until its minute has been counted.
 const UNCOUNTED: Seconds = Seconds(120.0);
 
-/// Beyond those that are believed. A guard takes these to be running too.
-pub fn unseen_jobs(sample: &Sample, jobs: &Jobs, context: &Context) -> f64 {
-    let (rules, believed) = (context.rules, jobs.running.unwrap_or(0.0));
-    let most = match (jobs.taken, sample.crew.tasks_heard) {
-        (None, _) if !sample.is_empty() || may_still_run(context) => f64::INFINITY,
-        (None, _) => 0.0,
-        (Some(_), Some(heard)) => {
-            sample.running.or_zero() + rules.workers(context.ready_tasks().saturating_sub(heard))
-        }
-        // A bare count that is polled or published may be minutes old.
-        (Some(_), None) if sample.ages.is_none() && !sample.delivery.keeps_history => {
-            let lately = context
-                .memory
-                .points
-                .iter()
-                .rev()
-                .take_while(|point| Seconds::between(point.at, context.now) <= UNCOUNTED);
-            lately.map(|point| point.busy).fold(0.0, f64::max)
-        }
+/// Returns the most jobs that may be running.
+pub fn most_jobs(sample: &Sample, in_flight: Figure, seen: &Observation) -> f64 {
+    let tuning = seen.rules.tuning;
+    let concurrency = seen.concurrency.0.max(seen.rules.concurrency.into());
+    let workers = concurrency * f64::from(seen.tasks.running);
+    let (Figure::Exact(believed) | Figure::AtMost(believed)) = in_flight else {
+        let may_run = !sample.is_empty() || may_still_run(sample, seen);
+        return if may_run { workers } else { 0.0 };
+    };
+
+    let reported = sample.running.or_zero();
+    let possible = match (sample.crew.tasks_heard, &sample.ages) {
+        (Some(heard), _) => reported + concurrency * f64::from(seen.started_tasks().saturating_sub(heard)),
         // The count and the ages may differ, and either may be the one that is wrong.
-        (Some(_), None) => sample.ages.as_ref().map_or(0.0, |ages| {
-            believed + sample.running.or_zero()
-                - ages.iter().map(|cohort| cohort.messages).sum::<f64>()
-        }),
+        (None, Some(ages)) => believed + reported - ages.iter().map(|cohort| cohort.messages).sum::<f64>(),
+        (None, None) if sample.delivery.keeps_history => believed,
+        // A bare count that is polled or published may be minutes old.
+        (None, None) => seen.lately(UNCOUNTED + sample.lag).map(|point| point.busy).fold(0.0, f64::max),
     };
-    // Without ages, only the traffic can gainsay a count that is far too low.
-    let expected = expected_jobs(
-        &context.memory.minutes,
-        context.memory.cautious_service_time(),
-    );
-    let is_gainsaid = |&jobs: &f64| {
-        sample.ages.is_none()
-            && jobs >= context.rules.tuning.surely_some_jobs
-            && believed * context.rules.tuning.far_too_low < jobs
-    };
-    let most = most.max(expected.filter(is_gainsaid).unwrap_or(0.0));
-    (most.min(rules.workers(context.tasks.running)) - believed).max(0.0)
+    // Without ages, only the traffic can contradict a count that is far too low.
+    let by_traffic = traffic(seen).zip(seen.memory.cautious_service_time());
+    let contradicting = by_traffic
+        .map(|(rate, job)| rate * job)
+        .filter(|&jobs| sample.ages.is_none() && jobs > believed.max(0.5) * tuning.far_off);
+    believed.max(possible).max(contradicting.unwrap_or(0.0)).min(workers)
 }
 
-fn may_still_run(context: &Context) -> bool {
-    let memory = context.memory;
-    let service_time = context
-        .rules
-        .promise()
-        .and_then(|promise| promise.service_time)
-        .or(memory.service_time());
-    let longest = (service_time.map_or(context.rules.tuning.longest_unknown_job, |time| {
-        time * context.rules.tuning.longest_hidden_job
-    }) + UNCOUNTED)
-        .min(LONGEST_SPAN);
-    let waited = memory
-        .points
-        .iter()
-        .rfind(|point| point.waiting > 0.0)
-        .map(|point| point.at);
-    let began = memory
-        .minutes
-        .iter()
-        .rfind(|minute| minute.done > Some(0.0))
-        .map(Minute::end);
-    let first_look = memory
-        .unbroken(context.now)
-        .first()
-        .map_or(context.now, |point| point.at);
-    Seconds::between(
-        waited.max(began).unwrap_or(first_look).max(first_look),
-        context.now,
-    ) < longest
+fn may_still_run(sample: &Sample, seen: &Observation) -> bool {
+    let tuning = seen.rules.tuning;
+    let memory = seen.memory;
+    let stated = seen.rules.promise().and_then(|promise| promise.service_time);
+    // A length that is only inferred is not enough to risk a job that would be lost.
+    let measured = memory.service_time().filter(|_| !sample.delivery.loses_cut_jobs);
+    let longest = stated.or(measured).map_or(tuning.longest_idle, |job| job * tuning.longest_job);
+
+    let waited = memory.points.iter().rfind(|point| point.waiting + point.in_flight > 0.0);
+    let began = memory.minutes.iter().rfind(|minute| minute.done > Some(0.0));
+    let first_tick = memory.unbroken(seen.now).first().map_or(seen.now, |point| point.at);
+    let last_sign = waited.map(|point| point.at).max(began.map(Minute::end));
+    seen.age(last_sign.unwrap_or(first_tick).max(first_tick)) < (longest + UNCOUNTED).min(LONGEST_SPAN)
+}
+
+/// Returns true if the stated service time is far above the time that messages stay in the queue.
+pub fn are_deleted_on_receipt(seen: &Observation) -> bool {
+    let stated = seen.rules.promise().and_then(|promise| promise.service_time);
+    let with_deletions = seen.memory.minutes.iter().filter(|minute| minute.done > Some(0.0));
+    let oldest = with_deletions.filter_map(|minute| minute.oldest_age).reduce(Seconds::max);
+    let far_above = |(oldest, stated): (Seconds, Seconds)| oldest.max(MINUTE) * seen.rules.tuning.clear_factor <= stated;
+    oldest.zip(stated).is_some_and(far_above)
 }

@@ -1,8 +1,8 @@
 //! Jobs that are marked as running, though their workers are gone.
 
-use super::context::Context;
 use crate::control::doubt::Doubt;
 use crate::control::memory::WINDOW;
+use crate::control::observation::Observation;
 use crate::control::sample::{Cohort, Sample};
 use crate::units::Seconds;
 
@@ -14,34 +14,34 @@ pub struct Orphans {
     pub longest_job: Option<Seconds>,
 }
 
-pub fn find(sample: &Sample, context: &Context) -> Orphans {
+pub fn find(sample: &Sample, seen: &Observation) -> Orphans {
     let Some(ages) = &sample.ages else {
         return Orphans::default();
     };
     let is_older_than_all_tasks = |cohort: &Cohort| {
-        context.tasks.running == 0
-            || context
+        seen.tasks.running == 0
+            || seen
                 .tasks
                 .oldest
                 .is_some_and(|task| cohort.youngest > task)
     };
     // What has run for the whole hour had to fit on the fewest tasks of that hour.
-    let fewest_tasks = context
+    let fewest_tasks = seen
         .memory
         .points
         .iter()
         .map(|point| point.running)
-        .fold(context.tasks.running, u32::min);
+        .fold(seen.tasks.running, u32::min);
     let is_ancient = |cohort: &Cohort| cohort.youngest.0 > WINDOW as f64;
     let ancient: f64 = ages
         .iter()
         .filter(|cohort| is_ancient(cohort))
         .map(|cohort| cohort.messages)
         .sum();
-    let too_many = ancient > context.rules.workers(fewest_tasks);
+    let too_many = ancient > seen.concurrency.workers(fewest_tasks);
 
     let (orphans, live): (Vec<&Cohort>, Vec<&Cohort>) = ages.iter().partition(|cohort| {
-        cohort.youngest > context.rules.tuning.youngest_orphan
+        cohort.youngest > seen.rules.tuning.longest_boot
             && (is_older_than_all_tasks(cohort) || (too_many && is_ancient(cohort)))
     });
     Orphans {

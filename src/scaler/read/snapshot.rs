@@ -3,7 +3,7 @@
 use super::live::Live;
 use crate::config::ServiceConfig;
 use crate::control::{
-    Membership, Outlook, Pace, Rules, Snapshot, Target, Tier, all_tasks, concurrency,
+    Membership, Outlook, Pace, Rules, Snapshot, Target, Tier,
 };
 use crate::formats::tags::Overrides;
 use crate::scaler::cache::TierCache;
@@ -35,19 +35,6 @@ pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: 
         }
     };
     let targets: Vec<Target> = config.targets().enumerate().map(target).collect();
-    let (memory, whole) = (&cache.whole().memory, live.sample(live.tiers.len() - 1));
-    let concurrency = concurrency::to_go_by(
-        &config.rules,
-        whole.as_ref(),
-        all_tasks(&targets),
-        memory,
-        now,
-    );
-    let earlier = memory
-        .concurrency
-        .believed
-        .filter(|_| config.rules.finds_concurrency)
-        .unwrap_or(config.rules.concurrency);
     let tiers =
         live.tiers
             .iter()
@@ -55,13 +42,10 @@ pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: 
             .enumerate()
             .map(|(index, (tier, cache))| Tier {
                 queue: tier.promised_queue().map(ToString::to_string),
-                rules: Rules {
-                    concurrency,
-                    ..tier.rules.clone()
-                },
+rules: tier.rules.clone(),
                 sample: live.sample(index),
                 outlook: outlook(cache, &tier.rules, pace, now),
-                memory: cache.memory.clone().recounted(earlier, concurrency),
+                memory: cache.memory.clone(),
             });
     Snapshot {
         name: config.id.to_string(),
@@ -75,6 +59,7 @@ pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: 
         cap: overrides[0].cap,
         pool,
         pace,
+        cutoff: config.start_by.as_ref().map(|start_by| start_by.around(now)),
         dry_run: config.dry_run,
         metrics_read,
     }

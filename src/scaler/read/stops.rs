@@ -35,18 +35,14 @@ pub async fn read(store: &impl Store, namespace: &str, fleet: &[Live<'_>], now: 
             HashMap::<_, _>::from_iter(series[1].clone()),
             memory.stops.since.unwrap_or(now),
         );
-        let each = memory
-            .concurrency
-            .believed
-            .unwrap_or(1)
-            .max(live.config.rules.concurrency);
+        let each = memory.concurrency().unwrap_or_default().0.max(live.config.rules.concurrency.into());
         for pair in series[0].windows(2).take_while(|pair| pair[1].0 < end) {
             let (from, to) = (pair[0].1 as u32, pair[1].1 as u32);
             // Essential metrics keep no history of the workers, so all are taken to have been busy.
             let busy = busy
                 .get(&pair[1].0)
                 .copied()
-                .unwrap_or(f64::from(from) * f64::from(each));
+                .unwrap_or(f64::from(from) * each);
             memory
                 .stops
                 .add(pair[1].0, from.saturating_sub(to), (busy, from), None);

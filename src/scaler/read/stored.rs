@@ -1,7 +1,7 @@
 //! What is read from the store when it is due: the queues' counters, and the state that other processes left.
 
 use super::live::Live;
-use crate::control::{Minute, WINDOW, parked_lately};
+use crate::control::{Minute, WINDOW};
 use crate::failure::Answer;
 use crate::formats::state::{self, MINUTE};
 use crate::metrics::{Query, Range, Series};
@@ -77,7 +77,7 @@ pub async fn read(store: &impl Store, namespace: &str, fleet: &[Live<'_>], now: 
         ]
     });
     let mut answers = read_together(store, lists.collect()).await.into_iter();
-    let (mut answered, mut stored) = (vec![true; fleet.len()], Vec::new());
+    let mut answered = vec![true; fleet.len()];
     for (index, tier, fields) in due {
         let (live, mut next) = (&fleet[index], || answers.next().unwrap_or_default());
         answered[index] &= live
@@ -89,25 +89,12 @@ pub async fn read(store: &impl Store, namespace: &str, fleet: &[Live<'_>], now: 
             .log
             .noted(next().into_iter().collect::<Answer<Vec<Series>>>())
         {
-            Some(series) => stored.extend((!series.is_empty()).then_some((index, tier, series))),
+            Some(series) if series.is_empty() => {}
+Some(series) => learn_state(live, tier, &series, now),
             None => answered[index] = false,
         }
     }
 
-    // The packed state is 3,600 points, so it is read only where it is the setting, or the other form is lacking.
-    let packed = stored.iter().map(|(index, tier, series)| {
-        state::packed_query(namespace, &fleet[*index].tiers[*tier], series, now)
-    });
-    let packed = read_together(store, packed.map(Vec::from_iter).collect()).await;
-    for ((index, tier, series), packed) in stored.into_iter().zip(packed) {
-        match fleet[index]
-            .log
-            .noted(packed.into_iter().next().unwrap_or(Ok(Series::new())))
-        {
-            Some(packed) => learn_state(&fleet[index], tier, &series, &packed, now),
-            None => answered[index] = false,
-        }
-    }
     answered
 }
 
@@ -130,14 +117,14 @@ fn fields_due(live: &Live, tier: usize, now: i64) -> Vec<usize> {
     } else {
         1
     };
-    // Deliveries matter only when little gets done, and are then read as often as what does.
-    let newest = minutes
-        .iter()
-        .rev()
-        .find_map(|minute| minute.done.zip(minute.sent));
+    // Deliveries matter only while many fail, and are then read as often as what gets done.
+    let newest = minutes.iter().rev().find_map(|minute| minute.done.zip(minute.sent));
     let falls_behind = newest.is_some_and(|(done, sent)| done < sent / 4.0);
+    let piles_up = cache.memory.points.iter().rev().take(8).any(|point| {
+        point.saturated > 0.0 && point.in_flight > 2.0 * point.concurrency.workers(point.running)
+    });
     let every = |field: &Field| {
-        if falls_behind && field.name == RECEIVED.name {
+        if (falls_behind || piles_up) && field.name == RECEIVED.name {
             DELETED.every
         } else {
             field.every
@@ -177,21 +164,16 @@ fn learn_dead_letters(live: &Live, answers: Vec<Answer<Series>>, now: i64) {
     }
 }
 
-fn learn_state(live: &Live, tier: usize, series: &[Series], packed: &Series, now: i64) {
+fn learn_state(live: &Live, tier: usize, series: &[Series], now: i64) {
     let cache = &mut live.cache.borrow_mut().tiers[tier];
     let present = state::Live {
         tasks: live.targets[0].tasks,
         sample: live.sample(tier),
         minutes: &cache.memory.minutes,
     };
-    let recalled = state::recall(live.config, series, packed, &present, now);
+    let recalled = state::recall(live.config, series, &present, now);
     cache.memory.absorb(recalled);
     cache.memory.align(now);
-    cache.memory.parked = cache.memory.parked.or(parked_lately(
-        &cache.memory.minutes,
-        &cache.memory,
-        live.config.rules.tuning,
-    ));
     cache.recalled = true;
 }
 

@@ -14,6 +14,8 @@ use anyhow::{Context, ensure};
 
 use crate::control::Tuning;
 pub use judge::{Summary, Verdict};
+#[cfg(test)]
+pub use play::{Day, Outcome, WARM_UP};
 pub use sensitivity::run_tuning_benchmark;
 
 const USUAL_SEEDS: Range<u64> = 0..300;

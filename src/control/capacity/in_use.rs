@@ -1,0 +1,107 @@
+//! The tasks that are in use now, and the messages in flight that are no jobs.
+//!
+//! A count of messages in flight may include those that a worker has prefetched, and those that are *parked*: failed ones
+//! that wait for their next delivery, and countdowns.
+
+use serde::{Deserialize, Serialize};
+
+use super::boot;
+use super::output::{newest_counted, points_of, redeliveries, traffic};
+use crate::control::figure::Figure;
+use crate::control::minute::Minute;
+use crate::control::observation::Observation;
+use crate::control::sample::Prefetch;
+use crate::control::tuning::Mechanism;
+use crate::units::{MINUTE, Seconds, mean};
+
+/// The messages that Celery prefetches for each worker by default.
+const CELERY_PREFETCH: f64 = 4.0;
+
+/// The messages in flight beyond one for each worker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Excess {
+    pub prefetched: f64,
+    pub parked: f64,
+}
+
+/// Returns true if a message is too old for a job, or if so many deliveries fail that they must fill a part of the flight.
+pub fn may_have_parked(seen: &Observation) -> bool {
+    let tuning = seen.rules.tuning;
+    let failed = redeliveries(seen).map_or(0.0, |rate| rate * seen.reading.visibility_timeout);
+    let jobs = seen.memory.load.unwrap_or(0.0);
+    tuning.has(Mechanism::Parked)
+        && !seen.reading.counts_jobs()
+        && (seen.has_message_older_than(tuning.longest_job) || seen.deliveries_fail() || failed > jobs * tuning.tolerance)
+}
+
+/// Where there are signs of parked messages, those from before a backlog still are. The others are prefetched, as far as
+/// workers have room.
+pub fn excess(seen: &Observation) -> Excess {
+    let tuning = seen.rules.tuning;
+    let reading = &seen.reading;
+    let earlier = seen.memory.excess;
+    // A task that was stopped may still be finishing its jobs.
+    let holders = seen.most_tasks(seen.job_length());
+    let excess = (reading.in_flight.or_zero() - seen.concurrency.workers(holders)).max(0.0);
+    let left_of = |messages: f64, jobs: f64| messages * seen.since_last_tick().fading(MINUTE + seen.job_length() * jobs);
+
+    let workers = seen.concurrency.workers(seen.tasks.running);
+    let room = match (reading.prefetch, reading.in_flight) {
+        (Prefetch::None, _) => 0.0,
+        _ if workers == 0.0 || !tuning.has(Mechanism::Batches) => 0.0,
+        // Only a backlog fills a batch, which is then worked off.
+        (Prefetch::Batches(size), _) if reading.waiting > 0.0 => workers * (size - 1.0),
+        (Prefetch::Batches(size), _) => left_of(earlier.prefetched, size / 2.0),
+        // Workers that had prefetched all that they may would leave the next messages in the queue.
+        (Prefetch::Pushed, Figure::AtLeast(_)) => {
+            let room = workers * CELERY_PREFETCH;
+            if reading.waiting == 0.0 && excess > room { 0.0 } else { room }
+        }
+        (Prefetch::Pushed, _) => f64::INFINITY,
+    };
+    let known = if seen.may_have_parked || reading.is_pushed() { earlier.parked } else { 0.0 };
+    let parked = if room.is_finite() { known.min(excess).max(excess - room) } else { 0.0 };
+    Excess {
+        prefetched: excess - parked,
+        parked,
+    }
+}
+
+/// Returns the tasks that are in use, as a fraction.
+pub fn tasks(seen: &Observation, excess: Excess, cost: Option<Seconds>) -> f64 {
+    let running = f64::from(seen.tasks.running);
+    let ready = f64::from(seen.ready_tasks());
+    let Some(holding) = seen.tasks_holding_messages() else {
+        let by_traffic = traffic(seen).zip(cost).map_or(0.0, |(rate, cost)| rate * cost);
+        let has_backlog = seen.reading.waiting + excess.prefetched > 0.0;
+        return by_traffic.max(if has_backlog { ready } else { 0.0 }).min(running);
+    };
+
+    // An earlier queue's backlog leaves some workers on the later queues' jobs.
+    if seen.is_saturated() && seen.is_whole && !boot::are_loading(seen) {
+        return ready.max(holding);
+    }
+    let may_be_parked = seen.may_have_parked || (excess.parked >= 1.0 && excess.prefetched < 1.0 && seen.rules.tuning.has(Mechanism::Parked));
+    let jobs = cost.filter(|_| may_be_parked).and_then(|cost| jobs_among_parked(seen, cost));
+    jobs.map_or(holding, |jobs| holding.min(jobs / seen.concurrency.0))
+}
+
+/// The counters give the level of the jobs, minutes late, and the messages in flight give only its change since.
+fn jobs_among_parked(seen: &Observation, cost: Seconds) -> Option<f64> {
+    let minutes = newest_counted(seen);
+    let level = traffic(seen)? * cost * seen.concurrency.0;
+    let in_flight = |minute: &Minute| {
+        let points = points_of(&seen.memory.points, minute)?;
+        mean(points.iter().map(|point| point.in_flight))
+    };
+    let Some(then) = mean(minutes.iter().filter_map(in_flight)) else {
+        return Some(level);
+    };
+    // While deliveries fail, parked messages go on piling up.
+    let undone = mean(minutes.iter().filter_map(|minute| Some(minute.sent? - minute.done?)));
+    let middle = (minutes[0].start + minutes[minutes.len() - 1].end()) / 2;
+    let piled_up = undone.unwrap_or(0.0).max(0.0) * (seen.age(middle) / MINUTE);
+    let change = seen.reading.in_flight.or_zero() - then;
+    let rise = (change - piled_up).max(change.min(0.0));
+    Some((level + rise).max(level / seen.rules.tuning.clear_factor))
+}
