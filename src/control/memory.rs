@@ -170,7 +170,9 @@ impl Memory {
     }
 
     pub fn remember(&mut self, point: Point) {
-        let service_time = point.service_time.map(|time| Seconds(rounded(time.0).max(0.001)));
+        let service_time = point
+            .service_time
+            .map(|time| Seconds(rounded(time.0).max(0.001)));
         self.points.push(Point {
             in_flight: rounded(point.in_flight),
             busy: rounded(point.busy),
@@ -217,7 +219,8 @@ impl Memory {
     pub fn align(&mut self, now: i64) {
         self.stops.align(now);
         self.limit.take_if(|limit| limit.set_at > now);
-        self.limited_until.take_if(|at| !(0..=WINDOW).contains(&(now - *at)));
+        self.limited_until
+            .take_if(|at| !(0..=WINDOW).contains(&(now - *at)));
         self.points
             .retain(|point| (0..=WINDOW).contains(&(now - point.at)));
         self.minutes
@@ -296,8 +299,13 @@ impl Memory {
             return u32::MAX;
         }
         let earlier = &self.points[..self.points.partition_point(|point| point.at < at)];
-        let first = earlier.iter().rposition(|point| Seconds::between(point.at, at) >= span);
-        earlier[first.unwrap_or(0)..].iter().map(count).fold(u32::MAX, u32::min)
+        let first = earlier
+            .iter()
+            .rposition(|point| Seconds::between(point.at, at) >= span);
+        earlier[first.unwrap_or(0)..]
+            .iter()
+            .map(count)
+            .fold(u32::MAX, u32::min)
     }
 
     /// The middle one of the last three gaps between ticks, so that one lost or late tick changes nothing.

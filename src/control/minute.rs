@@ -29,7 +29,9 @@ impl Minute {
     /// Returns true if clearly more messages were received than were done.
     pub fn mostly_came_back(&self, tuning: &Tuning) -> bool {
         let counts = self.received.zip(self.done);
-        counts.is_some_and(|(received, done)| received > done * tuning.clear_factor + tuning.chance_in(received + done))
+        counts.is_some_and(|(received, done)| {
+            received > done * tuning.clear_factor + tuning.chance_in(received + done)
+        })
     }
 
     /// The one of `minutes`, oldest first, in which a time falls.
@@ -56,4 +58,3 @@ impl Minute {
         &mut minutes[index]
     }
 }
-

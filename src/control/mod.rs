@@ -36,10 +36,10 @@ mod totals;
 mod tuning;
 
 pub use allocate::{Decision, Work, harmless_chance, needs_protection_count, remedies};
-pub use demand::erlang;
 pub use capacity::Concurrency;
 pub use capacity::in_use::Excess;
 pub use ceiling::{Limit, Phase};
+pub use demand::erlang;
 pub use estimate::{Backlog, Exposure, Margin, UsualLoad, Workload, smoothing};
 pub use figure::Figure;
 pub use forecast::{COARSE, FINE, History, Months};
@@ -52,9 +52,7 @@ pub use reason::{Count, Reason, Remedy, Stall};
 pub use rules::{Bounds, Guard, MAX_CONCURRENCY, MAX_TASKS, Policy, Promise, Rules, Step};
 pub use sample::{COHORTS_A_LOG, Cohort, Crew, Delivery, Prefetch, Presence, Sample, cohorts};
 pub use schedule::{Opening, Schedule, bounds_at};
-pub use snapshot::{
-    Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tier, all_tasks,
-};
+pub use snapshot::{Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tier};
 pub use start_by::{Cutoff, StartBy};
 pub use stops::{Stop, Stops};
 pub use tuning::{Mechanism, Tuning};

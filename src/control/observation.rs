@@ -50,7 +50,11 @@ impl<'a> Observation<'a> {
     pub fn since_last_tick(&self) -> Seconds {
         let last = self.memory.points.last();
         let elapsed = last.map_or(self.pace.tick, |point| self.age(point.at));
-        if elapsed < SAME_TICK { Seconds::ZERO } else { elapsed }
+        if elapsed < SAME_TICK {
+            Seconds::ZERO
+        } else {
+            elapsed
+        }
     }
 
     /// Returns the time from a change in traffic until the tasks that answer it take messages.
@@ -66,7 +70,11 @@ impl<'a> Observation<'a> {
     /// Returns the points of so long a time before now, newest first.
     pub fn lately(&self, span: Seconds) -> impl Iterator<Item = &'a Point> + use<'a> {
         let since = self.now - span.0 as i64;
-        self.memory.points.iter().rev().take_while(move |point| point.at >= since)
+        self.memory
+            .points
+            .iter()
+            .rev()
+            .take_while(move |point| point.at >= since)
     }
 
     /// Returns the service time as the last tick left it, or zero while it is unknown.
@@ -90,22 +98,36 @@ impl<'a> Observation<'a> {
     }
 
     pub fn ready_tasks_at(&self, at: i64, running: u32) -> u32 {
-        let stated = self.rules.promise().and_then(|promise| promise.startup_time);
-        let loading = if stated.is_some() { Seconds::ZERO } else { self.memory.boot_time };
-        let loaded = self.memory.least_within(loading + self.reading.lag, at, |point| point.running);
-        let started = self.memory.least_within(stated.unwrap_or_default(), at, |point| point.desired);
+        let stated = self
+            .rules
+            .promise()
+            .and_then(|promise| promise.startup_time);
+        let loading = if stated.is_some() {
+            Seconds::ZERO
+        } else {
+            self.memory.boot_time
+        };
+        let loaded = self
+            .memory
+            .least_within(loading + self.reading.lag, at, |point| point.running);
+        let started = self
+            .memory
+            .least_within(stated.unwrap_or_default(), at, |point| point.desired);
         running.min(loaded).min(started)
     }
 
     /// Returns the running tasks that were asked for at least a start-up time ago.
     pub fn started_tasks(&self) -> u32 {
-        let asked = self.memory.least_within(self.pace.startup_time, self.now, |point| point.desired);
+        let asked = self
+            .memory
+            .least_within(self.pace.startup_time, self.now, |point| point.desired);
         self.tasks.running.min(asked)
     }
 
     /// Returns how long a message of this age may wait in all.
     pub fn allowed_wait(&self, max_wait: Seconds, age: Seconds) -> Seconds {
-        self.cutoff.map_or(max_wait, |cutoff| max_wait.min(cutoff.allowed_wait(age)))
+        self.cutoff
+            .map_or(max_wait, |cutoff| max_wait.min(cutoff.allowed_wait(age)))
     }
 
     /// Returns the age from which a waiting message is overdue.
@@ -120,13 +142,17 @@ impl<'a> Observation<'a> {
 
     /// Returns true if there has been more to do than the tasks took, or if deliveries keep coming back.
     pub fn had_backlog_within(&self, span: Seconds) -> bool {
-        self.is_saturated() || self.lately(span).any(|point| point.saturated > 0.0) || self.deliveries_fail()
+        self.is_saturated()
+            || self.lately(span).any(|point| point.saturated > 0.0)
+            || self.deliveries_fail()
     }
 
     /// Returns the tasks that the messages in flight would fill, unless jobs may run that are not in flight.
     pub fn tasks_holding_messages(&self) -> Option<f64> {
         let tasks = self.reading.in_flight.or_zero() / self.concurrency.0;
-        self.reading.shows_jobs().then(|| tasks.min(self.tasks.running.into()))
+        self.reading
+            .shows_jobs()
+            .then(|| tasks.min(self.tasks.running.into()))
     }
 
     /// Returns true if clearly more messages were received than were done, in the newest minute that has both counts.
@@ -139,11 +165,16 @@ impl<'a> Observation<'a> {
     /// Returns true if the newest age that the source has reported is more than a wait and so many job lengths explain.
     pub fn has_message_older_than(&self, jobs: f64) -> bool {
         let mut minutes = self.memory.minutes.iter().rev();
-        minutes.find(|minute| minute.oldest_age.is_some()).is_some_and(|minute| {
-            let points = &self.memory.points;
-            let next = points.partition_point(|point| point.at < minute.end());
-            points.get(next).or(points.last()).is_some_and(|point| self.is_older_than(jobs, minute, point))
-        })
+        minutes
+            .find(|minute| minute.oldest_age.is_some())
+            .is_some_and(|minute| {
+                let points = &self.memory.points;
+                let next = points.partition_point(|point| point.at < minute.end());
+                points
+                    .get(next)
+                    .or(points.last())
+                    .is_some_and(|point| self.is_older_than(jobs, minute, point))
+            })
     }
 
     /// Returns the same of any minute. `point` is at that minute's end.

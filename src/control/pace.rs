@@ -25,7 +25,10 @@ impl Pace {
         let launch_time = launch_time.or(memory.startup_time);
         Self {
             tick: memory.tick(now),
-            startup_time: startup_time(rules, Some(launch_time.unwrap_or(DEFAULT_STARTUP_TIME) + memory.boot_time)),
+            startup_time: startup_time(
+                rules,
+                Some(launch_time.unwrap_or(DEFAULT_STARTUP_TIME) + memory.boot_time),
+            ),
             launch_time,
         }
     }

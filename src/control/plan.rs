@@ -1,7 +1,7 @@
 //! From snapshots to counts. A live tick and `explain` both decide through [`plan`].
 
 use super::allocate::{Decision, Limits, Request, Work, allocate, as_one, needs_protection_count};
-use super::capacity::{Concurrency, concurrency};
+use super::capacity::concurrency;
 use super::demand::{demand, weights};
 use super::doubt::Doubt;
 use super::estimate::{Workload, estimate};
@@ -92,7 +92,7 @@ fn assess(snapshot: &Snapshot) -> Assessed {
     let hands_off = snapshot.dry_run || snapshot.is_paused();
     let whole = snapshot.whole();
     let last = snapshot.tiers.len() - 1;
-    let guess = Concurrency(whole.rules.concurrency.into());
+    let guess = whole.rules.first_concurrency();
     let unread = |index: usize| Observation {
         now: snapshot.now,
         rules: &snapshot.tiers[index].rules,
@@ -107,7 +107,9 @@ fn assess(snapshot: &Snapshot) -> Assessed {
         waiting_ahead: 0.0,
         is_whole: index == last,
         may_have_parked: false,
-        in_charge: !hands_off && tasks.running < limits.most().min(limits.bounds.max) && !whole.memory.pool_was_short,
+        in_charge: !hands_off
+            && tasks.running < limits.most().min(limits.bounds.max)
+            && !whole.memory.pool_was_short,
         memory: &snapshot.tiers[index].memory,
     };
     let reconciled = |index: usize| match &snapshot.tiers[index].sample {
@@ -121,25 +123,49 @@ fn assess(snapshot: &Snapshot) -> Assessed {
     let readings = Vec::from_iter((0..=last).map(reconciled));
 
     // Only all queues together show what a task holds.
-    let of_whole = readings[last].reading.map(|reading| Observation {
-        memory: &readings[last].memory,
-        ..unread(last)
-    }.with_reading(reading));
-    let concurrency = of_whole.as_ref().map_or(unread(last).concurrency, concurrency::learn);
-    let stated_concurrency = of_whole.as_ref().map_or(whole.memory.stated_concurrency, concurrency::stated);
+    let of_whole = readings[last].reading.map(|reading| {
+        Observation {
+            memory: &readings[last].memory,
+            ..unread(last)
+        }
+        .with_reading(reading)
+    });
+    let concurrency = of_whole
+        .as_ref()
+        .map_or(unread(last).concurrency, concurrency::learn);
+    let stated_concurrency = of_whole
+        .as_ref()
+        .map_or(whole.memory.stated_concurrency, concurrency::stated);
 
     let mut tiers: Vec<TierPlan> = Vec::new();
-    for (index, Reconciled { reading, memory, mut doubts }) in readings.into_iter().enumerate() {
+    for (
+        index,
+        Reconciled {
+            reading,
+            memory,
+            mut doubts,
+        },
+    ) in readings.into_iter().enumerate()
+    {
         let memory = memory.with_desired(snapshot.now, tasks.desired);
-        let ahead = tiers.last().and_then(|tier| tier.work.as_ref()).map(|work| &work.workload);
-        let seen = reading.map(|reading| Observation {
-            concurrency,
-            load_ahead: ahead.and_then(Workload::smoothed_load).unwrap_or(0.0),
-            waiting_ahead: ahead.map_or(0.0, |workload| workload.waiting),
-            memory: &memory,
-            ..unread(index)
-        }.with_reading(reading));
-        doubts.extend(seen.filter(|seen| seen.is_whole).and_then(|seen| concurrency::doubt(&seen)));
+        let ahead = tiers
+            .last()
+            .and_then(|tier| tier.work.as_ref())
+            .map(|work| &work.workload);
+        let seen = reading.map(|reading| {
+            Observation {
+                concurrency,
+                load_ahead: ahead.and_then(Workload::smoothed_load).unwrap_or(0.0),
+                waiting_ahead: ahead.map_or(0.0, |workload| workload.waiting),
+                memory: &memory,
+                ..unread(index)
+            }
+            .with_reading(reading)
+        });
+        doubts.extend(
+            seen.filter(|seen| seen.is_whole)
+                .and_then(|seen| concurrency::doubt(&seen)),
+        );
         let work = seen.map(|seen| {
             let workload = estimate(&seen);
             Work {
@@ -156,17 +182,33 @@ fn assess(snapshot: &Snapshot) -> Assessed {
         });
     }
     allow_for_weights(snapshot, &mut tiers);
-    Assessed { limits, tasks, tiers }
+    Assessed {
+        limits,
+        tasks,
+        tiers,
+    }
 }
 
 fn allow_for_weights(snapshot: &Snapshot, tiers: &mut [TierPlan]) {
-    let [earlier @ .., TierPlan { work: Some(whole), .. }] = tiers else {
+    let [
+        earlier @ ..,
+        TierPlan {
+            work: Some(whole), ..
+        },
+    ] = tiers
+    else {
         return;
     };
     for (tier, plan) in snapshot.tiers.iter().zip(earlier) {
         let share = tier.sample.as_ref().and_then(|sample| sample.crew.share);
         if let Some((share, work)) = share.zip(plan.work.as_mut()) {
-            weights::allow_for(share, &tier.rules, &work.workload, &whole.workload, &mut work.demand);
+            weights::allow_for(
+                share,
+                &tier.rules,
+                &work.workload,
+                &whole.workload,
+                &mut work.demand,
+            );
         }
     }
 }
@@ -232,13 +274,20 @@ impl Plan {
             .whole()
             .work
             .as_ref()
-            .and_then(|work| Some(work.workload.concurrency.tasks(work.workload.smoothed_load()?)))
+            .and_then(|work| {
+                Some(
+                    work.workload
+                        .concurrency
+                        .tasks(work.workload.smoothed_load()?),
+                )
+            })
             .filter(|_| rules.promise().is_some());
         let earlier = self.tiers[..self.tiers.len() - 1]
             .iter()
             .filter_map(|tier| Some(tier.work.as_ref()?.demand.needed));
         let lasting = (earlier.fold(needed, u32::max) + held).max(self.limits.bounds.min);
-        let carried = load.unwrap_or(0)
+        let carried = load
+            .unwrap_or(0)
             .min(self.tasks.desired)
             .min(self.limits.most());
         if desired > self.tasks.desired {
@@ -250,12 +299,17 @@ impl Plan {
 
     /// Returns each tier's memory for the next tick. `desired` is the count that this one has left.
     pub fn next_memories(&self, snapshot: &Snapshot, desired: u32) -> Vec<Memory> {
-        let is_short = |reason: &Reason| matches!(reason, Reason::PoolShare { .. } | Reason::PoolFull { .. });
+        let is_short =
+            |reason: &Reason| matches!(reason, Reason::PoolShare { .. } | Reason::PoolFull { .. });
         let next = |(index, tier): (usize, &TierPlan)| {
             let mut memory = tier.memory.clone().with_desired(snapshot.now, desired);
             memory.pool_was_short = self.decision.reasons.iter().any(is_short);
             // A tick that is delivered twice is remembered once.
-            if let Some(work) = tier.work.as_ref().filter(|_| !memory.is_repeat(snapshot.now)) {
+            if let Some(work) = tier
+                .work
+                .as_ref()
+                .filter(|_| !memory.is_repeat(snapshot.now))
+            {
                 self.remember_stops(&mut memory, snapshot, index, &work.workload, desired);
                 self.remember_estimates(&mut memory, snapshot, index, work, desired);
             }
@@ -264,20 +318,48 @@ impl Plan {
         self.tiers.iter().enumerate().map(next).collect()
     }
 
-    fn remember_stops(&self, memory: &mut Memory, snapshot: &Snapshot, index: usize, workload: &Workload, desired: u32) {
+    fn remember_stops(
+        &self,
+        memory: &mut Memory,
+        snapshot: &Snapshot,
+        index: usize,
+        workload: &Workload,
+        desired: u32,
+    ) {
         let current = self.tasks.desired;
         let before = snapshot.tiers[index].memory.last_desired.unwrap_or(current);
         let stopped = before.saturating_sub(current) + current.saturating_sub(desired);
-        let timeout = snapshot.targets[0].stop.timeout.filter(|_| workload.exposure.time_left.is_some());
+        let timeout = snapshot.targets[0]
+            .stop
+            .timeout
+            .filter(|_| workload.exposure.time_left.is_some());
         let chance = timeout.map(|timeout| workload.exposure.chance(timeout));
-        memory.stops.add(snapshot.now, stopped, (workload.busy, self.tasks.running), chance);
+        memory.stops.add(
+            snapshot.now,
+            stopped,
+            (workload.busy, self.tasks.running),
+            chance,
+        );
     }
 
-    fn remember_estimates(&self, memory: &mut Memory, snapshot: &Snapshot, index: usize, work: &Work, desired: u32) {
+    fn remember_estimates(
+        &self,
+        memory: &mut Memory,
+        snapshot: &Snapshot,
+        index: usize,
+        work: &Work,
+        desired: u32,
+    ) {
         let workload = &work.workload;
         let is_whole = index + 1 == self.tiers.len();
-        let max_wait = snapshot.tiers[index].rules.promise().map(|promise| promise.max_wait);
-        memory.old_backlog = workload.backlog.beyond_memory(memory.watched_for(snapshot.now), max_wait.unwrap_or_default());
+        let max_wait = snapshot.tiers[index]
+            .rules
+            .promise()
+            .map(|promise| promise.max_wait);
+        memory.old_backlog = workload.backlog.beyond_memory(
+            memory.watched_for(snapshot.now),
+            max_wait.unwrap_or_default(),
+        );
         memory.remember(Point {
             at: snapshot.now,
             waiting: workload.waiting,
@@ -287,7 +369,11 @@ impl Plan {
             concurrency: workload.concurrency,
             running: self.tasks.running,
             desired,
-            needed: if is_whole { self.decision.needed } else { work.demand.needed },
+            needed: if is_whole {
+                self.decision.needed
+            } else {
+                work.demand.needed
+            },
             service_time: workload.service_time,
             late: workload.lateness.map_or(0.0, |lateness| lateness.a_minute),
         });
@@ -300,7 +386,10 @@ impl Plan {
         memory.boot_time = workload.boot_time;
         memory.stated_concurrency = self.tiers[index].stated_concurrency;
         memory.excess = workload.excess;
-        if memory.limit.is_some_and(|limit| limit.is_proven() || workload.limit.is_none()) {
+        if memory
+            .limit
+            .is_some_and(|limit| limit.is_proven() || workload.limit.is_none())
+        {
             memory.limited_until = Some(snapshot.now);
         }
         memory.limit = workload.limit;

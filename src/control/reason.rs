@@ -8,13 +8,17 @@ use crate::units::{Rate, Seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stall {
-    NotStarting { missing: u32 },
+    NotStarting {
+        missing: u32,
+    },
     /// New tasks are running, and take no messages yet.
     Loading,
     /// Tasks do less than they used to, and it is not known yet whether more would help.
     Slowdown,
     NoProgress,
-    FewGroups { workers: f64 },
+    FewGroups {
+        workers: f64,
+    },
 }
 
 impl fmt::Display for Stall {
@@ -253,8 +257,10 @@ impl Reason {
     pub fn is_warning(&self) -> bool {
         matches!(
             self,
-            Self::Stalled { stall: Stall::NoProgress | Stall::NotStarting { .. }, .. }
-                | Self::GuardCuts { .. }
+            Self::Stalled {
+                stall: Stall::NoProgress | Stall::NotStarting { .. },
+                ..
+            } | Self::GuardCuts { .. }
                 | Self::QueueNotFound
                 | Self::Overflow { .. }
         )
@@ -329,7 +335,10 @@ impl fmt::Display for Reason {
                     left
                 )
             }
-            Self::Stalled { stall: Stall::Loading, .. } => write!(f, "{}, so no more are added until they do.", Stall::Loading),
+            Self::Stalled {
+                stall: Stall::Loading,
+                ..
+            } => write!(f, "{}, so no more are added until they do.", Stall::Loading),
             Self::Stalled {
                 stall,
                 retry_in: None,

@@ -1,5 +1,6 @@
 //! What the user asked for.
 
+use super::Concurrency;
 use super::tuning::Tuning;
 use crate::units::Seconds;
 
@@ -52,10 +53,14 @@ impl Rules {
         }
     }
 
+    /// Returns the concurrency to go by until the tasks have shown theirs.
+    pub fn first_concurrency(&self) -> Concurrency {
+        Concurrency(self.concurrency.into())
+    }
+
     pub fn workers(&self, tasks: u32) -> f64 {
         f64::from(tasks) * f64::from(self.concurrency)
     }
-
 }
 
 #[derive(Clone, Debug, PartialEq)]

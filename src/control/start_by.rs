@@ -27,7 +27,11 @@ pub struct Cutoff {
 impl Cutoff {
     /// Returns the time from the sending of a message of this age to the first occurrence after that.
     pub fn allowed_wait(self, age: Seconds) -> Seconds {
-        if age > self.since { age - self.since } else { age + self.until }
+        if age > self.since {
+            age - self.since
+        } else {
+            age + self.until
+        }
     }
 
     /// Returns the age from which a waiting message is overdue.

@@ -4,7 +4,9 @@
 //! of a minute stands in a second of its own. The first seconds stand in for the state's other metrics under
 //! `metrics: essential`. The later ones hold what has no metric of its own, and a value that says nothing is left out.
 
-use crate::control::{Backlog, Cohort, Limit, MAX_CONCURRENCY, MAX_TASKS, Memory, Phase, Point, UsualLoad};
+use crate::control::{
+    Backlog, Cohort, Limit, MAX_CONCURRENCY, MAX_TASKS, Memory, Phase, Point, UsualLoad,
+};
 use crate::metrics::Series;
 use crate::units::{DAY, Rate, Seconds};
 
@@ -36,7 +38,12 @@ pub enum Second {
 const OLD_BACKLOG: usize = 30;
 const MOST_COHORTS: usize = 10;
 /// A limit's phase is stored as its index here.
-const PHASES: [Phase; 4] = [Phase::Suspected, Phase::TakenBack, Phase::Retreating, Phase::Settled];
+const PHASES: [Phase; 4] = [
+    Phase::Suspected,
+    Phase::TakenBack,
+    Phase::Retreating,
+    Phase::Settled,
+];
 
 /// Returns the time at which the value with this index is kept.
 pub fn slot(at: i64, index: usize) -> i64 {
@@ -67,9 +74,15 @@ pub fn values(minute: &Point, memory: &Memory) -> Vec<(usize, f64)> {
         (Second::UsualLoad, memory.usual_load.workers),
         (Second::UsualLoadSpan, memory.usual_load.span.0),
         (Second::BootTime, memory.boot_time.0),
-        (Second::StatedConcurrency, memory.stated_concurrency.unwrap_or(0).into()),
+        (
+            Second::StatedConcurrency,
+            memory.stated_concurrency.unwrap_or(0).into(),
+        ),
         (Second::Parked, memory.excess.parked),
-        (Second::LimitedUntil, memory.limited_until.unwrap_or(0) as f64),
+        (
+            Second::LimitedUntil,
+            memory.limited_until.unwrap_or(0) as f64,
+        ),
     ];
     unless_zero.retain(|&(_, value)| value != 0.0);
     values.extend(unless_zero);
@@ -77,8 +90,14 @@ pub fn values(minute: &Point, memory: &Memory) -> Vec<(usize, f64)> {
         values.extend([
             (Second::LimitThroughput, limit.throughput.0),
             (Second::LimitTasks, limit.tasks),
-(Second::LimitPhase, PHASES.iter().position(|&phase| phase == limit.phase).unwrap_or(0) as f64),
-(Second::LimitCost, limit.cost.0),
+            (
+                Second::LimitPhase,
+                PHASES
+                    .iter()
+                    .position(|&phase| phase == limit.phase)
+                    .unwrap_or(0) as f64,
+            ),
+            (Second::LimitCost, limit.cost.0),
             (Second::LimitSetAt, limit.set_at as f64),
             (Second::LimitTrialAt, limit.trial_at as f64),
             (Second::LimitPause, limit.pause.0),
@@ -87,7 +106,9 @@ pub fn values(minute: &Point, memory: &Memory) -> Vec<(usize, f64)> {
 
     let cohorts = memory.old_backlog.0.iter().take(MOST_COHORTS);
     let ages = cohorts.flat_map(|cohort| [cohort.messages, cohort.oldest.0, cohort.youngest.0]);
-    let named = values.into_iter().map(|(second, value)| (second as usize, value));
+    let named = values
+        .into_iter()
+        .map(|(second, value)| (second as usize, value));
     named.chain((OLD_BACKLOG..).zip(ages)).collect()
 }
 
@@ -105,20 +126,30 @@ impl PackedMinute<'_> {
 
     fn at(&self, second: usize, most: f64) -> Option<f64> {
         let time = slot(self.start, second);
-        let index = self.series.binary_search_by_key(&time, |&(at, _)| at).ok()?;
+        let index = self
+            .series
+            .binary_search_by_key(&time, |&(at, _)| at)
+            .ok()?;
         Some(self.series[index].1).filter(|value| (0.0..=most).contains(value))
     }
 
     /// Sets what the memory has learnt, as of this minute. `most_busy` and `most_waiting` bound what is believed.
     pub fn recall(&self, memory: &mut Memory, most_busy: f64, most_waiting: f64) {
-        let time = |second| self.value(second, self.start as f64 + DAY.0).map(|at| at as i64);
-        let usual = self.value(Second::UsualLoadSpan, DAY.0).map(|span| UsualLoad {
-            workers: self.value(Second::UsualLoad, most_busy).unwrap_or(0.0),
-            span: Seconds(span),
-        });
+        let time = |second| {
+            self.value(second, self.start as f64 + DAY.0)
+                .map(|at| at as i64)
+        };
+        let usual = self
+            .value(Second::UsualLoadSpan, DAY.0)
+            .map(|span| UsualLoad {
+                workers: self.value(Second::UsualLoad, most_busy).unwrap_or(0.0),
+                span: Seconds(span),
+            });
         memory.usual_load = usual.unwrap_or_default();
         memory.boot_time = Seconds(self.value(Second::BootTime, 3600.0).unwrap_or(0.0));
-        memory.stated_concurrency = self.value(Second::StatedConcurrency, MAX_CONCURRENCY.into()).map(|jobs| jobs as u32);
+        memory.stated_concurrency = self
+            .value(Second::StatedConcurrency, MAX_CONCURRENCY.into())
+            .map(|jobs| jobs as u32);
         memory.excess.parked = self.value(Second::Parked, most_waiting).unwrap_or(0.0);
         memory.limited_until = time(Second::LimitedUntil);
         let limit = || {

@@ -4,7 +4,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::stored;
-use crate::control::{Backlog, Concurrency, Excess, Limit, Memory, Minute, Point, Stop, Stops, UsualLoad};
+use crate::control::{
+    Backlog, Concurrency, Excess, Limit, Memory, Minute, Point, Stop, Stops, UsualLoad,
+};
 use crate::units::Seconds;
 
 /// Age, waiting messages, busy workers, and the running, desired and needed tasks.
@@ -91,7 +93,14 @@ impl Readings {
                 own.oldest_age,
             )
         };
-        let capacity = |point: &Point| (point.in_flight, point.saturated, point.concurrency.0, point.service_time);
+        let capacity = |point: &Point| {
+            (
+                point.in_flight,
+                point.saturated,
+                point.concurrency.0,
+                point.service_time,
+            )
+        };
         let has_jobs = minutes.iter().any(|minute| minute.longest_job.is_some());
         Self {
             ticks: memory.points.iter().map(tick).collect(),

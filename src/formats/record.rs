@@ -189,7 +189,10 @@ impl Record {
             .chain([self])
             .filter(move |record| {
                 let Some(Situation {
-                    rules, estimate, cutoff, ..
+                    rules,
+                    estimate,
+                    cutoff,
+                    ..
                 }) = &record.situation
                 else {
                     return false;
@@ -201,7 +204,10 @@ impl Record {
                     let is_behind = estimate
                         .on_time
                         .is_some_and(|share| share < promise.percentile / 100.0);
-                    (has_its_own && estimate.cohorts.has_waited(Cutoff::overdue_from(*cutoff, promise.max_wait)))
+                    (has_its_own
+                        && estimate
+                            .cohorts
+                            .has_waited(Cutoff::overdue_from(*cutoff, promise.max_wait)))
                         || (estimate.late > 0.0 && is_behind)
                 })
             })

@@ -51,7 +51,11 @@ impl Record {
         Some(Tier {
             queue: self.queue.clone(),
             rules: Rules {
-                concurrency: if situation.rules.finds_concurrency { 1 } else { situation.rules.concurrency },
+                concurrency: if situation.rules.finds_concurrency {
+                    1
+                } else {
+                    situation.rules.concurrency
+                },
                 ..situation.rules.clone()
             },
             sample: situation.sample(self.time.as_second()),

@@ -7,8 +7,8 @@ use super::depth::Depth;
 use super::readings::Readings;
 use super::stored;
 use crate::control::{
-    Allotment, Backlog, Bounds, Cutoff, Memory, Outlook, Override, Plan, Rules, Sample, Snapshot, Stall,
-    StopFacts, Target, Tasks, Workload,
+    Allotment, Backlog, Bounds, Cutoff, Memory, Outlook, Override, Plan, Rules, Sample, Snapshot,
+    Stall, StopFacts, Target, Tasks, Workload,
 };
 use crate::units::{Rate, Seconds};
 
@@ -209,13 +209,19 @@ impl Situation {
             .checked_sub(1)
             .and_then(|earlier| plan.tiers[earlier].work.as_ref()?.workload.arrival_rate());
         let depth = tier.sample.as_ref().map(Depth::from);
-        let learnt = plan.tiers[index].work.as_ref().map(|work| work.workload.concurrency);
+        let learnt = plan.tiers[index]
+            .work
+            .as_ref()
+            .map(|work| work.workload.concurrency);
         let concurrency = match learnt.or(memory.concurrency()) {
             Some(learnt) if tier.rules.finds_concurrency => (learnt.0.round() as u32).max(1),
             _ => tier.rules.concurrency,
         };
         Self {
-            rules: Rules { concurrency, ..tier.rules.clone() },
+            rules: Rules {
+                concurrency,
+                ..tier.rules.clone()
+            },
             cutoff: snapshot.cutoff,
             bounds: plan.limits.bounds,
             tasks: plan.tasks,
@@ -291,7 +297,7 @@ impl Estimate {
             occupied: workload.busy,
             busy: workload.busy,
             failed: workload.excess.parked,
-concurrency: work.map(|work| work.workload.concurrency.0),
+            concurrency: work.map(|work| work.workload.concurrency.0),
             quiet_for: workload.quiet_for.unwrap_or_default(),
             arrivals,
             outlook: snapshot.tiers[index].outlook.into(),

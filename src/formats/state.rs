@@ -3,7 +3,8 @@
 use super::packed::{self, PackedMinute, Second};
 use crate::config::{ServiceConfig, Tier, limits};
 use crate::control::{
-    Concurrency, MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Pace, Point, Sample, Tasks, WINDOW, Work, smoothing,
+    Concurrency, MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Pace, Point, Sample, Tasks, WINDOW,
+    Work, smoothing,
 };
 use crate::metrics::{Datum, Metric, Query, Range, Series, Statistic};
 use crate::units::{Seconds, follow};
@@ -115,11 +116,19 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Work, &Memory)>)
         })
     };
     let mut data = Vec::from_iter(datum(DESIRED, at, desired.into()));
-    let Some((Work { workload, demand, .. }, memory)) = found else {
+    let Some((
+        Work {
+            workload, demand, ..
+        },
+        memory,
+    )) = found
+    else {
         return data;
     };
     // A single tick could meet the same phase of the traffic every time.
-    let first = memory.points.partition_point(|point| at - point.at >= MINUTE);
+    let first = memory
+        .points
+        .partition_point(|point| at - point.at >= MINUTE);
     let Some(minute) = Point::merged(&memory.points[first..]) else {
         return data;
     };
@@ -134,21 +143,31 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Work, &Memory)>)
         (STARTUP_TIME, memory.startup_time.map(|time| time.0)),
         (CAUTION, workload.margin.map(|margin| margin.0)),
         (ARRIVAL_RATE, workload.arrival_rate().map(|rate| rate.0)),
-        (CONCURRENCY, Some(minute.concurrency.0.round()).filter(|&jobs| is_learnt && jobs > 1.0)),
-        (WAIT_VS_PROMISE, has_promise.then_some(100.0 * demand.urgency)),
+        (
+            CONCURRENCY,
+            Some(minute.concurrency.0.round()).filter(|&jobs| is_learnt && jobs > 1.0),
+        ),
+        (
+            WAIT_VS_PROMISE,
+            has_promise.then_some(100.0 * demand.urgency),
+        ),
     ];
     // A dry run's verdict and a backtest need its history.
     let is_packed = tier.config.essential_metrics && !tier.config.dry_run;
     for (second, (name, value)) in values.into_iter().enumerate() {
         data.extend(match value {
             Some(value) if !is_packed => datum(name, at, value),
-            Some(value) if second < Second::Concurrency as usize => datum(packed::NAME, packed::slot(at, second), value),
+            Some(value) if second < Second::Concurrency as usize => {
+                datum(packed::NAME, packed::slot(at, second), value)
+            }
             _ => None,
         });
     }
     data.extend(datum(LATE, at, minute.late).filter(|_| has_promise));
     let learnt = packed::values(&minute, memory).into_iter();
-    data.extend(learnt.filter_map(|(second, value)| datum(packed::NAME, packed::slot(at, second), value)));
+    data.extend(
+        learnt.filter_map(|(second, value)| datum(packed::NAME, packed::slot(at, second), value)),
+    );
     data
 }
 
@@ -209,26 +228,49 @@ pub fn recall(config: &ServiceConfig, series: &[Series], live: &Live, now: i64) 
     };
     let each = by_minute.iter().enumerate();
     let merged = Vec::from_iter(each.map(|(second, series)| packed::merge(series, packed, second)));
-    let [waiting, busy, needed, service_time, startup_time, margin, rate, concurrency] = &merged[..] else {
+    let [
+        waiting,
+        busy,
+        needed,
+        service_time,
+        startup_time,
+        margin,
+        rate,
+        concurrency,
+    ] = &merged[..]
+    else {
         return memory;
     };
 
     let rules = &config.rules;
-    let is_count = |&&(minute, count): &&(i64, f64)| minute <= now && (0.0..=MAX_TASKS.into()).contains(&count);
+    let is_count = |&&(minute, count): &&(i64, f64)| {
+        minute <= now && (0.0..=MAX_TASKS.into()).contains(&count)
+    };
     let counts = desired.iter().filter(is_count);
-    let most_tasks = counts.clone().map(|&(_, count)| count as u32).fold(live.tasks.running.max(config.whole_bounds().max), u32::max);
+    let most_tasks = counts
+        .clone()
+        .map(|&(_, count)| count as u32)
+        .fold(live.tasks.running.max(config.whole_bounds().max), u32::max);
     let most_waiting = live.most_waiting();
     for &(minute, count) in counts {
         // CloudWatch keeps only the minute, but a schedule fires at about the same second of each.
         let at = minute + now.rem_euclid(60);
         let desired = count.round() as u32;
-        let packed = PackedMinute { series: packed, start: minute };
+        let packed = PackedMinute {
+            series: packed,
+            start: minute,
+        };
         let value = |series: &Series, range: std::ops::RangeInclusive<f64>| {
-            let index = series.binary_search_by_key(&minute, |&(start, _)| start).ok()?;
+            let index = series
+                .binary_search_by_key(&minute, |&(start, _)| start)
+                .ok()?;
             Some(series[index].1).filter(|value| range.contains(value))
         };
-        let learnt = packed.value(Second::Concurrency, MAX_CONCURRENCY.into()).filter(|&jobs| jobs > 0.0);
-        let found = value(concurrency, 1.0..=MAX_CONCURRENCY.into()).filter(|_| rules.finds_concurrency);
+        let learnt = packed
+            .value(Second::Concurrency, MAX_CONCURRENCY.into())
+            .filter(|&jobs| jobs > 0.0);
+        let found =
+            value(concurrency, 1.0..=MAX_CONCURRENCY.into()).filter(|_| rules.finds_concurrency);
         let concurrency = Concurrency(learnt.or(found).unwrap_or(rules.concurrency.into()));
         let most_busy = concurrency.workers(most_tasks);
         let read = (
@@ -242,17 +284,23 @@ pub fn recall(config: &ServiceConfig, series: &[Series], live: &Live, now: i64) 
         };
 
         let asked = memory.last_desired.unwrap_or(desired);
-        let (running, in_flight, saturated) = match packed.value(Second::RunningTasks, MAX_TASKS.into()) {
-            Some(running) => (
-                running as u32,
-                packed.value(Second::InFlight, most_waiting).unwrap_or(0.0),
-                packed.value(Second::Saturated, 1.0).unwrap_or(0.0),
-            ),
-            // Up to version 0.4, these three were not stored.
-            None => (asked, busy, f64::from(waiting >= concurrency.0)),
-        };
+        let (running, in_flight, saturated) =
+            match packed.value(Second::RunningTasks, MAX_TASKS.into()) {
+                Some(running) => (
+                    running as u32,
+                    packed.value(Second::InFlight, most_waiting).unwrap_or(0.0),
+                    packed.value(Second::Saturated, 1.0).unwrap_or(0.0),
+                ),
+                // Up to version 0.4, these three were not stored.
+                None => (asked, busy, f64::from(waiting >= concurrency.0)),
+            };
         let service_time = value(service_time, limits::SERVICE_TIME).map(Seconds);
-        memory.stops.add(at.min(now), asked.saturating_sub(desired), (busy, running), None);
+        memory.stops.add(
+            at.min(now),
+            asked.saturating_sub(desired),
+            (busy, running),
+            None,
+        );
         memory.points.push(Point {
             // A tick of this very minute is not this one again, since its state takes a while to become readable.
             at: at.min(now - 10),
@@ -269,16 +317,25 @@ pub fn recall(config: &ServiceConfig, series: &[Series], live: &Live, now: i64) 
         });
         memory.saw_desired(at, desired);
         packed.recall(&mut memory, most_busy, most_waiting);
-        memory.startup_time = value(startup_time, limits::STARTUP_TIME).map(Seconds).or(memory.startup_time);
+        memory.startup_time = value(startup_time, limits::STARTUP_TIME)
+            .map(Seconds)
+            .or(memory.startup_time);
         memory.margin = value(margin, -100.0..=100.0).or(memory.margin);
-        let load = value(rate, 0.0..=1e12).zip(service_time).map(|(rate, service_time)| rate * service_time.0);
+        let load = value(rate, 0.0..=1e12)
+            .zip(service_time)
+            .map(|(rate, service_time)| rate * service_time.0);
         memory.load = load.filter(|&load| load <= 10.0 * most_busy);
 
         // The second smoothing is not stored, since it follows from the first.
         let reaction_time = Pace::new(rules, None, &memory, now).reaction_time(rules.tuning);
         memory.lagging_load = memory.load.zip(service_time).map(|(load, service_time)| {
             let smoothing = smoothing(rules, reaction_time, service_time);
-            follow(memory.lagging_load.unwrap_or(load), load, Seconds(60.0), smoothing)
+            follow(
+                memory.lagging_load.unwrap_or(load),
+                load,
+                Seconds(60.0),
+                smoothing,
+            )
         });
     }
     memory

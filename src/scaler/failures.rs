@@ -36,7 +36,10 @@ pub(super) fn find(plan: &Plan, rules: &Rules, dead: f64, now: i64) -> Option<Fa
         reading, workload, ..
     } = plan.whole().work.as_ref()?;
     // What workers still hold has not failed. Without a backlog they hold no more than a message each.
-    let held = reading.in_flight.or_zero().min(if workload.waiting > 0.0 { 10.0 } else { 1.0 } * workload.busy.max(1.0));
+    let held = reading
+        .in_flight
+        .or_zero()
+        .min(if workload.waiting > 0.0 { 10.0 } else { 1.0 } * workload.busy.max(1.0));
     let failed = undone - held;
     (failed >= FEWEST.max(done)).then_some(Failing {
         failed,

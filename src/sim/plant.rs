@@ -11,6 +11,7 @@ use super::slots::Job;
 use super::source::Looks;
 use super::tasks::{Cut, TaskSet};
 use super::workers::Workers;
+use crate::control::Concurrency;
 use crate::control::Tasks;
 
 pub struct Plant<'a> {
@@ -43,9 +44,8 @@ impl<'a> Plant<'a> {
         let rate =
             first.copied().map(f64::from).sum::<f64>() / (scenario.duration() as f64).min(600.0);
         let bounds = scenario.service.whole_bounds();
-        let mut rules = scenario.service.rules.clone();
-        rules.concurrency = scenario.concurrency();
-        let tasks = rules.tasks(1.5 * rate * scenario.workers.service_time.0);
+        let tasks = Concurrency(scenario.concurrency().into())
+            .tasks(1.5 * rate * scenario.workers.service_time.0);
         Self::with_tasks(scenario, tasks.clamp(bounds.min, bounds.max))
     }
 

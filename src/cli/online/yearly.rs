@@ -40,7 +40,11 @@ pub async fn rushes(
         .into_iter()
         .collect::<Answer<_>>()?;
     Ok(find(&SENT.combine_settled(&series, i64::MAX), |an_hour| {
-        origin.tier.rules.tasks(an_hour / 3600.0 * service_time.0)
+        origin
+            .tier
+            .rules
+            .first_concurrency()
+            .tasks(an_hour / 3600.0 * service_time.0)
     }))
 }
 

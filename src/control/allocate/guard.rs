@@ -47,7 +47,11 @@ pub fn floor(request: &Request, work: &Work, target: &Target) -> (u32, Option<Re
 /// the ceiling.
 pub fn occupied(request: &Request, workload: &Workload) -> u32 {
     let useful = workload.ceiling.map_or(u32::MAX, |ceiling| ceiling.tasks);
-    workload.concurrency.tasks(workload.busy).min(useful).min(request.tasks.desired)
+    workload
+        .concurrency
+        .tasks(workload.busy)
+        .min(useful)
+        .min(request.tasks.desired)
 }
 
 struct Guarded<'a> {
@@ -160,8 +164,9 @@ impl Guarded<'_> {
             .usual
             .unwrap_or(self.workload.throughput)
             * Seconds::between(since, now);
-        let budget =
-            messages * rules.max_interrupted.unwrap_or(self.budget) * (1.0 - rules.tuning.tolerance);
+        let budget = messages
+            * rules.max_interrupted.unwrap_or(self.budget)
+            * (1.0 - rules.tuning.tolerance);
         let (cut, other_jobs) = memory.stops.totals();
         let spent = exposed * (cut + chance * other_jobs);
         // The default fades as more jobs outlast a stop, so that those which mostly do are never cut.

@@ -122,7 +122,8 @@ fn follow_demand(
         );
     }
     if decision.desired > current {
-        let tasks = guard::idle_while_leaving(request, &work.workload, &request.snapshot.targets[0]);
+        let tasks =
+            guard::idle_while_leaving(request, &work.workload, &request.snapshot.targets[0]);
         decision.at_least(
             decision.desired.saturating_add(tasks),
             Reason::Leaving { tasks },

@@ -41,8 +41,8 @@ pub struct Limits {
 
 impl Limits {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let lead =
-            snapshot.pace.tick + snapshot.pace.startup_time * snapshot.rules().tuning.startup_allowance;
+        let lead = snapshot.pace.tick
+            + snapshot.pace.startup_time * snapshot.rules().tuning.startup_allowance;
         let Bounds { min, max } =
             bounds_at(snapshot.bounds, &snapshot.schedules, snapshot.now, lead);
         let fit = |count: u32| {

@@ -9,22 +9,35 @@ use crate::units::{MINUTE, Seconds};
 /// Returns true if tasks that should be ready have taken none of the backlog for a minute: the new ones, or all of them.
 pub fn are_loading(seen: &Observation) -> bool {
     let tuning = seen.rules.tuning;
-    let (Some(now), Some(last_minute)) = (seen.tasks_holding_messages(), seen.memory.covering(MINUTE, seen.now)) else {
+    let (Some(now), Some(last_minute)) = (
+        seen.tasks_holding_messages(),
+        seen.memory.covering(MINUTE, seen.now),
+    ) else {
         return false;
     };
     if !tuning.has(Mechanism::Loading) || !seen.is_saturated() {
         return false;
     }
-    let holding = last_minute.iter().map(|point| point.in_flight / seen.concurrency.0).fold(now, f64::max);
+    let holding = last_minute
+        .iter()
+        .map(|point| point.in_flight / seen.concurrency.0)
+        .fold(now, f64::max);
     if holding * tuning.clear_factor >= f64::from(seen.ready_tasks()) {
         return false;
     }
 
     // Workers that delete each message on receipt never hold any, so some task must have held them lately.
-    let were_full = |point: &Point| point.running > 0 && point.in_flight * tuning.clear_factor >= point.concurrency.workers(point.running);
+    let were_full = |point: &Point| {
+        point.running > 0
+            && point.in_flight * tuning.clear_factor >= point.concurrency.workers(point.running)
+    };
     let held_lately = seen.lately(tuning.longest_boot).any(were_full);
-    let is_stated = seen.rules.promise().is_some_and(|promise| promise.service_time.is_some());
-    let are_all_new = seen.fewest_tasks(tuning.longest_boot) == 0 && traffic(seen).is_none_or(|rate| rate.0 == 0.0);
+    let is_stated = seen
+        .rules
+        .promise()
+        .is_some_and(|promise| promise.service_time.is_some());
+    let are_all_new = seen.fewest_tasks(tuning.longest_boot) == 0
+        && traffic(seen).is_none_or(|rate| rate.0 == 0.0);
     held_lately || (are_all_new && !is_stated)
 }
 
@@ -63,7 +76,13 @@ fn measure(seen: &Observation) -> Option<Seconds> {
         return None;
     }
     // Without a backlog throughout, the tasks may have been ready and found nothing to take.
-    let had_work = since_running[..idle].iter().all(|point| point.saturated == 1.0);
+    let had_work = since_running[..idle]
+        .iter()
+        .all(|point| point.saturated == 1.0);
     let is_measured = had_work && time <= tuning.longest_boot;
-    Some(if is_measured { time } else { time.min(seen.memory.boot_time) })
+    Some(if is_measured {
+        time
+    } else {
+        time.min(seen.memory.boot_time)
+    })
 }

@@ -100,17 +100,30 @@ fn least(seen: &Observation, stated: Option<u32>) -> f64 {
     // A stopped task may still be finishing its jobs.
     let tasks = f64::from(seen.most_tasks(MINUTE + seen.job_length() * tuning.beyond_chance));
     let in_flight = seen.reading.in_flight.or_zero();
-    let service_times = seen.memory.points.iter().filter_map(|point| point.service_time);
-    let by_traffic = traffic(seen).zip(service_times.reduce(Seconds::min)).map(|(rate, job)| rate * job);
-    let had_backlog = seen.reading.waiting > 0.0 || seen.lately(seen.recent()).any(|point| point.saturated > 0.0);
+    let service_times = seen
+        .memory
+        .points
+        .iter()
+        .filter_map(|point| point.service_time);
+    let by_traffic = traffic(seen)
+        .zip(service_times.reduce(Seconds::min))
+        .map(|(rate, job)| rate * job);
+    let had_backlog = seen.reading.waiting > 0.0
+        || seen
+            .lately(seen.recent())
+            .any(|point| point.saturated > 0.0);
 
     // Beyond what is stated, messages in flight are taken for jobs only as far as the traffic explains them.
     let as_stated = in_flight.min(tasks * f64::from(stated.unwrap_or(0)));
     let jobs = match by_traffic {
         _ if seen.reading.counts_jobs() => in_flight,
-        _ if stated.is_some() && (had_backlog || in_flight < as_stated + tuning.habit as f64) => as_stated,
+        _ if stated.is_some() && (had_backlog || in_flight < as_stated + tuning.habit as f64) => {
+            as_stated
+        }
         None if stated.is_none() => in_flight,
-        Some(jobs) if are_all_jobs(seen, jobs) && had_backlog => in_flight.min(jobs * (1.0 + 2.0 * tuning.tolerance)),
+        Some(jobs) if are_all_jobs(seen, jobs) && had_backlog => {
+            in_flight.min(jobs * (1.0 + 2.0 * tuning.tolerance))
+        }
         Some(jobs) if are_all_jobs(seen, jobs) => in_flight,
         _ => as_stated,
     };
@@ -139,17 +152,35 @@ fn most(seen: &Observation) -> Option<f64> {
     };
     let last_minute = seen.memory.covering(MINUTE, seen.now)?;
     let was_full = |point: &Point| point.saturated == 1.0 && point.waiting >= batch;
-    if !seen.is_saturated() || seen.reading.waiting < batch || !last_minute.iter().all(was_full) || seen.reading.limit.is_some() {
+    if !seen.is_saturated()
+        || seen.reading.waiting < batch
+        || !last_minute.iter().all(was_full)
+        || seen.reading.limit.is_some()
+    {
         return None;
     }
 
-    let readings = || last_minute.iter().map(|point| point.in_flight).chain([seen.reading.in_flight.or_zero()]);
+    let readings = || {
+        last_minute
+            .iter()
+            .map(|point| point.in_flight)
+            .chain([seen.reading.in_flight.or_zero()])
+    };
     let held = mean(readings())?;
-    let is_near = |messages: f64| messages * tuning.clear_factor > held && messages < held * tuning.clear_factor;
-    let held_as_many = seen.memory.points.iter().filter(|point| point.in_flight >= held * (1.0 - tuning.tolerance));
-    let tasks = held_as_many.map(|point| point.running).fold(seen.fewest_tasks(tuning.longest_boot), u32::min);
+    let is_near = |messages: f64| {
+        messages * tuning.clear_factor > held && messages < held * tuning.clear_factor
+    };
+    let held_as_many = seen
+        .memory
+        .points
+        .iter()
+        .filter(|point| point.in_flight >= held * (1.0 - tuning.tolerance));
+    let tasks = held_as_many
+        .map(|point| point.running)
+        .fold(seen.fewest_tasks(tuning.longest_boot), u32::min);
     // Where workers have hung, the last long jobs end one by one.
-    let is_running_out = seen.reading.in_flight.or_zero() < last_minute[0].in_flight * (1.0 - tuning.tolerance)
+    let is_running_out = seen.reading.in_flight.or_zero()
+        < last_minute[0].in_flight * (1.0 - tuning.tolerance)
         || held * tuning.far_off < f64::from(tasks) * seen.concurrency.0.min(tuning.far_off);
     (readings().all(is_near) && tasks > 0 && !is_running_out).then(|| held / f64::from(tasks))
 }
@@ -162,8 +193,12 @@ pub fn doubt(seen: &Observation) -> Option<Doubt> {
     }
     let learnt = seen.concurrency.0;
     let ratio = (learnt / f64::from(stated)).max(f64::from(stated) / learnt);
-    let measured = (ratio >= seen.rules.tuning.clear_factor).then_some(learnt.round().max(1.0) as u32);
-    if let Some(shown) = stated_by_workers(seen).or(measured).filter(|&jobs| jobs != stated) {
+    let measured =
+        (ratio >= seen.rules.tuning.clear_factor).then_some(learnt.round().max(1.0) as u32);
+    if let Some(shown) = stated_by_workers(seen)
+        .or(measured)
+        .filter(|&jobs| jobs != stated)
+    {
         return Some(Doubt::Concurrency {
             stated,
             seen: shown,

@@ -52,13 +52,23 @@ impl Usage {
 
 /// Returns the cost to go by. A stated `service_time` gives it, unless a backlog shows that it is clearly higher.
 pub fn find(seen: &Observation, minutes: &[Output]) -> Option<Seconds> {
-    let Some(stated) = seen.rules.promise().and_then(|promise| promise.service_time) else {
+    let Some(stated) = seen
+        .rules
+        .promise()
+        .and_then(|promise| promise.service_time)
+    else {
         return measure(seen, minutes);
     };
     let stated = stated * seen.concurrency.0.recip();
     let is_saturated = |output: &Output| output.mean(|point| point.saturated) == 1.0;
-    let under_backlog = minutes.iter().take_while(|output| is_saturated(output)).count();
-    let done: f64 = minutes[..under_backlog].iter().map(|output| output.done).sum();
+    let under_backlog = minutes
+        .iter()
+        .take_while(|output| is_saturated(output))
+        .count();
+    let done: f64 = minutes[..under_backlog]
+        .iter()
+        .map(|output| output.done)
+        .sum();
     let measured = measure(seen, &minutes[..under_backlog]).filter(|&cost| {
         done >= seen.rules.tuning.least_jobs && cost > stated * seen.rules.tuning.clear_factor
     });
@@ -67,12 +77,18 @@ pub fn find(seen: &Observation, minutes: &[Output]) -> Option<Seconds> {
 
 fn measure(seen: &Observation, minutes: &[Output]) -> Option<Seconds> {
     let tuning = seen.rules.tuning;
-    let is_sound = |output: &&Output| output.minute.start >= seen.memory.limited_until.unwrap_or(i64::MIN);
+    let is_sound =
+        |output: &&Output| output.minute.start >= seen.memory.limited_until.unwrap_or(i64::MIN);
     let mut usage = Vec::new();
     let mut done = 0.0;
     // Workers that take nothing say nothing about how long jobs are.
-let took_any = |output: &&Output| output.done > 0.0 || output.last().in_flight > 0.0 || output.last().saturated == 0.0 || !seen.reading.shows_jobs();
-for output in minutes.iter().take_while(is_sound).filter(took_any) {
+    let took_any = |output: &&Output| {
+        output.done > 0.0
+            || output.last().in_flight > 0.0
+            || output.last().saturated == 0.0
+            || !seen.reading.shows_jobs()
+    };
+    for output in minutes.iter().take_while(is_sound).filter(took_any) {
         if done >= tuning.measured_jobs && usage.len() >= tuning.measured_minutes {
             break;
         }
@@ -127,10 +143,13 @@ fn usage_of(seen: &Observation, output: &Output) -> Usage {
         under_backlog + (1.0 - saturated) * running
     };
 
-    let is_overfull = holding > running * (1.0 + tuning.tolerance) && output.mean(|point| point.waiting) < 1.0;
+    let is_overfull =
+        holding > running * (1.0 + tuning.tolerance) && output.mean(|point| point.waiting) < 1.0;
     let may_be_parked = !reading.counts_jobs()
         && tuning.has(Mechanism::Parked)
-        && (is_overfull || seen.may_have_parked || seen.is_older_than(tuning.longest_job, output.minute, output.last()));
+        && (is_overfull
+            || seen.may_have_parked
+            || seen.is_older_than(tuning.longest_job, output.minute, output.last()));
     let seconds = tasks * MINUTE.0;
     let confirmed = match cost_then(seen, output.first()) {
         Some(cost) if may_be_parked || !reading.shows_jobs() => {
@@ -166,10 +185,14 @@ fn since_a_change(seen: &Observation, minutes: &[Usage]) -> Option<Usage> {
         let square = |minute: &Usage| (minute.done - minute.seconds() * pace).powi(2);
         let scatter = older.iter().map(square).sum::<f64>() / older.len() as f64;
         let variance = (scatter * split as f64).max(expected).max(new.jobs()) + new.begun.abs();
-        let deviations = (new.jobs() - expected).abs() / (variance * (1.0 + expected / old.jobs())).sqrt();
+        let deviations =
+            (new.jobs() - expected).abs() / (variance * (1.0 + expected / old.jobs())).sqrt();
         (deviations >= tuning.beyond_chance).then_some((deviations, new))
     };
-    let splits = 2..minutes.len().saturating_sub(1).min(tuning.measured_minutes * 2);
+    let splits = 2..minutes
+        .len()
+        .saturating_sub(1)
+        .min(tuning.measured_minutes * 2);
     let clearest = splits.filter_map(change).max_by(|a, b| a.0.total_cmp(&b.0));
     clearest.map(|(_, usage)| usage)
 }
@@ -179,11 +202,20 @@ fn first_cost(seen: &Observation, watched: Usage) -> Option<Seconds> {
     if let Some(timed) = seen.reading.timed {
         return Some(timed * seen.concurrency.0.recip());
     }
-    let first_tick = seen.memory.points.first().map_or(i64::MAX, |point| point.at);
+    let first_tick = seen
+        .memory
+        .points
+        .first()
+        .map_or(i64::MAX, |point| point.at);
     let running = f64::from(seen.tasks.running.max(1));
     let mut seconds = watched.seconds();
     let mut jobs = watched.jobs();
-    for minute in seen.memory.minutes.iter().filter(|minute| minute.end() <= first_tick) {
+    for minute in seen
+        .memory
+        .minutes
+        .iter()
+        .filter(|minute| minute.end() <= first_tick)
+    {
         if let Some((in_flight, done)) = minute.in_flight.zip(minute.done) {
             seconds += MINUTE.0 * running.min(in_flight / seen.concurrency.0);
             jobs += done;

@@ -31,7 +31,9 @@ pub fn may_have_parked(seen: &Observation) -> bool {
     let jobs = seen.memory.load.unwrap_or(0.0);
     tuning.has(Mechanism::Parked)
         && !seen.reading.counts_jobs()
-        && (seen.has_message_older_than(tuning.longest_job) || seen.deliveries_fail() || failed > jobs * tuning.tolerance)
+        && (seen.has_message_older_than(tuning.longest_job)
+            || seen.deliveries_fail()
+            || failed > jobs * tuning.tolerance)
 }
 
 /// Where there are signs of parked messages, those from before a backlog still are. The others are prefetched, as far as
@@ -43,7 +45,12 @@ pub fn excess(seen: &Observation) -> Excess {
     // A task that was stopped may still be finishing its jobs.
     let holders = seen.most_tasks(seen.job_length());
     let excess = (reading.in_flight.or_zero() - seen.concurrency.workers(holders)).max(0.0);
-    let left_of = |messages: f64, jobs: f64| messages * seen.since_last_tick().fading(MINUTE + seen.job_length() * jobs);
+    let left_of = |messages: f64, jobs: f64| {
+        messages
+            * seen
+                .since_last_tick()
+                .fading(MINUTE + seen.job_length() * jobs)
+    };
 
     let workers = seen.concurrency.workers(seen.tasks.running);
     let room = match (reading.prefetch, reading.in_flight) {
@@ -55,12 +62,24 @@ pub fn excess(seen: &Observation) -> Excess {
         // Workers that had prefetched all that they may would leave the next messages in the queue.
         (Prefetch::Pushed, Figure::AtLeast(_)) => {
             let room = workers * CELERY_PREFETCH;
-            if reading.waiting == 0.0 && excess > room { 0.0 } else { room }
+            if reading.waiting == 0.0 && excess > room {
+                0.0
+            } else {
+                room
+            }
         }
         (Prefetch::Pushed, _) => f64::INFINITY,
     };
-    let known = if seen.may_have_parked || reading.is_pushed() { earlier.parked } else { 0.0 };
-    let parked = if room.is_finite() { known.min(excess).max(excess - room) } else { 0.0 };
+    let known = if seen.may_have_parked || reading.is_pushed() {
+        earlier.parked
+    } else {
+        0.0
+    };
+    let parked = if room.is_finite() {
+        known.min(excess).max(excess - room)
+    } else {
+        0.0
+    };
     Excess {
         prefetched: excess - parked,
         parked,
@@ -72,17 +91,26 @@ pub fn tasks(seen: &Observation, excess: Excess, cost: Option<Seconds>) -> f64 {
     let running = f64::from(seen.tasks.running);
     let ready = f64::from(seen.ready_tasks());
     let Some(holding) = seen.tasks_holding_messages() else {
-        let by_traffic = traffic(seen).zip(cost).map_or(0.0, |(rate, cost)| rate * cost);
+        let by_traffic = traffic(seen)
+            .zip(cost)
+            .map_or(0.0, |(rate, cost)| rate * cost);
         let has_backlog = seen.reading.waiting + excess.prefetched > 0.0;
-        return by_traffic.max(if has_backlog { ready } else { 0.0 }).min(running);
+        return by_traffic
+            .max(if has_backlog { ready } else { 0.0 })
+            .min(running);
     };
 
     // An earlier queue's backlog leaves some workers on the later queues' jobs.
     if seen.is_saturated() && seen.is_whole && !boot::are_loading(seen) {
         return ready.max(holding);
     }
-    let may_be_parked = seen.may_have_parked || (excess.parked >= 1.0 && excess.prefetched < 1.0 && seen.rules.tuning.has(Mechanism::Parked));
-    let jobs = cost.filter(|_| may_be_parked).and_then(|cost| jobs_among_parked(seen, cost));
+    let may_be_parked = seen.may_have_parked
+        || (excess.parked >= 1.0
+            && excess.prefetched < 1.0
+            && seen.rules.tuning.has(Mechanism::Parked));
+    let jobs = cost
+        .filter(|_| may_be_parked)
+        .and_then(|cost| jobs_among_parked(seen, cost));
     jobs.map_or(holding, |jobs| holding.min(jobs / seen.concurrency.0))
 }
 
@@ -98,7 +126,11 @@ fn jobs_among_parked(seen: &Observation, cost: Seconds) -> Option<f64> {
         return Some(level);
     };
     // While deliveries fail, parked messages go on piling up.
-    let undone = mean(minutes.iter().filter_map(|minute| Some(minute.sent? - minute.done?)));
+    let undone = mean(
+        minutes
+            .iter()
+            .filter_map(|minute| Some(minute.sent? - minute.done?)),
+    );
     let middle = (minutes[0].start + minutes[minutes.len() - 1].end()) / 2;
     let piled_up = undone.unwrap_or(0.0).max(0.0) * (seen.age(middle) / MINUTE);
     let change = seen.reading.in_flight.or_zero() - then;

@@ -43,7 +43,11 @@ pub fn minutes<'a>(seen: &Observation<'a>) -> Vec<Output<'a>> {
         let start = points.partition_point(|point| point.at < minute.start);
         let end = points.partition_point(|point| point.at < minute.end());
         let sees_within = seen.pace.has_several_ticks_a_minute() && start < end;
-        let within = if sees_within { &points[start..end] } else { points };
+        let within = if sees_within {
+            &points[start..end]
+        } else {
+            points
+        };
         Some(Output {
             minute,
             done,
@@ -77,7 +81,10 @@ pub fn newest_counted<'a>(seen: &Observation<'a>) -> &'a [Minute] {
     let tuning = seen.rules.tuning;
     let minutes = &seen.memory.minutes;
     let is_counted = |minute: &Minute| minute.done.is_some();
-    let end = minutes.iter().rposition(is_counted).map_or(0, |last| last + 1);
+    let end = minutes
+        .iter()
+        .rposition(is_counted)
+        .map_or(0, |last| last + 1);
     let least = 2 + (seen.job_length() / MINUTE) as usize;
     let mut jobs = 0.0;
     let mut start = end;
@@ -114,7 +121,8 @@ pub fn redeliveries(seen: &Observation) -> Option<Rate> {
     };
     let totals = Vec::from_iter(seen.memory.minutes.iter().filter_map(came_back));
     let length = tuning.measured_minutes.min(totals.len() / 2);
-    let rise = mean(totals[totals.len() - length..].iter().copied())? - mean(totals[..length].iter().copied())?;
+    let rise = mean(totals[totals.len() - length..].iter().copied())?
+        - mean(totals[..length].iter().copied())?;
     // A tick comes seconds away from a minute's end, by when other messages are in flight.
     let busy = mean(seen.memory.points.iter().map(|point| point.busy))?;
     let is_clear = rise > 1.0 + tuning.chance_in(2.0 * busy / length as f64);

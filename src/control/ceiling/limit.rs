@@ -47,15 +47,21 @@ impl Limit {
         let minutes = &minutes[..minutes.partition_point(|output| output.minute.start >= since)];
         let newest = Stretch::newest(seen, stretch::under_backlog(seen, minutes))?;
         let points = || seen.memory.points.iter().filter(|point| point.at >= since);
-        let usual = |cost: &dyn Fn(&Point) -> Option<Seconds>| median(points().filter_map(|point| Some(cost(point)?.0)).collect()).map(Seconds);
+        let usual = |cost: &dyn Fn(&Point) -> Option<Seconds>| {
+            median(points().filter_map(|point| Some(cost(point)?.0)).collect()).map(Seconds)
+        };
         let falls_short = match usual(&Point::cost) {
             Some(cost) => newest.falls_short_of(cost, tuning.clear_factor, tuning),
             // Long jobs show as tasks that hold messages, none of which comes back.
-            None => newest.done == 0.0 && (seen.tasks_holding_messages() == Some(0.0) || seen.deliveries_fail()),
+            None => {
+                newest.done == 0.0
+                    && (seen.tasks_holding_messages() == Some(0.0) || seen.deliveries_fail())
+            }
         };
         // The concurrency may have been learnt from tasks that the limit kept idle.
         let stated = f64::from(seen.memory.stated_concurrency.unwrap_or(0));
-        let when_full = |point: &Point| Some(point.service_time? * point.concurrency.0.max(stated).recip());
+        let when_full =
+            |point: &Point| Some(point.service_time? * point.concurrency.0.max(stated).recip());
         falls_short.then(|| Self {
             phase: Phase::Suspected,
             tasks: newest.most_tasks,
@@ -71,31 +77,50 @@ impl Limit {
     pub(super) fn follow(self, seen: &Observation, minutes: &[Output]) -> Option<Self> {
         let tuning = seen.rules.tuning;
         let has_backlog = if self.is_proven() {
-            stretch::has_backlog(seen, minutes, tuning.trial_every) || seen.age(self.set_at) < tuning.trial_every
+            stretch::has_backlog(seen, minutes, tuning.trial_every)
+                || seen.age(self.set_at) < tuning.trial_every
         } else {
             stretch::has_backlog(seen, minutes, MINUTE)
         };
-        let is_released = seen.tasks.rollout_age.is_some_and(|age| age < seen.age(self.set_at));
-        let since = &minutes[..minutes.partition_point(|output| output.minute.start >= self.set_at)];
-        if !has_backlog || is_released || (self.throughput == Rate::ZERO && has_resumed(seen, since)) {
+        let is_released = seen
+            .tasks
+            .rollout_age
+            .is_some_and(|age| age < seen.age(self.set_at));
+        let since =
+            &minutes[..minutes.partition_point(|output| output.minute.start >= self.set_at)];
+        if !has_backlog
+            || is_released
+            || (self.throughput == Rate::ZERO && has_resumed(seen, since))
+        {
             return None;
         }
 
         let kept = f64::from(self.retreat(seen));
-        let as_many = Stretch::pooled(seen, stretch::under_backlog(seen, since), |minute| minute.most_tasks <= kept);
+        let as_many = Stretch::pooled(seen, stretch::under_backlog(seen, since), |minute| {
+            minute.most_tasks <= kept
+        });
         if !self.is_on_trial(seen) {
             return as_many.map_or(Some(self), |stretch| self.after_retreat(seen, stretch));
         }
-        let fewer = as_many.filter(|stretch| stretch.is_firm(tuning)).unwrap_or(Stretch::at_rate(self.throughput, self.tasks, tuning));
+        let fewer = as_many
+            .filter(|stretch| stretch.is_firm(tuning))
+            .unwrap_or(Stretch::at_rate(self.throughput, self.tasks, tuning));
         let least = (fewer.most_tasks * tuning.clear_factor).max(kept + 1.0);
         match Stretch::pooled(seen, since, |minute| minute.least_tasks >= least) {
             Some(more) => self.after_trial(seen, fewer, more),
             None if self.is_proven() || seen.age(self.set_at) < seen.recent() => Some(self),
             // At the maximum no more tasks can be tried, so fewer are.
-            None if !seen.in_charge && fewer.falls_short_of(self.cost, tuning.clear_factor, tuning) => {
+            None if !seen.in_charge
+                && fewer.falls_short_of(self.cost, tuning.clear_factor, tuning) =>
+            {
                 Some(self.entering(Phase::TakenBack, seen, self.tasks / tuning.trial_step))
             }
-            None if seen.tasks.desired < self.most_tasks(seen) && as_many.is_some_and(|stretch| stretch.cost() < self.cost * tuning.clear_factor) => None,
+            None if seen.tasks.desired < self.most_tasks(seen)
+                && as_many
+                    .is_some_and(|stretch| stretch.cost() < self.cost * tuning.clear_factor) =>
+            {
+                None
+            }
             None => Some(self),
         }
     }
@@ -118,18 +143,29 @@ impl Limit {
         // The trial had tasks to spare, so it has measured the limit anew.
         let measured = Self {
             throughput: (more.throughput() + fewer.throughput().max(self.throughput)) * 0.5,
-            pause: (self.pause * 2.0).max(tuning.trial_every).min(tuning.trial_every * tuning.far_off),
+            pause: (self.pause * 2.0)
+                .max(tuning.trial_every)
+                .min(tuning.trial_every * tuning.far_off),
             ..self
         };
         let in_proportion = self.tasks * (measured.throughput / self.throughput);
         let are_idle = more.most_holding * tuning.clear_factor < more.least_tasks;
         Some(match self.phase {
-            _ if more.done == 0.0 => Self { throughput: Rate::ZERO, ..measured }.entering(Phase::Settled, seen, self.tasks),
+            _ if more.done == 0.0 => Self {
+                throughput: Rate::ZERO,
+                ..measured
+            }
+            .entering(Phase::Settled, seen, self.tasks),
             // Tasks that hold no message need no trial without them.
             Phase::Suspected if are_idle => match seen.memory.stated_concurrency {
                 Some(stated) => {
-                    let filled = more.most_holding * (seen.concurrency.0 / f64::from(stated)).min(1.0);
-                    measured.entering(Phase::Settled, seen, filled.max(measured.least_tasks()).min(self.tasks))
+                    let filled =
+                        more.most_holding * (seen.concurrency.0 / f64::from(stated)).min(1.0);
+                    measured.entering(
+                        Phase::Settled,
+                        seen,
+                        filled.max(measured.least_tasks()).min(self.tasks),
+                    )
                 }
                 None => measured.entering(Phase::Retreating, seen, measured.least_tasks()),
             },
@@ -143,14 +179,19 @@ impl Limit {
         let expected = self.throughput * stretch.duration;
         // The limit's own throughput rests on no more jobs than these.
         let noise = tuning.chance_in(expected * if stretch.is_firm(tuning) { 1.0 } else { 2.0 });
-        let is_short = stretch.done < expected * (1.0 - tuning.tolerance) && stretch.done < expected - noise;
+        let is_short =
+            stretch.done < expected * (1.0 - tuning.tolerance) && stretch.done < expected - noise;
         let has_fallen = match self.phase {
             // Without a limit, half the tasks do half the work.
-            Phase::TakenBack => stretch.done * tuning.clear_factor < expected && (is_short || stretch.is_firm(tuning)),
+            Phase::TakenBack => {
+                stretch.done * tuning.clear_factor < expected
+                    && (is_short || stretch.is_firm(tuning))
+            }
             _ => is_short,
         };
         let has_risen = stretch.done > expected * (1.0 + tuning.tolerance) + noise;
-        let holds_up = stretch.done >= tuning.measured_jobs && stretch.done >= expected * (1.0 - tuning.tolerance / 2.0);
+        let holds_up = stretch.done >= tuning.measured_jobs
+            && stretch.done >= expected * (1.0 - tuning.tolerance / 2.0);
 
         match self.phase {
             Phase::TakenBack if has_fallen => Some(Self::disproved(seen, stretch, stretch)),
@@ -166,7 +207,9 @@ impl Limit {
                 trial_at: seen.now,
                 ..self.entering(self.phase, seen, stretch.least_tasks)
             }),
-            Phase::TakenBack if stretch.is_firm(tuning) => Some(self.entering(Phase::Retreating, seen, self.least_tasks())),
+            Phase::TakenBack if stretch.is_firm(tuning) => {
+                Some(self.entering(Phase::Retreating, seen, self.least_tasks()))
+            }
             // Even the best cost may have been measured under the limit.
             Phase::Retreating if holds_up && self.tasks >= tuning.trial_step => {
                 Some(self.entering(Phase::Retreating, seen, self.tasks / tuning.clear_factor))
@@ -196,7 +239,8 @@ impl Limit {
             phase,
             tasks,
             set_at: seen.now,
-            trial_at: seen.now + (pause + seen.job_length().min(seen.recent()) + COUNTERS_LAG).0 as i64,
+            trial_at: seen.now
+                + (pause + seen.job_length().min(seen.recent()) + COUNTERS_LAG).0 as i64,
             pause,
             ..self
         }
@@ -219,7 +263,8 @@ impl Limit {
     /// Returns the most tasks that are worth running on this tick.
     pub(super) fn most_tasks(self, seen: &Observation) -> u32 {
         // A task or two may be ones that never start their workers.
-        let trial = trial_count(seen, self.tasks).max(self.tasks as u32 + seen.rules.tuning.habit as u32);
+        let trial =
+            trial_count(seen, self.tasks).max(self.tasks as u32 + seen.rules.tuning.habit as u32);
         match self.phase {
             Phase::Suspected => trial.max(seen.tasks.desired),
             _ if self.is_on_trial(seen) => trial.max(self.retreat(seen) + 1),
@@ -231,27 +276,41 @@ impl Limit {
         match self.phase {
             Phase::Suspected | Phase::TakenBack => self.tasks.ceil() as u32,
             // One spare task shows when the limit has lifted.
-            _ => (self.tasks * (1.0 + seen.rules.tuning.tolerance)).round().max(1.0) as u32 + 1,
+            _ => {
+                (self.tasks * (1.0 + seen.rules.tuning.tolerance))
+                    .round()
+                    .max(1.0) as u32
+                    + 1
+            }
         }
     }
 }
 
 /// Returns true if something gets done again, or if workers that took no messages take some.
 fn has_resumed(seen: &Observation, minutes: &[Output]) -> bool {
-    let took_none = seen.memory.points.last().is_some_and(|point| point.in_flight == 0.0);
-    let take_some = seen.tasks_holding_messages().is_some_and(|tasks| tasks >= 1.0);
+    let took_none = seen
+        .memory
+        .points
+        .last()
+        .is_some_and(|point| point.in_flight == 0.0);
+    let take_some = seen
+        .tasks_holding_messages()
+        .is_some_and(|tasks| tasks >= 1.0);
     (took_none && take_some) || minutes.iter().any(|output| output.done > 0.0)
 }
 
 /// Returns true if the tasks of this stretch may be loading, or have taken up their work since.
 fn may_be_loading(seen: &Observation, stretch: Stretch) -> bool {
     let tuning = seen.rules.tuning;
-    let has_new_tasks = |span| f64::from(seen.fewest_tasks(span)) * tuning.clear_factor <= stretch.least_tasks;
+    let has_new_tasks =
+        |span| f64::from(seen.fewest_tasks(span)) * tuning.clear_factor <= stretch.least_tasks;
     let Some(holding) = seen.tasks_holding_messages() else {
         return has_new_tasks(tuning.longest_boot + COUNTERS_LAG);
     };
     let some_idle = holding > 0.0 && holding * tuning.clear_factor < stretch.least_tasks;
     let have_begun = holding.min(stretch.least_tasks) > stretch.least_holding * tuning.clear_factor;
     let had_none = holding == 0.0 && seen.fewest_tasks(tuning.longest_boot) == 0;
-    (some_idle && has_new_tasks(tuning.longest_boot)) || had_none || (have_begun && !seen.deliveries_fail())
+    (some_idle && has_new_tasks(tuning.longest_boot))
+        || had_none
+        || (have_begun && !seen.deliveries_fail())
 }

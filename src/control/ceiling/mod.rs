@@ -39,13 +39,20 @@ pub fn find(seen: &Observation, minutes: &[Output]) -> (Option<Ceiling>, Option<
         None => Limit::suspect(seen, minutes),
     };
     let under_limit = limit.map(|limit| Ceiling {
-        stall: if limit.is_proven() { Stall::NoProgress } else { Stall::Slowdown },
+        stall: if limit.is_proven() {
+            Stall::NoProgress
+        } else {
+            Stall::Slowdown
+        },
         tasks: limit.most_tasks(seen),
         retry_in: (!limit.is_on_trial(seen)).then(|| Seconds::between(seen.now, limit.trial_at)),
     });
     let loading = until_tasks_work(seen).filter(|_| limit.is_none());
     let ceilings = [not_starting(seen), stated_limit(seen), under_limit, loading];
-    let lowest = ceilings.into_iter().flatten().min_by_key(|ceiling| ceiling.tasks);
+    let lowest = ceilings
+        .into_iter()
+        .flatten()
+        .min_by_key(|ceiling| ceiling.tasks);
     (lowest, limit)
 }
 
@@ -68,7 +75,8 @@ fn trial_count(seen: &Observation, tasks: f64) -> u32 {
 /// A queue that states its limit on running jobs needs no trial.
 fn stated_limit(seen: &Observation) -> Option<Ceiling> {
     let reading = &seen.reading;
-    let is_reached = |&jobs: &f64| reading.waiting > 0.0 && reading.waiting + reading.in_flight.or_zero() > jobs;
+    let is_reached =
+        |&jobs: &f64| reading.waiting > 0.0 && reading.waiting + reading.in_flight.or_zero() > jobs;
     let workers = reading.limit.filter(is_reached)?;
     Some(Ceiling {
         stall: Stall::FewGroups { workers },
@@ -87,14 +95,26 @@ fn not_starting(seen: &Observation) -> Option<Ceiling> {
     let launch_time = seen.pace.launch_time.unwrap_or(seen.pace.startup_time);
     let given = (launch_time.max(seen.pace.startup_time) * tuning.beyond_chance).max(COUNTERS_LAG);
     let points = seen.memory.covering(given, seen.now)?;
-    let long_asked = points.iter().map(|point| point.desired).fold(tasks.desired, u32::min);
-    let most_running = points[1..].iter().map(|point| point.running).fold(tasks.running, u32::max);
+    let long_asked = points
+        .iter()
+        .map(|point| point.desired)
+        .fold(tasks.desired, u32::min);
+    let most_running = points[1..]
+        .iter()
+        .map(|point| point.running)
+        .fold(tasks.running, u32::max);
     let missing = long_asked.saturating_sub(most_running);
     let retry_in = remaining(tuning.trial_every, seen.memory.scaled_out_at, seen.now);
-    let step = if retry_in.is_some() { 0 } else { tuning.trial_tasks(tasks.desired) };
-    tuning.are_too_many_missing(missing, long_asked).then_some(Ceiling {
-        stall: Stall::NotStarting { missing },
-        tasks: tasks.desired.saturating_add(step),
-        retry_in,
-    })
+    let step = if retry_in.is_some() {
+        0
+    } else {
+        tuning.trial_tasks(tasks.desired)
+    };
+    tuning
+        .are_too_many_missing(missing, long_asked)
+        .then_some(Ceiling {
+            stall: Stall::NotStarting { missing },
+            tasks: tasks.desired.saturating_add(step),
+            retry_in,
+        })
 }

@@ -33,28 +33,50 @@ pub fn under_backlog<'a, 'b>(seen: &Observation, minutes: &'a [Output<'b>]) -> &
         // A backlog that takes less than a tick may have been cleared between two ticks.
         let a_tick = output.done * (seen.pace.tick / MINUTE);
         let stood = |point: &Point| point.saturated == 1.0 && point.waiting >= a_tick;
-        output.minute.mostly_came_back(tuning) || output.points.iter().all(stood) || was_piling_up(seen, output)
+        output.minute.mostly_came_back(tuning)
+            || output.points.iter().all(stood)
+            || was_piling_up(seen, output)
     };
-    &minutes[..minutes.iter().take_while(had_backlog).filter(|_| has_backlog(seen, minutes, MINUTE)).count()]
+    &minutes[..minutes
+        .iter()
+        .take_while(had_backlog)
+        .filter(|_| has_backlog(seen, minutes, MINUTE))
+        .count()]
 }
 
 /// Returns true if there has lately been more to do than got done.
 pub fn has_backlog(seen: &Observation, minutes: &[Output], within: Seconds) -> bool {
-    let are_full = seen.tasks_holding_messages().is_some_and(|tasks| tasks * seen.rules.tuning.clear_factor > seen.ready_tasks().into());
-    seen.had_backlog_within(within) || (are_full && minutes.first().is_some_and(|output| was_piling_up(seen, output)))
+    let are_full = seen
+        .tasks_holding_messages()
+        .is_some_and(|tasks| tasks * seen.rules.tuning.clear_factor > seen.ready_tasks().into());
+    seen.had_backlog_within(within)
+        || (are_full
+            && minutes
+                .first()
+                .is_some_and(|output| was_piling_up(seen, output)))
 }
 
 /// Returns true if far more jobs were running than the minute's work took before, and their number was rising. Tasks that
 /// slow each other down may take every message at once, so that no backlog shows.
 fn was_piling_up(seen: &Observation, output: &Output) -> bool {
     let tuning = seen.rules.tuning;
-    let Some(job) = seen.memory.points.iter().find_map(|point| point.service_time) else {
+    let Some(job) = seen
+        .memory
+        .points
+        .iter()
+        .find_map(|point| point.service_time)
+    else {
         return false;
     };
-    let then = seen.memory.points.iter().find(|point| Seconds::between(point.at, output.minute.start) <= seen.recent());
+    let then = seen
+        .memory
+        .points
+        .iter()
+        .find(|point| Seconds::between(point.at, output.minute.start) <= seen.recent());
     let jobs = output.last().in_flight;
     !seen.may_have_parked
-        && output.mean(|point| point.in_flight) > ((output.done + 1.0) * (job / MINUTE) + 1.0) * tuning.far_off
+        && output.mean(|point| point.in_flight)
+            > ((output.done + 1.0) * (job / MINUTE) + 1.0) * tuning.far_off
         && then.is_some_and(|then| jobs > then.in_flight + tuning.chance_in(then.in_flight + 1.0))
 }
 
@@ -102,19 +124,29 @@ impl Stretch {
         let growth = self.least_tasks / fewer.most_tasks;
         let as_before = fewer.throughput() * self.duration;
         let variance = growth * as_before * (1.0 + self.duration / fewer.duration);
-        as_before * (growth - 1.0) >= tuning.chance_in(variance) || self.minutes >= tuning.measured_minutes
+        as_before * (growth - 1.0) >= tuning.chance_in(variance)
+            || self.minutes >= tuning.measured_minutes
     }
 
     /// Returns true if the further tasks of this stretch brought a worthwhile share of what they should.
     pub fn did_more_than(self, fewer: Self, tuning: &Tuning) -> bool {
         let growth = (self.least_tasks / fewer.most_tasks).min(tuning.far_off);
-        self.done > fewer.throughput() * self.duration * (1.0 + tuning.least_return * (growth - 1.0))
+        self.done
+            > fewer.throughput() * self.duration * (1.0 + tuning.least_return * (growth - 1.0))
     }
 
     /// Returns the newest of the minutes that `keep` selects, together, until they hold enough jobs for a firm figure.
-    pub fn pooled(seen: &Observation, minutes: &[Output], keep: impl Fn(&Self) -> bool) -> Option<Self> {
+    pub fn pooled(
+        seen: &Observation,
+        minutes: &[Output],
+        keep: impl Fn(&Self) -> bool,
+    ) -> Option<Self> {
         let mut stretch = Self::default();
-        for minute in minutes.iter().map(|output| Self::of_minute(seen, output)).filter(keep) {
+        for minute in minutes
+            .iter()
+            .map(|output| Self::of_minute(seen, output))
+            .filter(keep)
+        {
             stretch = stretch.with(minute);
             if stretch.minutes >= LEAST_MINUTES && stretch.done >= seen.rules.tuning.measured_jobs {
                 break;
@@ -130,9 +162,14 @@ impl Stretch {
         let mut stretch = Self::default();
         for output in minutes {
             stretch = stretch.with(Self::of_minute(seen, output));
-            let due = cost.map_or(f64::INFINITY, |cost| stretch.least_tasks * (stretch.duration / cost));
-            let is_telling = stretch.done >= Self::enough_jobs(tuning) || (stretch.done == 0.0 && due >= tuning.least_jobs);
-            if stretch.minutes >= LEAST_MINUTES && (is_telling || stretch.minutes >= tuning.measured_minutes) {
+            let due = cost.map_or(f64::INFINITY, |cost| {
+                stretch.least_tasks * (stretch.duration / cost)
+            });
+            let is_telling = stretch.done >= Self::enough_jobs(tuning)
+                || (stretch.done == 0.0 && due >= tuning.least_jobs);
+            if stretch.minutes >= LEAST_MINUTES
+                && (is_telling || stretch.minutes >= tuning.measured_minutes)
+            {
                 return Some(stretch);
             }
         }
@@ -148,26 +185,43 @@ impl Stretch {
         let points = &points[first..last];
         let ready = seen.ready_tasks_at(from, points[0].running);
         let running = || points.iter().map(|point| point.running);
-        let holding = || points.iter().map(|point| point.in_flight / seen.concurrency.0);
+        let holding = || {
+            points
+                .iter()
+                .map(|point| point.in_flight / seen.concurrency.0)
+        };
         // A job that has begun and not ended counts as half done, unless it may be a parked message.
-        let jobs = |point: &Point| point.in_flight.min(seen.concurrency.workers(seen.most_tasks(seen.recent())));
-        let begun = if seen.may_have_parked { 0.0 } else { jobs(output.last()) - jobs(output.first()) };
+        let jobs = |point: &Point| {
+            point
+                .in_flight
+                .min(seen.concurrency.workers(seen.most_tasks(seen.recent())))
+        };
+        let begun = if seen.may_have_parked {
+            0.0
+        } else {
+            jobs(output.last()) - jobs(output.first())
+        };
         Self {
             minutes: 1,
             duration: MINUTE,
             end: output.minute.end(),
-            done: if output.done > 0.0 { (output.done + begun / 2.0).max(output.done / 2.0) } else { 0.0 },
+            done: if output.done > 0.0 {
+                (output.done + begun / 2.0).max(output.done / 2.0)
+            } else {
+                0.0
+            },
             least_tasks: running().fold(ready, u32::min).into(),
             most_tasks: running().fold(0, u32::max).into(),
             least_holding: holding().fold(f64::INFINITY, f64::min),
-most_holding: holding().fold(0.0, f64::max),
+            most_holding: holding().fold(0.0, f64::max),
         }
     }
 
     fn with(self, other: Self) -> Self {
         let minutes = self.minutes + other.minutes;
         let mean = |figure: fn(&Self) -> f64| {
-            (figure(&self) * self.minutes as f64 + figure(&other) * other.minutes as f64) / minutes as f64
+            (figure(&self) * self.minutes as f64 + figure(&other) * other.minutes as f64)
+                / minutes as f64
         };
         Self {
             minutes,

@@ -33,7 +33,6 @@ pub fn backlog(seen: &Observation, workload: &Workload, per_task: f64) -> Demand
     let tasks = (messages / per_task).ceil() as u32;
     let needed = (messages / (per_task * (1.0 - seen.rules.tuning.tolerance))).ceil() as u32;
     useful(
-        seen,
         workload,
         messages,
         (tasks, needed),
@@ -68,7 +67,6 @@ pub fn threshold(
         (0, tasks.desired)
     };
     useful(
-        seen,
         workload,
         messages,
         (wanted, needed),
@@ -83,7 +81,6 @@ pub fn threshold(
 
 /// More than a worker for each message cannot help.
 fn useful(
-    seen: &Observation,
     workload: &Workload,
     messages: f64,
     (wanted, needed): (u32, u32),

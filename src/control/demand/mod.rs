@@ -70,7 +70,10 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
     demand.keep = demand.needed;
     if let Some(promise) = seen.rules.promise() {
         let waited = workload.backlog.oldest_wait();
-demand.urgency = waited / seen.allowed_wait(promise.max_wait, waited).max(Seconds(1.0));
+        demand.urgency = waited
+            / seen
+                .allowed_wait(promise.max_wait, waited)
+                .max(Seconds(1.0));
     }
 
     let lately = seen

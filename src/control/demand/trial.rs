@@ -20,20 +20,34 @@ pub fn without_cost(seen: &Observation, workload: &Workload, promise: &Promise) 
     let grows = is_pressing(seen, workload, promise)
         && !clears_within(seen, workload, time_left)
         && has_settled(seen, Seconds::ZERO);
-    let wanted = if grows { step(desired, tuning.trial_step).min(useful) } else { 0 };
+    let wanted = if grows {
+        step(desired, tuning.trial_step).min(useful)
+    } else {
+        0
+    };
 
     let needed = if workload.waiting > 0.0 {
         desired.min(useful)
     } else if seen.reading.shows_jobs() {
         // Square-root staffing.
-        workload.concurrency.tasks(workload.busy + tuning.trend_noise * workload.busy.sqrt())
+        workload
+            .concurrency
+            .tasks(workload.busy + tuning.trend_noise * workload.busy.sqrt())
     } else {
         // Only a backlog can show how many are busy, so they go a few at a time. What a pin added was never needed.
-        let last_needed = seen.memory.points.last().map_or(u32::MAX, |point| point.needed);
+        let last_needed = seen
+            .memory
+            .points
+            .last()
+            .map_or(u32::MAX, |point| point.needed);
         ((f64::from(desired) / tuning.clear_factor) as u32).min(last_needed)
     };
     let reason = Reason::FromDepth {
-        rate_known: seen.memory.minutes.iter().any(|minute| minute.done.is_some()),
+        rate_known: seen
+            .memory
+            .minutes
+            .iter()
+            .any(|minute| minute.done.is_some()),
         tasks: wanted.max(needed.min(desired)),
     };
     Demand::new(wanted, needed, tuning.trial_every, vec![reason])
@@ -54,8 +68,11 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
     let is_late = waited > seen.overdue_from(promise.max_wait);
     let none_is_taken = seen.tasks_holding_messages() == Some(0.0)
         && last_minute.iter().all(|point| point.in_flight == 0.0)
-        && last_minute.iter().all(|point| point.waiting <= workload.waiting);
-    let time_allowed = (promise.max_wait + seen.reaction_time() + seen.job_length()) * tuning.trial_step;
+        && last_minute
+            .iter()
+            .all(|point| point.waiting <= workload.waiting);
+    let time_allowed =
+        (promise.max_wait + seen.reaction_time() + seen.job_length()) * tuning.trial_step;
     let is_stuck = none_is_taken && is_pressing(seen, workload, promise);
     if !(is_late || is_stuck) || clears_within(seen, workload, time_allowed) {
         return;
@@ -63,7 +80,8 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
 
     let desired = seen.tasks.desired;
     // A task for each message cannot be too many, unless the tasks take none.
-    let useful = workload.concurrency.tasks(workload.busy + workload.waiting) + u32::from(is_stuck) * seen.tasks.running;
+    let useful = workload.concurrency.tasks(workload.busy + workload.waiting)
+        + u32::from(is_stuck) * seen.tasks.running;
     let tasks = if has_settled(seen, MINUTE) && seen.tasks.running >= desired {
         step(desired, tuning.clear_factor).min(useful).max(desired)
     } else {
@@ -88,7 +106,10 @@ fn is_pressing(seen: &Observation, workload: &Workload, promise: &Promise) -> bo
 }
 
 fn clears_within(seen: &Observation, workload: &Workload, time: Seconds) -> bool {
-    let earlier = seen.memory.covering(MINUTE + seen.reading.lag, seen.now).and_then(<[_]>::first);
+    let earlier = seen
+        .memory
+        .covering(MINUTE + seen.reading.lag, seen.now)
+        .and_then(<[_]>::first);
     earlier.is_some_and(|point| {
         let shrinking = Rate::of(point.waiting - workload.waiting, seen.age(point.at));
         shrinking > Rate::ZERO && shrinking * time >= workload.waiting
@@ -99,7 +120,10 @@ fn clears_within(seen: &Observation, workload: &Workload, time: Seconds) -> bool
 fn has_settled(seen: &Observation, time: Seconds) -> bool {
     let tasks = seen.tasks;
     match seen.memory.scaled_out_at {
-        Some(at) => seen.age(at) >= seen.pace.startup_time + seen.reading.lag + time && tasks.running * 2 > tasks.desired,
+        Some(at) => {
+            seen.age(at) >= seen.pace.startup_time + seen.reading.lag + time
+                && tasks.running * 2 > tasks.desired
+        }
         None => tasks.running >= tasks.desired,
     }
 }
@@ -107,6 +131,9 @@ fn has_settled(seen: &Observation, time: Seconds) -> bool {
 /// While a count is cut short, nothing shows that any message has begun in its turn.
 fn beyond_the_cap(seen: &Observation) -> Seconds {
     let points = seen.memory.points.iter().rev();
-    let capped = points.take_while(|point| seen.reading.is_capped && point.waiting >= seen.reading.waiting);
-    capped.last().map_or(Seconds::ZERO, |point| seen.age(point.at))
+    let capped =
+        points.take_while(|point| seen.reading.is_capped && point.waiting >= seen.reading.waiting);
+    capped
+        .last()
+        .map_or(Seconds::ZERO, |point| seen.age(point.at))
 }

@@ -24,7 +24,11 @@ pub fn demand(
     seen: &Observation,
     workload: &Workload,
     promise: &Promise,
-    Load { smoothed: load, trend, .. }: Load,
+    Load {
+        smoothed: load,
+        trend,
+        ..
+    }: Load,
     service_time: Seconds,
 ) -> Demand {
     let tuning = seen.rules.tuning;
@@ -52,7 +56,11 @@ pub fn demand(
         tasks: tasks(steady),
     }];
     // The forecast's messages are of the length that the last day's were.
-    let usual_length = seen.outlook.usual.filter(|rate| rate.0 > 0.0).map(|rate| Seconds(workload.usual_load / rate.0));
+    let usual_length = seen
+        .outlook
+        .usual
+        .filter(|rate| rate.0 > 0.0)
+        .map(|rate| Seconds(workload.usual_load / rate.0));
     let rise = seen.outlook.rise * usual_length.unwrap_or(service_time) * tightness;
     let forecast = if rise > trend {
         with_spares(load + rise)
@@ -72,21 +80,22 @@ pub fn demand(
     // New tasks come too late for a message that is in a worker's hand, so it counts twice.
     // Waits in batches scatter, so that the promised share of them is several times the mean.
     let in_batches = workload.excess.prefetched * (-promise.allowance().ln() - 1.0).max(0.0);
-    let backlog = workload.waiting + seen.reading.in_hand + in_batches + (workload.busy - steady).max(0.0);
+    let backlog =
+        workload.waiting + seen.reading.in_hand + in_batches + (workload.busy - steady).max(0.0);
     let aim = load * (max_wait / service_time) * tuning.aim * (-tuning.caution * margin).exp();
     let excess = backlog - aim;
     // A backlog cannot be steered faster than its source shows it.
     let catch_up = max_wait * tuning.catch_up + service_time + seen.reading.lag;
-    let steered = |share: f64| {
-        steady + share * excess * (service_time / catch_up)
-    };
+    let steered = |share: f64| steady + share * excess * (service_time / catch_up);
     let mut workers = if excess > 0.0 {
         steered(1.0)
     } else if seen.reading.is_capped {
         steady
     } else {
         // A task that is stopped to let the backlog grow has to be launched again once it has.
-        let kept = concurrency.workers(seen.tasks.desired).min(steady - concurrency.workers(1));
+        let kept = concurrency
+            .workers(seen.tasks.desired)
+            .min(steady - concurrency.workers(1));
         steered(tuning.ease).max(kept).max(0.0)
     };
     match tasks(workers).cmp(&tasks(steady)) {
@@ -102,8 +111,8 @@ pub fn demand(
     }
 
     // The aim supposes that the backlog came little by little, but a batch is all of one age.
-    if let Some(due) =
-        most_pressing(seen, workload, promise.max_wait, service_time).filter(|due| due.workers > workers)
+    if let Some(due) = most_pressing(seen, workload, promise.max_wait, service_time)
+        .filter(|due| due.workers > workers)
     {
         if tasks(due.workers) > tasks(workers) {
             reasons.push(Reason::Deadlines {

@@ -32,7 +32,8 @@ pub fn allow_for(share: f64, rules: &Rules, own: &Workload, whole: &Workload, de
     let on_later_jobs =
         turns * later_time * (rules.tuning.clear_factor * (1.0 - share) / share.max(0.01));
     // With a worker for every message, no order matters.
-    let workers = (own.smoothed_load().unwrap_or(0.0) + on_later_jobs).min(whole.busy + whole.waiting);
+    let workers =
+        (own.smoothed_load().unwrap_or(0.0) + on_later_jobs).min(whole.busy + whole.waiting);
     let tasks = whole.concurrency.tasks(workers);
     if tasks > demand.wanted {
         (demand.wanted, demand.needed, demand.keep) =

@@ -51,20 +51,27 @@ impl Backlog {
                 (still_waiting, youngest) = (still_waiting - messages, youngest + length);
             }
             left = older;
-youngest = seen.age(point.at);
-busy = was_busy;
+            youngest = seen.age(point.at);
+            busy = was_busy;
         }
         // SQS's age runs on until a message is deleted, and so is only an upper limit.
         let reported = seen
-            .memory.minutes
+            .memory
+            .minutes
             .iter()
             .rev()
             .find_map(|minute| Some(minute.oldest_age? + seen.age(minute.start)));
-        let remembered = seen.memory.old_backlog.youngest(left, seen.since_last_tick());
+        let remembered = seen
+            .memory
+            .old_backlog
+            .youngest(left, seen.since_last_tick());
         let unknown = left - remembered.iter().map(|cohort| cohort.messages).sum::<f64>();
         if unknown > 0.0 {
             // Beside remembered cohorts, these are the ones that have only just become older than every point.
-            let age = reported.filter(|_| remembered.is_empty()).unwrap_or(youngest).max(youngest);
+            let age = reported
+                .filter(|_| remembered.is_empty())
+                .unwrap_or(youngest)
+                .max(youngest);
             cohorts.push(Cohort {
                 messages: unknown,
                 oldest: age,
@@ -108,7 +115,10 @@ busy = was_busy;
     /// Returns the messages whose ages the next tick could no longer work out, since they came before every point.
     pub fn beyond_memory(&self, seen_for: Seconds, max_wait: Seconds) -> Self {
         let edge = seen_for.min(Seconds(WINDOW as f64)) - MINUTE * 2.0;
-        let old = self.0.iter().take_while(|cohort| cohort.youngest >= edge.max(MINUTE));
+        let old = self
+            .0
+            .iter()
+            .take_while(|cohort| cohort.youngest >= edge.max(MINUTE));
         Self(old.copied().collect()).condensed(max_wait)
     }
 
@@ -134,7 +144,8 @@ busy = was_busy;
             match merged.last_mut() {
                 Some(last)
                     if last.youngest >= max_wait
-                        || cohort.oldest - last.youngest < max_wait * (1.0 / MOST_COHORTS as f64) =>
+                        || cohort.oldest - last.youngest
+                            < max_wait * (1.0 / MOST_COHORTS as f64) =>
                 {
                     (last.messages, last.oldest) = (last.messages + cohort.messages, cohort.oldest);
                 }

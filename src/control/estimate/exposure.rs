@@ -65,7 +65,12 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
             continue;
         };
         minutes += 1;
-        if redelivers && came_back(&seen.memory.minutes[index..], seen.reading.visibility_timeout) {
+        if redelivers
+            && came_back(
+                &seen.memory.minutes[index..],
+                seen.reading.visibility_timeout,
+            )
+        {
             continue;
         }
         oldest_jobs = oldest_jobs + job;
@@ -76,13 +81,17 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
     let done = || seen.memory.minutes.iter().filter_map(|minute| minute.done);
     // A source with no ages leaves only the mean to go by.
     let has_ages = seen
-        .memory.minutes
+        .memory
+        .minutes
         .iter()
         .any(|minute| minute.oldest_age.or(minute.longest_job).is_some());
     let watched = if has_ages { minutes } else { done().count() };
     let earlier = seen.memory.cautious_service_time().unwrap_or_default();
     // A job that would be lost is not risked on a length that is only inferred.
-    let stated = seen.rules.promise().and_then(|promise| promise.service_time);
+    let stated = seen
+        .rules
+        .promise()
+        .and_then(|promise| promise.service_time);
     let is_inferred = seen.reading.loses_cut_jobs && !seen.reading.shows_jobs();
     let mean = if is_inferred { stated } else { service_time };
     let time_left = mean

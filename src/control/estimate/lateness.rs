@@ -12,11 +12,22 @@ use crate::control::observation::{Observation, Reading};
 use crate::control::rules::Promise;
 use crate::units::{MINUTE, Rate, Seconds};
 
-pub(super) fn count(seen: &Observation, promise: &Promise, backlog: &Backlog, present: Present) -> Lateness {
-    let Present { busy, service_time, .. } = present;
+pub(super) fn count(
+    seen: &Observation,
+    promise: &Promise,
+    backlog: &Backlog,
+    present: Present,
+) -> Lateness {
+    let Present {
+        busy, service_time, ..
+    } = present;
     // A wait that is worked out from counts may be a little short, and a late message must not pass for one on time.
     let is_reported = seen.reading.oldest_age.is_some();
-    let nearly = if is_reported { 1.0 } else { seen.rules.tuning.nearly_late };
+    let nearly = if is_reported {
+        1.0
+    } else {
+        seen.rules.tuning.nearly_late
+    };
     let max_wait = seen.overdue_from(promise.max_wait * nearly);
     let judge = |backlog: &Backlog, waiting: f64, busy: f64| {
         // The earlier queues' messages are among the backlog, but have promises of their own.
@@ -95,7 +106,10 @@ fn late_among_returning(seen: &Observation, max_wait: Seconds, now: Present) -> 
 /// A worker's batch does not begin in the queue's order: some messages begin at once, and others wait behind long jobs.
 /// Little's law gives their mean wait, and they are taken to scatter exponentially.
 pub(super) fn share_late_in_batches(backlog: &Backlog, now: Present, max_wait: Seconds) -> f64 {
-    let Some(job) = now.service_time.filter(|_| now.in_batches > 0.0 && now.busy > 0.0) else {
+    let Some(job) = now
+        .service_time
+        .filter(|_| now.in_batches > 0.0 && now.busy > 0.0)
+    else {
         return 0.0;
     };
     let in_hand = job * (now.in_batches / now.busy);
@@ -120,7 +134,8 @@ fn late_in_groups(
     let share = seen.reading.waiting / messages * (1.0 - reach / messages).powf(groups - 1.0);
     // With far more groups than workers, messages begin in order after all, and then none is ever that old.
     let recent = seen
-        .memory.minutes
+        .memory
+        .minutes
         .iter()
         .rev()
         .take(seen.rules.tuning.measured_minutes);

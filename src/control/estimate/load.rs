@@ -22,7 +22,9 @@ pub struct Load {
 }
 
 pub fn smoothing(rules: &Rules, reaction_time: Seconds, service_time: Seconds) -> Seconds {
-    let max_wait = rules.promise().map_or(Seconds::ZERO, |promise| promise.max_wait);
+    let max_wait = rules
+        .promise()
+        .map_or(Seconds::ZERO, |promise| promise.max_wait);
     (reaction_time + service_time + max_wait) * rules.tuning.smoothing
 }
 
@@ -61,7 +63,11 @@ impl Load {
         Some(Self {
             smoothed,
             lagging,
-            trend: if tuning.has(Mechanism::Trend) { trend } else { 0.0 },
+            trend: if tuning.has(Mechanism::Trend) {
+                trend
+            } else {
+                0.0
+            },
         })
     }
 }
@@ -80,13 +86,25 @@ impl UsualLoad {
         let elapsed = seen.since_last_tick().min(seen.recent());
         let span = (earlier.span + elapsed).min(DAY).max(seen.pace.tick);
         let hour = Seconds(WINDOW as f64);
-        let done: f64 = seen.memory.minutes.iter().filter_map(|minute| minute.done).sum();
-        let is_firm = seen.rules.promise().is_some_and(|promise| promise.service_time.is_some())
+        let done: f64 = seen
+            .memory
+            .minutes
+            .iter()
+            .filter_map(|minute| minute.done)
+            .sum();
+        let is_firm = seen
+            .rules
+            .promise()
+            .is_some_and(|promise| promise.service_time.is_some())
             || done >= seen.rules.tuning.measured_jobs
             || earlier.span >= seen.recent();
-        let so_far = seen.memory.points.iter().filter_map(|point| Some(point.service_time?.0));
-let job = mean(so_far.chain(now.service_time.map(|job| job.0))).map(Seconds);
-match seen.outlook.usual.zip(job) {
+        let so_far = seen
+            .memory
+            .points
+            .iter()
+            .filter_map(|point| Some(point.service_time?.0));
+        let job = mean(so_far.chain(now.service_time.map(|job| job.0))).map(Seconds);
+        match seen.outlook.usual.zip(job) {
             Some((rate, job)) if is_firm && earlier.span < hour => Self {
                 workers: rate * job,
                 span: if span < hour { span } else { DAY },
@@ -104,7 +122,13 @@ match seen.outlook.usual.zip(job) {
     /// Returns the last day's traffic at today's job length, unless that is clearly more than the workers really did.
     /// Messages may have become fewer and longer, and what was purged was no work.
     pub(super) fn to_go_by(self, seen: &Observation, service_time: Option<Seconds>) -> f64 {
-        let by_traffic = seen.outlook.usual.zip(service_time).map(|(rate, job)| rate * job);
-        by_traffic.map_or(self.workers, |workers| workers.min(self.workers * seen.rules.tuning.trial_step))
+        let by_traffic = seen
+            .outlook
+            .usual
+            .zip(service_time)
+            .map(|(rate, job)| rate * job);
+        by_traffic.map_or(self.workers, |workers| {
+            workers.min(self.workers * seen.rules.tuning.trial_step)
+        })
     }
 }

@@ -37,7 +37,11 @@ impl Margin {
 pub(super) fn weight(seen: &Observation, now: Present, usual_load: f64) -> Option<f64> {
     let service_time = now.service_time?;
     // At zero tasks, a late message stands for one job in a reaction time.
-    let at_work = if now.busy > 0.0 { now.busy } else { service_time / seen.reaction_time() };
+    let at_work = if now.busy > 0.0 {
+        now.busy
+    } else {
+        service_time / seen.reaction_time()
+    };
     Some(at_work / usual_load)
 }
 
@@ -65,11 +69,17 @@ pub(super) fn steer(
         Some(_) => 0.0,
         None => (2.0 / backlog.messages().max(1.0)).min(tuning.far_off.recip()),
     };
-    let is_late = backlog.has_waited(seen.overdue_from(promise.max_wait * (tuning.nearly_late - doubt)));
+    let is_late =
+        backlog.has_waited(seen.overdue_from(promise.max_wait * (tuning.nearly_late - doubt)));
     // A wait that is far shorter than a tick may pass unseen, so what the backlog still has ahead of it counts too.
     let time_ahead = now.service_time.unwrap_or_default() * (now.waiting / now.busy.max(1.0));
-    let will_be_late = promise.max_wait * 2.0 < seen.pace.tick && backlog.oldest_wait() + time_ahead > promise.max_wait;
-    let share_late = if is_late || will_be_late { 1.0 } else { share_late_in_batches(backlog, now, promise.max_wait) };
+    let will_be_late = promise.max_wait * 2.0 < seen.pace.tick
+        && backlog.oldest_wait() + time_ahead > promise.max_wait;
+    let share_late = if is_late || will_be_late {
+        1.0
+    } else {
+        share_late_in_batches(backlog, now, promise.max_wait)
+    };
     let late = share_late * weight.min(tuning.heaviest_moment) / promise.allowance();
     let step = (late - tuning.lateness_used)
         * (seen.age(last.at).min(seen.pace.tick) / tuning.margin_rise);

@@ -69,17 +69,24 @@ pub fn estimate(seen: &Observation) -> Workload {
     // Tasks that a limit holds back would measure as ever slower, and so ask for ever more.
     let proven = limit.filter(|limit| limit.is_proven());
     let cost = match proven {
-        Some(limit) if limit.throughput > Rate::ZERO => Some(Seconds(limit.tasks / limit.throughput.0)),
+        Some(limit) if limit.throughput > Rate::ZERO => {
+            Some(Seconds(limit.tasks / limit.throughput.0))
+        }
         Some(limit) => Some(limit.cost).filter(|&cost| cost > Seconds::ZERO),
         None => cost::find(seen, &minutes),
     };
     let service_time = cost.map(|cost| cost * seen.concurrency.0);
 
     let excess = in_use::excess(seen);
-    let tasks_in_use = in_use::tasks(seen, excess, cost).min(proven.map_or(f64::INFINITY, |limit| limit.tasks));
+    let tasks_in_use =
+        in_use::tasks(seen, excess, cost).min(proven.map_or(f64::INFINITY, |limit| limit.tasks));
     let busy = tasks_in_use * seen.concurrency.0;
     // The policies by depth are told a count of visible messages.
-    let prefetched = if promise.is_some() { excess.prefetched } else { 0.0 };
+    let prefetched = if promise.is_some() {
+        excess.prefetched
+    } else {
+        0.0
+    };
     let waiting = seen.reading.waiting + prefetched;
     let present = Present {
         waiting,
@@ -100,7 +107,9 @@ pub fn estimate(seen: &Observation) -> Workload {
         concurrency: seen.concurrency,
         waiting,
         excess,
-        is_saturated: seen.is_saturated() || prefetched >= 1.0 || (!seen.reading.shows_jobs() && waiting > 0.0),
+        is_saturated: seen.is_saturated()
+            || prefetched >= 1.0
+            || (!seen.reading.shows_jobs() && waiting > 0.0),
         busy,
         service_time,
         boot_time: boot::learn(seen),
@@ -138,7 +147,12 @@ fn empties_between_ticks(seen: &Observation) -> bool {
             && minute.sent >= Some(seen.reading.waiting / 2.0)
             && output::points_of(&seen.memory.points, minute).is_some_and(had_backlog)
     };
-    let mut recent = seen.memory.minutes.iter().rev().take(seen.rules.tuning.measured_minutes);
+    let mut recent = seen
+        .memory
+        .minutes
+        .iter()
+        .rev()
+        .take(seen.rules.tuning.measured_minutes);
     !seen.pace.has_several_ticks_a_minute() && recent.any(emptied)
 }
 
@@ -155,7 +169,8 @@ fn quiet_for(seen: &Observation) -> Seconds {
         .map_or(Seconds::ZERO, |point| seen.age(point.at));
     let had_messages = |minute: &Minute| minute.done > Some(0.0);
     let counted = seen
-        .memory.minutes
+        .memory
+        .minutes
         .iter()
         .rposition(|minute| minute.done.is_some())
         .map_or(0, |index| index + 1);
@@ -170,6 +185,10 @@ fn quiet_for(seen: &Observation) -> Seconds {
     if newest.is_some_and(flows) {
         return Seconds::ZERO;
     }
-    let last = seen.memory.minutes.iter().rfind(|minute| had_messages(minute));
+    let last = seen
+        .memory
+        .minutes
+        .iter()
+        .rfind(|minute| had_messages(minute));
     last.map_or(empty_for, |minute| empty_for.min(seen.age(minute.end())))
 }

@@ -23,41 +23,79 @@ pub fn most_jobs(sample: &Sample, in_flight: Figure, seen: &Observation) -> f64 
 
     let reported = sample.running.or_zero();
     let possible = match (sample.crew.tasks_heard, &sample.ages) {
-        (Some(heard), _) => reported + concurrency * f64::from(seen.started_tasks().saturating_sub(heard)),
+        (Some(heard), _) => {
+            reported + concurrency * f64::from(seen.started_tasks().saturating_sub(heard))
+        }
         // The count and the ages may differ, and either may be the one that is wrong.
-        (None, Some(ages)) => believed + reported - ages.iter().map(|cohort| cohort.messages).sum::<f64>(),
+        (None, Some(ages)) => {
+            believed + reported - ages.iter().map(|cohort| cohort.messages).sum::<f64>()
+        }
         (None, None) if sample.delivery.keeps_history => believed,
         // A bare count that is polled or published may be minutes old.
-        (None, None) => seen.lately(UNCOUNTED + sample.lag).map(|point| point.busy).fold(0.0, f64::max),
+        (None, None) => seen
+            .lately(UNCOUNTED + sample.lag)
+            .map(|point| point.busy)
+            .fold(0.0, f64::max),
     };
     // Without ages, only the traffic can contradict a count that is far too low.
     let by_traffic = traffic(seen).zip(seen.memory.cautious_service_time());
     let contradicting = by_traffic
         .map(|(rate, job)| rate * job)
         .filter(|&jobs| sample.ages.is_none() && jobs > believed.max(0.5) * tuning.far_off);
-    believed.max(possible).max(contradicting.unwrap_or(0.0)).min(workers)
+    believed
+        .max(possible)
+        .max(contradicting.unwrap_or(0.0))
+        .min(workers)
 }
 
 fn may_still_run(sample: &Sample, seen: &Observation) -> bool {
     let tuning = seen.rules.tuning;
     let memory = seen.memory;
-    let stated = seen.rules.promise().and_then(|promise| promise.service_time);
+    let stated = seen
+        .rules
+        .promise()
+        .and_then(|promise| promise.service_time);
     // A length that is only inferred is not enough to risk a job that would be lost.
-    let measured = memory.service_time().filter(|_| !sample.delivery.loses_cut_jobs);
-    let longest = stated.or(measured).map_or(tuning.longest_idle, |job| job * tuning.longest_job);
+    let measured = memory
+        .service_time()
+        .filter(|_| !sample.delivery.loses_cut_jobs);
+    let longest = stated
+        .or(measured)
+        .map_or(tuning.longest_idle, |job| job * tuning.longest_job);
 
-    let waited = memory.points.iter().rfind(|point| point.waiting + point.in_flight > 0.0);
-    let began = memory.minutes.iter().rfind(|minute| minute.done > Some(0.0));
-    let first_tick = memory.unbroken(seen.now).first().map_or(seen.now, |point| point.at);
+    let waited = memory
+        .points
+        .iter()
+        .rfind(|point| point.waiting + point.in_flight > 0.0);
+    let began = memory
+        .minutes
+        .iter()
+        .rfind(|minute| minute.done > Some(0.0));
+    let first_tick = memory
+        .unbroken(seen.now)
+        .first()
+        .map_or(seen.now, |point| point.at);
     let last_sign = waited.map(|point| point.at).max(began.map(Minute::end));
-    seen.age(last_sign.unwrap_or(first_tick).max(first_tick)) < (longest + UNCOUNTED).min(LONGEST_SPAN)
+    seen.age(last_sign.unwrap_or(first_tick).max(first_tick))
+        < (longest + UNCOUNTED).min(LONGEST_SPAN)
 }
 
 /// Returns true if the stated service time is far above the time that messages stay in the queue.
 pub fn are_deleted_on_receipt(seen: &Observation) -> bool {
-    let stated = seen.rules.promise().and_then(|promise| promise.service_time);
-    let with_deletions = seen.memory.minutes.iter().filter(|minute| minute.done > Some(0.0));
-    let oldest = with_deletions.filter_map(|minute| minute.oldest_age).reduce(Seconds::max);
-    let far_above = |(oldest, stated): (Seconds, Seconds)| oldest.max(MINUTE) * seen.rules.tuning.clear_factor <= stated;
+    let stated = seen
+        .rules
+        .promise()
+        .and_then(|promise| promise.service_time);
+    let with_deletions = seen
+        .memory
+        .minutes
+        .iter()
+        .filter(|minute| minute.done > Some(0.0));
+    let oldest = with_deletions
+        .filter_map(|minute| minute.oldest_age)
+        .reduce(Seconds::max);
+    let far_above = |(oldest, stated): (Seconds, Seconds)| {
+        oldest.max(MINUTE) * seen.rules.tuning.clear_factor <= stated
+    };
     oldest.zip(stated).is_some_and(far_above)
 }

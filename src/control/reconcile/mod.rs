@@ -47,7 +47,11 @@ pub fn reconcile(sample: &Sample, seen: &Observation) -> Reconciled {
     let visible = visible.min(most_until_confirmed(sample, in_flight, seen).unwrap_or(visible));
     // The policies by depth are told a count of visible messages. Without a worker, nothing in hand is about to begin.
     let counts_in_hand = seen.rules.promise().is_some() && seen.tasks.running > 0;
-    let in_hand = if counts_in_hand { sample.prefetched } else { 0.0 };
+    let in_hand = if counts_in_hand {
+        sample.prefetched
+    } else {
+        0.0
+    };
     let waiting = visible + in_hand;
     let reading = Reading {
         waiting,
@@ -84,11 +88,16 @@ pub fn reconcile(sample: &Sample, seen: &Observation) -> Reconciled {
             present: waiting + in_flight.or_zero(),
             jobs,
             unheard,
-            stated: seen.rules.promise().and_then(|promise| promise.service_time),
+            stated: seen
+                .rules
+                .promise()
+                .and_then(|promise| promise.service_time),
             known: memory.service_time(),
             tuning: seen.rules.tuning,
         };
-        memory.totals.add(&step, orphans.longest_job, &mut memory.minutes);
+        memory
+            .totals
+            .add(&step, orphans.longest_job, &mut memory.minutes);
     }
     let doubts = [
         orphans.doubt(),
@@ -109,8 +118,12 @@ pub fn reconcile(sample: &Sample, seen: &Observation) -> Reconciled {
 /// A list of the jobs' ages is surer than a bare count of them.
 fn in_flight(sample: &Sample, seen: &Observation) -> Figure {
     match (&sample.ages, sample.running) {
-        (Some(ages), _) => Figure::Exact(ages.iter().fold(0.0, |jobs, cohort| jobs + cohort.messages)),
-        (None, Figure::AtMost(held)) if hidden::are_deleted_on_receipt(seen) => Figure::AtLeast(held),
+        (Some(ages), _) => {
+            Figure::Exact(ages.iter().fold(0.0, |jobs, cohort| jobs + cohort.messages))
+        }
+        (None, Figure::AtMost(held)) if hidden::are_deleted_on_receipt(seen) => {
+            Figure::AtLeast(held)
+        }
         (None, running) => running,
     }
 }
@@ -118,7 +131,9 @@ fn in_flight(sample: &Sample, seen: &Observation) -> Figure {
 /// Returns the ready tasks, over those whose workers were heard. The others are taken to be like those.
 fn unheard_factor(sample: &Sample, seen: &Observation) -> f64 {
     let heard = sample.crew.tasks_heard.filter(|&tasks| tasks > 0);
-    heard.map_or(1.0, |heard| (f64::from(seen.started_tasks()) / f64::from(heard)).max(1.0))
+    heard.map_or(1.0, |heard| {
+        (f64::from(seen.started_tasks()) / f64::from(heard)).max(1.0)
+    })
 }
 
 /// A backlog that has come from nowhere, and has neither aged nor filled the workers, is believed only this far.
@@ -132,7 +147,9 @@ fn most_until_confirmed(sample: &Sample, in_flight: Figure, seen: &Observation) 
     let workers = seen.concurrency.workers(seen.started_tasks());
     let is_contradicted = match sample.oldest_wait.exact() {
         Some(age) => age == 0.0 && jobs < workers,
-        None => seen.is_whole && last.busy > 0.0 && jobs + 1.0 <= workers * (1.0 - tuning.tolerance),
+        None => {
+            seen.is_whole && last.busy > 0.0 && jobs + 1.0 <= workers * (1.0 - tuning.tolerance)
+        }
     };
     let is_sudden = seen.rules.promise().is_some() && last.waiting <= last.busy;
     (is_sudden && is_contradicted).then_some((jobs + 1.0) * tuning.trial_step)
@@ -140,7 +157,14 @@ fn most_until_confirmed(sample: &Sample, in_flight: Figure, seen: &Observation) 
 
 /// A retried or delayed job may carry the time at which it was first sent.
 fn oldest_wait(sample: &Sample, seen: &Observation) -> Option<Seconds> {
-    let last_empty = seen.memory.points.iter().rfind(|point| point.waiting == 0.0);
+    let last_empty = seen
+        .memory
+        .points
+        .iter()
+        .rfind(|point| point.waiting == 0.0);
     let longest = last_empty.map_or(f64::INFINITY, |point| (seen.age(point.at) + sample.lag).0);
-    sample.oldest_wait.exact().map(|age| Seconds(age.min(longest)))
+    sample
+        .oldest_wait
+        .exact()
+        .map(|age| Seconds(age.min(longest)))
 }

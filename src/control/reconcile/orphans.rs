@@ -19,11 +19,7 @@ pub fn find(sample: &Sample, seen: &Observation) -> Orphans {
         return Orphans::default();
     };
     let is_older_than_all_tasks = |cohort: &Cohort| {
-        seen.tasks.running == 0
-            || seen
-                .tasks
-                .oldest
-                .is_some_and(|task| cohort.youngest > task)
+        seen.tasks.running == 0 || seen.tasks.oldest.is_some_and(|task| cohort.youngest > task)
     };
     // What has run for the whole hour had to fit on the fewest tasks of that hour.
     let fewest_tasks = seen

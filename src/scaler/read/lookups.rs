@@ -57,8 +57,7 @@ pub async fn for_estimates(
                 .unless_deferred(cloud.startup_times(live.config).await)
                 .unwrap_or_default();
             let cache = &mut *live.cache.borrow_mut();
-            cache.launch_time =
-                pace::launch_time(&launches).or(cache.launch_time);
+            cache.launch_time = pace::launch_time(&launches).or(cache.launch_time);
             cache.tried_startup = Last(Some(now));
         });
     let due = fleet.iter().filter(|live| roster_due(live, now)).collect();
@@ -140,8 +139,14 @@ fn startup_due(live: &Live, now: i64) -> bool {
         .map_or(by_clock, |promise| promise.startup_time.is_none());
     // The tasks that are still pending may be the slow ones, so a scale-out is measured once it is whole.
     let tasks = live.targets[0].tasks;
-    let is_whole = !config.rules.tuning.are_too_many_missing(tasks.desired.saturating_sub(tasks.running), tasks.desired);
-    let is_first = cache.launch_time.or(cache.whole().memory.startup_time).is_none();
+    let is_whole = !config
+        .rules
+        .tuning
+        .are_too_many_missing(tasks.desired.saturating_sub(tasks.running), tasks.desired);
+    let is_first = cache
+        .launch_time
+        .or(cache.whole().memory.startup_time)
+        .is_none();
     let launched = || {
         cache
             .whole()
@@ -151,7 +156,7 @@ fn startup_due(live: &Live, now: i64) -> bool {
     };
     wanted
         && tasks.running > 0
-&& (is_whole || is_first)
+        && (is_whole || is_first)
         && cache.tried_startup.due(AGAIN, now)
         && (cache.launch_time.is_none() || launched())
 }

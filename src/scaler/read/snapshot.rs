@@ -2,9 +2,7 @@
 
 use super::live::Live;
 use crate::config::ServiceConfig;
-use crate::control::{
-    Membership, Outlook, Pace, Rules, Snapshot, Target, Tier,
-};
+use crate::control::{Membership, Outlook, Pace, Rules, Snapshot, Target, Tier};
 use crate::formats::tags::Overrides;
 use crate::scaler::cache::TierCache;
 use crate::units::Seconds;
@@ -42,7 +40,7 @@ pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: 
             .enumerate()
             .map(|(index, (tier, cache))| Tier {
                 queue: tier.promised_queue().map(ToString::to_string),
-rules: tier.rules.clone(),
+                rules: tier.rules.clone(),
                 sample: live.sample(index),
                 outlook: outlook(cache, &tier.rules, pace, now),
                 memory: cache.memory.clone(),
@@ -59,7 +57,10 @@ rules: tier.rules.clone(),
         cap: overrides[0].cap,
         pool,
         pace,
-        cutoff: config.start_by.as_ref().map(|start_by| start_by.around(now)),
+        cutoff: config
+            .start_by
+            .as_ref()
+            .map(|start_by| start_by.around(now)),
         dry_run: config.dry_run,
         metrics_read,
     }

@@ -35,7 +35,11 @@ pub async fn read(store: &impl Store, namespace: &str, fleet: &[Live<'_>], now: 
             HashMap::<_, _>::from_iter(series[1].clone()),
             memory.stops.since.unwrap_or(now),
         );
-        let each = memory.concurrency().unwrap_or_default().0.max(live.config.rules.concurrency.into());
+        let each = memory
+            .concurrency()
+            .unwrap_or_default()
+            .0
+            .max(live.config.rules.concurrency.into());
         for pair in series[0].windows(2).take_while(|pair| pair[1].0 < end) {
             let (from, to) = (pair[0].1 as u32, pair[1].1 as u32);
             // Essential metrics keep no history of the workers, so all are taken to have been busy.

@@ -90,7 +90,7 @@ pub async fn read(store: &impl Store, namespace: &str, fleet: &[Live<'_>], now: 
             .noted(next().into_iter().collect::<Answer<Vec<Series>>>())
         {
             Some(series) if series.is_empty() => {}
-Some(series) => learn_state(live, tier, &series, now),
+            Some(series) => learn_state(live, tier, &series, now),
             None => answered[index] = false,
         }
     }
@@ -118,7 +118,10 @@ fn fields_due(live: &Live, tier: usize, now: i64) -> Vec<usize> {
         1
     };
     // Deliveries matter only while many fail, and are then read as often as what gets done.
-    let newest = minutes.iter().rev().find_map(|minute| minute.done.zip(minute.sent));
+    let newest = minutes
+        .iter()
+        .rev()
+        .find_map(|minute| minute.done.zip(minute.sent));
     let falls_behind = newest.is_some_and(|(done, sent)| done < sent / 4.0);
     let piles_up = cache.memory.points.iter().rev().take(8).any(|point| {
         point.saturated > 0.0 && point.in_flight > 2.0 * point.concurrency.workers(point.running)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Story;
 use crate::config::testing::service;
-use crate::control::{Memory, Point, Tasks};
+use crate::control::{Concurrency, Memory, Point, Tasks};
 use crate::formats::state::Live;
 use crate::formats::{Action, Record, state};
 use crate::metrics::Series;
@@ -33,7 +33,6 @@ fn recall(text: &str) -> Memory {
     state::recall(
         &config,
         &series,
-        &stored("State"),
         &Live {
             tasks: Tasks::default(),
             sample: None,
@@ -50,7 +49,10 @@ fn state_metrics_of_format_1_are_recalled_whole() {
     let newest = Point {
         at: NOW - 60,
         waiting: 42.0,
+        in_flight: 12.0,
+        saturated: 1.0,
         busy: 12.0,
+        concurrency: Concurrency(1.0),
         running: 12,
         desired: 15,
         needed: 16,

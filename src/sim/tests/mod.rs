@@ -1,5 +1,6 @@
 //! What the simulator's tests share.
 
+mod bad_days;
 mod days;
 mod estimates;
 mod guards;

@@ -125,6 +125,7 @@ fn stop_timeout(
         Guard::Auto if rules.max_interrupted > Some(0.0) => return,
         Guard::Auto => {
             let needed = rules
+                .first_concurrency()
                 .tasks(sample.in_flight() + sample.waiting.or_zero())
                 .max(config.bounds.min);
             let idle = if sample.in_flight() == 0.0 {
