@@ -104,19 +104,16 @@ fn assert_a_quiet_night_needs_a_task_or_two(event: Event) {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn one_job_of_two_hours_on_a_quiet_night_needs_a_task_or_two() {
     assert_a_quiet_night_needs_a_task_or_two(Event::LongJob(7200.0));
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn one_message_that_fails_for_ever_on_a_quiet_night_needs_a_task_or_two() {
     assert_a_quiet_night_needs_a_task_or_two(Event::Poison);
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn ten_minutes_after_a_release_from_twenty_workers_a_task_to_two_messages_are_on_time_again() {
     let release = Event::Release {
         concurrency: 2,
@@ -137,7 +134,6 @@ fn ten_minutes_after_a_release_from_twenty_workers_a_task_to_two_messages_are_on
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn tasks_that_poll_in_rounds_keep_the_promise_on_about_the_fourteen_that_it_takes() {
     // A round of ten lasts 2.3 jobs, so a load of 54 workers fills 12.6 tasks.
     let workers = Workers {
@@ -154,7 +150,6 @@ fn tasks_that_poll_in_rounds_keep_the_promise_on_about_the_fourteen_that_it_take
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn a_database_that_is_the_limit_all_day_gets_little_more_than_the_tasks_that_it_can_serve() {
     // It serves ten tasks, which is 240 of the 300 messages a minute.
     let workers = Workers {
@@ -173,7 +168,6 @@ fn a_database_that_is_the_limit_all_day_gets_little_more_than_the_tasks_that_it_
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn jobs_that_a_rate_limit_hides_get_the_tasks_that_the_work_needs() {
     // The limit lets 2.5 tasks work.
     let workers = Workers {
@@ -194,7 +188,6 @@ fn jobs_that_a_rate_limit_hides_get_the_tasks_that_the_work_needs() {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn forty_minutes_in_which_every_job_fails_get_the_tasks_that_the_work_needs() {
     let events = [(60, Event::Failing(1.0)), (100, Event::Failing(0.0))];
     let played = outcome(&day(
@@ -213,7 +206,6 @@ fn forty_minutes_in_which_every_job_fails_get_the_tasks_that_the_work_needs() {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn instances_that_load_a_model_for_seven_minutes_are_left_to_load_and_that_time_is_learnt() {
     let workers = Workers {
         boot: Seconds(420.0),
@@ -237,7 +229,6 @@ fn instances_that_load_a_model_for_seven_minutes_are_left_to_load_and_that_time_
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn tasks_that_are_pending_for_a_new_host_count_towards_the_start_up_time() {
     let workers = Workers {
         startup_time: Seconds(20.0),
@@ -256,7 +247,6 @@ fn tasks_that_are_pending_for_a_new_host_count_towards_the_start_up_time() {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn on_a_metric_that_comes_every_five_minutes_the_count_settles_after_a_fourfold_rise() {
     let workers = Workers {
         source: Source::CloudWatch(5),
@@ -277,7 +267,6 @@ fn on_a_metric_that_comes_every_five_minutes_the_count_settles_after_a_fourfold_
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn when_the_only_task_never_takes_work_another_is_tried() {
     let mut day = day("", tasks_of(1, 10.0), &[(120, 0.0)], &[(50, Event::Wedge)]);
     day.traffic.minutes[60] = 1;
@@ -290,7 +279,6 @@ fn when_the_only_task_never_takes_work_another_is_tried() {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn a_batch_that_is_older_than_its_promise_is_hurried() {
     // The scaler first runs when the batch is 7.5 hours old. Fifty tasks take nearly two hours for it.
     let mut day = day(
@@ -318,7 +306,6 @@ fn assert_counted_as_late_or_unknown(day: &Day) {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn on_rabbitmq_waits_of_four_hours_under_a_promise_of_two_are_counted_as_late_or_as_unknown() {
     let workers = Workers {
         source: Source::RabbitMq,
@@ -331,7 +318,6 @@ fn on_rabbitmq_waits_of_four_hours_under_a_promise_of_two_are_counted_as_late_or
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn waits_inside_the_workers_batches_are_counted_as_late_or_as_unknown() {
     let workers = Workers {
         batch: 10,
@@ -353,7 +339,6 @@ fn assert_the_guard_lets_go(workers: Workers, events: &[(usize, Event)]) {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn the_guard_lets_go_when_one_message_in_500_always_fails() {
     assert_the_guard_lets_go(
         Workers {
@@ -365,7 +350,6 @@ fn the_guard_lets_go_when_one_message_in_500_always_fails() {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn the_guard_lets_go_when_restarts_leave_messages_hidden() {
     let workers = Workers {
         visibility_timeout: Seconds(900.0),
@@ -403,13 +387,11 @@ fn celery_on_rabbitmq_loses_no_job_of_five_minutes() {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn celery_whose_workers_cannot_be_matched_loses_no_job_of_five_minutes() {
     assert_no_job_is_lost(Source::CeleryUnmatched);
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn jobs_for_tomorrow_that_celery_holds_on_rabbitmq_get_no_tasks() {
     // The work keeps five of two tasks' eight workers busy.
     let workers = celery(Source::CeleryOnRabbitMq, 4, 2.0);

@@ -15,7 +15,6 @@ fn assert_the_count_is_not_raised(workers: Workers) {
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn batch_receives_do_not_raise_the_count() {
     assert_the_count_is_not_raised(Workers {
         batch: 10,
@@ -99,7 +98,6 @@ fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_pr
 }
 
 #[test]
-#[ignore = "needs the new controller"]
 fn a_backlog_in_the_workers_batches_is_seen_beside_parked_messages() {
     let workers = Workers {
         batch: 10,
