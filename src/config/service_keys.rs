@@ -92,7 +92,7 @@ pub struct Keys {
     pub max_tasks: Option<Tasks>,
     /// The fewest tasks to run. With zero, the first message starts a task.
     pub min_tasks: Option<Tasks>,
-    /// The number of messages that one task works on at once.
+    /// The number of messages that one task works on at once. It is a first guess, which measurements correct.
     pub concurrency: Option<Concurrency>,
     /// How the count is chosen.
     pub policy: Option<PolicyName>,
@@ -104,7 +104,7 @@ pub struct Keys {
     pub time_zone: Option<schedule::Zone>,
     /// The percentage of messages that start within max_wait.
     pub percentile: Option<Percentile>,
-    /// The mean time that a worker spends on a message. By default it is measured.
+    /// The mean time that a worker spends on a message, unless a backlog shows it to be longer. By default it is measured.
     pub service_time: Option<ServiceTime>,
     /// The time from a task's launch until it takes messages. By default it is measured.
     pub startup_time: Option<StartupTime>,
