@@ -85,7 +85,7 @@ impl Months {
                 f64::from(level),
                 f64::from(later.iter().copied().fold(level, f32::max) - level),
             );
-            (rise >= level.max(tuning.chance_in(level + 1.0))).then_some(rise)
+            (rise >= level.max(tuning.chance_in(level + rise))).then_some(rise)
         };
         let of_both = self
             .earlier
