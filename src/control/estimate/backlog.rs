@@ -25,6 +25,7 @@ impl Backlog {
         let mut started = 0.0;
         let mut youngest = Seconds::ZERO;
         let mut busy = now.busy;
+        let mut started_since_last_tick = None;
         for point in seen.memory.points.iter().rev() {
             if left <= 0.0 {
                 break;
@@ -36,6 +37,7 @@ impl Backlog {
                 service_time.map_or(0.0, |service_time| working * (span / service_time));
             let done = counted_done(seen, point.at, span).unwrap_or(by_service_time);
             started += (done + busy - was_busy).max(0.0);
+            started_since_last_tick.get_or_insert(started);
             let older = (point.waiting - started).min(left);
             // They came evenly within each part of the span, the newest part first.
             let mut still_waiting = left - older.max(0.0);
@@ -61,10 +63,11 @@ impl Backlog {
             .iter()
             .rev()
             .find_map(|minute| Some(minute.oldest_age? + seen.age(minute.start)));
-        let remembered = seen
-            .memory
-            .old_backlog
-            .youngest(left, seen.since_last_tick());
+        let remembered = seen.memory.old_backlog.next_in_line(
+            started_since_last_tick.unwrap_or(0.0),
+            left,
+            seen.since_last_tick(),
+        );
         let unknown = left - remembered.iter().map(|cohort| cohort.messages).sum::<f64>();
         if unknown > 0.0 {
             // Beside remembered cohorts, these are the ones that have only just become older than every point.
@@ -78,7 +81,7 @@ impl Backlog {
                 youngest: age,
             });
         }
-        cohorts.extend(remembered);
+        cohorts.extend(remembered.into_iter().rev());
         cohorts.reverse();
         let estimate = Self(cohorts);
         let truth = seen
@@ -93,23 +96,24 @@ impl Backlog {
         }
     }
 
-    /// Returns up to so many of the youngest messages, youngest first, as they are after a further `elapsed`.
-    fn youngest(&self, mut messages: f64, elapsed: Seconds) -> Vec<Cohort> {
-        let mut cohorts = Vec::new();
-        for cohort in self.0.iter().rev() {
-            let taken = cohort.messages.min(messages);
-            if taken <= 0.0 {
-                break;
-            }
-            let spread = (cohort.oldest - cohort.youngest) * (taken / cohort.messages);
-            cohorts.push(Cohort {
-                messages: taken,
-                oldest: cohort.youngest + spread + elapsed,
-                youngest: cohort.youngest + elapsed,
-            });
-            messages -= taken;
-        }
-        cohorts
+    /// Returns up to so many `messages`, oldest first, as they are once `elapsed` has passed and the oldest have `started`.
+    fn next_in_line(&self, started: f64, messages: f64, elapsed: Seconds) -> Vec<Cohort> {
+        let mut ahead = 0.0;
+        let part = |cohort: &Cohort| {
+            let first = (started - ahead).max(0.0);
+            let last = (started + messages - ahead).min(cohort.messages);
+            ahead += cohort.messages;
+            let age = |place: f64| {
+                cohort.oldest + elapsed
+                    - (cohort.oldest - cohort.youngest) * (place / cohort.messages)
+            };
+            (first < last).then(|| Cohort {
+                messages: last - first,
+                oldest: age(first),
+                youngest: age(last),
+            })
+        };
+        self.0.iter().filter_map(part).collect()
     }
 
     /// Returns the messages whose ages the next tick could no longer work out, since they came before every point.
