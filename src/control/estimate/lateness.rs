@@ -144,7 +144,9 @@ fn late_in_groups(
         .map(|minute| minute.oldest_age)
         .any(|age| age > max_wait);
     // While a worker is free, a message of a free group begins at once, however old the others are.
-    let in_order = if groups + 1.0 <= seen.concurrency.workers(seen.tasks.running) {
+    // Workers that find no free group look like tasks that hold fewer messages, so the stated concurrency counts too.
+    let each = seen.concurrency.0.max(seen.rules.concurrency.into());
+    let in_order = if groups + 1.0 <= each * f64::from(seen.tasks.running) {
         in_order * share
     } else {
         in_order
