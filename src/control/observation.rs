@@ -201,6 +201,8 @@ pub struct Reading {
     pub prefetch: Prefetch,
     /// The most jobs that may be running, for all that the source can tell.
     pub most_jobs: f64,
+    /// The source shows neither the running jobs nor that any begin, so an empty queue says nothing about them.
+    pub is_blind: bool,
     /// Messages in flight that are no jobs and need a task all the same, such as orphans, which only a worker puts back.
     pub stranded: f64,
     /// Messages that are not due yet.

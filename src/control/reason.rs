@@ -211,6 +211,8 @@ pub enum Reason {
         tasks: u32,
     },
     JobsNotWatched,
+    /// The source shows no sign of running jobs, and one that is cut off is lost.
+    JobsUnseen,
     /// Spare capacity that lateness has shown to be needed.
     Standby {
         usual_load: f64,
@@ -261,6 +263,7 @@ impl Reason {
                 stall: Stall::NoProgress | Stall::NotStarting { .. },
                 ..
             } | Self::GuardCuts { .. }
+                | Self::JobsUnseen
                 | Self::QueueNotFound
                 | Self::Overflow { .. }
         )
@@ -446,6 +449,12 @@ impl fmt::Display for Reason {
                     "It is not known yet how long jobs run, so no task is stopped while one may be running."
                 )
             }
+            Self::JobsUnseen => write!(
+                f,
+                "No task is stopped, since running jobs cannot be seen and one that is cut off is lost. To scale in, \
+                 let headroom hear the workers, run them under headroom-agent, or state service_time if jobs are far \
+                 shorter than the stop timeout."
+            ),
             Self::Wake => write!(f, "There is a message and no task, so one starts."),
             Self::LastTask {
                 quiet_for,

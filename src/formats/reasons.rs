@@ -217,6 +217,7 @@ enum ReasonShape {
         tasks: u32,
     },
     JobsNotWatched,
+    JobsUnseen,
     Overdue {
         waited: Seconds,
         tasks: u32,

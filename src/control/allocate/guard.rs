@@ -25,6 +25,9 @@ pub fn needs_protection_count(rules: &Rules, stop: StopFacts) -> bool {
 /// The count below which a target may not go, and why.
 pub fn floor(request: &Request, work: &Work, target: &Target) -> (u32, Option<Reason>) {
     let (workload, reading) = (&work.workload, &work.reading);
+    if reading.is_blind && reading.loses_cut_jobs && may_cut_unseen(request.rules, target) {
+        return (target.tasks.desired, Some(Reason::JobsUnseen));
+    }
     let jobs = reading.most_jobs;
     let working = jobs > 0.0 || !reading.is_empty();
     let budget = if reading.loses_cut_jobs {
@@ -41,6 +44,19 @@ pub fn floor(request: &Request, work: &Work, target: &Target) -> (u32, Option<Re
         running: request.tasks.running,
     }
     .floor(target)
+}
+
+/// Returns true if nothing that the entry or the target states makes it safe to stop a task whose jobs cannot be seen.
+fn may_cut_unseen(rules: &Rules, Target { tasks, stop, .. }: &Target) -> bool {
+    let stated = rules.promise().and_then(|promise| promise.service_time);
+    let ends_in_time = stated.zip(stop.timeout).is_some_and(|(job, timeout)| {
+        Exposure::of_mean(job).chance(timeout) <= harmless_chance(true)
+    });
+    tasks.running > 0
+        && rules.guard == Guard::Auto
+        && rules.max_interrupted.is_none()
+        && !stop.has_agent(rules)
+        && !ends_in_time
 }
 
 /// Returns the tasks that have a job. One that is stopped in mid-job would only have to be replaced, unless it is above

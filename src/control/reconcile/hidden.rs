@@ -48,6 +48,14 @@ pub fn most_jobs(sample: &Sample, in_flight: Figure, seen: &Observation) -> f64 
         .min(workers)
 }
 
+/// Returns true if a job that an idle worker takes at once shows in no figure, then or later.
+pub fn leave_no_trace(sample: &Sample, in_flight: Figure) -> bool {
+    let is_counted = sample.delivery.keeps_history
+        || sample.done.value().is_some()
+        || sample.done_last_minute.value().is_some();
+    !is_counted && !matches!(in_flight, Figure::Exact(_) | Figure::AtMost(_))
+}
+
 fn may_still_run(sample: &Sample, seen: &Observation) -> bool {
     let tuning = seen.rules.tuning;
     let memory = seen.memory;

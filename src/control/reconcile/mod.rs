@@ -60,6 +60,7 @@ pub fn reconcile(sample: &Sample, seen: &Observation) -> Reconciled {
         in_flight,
         prefetch: sample.delivery.prefetch,
         most_jobs: hidden::most_jobs(sample, in_flight, seen),
+        is_blind: hidden::leave_no_trace(sample, in_flight),
         stranded: orphans.jobs + sample.parked + sample.prefetched - in_hand,
         delayed: sample.delayed,
         oldest_age: oldest_wait(sample, seen).filter(|_| waiting > 0.0),
