@@ -2,7 +2,7 @@
 //!
 //! CloudWatch bills by the metric, and keeps a high-resolution one by the second for three hours. So each value
 //! of a minute stands in a second of its own. The first seconds stand in for the state's other metrics under
-//! `metrics: essential`. The later ones hold what has no metric of its own, and a value that says nothing is left out.
+//! `metrics: essential`, and always for the margin. The later ones hold what has no metric of its own, and a value that says nothing is left out.
 
 use crate::control::{
     Backlog, Cohort, Limit, MAX_CONCURRENCY, MAX_TASKS, Memory, Phase, Point, UsualLoad,

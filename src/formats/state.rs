@@ -18,7 +18,7 @@ pub const DESIRED: &str = "DesiredTasks";
 pub const NEEDED: &str = "NeededTasks";
 pub const SERVICE_TIME: &str = "ServiceTime";
 pub const STARTUP_TIME: &str = "StartupTime";
-/// The margin.
+/// The margin. Only the scaler reads it, so since version 0.5 it is always packed.
 pub const CAUTION: &str = "Caution";
 /// The smoothed load, over the service time.
 pub const ARRIVAL_RATE: &str = "ArrivalRate";
@@ -156,7 +156,7 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Work, &Memory)>)
     let is_packed = tier.config.essential_metrics && !tier.config.dry_run;
     for (second, (name, value)) in values.into_iter().enumerate() {
         data.extend(match value {
-            Some(value) if !is_packed => datum(name, at, value),
+            Some(value) if !is_packed && name != CAUTION => datum(name, at, value),
             Some(value) if second < Second::Concurrency as usize => {
                 datum(packed::NAME, packed::slot(at, second), value)
             }

@@ -23,7 +23,7 @@ pub struct Field {
     /// In SQS's namespace, and in ours for a broker.
     pub name: &'static str,
     own_name: Option<&'static str>,
-    /// Minutes between reads. Each is billed, and what the workers did changes slowly.
+    /// Minutes between reads, a multiple of those of [`SENT`]. Each is billed, and the load needs only the live counts.
     pub every: i64,
     pub statistic: Statistic,
     /// How two queues' values make one.
@@ -50,7 +50,7 @@ const fn counter(
 pub const SENT: Field = counter(
     "NumberOfMessagesSent",
     Some(state::SENT),
-    1,
+    2,
     |minute, value| minute.sent = Some(value),
 );
 pub const RECEIVED: Field = counter("NumberOfMessagesReceived", None, 10, |minute, value| {
@@ -65,7 +65,7 @@ pub const DELETED: Field = counter(
 pub const OLDEST_AGE: Field = Field {
     statistic: Statistic::Maximum,
     merge: f64::max,
-    ..counter("ApproximateAgeOfOldestMessage", None, 3, |minute, value| {
+    ..counter("ApproximateAgeOfOldestMessage", None, 4, |minute, value| {
         minute.oldest_age = Some(Seconds(value))
     })
 };

@@ -139,6 +139,28 @@ fn essential_metrics_are_three_and_can_be_switched_either_way_between_new_proces
 }
 
 #[test]
+fn the_manuals_bill_counts_the_metrics_that_are_written_and_read() {
+    let mut story = Story::new("concurrency: 1, scale_in_guard: in_flight", 12);
+    story.service().startup_times = vec![45.0];
+    story.steady(100.0, 10);
+    story.run(20);
+    story.cloud.reads.take();
+    story.cloud.written.take();
+    for _ in 0..80 {
+        story.tick_after(15);
+    }
+    let written = story.cloud.written.take();
+    let names = BTreeSet::from_iter(written.iter().map(|datum| &datum.metric.name));
+    assert_eq!(names.len(), 10, "{names:?}");
+    assert_eq!(story.cloud.reads.take().len() as f64 / 20.0, 1.35);
+
+    let margin = story.tick().situation.unwrap().estimate.caution;
+    story.cold = true;
+    let recalled = story.tick().situation.unwrap().estimate.caution;
+    assert!((recalled - margin).abs() < 0.01, "{recalled} {margin}");
+}
+
+#[test]
 fn a_record_of_format_1_opens_whole() {
     let mut sample: serde_json::Value =
         serde_json::from_str(include_str!("../../../docs/samples/record-1.json")).unwrap();

@@ -327,7 +327,7 @@ fn however_often_it_ticks_cloudwatch_is_used_once_a_minute_and_history_once() {
     };
     assert_eq!(
         (of_sent(true), of_sent(false)),
-        (10, 4),
+        (5, 4),
         "three weeks, four days, and this day of two months"
     );
     assert_eq!(
