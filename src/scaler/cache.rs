@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::cloud::Roster;
+use super::cloud::{Roster, Service};
 use super::traffic::FIELDS;
-use crate::control::{History, Memory, StopFacts, WINDOW};
+use crate::config::{GroupConfig, ServiceConfig};
+use crate::control::{Guard, History, Memory, StopFacts, WINDOW};
 use crate::units::Seconds;
 
 /// After a longer gap the state is read again, since other processes have run the ticks meanwhile.
@@ -56,8 +57,29 @@ pub struct TierCache {
     pub unmetered_queue: Option<String>,
 }
 
-/// A task definition's name, and a container in it.
-pub type Worker = (Option<String>, Option<String>);
+/// All that a target's stop facts are worked out from. The broker counts too, but another one gets another cache.
+#[derive(PartialEq)]
+pub struct Worker {
+    task_definition: Option<String>,
+    fargate: bool,
+    container: Option<String>,
+    shutdown_timeout: Option<Seconds>,
+    guard: Guard,
+    drains: Vec<GroupConfig>,
+}
+
+impl Worker {
+    pub fn new(config: &ServiceConfig, target: &Service) -> Self {
+        Self {
+            task_definition: target.task_definition.clone(),
+            fargate: target.fargate,
+            container: config.container.clone(),
+            shutdown_timeout: config.shutdown_timeout,
+            guard: config.rules.guard,
+            drains: config.drains.clone(),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct StopCache {
@@ -91,8 +113,8 @@ impl Cache {
             tier.memory.align(now);
         }
         for stop in &mut self.stops {
-            stop.facts.take_if(|((definition, _), _)| {
-                definition.is_none() && stop.read.due(WINDOW / 4, now)
+            stop.facts.take_if(|(worker, _)| {
+                worker.task_definition.is_none() && stop.read.due(WINDOW / 4, now)
             });
             stop.protected
                 .take_if(|(_, counted, good_for)| counted.due(*good_for, now));

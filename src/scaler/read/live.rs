@@ -8,7 +8,7 @@ use futures::future::join;
 use crate::config::{ServiceConfig, Tier};
 use crate::control::Sample;
 use crate::failure::{Answer, Failure, FailureKind, noted};
-use crate::scaler::cache::{Cache, Worker};
+use crate::scaler::cache::Cache;
 use crate::scaler::cloud::{Look, Service, Sources, Subject, Targets};
 
 /// An entry of the configuration, with what this process knows of it.
@@ -136,13 +136,6 @@ impl Live<'_> {
 
     pub fn account(&self) -> Option<&str> {
         self.targets[0].account.as_deref()
-    }
-
-    pub fn worker(&self, target: usize) -> Worker {
-        (
-            self.targets[target].task_definition.clone(),
-            self.config.container.clone(),
-        )
     }
 
     /// The counts that this process's last tick left, if they are no longer so.

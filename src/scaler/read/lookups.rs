@@ -10,7 +10,7 @@ use super::{history, stops};
 use crate::config::ServiceConfig;
 use crate::control::{Guard, Plan, needs_protection_count, pace};
 use crate::failure::Answer;
-use crate::scaler::cache::{AGAIN, Cache, Last};
+use crate::scaler::cache::{AGAIN, Cache, Last, Worker};
 use crate::scaler::cloud::{Cloud, Roster, Targets};
 
 /// Services that are looked up for each second between ticks: for their guards, and for their start-up times. At up to
@@ -192,7 +192,8 @@ pub async fn for_guards(
 async fn learn_stop_facts(cloud: &impl Targets, live: &Live<'_>, now: Last) {
     live.cache.borrow_mut().tried_guard = now;
     for (index, config) in live.config.targets().enumerate() {
-        let known = || live.cache.borrow().stops[index].facts_of(&live.worker(index));
+        let worker = || Worker::new(config, &live.targets[index]);
+        let known = || live.cache.borrow().stops[index].facts_of(&worker());
         if known().timeout.is_none() {
             let answer = cloud.stop_facts(config, &live.targets[index]).await;
             let Some((facts, doubt)) = live.log.unless_deferred(answer) else {
@@ -200,7 +201,7 @@ async fn learn_stop_facts(cloud: &impl Targets, live: &Live<'_>, now: Last) {
             };
             let stop = &mut live.cache.borrow_mut().stops[index];
             (stop.facts, stop.doubt, stop.read, stop.protected) =
-                (Some((live.worker(index), facts)), doubt, now, None);
+                (Some((worker(), facts)), doubt, now, None);
         }
         let (stop, running, rules) = (known(), live.targets[index].tasks.running, &config.rules);
         if stop.protected_tasks.is_none() && needs_protection_count(rules, stop) && running > 0 {

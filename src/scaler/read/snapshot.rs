@@ -4,7 +4,7 @@ use super::live::Live;
 use crate::config::ServiceConfig;
 use crate::control::{Membership, Outlook, Pace, Rules, Snapshot, Target, Tier};
 use crate::formats::tags::Overrides;
-use crate::scaler::cache::TierCache;
+use crate::scaler::cache::{TierCache, Worker};
 use crate::units::Seconds;
 
 /// For each target.
@@ -29,7 +29,7 @@ pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: 
         Target {
             tasks,
             bounds: own.bounds,
-            stop: cache.stops[index].facts_of(&live.worker(index)),
+            stop: cache.stops[index].facts_of(&Worker::new(own, &live.targets[index])),
         }
     };
     let targets: Vec<Target> = config.targets().enumerate().map(target).collect();

@@ -1,5 +1,6 @@
 //! Named stories: the real tick, on a fake clock, against readings that the story dictates.
 
+mod changed_entries;
 mod depth_policies;
 mod fleet;
 mod guards;
