@@ -15,6 +15,7 @@ mod readings;
 mod rules;
 mod schedules;
 mod script;
+mod start_by;
 mod stored;
 mod wait;
 
