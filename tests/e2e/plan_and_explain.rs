@@ -153,10 +153,37 @@ fn explain_says_when_a_replay_differs_or_is_of_another_version() {
 }
 
 #[test]
+fn explain_tells_the_time_of_day_and_what_was_learnt_of_the_tasks() {
+    let mut record: Value =
+        serde_json::from_str(&crate::support::read("docs/samples/record-1-sample.json")).unwrap();
+    record["time"] = "2026-03-04T12:00:00Z".into();
+    let (situation, now) = (&mut record["situation"], 1_772_625_600);
+    situation["cutoff"] = json!({"since": 10, "until": 7200});
+    situation["rules"]["finds_concurrency"] = false.into();
+    situation["rules"]["concurrency"] = 10.into();
+    situation["estimate"]["concurrency"] = 4.26.into();
+    let learnt = &mut situation["readings"]["learnt"];
+    learnt["boot_time"] = 420.into();
+    learnt["limit"] = json!({
+        "phase": "settled", "tasks": 7.5, "throughput": 2.5, "cost": 3,
+        "set_at": now - 60, "trial_at": now + 600, "pause": 600,
+    });
+    with_file(&Account::new(), "explain", record.to_string())
+        .says("by the next start_by, which was 2h away, at 2026-03-04T14:00:00Z.")
+        .says("It had missed the start_by of 10s before.")
+        .says("about 4.3 jobs at once, where the entry states 10.")
+        .says("loaded for about 7m before it took messages.")
+        .says("was found: about 2.50 messages a second got done, for which 8 tasks would do.")
+        .says("The next trial of more tasks was due in 10m.");
+}
+
+#[test]
 fn the_records_of_earlier_versions_still_tell_their_story() {
     for (sample, story) in [
         ("record-1", "changed from"),
         ("record-1-readings", "which takes 49 tasks"),
+        ("record-1-inputs", "changed from 25 to 29"),
+        ("record-1-sample", "99 messages were visible"),
     ] {
         with_file(
             &Account::new(),

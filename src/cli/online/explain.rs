@@ -16,7 +16,7 @@ use crate::cli::files::read_text;
 use crate::cli::output::{Output, progress};
 use crate::cli::values;
 use crate::config::{Config, last_part};
-use crate::control::Margin;
+use crate::control::{Count, Margin};
 use crate::formats::{Record, Situation};
 use crate::units::Seconds;
 
@@ -219,7 +219,16 @@ async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> 
 }
 
 fn explain(record: Record) -> Explained {
-    let mut sentences = record.situation.as_ref().map_or(Vec::new(), describe);
+    let mut sentences = record
+        .situation
+        .as_ref()
+        .map_or(Vec::new(), |situation| describe(situation, record.time));
+    sentences.extend(
+        record
+            .situation
+            .iter()
+            .flat_map(|situation| learnt(situation, record.time)),
+    );
     sentences.extend(record.queue.as_ref().map(|queue| {
         format!("That promise is queue {queue}'s. Its figures take in the earlier queues, and are smoothed to suit it.")
     }));
@@ -242,7 +251,7 @@ fn explain(record: Record) -> Explained {
         let own = earlier
             .situation
             .iter()
-            .flat_map(|situation| describe(situation).into_iter().skip(1))
+            .flat_map(|situation| describe(situation, record.time).into_iter().skip(1))
             .chain(reasons);
         sentences.extend(own.map(|sentence| {
             format!(
@@ -318,8 +327,10 @@ fn describe(
         estimate,
         rules,
         bounds,
+        cutoff,
         ..
     }: &Situation,
+    time: Timestamp,
 ) -> Vec<String> {
     let mut sentences = vec![format!(
         "{} of {} tasks were running; the bounds were {} to {}.",
@@ -345,8 +356,16 @@ fn describe(
     let Some(promise) = rules.promise() else {
         return sentences;
     };
+    let by_cutoff = cutoff.map_or(String::new(), |cutoff| {
+        let at = time.as_second().saturating_add(cutoff.until.0 as i64);
+        format!(
+            ", and by the next start_by, which was {} away, at {}",
+            cutoff.until,
+            Timestamp::from_second(at).unwrap_or(Timestamp::MAX)
+        )
+    });
     sentences.push(format!(
-        "The promise: {}% of messages start within {}.",
+        "The promise: {}% of messages start within {}{by_cutoff}.",
         promise.percentile, promise.max_wait
     ));
     if estimate.waiting > 0.0 {
@@ -354,6 +373,10 @@ fn describe(
             "The oldest waiting message was about {} old.",
             estimate.cohorts.oldest_wait()
         ));
+        let missed = cutoff.filter(|cutoff| estimate.cohorts.oldest_wait() > cutoff.since);
+        sentences.extend(
+            missed.map(|cutoff| format!("It had missed the start_by of {} before.", cutoff.since)),
+        );
     }
     if let (Some(arrivals), Some(service_time)) = (estimate.arrivals, estimate.service_time) {
         sentences.push(format!(
@@ -361,6 +384,54 @@ fn describe(
             arrivals.rate.0, estimate.startup_time
         ));
     }
+    sentences
+}
+
+/// What had been found out about the tasks, which all queues share.
+fn learnt(situation: &Situation, time: Timestamp) -> Vec<String> {
+    let (rules, now) = (&situation.rules, time.as_second());
+    let stated = (!rules.finds_concurrency).then_some(f64::from(rules.concurrency));
+    let jobs = situation
+        .estimate
+        .concurrency
+        .map(|jobs| (jobs * 10.0).round() / 10.0);
+    let mut sentences = Vec::from_iter(match (jobs, stated) {
+        (Some(jobs), Some(stated)) if jobs != stated => Some(format!(
+            "A full task was found to run about {jobs} jobs at once, where the entry states {stated}."
+        )),
+        (Some(jobs), None) if jobs != 1.0 => Some(format!(
+            "A full task was found to run about {jobs} jobs at once."
+        )),
+        _ => None,
+    });
+    let Some(memory) = situation
+        .readings
+        .as_ref()
+        .map(|readings| readings.memory(now))
+    else {
+        return sentences;
+    };
+    let is_stated = rules
+        .promise()
+        .is_some_and(|promise| promise.startup_time.is_some());
+    if memory.boot_time > Seconds::ZERO && !is_stated {
+        sentences.push(format!(
+            "Once it was running, a new task loaded for about {} before it took messages.",
+            memory.boot_time
+        ));
+    }
+    sentences.extend(memory.limit.map(|limit| {
+        let verdict = if limit.is_proven() { "found" } else { "suspected" };
+        let trial = match limit.trial_at.saturating_sub(now) {
+            left @ 1.. => format!("The next trial of more tasks was due in {}.", Seconds(left as f64)),
+            _ => "A trial of more tasks was due or under way.".into(),
+        };
+        format!(
+            "A limit outside the workers was {verdict}: about {:.2} messages a second got done, for which {} would do. {trial}",
+            limit.throughput.0,
+            Count(limit.tasks.ceil().max(1.0) as u32)
+        )
+    }));
     sentences
 }
 
