@@ -201,6 +201,23 @@ pub fn queries(namespace: &str, tier: &Tier, now: i64) -> Vec<Query> {
         .collect()
 }
 
+/// Shortens the read of `State` among a tier's [`queries`], where a tick recalls many tiers.
+///
+/// CloudWatch's quota counts every second of it, so the whole hour of 500 services would hold a new process up for 20 s.
+/// The newest minute has all that was learnt, and older ones open as those of version 0.4 do.
+pub fn ration(queries: &mut [Query], tier: &Tier, recalled_tiers: usize) {
+    /// About a second's worth of the quota.
+    const MINUTES_A_TICK: usize = 1500;
+    const LEAST_MINUTES: usize = 5;
+    let span = 60 * (MINUTES_A_TICK / recalled_tiers.max(1)).max(LEAST_MINUTES) as i64;
+    for query in queries {
+        // Essential metrics have no other copy of the hour.
+        if query.metric.name == packed::NAME && !tier.config.essential_metrics {
+            query.range.start = query.range.start.max(query.range.end - 60 - span);
+        }
+    }
+}
+
 /// What the target and the queue themselves say. State that contradicts it is left out.
 pub struct Live<'a> {
     pub tasks: Tasks,

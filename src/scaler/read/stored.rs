@@ -44,6 +44,9 @@ pub async fn read(store: &impl Store, namespace: &str, fleet: &[Live<'_>], now: 
     let due: Vec<_> = tiers(fleet)
         .map(|(index, tier)| (index, tier, fields_due(&fleet[index], tier, now)))
         .collect();
+    let recalls = tiers(fleet)
+        .filter(|&(index, tier)| !fleet[index].cache.borrow().tiers[tier].recalled)
+        .count();
     let lists = due.iter().flat_map(|(index, tier, fields)| {
         let live = &fleet[*index];
         let (own, cache) = (&live.tiers[*tier], &live.cache.borrow().tiers[*tier]);
@@ -60,11 +63,12 @@ pub async fn read(store: &impl Store, namespace: &str, fleet: &[Live<'_>], now: 
             };
             FIELDS[field].queries(origin, Range::last(span, 60, now))
         };
-        let recall = if cache.recalled {
+        let mut recall = if cache.recalled {
             Vec::new()
         } else {
             state::queries(namespace, own, now)
         };
+        state::ration(&mut recall, own, recalls);
         let dead_letters = if own.is_last() {
             dead_letter_queries(live, now)
         } else {
