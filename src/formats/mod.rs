@@ -3,7 +3,7 @@
 //! A field or a kind may be added, with a default. None is renamed or removed, so what the core no longer has lives on here.
 
 mod depth;
-mod packed;
+pub mod packed;
 mod readings;
 mod reasons;
 mod record;

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Story;
+use super::{START, Story};
 use crate::config::testing::service;
-use crate::control::{Concurrency, Memory, Point, Tasks};
+use crate::control::{Backlog, Cohort, Concurrency, Limit, Memory, Phase, Point, Tasks, UsualLoad};
 use crate::formats::state::Live;
-use crate::formats::{Action, Record, state};
+use crate::formats::{Action, Record, packed, state};
 use crate::metrics::Series;
-use crate::units::Seconds;
+use crate::units::{Rate, Seconds};
 
 const NOW: i64 = 1_772_625_727;
 
@@ -66,6 +66,72 @@ fn state_metrics_of_format_1_are_recalled_whole() {
     assert_eq!(
         (memory.startup_time, memory.margin),
         (Some(Seconds(48.0)), Some(1.3))
+    );
+}
+
+#[test]
+fn state_with_what_was_learnt_is_recalled_whole_and_is_still_written_so() {
+    let sample = include_str!("../../../docs/samples/state-1-learnt.json");
+    let memory = recall(sample);
+    let newest = Point {
+        at: NOW - 60,
+        waiting: 5200.0,
+        in_flight: 61.5,
+        saturated: 1.0,
+        busy: 57.0,
+        concurrency: Concurrency(9.5),
+        running: 6,
+        desired: 6,
+        needed: 6,
+        service_time: Some(Seconds(7.6)),
+        late: 440.0,
+    };
+    assert_eq!(memory.points[1], newest);
+    let usual_load = UsualLoad {
+        workers: 38.2,
+        span: Seconds(86_400.0),
+    };
+    assert_eq!(
+        (memory.margin, memory.usual_load, memory.boot_time),
+        (Some(2.4), usual_load, Seconds(420.0))
+    );
+    assert_eq!(
+        (
+            memory.stated_concurrency,
+            memory.excess.parked,
+            memory.limited_until
+        ),
+        (Some(10), 4.5, Some(1_772_625_667))
+    );
+    let limit = Limit {
+        phase: Phase::Settled,
+        tasks: 5.2,
+        throughput: Rate(7.5),
+        cost: Seconds(0.63),
+        set_at: 1_772_625_307,
+        trial_at: 1_772_626_815,
+        pause: Seconds(1200.0),
+    };
+    let cohort = Cohort {
+        messages: 900.0,
+        oldest: Seconds(4100.0),
+        youngest: Seconds(3500.0),
+    };
+    assert_eq!(
+        (memory.limit, &memory.old_backlog),
+        (Some(limit), &Backlog(vec![cohort]))
+    );
+
+    let stored = &serde_json::from_str::<BTreeMap<String, Series>>(sample).unwrap()[packed::NAME];
+    let mut written = Vec::from_iter(
+        packed::values(&newest, &memory)
+            .into_iter()
+            .map(|(second, value)| (packed::slot(newest.at, second), value)),
+    );
+    written.sort_by_key(|&(at, _)| at);
+    assert!(
+        written.len() == 20 && stored.ends_with(&written),
+        "{written:?}"
     );
 }
 
@@ -161,6 +227,43 @@ fn the_manuals_bill_counts_the_metrics_that_are_written_and_read() {
 }
 
 #[test]
+fn a_new_process_for_a_large_fleet_reads_only_the_end_of_state_and_still_has_what_was_learnt() {
+    let entry = |number: usize| {
+        let metrics = if number == 1 { "essential" } else { "full" };
+        service(&format!("service: s{number}, metrics: {metrics}"))
+    };
+    let mut story = Story::of(vec![entry(0), entry(1)], 12, START);
+    story.steady(100.0, 10);
+    story.run(40);
+    let learnt = |record: Record| {
+        let memory = record.situation.unwrap().readings.unwrap().memory(0);
+        (
+            memory.points.len(),
+            memory.usual_load.span,
+            memory.margin.unwrap(),
+        )
+    };
+    let (minutes, span, margin) = learnt(story.tick());
+
+    story.services.extend((2..300).map(entry));
+    story.cold = true;
+    story.cloud.reads.take();
+    let recalled = learnt(story.tick());
+    assert_eq!(
+        (recalled.0, recalled.1),
+        (minutes + 1, span + Seconds(60.0))
+    );
+    assert!((recalled.2 - margin).abs() < 0.01, "{recalled:?} {margin}");
+    let reads = story.cloud.reads.take();
+    let of_state = reads
+        .iter()
+        .filter(|query| query.metric.name == packed::NAME);
+    let mut seconds = Vec::from_iter(of_state.map(|query| query.range.end - query.range.start));
+    seconds.sort();
+    assert_eq!(seconds[298..], [360, 3660]);
+}
+
+#[test]
 fn a_record_of_format_1_opens_whole() {
     let mut sample: serde_json::Value =
         serde_json::from_str(include_str!("../../../docs/samples/record-1.json")).unwrap();
@@ -186,14 +289,30 @@ fn a_record_with_readings_opens_whole_and_still_tells_its_story() {
 }
 
 #[test]
-fn a_record_with_inputs_opens_whole() {
-    let sample = include_str!("../../../docs/samples/record-1-inputs.json");
-    let record: Record = serde_json::from_str(sample).unwrap();
-    assert_eq!(record.counts(), Some((25, 29)));
-    assert_contains(
-        &serde_json::to_value(record).unwrap(),
-        &serde_json::from_str(sample).unwrap(),
-    );
+fn records_with_inputs_open_whole_and_still_tell_their_story() {
+    for (sample, counts) in [
+        (
+            include_str!("../../../docs/samples/record-1-inputs.json"),
+            (25, 29),
+        ),
+        (
+            include_str!("../../../docs/samples/record-1-sample.json"),
+            (18, 30),
+        ),
+        (
+            include_str!("../../../docs/samples/record-1-capacity.json"),
+            (20, 21),
+        ),
+    ] {
+        let record: Record = serde_json::from_str(sample).unwrap();
+        assert_eq!(record.counts(), Some(counts));
+        let why = record.why();
+        assert!(why.contains(&format!("takes {} tasks", counts.1)), "{why}");
+        assert_contains(
+            &serde_json::to_value(record).unwrap(),
+            &serde_json::from_str(sample).unwrap(),
+        );
+    }
 }
 
 /// Later formats may add fields, but may lose none.
@@ -213,6 +332,12 @@ fn assert_contains(actual: &serde_json::Value, stored: &serde_json::Value) {
 #[test]
 fn the_decision_that_the_manual_works_by_hand_is_still_this_versions() {
     let record: Record =
-        serde_json::from_str(include_str!("../../../docs/samples/record-1-sample.json")).unwrap();
-    assert_eq!(record.replay().map(|decision| decision.desired), Some(30));
+        serde_json::from_str(include_str!("../../../docs/samples/record-1-capacity.json")).unwrap();
+    let decision = record.replay().unwrap();
+    let sentences = Vec::from_iter(decision.reasons.iter().map(ToString::to_string));
+    assert_eq!(decision.desired, 21);
+    assert!(
+        sentences[0].contains("69.8 workers") && sentences[1].starts_with("35 more"),
+        "{sentences:?}"
+    );
 }
