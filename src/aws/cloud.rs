@@ -16,10 +16,10 @@ use super::target::Target;
 use crate::brokers::Account;
 use crate::config::{Address, ServiceConfig, TargetKind};
 use crate::control::StopFacts;
+use crate::control::pace::Launches;
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::metrics::{Datum, Query, Range, Series};
 use crate::scaler::{Look, Roster, Service, Sources, Store, Subject, Targets};
-use crate::units::Seconds;
 
 /// AWS cannot make a change depend on the count before it. So this long into a tick, in which another tick or
 /// a person may have acted on newer readings, the count is read once more.
@@ -77,7 +77,7 @@ impl Targets for Aws {
         in_batches(addresses, usize::MAX, |address| address.kind, describe).await
     }
 
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
+    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Launches> {
         self.target(&config.address).startup_times(config).await
     }
 

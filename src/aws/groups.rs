@@ -14,6 +14,7 @@ use super::pacing::{Limit, Stage};
 use super::target::{Target, own_tags};
 use super::{Aws, account_of};
 use crate::config::{Address, ServiceConfig};
+use crate::control::pace::Launches;
 use crate::control::{Bounds, Guard, Hold, StopFacts, Tasks};
 use crate::drainer::{Hook, longest_wait};
 use crate::failure::{Answer, Failure};
@@ -225,7 +226,7 @@ impl Target for Groups<'_> {
     }
 
     /// One page of activities is sample enough.
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
+    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Launches> {
         let send = || {
             self.0
                 .autoscaling
@@ -246,14 +247,15 @@ impl Target for Groups<'_> {
             activity
                 .description()
                 .is_some_and(|text| text.starts_with("Launching"))
-                && activity.status_code() != Some(&ScalingActivityStatusCode::Failed)
+                && !matches!(
+                    activity.status_code(),
+                    Some(ScalingActivityStatusCode::Failed | ScalingActivityStatusCode::Cancelled)
+                )
         });
         Ok(launches
             .filter_map(|launch| {
-                Some(Seconds::between(
-                    launch.start_time?.secs(),
-                    launch.end_time?.secs(),
-                ))
+                let ended = launch.end_time.map(|time| time.as_secs_f64());
+                Some((launch.start_time?.as_secs_f64(), ended))
             })
             .collect())
     }

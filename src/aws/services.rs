@@ -14,6 +14,7 @@ use super::target::{Target, own_tags};
 use super::tasks::{TasksOf, host_names};
 use super::{Aws, account_of, definitions};
 use crate::config::{Address, ServiceConfig};
+use crate::control::pace::Launches;
 use crate::control::{StopFacts, Tasks};
 use crate::failure::{Answer, Failure};
 use crate::metrics::{Metric, Query, Range, Statistic};
@@ -124,7 +125,7 @@ impl Target for Services<'_> {
     }
 
     /// One page of tasks is sample enough.
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Launches> {
         let (arns, _) = self
             .0
             .task_page(
@@ -133,14 +134,13 @@ impl Target for Services<'_> {
                 None,
             )
             .await?;
-        let mut tasks = self.0.tasks(&service.address.cluster, &arns).await?;
-        tasks.sort_by_key(|task| std::cmp::Reverse(task.created_at));
+        let tasks = self.0.tasks(&service.address.cluster, &arns).await?;
         Ok(tasks
             .iter()
+            .filter(|task| task.started_at.is_some() || task.stopping_at.is_none())
             .filter_map(|task| {
-                Some(Seconds(
-                    task.started_at?.as_secs_f64() - task.created_at?.as_secs_f64(),
-                ))
+                let started = task.started_at.map(|time| time.as_secs_f64());
+                Some((task.created_at?.as_secs_f64(), started))
             })
             .collect())
     }

@@ -6,17 +6,17 @@ use super::call::Cause;
 use super::pacing::Limit;
 use crate::config::{Address, ServiceConfig};
 use crate::control::StopFacts;
+use crate::control::pace::Launches;
 use crate::failure::Answer;
 use crate::formats::tags::PREFIX;
 use crate::metrics::{Query, Range};
 use crate::scaler::{Roster, Service};
-use crate::units::Seconds;
 
 #[async_trait(?Send)]
 pub(super) trait Target {
     async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>>;
     async fn live_count(&self, address: &Address) -> Answer<u32>;
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>>;
+    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Launches>;
     async fn roster(&self, _: &ServiceConfig) -> Answer<Roster> {
         Ok(Roster::default())
     }

@@ -52,8 +52,74 @@ pub fn startup_time(rules: &Rules, launch_time: Option<Seconds>) -> Seconds {
         .unwrap_or(DEFAULT_STARTUP_TIME)
 }
 
-/// Returns the mean of the launches of some running tasks.
-pub fn launch_time(launches: &[Seconds]) -> Option<Seconds> {
-    let is_sound = |time: &&Seconds| (Seconds::ZERO..=LONGEST_LAUNCH).contains(time);
-    mean(launches.iter().filter(is_sound).map(|time| time.0)).map(Seconds)
+/// The launches of some of a target's tasks.
+#[derive(Clone, Debug, Default)]
+pub struct Launches {
+    took: Vec<Seconds>,
+    pending_since: Vec<i64>,
+}
+
+/// From the time of each launch, and the time from which its task has been running.
+impl FromIterator<(f64, Option<f64>)> for Launches {
+    fn from_iter<T: IntoIterator<Item = (f64, Option<f64>)>>(times: T) -> Self {
+        let mut launches = Self::default();
+        for (launched, running) in times {
+            match running {
+                Some(running) => launches.took.push(Seconds(running - launched)),
+                None => launches.pending_since.push(launched as i64),
+            }
+        }
+        launches
+            .took
+            .retain(|time| (Seconds::ZERO..=LONGEST_LAUNCH).contains(time));
+        launches
+    }
+}
+
+impl Launches {
+    /// Returns the mean time that the running tasks took.
+    pub fn mean(&self) -> Option<Seconds> {
+        mean(self.took.iter().map(|time| time.0)).map(Seconds)
+    }
+
+    /// Returns the mean with the pending tasks, each of which takes at least its age and at least the usual time.
+    ///
+    /// An age counts only up to a limit, or tasks that never start would pass for slow ones for ever.
+    pub fn mean_so_far(
+        &self,
+        usual: Option<Seconds>,
+        now: i64,
+        tuning: &Tuning,
+    ) -> Option<Seconds> {
+        let least = usual.or(self.mean()).unwrap_or(DEFAULT_STARTUP_TIME);
+        let so_far = |&since: &i64| {
+            Seconds::between(since, now)
+                .min(tuning.longest_boot)
+                .max(least)
+        };
+        let times = self
+            .pending_since
+            .iter()
+            .map(so_far)
+            .chain(self.took.iter().copied());
+        mean(times.map(|time| time.0)).map(Seconds)
+    }
+}
+
+#[test]
+fn pending_tasks_count_with_their_age_and_never_shorten_the_start_up_time() {
+    let mean = |age: f64, usual: Option<f64>| {
+        let launches = Launches::from_iter([(0.0, Some(20.0)), (9000.0 - age, None)]);
+        let mean = launches.mean_so_far(usual.map(Seconds), 9000, &Tuning::DEFAULT);
+        mean.unwrap().0
+    };
+    assert_eq!(
+        [
+            mean(2.0, None),
+            mean(300.0, None),
+            mean(2.0, Some(480.0)),
+            mean(5000.0, None)
+        ],
+        [20.0, 160.0, 250.0, 310.0]
+    );
 }

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use crate::config::{Address, Queue, ServiceConfig};
+use crate::control::pace::Launches;
 use crate::control::{Bounds, Sample, StopFacts, Tasks};
 use crate::failure::Answer;
 use crate::metrics::{Datum, Query, Series};
-use crate::units::Seconds;
 
 pub trait Cloud: Sources + Targets + Store {}
 
@@ -22,8 +22,8 @@ pub trait Sources {
 
 pub trait Targets {
     async fn services(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>>;
-    /// The time that some of the running tasks took to start, the newest task first.
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>>;
+    /// The launches of some of the service's tasks.
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Launches>;
     /// Where the tasks cannot be told apart, it is empty.
     async fn roster(&self, _: &ServiceConfig) -> Answer<Roster> {
         Ok(Roster::default())

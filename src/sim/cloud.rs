@@ -10,6 +10,7 @@ use super::score::Score;
 use super::store::MetricStore;
 use super::workers::Workers;
 use crate::config::{Address, Queue, ServiceConfig};
+use crate::control::pace::Launches;
 use crate::control::{Figure, Sample, StopFacts};
 use crate::failure::Answer;
 use crate::formats::Record;
@@ -18,7 +19,6 @@ use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SEN
 use crate::scaler::{
     DEFAULT_NAMESPACE, Look, Mode, Roster, Scaler, Service, Sources, Store, Subject, Targets,
 };
-use crate::units::Seconds;
 
 /// EventBridge fires some seconds into the minute.
 pub const FIRST_TICK: i64 = 7;
@@ -232,11 +232,12 @@ impl Targets for SimCloud<'_> {
         })
     }
 
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
+    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Launches> {
         let (plant, target) = self.target(&config.address);
-        Ok(plant
-            .tasks
-            .startup_times(target, plant.now as f64)
+        let start = (plant.time() - plant.now) as f64;
+        let launches = plant.tasks.launch_times(target, plant.now as f64);
+        Ok(launches
+            .map(|(launched, running)| (start + launched, running.map(|at| start + at)))
             .collect())
     }
 

@@ -12,7 +12,6 @@ use rand::{RngExt, SeedableRng};
 use super::slots::{Job, Slot, Slots};
 use super::workers::{Shield, Workers, happens};
 use crate::control::{Hold, Tasks};
-use crate::units::Seconds;
 
 /// Each worker takes memory, so no task is launched that would bring a run beyond this many.
 pub const MOST_WORKERS: u32 = 1_000_000;
@@ -133,7 +132,8 @@ impl TaskSet {
     }
 
     pub fn counts(&self, target: usize, now: f64) -> Tasks {
-        let running = self.startup_times(target, now).count() + self.leaving(target);
+        let running =
+            self.of(target).filter(|task| task.running <= now).count() + self.leaving(target);
         let (desired, existing) = (
             self.targets[target].desired,
             self.of(target).count() + self.leaving(target),
@@ -162,14 +162,14 @@ impl TaskSet {
         all.map(|task| task.launched).reduce(f64::min)
     }
 
-    /// Of the running tasks, the newest first.
-    pub fn startup_times(&self, target: usize, now: f64) -> impl Iterator<Item = Seconds> {
-        let running = self
-            .tasks
-            .iter()
-            .rev()
-            .filter(move |task| task.target == target && task.running <= now);
-        running.map(|task| Seconds(task.running - task.launched))
+    /// When each task was launched, and since when it is running.
+    pub fn launch_times(
+        &self,
+        target: usize,
+        now: f64,
+    ) -> impl Iterator<Item = (f64, Option<f64>)> {
+        self.of(target)
+            .map(move |task| (task.launched, Some(task.running).filter(|&at| at <= now)))
     }
 
     pub fn protected(&self, target: usize, now: f64) -> u32 {

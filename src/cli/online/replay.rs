@@ -219,7 +219,7 @@ async fn startup_time(
     assumptions: &mut Vec<String>,
 ) -> anyhow::Result<Seconds> {
     let measured = match service {
-        Some(service) => pace::launch_time(&aws.startup_times(service).await?),
+        Some(service) => aws.startup_times(service).await?.mean(),
         None => None,
     };
     assumptions.push(match measured {

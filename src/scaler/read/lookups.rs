@@ -8,7 +8,8 @@ use futures::future::{join_all, join4, try_join_all};
 use super::live::{Entry, Live};
 use super::{history, stops};
 use crate::config::ServiceConfig;
-use crate::control::{Guard, Plan, needs_protection_count, pace};
+use crate::control::pace::DEFAULT_STARTUP_TIME;
+use crate::control::{Guard, Plan, needs_protection_count};
 use crate::failure::Answer;
 use crate::scaler::cache::{AGAIN, Cache, Last, Worker};
 use crate::scaler::cloud::{Cloud, Roster, Targets};
@@ -57,7 +58,13 @@ pub async fn for_estimates(
                 .unless_deferred(cloud.startup_times(live.config).await)
                 .unwrap_or_default();
             let cache = &mut *live.cache.borrow_mut();
-            cache.launch_time = pace::launch_time(&launches).or(cache.launch_time);
+            let usual = cache.launch_time.or(cache.whole().memory.startup_time);
+            // An overflow service stands in for pending tasks, and would wait ever longer if they counted.
+            let measured = match live.config.overflow {
+                Some(_) => launches.mean(),
+                None => launches.mean_so_far(usual, now, live.config.rules.tuning),
+            };
+            cache.launch_time = measured.or(cache.launch_time);
             cache.tried_startup = Last(Some(now));
         });
     let due = fleet.iter().filter(|live| roster_due(live, now)).collect();
@@ -137,28 +144,25 @@ fn startup_due(live: &Live, now: i64) -> bool {
         .rules
         .promise()
         .map_or(by_clock, |promise| promise.startup_time.is_none());
-    // The tasks that are still pending may be the slow ones, so a scale-out is measured once it is whole.
-    let tasks = live.targets[0].tasks;
-    let is_whole = !config
-        .rules
-        .tuning
-        .are_too_many_missing(tasks.desired.saturating_sub(tasks.running), tasks.desired);
-    let is_first = cache
-        .launch_time
-        .or(cache.whole().memory.startup_time)
-        .is_none();
-    let launched = || {
-        cache
-            .whole()
-            .memory
-            .scaled_out_at
-            .is_some_and(|at| now - at < AGAIN)
-    };
-    wanted
-        && tasks.running > 0
-        && (is_whole || is_first)
+    let (tasks, tuning) = (live.targets[0].tasks, config.rules.tuning);
+    let memory = &cache.whole().memory;
+    let known = cache.launch_time.or(memory.startup_time);
+    let lacks =
+        |asked: u32| tuning.are_too_many_missing(asked.saturating_sub(tasks.running), asked);
+    let launched = memory.scaled_out_at.is_some_and(|at| now - at < AGAIN);
+    // A scale-out is measured once it is whole, and each minute once it has taken clearly longer than expected.
+    let is_measurable = tasks.running > 0
+        && (!lacks(tasks.desired) || known.is_none())
         && cache.tried_startup.due(AGAIN, now)
-        && (cache.launch_time.is_none() || launched())
+        && (cache.launch_time.is_none() || launched);
+    let expected = known.unwrap_or_default().max(DEFAULT_STARTUP_TIME);
+    let long_asked =
+        memory.least_within(expected * tuning.clear_factor, now, |point| point.desired);
+    let is_overdue = config.overflow.is_none()
+        && launched
+        && lacks(long_asked.min(tasks.desired))
+        && cache.tried_startup.due(60, now);
+    wanted && (is_measurable || is_overdue)
 }
 
 /// What the plans' guards lack. With `all`, nothing is left for a later tick.

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap};
 
 use crate::config::{Address, Queue, ServiceConfig};
+use crate::control::pace::Launches;
 use crate::control::{Sample, StopFacts, Tasks};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::metrics::{Datum, Query, Series};
@@ -222,15 +223,14 @@ impl Targets for Script {
             .collect()
     }
 
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Launches> {
         self.calls.borrow_mut().push("start-up times");
         self.unless_failing(
             ["tasks", ""],
             self.service(&service.id.name)
                 .startup_times
                 .iter()
-                .copied()
-                .map(Seconds)
+                .map(|&time| (0.0, Some(time)))
                 .collect(),
         )
     }

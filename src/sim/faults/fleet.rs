@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::{Broken, Luck, for_each_seed, run_to_end};
 use crate::config::testing::load;
 use crate::config::{Address, Config, ServiceConfig, TargetKind};
+use crate::control::pace::Launches;
 use crate::control::{Hold, Promise, StopFacts, Tasks, bounds_at};
 use crate::failure::{Answer, Failure};
 use crate::formats::tags::Overrides;
@@ -154,7 +155,7 @@ impl Targets for Account<'_> {
             .collect()
     }
 
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Vec<Seconds>> {
+    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Launches> {
         self.cloud.startup_times(config).await
     }
 

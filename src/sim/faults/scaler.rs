@@ -8,6 +8,7 @@ use futures::future::join_all;
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
 use crate::config::testing::service;
 use crate::config::{Address, ServiceConfig};
+use crate::control::pace::Launches;
 use crate::control::{Bounds, StopFacts, WINDOW};
 use crate::failure::Answer;
 use crate::metrics::{Datum, Query, Series};
@@ -63,7 +64,7 @@ impl Targets for Faulty<'_> {
         self.cloud.services(services, now).await
     }
 
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Vec<Seconds>> {
+    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Launches> {
         self.luck.call().await?;
         self.cloud.startup_times(service).await
     }

@@ -219,7 +219,7 @@ async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findi
     let times = findings
         .answered(aws.startup_times(config).await)
         .unwrap_or_default();
-    let startup_time = pace::startup_time(&config.rules, pace::launch_time(&times));
+    let startup_time = pace::startup_time(&config.rules, times.mean());
     if promise.max_wait < startup_time + TICK {
         let message = format!(
             "from zero tasks a message waits up to {} (a tick, and a start-up time of {}), but max_wait is {}; set min_tasks: 1, or raise max_wait",
