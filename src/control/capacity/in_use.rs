@@ -94,14 +94,19 @@ pub fn tasks(seen: &Observation, excess: Excess, cost: Option<Seconds>) -> f64 {
         let by_traffic = traffic(seen)
             .zip(cost)
             .map_or(0.0, |(rate, cost)| rate * cost);
-        let has_backlog = seen.reading.waiting + excess.prefetched > 0.0;
-        return by_traffic
-            .max(if has_backlog { ready } else { 0.0 })
-            .min(running);
+        // A message that a worker holds shows only that its own task is in use.
+        let by_backlog = if seen.reading.waiting > seen.reading.in_hand {
+            ready
+        } else {
+            ready.min(seen.reading.in_hand + excess.prefetched)
+        };
+        return by_traffic.max(by_backlog).min(running);
     };
 
     // An earlier queue's backlog leaves some workers on the later queues' jobs.
-    if seen.is_saturated() && seen.is_whole && !boot::are_loading(seen) {
+    // The policies by depth go by the counts as they are.
+    let has_promise = seen.rules.promise().is_some();
+    if has_promise && seen.is_saturated() && seen.is_whole && !boot::are_loading(seen) {
         return ready.max(holding);
     }
     let may_be_parked = seen.may_have_parked

@@ -38,7 +38,10 @@ pub fn find(seen: &Observation, minutes: &[Output]) -> (Option<Ceiling>, Option<
         Some(limit) => limit.follow(seen, minutes),
         None => Limit::suspect(seen, minutes),
     };
-    let under_limit = limit.map(|limit| Ceiling {
+    // The policies by depth set the count that they are told to, so only a proven limit holds them back.
+    let has_promise = seen.rules.promise().is_some();
+    let binding = limit.filter(|limit| has_promise || limit.is_proven());
+    let under_limit = binding.map(|limit| Ceiling {
         stall: if limit.is_proven() {
             Stall::NoProgress
         } else {
@@ -47,7 +50,7 @@ pub fn find(seen: &Observation, minutes: &[Output]) -> (Option<Ceiling>, Option<
         tasks: limit.most_tasks(seen),
         retry_in: (!limit.is_on_trial(seen)).then(|| Seconds::between(seen.now, limit.trial_at)),
     });
-    let loading = until_tasks_work(seen).filter(|_| limit.is_none());
+    let loading = until_tasks_work(seen).filter(|_| limit.is_none() && has_promise);
     let ceilings = [not_starting(seen), stated_limit(seen), under_limit, loading];
     let lowest = ceilings
         .into_iter()

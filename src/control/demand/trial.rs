@@ -59,7 +59,9 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
     let Some(last_minute) = seen.memory.covering(MINUTE, seen.now) else {
         return;
     };
-    let has_stood = workload.waiting > 0.0 && last_minute.iter().all(|point| point.waiting > 0.0);
+    // No new task can take what a worker holds.
+    let has_stood = workload.waiting > seen.reading.in_hand
+        && last_minute.iter().all(|point| point.waiting > 0.0);
     if !has_stood || !tuning.has(Mechanism::Trial) {
         return;
     }

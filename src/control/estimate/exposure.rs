@@ -52,7 +52,7 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
     let (mut minutes, mut oldest_jobs, mut harmonics) = (0, Seconds::ZERO, 0.0);
     let mut longest_job: Option<Seconds> = None;
     let points = seen.memory.unbroken(seen.now);
-    let redelivers = redeliveries(seen).is_some();
+    let redelivers = redeliveries(seen).is_some() || seen.memory.excess.parked >= 1.0;
     for (index, minute) in seen.memory.minutes.iter().enumerate() {
         let Some([first, .., point]) = points_of(points, minute) else {
             continue;

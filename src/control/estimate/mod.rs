@@ -108,7 +108,7 @@ pub fn estimate(seen: &Observation) -> Workload {
         waiting,
         excess,
         is_saturated: seen.is_saturated()
-            || prefetched >= 1.0
+            || (prefetched >= 1.0 && !seen.may_have_parked)
             || (!seen.reading.shows_jobs() && waiting > 0.0),
         busy,
         service_time,
