@@ -223,6 +223,7 @@ fn a_wrong_forecast_does_not_hold_back_a_scale_out() {
     // At 14:30 every earlier day fell quiet; today a surge comes instead.
     let surge = |keys| {
         let mut story = with_a_daily_step(20, keys);
+        story.service().tasks.desired = 40;
         story.steady(400.0, 40);
         story.run(148);
         story.depth(600, u64::from(story.desired()));
@@ -287,7 +288,12 @@ fn a_batch_every_half_hour_is_learnt_within_hours() {
         if minute % 30 == 25 {
             ready.push(story.service().tasks.running);
         }
-        story.steady(if on { 200.0 } else { 0.0 }, if on { 20 } else { 0 });
+        // Twenty messages in flight on fewer tasks would show that a task runs several at once.
+        let busy = u64::from(story.service().tasks.running.min(20));
+        story.steady(if on { 200.0 } else { 0.0 }, 0);
+        if on {
+            story.depth(10 * (20 - busy), busy);
+        }
         story.tick();
     }
     assert!(
