@@ -21,6 +21,7 @@ pub enum Doubt {
         stated: u32,
         seen: u32,
     },
+    WaitsUnknown,
     /// Messages in flight, for each task.
     ManyInFlight {
         stated: u32,
@@ -55,6 +56,11 @@ impl fmt::Display for Doubt {
             Self::Concurrency { stated, seen } => write!(
                 f,
                 "concurrency is {stated}, but each task runs {seen} jobs at once. Correct it, or leave it out to have it found."
+            ),
+            Self::WaitsUnknown => write!(
+                f,
+                "The share on time is unknown, since messages may be waiting in the workers' batches for longer than max_wait. \
+                 If a task works on all its messages at once, set concurrency. Otherwise have it receive fewer at a time."
             ),
             Self::ManyInFlight { stated, each } => write!(
                 f,

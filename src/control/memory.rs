@@ -47,7 +47,11 @@ pub struct Point {
 pub struct Lateness {
     /// The waiting messages that are past the promise.
     pub overdue: f64,
-    /// Those that will be before the next tick, if the backlog is a batch.
+    /// The waiting messages that have been counted as late, though some may seem younger now.
+    pub counted: f64,
+    /// More may be late inside the workers' batches, where no figure tells them from jobs.
+    pub is_unknown: bool,
+    /// The messages that will be overdue before the next tick, if the backlog is a batch.
     pub doomed: f64,
     /// The messages a minute that became late since the last tick.
     pub a_minute: f64,
@@ -102,6 +106,8 @@ pub struct Memory {
     pub limit: Option<Limit>,
     /// The last time at which there was a limit. What was measured before that says nothing about a task.
     pub limited_until: Option<i64>,
+    /// The last time at which a job may have begun, where the source does not show those that run.
+    pub job_began_at: Option<i64>,
     /// The waiting messages that are about to be older than every point.
     pub old_backlog: Backlog,
     pub last_desired: Option<u32>,
@@ -196,6 +202,7 @@ impl Memory {
             self.excess = other.excess;
             self.limit = other.limit;
             self.limited_until = other.limited_until;
+            self.job_began_at = other.job_began_at;
             self.old_backlog = other.old_backlog;
         }
         let own_minutes: Vec<i64> = self
@@ -237,9 +244,13 @@ impl Memory {
             let merged: Vec<Point> = minutes.filter_map(Point::merged).collect();
             self.points.splice(..old, merged);
         }
-        for at in [&mut self.scaled_out_at, &mut self.scaled_in_at]
-            .into_iter()
-            .flatten()
+        for at in [
+            &mut self.scaled_out_at,
+            &mut self.scaled_in_at,
+            &mut self.job_began_at,
+        ]
+        .into_iter()
+        .flatten()
         {
             *at = now.min(*at);
         }

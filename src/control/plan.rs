@@ -174,6 +174,10 @@ fn assess(snapshot: &Snapshot) -> Assessed {
                 workload,
             }
         });
+        let lateness = work.as_ref().and_then(|work| work.workload.lateness);
+        if lateness.is_some_and(|lateness| lateness.is_unknown) {
+            doubts.push(Doubt::WaitsUnknown);
+        }
         tiers.push(TierPlan {
             work,
             memory,

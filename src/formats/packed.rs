@@ -32,6 +32,7 @@ pub enum Second {
     LimitSetAt,
     LimitTrialAt,
     LimitPause,
+    JobBeganAt,
 }
 
 /// From this second on stand the messages, the oldest age and the youngest age of each cohort of the old backlog.
@@ -83,6 +84,7 @@ pub fn values(minute: &Point, memory: &Memory) -> Vec<(usize, f64)> {
             Second::LimitedUntil,
             memory.limited_until.unwrap_or(0) as f64,
         ),
+        (Second::JobBeganAt, memory.job_began_at.unwrap_or(0) as f64),
     ];
     unless_zero.retain(|&(_, value)| value != 0.0);
     values.extend(unless_zero);
@@ -152,6 +154,7 @@ impl PackedMinute<'_> {
             .map(|jobs| jobs as u32);
         memory.excess.parked = self.value(Second::Parked, most_waiting).unwrap_or(0.0);
         memory.limited_until = time(Second::LimitedUntil);
+        memory.job_began_at = time(Second::JobBeganAt);
         let limit = || {
             Some(Limit {
                 throughput: Rate(self.value(Second::LimitThroughput, most_waiting)?),

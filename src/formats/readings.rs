@@ -65,6 +65,8 @@ struct Learnt {
     limit: Option<Limit>,
     #[serde(skip_serializing_if = "stored::is_default")]
     limited_until: Option<i64>,
+    #[serde(skip_serializing_if = "stored::is_default")]
+    job_began_at: Option<i64>,
     #[serde(with = "stored", skip_serializing_if = "stored::is_default")]
     old_backlog: Backlog,
 }
@@ -118,6 +120,7 @@ impl Readings {
                 excess: memory.excess,
                 limit: memory.limit,
                 limited_until: memory.limited_until,
+                job_began_at: memory.job_began_at,
                 old_backlog: memory.old_backlog.clone(),
                 load: memory.load,
                 lagging_load: memory.lagging_load,
@@ -165,6 +168,7 @@ impl Readings {
             excess: self.learnt.excess,
             limit: self.learnt.limit,
             limited_until: self.learnt.limited_until,
+            job_began_at: self.learnt.job_began_at,
             old_backlog: self.learnt.old_backlog.clone(),
             load: self.learnt.load,
             lagging_load: self.learnt.lagging_load,

@@ -314,6 +314,7 @@ impl Estimate {
             late: workload.lateness.map_or(0.0, |lateness| lateness.a_minute),
             on_time: workload
                 .lateness
+                .filter(|lateness| !lateness.is_unknown)
                 .and_then(|_| memory.share_on_time(Self::LATELY, now)),
             stall: workload.ceiling.map(|ceiling| ceiling.stall),
         }

@@ -163,7 +163,8 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Work, &Memory)>)
             _ => None,
         });
     }
-    data.extend(datum(LATE, at, minute.late).filter(|_| has_promise));
+    let is_counted = workload.lateness.is_some_and(|late| !late.is_unknown);
+    data.extend(datum(LATE, at, minute.late).filter(|_| is_counted));
     let learnt = packed::values(&minute, memory).into_iter();
     data.extend(
         learnt.filter_map(|(second, value)| datum(packed::NAME, packed::slot(at, second), value)),

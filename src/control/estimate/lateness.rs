@@ -6,11 +6,12 @@
 
 use super::Present;
 use super::backlog::Backlog;
-use crate::control::capacity::output::traffic;
-use crate::control::memory::Lateness;
+use crate::control::capacity::output::{newest_counted, points_of, traffic};
+use crate::control::memory::{Lateness, Point};
 use crate::control::observation::{Observation, Reading};
 use crate::control::rules::Promise;
-use crate::units::{MINUTE, Rate, Seconds};
+use crate::control::sample::Prefetch;
+use crate::units::{MINUTE, Rate, Seconds, mean};
 
 pub(super) fn count(
     seen: &Observation,
@@ -41,6 +42,8 @@ pub(super) fn count(
         });
         Lateness {
             overdue,
+            counted: overdue,
+            is_unknown: overdue == 0.0 && may_hide_in_batches(seen, promise.max_wait),
             doomed: (as_batch.min(own) - overdue).max(0.0),
             a_minute: overdue,
         }
@@ -71,14 +74,15 @@ pub(super) fn count(
 
     let elapsed = seen.age(last.at);
     let working = ((last.busy + busy) / 2.0 - seen.load_ahead).max(0.0);
-    let begun =
-        (service_time.map_or(0.0, |time| working * (elapsed / time)) + busy - last.busy).max(0.0);
+    let done = service_time.map_or(0.0, |time| working * (elapsed / time)) * share_done(seen);
+    let begun = (done + busy - last.busy).max(0.0);
     let share_of_time = [before.overdue, now.overdue]
         .iter()
         .filter(|&&messages| messages > 0.0)
         .count() as f64
         / 2.0;
-    let in_order = now.overdue - before.overdue + begun * share_of_time;
+    let in_order = now.overdue - before.counted + begun * share_of_time;
+    let own = (present.waiting - seen.waiting_ahead).max(0.0);
     // A backlog that has gone and left the workers idle was a batch. Its end may have been late between the two ticks.
     let was_batch = present.waiting == 0.0 && busy < last.busy / 2.0;
     let unseen = if was_batch { before.doomed } else { 0.0 };
@@ -89,8 +93,51 @@ pub(super) fn count(
     let turned_away = late_among_returning(seen, promise.max_wait, present) * elapsed;
     Lateness {
         a_minute: late.max(unseen).max(turned_away) * (MINUTE / elapsed),
+        counted: (before.counted - begun).min(own).max(now.overdue),
         ..now
     }
+}
+
+/// Returns the share of the jobs that the service time promised and that were really done, as when workers hang.
+fn share_done(seen: &Observation) -> f64 {
+    let (mut done, mut expected) = (0.0, 0.0);
+    for minute in newest_counted(seen) {
+        let points = points_of(&seen.memory.points, minute).unwrap_or_default();
+        let a_minute = |point: &Point| Some(point.busy * (MINUTE / point.service_time?));
+        if let Some(counts) = minute.done.zip(mean(points.iter().filter_map(a_minute))) {
+            (done, expected) = (done + counts.0, expected + counts.1);
+        }
+    }
+    let is_clear = done + seen.rules.tuning.chance_in(expected) < expected;
+    if is_clear { done / expected } else { 1.0 }
+}
+
+/// Returns true if the messages in flight beyond the stated workers would be late, were they waiting in batches.
+///
+/// A clump fills a batch with no backlog to show for it, and then looks like the jobs of a task that runs many at once.
+/// Little's law gives the mean wait in a batch, and the last of its messages waits twice as long.
+fn may_hide_in_batches(seen: &Observation, max_wait: Seconds) -> bool {
+    let (Prefetch::Batches(size), Some(throughput)) = (seen.reading.prefetch, traffic(seen)) else {
+        return false;
+    };
+    let stated = f64::from(seen.rules.concurrency);
+    let in_hand = |point: &Point| {
+        let workers = stated * f64::from(point.running);
+        Some(point.in_flight - workers).filter(|&messages| messages <= workers * (size - 1.0))
+    };
+    let mut minutes = seen
+        .memory
+        .minutes
+        .iter()
+        .rev()
+        .take(seen.rules.tuning.measured_minutes);
+    !seen.may_have_parked
+        && minutes.any(|minute| minute.oldest_age > Some(max_wait))
+        && seen
+            .lately(seen.recent())
+            .filter(|point| point.saturated == 0.0)
+            .filter_map(in_hand)
+            .any(|messages| 2.0 * messages > (throughput * max_wait).max(stated))
 }
 
 /// Where most deliveries come back, as under a rate limit, the parked messages may not have begun. They are tried in no

@@ -1,5 +1,6 @@
 //! Jobs that may be running, though no figure shows them. The guard takes them to be running.
 
+use crate::control::allocate::harmless_chance;
 use crate::control::capacity::output::traffic;
 use crate::control::figure::Figure;
 use crate::control::memory::LONGEST_SPAN;
@@ -58,19 +59,24 @@ pub fn leave_no_trace(sample: &Sample, in_flight: Figure) -> bool {
 
 fn may_still_run(sample: &Sample, seen: &Observation) -> bool {
     let tuning = seen.rules.tuning;
-    let memory = seen.memory;
     let stated = seen
         .rules
         .promise()
         .and_then(|promise| promise.service_time);
-    // A length that is only inferred is not enough to risk a job that would be lost.
-    let measured = memory
-        .service_time()
-        .filter(|_| !sample.delivery.loses_cut_jobs);
-    let longest = stated
-        .or(measured)
-        .map_or(tuning.longest_idle, |job| job * tuning.longest_job);
+    let job = stated.or(seen.memory.service_time());
+    let usual = job.map_or(tuning.longest_idle, |job| job * tuning.longest_job);
+    let mut longest = (usual + UNCOUNTED).min(LONGEST_SPAN);
+    if sample.delivery.loses_cut_jobs {
+        // A length that is only inferred may lengthen the wait for a job that would be lost, and never shortens it.
+        let least = stated.map_or(tuning.longest_idle + UNCOUNTED, |_| longest);
+        longest = least.max(job.unwrap_or_default() * -harmless_chance(true).ln());
+    }
+    seen.age(last_sign_of_a_job(seen)) < longest
+}
 
+/// Returns the last time at which a job may have begun. One may have whenever no tick was watching.
+pub fn last_sign_of_a_job(seen: &Observation) -> i64 {
+    let memory = seen.memory;
     let waited = memory
         .points
         .iter()
@@ -79,13 +85,15 @@ fn may_still_run(sample: &Sample, seen: &Observation) -> bool {
         .minutes
         .iter()
         .rfind(|minute| minute.done > Some(0.0));
-    let first_tick = memory
-        .unbroken(seen.now)
-        .first()
-        .map_or(seen.now, |point| point.at);
-    let last_sign = waited.map(|point| point.at).max(began.map(Minute::end));
-    seen.age(last_sign.unwrap_or(first_tick).max(first_tick))
-        < (longest + UNCOUNTED).min(LONGEST_SPAN)
+    let watched_since = match memory.unbroken(seen.now).first() {
+        Some(first) => memory.job_began_at.unwrap_or(first.at),
+        None => seen.now,
+    };
+    let signs = waited
+        .map(|point| point.at)
+        .into_iter()
+        .chain(began.map(Minute::end));
+    signs.fold(watched_since, i64::max)
 }
 
 /// Returns true if the stated service time is far above the time that messages stay in the queue.

@@ -10,6 +10,8 @@
 
 mod hidden;
 mod orphans;
+#[cfg(test)]
+mod tests;
 
 use super::doubt::Doubt;
 use super::figure::Figure;
@@ -78,6 +80,7 @@ pub fn reconcile(sample: &Sample, seen: &Observation) -> Reconciled {
         never_seen: is_absent && !memory.has_seen_work(),
     };
 
+    memory.job_began_at = (!reading.shows_jobs()).then(|| hidden::last_sign_of_a_job(seen));
     if !sample.delivery.keeps_history {
         let workers = seen.concurrency.workers(seen.tasks.running);
         let jobs = match in_flight {

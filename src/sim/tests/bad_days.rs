@@ -1,7 +1,7 @@
 //! Ordinary bad days with default settings, each with what a scaler should make of it.
 
 use super::*;
-use crate::control::Tuning;
+use crate::control::{Mechanism, Tuning};
 use crate::sim::days::{Day, Outcome, WARM_UP};
 use crate::sim::events::Event;
 use crate::sim::source::Source;
@@ -327,9 +327,51 @@ fn waits_inside_the_workers_batches_are_counted_as_late_or_as_unknown() {
     assert_counted_as_late_or_unknown(&day("", workers, &[(240, 30.0)], &[]));
 }
 
+#[test]
+fn no_more_messages_are_counted_as_late_than_have_come() {
+    for source in [
+        Source::Plain,
+        Source::BullMq,
+        Source::RabbitMq,
+        Source::Celery,
+        Source::CloudWatch(5),
+    ] {
+        let flood = vec![(60, Event::Mistake(5000)), (80, Event::Purge)];
+        let hang = vec![(60, Event::Freeze(3600.0))];
+        for (limit, events, sent) in [
+            (Some(3), vec![], 7200.0),
+            (None, flood, 12_200.0),
+            (Some(3), hang, 7200.0),
+        ] {
+            let workers = Workers {
+                source,
+                limit,
+                ..tasks_of(2, 10.0)
+            };
+            let mut day = day("", workers, &[(240, 30.0)], &events);
+            day.keys = "concurrency: 2, max_tasks: 10".into();
+            let (_, records) = with_records(&day);
+            let counted: f64 = records
+                .iter()
+                .map(|record| estimate(record, |own| own.estimate.late) / 4.0)
+                .sum();
+            // The messages that begin between two ticks are only estimated.
+            assert!(
+                counted <= 1.01 * sent,
+                "{source:?} with {events:?}: {counted} of {sent}"
+            );
+        }
+    }
+}
+
 /// The load falls from 40 workers to 4 after two hours.
 fn assert_the_guard_lets_go(workers: Workers, events: &[(usize, Event)]) {
-    let played = outcome(&day("", workers, &[(120, 480.0), (120, 48.0)], events));
+    // A new service keeps a part of its usual load standing by on any day, which would hide what the guard keeps.
+    const NO_STANDBY: Tuning = Tuning {
+        without: Some(Mechanism::Standby),
+        ..Tuning::DEFAULT
+    };
+    let played = day("", workers, &[(120, 480.0), (120, 48.0)], events).play(&NO_STANDBY, drop);
     let tasks = counts(&played, 130..240);
     assert!(
         mean(&tasks) <= 9.0 && played.cut == 0,
@@ -384,6 +426,21 @@ fn assert_no_job_is_lost(source: Source) {
 #[test]
 fn celery_on_rabbitmq_loses_no_job_of_five_minutes() {
     assert_no_job_is_lost(Source::CeleryOnRabbitMq);
+}
+
+#[test]
+fn celery_on_rabbitmq_loses_no_job_of_a_stated_length_and_then_goes_to_zero() {
+    for job in [20.0, 900.0, 1800.0, 3600.0] {
+        for (concurrency, load) in [(1, 0.3), (1, 5.0), (4, 30.0)] {
+            let keys = format!(
+                "max_wait: 10m, min_tasks: 0, concurrency: {concurrency}, service_time: {job}s"
+            );
+            let stretches = [(80, load * 60.0 / job), (1200, 0.0)];
+            let workers = celery(Source::CeleryOnRabbitMq, concurrency, job);
+            let played = outcome(&day(&keys, workers, &stretches, &[]));
+            assert_eq!((played.cut, played.minutes[1279].tasks), (0, 0), "{keys}");
+        }
+    }
 }
 
 #[test]
