@@ -11,7 +11,7 @@ use crate::aws::Aws;
 use crate::cli::trace;
 use crate::cli::workload::Workload;
 use crate::config::ServiceConfig;
-use crate::control::pace::{self, DEFAULT_STARTUP_TIME};
+use crate::control::pace::DEFAULT_STARTUP_TIME;
 use crate::metrics::{Range, Series};
 use crate::scaler::traffic::{Origin, SENT};
 use crate::scaler::{Service, Sources, Store, Subject, Targets};
