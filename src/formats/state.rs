@@ -309,8 +309,13 @@ pub fn recall(config: &ServiceConfig, series: &[Series], live: &Live, now: i64) 
                     packed.value(Second::InFlight, most_waiting).unwrap_or(0.0),
                     packed.value(Second::Saturated, 1.0).unwrap_or(0.0),
                 ),
-                // Up to version 0.4, these three were not stored.
-                None => (asked, busy, f64::from(waiting >= concurrency.0)),
+                // Up to version 0.4, these three were not stored. Tasks that were asked for and never ran would
+                // look like a ceiling, so no more are believed than were busy then or run now.
+                None => (
+                    asked.min(concurrency.tasks(busy).max(live.tasks.running)),
+                    busy,
+                    f64::from(waiting >= concurrency.0),
+                ),
             };
         let service_time = value(service_time, limits::SERVICE_TIME).map(Seconds);
         memory.stops.add(
