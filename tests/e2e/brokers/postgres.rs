@@ -174,14 +174,18 @@ fn orphans_a_pause_and_a_backlog_beyond_the_first_count_are_seen_for_what_they_a
     database.sql(&format!(
         "CREATE TABLE river_job (queue text, state text, scheduled_at timestamptz, attempted_at timestamptz, finalized_at timestamptz);
         CREATE TABLE river_queue (name text, paused_at timestamptz); CREATE INDEX ON river_job (state, queue, scheduled_at);
-        INSERT INTO river_job SELECT 'jobs', 'running', now(), now() - interval '3 days' FROM generate_series(1, 700);
-        INSERT INTO river_job SELECT 'jobs', 'available', now() FROM generate_series(1, 250000); {}",
+        INSERT INTO river_job SELECT 'jobs', 'running', now(), now() - interval '3 days' FROM generate_series(1, 700); {}",
         tables::GRANT
     ));
     let shop = database.shop("river");
+    assert_eq!(shop.record()["situation"]["estimate"]["busy"], 0.0);
+    database.sql(
+        "INSERT INTO river_job SELECT 'jobs', 'available', now() FROM generate_series(1, 250000)",
+    );
+    // Under a backlog the one task counts as in use, with its two workers.
     let estimate = shop.record()["situation"]["estimate"].take();
     assert!(
-        estimate["waiting"] == 250_000.0 && estimate["busy"] == 0.0,
+        estimate["waiting"] == 250_000.0 && estimate["busy"] == 2.0,
         "{estimate}"
     );
     database.sql("INSERT INTO river_queue VALUES ('jobs', now())");
