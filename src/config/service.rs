@@ -174,7 +174,9 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         },
     };
     let mut rules = rules(&keys, &entry)?;
-    let start_by = start_by::read(&keys, &entry)?.filter(|_| rules.promise().is_some());
+    let zone = keys.time_zone.clone().map(|zone| zone.0);
+    let start_by =
+        start_by::read(keys.start_by.as_ref(), zone, &entry)?.filter(|_| rules.promise().is_some());
     let broker = keys
         .broker
         .map(|name| context.brokers.find(&name.0))

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::entry::{Entry, Parsed};
 use super::kinds::kind;
-use super::service_keys::Keys;
 use crate::control::StartBy;
 
 kind!(
@@ -15,16 +14,20 @@ kind!(
     json!({ "type": "string", "pattern": "^([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$" })
 );
 
-pub fn read(keys: &Keys, entry: &Entry) -> Result<Option<StartBy>, String> {
-    if keys.start_by.is_none() && entry.sets("time_zone") {
+pub fn read(
+    time: Option<&TimeOfDay>,
+    zone: Option<TimeZone>,
+    entry: &Entry,
+) -> Result<Option<StartBy>, String> {
+    if time.is_none() && entry.sets("time_zone") {
         return Err(entry.error(
             "time_zone",
             "it is the zone of start_by; add that, or move it into the schedule that it is for",
         ));
     }
-    Ok(keys.start_by.as_ref().map(|time| StartBy {
+    Ok(time.map(|time| StartBy {
         time: time.0,
-        zone: keys.time_zone.clone().map_or(TimeZone::UTC, |zone| zone.0),
+        zone: zone.unwrap_or(TimeZone::UTC),
     }))
 }
 
