@@ -15,23 +15,26 @@ mod plant;
 mod queue;
 mod scenario;
 mod score;
+mod sensitivity;
 mod slots;
 mod source;
 mod store;
 mod tasks;
 #[cfg(test)]
 pub mod tests;
+mod view;
 mod workers;
 
 pub use arrivals::Traffic;
 #[cfg(test)]
 pub use cloud::SimCloud;
 pub use day::generated_day;
-pub use days::{run_days_benchmark, run_tuning_benchmark};
+pub use days::run_days_benchmark;
 #[cfg(test)]
 pub use plant::Plant;
 pub use scenario::{Played, Scenario};
 pub use score::{Bin, Score};
+pub use sensitivity::run_tuning_benchmark;
 #[cfg(test)]
 pub use store::MetricStore;
 pub use tasks::MOST_WORKERS;

@@ -4,10 +4,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::queue::{Depth, Message, SimQueue};
+use super::queue::{Depth, Job, Message, SimQueue};
 use super::scenario::Scenario;
 use super::score::{Score, Tally};
-use super::slots::Job;
+
 use super::source::Looks;
 use super::tasks::{Cut, TaskSet};
 use super::workers::Workers;

@@ -7,7 +7,7 @@ use rand::rngs::ChaCha8Rng;
 
 use super::arrivals::{Arrivals, Traffic};
 use super::score::Tally;
-use super::slots::Job;
+
 use super::workers::{Workers, happens};
 
 /// A message over a rate limit takes so long to turn away, and is hidden for so long.
@@ -58,6 +58,15 @@ pub struct Message {
     pub receives: u8,
     /// It is part of the traffic, and has not begun yet.
     pub is_awaited: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Job {
+    pub message: Message,
+    pub start: f64,
+    pub end: f64,
+    /// Its message is already counted among those that will be delivered again.
+    pub fails: bool,
 }
 
 pub struct SimQueue<'a> {

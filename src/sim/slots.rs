@@ -3,17 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
-use super::queue::Message;
+use super::queue::{Job, Message};
 use super::workers::Workers;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Job {
-    pub message: Message,
-    pub start: f64,
-    pub end: f64,
-    /// Its message is already counted among those that will be delivered again.
-    pub fails: bool,
-}
 
 /// What asks for messages: one worker, or a whole task that polls in rounds.
 pub struct Slot {

@@ -9,7 +9,8 @@ use std::collections::{HashMap, VecDeque};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use super::slots::{Job, Slot, Slots};
+use super::queue::Job;
+use super::slots::{Slot, Slots};
 use super::workers::{Shield, Workers, happens};
 use crate::control::{Hold, Tasks};
 

@@ -5,7 +5,6 @@ mod draw;
 mod judge;
 mod play;
 mod reference;
-mod sensitivity;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,7 +15,6 @@ use crate::control::Tuning;
 pub use judge::{Summary, Verdict};
 #[cfg(test)]
 pub use play::{Day, Outcome, WARM_UP};
-pub use sensitivity::run_tuning_benchmark;
 
 const USUAL_SEEDS: Range<u64> = 0..300;
 
@@ -39,7 +37,7 @@ pub fn judge_all(seeds: Range<u64>, tuning: &'static Tuning) -> Vec<Verdict> {
 }
 
 /// The seeds that the command line names, as `7` or `0..300`, and its other words.
-fn arguments() -> anyhow::Result<(Range<u64>, Vec<String>)> {
+pub fn arguments() -> anyhow::Result<(Range<u64>, Vec<String>)> {
     let words = std::env::args()
         .skip(1)
         .filter(|word| !word.starts_with('-'));

@@ -1,7 +1,7 @@
 //! What each mechanism and each tuning value is worth. A mechanism is switched off, and a value is halved and doubled, on
 //! drawn days, against the defaults on the same days.
 
-use super::{Summary, Verdict, arguments, judge_all};
+use super::days::{Summary, Verdict, arguments, judge_all};
 use crate::control::{Mechanism, Tuning};
 
 /// The days on which anything differs, and the change in failed days, task-hours, launches, the share of late messages
