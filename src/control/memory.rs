@@ -1,9 +1,7 @@
 //! What a queue's earlier ticks left behind. A new process rebuilds it from CloudWatch.
 
-use super::capacity::Concurrency;
-use super::capacity::in_use::Excess;
-use super::ceiling::Limit;
-use super::estimate::{Backlog, UsualLoad};
+use super::concurrency::Concurrency;
+use super::learnt::{Backlog, Excess, Limit, UsualLoad};
 use super::minute::Minute;
 use super::stops::Stops;
 use super::totals::Totals;
@@ -21,6 +19,9 @@ pub const TICK_JITTER: Seconds = Seconds(3.0);
 const LONGEST_GAP: i64 = 300;
 /// Further back than this many seconds, a minute's ticks are merged into one point.
 const IN_DETAIL: i64 = 120;
+
+/// Ticks further than this many seconds from a minute's edge say nothing about it.
+const NEAR: i64 = 65;
 
 /// One tick, or one minute's ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -80,6 +81,20 @@ impl Point {
             ..last
         })
     }
+}
+
+/// Returns the points from the one nearest to a minute's start to the one nearest to its end.
+pub fn points_of<'a>(points: &'a [Point], minute: &Minute) -> Option<&'a [Point]> {
+    let nearest = |at: i64| {
+        let after = points.partition_point(|point| point.at < at);
+        let distance = |&index: &usize| (points[index].at - at).abs();
+        (after.saturating_sub(1)..points.len().min(after + 1))
+            .min_by_key(distance)
+            .filter(|index| distance(index) <= NEAR)
+    };
+    let first = nearest(minute.start)?;
+    let last = nearest(minute.end())?;
+    (first < last).then(|| &points[first..=last])
 }
 
 /// Every point goes into every record, so it has few digits.

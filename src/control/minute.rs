@@ -1,6 +1,5 @@
 //! A queue's counters, by the minute.
 
-use super::tuning::Tuning;
 use crate::units::Seconds;
 
 /// From a message until its minute's counters have been read.
@@ -24,14 +23,6 @@ pub struct Minute {
 impl Minute {
     pub fn end(&self) -> i64 {
         self.start + 60
-    }
-
-    /// Returns true if clearly more messages were received than were done.
-    pub fn mostly_came_back(&self, tuning: &Tuning) -> bool {
-        let counts = self.received.zip(self.done);
-        counts.is_some_and(|(received, done)| {
-            received > done * tuning.clear_factor + tuning.chance_in(received + done)
-        })
     }
 
     /// The one of `minutes`, oldest first, in which a time falls.

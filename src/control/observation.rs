@@ -1,8 +1,8 @@
 //! What a tick knows of a queue and its workers, whatever kind of queue it is.
 
-use super::capacity::{Concurrency, in_use};
+use super::concurrency::Concurrency;
 use super::figure::Figure;
-use super::memory::{Memory, Point, SAME_TICK};
+use super::memory::{Memory, Point, SAME_TICK, points_of};
 use super::minute::Minute;
 use super::pace::Pace;
 use super::rules::Rules;
@@ -35,14 +35,6 @@ pub struct Observation<'a> {
 }
 
 impl<'a> Observation<'a> {
-    pub fn with_reading(self, reading: Reading) -> Self {
-        let read = Self { reading, ..self };
-        Self {
-            may_have_parked: in_use::may_have_parked(&read),
-            ..read
-        }
-    }
-
     pub fn age(&self, at: i64) -> Seconds {
         Seconds::between(at, self.now)
     }
@@ -83,8 +75,10 @@ impl<'a> Observation<'a> {
     }
 
     pub fn most_tasks(&self, span: Seconds) -> u32 {
-        let running = self.lately(span).map(|point| point.running);
-        running.fold(self.tasks.running.max(self.tasks.surplus), u32::max)
+        let points = self.lately(span).chain(self.memory.points.last());
+        points
+            .map(|point| point.running)
+            .fold(self.tasks.running.max(self.tasks.surplus), u32::max)
     }
 
     pub fn fewest_tasks(&self, span: Seconds) -> u32 {
@@ -159,7 +153,28 @@ impl<'a> Observation<'a> {
     pub fn deliveries_fail(&self) -> bool {
         let mut minutes = self.memory.minutes.iter().rev();
         let newest = minutes.find(|minute| minute.received.is_some() && minute.done.is_some());
-        newest.is_some_and(|minute| minute.mostly_came_back(self.rules.tuning))
+        newest.is_some_and(|minute| self.mostly_came_back(minute))
+    }
+
+    /// Returns true if clearly more messages were received than were done, or began in workers that were free.
+    pub fn mostly_came_back(&self, minute: &Minute) -> bool {
+        let tuning = self.rules.tuning;
+        let jobs = |point: &Point| {
+            point
+                .in_flight
+                .min(point.concurrency.workers(point.running))
+        };
+        let points = points_of(&self.memory.points, minute).unwrap_or_default();
+        let begun = points
+            .first()
+            .zip(points.last())
+            .map_or(0.0, |(first, last)| (jobs(last) - jobs(first)).max(0.0));
+        minute
+            .received
+            .zip(minute.done)
+            .is_some_and(|(received, done)| {
+                received > (done + begun) * tuning.clear_factor + tuning.chance_in(received + done)
+            })
     }
 
     /// Returns true if the newest age that the source has reported is more than a wait and so many job lengths explain.

@@ -1,7 +1,7 @@
 //! From snapshots to counts. A live tick and `explain` both decide through [`plan`].
 
 use super::allocate::{Decision, Limits, Request, Work, allocate, as_one, needs_protection_count};
-use super::capacity::concurrency;
+use super::capacity::{concurrency, in_use};
 use super::demand::{demand, weights};
 use super::doubt::Doubt;
 use super::estimate::{Workload, estimate};
@@ -124,11 +124,11 @@ fn assess(snapshot: &Snapshot) -> Assessed {
 
     // Only all queues together show what a task holds.
     let of_whole = readings[last].reading.map(|reading| {
-        Observation {
+        let unread = Observation {
             memory: &readings[last].memory,
             ..unread(last)
-        }
-        .with_reading(reading)
+        };
+        in_use::observe(unread, reading)
     });
     let concurrency = of_whole
         .as_ref()
@@ -153,14 +153,14 @@ fn assess(snapshot: &Snapshot) -> Assessed {
             .and_then(|tier| tier.work.as_ref())
             .map(|work| &work.workload);
         let seen = reading.map(|reading| {
-            Observation {
+            let unread = Observation {
                 concurrency,
                 load_ahead: ahead.and_then(Workload::smoothed_load).unwrap_or(0.0),
                 waiting_ahead: ahead.map_or(0.0, |workload| workload.waiting),
                 memory: &memory,
                 ..unread(index)
-            }
-            .with_reading(reading)
+            };
+            in_use::observe(unread, reading)
         });
         doubts.extend(
             seen.filter(|seen| seen.is_whole)

@@ -334,8 +334,7 @@ impl fmt::Display for Reason {
             } => {
                 write!(
                     f,
-                    "{stall}, so none are added; the next trial is in {}.",
-                    left
+                    "{stall}, so the count is held down. More are tried in {left}."
                 )
             }
             Self::Stalled {
@@ -490,11 +489,9 @@ impl fmt::Display for Reason {
                 "A deployment began {} ago, so nothing is scaled in.",
                 age
             ),
-            Self::GuardInFlight { tasks } => write!(
-                f,
-                "The guard keeps the {} that messages in flight occupy; scale_in_guard: none lifts it.",
-                Count(tasks)
-            ),
+            Self::GuardInFlight { tasks } => {
+                write!(f, "Not scaling in: running jobs fill {}.", Count(tasks))
+            }
             Self::GuardProtected {
                 protected,
                 occupied,

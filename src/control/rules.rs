@@ -1,6 +1,6 @@
 //! What the user asked for.
 
-use super::Concurrency;
+use super::concurrency::Concurrency;
 use super::tuning::Tuning;
 use crate::units::Seconds;
 

@@ -56,7 +56,11 @@ fn measure(seen: &Observation) -> Option<Seconds> {
     let has_jumped = before.saturated == 1.0
         && holding(before) > 0.0
         && now >= holding(before) * tuning.clear_factor;
-    if !has_jumped || !tuning.has(Mechanism::Loading) {
+    // Tasks that hold as little each as before have only grown in number.
+    let share = now / f64::from(seen.tasks.running);
+    let are_as_before = share * tuning.clear_factor < 1.0
+        && share <= holding(before) / f64::from(before.running) * (1.0 + tuning.tolerance);
+    if !has_jumped || are_as_before || !tuning.has(Mechanism::Loading) {
         return None;
     }
 

@@ -4,6 +4,7 @@
 //! from above. It is raised by what tasks have been seen to hold, as far as that cannot be parked or prefetched.
 
 use super::output::{oldest_among, traffic};
+use crate::control::concurrency::Concurrency;
 use crate::control::doubt::Doubt;
 use crate::control::figure::Figure;
 use crate::control::memory::Point;
@@ -12,32 +13,6 @@ use crate::control::rules::MAX_CONCURRENCY;
 use crate::control::sample::Prefetch;
 use crate::control::tuning::Mechanism;
 use crate::units::{MINUTE, Seconds, mean};
-
-/// The jobs that a full task runs at once, on average. It is a fraction where workers rest or poll in rounds.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub struct Concurrency(pub f64);
-
-impl Default for Concurrency {
-    fn default() -> Self {
-        Self(1.0)
-    }
-}
-
-impl Concurrency {
-    pub fn workers(self, tasks: u32) -> f64 {
-        f64::from(tasks) * self.0
-    }
-
-    /// Returns the fewest tasks that hold this many workers. The cast saturates, and takes NaN to 0.
-    pub fn tasks(self, workers: f64) -> u32 {
-        const ROUNDING_NOISE: f64 = 1e-9;
-        (workers / self.0 - ROUNDING_NOISE).ceil() as u32
-    }
-
-    pub fn nearest_tasks(self, workers: f64) -> u32 {
-        (workers / self.0).round() as u32
-    }
-}
 
 /// Returns the concurrency that the entry states, or else the one that the workers do.
 pub fn stated(seen: &Observation) -> Option<u32> {
@@ -120,7 +95,12 @@ fn least(seen: &Observation, stated: Option<u32>) -> f64 {
         _ if stated.is_some() && (had_backlog || in_flight < as_stated + tuning.habit as f64) => {
             as_stated
         }
-        None if stated.is_none() => in_flight,
+        None if stated.is_none() && had_backlog => in_flight,
+        // A rise may be parked messages that pile up.
+        None if stated.is_none() => {
+            let so_far = seen.memory.points.iter().map(|point| point.in_flight);
+            mean(so_far.chain([in_flight])).unwrap_or_default()
+        }
         Some(jobs) if are_all_jobs(seen, jobs) && had_backlog => {
             in_flight.min(jobs * (1.0 + 2.0 * tuning.tolerance))
         }

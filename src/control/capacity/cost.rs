@@ -40,6 +40,12 @@ impl Usage {
         self.seen.min(self.confirmed)
     }
 
+    /// Returns the logarithm of the chance of so many jobs at their own pace, but for terms that no split changes.
+    fn likelihood(self) -> f64 {
+        let jobs = self.jobs().max(f64::EPSILON);
+        jobs * (jobs / self.seconds().max(f64::EPSILON)).ln()
+    }
+
     /// A job that has begun and not ended counts as half done, or a scale-out would look like a slowdown.
     fn jobs(self) -> f64 {
         if self.done > 0.0 {
@@ -88,7 +94,15 @@ fn measure(seen: &Observation, minutes: &[Output]) -> Option<Seconds> {
             || output.last().saturated == 0.0
             || !seen.reading.shows_jobs()
     };
-    for output in minutes.iter().take_while(is_sound).filter(took_any) {
+    // Nor do workers that fail nearly every job.
+    let all_failed = |output: &Output| match output.minute.received {
+        Some(received) => {
+            seen.mostly_came_back(output.minute) && output.done <= received * tuning.tolerance
+        }
+        None => output.done == 0.0 && seen.deliveries_fail(),
+    };
+    let telling = minutes.iter().take_while(is_sound).filter(took_any);
+    for output in telling.filter(|output| !all_failed(output)) {
         if done >= tuning.measured_jobs && usage.len() >= tuning.measured_minutes {
             break;
         }
@@ -187,14 +201,19 @@ fn since_a_change(seen: &Observation, minutes: &[Usage]) -> Option<Usage> {
         let variance = (scatter * split as f64).max(expected).max(new.jobs()) + new.begun.abs();
         let deviations =
             (new.jobs() - expected).abs() / (variance * (1.0 + expected / old.jobs())).sqrt();
-        (deviations >= tuning.beyond_chance).then_some((deviations, new))
+        // One job that never ends says nothing about the others.
+        let is_shared = seen.reading.in_flight.or_zero() >= tuning.habit as f64
+            || new.jobs() >= tuning.least_jobs;
+        (deviations >= tuning.beyond_chance && is_shared)
+            .then_some((new.likelihood() + old.likelihood(), split))
     };
     let splits = 2..minutes
         .len()
         .saturating_sub(1)
         .min(tuning.measured_minutes * 2);
     let clearest = splits.filter_map(change).max_by(|a, b| a.0.total_cmp(&b.0));
-    clearest.map(|(_, usage)| usage)
+    // The change came within a minute, which is neither like the ones before it nor like those after.
+    clearest.map(|(_, split)| Usage::sum(&minutes[..(split - 1).max(2)]))
 }
 
 /// Minutes that no tick saw count too. Their messages in flight are only an upper bound, so they give no more than this.

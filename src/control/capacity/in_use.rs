@@ -3,13 +3,13 @@
 //! A count of messages in flight may include those that a worker has prefetched, and those that are *parked*: failed ones
 //! that wait for their next delivery, and countdowns.
 
-use serde::{Deserialize, Serialize};
-
 use super::boot;
-use super::output::{newest_counted, points_of, redeliveries, traffic};
+use super::output::{newest_counted, redeliveries, traffic};
 use crate::control::figure::Figure;
+use crate::control::learnt::Excess;
+use crate::control::memory::{Point, points_of};
 use crate::control::minute::Minute;
-use crate::control::observation::Observation;
+use crate::control::observation::{Observation, Reading};
 use crate::control::sample::Prefetch;
 use crate::control::tuning::Mechanism;
 use crate::units::{MINUTE, Seconds, mean};
@@ -17,15 +17,17 @@ use crate::units::{MINUTE, Seconds, mean};
 /// The messages that Celery prefetches for each worker by default.
 const CELERY_PREFETCH: f64 = 4.0;
 
-/// The messages in flight beyond one for each worker.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Excess {
-    pub prefetched: f64,
-    pub parked: f64,
+/// Returns the observation with this reading, and with what that says about parked messages.
+pub fn observe(unread: Observation, reading: Reading) -> Observation {
+    let read = Observation { reading, ..unread };
+    Observation {
+        may_have_parked: may_have_parked(&read),
+        ..read
+    }
 }
 
 /// Returns true if a message is too old for a job, or if so many deliveries fail that they must fill a part of the flight.
-pub fn may_have_parked(seen: &Observation) -> bool {
+fn may_have_parked(seen: &Observation) -> bool {
     let tuning = seen.rules.tuning;
     let failed = redeliveries(seen).map_or(0.0, |rate| rate * seen.reading.visibility_timeout);
     let jobs = seen.memory.load.unwrap_or(0.0);
@@ -70,11 +72,7 @@ pub fn excess(seen: &Observation) -> Excess {
         }
         (Prefetch::Pushed, _) => f64::INFINITY,
     };
-    let known = if seen.may_have_parked || reading.is_pushed() {
-        earlier.parked
-    } else {
-        0.0
-    };
+    let known = surely_parked(seen, workers);
     let parked = if room.is_finite() {
         known.min(excess).max(excess - room)
     } else {
@@ -84,6 +82,28 @@ pub fn excess(seen: &Observation) -> Excess {
         prefetched: excess - parked,
         parked,
     }
+}
+
+/// Returns those of the last tick's parked messages that a backlog does not turn into prefetched ones.
+fn surely_parked(seen: &Observation, workers: f64) -> f64 {
+    let parked = seen.memory.excess.parked;
+    // A batch is half worked off, on average.
+    let fit_batches = matches!(seen.reading.prefetch, Prefetch::Batches(size) if parked <= workers * (size - 1.0) / 2.0);
+    if !fit_batches || seen.deliveries_fail() {
+        return parked;
+    }
+    if !seen.may_have_parked {
+        return 0.0;
+    }
+    if redeliveries(seen).is_none() {
+        return parked;
+    }
+
+    // A steady trickle of failures keeps about as many parked, and batches empty now and then.
+    let beyond_workers =
+        |point: &Point| (point.in_flight - point.concurrency.workers(point.running)).max(0.0);
+    let span = seen.recent() * seen.rules.tuning.habit as f64;
+    seen.lately(span).map(beyond_workers).fold(parked, f64::min)
 }
 
 /// Returns the tasks that are in use, as a fraction.

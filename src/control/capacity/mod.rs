@@ -17,5 +17,3 @@ pub mod concurrency;
 pub mod cost;
 pub mod in_use;
 pub mod output;
-
-pub use concurrency::Concurrency;

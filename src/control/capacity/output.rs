@@ -1,12 +1,9 @@
 //! Each minute's count of messages done, set beside what the ticks saw of the tasks in that minute.
 
-use crate::control::memory::Point;
+use crate::control::memory::{Point, points_of};
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
 use crate::units::{MINUTE, Rate, mean};
-
-/// Ticks further than this many seconds from a minute's edge say nothing about it.
-const NEAR: i64 = 65;
 
 #[derive(Clone, Copy)]
 pub struct Output<'a> {
@@ -61,19 +58,6 @@ pub fn minutes<'a>(seen: &Observation<'a>) -> Vec<Output<'a>> {
     };
     let counted = memory.minutes.iter().rev().filter_map(of_minute);
     counted.filter(had_tasks).collect()
-}
-
-pub fn points_of<'a>(points: &'a [Point], minute: &Minute) -> Option<&'a [Point]> {
-    let nearest = |at: i64| {
-        let after = points.partition_point(|point| point.at < at);
-        let distance = |&index: &usize| (points[index].at - at).abs();
-        (after.saturating_sub(1)..points.len().min(after + 1))
-            .min_by_key(distance)
-            .filter(|index| distance(index) <= NEAR)
-    };
-    let first = nearest(minute.start)?;
-    let last = nearest(minute.end())?;
-    (first < last).then(|| &points[first..=last])
 }
 
 /// Returns the newest counted minutes: two or more, until they hold a job's length and enough jobs to say anything.

@@ -1,43 +1,12 @@
 //! A limit outside the workers: how it is suspected, tried, and held to.
 
-use serde::{Deserialize, Serialize};
-
 use super::stretch::{self, Stretch};
-use super::trial_count;
 use crate::control::capacity::output::Output;
+use crate::control::learnt::{Limit, Phase};
 use crate::control::memory::Point;
 use crate::control::minute::COUNTERS_LAG;
 use crate::control::observation::Observation;
-use crate::units::{MINUTE, Rate, Seconds, median};
-
-/// What so many tasks have got done under a backlog, at a time when more may not help.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Limit {
-    pub phase: Phase,
-    pub tasks: f64,
-    pub throughput: Rate,
-    /// The cost of a message for tasks that nothing holds back.
-    pub cost: Seconds,
-    /// Only minutes after this time are compared with these figures.
-    pub set_at: i64,
-    /// When the next trial begins, or the current one began.
-    pub trial_at: i64,
-    /// The time before that trial.
-    pub pause: Seconds,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    /// Tasks do less than they did. Jobs may just have become longer.
-    Suspected,
-    /// A step has brought nothing and is taken back. If less gets done without it, there is no limit after all.
-    TakenBack,
-    /// The count falls for as long as the throughput holds up.
-    Retreating,
-    /// Fewer tasks would do less.
-    Settled,
-}
+use crate::units::{MINUTE, Rate, Seconds, mean, median};
 
 impl Limit {
     /// Returns a suspected limit if tasks under a backlog do clearly less than they have shown that they can.
@@ -46,6 +15,9 @@ impl Limit {
         let since = seen.memory.limited_until.unwrap_or(i64::MIN);
         let minutes = &minutes[..minutes.partition_point(|output| output.minute.start >= since)];
         let newest = Stretch::newest(seen, stretch::under_backlog(seen, minutes))?;
+        // Where the count has grown in vain already, the trial is taken to have begun then.
+        let level = newest.as_much_with_fewer(seen, minutes);
+        let newest = level.unwrap_or(newest);
         let points = || seen.memory.points.iter().filter(|point| point.at >= since);
         let usual = |cost: &dyn Fn(&Point) -> Option<Seconds>| {
             median(points().filter_map(|point| Some(cost(point)?.0)).collect()).map(Seconds)
@@ -62,11 +34,11 @@ impl Limit {
         let stated = f64::from(seen.memory.stated_concurrency.unwrap_or(0));
         let when_full =
             |point: &Point| Some(point.service_time? * point.concurrency.0.max(stated).recip());
-        falls_short.then(|| Self {
+        (falls_short || level.is_some() || newest.is_pinned(tuning)).then(|| Self {
             phase: Phase::Suspected,
             tasks: newest.most_tasks,
             throughput: newest.throughput(),
-            cost: usual(&when_full).unwrap_or_default(),
+            cost: usual(&when_full).unwrap_or_default().min(newest.cost()),
             set_at: newest.end,
             trial_at: seen.now,
             pause: Seconds::ZERO,
@@ -109,6 +81,9 @@ impl Limit {
         match Stretch::pooled(seen, since, |minute| minute.least_tasks >= least) {
             Some(more) => self.after_trial(seen, fewer, more),
             None if self.is_proven() || seen.age(self.set_at) < seen.recent() => Some(self),
+            None if !seen.in_charge && as_many.is_some_and(|stretch| stretch.is_pinned(tuning)) => {
+                Some(self.without_idle_tasks(seen, as_many?))
+            }
             // At the maximum no more tasks can be tried, so fewer are.
             None if !seen.in_charge
                 && fewer.falls_short_of(self.cost, tuning.clear_factor, tuning) =>
@@ -149,29 +124,51 @@ impl Limit {
             ..self
         };
         let in_proportion = self.tasks * (measured.throughput / self.throughput);
+        let as_before = fewer.throughput() * more.duration;
+        let were_too_few = more.done
+            > as_before
+                + tuning
+                    .chance_in(2.0 * as_before)
+                    .max(as_before * tuning.tolerance / 2.0);
         let are_idle = more.most_holding * tuning.clear_factor < more.least_tasks;
         Some(match self.phase {
             _ if more.done == 0.0 => Self {
                 throughput: Rate::ZERO,
                 ..measured
             }
-            .entering(Phase::Settled, seen, self.tasks),
-            // Tasks that hold no message need no trial without them.
-            Phase::Suspected if are_idle => match seen.memory.stated_concurrency {
-                Some(stated) => {
-                    let filled =
-                        more.most_holding * (seen.concurrency.0 / f64::from(stated)).min(1.0);
-                    measured.entering(
-                        Phase::Settled,
-                        seen,
-                        filled.max(measured.least_tasks()).min(self.tasks),
-                    )
-                }
-                None => measured.entering(Phase::Retreating, seen, measured.least_tasks()),
-            },
+            .entering(Phase::Settled, seen, self.tasks_for_arrivals(seen)),
+            Phase::Suspected if are_idle => measured.without_idle_tasks(seen, more),
             Phase::Suspected => measured.entering(Phase::TakenBack, seen, self.tasks),
+            // Fewer tasks did less than the limit allows, so they have shown what a task gets done.
+            Phase::Settled if were_too_few => Self {
+                throughput: more.throughput(),
+                ..measured
+            }
+            .entering(Phase::Settled, seen, more.throughput() * fewer.cost()),
             phase => measured.entering(phase, seen, in_proportion),
         })
+    }
+
+    /// Tasks that hold no message need no trial without them.
+    fn without_idle_tasks(self, seen: &Observation, stretch: Stretch) -> Self {
+        let held = stretch.most_holding * seen.concurrency.0;
+        let filled = held
+            / seen
+                .concurrency
+                .0
+                .max(seen.memory.stated_concurrency.unwrap_or(1).into());
+        let limit = Self {
+            cost: self.cost.min(Seconds(filled / self.throughput.0)),
+            ..self
+        };
+        match seen.memory.stated_concurrency {
+            Some(_) => limit.entering(
+                Phase::Settled,
+                seen,
+                filled.max(limit.least_tasks()).min(self.tasks),
+            ),
+            None => limit.entering(Phase::Retreating, seen, limit.least_tasks()),
+        }
     }
 
     fn after_retreat(self, seen: &Observation, stretch: Stretch) -> Option<Self> {
@@ -181,17 +178,18 @@ impl Limit {
         let noise = tuning.chance_in(expected * if stretch.is_firm(tuning) { 1.0 } else { 2.0 });
         let is_short =
             stretch.done < expected * (1.0 - tuning.tolerance) && stretch.done < expected - noise;
+        let as_much = expected * (1.0 - tuning.tolerance / 2.0);
         let has_fallen = match self.phase {
             // Without a limit, half the tasks do half the work.
             Phase::TakenBack => {
                 stretch.done * tuning.clear_factor < expected
                     && (is_short || stretch.is_firm(tuning))
             }
+            Phase::Retreating => stretch.done < as_much && stretch.done < expected - noise,
             _ => is_short,
         };
         let has_risen = stretch.done > expected * (1.0 + tuning.tolerance) + noise;
-        let holds_up = stretch.done >= tuning.measured_jobs
-            && stretch.done >= expected * (1.0 - tuning.tolerance / 2.0);
+        let holds_up = stretch.done >= tuning.measured_jobs && stretch.done >= as_much;
 
         match self.phase {
             Phase::TakenBack if has_fallen => Some(Self::disproved(seen, stretch, stretch)),
@@ -211,8 +209,13 @@ impl Limit {
                 Some(self.entering(Phase::Retreating, seen, self.least_tasks()))
             }
             // Even the best cost may have been measured under the limit.
-            Phase::Retreating if holds_up && self.tasks >= tuning.trial_step => {
-                Some(self.entering(Phase::Retreating, seen, self.tasks / tuning.clear_factor))
+            Phase::Retreating if holds_up => {
+                let next = self.entering(Phase::Retreating, seen, self.tasks / tuning.clear_factor);
+                Some(if next.retreat(seen) < self.retreat(seen) {
+                    next
+                } else {
+                    self
+                })
             }
             _ => Some(self),
         }
@@ -246,14 +249,26 @@ impl Limit {
         }
     }
 
+    /// Returns the tasks that the arriving messages will take, once they get done again.
+    fn tasks_for_arrivals(self, seen: &Observation) -> f64 {
+        let minutes = seen
+            .memory
+            .minutes
+            .iter()
+            .rev()
+            .take(seen.rules.tuning.measured_minutes);
+        let sent =
+            mean(minutes.filter_map(|minute| minute.sent)).filter(|_| self.cost > Seconds::ZERO);
+        sent.map_or(self.tasks, |sent| {
+            (Rate::of(sent, MINUTE) * self.cost)
+                .max(1.0)
+                .min(self.tasks)
+        })
+    }
+
     /// Returns the tasks that the throughput takes at the best cost.
     fn least_tasks(self) -> f64 {
         (self.throughput * self.cost).min(self.tasks)
-    }
-
-    /// Returns true if a trial has brought nothing.
-    pub fn is_proven(self) -> bool {
-        self.phase != Phase::Suspected
     }
 
     pub(super) fn is_on_trial(self, seen: &Observation) -> bool {
@@ -267,7 +282,9 @@ impl Limit {
             trial_count(seen, self.tasks).max(self.tasks as u32 + seen.rules.tuning.habit as u32);
         match self.phase {
             Phase::Suspected => trial.max(seen.tasks.desired),
-            _ if self.is_on_trial(seen) => trial.max(self.retreat(seen) + 1),
+            _ if self.is_on_trial(seen) => trial.max(
+                (f64::from(self.retreat(seen)) * seen.rules.tuning.clear_factor).ceil() as u32,
+            ),
             _ => self.retreat(seen),
         }
     }
@@ -301,6 +318,9 @@ fn has_resumed(seen: &Observation, minutes: &[Output]) -> bool {
 
 /// Returns true if the tasks of this stretch may be loading, or have taken up their work since.
 fn may_be_loading(seen: &Observation, stretch: Stretch) -> bool {
+    if seen.deliveries_fail() && stretch.done == 0.0 {
+        return false;
+    }
     let tuning = seen.rules.tuning;
     let has_new_tasks =
         |span| f64::from(seen.fewest_tasks(span)) * tuning.clear_factor <= stretch.least_tasks;
@@ -313,4 +333,9 @@ fn may_be_loading(seen: &Observation, stretch: Stretch) -> bool {
     (some_idle && has_new_tasks(tuning.longest_boot))
         || had_none
         || (have_begun && !seen.deliveries_fail())
+}
+
+/// Returns the count that a trial raises so many tasks to.
+pub(super) fn trial_count(seen: &Observation, tasks: f64) -> u32 {
+    (tasks * seen.rules.tuning.trial_step).ceil() as u32
 }

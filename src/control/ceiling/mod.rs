@@ -13,13 +13,14 @@ mod stretch;
 
 use super::capacity::boot;
 use super::capacity::output::Output;
+use super::learnt::Limit;
 use super::memory::remaining;
 use super::minute::COUNTERS_LAG;
 use super::observation::Observation;
 use super::reason::Stall;
 use super::tuning::Mechanism;
 use crate::units::Seconds;
-pub use limit::{Limit, Phase};
+use limit::trial_count;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ceiling {
@@ -69,10 +70,6 @@ fn until_tasks_work(seen: &Observation) -> Option<Ceiling> {
         tasks: seen.tasks.desired.max(settled + 1).max(step),
         retry_in: None,
     })
-}
-
-fn trial_count(seen: &Observation, tasks: f64) -> u32 {
-    (tasks * seen.rules.tuning.trial_step).ceil() as u32
 }
 
 /// A queue that states its limit on running jobs needs no trial.

@@ -28,12 +28,11 @@ pub struct Stretch {
 
 /// Returns the newest minutes in which there was always more to do. There are none once the backlog has gone.
 pub fn under_backlog<'a, 'b>(seen: &Observation, minutes: &'a [Output<'b>]) -> &'a [Output<'b>] {
-    let tuning = seen.rules.tuning;
     let had_backlog = |output: &&Output| {
         // A backlog that takes less than a tick may have been cleared between two ticks.
         let a_tick = output.done * (seen.pace.tick / MINUTE);
         let stood = |point: &Point| point.saturated == 1.0 && point.waiting >= a_tick;
-        output.minute.mostly_came_back(tuning)
+        seen.mostly_came_back(output.minute)
             || output.points.iter().all(stood)
             || was_piling_up(seen, output)
     };
@@ -81,6 +80,30 @@ fn was_piling_up(seen: &Observation, output: &Output) -> bool {
 }
 
 impl Stretch {
+    /// Returns an earlier stretch of the same backlog in which far fewer tasks got about as much done.
+    pub fn as_much_with_fewer(self, seen: &Observation, minutes: &[Output]) -> Option<Self> {
+        let tuning = seen.rules.tuning;
+        // The queue may have run empty for a moment as tasks were added.
+        let was_full = |output: &&Output| output.mean(|point| point.saturated) >= 0.5;
+        let full = &minutes[..minutes.iter().take_while(was_full).count()];
+        let fewer = Self::pooled(seen, full, |minute| {
+            minute.most_tasks * tuning.trial_step <= self.least_tasks
+        })?;
+        let is_telling = fewer.done >= tuning.least_jobs
+            && self.can_be_told_from(fewer, tuning)
+            && self.falls_short_of(fewer.cost(), tuning.clear_factor, tuning);
+        // If clearly less gets done now, the jobs have changed.
+        let did_less = self.throughput() * tuning.clear_factor.sqrt() < fewer.throughput();
+        (is_telling && !did_less && !self.did_more_than(fewer, tuning)).then_some(fewer)
+    }
+
+    /// Returns true if the tasks held few messages, and always as many, which no habit of a worker brings about.
+    pub fn is_pinned(self, tuning: &Tuning) -> bool {
+        self.least_holding > 0.0
+            && self.most_holding * tuning.far_off <= self.least_tasks
+            && self.least_holding >= self.most_holding * (1.0 - tuning.tolerance)
+    }
+
     pub fn throughput(self) -> Rate {
         Rate::of(self.done, self.duration)
     }
@@ -141,6 +164,7 @@ impl Stretch {
         minutes: &[Output],
         keep: impl Fn(&Self) -> bool,
     ) -> Option<Self> {
+        let tuning = seen.rules.tuning;
         let mut stretch = Self::default();
         for minute in minutes
             .iter()
@@ -148,7 +172,11 @@ impl Stretch {
             .filter(keep)
         {
             stretch = stretch.with(minute);
-            if stretch.minutes >= LEAST_MINUTES && stretch.done >= seen.rules.tuning.measured_jobs {
+            // So many jobs tell a difference of one tolerance from chance.
+            let is_exact = stretch.done >= (tuning.beyond_chance / tuning.tolerance).powi(2);
+            let is_long =
+                stretch.done >= tuning.measured_jobs && stretch.minutes >= tuning.measured_minutes;
+            if stretch.minutes >= LEAST_MINUTES && (is_exact || is_long) {
                 break;
             }
         }
@@ -190,26 +218,11 @@ impl Stretch {
                 .iter()
                 .map(|point| point.in_flight / seen.concurrency.0)
         };
-        // A job that has begun and not ended counts as half done, unless it may be a parked message.
-        let jobs = |point: &Point| {
-            point
-                .in_flight
-                .min(seen.concurrency.workers(seen.most_tasks(seen.recent())))
-        };
-        let begun = if seen.may_have_parked {
-            0.0
-        } else {
-            jobs(output.last()) - jobs(output.first())
-        };
         Self {
             minutes: 1,
             duration: MINUTE,
             end: output.minute.end(),
-            done: if output.done > 0.0 {
-                (output.done + begun / 2.0).max(output.done / 2.0)
-            } else {
-                0.0
-            },
+            done: output.done,
             least_tasks: running().fold(ready, u32::min).into(),
             most_tasks: running().fold(0, u32::max).into(),
             least_holding: holding().fold(f64::INFINITY, f64::min),

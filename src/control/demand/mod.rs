@@ -8,6 +8,7 @@ mod trial;
 mod wait;
 pub mod weights;
 
+use super::capacity::boot;
 use super::ceiling::Ceiling;
 use super::estimate::Workload;
 use super::memory::{LONGEST_SPAN, SAME_TICK, TICK_JITTER};
@@ -67,6 +68,10 @@ pub fn demand(seen: &Observation, workload: &Workload) -> Demand {
     demand.patience = demand.patience.min(LONGEST_SPAN);
     demand.wanted = demand.wanted.min(most);
     demand.needed = demand.needed.min(most).max(demand.wanted);
+    // A task that is stopped may be one of the few that have loaded.
+    if boot::are_loading(seen) && workload.limit.is_none_or(|limit| !limit.is_proven()) {
+        demand.needed = demand.needed.max(seen.tasks.desired);
+    }
     demand.keep = demand.needed;
     if let Some(promise) = seen.rules.promise() {
         let waited = workload.backlog.oldest_wait();

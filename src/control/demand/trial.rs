@@ -82,8 +82,10 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
 
     let desired = seen.tasks.desired;
     // A task for each message cannot be too many, unless the tasks take none.
-    let useful = workload.concurrency.tasks(workload.busy + workload.waiting)
-        + u32::from(is_stuck) * seen.tasks.running;
+    let useful = workload
+        .concurrency
+        .tasks(workload.busy + workload.waiting)
+        .saturating_add(u32::from(is_stuck) * seen.tasks.running);
     let tasks = if has_settled(seen, MINUTE) && seen.tasks.running >= desired {
         step(desired, tuning.clear_factor).min(useful).max(desired)
     } else {

@@ -3,7 +3,8 @@
 //! Messages start in order. So of those that waited at an earlier tick, all are still waiting but as many as have
 //! started since. With 100 waiting a minute ago, and 60 started since, 40 have waited for more than a minute.
 
-use super::Present;
+use super::present::Present;
+use crate::control::learnt::Backlog;
 use crate::control::memory::WINDOW;
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
@@ -12,10 +13,6 @@ use crate::units::{MINUTE, Seconds};
 
 /// A condensed backlog has about so many cohorts within the promise.
 const MOST_COHORTS: usize = 8;
-
-/// The waiting messages by age, oldest first.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Backlog(pub Vec<Cohort>);
 
 impl Backlog {
     pub(super) fn measure(seen: &Observation, now: Present) -> Self {

@@ -6,7 +6,8 @@
 //! mean hides a few long jobs, and a job outlasts a timeout T with the chance exp(-T / m).
 
 use super::backlog::wait_at_end;
-use crate::control::capacity::output::{oldest_among, points_of, redeliveries};
+use crate::control::capacity::output::{oldest_among, redeliveries};
+use crate::control::memory::points_of;
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
 use crate::control::rules::Guard;
@@ -86,7 +87,14 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
         .iter()
         .any(|minute| minute.oldest_age.or(minute.longest_job).is_some());
     let watched = if has_ages { minutes } else { done().count() };
-    let earlier = seen.memory.cautious_service_time().unwrap_or_default();
+    // Beside a limit, the service time of earlier ticks takes in tasks that had no job.
+    let limit = seen.memory.limit.filter(|limit| {
+        limit.is_proven() && limit.throughput > Rate::ZERO && seen.reading.shows_jobs()
+    });
+    let earlier = match limit {
+        Some(limit) => Seconds(seen.reading.in_flight.or_zero() / limit.throughput.0),
+        None => seen.memory.cautious_service_time().unwrap_or_default(),
+    };
     // A job that would be lost is not risked on a length that is only inferred.
     let stated = seen
         .rules

@@ -4,10 +4,11 @@
 //! now and were not then, and the ones that began meanwhile after too long a wait. Where messages begin in order, all that
 //! begin while the oldest is overdue are late.
 
-use super::Present;
-use super::backlog::Backlog;
-use crate::control::capacity::output::{newest_counted, points_of, traffic};
-use crate::control::memory::{Lateness, Point};
+use super::present::Present;
+use crate::control::capacity::output::{newest_counted, traffic};
+use crate::control::learnt::Backlog;
+use crate::control::memory::{Lateness, Point, points_of};
+
 use crate::control::observation::{Observation, Reading};
 use crate::control::rules::Promise;
 use crate::control::sample::Prefetch;

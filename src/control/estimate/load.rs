@@ -3,9 +3,8 @@
 //! It needs no count of arrivals: what arrived is what the workers did, plus what the queue grew by. So it is as fresh
 //! as the tick, and it does not matter whether messages come one by one or in clumps. Smoothing it twice shows its trend.
 
-use serde::{Deserialize, Serialize};
-
-use super::Present;
+use super::present::Present;
+use crate::control::learnt::UsualLoad;
 use crate::control::memory::WINDOW;
 use crate::control::observation::Observation;
 use crate::control::rules::Rules;
@@ -70,13 +69,6 @@ impl Load {
             },
         })
     }
-}
-
-/// The mean of the busy workers, over up to a day.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct UsualLoad {
-    pub workers: f64,
-    pub span: Seconds,
 }
 
 impl UsualLoad {

@@ -3,9 +3,9 @@
 //! It starts cautious, rises while messages are late and falls slowly all the time. So it comes to rest where a fixed part
 //! of the allowed lateness is used, whatever makes them late: rushes, slow boots or a wrong service time.
 
-use super::Present;
-use super::backlog::Backlog;
 use super::lateness::share_late_in_batches;
+use super::present::Present;
+use crate::control::learnt::Backlog;
 use crate::control::observation::Observation;
 use crate::control::rules::Promise;
 use crate::control::tuning::{Mechanism, Tuning};

@@ -5,19 +5,21 @@ mod exposure;
 mod lateness;
 mod load;
 mod margin;
+mod present;
 
-use super::capacity::in_use::{self, Excess};
-use super::capacity::{Concurrency, boot, cost, output};
-use super::ceiling::{self, Ceiling, Limit};
-use super::memory::{Lateness, Point};
+use super::capacity::{boot, cost, in_use, output};
+use super::ceiling::{self, Ceiling};
+use super::concurrency::Concurrency;
+use super::learnt::{Backlog, Excess, Limit, UsualLoad};
+use super::memory::{Lateness, Point, points_of};
 use super::minute::{COUNTERS_LAG, Minute};
 use super::observation::Observation;
 use super::rules::Promise;
 use crate::units::{Rate, Seconds};
-pub use backlog::Backlog;
 pub use exposure::Exposure;
-pub use load::{Load, UsualLoad, smoothing};
+pub use load::{Load, smoothing};
 pub use margin::Margin;
+use present::Present;
 
 /// Loads and busy workers are tasks in use, times the concurrency.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -128,16 +130,6 @@ pub fn estimate(seen: &Observation) -> Workload {
     }
 }
 
-/// The figures of this tick that the other estimates start from.
-#[derive(Clone, Copy)]
-struct Present {
-    waiting: f64,
-    /// Of the waiting messages, those that are inferred to be in a worker's hand.
-    in_batches: f64,
-    busy: f64,
-    service_time: Option<Seconds>,
-}
-
 /// With one tick a minute, each tick meets the same phase of such a sender. The source's own look at the oldest
 /// message falls at another moment, and gives that away when it finds none between two ticks with a backlog.
 fn empties_between_ticks(seen: &Observation) -> bool {
@@ -145,7 +137,7 @@ fn empties_between_ticks(seen: &Observation) -> bool {
     let emptied = |minute: &Minute| {
         minute.oldest_age.is_some_and(|age| age <= Seconds(1.0))
             && minute.sent >= Some(seen.reading.waiting / 2.0)
-            && output::points_of(&seen.memory.points, minute).is_some_and(had_backlog)
+            && points_of(&seen.memory.points, minute).is_some_and(had_backlog)
     };
     let mut recent = seen
         .memory

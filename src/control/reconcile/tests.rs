@@ -1,5 +1,6 @@
 use super::*;
 use crate::config::testing::service;
+use crate::control::capacity::in_use;
 use crate::control::estimate::estimate;
 use crate::control::{Concurrency, Minute, Outlook, Pace, Point, Tasks, Workload};
 
@@ -45,11 +46,13 @@ fn read(keys: &str, kept: &mut Memory, sample: Sample, in_flight: f64) -> (Readi
     };
     let reconciled = reconcile(&sample, &unread);
     *kept = reconciled.memory;
-    let seen = Observation {
-        memory: kept,
-        ..unread
-    }
-    .with_reading(reconciled.reading.unwrap());
+    let seen = in_use::observe(
+        Observation {
+            memory: kept,
+            ..unread
+        },
+        reconciled.reading.unwrap(),
+    );
     (seen.reading, estimate(&seen))
 }
 

@@ -153,7 +153,7 @@ fn one_protected_task_does_not_speak_for_forty_jobs() {
 
 #[test]
 fn far_more_messages_in_flight_than_workers_is_blamed_on_concurrency() {
-    let mut story = Story::new("service_time: 300ms", 10);
+    let mut story = Story::new("service_time: 300ms, concurrency: 1", 10);
     story.steady(600.0, 80);
     story.queue().oldest_age = 200.0;
     story.run(20);

@@ -33,8 +33,8 @@ fn another_accounts_queue_without_metrics_is_scaled_from_depth_and_the_record_sa
     let mut story = Story::new(FOREIGN, 2);
     story.steady(100.0, 2);
     story.run(10);
-    story.depth(900, 2);
-    assert_eq!(story.run(2), [4, 8]);
+    let counts = story.run_with(2, |story, _| story.depth(900, story.desired().into()));
+    assert_eq!(counts, [4, 8]);
     let record = story.tick();
     assert!(
         record.errors.is_empty() && record.warnings[0].contains("cross-account observability"),
@@ -65,10 +65,19 @@ fn few_fifo_groups_cap_the_useful_workers_until_more_turn_up() {
         |mut story| {
             story.queue().flow = [100.0, 36.0, 36.0];
             story.depth(5000, 3);
-            assert_eq!(story.run(20)[10..], [4; 10]);
-            assert_eq!(story.next_reason(), Reason::FewGroups { tasks: 4 });
-            story.depth(5000, 4);
-            assert!(story.run(1)[0] > 4);
+            // The new tasks first get the time to load.
+            let counts = story.run(25);
+            assert!(
+                counts[15..].iter().all(|tasks| (3..=4).contains(tasks)),
+                "{counts:?}"
+            );
+            assert!(matches!(story.next_reason(), Reason::Stalled { .. }));
+            let counts = story.run_with(20, |story, _| {
+                let done = 12.0 * f64::from(story.desired());
+                story.queue().flow = [100.0, done, done];
+                story.depth(5000, story.desired().into());
+            });
+            assert!(counts[19] >= 20, "{counts:?}");
         },
     );
 }

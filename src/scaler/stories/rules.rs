@@ -135,8 +135,8 @@ fn without_state_a_service_scales_out_but_never_in() {
 fn without_cloudwatch_a_backlog_is_still_served_and_nothing_scales_in() {
     Story::warm_and_cold("", 2, |mut story| {
         story.cloud.failing = vec!["read", "write"];
-        story.depth(10_000, 2);
-        assert_eq!(story.run(4), [4, 8, 16, 32]);
+        let counts = story.run_with(4, |story, _| story.depth(10_000, story.desired().into()));
+        assert_eq!(counts, [4, 8, 16, 32]);
         story.depth(0, 0);
         assert_eq!(story.run(40), [32; 40]);
     });
@@ -203,23 +203,23 @@ fn work_that_stays_level_while_tasks_are_added_is_a_stall() {
 }
 
 #[test]
-fn a_stall_gets_its_trial_even_where_the_guard_kept_the_tasks_that_brought_nothing() {
+fn a_limit_gets_the_tasks_that_it_can_serve_and_now_and_then_a_trial() {
     let mut story = Story::new(
         "max_tasks: 5000, max_wait: 5m, scale_in_guard: in_flight",
         10,
     );
     story.steady(300.0, 10);
     story.run(20);
-    story.queue().flow = [400.0, 300.0, 300.0];
-    let counts = story.run_with(50, |story, minute| {
-        story.depth(100 * (minute + 1), u64::from(story.desired()))
+    // Ten tasks get done all that the limit lets through.
+    let counts = story.run_with(120, |story, minute| {
+        let done = f64::from(30 * story.desired().min(10));
+        story.queue().flow = [400.0, done, done];
+        story.depth(100 * (minute + 1), story.desired().into());
     });
-    assert!(matches!(
-        story.tick().situation.unwrap().estimate.stall,
-        Some(Stall::NoProgress)
-    ));
-    // The stall shows at about twice the ten tasks that did as much.
-    assert!((30..=40).contains(&counts[49]), "{counts:?}");
+    let later = &counts[60..];
+    let has_trial = later.iter().any(|&tasks| tasks >= 20);
+    let at_the_limit = later.iter().filter(|tasks| (10..=12).contains(*tasks));
+    assert!(has_trial && at_the_limit.count() >= 40, "{counts:?}");
 }
 
 #[test]
@@ -264,7 +264,7 @@ fn a_few_minutes_with_nothing_done_are_a_stall_only_where_chance_cannot_explain_
         story.depth(30, 2);
         story.queue().flow = [done_a_minute, 0.0, 0.0];
         let mut stall = || story.tick().situation.unwrap().estimate.stall;
-        assert_eq!((0..8).any(|_| stall() == Some(Stall::NoProgress)), stalls);
+        assert_eq!((0..8).any(|_| stall().is_some()), stalls);
     }
 }
 

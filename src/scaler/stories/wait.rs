@@ -82,8 +82,11 @@ fn without_a_service_time_a_backlog_at_most_doubles_the_tasks_each_start_up_time
     Story::warm_and_cold("startup_time: 3m", 3, |mut story| {
         story.depth(0, 0);
         story.run(3);
-        story.depth(10_000, 3);
-        assert_eq!(story.run(5), [6, 6, 6, 12, 12]);
+        // The first new tasks have started by the fourth minute.
+        let counts = story.run_with(5, |story, minute| {
+            story.depth(10_000, if minute < 3 { 3 } else { 6 })
+        });
+        assert_eq!(counts, [6, 6, 6, 12, 12]);
     });
 }
 

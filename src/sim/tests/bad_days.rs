@@ -156,7 +156,19 @@ fn a_database_that_is_the_limit_all_day_gets_little_more_than_the_tasks_that_it_
         database: Some(40),
         ..tasks_of(4, 10.0)
     };
-    let played = outcome(&day("concurrency: 4", workers, &[(360, 300.0)], &[]));
+    let played = outcome(&day(
+        "concurrency: 4, scale_in_guard: in_flight",
+        workers,
+        &[(360, 300.0)],
+        &[],
+    ));
+    // The default guard cuts no job off to take back the first step, so that step has to be small.
+    let guarded = outcome(&day("concurrency: 4", workers, &[(360, 300.0)], &[]));
+    let held = counts(&guarded, WARM_UP..360);
+    assert!(
+        most(&held) <= 60 && held.is_sorted_by(|a, b| a >= b),
+        "{held:?}"
+    );
     let (tasks, done) = (
         mean(&counts(&played, WARM_UP..360)),
         played.done as f64 / (360 - WARM_UP) as f64,

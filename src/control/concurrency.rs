@@ -1,0 +1,27 @@
+//! How tasks and workers are turned into each other.
+
+/// The jobs that a full task runs at once, on average. It is a fraction where workers rest or poll in rounds.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Concurrency(pub f64);
+
+impl Default for Concurrency {
+    fn default() -> Self {
+        Self(1.0)
+    }
+}
+
+impl Concurrency {
+    pub fn workers(self, tasks: u32) -> f64 {
+        f64::from(tasks) * self.0
+    }
+
+    /// Returns the fewest tasks that hold this many workers. The cast saturates, and takes NaN to 0.
+    pub fn tasks(self, workers: f64) -> u32 {
+        const ROUNDING_NOISE: f64 = 1e-9;
+        (workers / self.0 - ROUNDING_NOISE).ceil() as u32
+    }
+
+    pub fn nearest_tasks(self, workers: f64) -> u32 {
+        (workers / self.0).round() as u32
+    }
+}
