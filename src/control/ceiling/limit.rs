@@ -13,8 +13,8 @@ impl Limit {
     pub(super) fn suspect(seen: &Observation, minutes: &[Output]) -> Option<Self> {
         let tuning = seen.rules.tuning;
         let since = seen.memory.limited_until.unwrap_or(i64::MIN);
-        let minutes = &minutes[..minutes.partition_point(|output| output.minute.start >= since)];
-        let newest = Stretch::newest(seen, stretch::under_backlog(seen, minutes))?;
+        let sound = &minutes[..minutes.partition_point(|output| output.minute.start >= since)];
+        let newest = Stretch::newest(seen, stretch::under_backlog(seen, sound))?;
         // Where the count has grown in vain already, the trial is taken to have begun then.
         let level = newest.as_much_with_fewer(seen, minutes);
         let newest = level.unwrap_or(newest);
@@ -52,7 +52,7 @@ impl Limit {
             stretch::has_backlog(seen, minutes, tuning.trial_every)
                 || seen.age(self.set_at) < tuning.trial_every
         } else {
-            stretch::has_backlog(seen, minutes, MINUTE)
+            stretch::has_backlog(seen, minutes, MINUTE) || is_every_task_full(seen)
         };
         let is_released = seen
             .tasks
@@ -105,11 +105,13 @@ impl Limit {
         if !more.can_be_told_from(fewer, tuning) {
             return Some(self);
         }
-        if more.did_more_than(fewer, tuning) && more.cost() < self.cost * (1.0 + tuning.tolerance) {
-            return None;
-        }
         if more.did_more_than(fewer, tuning) {
-            return Some(Self::disproved(seen, fewer, more));
+            // Growth goes on by steps while far more tasks are wanted, or while only one trial speaks against a limit.
+            let is_near =
+                seen.memory.load <= Some(seen.concurrency.0 * more.least_tasks * tuning.far_off);
+            let is_as_before = more.cost() < self.cost * (1.0 + tuning.tolerance);
+            let is_over = is_near && is_as_before && !self.is_proven();
+            return (!is_over).then(|| Self::disproved(seen, fewer, more));
         }
         if may_be_loading(seen, more) {
             return Some(self);
@@ -301,6 +303,15 @@ impl Limit {
             }
         }
     }
+}
+
+/// Tasks that slow each other down may take every message at once, so that no backlog shows.
+fn is_every_task_full(seen: &Observation) -> bool {
+    let nearly_all = f64::from(seen.tasks.running) * (1.0 - seen.rules.tuning.tolerance);
+    !seen.may_have_parked
+        && seen
+            .tasks_holding_messages()
+            .is_some_and(|tasks| tasks >= nearly_all)
 }
 
 /// Returns true if something gets done again, or if workers that took no messages take some.
