@@ -7,7 +7,7 @@
 
 use super::backlog::wait_at_end;
 use crate::control::capacity::output::{oldest_among, redeliveries};
-use crate::control::memory::points_of;
+use crate::control::memory::{Point, points_of};
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
 use crate::control::rules::Guard;
@@ -65,6 +65,14 @@ pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, 
         else {
             continue;
         };
+        // No job is older than the last moment at which none ran, however long messages had waited by then.
+        let none_ran = |point: &&Point| {
+            seen.reading.shows_jobs() && point.at <= first.at && point.in_flight == 0.0
+        };
+        let job = points
+            .iter()
+            .rfind(none_ran)
+            .map_or(job, |then| job.min(Seconds::between(then.at, minute.end())));
         minutes += 1;
         if redelivers
             && came_back(
@@ -134,6 +142,11 @@ fn came_back(minutes: &[Minute], visibility_timeout: Seconds) -> bool {
 /// backlog the oldest may be one job for as long as its time of sending has stood still.
 fn oldest_job(minutes: &[Minute], [at_start, at_end]: [f64; 2]) -> Option<Seconds> {
     let age = minutes.last()?.oldest_age?;
+    // A backlog from before these minutes has waited for an unknown time, so its age tells nothing of any job.
+    let sent: f64 = minutes.iter().filter_map(|minute| minute.sent).sum();
+    if at_end > sent && age > MINUTE * minutes.len() as f64 {
+        return None;
+    }
     let mut earlier = minutes
         .iter()
         .rev()

@@ -477,3 +477,21 @@ fn jobs_for_tomorrow_that_celery_holds_on_rabbitmq_get_no_tasks() {
         played.late
     );
 }
+
+#[test]
+fn the_waits_of_a_pause_are_not_taken_for_long_jobs() {
+    let events = [(60, Event::Pause(2400.0))];
+    let played = outcome(&day(
+        "max_wait: 2m",
+        tasks_of(1, 10.0),
+        &[(180, 60.0)],
+        &events,
+    ));
+    // The work is ten tasks' worth, and the backlog has gone by then.
+    let tasks = counts(&played, 130..180);
+    assert!(
+        most(&tasks) <= 30 && played.cut == 0,
+        "{} cut on {tasks:?}",
+        played.cut
+    );
+}
