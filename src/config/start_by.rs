@@ -45,7 +45,7 @@ fn time_of_day(value: &Value) -> Parsed<Time> {
         _ => None,
     };
     time.ok_or_else(|| {
-        "write a time of day in quotes, from \"00:00\" to \"23:59\", such as \"06:00\"".into()
+        "write a time of day in quotes, from \"00:00\" to \"23:59:59\", such as \"06:00\"".into()
     })
 }
 

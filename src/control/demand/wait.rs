@@ -34,7 +34,15 @@ pub fn demand(
     let tuning = seen.rules.tuning;
     let concurrency = workload.concurrency;
     let reaction_time = seen.reaction_time();
-    let max_wait = seen.allowed_wait(promise.max_wait, Seconds::ZERO);
+    // Under a long promise the load remembers a batch for hours, and that is no reason to stand ready for the cutoff.
+    let has_ended = workload
+        .quiet_for
+        .is_some_and(|quiet| quiet >= seen.recent());
+    let max_wait = if has_ended {
+        promise.max_wait
+    } else {
+        seen.allowed_wait(promise.max_wait, Seconds::ZERO)
+    };
     let tightness = reaction_time / (reaction_time + max_wait);
     let margin = workload
         .margin
@@ -129,7 +137,8 @@ pub fn demand(
         .quiet_for
         .is_some_and(|quiet| quiet + reaction_time * 2.0 >= tuning.longest_idle);
     let standby = (margin - if is_silent { tuning.first_margin } else { 0.0 }).max(0.0)
-        * tightness
+        // A cutoff hurries the messages that come, and brings no more of them.
+        * (reaction_time / (reaction_time + promise.max_wait))
         * workload.usual_load
         * f64::from(tuning.has(Mechanism::Standby));
     if tasks(standby) > tasks(workers) {

@@ -58,6 +58,17 @@ fn a_batch_has_begun_by_the_time_of_day_for_little_more_than_its_work() {
 }
 
 #[test]
+fn no_tasks_stand_by_for_a_cutoff_once_the_batch_is_done() {
+    let (_, records) = night(START_BY, 15);
+    let is_near = |own: &&Record| (CUTOFF - 600..=CUTOFF).contains(&own.time.as_second());
+    let counts = Vec::from_iter(records.iter().filter(is_near).filter_map(Record::counts));
+    assert!(
+        counts.iter().all(|&(before, after)| after <= before),
+        "{counts:?}"
+    );
+}
+
+#[test]
 fn under_its_long_max_wait_alone_that_batch_still_waits_then_and_is_not_late() {
     let (_, records) = night("", 60);
     assert!(waiting_at(&records, CUTOFF) > 1000.0);
