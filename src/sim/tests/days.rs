@@ -8,10 +8,10 @@ fn drawn_days_are_kept_about_as_well_and_as_cheaply_as_by_the_reference() {
     let verdicts = judge_all(0..300, &Tuning::DEFAULT);
     let summary = Summary::of(&verdicts);
     assert!(
-        summary.failed <= 62
-            && summary.cost <= 1.28
+        summary.failed <= 46
+            && summary.cost <= 1.2
             && summary.worst <= 16.5
-            && summary.launches <= 2.5,
+            && summary.launches <= 2.15,
         "{summary}"
     );
 }
