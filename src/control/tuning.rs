@@ -113,15 +113,18 @@ tuning! {
     short_trial: usize = 180,
 
     // What counts as evidence.
-    /// The standard deviations by which a difference must stand out. Fewer act sooner, and on chance.
+    /// The standard deviations by which a difference must stand out. It is also the means after which a job or a start is
+    /// overdue, since such times scatter by about their mean. Fewer act sooner, and on chance.
     beyond_chance: f64 = 3.0,
     /// The share by which a figure may be off without meaning anything. Less acts on smaller differences.
     tolerance: f64 = 0.1,
     /// The factor from which two counts or costs differ clearly. Less finds a limit sooner, and by chance.
     clear_factor: f64 = 1.4,
-    /// The factor by which one figure must contradict the others to be set aside. Less refuses true changes.
+    /// The factor by which one figure must contradict the others to be set aside. It also bounds how far the pause between
+    /// trials grows, and how far below one job a task may be found to hold. Less refuses true changes.
     far_off: f64 = 4.0,
-    /// So many of a thing in a row, or in a day, are a habit. Fewer keep a last task for a stray message.
+    /// So many minutes, messages or tasks of a kind are no accident. Fewer keep a last task for a stray message, and take
+    /// a task that never starts its workers for a limit.
     habit: usize = 3,
 
     // What a task gets done.
@@ -188,7 +191,7 @@ mechanisms! {
     Batches,
     Loading,
     Ceiling,
-    Trial,
+    Overdue,
 }
 
 impl Tuning {

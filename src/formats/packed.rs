@@ -137,10 +137,6 @@ impl PackedMinute<'_> {
 
     /// Sets what the memory has learnt, as of this minute. `most_busy` and `most_waiting` bound what is believed.
     pub fn recall(&self, memory: &mut Memory, most_busy: f64, most_waiting: f64) {
-        let time = |second| {
-            self.value(second, self.start as f64 + DAY.0)
-                .map(|at| at as i64)
-        };
         let usual = self
             .value(Second::UsualLoadSpan, DAY.0)
             .map(|span| UsualLoad {
@@ -153,20 +149,9 @@ impl PackedMinute<'_> {
             .value(Second::StatedConcurrency, MAX_CONCURRENCY.into())
             .map(|jobs| jobs as u32);
         memory.excess.parked = self.value(Second::Parked, most_waiting).unwrap_or(0.0);
-        memory.limited_until = time(Second::LimitedUntil);
-        memory.job_began_at = time(Second::JobBeganAt);
-        let limit = || {
-            Some(Limit {
-                throughput: Rate(self.value(Second::LimitThroughput, most_waiting)?),
-                tasks: self.value(Second::LimitTasks, MAX_TASKS.into())?,
-                cost: Seconds(self.value(Second::LimitCost, DAY.0)?),
-                phase: *PHASES.get(self.value(Second::LimitPhase, f64::MAX)? as usize)?,
-                set_at: time(Second::LimitSetAt)?,
-                trial_at: time(Second::LimitTrialAt)?,
-                pause: Seconds(self.value(Second::LimitPause, DAY.0)?),
-            })
-        };
-        memory.limit = limit();
+        memory.limited_until = self.time(Second::LimitedUntil);
+        memory.job_began_at = self.time(Second::JobBeganAt);
+        memory.limit = self.limit(most_waiting);
         let cohort = |second: usize| {
             let longest = (DAY * 14.0).0;
             let oldest = self.at(second + 1, longest)?;
@@ -177,5 +162,22 @@ impl PackedMinute<'_> {
             })
         };
         memory.old_backlog = Backlog((OLD_BACKLOG..60).step_by(3).map_while(cohort).collect());
+    }
+
+    fn time(&self, second: Second) -> Option<i64> {
+        self.value(second, self.start as f64 + DAY.0)
+            .map(|at| at as i64)
+    }
+
+    fn limit(&self, most_waiting: f64) -> Option<Limit> {
+        Some(Limit {
+            throughput: Rate(self.value(Second::LimitThroughput, most_waiting)?),
+            tasks: self.value(Second::LimitTasks, MAX_TASKS.into())?,
+            cost: Seconds(self.value(Second::LimitCost, DAY.0)?),
+            phase: *PHASES.get(self.value(Second::LimitPhase, f64::MAX)? as usize)?,
+            set_at: self.time(Second::LimitSetAt)?,
+            trial_at: self.time(Second::LimitTrialAt)?,
+            pause: Seconds(self.value(Second::LimitPause, DAY.0)?),
+        })
     }
 }

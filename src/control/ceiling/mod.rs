@@ -9,7 +9,10 @@
 //! 4. The limit follows the throughput, and is forgotten when the backlog has gone or a release comes.
 
 mod limit;
+mod retreat;
 mod stretch;
+mod suspicion;
+mod trial;
 
 use super::capacity::boot;
 use super::capacity::output::Output;

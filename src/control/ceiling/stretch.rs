@@ -99,8 +99,12 @@ impl Stretch {
 
     /// Returns true if the tasks held few messages, and always as many, which no habit of a worker brings about.
     pub fn is_pinned(self, tuning: &Tuning) -> bool {
+        self.most_holding * tuning.far_off <= self.least_tasks
+            && self.holds_as_many_throughout(tuning)
+    }
+
+    pub fn holds_as_many_throughout(self, tuning: &Tuning) -> bool {
         self.least_holding > 0.0
-            && self.most_holding * tuning.far_off <= self.least_tasks
             && self.least_holding >= self.most_holding * (1.0 - tuning.tolerance)
     }
 

@@ -62,7 +62,7 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
     // No new task can take what a worker holds.
     let has_stood = workload.waiting > seen.reading.in_hand
         && last_minute.iter().all(|point| point.waiting > 0.0);
-    if !has_stood || !tuning.has(Mechanism::Trial) {
+    if !has_stood || !tuning.has(Mechanism::Overdue) {
         return;
     }
 

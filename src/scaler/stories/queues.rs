@@ -72,12 +72,12 @@ fn few_fifo_groups_cap_the_useful_workers_until_more_turn_up() {
                 "{counts:?}"
             );
             assert!(matches!(story.next_reason(), Reason::Stalled { .. }));
-            let counts = story.run_with(20, |story, _| {
+            let counts = story.run_with(30, |story, _| {
                 let done = 12.0 * f64::from(story.desired());
                 story.queue().flow = [100.0, done, done];
                 story.depth(5000, story.desired().into());
             });
-            assert!(counts[19] >= 20, "{counts:?}");
+            assert!(counts[29] == 100, "{counts:?}");
         },
     );
 }
