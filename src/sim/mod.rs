@@ -19,6 +19,7 @@ mod sensitivity;
 mod slots;
 mod source;
 mod store;
+mod tally;
 mod tasks;
 #[cfg(test)]
 pub mod tests;

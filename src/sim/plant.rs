@@ -6,7 +6,8 @@ use std::collections::BinaryHeap;
 
 use super::queue::{Depth, Job, Message, SimQueue};
 use super::scenario::Scenario;
-use super::score::{Score, Tally};
+use super::score::Score;
+use super::tally::Tally;
 
 use super::source::Looks;
 use super::tasks::{Cut, TaskSet};

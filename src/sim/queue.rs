@@ -6,7 +6,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
 use super::arrivals::{Arrivals, Traffic};
-use super::score::Tally;
+use super::tally::Tally;
 
 use super::workers::{Workers, happens};
 
