@@ -4,6 +4,7 @@
 //! The ceiling ends that growth once it brings no more done.
 
 use super::band::Demand;
+use crate::control::capacity::output::traffic;
 use crate::control::estimate::Workload;
 use crate::control::observation::Observation;
 use crate::control::reason::Reason;
@@ -17,7 +18,8 @@ pub fn without_cost(seen: &Observation, workload: &Workload, promise: &Promise) 
     let desired = seen.tasks.desired;
     let useful = workload.concurrency.tasks(workload.busy + workload.waiting);
     let time_left = (promise.max_wait - workload.backlog.oldest_wait()) * tuning.catch_up;
-    let grows = is_pressing(seen, workload, promise)
+    let grows = workload.waiting > 0.0
+        && is_pressing(seen, promise, workload.backlog.oldest_wait())
         && !clears_within(seen, workload, time_left)
         && has_settled(seen, Seconds::ZERO);
     let wanted = if grows {
@@ -66,7 +68,11 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
         return;
     }
 
-    let waited = workload.backlog.oldest_wait().max(beyond_the_cap(seen));
+    let waited = workload
+        .backlog
+        .oldest_wait()
+        .max(beyond_the_cap(seen))
+        .max(untouched_for(seen));
     let is_late = waited > seen.overdue_from(promise.max_wait);
     let none_is_taken = seen.tasks_holding_messages() == Some(0.0)
         && last_minute.iter().all(|point| point.in_flight == 0.0)
@@ -75,7 +81,7 @@ pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, dema
             .all(|point| point.waiting <= workload.waiting);
     let time_allowed =
         (promise.max_wait + seen.reaction_time() + seen.job_length()) * tuning.trial_step;
-    let is_stuck = none_is_taken && is_pressing(seen, workload, promise);
+    let is_stuck = none_is_taken && is_pressing(seen, promise, waited);
     if !(is_late || is_stuck) || clears_within(seen, workload, time_allowed) {
         return;
     }
@@ -103,10 +109,10 @@ fn step(tasks: u32, factor: f64) -> u32 {
 }
 
 /// Returns true if the backlog has waited for so long that the time left may be needed for several steps.
-fn is_pressing(seen: &Observation, workload: &Workload, promise: &Promise) -> bool {
+fn is_pressing(seen: &Observation, promise: &Promise, waited: Seconds) -> bool {
     let tuning = seen.rules.tuning;
     let patience = (promise.max_wait * tuning.far_off.recip()).min(tuning.trial_every);
-    workload.waiting > 0.0 && workload.backlog.oldest_wait() + seen.reaction_time() >= patience
+    waited + seen.reaction_time() >= patience
 }
 
 fn clears_within(seen: &Observation, workload: &Workload, time: Seconds) -> bool {
@@ -138,6 +144,19 @@ fn beyond_the_cap(seen: &Observation) -> Seconds {
     let capped =
         points.take_while(|point| seen.reading.is_capped && point.waiting >= seen.reading.waiting);
     capped
+        .last()
+        .map_or(Seconds::ZERO, |point| seen.age(point.at))
+}
+
+/// Returns the time for which messages have waited while none was in flight or done. The backlog's ages miss that, since
+/// they suppose that tasks work as fast as a stated `service_time` says.
+fn untouched_for(seen: &Observation) -> Seconds {
+    if !seen.reading.shows_jobs() || traffic(seen) != Some(Rate::ZERO) {
+        return Seconds::ZERO;
+    }
+    let points = seen.memory.unbroken(seen.now).iter().rev();
+    let untouched = points.take_while(|point| point.waiting > 0.0 && point.in_flight == 0.0);
+    untouched
         .last()
         .map_or(Seconds::ZERO, |point| seen.age(point.at))
 }

@@ -280,14 +280,21 @@ fn on_a_metric_that_comes_every_five_minutes_the_count_settles_after_a_fourfold_
 
 #[test]
 fn when_the_only_task_never_takes_work_another_is_tried() {
-    let mut day = day("", tasks_of(1, 10.0), &[(120, 0.0)], &[(50, Event::Wedge)]);
-    day.traffic.minutes[60] = 1;
-    let played = outcome(&day);
-    assert!(
-        played.minutes[90].visible == 0 && played.done == 1 && most(&counts(&played, 60..120)) <= 4,
-        "{:?}",
-        counts(&played, 60..120)
-    );
+    for keys in ["", "service_time: 1s", "service_time: 1s, max_wait: 10m"] {
+        let mut day = day(
+            keys,
+            tasks_of(1, 10.0),
+            &[(120, 0.0)],
+            &[(50, Event::Wedge)],
+        );
+        day.traffic.minutes[60] = 1;
+        let played = outcome(&day);
+        let tasks = counts(&played, 60..120);
+        assert!(
+            played.minutes[90].visible == 0 && played.done == 1 && most(&tasks) <= 4,
+            "{keys}: {tasks:?}"
+        );
+    }
 }
 
 #[test]
