@@ -136,8 +136,10 @@ async fn a_secret_is_read_from_secrets_manager_by_its_arn() {
             Function::start(SCALER, &server.url, &[("HEADROOM_CONFIG", &config)]).scheduled();
         tick.record("worker")["errors"].to_string()
     };
+    let (right, wrong) = (errors("REDIS_URL"), errors("OTHER"));
+    assert!(!right.contains("broker"), "{right}");
     assert!(
-        !errors("REDIS_URL").contains("broker")
-            && errors("OTHER").contains("not JSON with a text field OTHER")
+        wrong.contains("not JSON with a text field OTHER"),
+        "{wrong}"
     );
 }
