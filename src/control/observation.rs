@@ -131,7 +131,12 @@ impl<'a> Observation<'a> {
 
     /// Returns true if enough messages wait to fill a task. A task that polls in rounds does less with fewer.
     pub fn is_saturated(&self) -> bool {
-        self.reading.waiting >= self.concurrency.0.max(self.rules.concurrency.into())
+        self.reading.waiting >= self.most_jobs_a_task()
+    }
+
+    /// Returns the learnt concurrency or the entry's, whichever is higher. Idle workers make the learnt one too low.
+    pub fn most_jobs_a_task(&self) -> f64 {
+        self.concurrency.0.max(self.rules.concurrency.into())
     }
 
     /// Returns true if there has been more to do than the tasks took, or if deliveries keep coming back.

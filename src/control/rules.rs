@@ -59,7 +59,7 @@ impl Rules {
     }
 
     pub fn workers(&self, tasks: u32) -> f64 {
-        f64::from(tasks) * f64::from(self.concurrency)
+        self.first_concurrency().workers(tasks)
     }
 }
 

@@ -83,8 +83,8 @@ pub fn find(seen: &Observation, minutes: &[Output]) -> Option<Seconds> {
 
 fn measure(seen: &Observation, minutes: &[Output]) -> Option<Seconds> {
     let tuning = seen.rules.tuning;
-    let is_sound =
-        |output: &&Output| output.minute.start >= seen.memory.limited_until.unwrap_or(i64::MIN);
+    let since = seen.memory.limited_until.unwrap_or(i64::MIN);
+    let is_sound = |output: &&Output| output.minute.start >= since;
     let mut usage = Vec::new();
     let mut done = 0.0;
     // Workers that take nothing say nothing about how long jobs are.
@@ -110,7 +110,6 @@ fn measure(seen: &Observation, minutes: &[Output]) -> Option<Seconds> {
         usage.push(usage_of(seen, output));
     }
 
-    let since = seen.memory.limited_until.unwrap_or(i64::MIN);
     let mut points = seen.memory.points.iter().filter(|point| point.at >= since);
     let earlier = points.find_map(|point| cost_then(seen, point));
     let Some(earlier) = earlier else {

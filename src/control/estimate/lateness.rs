@@ -193,7 +193,7 @@ fn late_in_groups(
         .any(|age| age > max_wait);
     // While a worker is free, a message of a free group begins at once, however old the others are.
     // Workers that find no free group look like tasks that hold fewer messages, so the stated concurrency counts too.
-    let each = seen.concurrency.0.max(seen.rules.concurrency.into());
+    let each = seen.most_jobs_a_task();
     let in_order = if groups + 1.0 <= each * f64::from(seen.tasks.running) {
         in_order * share
     } else {

@@ -15,7 +15,7 @@ const UNCOUNTED: Seconds = Seconds(120.0);
 /// Returns the most jobs that may be running.
 pub fn most_jobs(sample: &Sample, in_flight: Figure, seen: &Observation) -> f64 {
     let tuning = seen.rules.tuning;
-    let concurrency = seen.concurrency.0.max(seen.rules.concurrency.into());
+    let concurrency = seen.most_jobs_a_task();
     let workers = concurrency * f64::from(seen.tasks.running);
     let (Figure::Exact(believed) | Figure::AtMost(believed)) = in_flight else {
         let may_run = !sample.is_empty() || may_still_run(sample, seen);
