@@ -16,6 +16,7 @@ mod aws;
 mod brokers;
 #[cfg(feature = "simulator")]
 mod cli;
+mod cloudwatch;
 #[cfg(feature = "aws")]
 mod command_line;
 mod config;
@@ -25,11 +26,13 @@ mod failure;
 mod formats;
 #[cfg(feature = "aws")]
 mod lambda;
+mod last;
 mod metrics;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;
 mod rotation;
 mod scaler;
+mod series;
 mod shown;
 #[cfg(feature = "simulator")]
 mod sim;

@@ -1,6 +1,33 @@
-//! Time series, as the store of state keeps them.
+//! CloudWatch's metrics, without its SDK.
 
 use std::borrow::Cow;
+
+use async_trait::async_trait;
+
+use crate::failure::Answer;
+use crate::series::{Range, Series};
+
+/// CloudWatch, or the simulator's model of it. A list is answered by a list of the same length and order.
+#[async_trait(?Send)]
+pub trait Metrics {
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>>;
+    async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>>;
+}
+
+/// Runs several lists of queries as one batch, and hands each list its own answers.
+pub async fn read_together(
+    metrics: &dyn Metrics,
+    lists: Vec<Vec<Query>>,
+) -> Vec<Vec<Answer<Series>>> {
+    let lengths = Vec::from_iter(lists.iter().map(Vec::len));
+    let queries = Vec::from_iter(lists.into_iter().flatten());
+    if queries.is_empty() {
+        return vec![Vec::new(); lengths.len()];
+    }
+    let mut answers = metrics.read_metrics(&queries).await.into_iter();
+    let take = |length| answers.by_ref().take(length).collect();
+    lengths.into_iter().map(take).collect()
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Metric {
@@ -29,27 +56,8 @@ pub enum Statistic {
     Average,
     Maximum,
     SampleCount,
-    /// Of a count for each minute that may have been written twice: its average, times the period's minutes.
+    /// The sum of a count whose minutes may each have been written twice: its average, times the period's minutes.
     Total,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Range {
-    pub start: i64,
-    pub end: i64,
-    pub period: i64,
-}
-
-impl Range {
-    /// The last `span` seconds, in whole periods, with the period that is under way.
-    pub fn last(span: i64, period: i64, now: i64) -> Self {
-        let floor = |time: i64| time - time.rem_euclid(period);
-        Self {
-            start: floor(now - span),
-            end: floor(now) + period,
-            period,
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,18 +66,16 @@ pub struct Query {
     pub metric: Metric,
     pub statistic: Statistic,
     pub range: Range,
-    /// Set for a metric of another account.
+    /// The metric's account, if that is not the caller's.
     pub account: Option<String>,
 }
 
-/// (start of the period, value), oldest first.
-pub type Series = Vec<(i64, f64)>;
-
+/// One value to be written.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Datum {
     pub metric: Metric,
     pub at: i64,
     pub value: f64,
-    /// It is kept by the second, and not by the minute.
+    /// The value is kept by the second, and not by the minute.
     pub fine: bool,
 }

@@ -18,8 +18,12 @@ use super::Aws;
 use super::call::all_pages;
 use super::definitions::runs_agent;
 use super::pacing::{Limit, Stage};
-use crate::config::{Queue, ServiceConfig, ServiceId, TargetKind};
+use super::services::ecs_service;
+use super::tags::NewTag;
+use crate::config::{Address, Queue, ServiceConfig};
 use crate::failure::{Answer, Failure};
+use crate::metrics::{Metric, Query, Statistic};
+use crate::series::Range;
 
 /// A person's network is slower than Lambda's, and there is no next tick to hurry for.
 const ATTEMPT: Duration = Duration::from_secs(15);
@@ -95,7 +99,10 @@ impl Aws {
 
     /// Of the cluster and of the service.
     pub async fn service_arns(&self, service: &ServiceConfig) -> Answer<(String, String)> {
-        let described = self.describe(&[&service.address]).await.remove(0)?;
+        let described = self
+            .ecs_services(&[ecs_service(&service.address)?])
+            .await
+            .remove(0)?;
         Ok((
             described.cluster_arn.unwrap_or_default(),
             described.service_arn.unwrap_or_default(),
@@ -143,7 +150,7 @@ impl Aws {
         }))
     }
 
-    pub async fn scaling_policies(&self, service: &ServiceId) -> Answer<Vec<String>> {
+    pub async fn scaling_policies(&self, service: &Address) -> Answer<Vec<String>> {
         let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
         all_pages(async |token| {
             let request = scaling
@@ -174,7 +181,7 @@ impl Aws {
         .await
     }
 
-    pub async fn scheduled_actions(&self, service: &ServiceId) -> Answer<Vec<String>> {
+    pub async fn scheduled_actions(&self, service: &Address) -> Answer<Vec<String>> {
         let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
         all_pages(async |token| {
             let request = scaling
@@ -284,10 +291,16 @@ impl Aws {
 
     /// Sets one of our tags on a service or group, or with `None` removes it.
     pub async fn tag(&self, config: &ServiceConfig, key: &str, value: Option<&str>) -> Answer<()> {
-        match config.address.kind {
-            TargetKind::EcsService => self.tag_service(config, key, value).await,
-            TargetKind::AutoScalingGroup => self.tag_group(config, key, value).await,
+        match config.address {
+            Address::Group(_) => self.tag_group(config, key, value).await?,
+            _ => self.tag_service(config, key, value).await?,
         }
+        self.new_tags.0.borrow_mut().push(NewTag {
+            address: config.address.clone(),
+            key: key.into(),
+            value: value.map(String::from),
+        });
+        Ok(())
     }
 
     async fn tag_group(
@@ -297,12 +310,12 @@ impl Aws {
         value: Option<&str>,
     ) -> Answer<()> {
         let (what, limit, stage) = (
-            &format!("change the tag {key} of {}", config.id),
+            &format!("change the tag {key} of {}", config.address),
             Limit::Other,
             Stage::Apply,
         );
         let tag = aws_sdk_autoscaling::types::Tag::builder()
-            .resource_id(&config.id.name)
+            .resource_id(config.address.name())
             .resource_type("auto-scaling-group")
             .key(key);
         match value {
@@ -330,7 +343,7 @@ impl Aws {
         value: Option<&str>,
     ) -> Answer<()> {
         let (what, limit, stage) = (
-            &format!("change the tag {key} of {}", config.id),
+            &format!("change the tag {key} of {}", config.address),
             Limit::Other,
             Stage::Apply,
         );
@@ -340,7 +353,7 @@ impl Aws {
                 "migrate it to the long ARN format, or edit its entry in the configuration";
             return Err(Failure::other(format!(
                 "{} has the old ARN format, which ECS cannot tag; {remedy}",
-                config.id
+                config.address
             )));
         }
         match value.map(|value| {
@@ -472,7 +485,10 @@ impl Aws {
     }
 
     pub async fn setup(&self, config: &ServiceConfig) -> Answer<Setup> {
-        let service = self.describe(&[&config.address]).await.remove(0)?;
+        let service = self
+            .ecs_services(&[ecs_service(&config.address)?])
+            .await
+            .remove(0)?;
         let containers = match service.task_definition() {
             Some(name) => self
                 .task_definition(name)
@@ -501,6 +517,40 @@ impl Aws {
                 .and_then(|own| own.name.clone()),
         })
     }
+}
+
+/// Returns the metrics in which AWS itself counts a target's tasks, each with its name in words.
+pub fn task_counts(address: &Address, range: Range) -> Vec<(&'static str, Query)> {
+    let name = address.name().to_owned();
+    let dimensions = match address {
+        Address::Group(_) => vec![("AutoScalingGroupName", name)],
+        _ => vec![
+            ("ClusterName", address.scope().to_owned()),
+            ("ServiceName", name),
+        ],
+    };
+    let query = |namespace: &str, metric, statistic| Query {
+        namespace: namespace.into(),
+        metric: Metric::new(metric, dimensions.clone()),
+        statistic,
+        range,
+        account: None,
+    };
+    if let Address::Group(_) = address {
+        let instances = query("AWS/AutoScaling", "GroupTotalInstances", Statistic::Average);
+        return vec![("the group's metrics", instances)];
+    }
+    // Each running task reports one sample a minute.
+    let samples = query("AWS/ECS", "CPUUtilization", Statistic::SampleCount);
+    let insights = query(
+        "ECS/ContainerInsights",
+        "RunningTaskCount",
+        Statistic::Average,
+    );
+    vec![
+        ("the samples of ECS's CPUUtilization", samples),
+        ("Container Insights", insights),
+    ]
 }
 
 /// A filter pattern of one phrase. Its grammar has no sure way to escape a quotation mark, so the phrase is the longest

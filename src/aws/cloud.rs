@@ -1,98 +1,134 @@
-//! AWS as the scaler's cloud. What is scaled is a [`Target`], of which there are two kinds.
+//! AWS behind the scaler's seams. Each request goes to the kind of source or target that it names.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::join_all;
-use secrecy::SecretString;
 
 use super::Aws;
 use super::call::in_batches;
 use super::groups::Groups;
-use super::pacing::Stage;
-use super::services::Services;
-use super::target::Target;
-use crate::brokers::Account;
-use crate::config::{Address, ServiceConfig, TargetKind};
-use crate::control::StopFacts;
+use super::queues::Sqs;
+use super::services::EcsServices;
+use crate::brokers::Access;
+use crate::config::{Address, ServiceConfig, SourceConfig, SourceKind};
 use crate::control::pace::Launches;
-use crate::failure::{Answer, Failure, FailureKind};
-use crate::metrics::{Datum, Query, Range, Series};
-use crate::scaler::{Look, Roster, Service, Sources, Store, Subject, Targets};
-
-/// AWS cannot make a change depend on the count before it. So this long into a tick, in which another tick or
-/// a person may have acted on newer readings, the count is read once more.
-const STALE: Duration = Duration::from_secs(2);
+use crate::failure::Answer;
+use crate::scaler::{
+    CounterRequest, Counters, HistoryRequest, SampleRequest, Samples, Source, Stopping, Target,
+    TargetState, TaskList,
+};
+use crate::series::Series;
 
 impl Aws {
-    fn target(&self, address: &Address) -> Box<dyn Target + '_> {
-        match address.kind {
-            TargetKind::EcsService => Box::new(Services(self)),
-            TargetKind::AutoScalingGroup => Box::new(Groups(self)),
+    /// Returns what brokers may use of the account.
+    pub fn access(&self) -> Access<'_> {
+        Access {
+            secrets: self,
+            metrics: Some(self),
         }
     }
 
-    pub fn task_counts(&self, address: &Address, range: Range) -> Vec<(&'static str, Query)> {
-        self.target(address).task_counts(address, range)
-    }
-}
-
-impl Sources for Aws {
-    async fn look(&self, subjects: &[Subject<'_>], now: i64) -> Vec<Answer<Look>> {
-        let read = async |alike: Vec<&Subject>| {
-            Ok(match &alike[0].queues[0].broker {
-                None => {
-                    join_all(
-                        alike
-                            .iter()
-                            .map(|subject| self.look_at_sqs(subject.queues, now)),
-                    )
-                    .await
-                }
-                Some(broker) => self.brokers.read(self, broker, &alike, now).await,
-            })
-        };
-        // Two teams' brokers may have one name.
-        let brokers = Vec::from_iter(HashSet::<_>::from_iter(
-            subjects.iter().map(|subject| &subject.queues[0].broker),
-        ));
-        let place = |subject: &Subject| {
-            brokers
-                .iter()
-                .position(|&broker| *broker == subject.queues[0].broker)
-        };
-        in_batches(subjects, usize::MAX, place, read).await
-    }
-}
-
-impl Targets for Aws {
-    async fn services(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>> {
-        let describe = async |alike: Vec<&&Address>| {
-            Ok(self
-                .target(alike[0])
-                .describe(&Vec::from_iter(alike.iter().map(|&&address| address)), now)
-                .await)
-        };
-        in_batches(addresses, usize::MAX, |address| address.kind, describe).await
+    fn source<'a>(&'a self, config: &'a SourceConfig) -> Box<dyn Source + 'a> {
+        match config.kind {
+            SourceKind::Sqs => Box::new(Sqs(self)),
+            _ => Box::new(self.brokers.source(config, self.access())),
+        }
     }
 
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Launches> {
-        self.target(&config.address).startup_times(config).await
+    fn target(&self, address: &Address) -> Box<dyn Target + '_> {
+        match address {
+            Address::EcsService(_) => Box::new(EcsServices(self)),
+            Address::Group(_) => Box::new(Groups(self)),
+        }
     }
 
-    async fn roster(&self, config: &ServiceConfig) -> Answer<Roster> {
-        self.target(&config.address).roster(config).await
-    }
-
-    async fn stop_facts(
+    /// Hands each source the requests that are for it, and returns the answers in the order of the requests.
+    async fn by_source<R: Clone, T>(
         &self,
-        config: &ServiceConfig,
-        service: &Service,
-    ) -> Answer<(StopFacts, Option<String>)> {
-        self.target(&config.address)
-            .stop_facts(config, service)
-            .await
+        requests: &[R],
+        source_of: impl Fn(&R) -> &SourceConfig,
+        ask: impl AsyncFn(&dyn Source, &[R]) -> Vec<Answer<T>>,
+    ) -> Vec<Answer<T>> {
+        // Sources are compared whole, since two teams' brokers may have one name.
+        let sources = Vec::from_iter(HashSet::<_>::from_iter(requests.iter().map(&source_of)));
+        let index = |request: &R| {
+            sources
+                .iter()
+                .position(|&source| source == source_of(request))
+        };
+        let batch = async |batch: Vec<&R>| {
+            let source = self.source(source_of(batch[0]));
+            Ok(ask(
+                source.as_ref(),
+                &Vec::from_iter(batch.iter().copied().cloned()),
+            )
+            .await)
+        };
+        in_batches(requests, usize::MAX, index, batch).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Source for Aws {
+    async fn sample(&self, requests: &[SampleRequest<'_>], now: i64) -> Vec<Answer<Samples>> {
+        self.by_source(
+            requests,
+            |request| &request.queues[0].source,
+            async |source, requests| source.sample(requests, now).await,
+        )
+        .await
+    }
+
+    async fn counters(
+        &self,
+        requests: &[CounterRequest<'_>],
+        now: i64,
+    ) -> Vec<Answer<Option<Counters>>> {
+        self.by_source(
+            requests,
+            |request| request.tier.config.source(),
+            async |source, requests| source.counters(requests, now).await,
+        )
+        .await
+    }
+
+    async fn history(&self, requests: &[HistoryRequest<'_>], now: i64) -> Vec<Answer<Vec<Series>>> {
+        self.by_source(
+            requests,
+            |request| request.tier.config.source(),
+            async |source, requests| source.history(requests, now).await,
+        )
+        .await
+    }
+}
+
+#[async_trait(?Send)]
+impl Target for Aws {
+    async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<TargetState>> {
+        let is_group = |address: &&Address| matches!(address, Address::Group(_));
+        let batch = async |batch: Vec<&&Address>| {
+            let addresses = Vec::from_iter(batch.into_iter().copied());
+            Ok(self.target(addresses[0]).describe(&addresses, now).await)
+        };
+        let mut states = in_batches(addresses, usize::MAX, is_group, batch).await;
+        for (address, state) in addresses.iter().zip(&mut states) {
+            if let Ok(state) = state {
+                self.new_tags.apply(address, &mut state.tags);
+            }
+        }
+        states
+    }
+
+    async fn launches(&self, config: &ServiceConfig) -> Answer<Launches> {
+        self.target(&config.address).launches(config).await
+    }
+
+    async fn task_list(&self, config: &ServiceConfig) -> Answer<TaskList> {
+        self.target(&config.address).task_list(config).await
+    }
+
+    async fn stopping(&self, config: &ServiceConfig, state: &TargetState) -> Answer<Stopping> {
+        self.target(&config.address).stopping(config, state).await
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
@@ -100,45 +136,8 @@ impl Targets for Aws {
     }
 
     async fn set_desired(&self, config: &ServiceConfig, from: u32, to: u32) -> Answer<()> {
-        let (address, target) = (&config.address, &self.target(&config.address));
-        let send = || async {
-            // The look is under another limit, since it would otherwise wait behind the very changes that wait for it.
-            let live = if self.pacing.elapsed() > STALE {
-                target.live_count(address).await?
-            } else {
-                from
-            };
-            if live != from && live != to {
-                return Err(Failure::new(
-                    FailureKind::Superseded,
-                    format!("it was changed from {from} to {live} meanwhile"),
-                )
-                .into());
-            }
-            target.set_desired(address, to).await
-        };
-        let (limit, what) = target.update(address);
-        self.call(limit, Stage::Apply, &what, send).await
-    }
-}
-
-impl Store for Aws {
-    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
-        self.get_metrics(queries).await
-    }
-
-    async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
-        self.put_metrics(namespace, data).await
-    }
-}
-
-#[async_trait(?Send)]
-impl Account for Aws {
-    async fn secret(&self, name: &str) -> Answer<SecretString> {
-        self.secret_value(name).await
-    }
-
-    async fn metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
-        self.get_metrics(queries).await
+        self.target(&config.address)
+            .set_desired(config, from, to)
+            .await
     }
 }

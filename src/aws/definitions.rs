@@ -6,6 +6,7 @@ use super::Aws;
 use super::pacing::{Limit, Stage};
 use crate::control::StopFacts;
 use crate::failure::{Answer, Failure};
+use crate::scaler::Stopping;
 use crate::units::Seconds;
 
 impl Aws {
@@ -34,7 +35,7 @@ impl Aws {
 pub(super) fn stop_facts(
     containers: &[ContainerDefinition],
     named: Option<&str>,
-) -> Answer<(StopFacts, Option<String>)> {
+) -> Answer<Stopping> {
     let workers = workers(containers, named);
     if let Some(name) = named.filter(|_| workers.is_empty()) {
         let names: Vec<&str> = containers
@@ -72,7 +73,7 @@ pub(super) fn stop_facts(
         ambiguous: doubt.is_some(),
         ..StopFacts::default()
     };
-    Ok((facts, doubt))
+    Ok(Stopping { facts, doubt })
 }
 
 /// ECS stops a container only after those that depend on it, and a log router after those that log to it.
@@ -139,23 +140,26 @@ mod tests {
                 .build(),
         ];
         assert_eq!(
-            stop_facts(&containers, None).unwrap().0.timeout,
+            stop_facts(&containers, None).unwrap().facts.timeout,
             Some(Seconds(120.0))
         );
         containers.push(named("other").build());
         assert_eq!(
-            stop_facts(&containers, None).unwrap().0.timeout,
+            stop_facts(&containers, None).unwrap().facts.timeout,
             Some(Seconds(30.0))
         );
         assert!(
             stop_facts(&containers, None)
                 .unwrap()
-                .1
+                .doubt
                 .unwrap()
                 .contains("container other. If that is a sidecar, set container: worker")
         );
         assert_eq!(
-            stop_facts(&containers, Some("worker")).unwrap().0.timeout,
+            stop_facts(&containers, Some("worker"))
+                .unwrap()
+                .facts
+                .timeout,
             Some(Seconds(120.0))
         );
         assert!(
@@ -169,7 +173,7 @@ mod tests {
     #[test]
     fn the_agent_counts_where_it_runs_the_worker() {
         let agent = |container: ContainerDefinitionBuilder| {
-            stop_facts(&[container.build()], None).unwrap().0.agent
+            stop_facts(&[container.build()], None).unwrap().facts.agent
         };
         assert!(agent(
             named("a")

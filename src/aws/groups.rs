@@ -11,15 +11,14 @@ use futures::future::join_all;
 
 use super::call::{Cause, all_pages, in_batches};
 use super::pacing::{Limit, Stage};
-use super::target::{Target, own_tags};
+use super::tags::headroom_tags;
 use super::{Aws, account_of};
 use crate::config::{Address, ServiceConfig};
 use crate::control::pace::Launches;
 use crate::control::{Bounds, Guard, Hold, StopFacts, Tasks};
 use crate::drainer::{Hook, longest_wait};
 use crate::failure::{Answer, Failure};
-use crate::metrics::{Metric, Query, Range, Statistic};
-use crate::scaler::Service;
+use crate::scaler::{Stopping, Target, TargetState};
 use crate::units::Seconds;
 
 const GROUPS_A_CALL: usize = 50;
@@ -81,7 +80,12 @@ impl Aws {
 }
 
 impl Groups<'_> {
-    async fn summarise(&self, group: AutoScalingGroup, now: i64) -> Answer<Service> {
+    async fn live_count(&self, name: &str) -> Answer<u32> {
+        let group = self.0.group(name, Stage::Apply).await?;
+        Ok(group.desired_capacity.unwrap_or(0) as u32)
+    }
+
+    async fn summarise(&self, group: AutoScalingGroup, now: i64) -> Answer<TargetState> {
         let name = group.auto_scaling_group_name().unwrap_or_default();
         // A group at zero has no instance to show a weight, so its instance types are read as well.
         let overrides = group
@@ -139,13 +143,13 @@ impl Groups<'_> {
                 .map(|start| Seconds::between(start.min(now), now)),
             paused_by_tag: false,
         };
-        Ok(Service {
+        Ok(TargetState {
             tasks,
             sizes: Some(Bounds {
                 min: count(group.min_size),
                 max: count(group.max_size).max(count(group.min_size)),
             }),
-            tags: own_tags(group.tags().iter().map(|tag| (tag.key(), tag.value()))),
+            tags: headroom_tags(group.tags().iter().map(|tag| (tag.key(), tag.value()))),
             account: group
                 .auto_scaling_group_arn()
                 .and_then(account_of)
@@ -153,7 +157,7 @@ impl Groups<'_> {
             doubt: refresh.err().map(|failure| {
                 format!("{failure}; one may be under way, so the group is not scaled in")
             }),
-            ..Service::default()
+            ..TargetState::default()
         })
     }
 
@@ -194,14 +198,14 @@ impl Groups<'_> {
 
 #[async_trait(?Send)]
 impl Target for Groups<'_> {
-    async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>> {
+    async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<TargetState>> {
         let batch = async |batch: Vec<&&Address>| {
             let groups = self
                 .0
                 .groups(
                     &batch
                         .iter()
-                        .map(|address| address.name.as_str())
+                        .map(|address| address.name())
                         .collect::<Vec<_>>(),
                     Stage::Observe,
                 )
@@ -216,22 +220,13 @@ impl Target for Groups<'_> {
         in_batches(addresses, GROUPS_A_CALL, |_| (), batch).await
     }
 
-    async fn live_count(&self, address: &Address) -> Answer<u32> {
-        Ok(self
-            .0
-            .group(&address.name, Stage::Apply)
-            .await?
-            .desired_capacity
-            .unwrap_or(0) as u32)
-    }
-
     /// One page of activities is sample enough.
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Launches> {
+    async fn launches(&self, config: &ServiceConfig) -> Answer<Launches> {
         let send = || {
             self.0
                 .autoscaling
                 .describe_scaling_activities()
-                .auto_scaling_group_name(&config.id.name)
+                .auto_scaling_group_name(config.address.name())
                 .send()
         };
         let page = self
@@ -239,7 +234,7 @@ impl Target for Groups<'_> {
             .call(
                 Limit::Groups,
                 Stage::LookUp,
-                &format!("describe the activities of group {}", config.id.name),
+                &format!("describe the activities of group {}", config.address.name()),
                 send,
             )
             .await?;
@@ -262,16 +257,12 @@ impl Target for Groups<'_> {
 
     /// A system that shuts down gives its programs about as long as ECS does. Only a hook that the drainer answers
     /// is known to wait for the work: any other may be completed at once, whatever its timeout.
-    async fn stop_facts(
-        &self,
-        config: &ServiceConfig,
-        _: &Service,
-    ) -> Answer<(StopFacts, Option<String>)> {
+    async fn stopping(&self, config: &ServiceConfig, _: &TargetState) -> Answer<Stopping> {
         let send = || {
             self.0
                 .autoscaling
                 .describe_lifecycle_hooks()
-                .auto_scaling_group_name(&config.id.name)
+                .auto_scaling_group_name(config.address.name())
                 .send()
         };
         let hooks = self
@@ -279,7 +270,7 @@ impl Target for Groups<'_> {
             .call(
                 Limit::Groups,
                 Stage::LookUp,
-                &format!("describe the hooks of group {}", config.id.name),
+                &format!("describe the hooks of group {}", config.address.name()),
                 send,
             )
             .await?;
@@ -302,7 +293,7 @@ impl Target for Groups<'_> {
         let doubt = lacks_hook.then(|| {
             format!(
                 "scale_in_guard is agent, but group {} has no terminate hook, so a scale-in cuts jobs off; add the hook",
-                config.id.name
+                config.address.name()
             )
         });
         let facts = StopFacts {
@@ -311,15 +302,15 @@ impl Target for Groups<'_> {
             ..StopFacts::default()
         };
         let mut facts = match longest.is_none_or(|(drain, _)| drain.terminates_busy_workers()) {
-            true => super::patience::limit(facts, config, &[]),
+            true => super::shutdown::limit(facts, config, &[]),
             false => facts,
         };
         facts.agent = facts.timeout >= Some(TRUSTED_WAIT);
-        Ok((facts, doubt))
+        Ok(Stopping { facts, doubt })
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
-        let group = self.0.group(&config.id.name, Stage::LookUp).await?;
+        let group = self.0.group(config.address.name(), Stage::LookUp).await?;
         Ok(group
             .instances()
             .iter()
@@ -327,38 +318,21 @@ impl Target for Groups<'_> {
             .count() as u32)
     }
 
-    async fn set_desired(&self, address: &Address, count: u32) -> Result<(), Cause> {
-        let request = self
-            .0
-            .autoscaling
-            .set_desired_capacity()
-            .auto_scaling_group_name(&address.name);
-        Ok(request
-            .desired_capacity(count as i32)
-            .send()
-            .await
-            .map(drop)?)
-    }
-
-    fn update(&self, address: &Address) -> (Limit, String) {
-        (
-            Limit::Other,
-            format!("set the desired capacity of group {}", address.name),
-        )
-    }
-
-    fn task_counts(&self, address: &Address, range: Range) -> Vec<(&'static str, Query)> {
-        let metric = Metric::new(
-            "GroupTotalInstances",
-            [("AutoScalingGroupName", address.name.clone())],
-        );
-        let query = Query {
-            namespace: "AWS/AutoScaling".into(),
-            metric,
-            statistic: Statistic::Average,
-            range,
-            account: None,
+    async fn set_desired(&self, config: &ServiceConfig, from: u32, to: u32) -> Answer<()> {
+        let name = config.address.name();
+        let send = || async {
+            self.0
+                .confirm_count(from, to, self.live_count(name))
+                .await?;
+            let request = self
+                .0
+                .autoscaling
+                .set_desired_capacity()
+                .auto_scaling_group_name(name);
+            request.desired_capacity(to as i32).send().await?;
+            Ok::<(), Cause>(())
         };
-        vec![("the group's metrics", query)]
+        let what = format!("set the desired capacity of group {name}");
+        self.0.call(Limit::Other, Stage::Apply, &what, send).await
     }
 }

@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use super::Aws;
 use super::call::all_pages;
 use super::pacing::{Limit, Stage};
-use crate::config::{Queue, ServiceId, last_part};
+use crate::config::{EcsService, Queue, last_part};
 use crate::control::{Bounds, MAX_TASKS};
 use crate::failure::Answer;
 
@@ -36,7 +36,7 @@ fn words(argument: &str) -> Vec<String> {
 }
 
 pub struct Listed {
-    pub id: ServiceId,
+    pub id: EcsService,
     pub task_definition: Option<String>,
     pub load_balanced: bool,
 }
@@ -96,9 +96,9 @@ impl Aws {
             .filter_map(|service| {
                 let (load_balanced, id) = (
                     !service.load_balancers().is_empty(),
-                    ServiceId {
+                    EcsService {
                         cluster: last_part(cluster).into(),
-                        name: service.service_name?,
+                        service: service.service_name?,
                     },
                 );
                 Some(Listed {

@@ -1,5 +1,7 @@
 //! CloudWatch metrics.
 
+use crate::metrics::Metrics;
+use async_trait::async_trait;
 use aws_sdk_cloudwatch::primitives::DateTime;
 use aws_sdk_cloudwatch::types::{
     self, Dimension, MetricDataQuery, MetricDatum, MetricStat, ScanBy, StatusCode,
@@ -10,15 +12,17 @@ use super::Aws;
 use super::call::{all_pages, in_batches};
 use super::pacing::{Draw, Limit, POINTS_A_CALL, Stage};
 use crate::failure::{Answer, Failure};
-use crate::metrics::{Datum, Metric, Query, Range, Series, Statistic};
+use crate::metrics::{Datum, Metric, Query, Statistic};
+use crate::series::{Range, Series};
 
 const QUERIES_A_CALL: usize = 500;
 const DATA_A_CALL: usize = 1000;
 /// Reads that reach further back than this have a quota of their own. They are history, which a decision can do without.
 const RECENT: i64 = 3 * 3600;
 
-impl Aws {
-    pub(super) async fn get_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
+#[async_trait(?Send)]
+impl Metrics for Aws {
+    async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         // Another account's queries go apart, so that a refusal there costs nobody else.
         let key = |query: &Query| (query.range, query.account.clone());
         let read = async |alike: Vec<&Query>| {
@@ -33,6 +37,38 @@ impl Aws {
         in_batches(queries, QUERIES_A_CALL, key, read).await
     }
 
+    async fn write_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
+        let put = async |batch: Vec<&Datum>| {
+            let data = batch.iter().map(|datum| {
+                (MetricDatum::builder()
+                    .metric_name(&*datum.metric.name)
+                    .set_dimensions(dimensions(&datum.metric)))
+                .timestamp(DateTime::from_secs(datum.at))
+                .value(datum.value)
+                .set_storage_resolution(datum.fine.then_some(1))
+                .build()
+            });
+            let send = || {
+                self.cloudwatch
+                    .put_metric_data()
+                    .namespace(namespace)
+                    .set_metric_data(Some(data.collect()))
+                    .send()
+            };
+            self.call(
+                Limit::Metrics,
+                Stage::Finish,
+                "write the state to CloudWatch",
+                send,
+            )
+            .await?;
+            Ok(vec![Ok(()); batch.len()])
+        };
+        in_batches(data, DATA_A_CALL, |_| (), put).await
+    }
+}
+
+impl Aws {
     async fn get_batch(&self, queries: &[&Query]) -> Answer<Vec<Answer<Series>>> {
         let range = queries[0].range;
         let stage = if range.end - range.start > RECENT {
@@ -113,36 +149,6 @@ impl Aws {
                 Ok(series)
             });
         Ok(answers.collect())
-    }
-
-    pub(super) async fn put_metrics(&self, namespace: &str, data: &[Datum]) -> Vec<Answer<()>> {
-        let put = async |batch: Vec<&Datum>| {
-            let data = batch.iter().map(|datum| {
-                (MetricDatum::builder()
-                    .metric_name(&*datum.metric.name)
-                    .set_dimensions(dimensions(&datum.metric)))
-                .timestamp(DateTime::from_secs(datum.at))
-                .value(datum.value)
-                .set_storage_resolution(datum.fine.then_some(1))
-                .build()
-            });
-            let send = || {
-                self.cloudwatch
-                    .put_metric_data()
-                    .namespace(namespace)
-                    .set_metric_data(Some(data.collect()))
-                    .send()
-            };
-            self.call(
-                Limit::Metrics,
-                Stage::Finish,
-                "write the state to CloudWatch",
-                send,
-            )
-            .await?;
-            Ok(vec![Ok(()); batch.len()])
-        };
-        in_batches(data, DATA_A_CALL, |_| (), put).await
     }
 }
 

@@ -4,6 +4,7 @@
 pub mod account;
 mod call;
 mod cloud;
+mod counts;
 mod definitions;
 mod fleet;
 mod groups;
@@ -19,10 +20,10 @@ pub mod own_host;
 pub mod own_task;
 mod pacing;
 mod parameters;
-mod patience;
 mod queues;
 mod services;
-mod target;
+mod shutdown;
+mod tags;
 mod tasks;
 
 use std::cell::RefCell;
@@ -55,6 +56,7 @@ pub struct Aws {
     /// An agent does not, since all of a service's agents draw on one limit. It asks again at its own pace.
     tries_again: bool,
     queue_urls: RefCell<HashMap<Queue, String>>,
+    new_tags: tags::NewTags,
     pub brokers: Brokers,
     /// The name of our SSM document.
     pub probe_document: String,
@@ -89,6 +91,7 @@ impl Aws {
             pacing: Pacing::default(),
             tries_again: true,
             queue_urls: RefCell::default(),
+            new_tags: tags::NewTags::default(),
             brokers: Brokers::default(),
             probe_document: DEFAULT_PROBE_DOCUMENT.into(),
         }

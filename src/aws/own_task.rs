@@ -102,7 +102,7 @@ impl OwnTask {
         if containers.iter().any(runs_agent) {
             containers.retain(runs_agent);
         }
-        let (facts, _) = stop_facts(&containers, None)?;
+        let facts = stop_facts(&containers, None)?.facts;
         Ok(facts.timeout.unwrap_or(StopFacts::DEFAULT_TIMEOUT))
     }
 

@@ -1,5 +1,7 @@
 //! Configuration and secrets from SSM Parameter Store, and secrets from Secrets Manager.
 
+use crate::brokers::Secrets;
+use async_trait::async_trait;
 use aws_config::Region;
 use secrecy::SecretString;
 
@@ -9,9 +11,10 @@ use super::pacing::{Limit, Stage};
 use crate::config::{Author, Document};
 use crate::failure::{Answer, Failure};
 
-impl Aws {
-    /// By a parameter's name or ARN, or a secret's ARN.
-    pub(super) async fn secret_value(&self, name: &str) -> Answer<SecretString> {
+#[async_trait(?Send)]
+impl Secrets for Aws {
+    /// Reads a parameter by its name or ARN, or a secret by its ARN.
+    async fn secret(&self, name: &str) -> Answer<SecretString> {
         let (what, limit, stage) = (
             &format!("read the secret {name}"),
             Limit::Other,
@@ -45,7 +48,9 @@ impl Aws {
         text.map(SecretString::from)
             .ok_or_else(|| Failure::other(format!("the secret {name} is binary; store it as text")))
     }
+}
 
+impl Aws {
     /// Every parameter under the path, in the order of their names.
     pub async fn documents(&self, path: &str) -> Answer<Vec<Document>> {
         let path = &format!("/{}", path.trim_matches('/'));

@@ -6,20 +6,51 @@ use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 
 use super::Aws;
 use super::pacing::{Limit, Stage};
+use crate::cloudwatch::sqs;
 use crate::config::Queue;
 use crate::control::Sample;
 use crate::failure::{Answer, Failure};
-use crate::scaler::Look;
+use crate::scaler::{CounterRequest, Counters, HistoryRequest, SampleRequest, Samples, Source};
+use crate::series::Series;
+use async_trait::async_trait;
+use futures::future::join_all;
+
+/// SQS as a source. Its samples come from SQS itself, and its counters and history from CloudWatch.
+pub(super) struct Sqs<'a>(pub &'a Aws);
+
+#[async_trait(?Send)]
+impl Source for Sqs<'_> {
+    async fn sample(&self, requests: &[SampleRequest<'_>], now: i64) -> Vec<Answer<Samples>> {
+        join_all(
+            requests
+                .iter()
+                .map(|request| self.0.sample_queues(request.queues, now)),
+        )
+        .await
+    }
+
+    async fn counters(
+        &self,
+        requests: &[CounterRequest<'_>],
+        now: i64,
+    ) -> Vec<Answer<Option<Counters>>> {
+        sqs::counters(self.0, requests, now).await
+    }
+
+    async fn history(&self, requests: &[HistoryRequest<'_>], now: i64) -> Vec<Answer<Vec<Series>>> {
+        sqs::history(self.0, requests, now).await
+    }
+}
 
 impl Aws {
-    pub(super) async fn look_at_sqs(&self, queues: &[Queue], now: i64) -> Answer<Look> {
-        let each =
-            futures::future::join_all(queues.iter().map(|queue| self.sample(queue, now))).await;
-        let (samples, dead_letters): (_, Vec<_>) = each.into_iter().collect::<Answer<_>>()?;
-        Ok(Look {
-            dead_letter_queues: dead_letters.into_iter().flatten().collect(),
-            ..Look::of(samples)
-        })
+    async fn sample_queues(&self, queues: &[Queue], now: i64) -> Answer<Samples> {
+        let mut samples = Samples::default();
+        for answer in join_all(queues.iter().map(|queue| self.sample_queue(queue, now))).await {
+            let (sample, dead_letter_queue) = answer?;
+            samples.queues.push(sample);
+            samples.dead_letter_queues.extend(dead_letter_queue);
+        }
+        Ok(samples)
     }
 
     /// Sends each message after its delay in seconds.
@@ -43,8 +74,8 @@ impl Aws {
         futures::future::try_join_all(sends).await.map(drop)
     }
 
-    /// With the ARN of its dead-letter queue.
-    async fn sample(&self, queue: &Queue, now: i64) -> Answer<(Sample, Option<String>)> {
+    /// Returns a queue's sample, and the ARN of its dead-letter queue.
+    async fn sample_queue(&self, queue: &Queue, now: i64) -> Answer<(Sample, Option<String>)> {
         let wanted = [
             Attribute::ApproximateNumberOfMessages,
             Attribute::ApproximateNumberOfMessagesNotVisible,

@@ -10,26 +10,28 @@ use futures::future::try_join_all;
 
 use super::call::{Cause, all_pages, in_batches};
 use super::pacing::{Limit, Stage};
-use super::target::{Target, own_tags};
+use super::tags::headroom_tags;
 use super::tasks::{TasksOf, host_names};
 use super::{Aws, account_of, definitions};
-use crate::config::{Address, ServiceConfig};
+use crate::config::{Address, EcsService, ServiceConfig};
+use crate::control::Tasks;
 use crate::control::pace::Launches;
-use crate::control::{StopFacts, Tasks};
 use crate::failure::{Answer, Failure};
-use crate::metrics::{Metric, Query, Range, Statistic};
-use crate::scaler::{Roster, Service};
+use crate::scaler::{Stopping, Target, TargetState, TaskList};
 use crate::units::Seconds;
 
 const SERVICES_A_CALL: usize = 10;
 const PROTECTIONS_A_CALL: usize = 10;
 
-pub(super) struct Services<'a>(pub &'a Aws);
+pub(super) struct EcsServices<'a>(pub &'a Aws);
 
 impl Aws {
     /// Services that are active and have a desired count to set.
-    pub(super) async fn describe(&self, services: &[&Address]) -> Vec<Answer<types::Service>> {
-        let describe = async |batch: Vec<&&Address>| {
+    pub(super) async fn ecs_services(
+        &self,
+        services: &[&EcsService],
+    ) -> Vec<Answer<types::Service>> {
+        let describe = async |batch: Vec<&&EcsService>| {
             let answer = self.describe_batch(&batch, Stage::Observe).await;
             // IAM refuses a whole call for one service that the role lacks, so find out which.
             if batch.len() > 1 && answer.as_ref().is_err_and(Failure::is_refusal) {
@@ -53,14 +55,14 @@ impl Aws {
 
     async fn describe_batch(
         &self,
-        batch: &[&&Address],
+        batch: &[&&EcsService],
         stage: Stage,
     ) -> Answer<Vec<Answer<types::Service>>> {
         let cluster = &batch[0].cluster;
         let names = Vec::from_iter(
             batch
                 .iter()
-                .map(|address| address.name.clone())
+                .map(|address| address.service.clone())
                 .collect::<BTreeSet<_>>(),
         );
         let send = || {
@@ -79,22 +81,21 @@ impl Aws {
                 send,
             )
             .await?;
-        let find = |address: &&&Address| {
+        let find = |address: &&&EcsService| {
             let is_it = |service: &&types::Service| {
-                service.service_name() == Some(&address.id().name)
-                    && service.status() == Some("ACTIVE")
+                service.service_name() == Some(address.name()) && service.status() == Some("ACTIVE")
             };
             match answer.services().iter().find(is_it) {
                 None => Err(Failure::missing(format!(
                     "service {} does not exist or is not active; correct its name or cluster",
-                    address.id()
+                    address
                 ))),
                 Some(service)
                     if service.scheduling_strategy() == Some(&SchedulingStrategy::Daemon) =>
                 {
                     Err(Failure::other(format!(
                         "service {} is a daemon service, which has no desired count; make it a replica service, or remove the entry",
-                        address.id()
+                        address
                     )))
                 }
                 Some(service) => Ok(service.clone()),
@@ -104,77 +105,79 @@ impl Aws {
     }
 }
 
+/// Returns the ECS service at an address, or fails for any other kind of target.
+pub(super) fn ecs_service(address: &Address) -> Answer<&EcsService> {
+    match address {
+        Address::EcsService(service) => Ok(service),
+        _ => Err(Failure::other(format!("{address} is not an ECS service"))),
+    }
+}
+
+/// The first page of a service's tasks, which stands for all since their workers are alike.
+struct SomeTasks {
+    tasks: Vec<types::Task>,
+    is_complete: bool,
+}
+
+impl EcsServices<'_> {
+    async fn some_tasks(&self, config: &ServiceConfig) -> Answer<SomeTasks> {
+        let service = ecs_service(&config.address)?;
+        let owner = TasksOf::Service(service.name());
+        let (arns, next_page) = self.0.task_page(&service.cluster, owner, None).await?;
+        Ok(SomeTasks {
+            tasks: self.0.tasks(&service.cluster, &arns).await?,
+            is_complete: next_page.is_none(),
+        })
+    }
+
+    async fn live_count(&self, service: &EcsService) -> Answer<u32> {
+        let mut answers = self.0.describe_batch(&[&service], Stage::Apply).await?;
+        Ok(answers.remove(0)?.desired_count as u32)
+    }
+}
+
 #[async_trait(?Send)]
-impl Target for Services<'_> {
-    async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<Service>> {
-        self.0
-            .describe(addresses)
-            .await
+impl Target for EcsServices<'_> {
+    async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<TargetState>> {
+        let services: Answer<Vec<_>> = addresses.iter().copied().map(ecs_service).collect();
+        let answers = match services {
+            Ok(services) => self.0.ecs_services(&services).await,
+            Err(failure) => return vec![Err(failure); addresses.len()],
+        };
+        answers
             .into_iter()
             .map(|service| Ok(summarise(&service?, now)))
             .collect()
     }
 
-    async fn live_count(&self, address: &Address) -> Answer<u32> {
-        Ok(self
-            .0
-            .describe_batch(&[&address], Stage::Apply)
-            .await?
-            .remove(0)?
-            .desired_count as u32)
+    async fn launches(&self, config: &ServiceConfig) -> Answer<Launches> {
+        let mut tasks = self.some_tasks(config).await?.tasks;
+        // A task that was stopped before it ran is not pending.
+        tasks.retain(|task| task.started_at.is_some() || task.stopping_at.is_none());
+        let times = tasks.iter().filter_map(|task| {
+            let started = task.started_at.map(|time| time.as_secs_f64());
+            Some((task.created_at?.as_secs_f64(), started))
+        });
+        Ok(times.collect())
     }
 
-    /// One page of tasks is sample enough.
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Launches> {
-        let (arns, _) = self
-            .0
-            .task_page(
-                &service.address.cluster,
-                TasksOf::Service(&service.id.name),
-                None,
-            )
-            .await?;
-        let tasks = self.0.tasks(&service.address.cluster, &arns).await?;
-        Ok(tasks
-            .iter()
-            .filter(|task| task.started_at.is_some() || task.stopping_at.is_none())
-            .filter_map(|task| {
-                let started = task.started_at.map(|time| time.as_secs_f64());
-                Some((task.created_at?.as_secs_f64(), started))
-            })
-            .collect())
-    }
-
-    /// One page of tasks stands for all, whose workers are taken to be alike.
-    async fn roster(&self, service: &ServiceConfig) -> Answer<Roster> {
-        let (arns, more) = self
-            .0
-            .task_page(
-                &service.address.cluster,
-                TasksOf::Service(&service.id.name),
-                None,
-            )
-            .await?;
-        let tasks = self.0.tasks(&service.address.cluster, &arns).await?;
-        let oldest = tasks
-            .iter()
-            .map(|task| Some(task.created_at?.secs()))
-            .min()
-            .flatten();
-        let hosts = tasks.iter().flat_map(host_names).collect();
-        Ok(Roster {
+    async fn task_list(&self, config: &ServiceConfig) -> Answer<TaskList> {
+        let SomeTasks { tasks, is_complete } = self.some_tasks(config).await?;
+        let created = tasks.iter().map(|task| Some(task.created_at?.secs()));
+        Ok(TaskList {
             tasks: tasks.len() as u32,
-            hosts,
-            oldest: oldest.filter(|_| more.is_none()),
+            hosts: tasks.iter().flat_map(host_names).collect(),
+            oldest: if is_complete {
+                created.min().flatten()
+            } else {
+                None
+            },
         })
     }
 
-    async fn stop_facts(
-        &self,
-        config: &ServiceConfig,
-        service: &Service,
-    ) -> Answer<(StopFacts, Option<String>)> {
-        let containers = match &service.task_definition {
+    async fn stopping(&self, config: &ServiceConfig, state: &TargetState) -> Answer<Stopping> {
+        // A service under an external deployment controller may have no task definition.
+        let containers = match &state.revision {
             Some(name) => self
                 .0
                 .task_definition(name)
@@ -183,95 +186,47 @@ impl Target for Services<'_> {
                 .unwrap_or_default(),
             None => Vec::new(),
         };
-        let (facts, doubt) = definitions::stop_facts(&containers, config.container.as_deref())?;
+        let mut stopping = definitions::stop_facts(&containers, config.container.as_deref())?;
         let workers = definitions::workers(&containers, config.container.as_deref());
-        Ok((
-            StopFacts {
-                fargate: service.fargate,
-                ..super::patience::limit(facts, config, &workers)
-            },
-            doubt,
-        ))
+        stopping.facts = super::shutdown::limit(stopping.facts, config, &workers);
+        stopping.facts.fargate = state.fargate;
+        Ok(stopping)
     }
 
-    async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
-        let cluster = &service.address.cluster;
-        let arns = all_pages(async |token| {
-            self.0
-                .task_page(cluster, TasksOf::Service(&service.id.name), token)
-                .await
-        })
-        .await?;
-        let what = &format!("read the task protection of service {}", service.id);
+    async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
+        let service = ecs_service(&config.address)?;
+        let cluster = &service.cluster;
+        let owner = TasksOf::Service(service.name());
+        let arns = all_pages(async |token| self.0.task_page(cluster, owner, token).await).await?;
+        let what = &format!("read the task protection of service {service}");
         let batches = arns.chunks(PROTECTIONS_A_CALL).map(|arns| {
-            let send = || {
-                self.0
-                    .ecs
-                    .get_task_protection()
-                    .cluster(cluster)
-                    .set_tasks(Some(arns.to_vec()))
-                    .send()
-            };
+            let request = self.0.ecs.get_task_protection().cluster(cluster);
+            let send = || request.set_tasks(Some(arns.to_vec())).send();
             self.0.call(Limit::Protection, Stage::LookUp, what, send)
         });
         let batches = try_join_all(batches).await?;
-        Ok(batches
-            .iter()
-            .flat_map(|batch| batch.protected_tasks())
-            .filter(|task| task.protection_enabled)
-            .count() as u32)
+        let tasks = batches.iter().flat_map(|batch| batch.protected_tasks());
+        Ok(tasks.filter(|task| task.protection_enabled).count() as u32)
     }
 
-    async fn set_desired(&self, address: &Address, count: u32) -> Result<(), Cause> {
-        let request = self
-            .0
-            .ecs
-            .update_service()
-            .cluster(&address.cluster)
-            .service(&address.name);
-        Ok(request.desired_count(count as i32).send().await.map(drop)?)
-    }
-
-    fn update(&self, address: &Address) -> (Limit, String) {
-        (
-            Limit::Updates,
-            format!("set the desired count of service {}", address.id()),
-        )
-    }
-
-    fn task_counts(&self, address: &Address, range: Range) -> Vec<(&'static str, Query)> {
-        let id = address.id();
-        let query = |namespace: &str, name, statistic| {
-            let metric = Metric::new(
-                name,
-                [
-                    ("ClusterName", id.cluster.clone()),
-                    ("ServiceName", id.name.clone()),
-                ],
-            );
-            Query {
-                namespace: namespace.into(),
-                metric,
-                statistic,
-                range,
-                account: None,
-            }
+    async fn set_desired(&self, config: &ServiceConfig, from: u32, to: u32) -> Answer<()> {
+        let service = ecs_service(&config.address)?;
+        let send = || async {
+            // The count is read under another rate limit, or the read would wait behind the very changes that wait for it.
+            self.0
+                .confirm_count(from, to, self.live_count(service))
+                .await?;
+            let request = self
+                .0
+                .ecs
+                .update_service()
+                .cluster(&service.cluster)
+                .service(&service.service);
+            request.desired_count(to as i32).send().await?;
+            Ok::<(), Cause>(())
         };
-        vec![
-            // Each running task reports one sample a minute.
-            (
-                "the samples of ECS's CPUUtilization",
-                query("AWS/ECS", "CPUUtilization", Statistic::SampleCount),
-            ),
-            (
-                "Container Insights",
-                query(
-                    "ECS/ContainerInsights",
-                    "RunningTaskCount",
-                    Statistic::Average,
-                ),
-            ),
-        ]
+        let what = format!("set the desired count of service {service}");
+        self.0.call(Limit::Updates, Stage::Apply, &what, send).await
     }
 }
 
@@ -293,12 +248,12 @@ fn complaint(service: &types::Service, now: i64) -> Option<String> {
         .map(str::to_owned)
 }
 
-fn summarise(service: &types::Service, now: i64) -> Service {
+fn summarise(service: &types::Service, now: i64) -> TargetState {
     let primary_set = service
         .task_sets()
         .iter()
         .find(|set| set.status() == Some("PRIMARY"));
-    Service {
+    TargetState {
         tasks: Tasks {
             desired: service.desired_count.max(0) as u32,
             running: service.running_count.max(0) as u32,
@@ -308,7 +263,7 @@ fn summarise(service: &types::Service, now: i64) -> Service {
             oldest: None,
             paused_by_tag: false,
         },
-        task_definition: service
+        revision: service
             .task_definition()
             .or_else(|| primary_set?.task_definition())
             .map(str::to_owned),
@@ -319,8 +274,8 @@ fn summarise(service: &types::Service, now: i64) -> Service {
                 .any(|item| item.capacity_provider().starts_with("FARGATE")),
         sizes: None,
         doubt: None,
-        event: complaint(service, now),
-        tags: own_tags(service.tags().iter().map(|tag| (tag.key(), tag.value()))),
+        complaint: complaint(service, now).map(|event| format!("ECS says: {event}")),
+        tags: headroom_tags(service.tags().iter().map(|tag| (tag.key(), tag.value()))),
         account: service
             .service_arn()
             .and_then(account_of)

@@ -3,23 +3,18 @@
 use async_trait::async_trait;
 use secrecy::SecretString;
 
-use super::Account;
+use super::Secrets;
 use super::login::Login;
 use crate::config::{Author, Config, Document};
 use crate::failure::Answer;
-use crate::metrics::{Query, Series};
 
 /// An account in which every secret holds this text.
 struct Holding<'a>(&'a str);
 
 #[async_trait(?Send)]
-impl Account for Holding<'_> {
+impl Secrets for Holding<'_> {
     async fn secret(&self, _: &str) -> Answer<SecretString> {
         Ok(self.0.into())
-    }
-
-    async fn metrics(&self, _: &[Query]) -> Vec<Answer<Series>> {
-        Vec::new()
     }
 }
 
@@ -35,7 +30,7 @@ async fn recipient(brokers: &[(Author, &str)], secret: &str) -> Result<String, S
         "services: [{cluster: c, service: s, broker: b, queue: q, max_tasks: 1}]";
     let config = Config::load(&documents);
     assert_eq!(config.problems, []);
-    let server = config.services[0].broker().unwrap().server().unwrap();
+    let server = config.services[0].source().server().unwrap();
     match Login::to(server, &Holding(secret)).await {
         Ok(login) => Ok(login.host()),
         Err(failure) => Err(failure.message),

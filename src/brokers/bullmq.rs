@@ -13,12 +13,12 @@ use redis::cmd;
 use serde_json::Value;
 
 use super::lengths::Lengths;
+use super::reader::{Answers, Poll, Reader, Worker};
 use super::redis::{Link, Search, described};
-use super::source::{Looks, Source, Visit, Worker};
 use crate::config::Server;
 use crate::control::{Cohort, Figure, Presence, Sample, cohorts};
 use crate::failure::Answer;
-use crate::scaler::{Look, Subject};
+use crate::scaler::{SampleRequest, Samples};
 use crate::units::Seconds;
 
 /// A delayed job is scored by its due time in milliseconds, times this.
@@ -81,19 +81,19 @@ impl BullMq {
 }
 
 #[async_trait(?Send)]
-impl Source for BullMq {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
-        let redis = &Link::to(&self.server, visit).await?;
+impl Reader for BullMq {
+    async fn read(&mut self, poll: &Poll<'_>, services: &[&SampleRequest<'_>]) -> Answers {
+        let redis = &Link::to(&self.server, poll).await?;
         let of_queue =
-            |queue: &str| read_queue(redis, format!("{}:{queue}", self.prefix()), visit.now);
+            |queue: &str| read_queue(redis, format!("{}:{queue}", self.prefix()), poll.now);
         let seen = join_all(
             services
                 .iter()
                 .map(|service| try_join_all(service.names().into_iter().map(of_queue))),
         )
         .await;
-        let look = |(seen, service): (Answer<Vec<Seen>>, &&Subject)| {
-            Ok(Look::of(
+        let look = |(seen, service): (Answer<Vec<Seen>>, &&SampleRequest)| {
+            Ok(Samples::of(
                 service
                     .names()
                     .into_iter()
@@ -106,8 +106,8 @@ impl Source for BullMq {
     }
 
     /// A worker names its connection after its queue, in Base64.
-    async fn workers(&mut self, visit: &Visit<'_>) -> Answer<Vec<Worker>> {
-        let clients: String = Link::to(&self.server, visit)
+    async fn workers(&mut self, poll: &Poll<'_>) -> Answer<Vec<Worker>> {
+        let clients: String = Link::to(&self.server, poll)
             .await?
             .get(cmd("CLIENT").arg("LIST"))
             .await?;
@@ -135,8 +135,8 @@ impl Source for BullMq {
     }
 
     /// Bull 4 has no key `meta`, and BullMQ has no key `id` before its first job.
-    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
-        let redis = &Link::to(&self.server, visit).await?;
+    async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>> {
+        let redis = &Link::to(&self.server, poll).await?;
         let (with_meta, with_id) =
             futures::join!(Search::once(redis, "*:meta"), Search::once(redis, "*:id"));
         let queues = with_meta.iter().chain(&with_id).filter_map(|key| {

@@ -2,12 +2,13 @@
 
 use async_trait::async_trait;
 
-use super::source::{Looks, Source, Visit};
+use super::reader::{Answers, Poll, Reader};
 use crate::config::Published;
 use crate::control::{Figure, Sample};
 use crate::failure::{Answer, Failure};
-use crate::metrics::{Metric, Query, Range, Series, Statistic};
-use crate::scaler::{Look, Subject};
+use crate::metrics::{Metric, Query, Statistic};
+use crate::scaler::{SampleRequest, Samples};
+use crate::series::{Range, Series};
 use crate::units::Seconds;
 
 /// Seconds that are read, which hold three points of the slowest publisher.
@@ -186,16 +187,21 @@ impl CloudWatch {
 }
 
 #[async_trait(?Send)]
-impl Source for CloudWatch {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
+impl Reader for CloudWatch {
+    async fn read(&mut self, poll: &Poll<'_>, services: &[&SampleRequest<'_>]) -> Answers {
         let services = Vec::from_iter(services.iter().map(|service| service.names()));
-        let now = visit.now;
+        let now = poll.now;
         let queries: Vec<Query> = services
             .iter()
             .flatten()
             .flat_map(|queue| self.queries(queue, now))
             .collect();
-        let answers = &mut visit.account.metrics(&queries).await.into_iter();
+        let Some(metrics) = poll.metrics else {
+            return Err(Failure::other(
+                "CloudWatch can be read only with an AWS account",
+            ));
+        };
+        let answers = &mut metrics.read_metrics(&queries).await.into_iter();
         let gaps = [
             (
                 self.0.busy.is_none(),
@@ -216,15 +222,15 @@ impl Source for CloudWatch {
                 .filter(|gap| gap.0)
                 .map(|gap| gap.1.into())
                 .collect();
-            Ok(Look {
+            Ok(Samples {
                 gaps,
-                ..Look::of(samples.into_iter().collect::<Answer<_>>()?)
+                ..Samples::of(samples.into_iter().collect::<Answer<_>>()?)
             })
         };
         Ok(services.iter().map(look).collect())
     }
 
-    async fn known_queues(&mut self, _: &Visit<'_>) -> Answer<Vec<String>> {
+    async fn known_queues(&mut self, _: &Poll<'_>) -> Answer<Vec<String>> {
         Ok(Vec::new())
     }
 

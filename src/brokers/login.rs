@@ -8,8 +8,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 use url::{Host, Url};
 
+use super::access::Secrets;
 use super::binding::{self, Destination, parameter};
-use super::source::Account;
 use crate::config::{Author, Protocol, Secret, Server};
 use crate::failure::{Answer, Failure};
 
@@ -38,10 +38,10 @@ pub struct Login {
 }
 
 impl Login {
-    pub async fn to(server: &Server, account: &dyn Account) -> Answer<Self> {
+    pub async fn to(server: &Server, secrets: &dyn Secrets) -> Answer<Self> {
         let stored = match &server.secret {
             Some(secret) => Stored::read(
-                account.secret(&secret.name).await?.expose_secret(),
+                secrets.secret(&secret.name).await?.expose_secret(),
                 secret,
                 server.protocol,
             )?,
@@ -51,7 +51,7 @@ impl Login {
             binding::check(server, stored.destination())?;
         }
         let ca = match &server.ca {
-            Some(ca) => Some(field(account.secret(&ca.name).await?.expose_secret(), ca)?),
+            Some(ca) => Some(field(secrets.secret(&ca.name).await?.expose_secret(), ca)?),
             None => None,
         };
         let Some(url) = server.url.clone().or(stored.url.clone()) else {
@@ -216,9 +216,9 @@ fn address_in(fields: &Map<String, Value>) -> Option<(String, Option<u16>)> {
 }
 
 /// Returns why a team's document could not use this entry. A secret that cannot be read gives no answer.
-pub async fn binding_fault(server: &Server, account: &dyn Account) -> Option<Failure> {
+pub async fn binding_fault(server: &Server, secrets: &dyn Secrets) -> Option<Failure> {
     let secret = server.secret.as_ref()?;
-    let whole = account.secret(&secret.name).await.ok()?;
+    let whole = secrets.secret(&secret.name).await.ok()?;
     let stored = Stored::read(whole.expose_secret(), secret, server.protocol).ok()?;
     binding::check(server, stored.destination()).err()
 }

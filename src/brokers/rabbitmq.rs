@@ -8,12 +8,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::login::Login;
-use super::source::{Looks, Source, Visit, with_causes};
+use super::reader::{Answers, Poll, Reader, with_causes};
 use super::tls::{self, Roots};
 use crate::config::Server;
 use crate::control::{Delivery, Figure, Prefetch, Sample};
 use crate::failure::{Answer, Failure, FailureKind};
-use crate::scaler::{Look, Subject};
+use crate::scaler::{SampleRequest, Samples};
 
 const AT_ONCE: usize = 8;
 /// Bytes. An answer lists each consumer, and this holds tens of thousands.
@@ -71,8 +71,8 @@ struct Listed {
 }
 
 impl Api {
-    async fn of(server: &Server, visit: &Visit<'_>) -> Answer<Self> {
-        let login = Login::to(server, visit.account).await?;
+    async fn of(server: &Server, poll: &Poll<'_>) -> Answer<Self> {
+        let login = Login::to(server, poll.secrets).await?;
         if (login.ca.is_some() || login.has_scheme(&["amqps", "https"])) && login.scheme() == "http"
         {
             return Err(Failure::other(
@@ -190,19 +190,19 @@ impl Api {
 }
 
 #[async_trait(?Send)]
-impl Source for RabbitMq {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
+impl Reader for RabbitMq {
+    async fn read(&mut self, poll: &Poll<'_>, services: &[&SampleRequest<'_>]) -> Answers {
         let services = Vec::from_iter(services.iter().map(|service| service.names()));
-        let api = &Api::of(&self.0, visit).await?;
+        let api = &Api::of(&self.0, poll).await?;
         let looks = services.iter().map(async |queues| {
-            let samples = futures::future::try_join_all(queues.iter().map(|queue| api.sample(queue, visit.now))).await?;
+            let samples = futures::future::try_join_all(queues.iter().map(|queue| api.sample(queue, poll.now))).await?;
             let is_blind = samples.iter().any(|sample| sample.delivery.loses_cut_jobs);
             let gap = "The consumers may acknowledge a message before its job has run, as Celery does by default. So the running jobs \
                        are inferred, and one that is cut off counts as lost. Run the worker under headroom-agent, or set max_interrupted \
                        if jobs are acknowledged late.";
-            Ok(Look { gaps: Vec::from_iter(is_blind.then(|| gap.into())), ..Look::of(samples) })
+            Ok(Samples { gaps: Vec::from_iter(is_blind.then(|| gap.into())), ..Samples::of(samples) })
         });
-        let looks: Vec<Answer<Look>> = stream::iter(looks).buffered(AT_ONCE).collect().await;
+        let looks: Vec<Answer<Samples>> = stream::iter(looks).buffered(AT_ONCE).collect().await;
         // A refused password must fail the whole, so that the secret is read again.
         match looks
             .iter()
@@ -213,8 +213,8 @@ impl Source for RabbitMq {
         }
     }
 
-    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
-        let api = Api::of(&self.0, visit).await?;
+    async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>> {
+        let api = Api::of(&self.0, poll).await?;
         let page: Page = api
             .get(&[], "?page=1&page_size=100&columns=name,vhost")
             .await?;

@@ -6,66 +6,64 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::access::Secrets;
 use super::login::password_in;
-use super::source::Account;
 use crate::config::Server;
 use crate::failure::Answer;
-use crate::metrics::{Query, Series};
 
-/// Seconds for which a secret is kept. After a failure it is read again at once.
-const KEPT: i64 = 900;
+/// The seconds for which a secret is kept. After a failure it is read again at once.
+const LIFETIME: i64 = 900;
 
-/// Each with the time at which it was read.
+/// The secrets by their names.
 #[derive(Default)]
-pub struct Secrets(RefCell<HashMap<String, (i64, SecretString)>>);
+pub struct SecretCache(RefCell<HashMap<String, Cached>>);
 
-/// The account, asked only for the secrets that are not at hand.
-pub struct Remembering<'a> {
-    pub account: &'a dyn Account,
-    pub secrets: &'a Secrets,
+struct Cached {
+    read_at: i64,
+    text: SecretString,
+}
+
+/// Secrets that come from the cache where it has them, and are otherwise read and put there.
+pub struct CachedSecrets<'a> {
+    pub origin: &'a dyn Secrets,
+    pub cache: &'a SecretCache,
     pub now: i64,
 }
 
-impl Secrets {
-    /// Returns whether any is left.
-    pub fn forget_old(&self, now: i64) -> bool {
-        self.0
-            .borrow_mut()
-            .retain(|_, (at, _)| (0..KEPT).contains(&(now - *at)));
-        !self.0.borrow().is_empty()
+impl SecretCache {
+    pub fn forget_old(&self, now: i64) {
+        let is_fresh = |cached: &Cached| (0..LIFETIME).contains(&(now - cached.read_at));
+        self.0.borrow_mut().retain(|_, cached| is_fresh(cached));
     }
 
-    pub fn forget(&self) {
+    pub fn forget_all(&self) {
         self.0.borrow_mut().clear();
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    /// Returns the password that is sent to a server, if its secret has been read.
     pub fn password_for(&self, server: &Server) -> Option<String> {
-        password_in(
-            self.0
-                .borrow()
-                .get(&server.secret.as_ref()?.name)?
-                .1
-                .expose_secret(),
-            server,
-        )
+        let cache = self.0.borrow();
+        let cached = cache.get(&server.secret.as_ref()?.name)?;
+        password_in(cached.text.expose_secret(), server)
     }
 }
 
 #[async_trait(?Send)]
-impl Account for Remembering<'_> {
+impl Secrets for CachedSecrets<'_> {
     async fn secret(&self, name: &str) -> Answer<SecretString> {
-        if let Some((_, secret)) = self.secrets.0.borrow().get(name) {
-            return Ok(secret.clone());
+        if let Some(cached) = self.cache.0.borrow().get(name) {
+            return Ok(cached.text.clone());
         }
-        let secret = self.account.secret(name).await?;
-        self.secrets
-            .0
-            .borrow_mut()
-            .insert(name.into(), (self.now, secret.clone()));
-        Ok(secret)
-    }
-
-    async fn metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
-        self.account.metrics(queries).await
+        let text = self.origin.secret(name).await?;
+        let cached = Cached {
+            read_at: self.now,
+            text: text.clone(),
+        };
+        self.cache.0.borrow_mut().insert(name.into(), cached);
+        Ok(text)
     }
 }

@@ -12,7 +12,7 @@ use rustls::{
 };
 use x509_cert::der::Decode;
 
-use super::source::with_causes;
+use super::reader::with_causes;
 use crate::failure::{Answer, Failure};
 
 /// RDS signs with roots of its own, which are not among the public ones.

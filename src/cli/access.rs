@@ -136,7 +136,7 @@ impl Access {
             .retain(|service| service.owner.as_deref() == Some(owner));
         config.groups.retain(|group| {
             config.services.iter().any(|service| {
-                service.address == crate::config::Address::of_group(group.group.clone())
+                service.address == crate::config::Address::Group(group.group.clone())
             })
         });
         Ok(config)
@@ -156,7 +156,7 @@ fn variable(name: &str) -> Option<String> {
 
 pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a ServiceConfig> {
     let is_meant = |service: &&ServiceConfig| {
-        name.is_none_or(|name| is_named(&service.id.cluster, &service.id.name, name))
+        name.is_none_or(|name| is_named(service.address.scope(), service.address.name(), name))
     };
     let chosen: Vec<&ServiceConfig> = config.services.iter().filter(is_meant).collect();
     let problems: Vec<String> = config
@@ -164,7 +164,7 @@ pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a 
         .map(ToString::to_string)
         .collect();
     let likeness = |service: &&ServiceConfig| {
-        (strsim::jaro_winkler(last_part(name.unwrap_or_default()), &service.id.name) * 1000.0)
+        (strsim::jaro_winkler(last_part(name.unwrap_or_default()), service.address.name()) * 1000.0)
             as u32
     };
     match (
@@ -178,13 +178,13 @@ pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a 
         ([], Some(name), Some(nearest)) => {
             bail!(
                 "the configuration has no service {name}; did you mean {}?",
-                nearest.id
+                nearest.address
             )
         }
         _ => {
             let names: Vec<String> = chosen
                 .iter()
-                .map(|service| service.id.to_string())
+                .map(|service| service.address.to_string())
                 .collect();
             bail!(
                 "choose one service{}: {}",

@@ -94,10 +94,9 @@ impl Workload {
         if self.min_tasks.or(self.max_tasks).is_some() {
             (service.bounds, service.overflow) = (service.whole_bounds(), None);
         }
-        service
-            .pool
-            .iter_mut()
-            .for_each(|pool| pool.strays = Default::default());
+        if let Some(pool) = &mut service.pool {
+            pool.invalid_member = None;
+        }
         service.rules.concurrency = self.concurrency.unwrap_or(service.rules.concurrency);
         service.rules.finds_concurrency = false;
         service.bounds.max = self.max_tasks.unwrap_or(service.bounds.max);

@@ -1,6 +1,7 @@
 //! One entry of `brokers`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,14 +14,16 @@ use super::kinds::{Name, Text, choice, kind, text};
 use super::values;
 use crate::shown;
 
+/// Where queues are kept: SQS, or the broker of an entry.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Broker {
+pub struct SourceConfig {
     pub name: String,
-    pub kind: Kind,
+    pub kind: SourceKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum SourceKind {
+    Sqs,
     Sidekiq(Server),
     BullMq(Server),
     Celery(Server),
@@ -99,21 +102,43 @@ const KINDS: [&str; 6] = [
     "cloudwatch",
 ];
 
-impl Broker {
+impl SourceConfig {
+    /// Returns the source of an entry that names no broker.
+    pub fn sqs() -> Arc<Self> {
+        Arc::new(Self {
+            name: "SQS".into(),
+            kind: SourceKind::Sqs,
+        })
+    }
+
+    /// Returns true if the source has its queues' counters and history. Otherwise the scaler stores them.
+    pub fn keeps_history(&self) -> bool {
+        self.kind == SourceKind::Sqs
+    }
+
+    /// Returns true if a service's workers can be told from those of other services only by their hosts.
+    pub fn knows_workers_by_host(&self) -> bool {
+        matches!(self.kind, SourceKind::Celery(_))
+    }
+
     pub fn server(&self) -> Option<&Server> {
         match &self.kind {
-            Kind::Sidekiq(server) | Kind::BullMq(server) | Kind::Celery(server) => Some(server),
-            Kind::RabbitMq(server) | Kind::Postgres(server, _) => Some(server),
-            Kind::CloudWatch(_) => None,
+            SourceKind::Sidekiq(server)
+            | SourceKind::BullMq(server)
+            | SourceKind::Celery(server) => Some(server),
+            SourceKind::RabbitMq(server) | SourceKind::Postgres(server, _) => Some(server),
+            SourceKind::Sqs | SourceKind::CloudWatch(_) => None,
         }
     }
 
     /// Marks a team's entry as such, unless it has no secret or one of `deployers` sends it the very same way.
     pub(super) fn attribute_to_team(&mut self, deployers: &[Server]) {
         let server = match &mut self.kind {
-            Kind::Sidekiq(server) | Kind::BullMq(server) | Kind::Celery(server) => server,
-            Kind::RabbitMq(server) | Kind::Postgres(server, _) => server,
-            Kind::CloudWatch(_) => return,
+            SourceKind::Sidekiq(server)
+            | SourceKind::BullMq(server)
+            | SourceKind::Celery(server) => server,
+            SourceKind::RabbitMq(server) | SourceKind::Postgres(server, _) => server,
+            SourceKind::Sqs | SourceKind::CloudWatch(_) => return,
         };
         let is_repeated = deployers.iter().any(|other| {
             other.secret == server.secret && other.url == server.url && other.ca == server.ca
@@ -167,7 +192,7 @@ pub struct Keys {
     dimensions: Option<Dimensions>,
 }
 
-pub fn read(value: &Value) -> Result<Broker, String> {
+pub fn read(value: &Value) -> Result<SourceConfig, String> {
     const OF_SERVERS: [&str; 5] = ["url", "secret", "ca", "prefix", "query"];
     const OF_METRICS: [&str; 7] = [
         "namespace",
@@ -224,7 +249,7 @@ pub fn read(value: &Value) -> Result<Broker, String> {
         })
     };
     let kind = match kind {
-        "cloudwatch" => Kind::CloudWatch(Published {
+        "cloudwatch" => SourceKind::CloudWatch(Published {
             namespace: required(keys.namespace, "namespace", "that of the metrics")?.0,
             waiting: required(
                 keys.waiting,
@@ -241,7 +266,7 @@ pub fn read(value: &Value) -> Result<Broker, String> {
                 .map(|dimensions| dimensions.0)
                 .unwrap_or_default(),
         }),
-        "rabbitmq" => Kind::RabbitMq(server(Protocol::Http)?),
+        "rabbitmq" => SourceKind::RabbitMq(server(Protocol::Http)?),
         "postgres" => {
             let what = format!(
                 "one of {}, or SQL with $1 for the queue",
@@ -251,18 +276,18 @@ pub fn read(value: &Value) -> Result<Broker, String> {
             if !PRESETS.contains(&query.as_str()) && !query.contains(char::is_whitespace) {
                 return Err(entry.error("query", &format!("write {what}")));
             }
-            Kind::Postgres(server(Protocol::Postgres)?, query)
+            SourceKind::Postgres(server(Protocol::Postgres)?, query)
         }
         in_redis => {
             let server = server(Protocol::Redis)?;
             match in_redis {
-                "sidekiq" => Kind::Sidekiq(server),
-                "bullmq" => Kind::BullMq(server),
-                _ => Kind::Celery(server),
+                "sidekiq" => SourceKind::Sidekiq(server),
+                "bullmq" => SourceKind::BullMq(server),
+                _ => SourceKind::Celery(server),
             }
         }
     };
-    Ok(Broker { name, kind })
+    Ok(SourceConfig { name, kind })
 }
 
 fn address(value: &Value) -> Parsed<Url> {

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::broker::Broker;
+use super::broker::SourceConfig;
 use super::document::Author;
 use crate::shown;
 
@@ -16,7 +16,7 @@ pub struct Definition {
     /// Of an entry with a mistake, each word that may be its name.
     pub names: Vec<String>,
     /// `None` if the entry, or its document, cannot be read.
-    pub broker: Option<Arc<Broker>>,
+    pub broker: Option<Arc<SourceConfig>>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -71,7 +71,7 @@ impl Origin {
 }
 
 impl<'a> Scope<'a> {
-    pub fn find(&self, name: &str) -> Result<&'a Arc<Broker>, String> {
+    pub fn find(&self, name: &str) -> Result<&'a Arc<SourceConfig>, String> {
         let named = self.definitions.iter().filter(|definition| {
             definition
                 .names

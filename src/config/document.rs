@@ -112,13 +112,9 @@ impl Document {
             .filter(|line| !line.trim_start().starts_with('#'));
         let code = lines.map(|line| line.split(" #").next().unwrap_or(line));
         let is_punctuation =
-            |character: char| character.is_whitespace() || ",[]{}\"'".contains(character);
+            |character: char| character.is_whitespace() || ":,[]{}\"'".contains(character);
         let words = code.flat_map(|line| line.split(is_punctuation));
-        // Only an ARN keeps its colons.
-        words
-            .flat_map(|word| word.splitn(if word.starts_with("arn:") { 1 } else { 2 }, ':'))
-            .filter(|word| !word.is_empty())
-            .collect()
+        words.filter(|word| !word.is_empty()).collect()
     }
 
     fn explain(&self, error: &serde_saphyr::Error) -> String {

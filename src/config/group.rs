@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::entry::{Entry, Parsed, required};
 use super::kinds::{Deadline, Flag, Grace, List, Name, choice, kind, text};
-use super::names::Cluster;
+use super::names::ClusterName;
 use super::values::{flag, name, one_of};
 use crate::units::Seconds;
 
@@ -146,7 +146,7 @@ pub struct Keys {
     /// The name of the terminate hook that headroom answers.
     hook: Option<Hook>,
     /// Set the instance to DRAINING in this cluster, and wait until its tasks have stopped.
-    ecs_cluster: Option<Cluster>,
+    ecs_cluster: Option<ClusterName>,
     /// Task families or services not to wait for.
     ignore_tasks: Option<List<Name>>,
     /// Wait while the process of this file lives.

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::broker::{Broker, Server};
+use super::broker::{Server, SourceConfig, SourceKind};
 use super::directory::{Definition, Origin, Scope};
 use super::document::{Author, Document, Part};
 use super::entry::items;
 use super::names::last_part;
-use super::pool::Pool;
-use super::strays::{Gist, Stray};
+use super::pool::{InvalidMember, Pool};
 use super::values::text;
 use super::whole::{Config, List, Problem};
 use super::{broker, group, pool, service};
@@ -26,7 +25,6 @@ impl Config {
 fn load(documents: &[Document]) -> Config {
     let mut loader = Loader::default();
     let (mut parts, mut brokers): (Vec<(Origin, Part)>, Vec<Definition>) = Default::default();
-    let mut faulty = Vec::new();
     for document in documents {
         let origin = |part| Origin {
             document: document.name.clone(),
@@ -40,17 +38,17 @@ fn load(documents: &[Document]) -> Config {
                     .map(|(index, part)| (origin(index), part)),
             ),
             Err(message) => {
-                faulty.push(Gist::of_document(document));
                 brokers.push(Definition {
                     origin: origin(0),
                     names: document.may_define_brokers(),
                     broker: None,
                 });
-                loader.config.problems.push(Problem {
+                let problem = Problem {
                     list: None,
                     place: document.name.clone(),
                     message,
-                });
+                };
+                loader.reject_member(problem, InvalidMember::of_document(document));
             }
         }
     }
@@ -77,12 +75,7 @@ fn load(documents: &[Document]) -> Config {
                 origin,
             },
         );
-        let entries = loader.services(&origin.to_string(), part, &context);
-        faulty.extend(
-            entries
-                .into_iter()
-                .map(|entry| Gist::of_entry(entry, &part.defaults)),
-        );
+        loader.services(&origin.to_string(), part, &context);
         loader.groups(&origin.to_string(), part);
     }
     let declared = parts
@@ -94,11 +87,7 @@ fn load(documents: &[Document]) -> Config {
             .chain(pools.iter().map(|pool| &pool.name[..])),
     );
     for (pool, place) in pools.iter().zip(places) {
-        let strays = faulty
-            .iter()
-            .filter(|gist| gist.may_join(&pool.name, &names))
-            .map(Gist::stray);
-        loader.finish_pool(pool, place, strays.collect());
+        loader.finish_pool(pool, place, &names);
     }
     loader.link_drains();
     loader.config
@@ -147,7 +136,7 @@ fn possible_names(faulty_broker: &Value) -> Vec<String> {
 /// Something that only one entry may have.
 struct Claim {
     what: String,
-    broker: Option<Arc<Broker>>,
+    source: Option<Arc<SourceConfig>>,
     /// A bare name may mean any account's queue, so it clashes with each of that name.
     account: Option<String>,
 }
@@ -156,13 +145,13 @@ impl Claim {
     fn of(what: String) -> Self {
         Self {
             what,
-            broker: None,
+            source: None,
             account: None,
         }
     }
 
     fn clashes_with(&self, other: &Self) -> bool {
-        self.broker == other.broker
+        self.source == other.source
             && (self.account.is_none() || other.account.is_none() || self.account == other.account)
     }
 }
@@ -172,6 +161,8 @@ struct Loader {
     config: Config,
     /// What is already taken, with the place of the entry that has it.
     claims: HashMap<String, Vec<(Claim, String)>>,
+    /// The entries and documents that cannot be read, each with the index of its problem.
+    invalid_members: Vec<(InvalidMember, usize)>,
 }
 
 impl Loader {
@@ -181,6 +172,13 @@ impl Loader {
             place,
             message,
         });
+    }
+
+    /// Reports an entry or a document that cannot be read, and remembers which pools it names.
+    fn reject_member(&mut self, problem: Problem, member: InvalidMember) {
+        self.invalid_members
+            .push((member, self.config.problems.len()));
+        self.config.problems.push(problem);
     }
 
     /// The sound ones, each with its place.
@@ -228,14 +226,7 @@ impl Loader {
         definitions
     }
 
-    /// Returns the entries that cannot be read.
-    fn services<'a>(
-        &mut self,
-        document: &str,
-        part: &'a Part,
-        context: &service::Context,
-    ) -> Vec<&'a Value> {
-        let mut faulty = Vec::new();
+    fn services(&mut self, document: &str, part: &Part, context: &service::Context) {
         for (index, value) in items(&part.services).iter().enumerate() {
             let place = place(
                 document,
@@ -244,19 +235,20 @@ impl Loader {
                 value.get("service").or(value.get("group")),
             );
             let service = service::read(value, context).and_then(|service| {
-                let of_broker = service.broker().map_or(String::new(), |broker| {
-                    format!(" of broker {}", broker.name)
-                });
+                let of_broker = match service.source().kind {
+                    SourceKind::Sqs => String::new(),
+                    _ => format!(" of broker {}", service.source().name),
+                };
                 let queues = service.queues.iter().map(|queue| Claim {
                     what: format!("queue {queue}{of_broker}"),
-                    broker: queue.broker.clone(),
+                    source: Some(queue.source.clone()),
                     account: queue.account.clone(),
                 });
                 self.claim(
                     &place,
                     service
                         .targets()
-                        .map(|target| Claim::of(format!("service {}", target.id)))
+                        .map(|target| Claim::of(format!("service {}", target.address)))
                         .chain(queues),
                 )?;
                 Ok(service)
@@ -264,12 +256,15 @@ impl Loader {
             match service {
                 Ok(service) => self.config.services.push(service),
                 Err(message) => {
-                    faulty.push(value);
-                    self.complain(List::Services, place, message);
+                    let problem = Problem {
+                        list: Some(List::Services),
+                        place,
+                        message,
+                    };
+                    self.reject_member(problem, InvalidMember::of_entry(value, &part.defaults));
                 }
             }
         }
-        faulty
     }
 
     fn groups(&mut self, document: &str, part: &Part) {
@@ -302,13 +297,22 @@ impl Loader {
         for service in &mut self.config.services {
             let drains = self.config.groups.iter();
             service.drains = drains
-                .filter(|group| group.group == service.id.name && group.waits_for_work())
+                .filter(|group| group.group == service.address.name() && group.waits_for_work())
                 .cloned()
                 .collect();
         }
     }
 
-    fn finish_pool(&mut self, pool: &Pool, place: String, strays: Arc<[Stray]>) {
+    /// Stops the pool's growth if it has an invalid member, and checks that its members' minimums fit into it.
+    fn finish_pool(&mut self, pool: &Pool, place: String, all_pools: &[&str]) {
+        let mut invalid_member = None;
+        for (member, problem) in &self.invalid_members {
+            if member.may_join(&pool.name, all_pools) {
+                let problem = &mut self.config.problems[*problem];
+                problem.message += &format!("; pool {} does not grow until then", pool.name);
+                invalid_member = Some(problem.place.clone());
+            }
+        }
         let (mut names, mut least) = (Vec::new(), 0);
         for member in self
             .config
@@ -317,10 +321,10 @@ impl Loader {
             .filter(|service| service.pool.as_ref() == Some(pool))
         {
             member.pool = Some(Pool {
-                strays: strays.clone(),
+                invalid_member: invalid_member.clone(),
                 ..pool.clone()
             });
-            names.push(member.id.to_string());
+            names.push(member.address.to_string());
             least += member.whole_bounds().min;
         }
         if least > pool.max_tasks {

@@ -1,5 +1,6 @@
 //! Text to validated settings. A bad entry becomes a [`Problem`] and leaves the others alone.
 
+mod address;
 mod broker;
 mod directory;
 mod document;
@@ -18,7 +19,6 @@ mod secrecy_tests;
 mod service;
 mod service_keys;
 mod start_by;
-mod strays;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
@@ -26,14 +26,13 @@ mod tests;
 mod values;
 mod whole;
 
-pub use broker::{Broker, Kind, Protocol, Published, Secret, Server};
+pub use address::{Address, EcsService};
+pub use broker::{Protocol, Published, Secret, Server, SourceConfig, SourceKind};
 pub use document::{Author, Document};
 pub use group::{GroupConfig, HostCheck, OnDeadline, hook, path, process, signal, unit};
-pub use names::{Address, Queue, ServiceId, TargetKind, last_part};
-pub use pool::Pool;
-pub use service::{ServiceConfig, Tier};
+pub use names::{Queue, last_part};
+pub use service::{ServiceConfig, ServiceKey, Tier};
 pub use service_keys::guard;
-pub use strays::Stray;
 pub use values::{count, duration, flag, number, parse_duration, parse_tick, share};
 
 pub use whole::{Config, List};

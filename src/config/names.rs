@@ -4,22 +4,22 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::broker::Broker;
+use super::broker::{SourceConfig, SourceKind};
 use super::kinds::{kind, text};
 use super::values::name;
 
 kind!(
-    Cluster(String),
+    ClusterName(String),
     |value| ecs_reference("cluster", name(value)?),
     text()
 );
 kind!(
-    EcsService(String),
+    ServiceName(String),
     |value| ecs_reference("service", name(value)?),
     text()
 );
 kind!(
-    Group(String),
+    GroupName(String),
     |value| dimension(name(value)?, "the Auto Scaling group's name").and_then(without_colon),
     text()
 );
@@ -56,65 +56,6 @@ fn owner(name: String) -> Result<String, String> {
     }
 }
 
-/// A service by its plain names, which is how metrics and records know it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ServiceId {
-    pub cluster: String,
-    pub name: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TargetKind {
-    EcsService,
-    AutoScalingGroup,
-}
-
-/// What is scaled, as it was written. An ARN goes to ECS whole, so that one of another account or region finds nothing here.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address {
-    pub kind: TargetKind,
-    pub cluster: String,
-    pub name: String,
-}
-
-impl Address {
-    pub fn of_service(cluster: String, name: String) -> Self {
-        Self {
-            kind: TargetKind::EcsService,
-            cluster,
-            name,
-        }
-    }
-
-    pub fn of_group(name: String) -> Self {
-        Self {
-            kind: TargetKind::AutoScalingGroup,
-            cluster: String::new(),
-            name,
-        }
-    }
-
-    pub fn id(&self) -> ServiceId {
-        match self.kind {
-            TargetKind::EcsService => ServiceId {
-                cluster: last_part(&self.cluster).into(),
-                name: last_part(&self.name).into(),
-            },
-            // Metrics and records have a place for a cluster, and no cluster can have this name.
-            TargetKind::AutoScalingGroup => ServiceId {
-                cluster: "ec2:groups".into(),
-                name: self.name.clone(),
-            },
-        }
-    }
-}
-
-impl fmt::Display for ServiceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.cluster, self.name)
-    }
-}
-
 /// The name at the end of an ECS ARN; a plain name is its own last part.
 pub fn last_part(name_or_arn: &str) -> &str {
     name_or_arn.rsplit('/').next().unwrap_or(name_or_arn)
@@ -147,27 +88,27 @@ pub struct Queue {
     pub account: Option<String>,
     pub region: Option<String>,
     pub url: Option<String>,
-    /// Without one, the queue is in SQS.
-    pub broker: Option<Arc<Broker>>,
+    pub source: Arc<SourceConfig>,
 }
 
 impl Queue {
-    pub fn of(broker: Option<&Arc<Broker>>, name: String) -> Result<Self, String> {
-        let Some(broker) = broker else {
+    /// Reads the name of one of the source's queues, or for SQS also its URL or ARN.
+    pub fn of(source: &Arc<SourceConfig>, name: String) -> Result<Self, String> {
+        if source.kind == SourceKind::Sqs {
             return name.parse();
-        };
+        }
         let name = dimension(super::values::name(&name.into())?, "the queue's name")?;
         Ok(Self {
             name,
             account: None,
             region: None,
             url: None,
-            broker: Some(broker.clone()),
+            source: source.clone(),
         })
     }
 
     pub fn is_fifo(&self) -> bool {
-        self.broker.is_none() && self.name.ends_with(".fifo")
+        self.name.ends_with(".fifo")
     }
 }
 
@@ -215,7 +156,7 @@ impl FromStr for Queue {
             account: owned(account),
             region: owned(region),
             url: owned(url),
-            broker: None,
+            source: SourceConfig::sqs(),
         })
     }
 }

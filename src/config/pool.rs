@@ -1,21 +1,67 @@
 //! One entry of `pools`.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::entry::{Entry, required};
+use super::document::Document;
+use super::entry::{Entry, items, required};
 use super::kinds::{Name, PoolTasks};
-use super::strays::Stray;
+use super::values::text;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pool {
     pub name: String,
     /// For all its services together.
     pub max_tasks: u32,
-    pub strays: Arc<[Stray]>,
+    /// The place of a member that cannot be read. Nobody knows what that member runs, so the pool does not grow.
+    pub invalid_member: Option<String>,
+}
+
+/// A service's entry, or a document, that cannot be read.
+pub enum InvalidMember {
+    Entry { pool: Option<String> },
+    Document { pools: Vec<String> },
+}
+
+impl InvalidMember {
+    /// Finds the pool that an entry names. The mistake may be in that very key, so one slip in it is allowed for.
+    pub fn of_entry(entry: &Value, defaults: &Value) -> Self {
+        let is_pool_key = |key: &str| strsim::damerau_levenshtein(&key.to_lowercase(), "pool") <= 1;
+        let keys = [entry, defaults].into_iter().filter_map(Value::as_object);
+        let Some(keys) = keys
+            .into_iter()
+            .find(|keys| keys.keys().any(|key| is_pool_key(key)))
+        else {
+            return Self::Entry { pool: None };
+        };
+        let mut values = keys.iter().filter(|(key, _)| is_pool_key(key));
+        let named = values.find(|(_, value)| !value.is_null());
+        Self::Entry {
+            pool: named.map(|(_, value)| items(value).iter().flat_map(text).collect()),
+        }
+    }
+
+    /// Finds the words that follow the key `pool` in a document that is not YAML.
+    pub fn of_document(document: &Document) -> Self {
+        let words = document.words();
+        let pairs = words.windows(2).filter(|pair| pair[0] == "pool");
+        Self::Document {
+            pools: pairs.map(|pair| pair[1].to_owned()).collect(),
+        }
+    }
+
+    /// Returns true if this may be a member of `pool`. A name that is none of `all_pools` may be a slip for a similar one.
+    pub fn may_join(&self, pool: &str, all_pools: &[&str]) -> bool {
+        match self {
+            Self::Entry { pool: None } => false,
+            Self::Entry { pool: Some(named) } => {
+                let is_similar = strsim::damerau_levenshtein(named, pool) <= 2;
+                named == pool || (is_similar && !all_pools.contains(&named.as_str()))
+            }
+            Self::Document { pools } => pools.iter().any(|named| named == pool),
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,6 +84,6 @@ pub fn read(value: &Value) -> Result<Pool, String> {
             "the most tasks that its services may run together",
         )?
         .0,
-        strays: Arc::default(),
+        invalid_member: None,
     })
 }

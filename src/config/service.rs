@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::broker::Broker;
+use super::address::{Address, EcsService};
+use super::broker::{SourceConfig, SourceKind};
 use super::directory::Scope;
 use super::entry::{Entry, Parsed, items, required};
 use super::group::GroupConfig;
 use super::kinds::Tasks;
-use super::names::{Address, EcsService, Queue, ServiceId};
+use super::names::{Queue, ServiceName};
 use super::pool::Pool;
 use super::service_keys::{Keys, OverflowKeys, POLICIES, QueueKeys};
 use super::values::text;
@@ -20,7 +21,6 @@ use crate::units::Seconds;
 
 #[derive(Clone, Debug)]
 pub struct ServiceConfig {
-    pub id: ServiceId,
     pub address: Address,
     pub owner: Option<String>,
     /// The worker's, where the task definition leaves that in doubt.
@@ -43,6 +43,15 @@ pub struct ServiceConfig {
     pub drains: Vec<GroupConfig>,
     pub essential_metrics: bool,
     pub dry_run: bool,
+}
+
+/// What tells one service from another for whoever remembers it. An entry that changes any of it starts afresh.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ServiceKey {
+    address: Address,
+    dry_run: bool,
+    queues: Vec<Queue>,
+    tiers: usize,
 }
 
 /// A queue with its promise, together with the queues that workers take from before it. A service with one promise has
@@ -79,19 +88,22 @@ impl ServiceConfig {
         }
     }
 
-    pub fn broker(&self) -> Option<&Broker> {
-        self.queues.first()?.broker.as_deref()
+    pub fn key(&self) -> ServiceKey {
+        ServiceKey {
+            address: self.address.clone(),
+            dry_run: self.dry_run,
+            queues: self.queues.clone(),
+            tiers: self.tier_count(),
+        }
     }
 
-    /// Whether its queues' counters can be read back. Otherwise the scaler stores them.
-    pub fn source_keeps_history(&self) -> bool {
-        self.broker().is_none()
+    /// Returns the source that keeps the service's queues, which is the same for all of them.
+    pub fn source(&self) -> &SourceConfig {
+        &self.queues[0].source
     }
 
-    /// Whether its workers can be told from those of other services only by their hosts.
-    pub fn knows_workers_by_host(&self) -> bool {
-        self.broker()
-            .is_some_and(|broker| matches!(broker.kind, super::broker::Kind::Celery(_)))
+    pub fn tier_count(&self) -> usize {
+        self.earlier_promises.len() + 1
     }
 
     /// In the order in which workers take from them.
@@ -161,7 +173,7 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
     let address = match &keys.group {
         None => {
             let cluster = required(keys.cluster.clone(), "cluster", "the cluster's name or ARN")?.0;
-            ecs_service(&entry, cluster, keys.service.clone())?
+            Address::EcsService(ecs_service(&entry, cluster, keys.service.clone())?)
         }
         Some(group) => match ["cluster", "service", "container", "overflow_to"]
             .into_iter()
@@ -170,27 +182,29 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
             Some(key) => {
                 return Err(entry.error(key, "a key of an ECS service; remove it, or group"));
             }
-            None => Address::of_group(group.0.clone()),
+            None => Address::Group(group.0.clone()),
         },
     };
     let mut rules = rules(&keys, &entry)?;
     let zone = keys.time_zone.clone().map(|zone| zone.0);
     let start_by =
         start_by::read(keys.start_by.as_ref(), zone, &entry)?.filter(|_| rules.promise().is_some());
-    let broker = keys
-        .broker
-        .map(|name| context.brokers.find(&name.0))
-        .transpose()
-        .map_err(|fault| format!("broker: {fault}"))?;
+    let source = match keys.broker {
+        None => SourceConfig::sqs(),
+        Some(name) => {
+            let broker = context.brokers.find(&name.0);
+            broker.map_err(|fault| format!("broker: {fault}"))?.clone()
+        }
+    };
     let listed = required(keys.queue, "queue", "the queue's name, URL or ARN")?;
-    let (queues, mut promises) =
-        queues(&listed, broker, rules.promise()).map_err(|remedy| entry.error("queue", &remedy))?;
+    let (queues, mut promises) = queues(&listed, &source, rules.promise())
+        .map_err(|remedy| entry.error("queue", &remedy))?;
     if let Some(last) = promises.pop() {
         rules.policy = Policy::Wait(last);
     }
-    let dead_letter_queue = keys.dead_letter_queue.map(|name| match broker {
-        None => name.0.parse(),
-        Some(_) => Err("only an SQS queue has one; remove it".to_owned()),
+    let dead_letter_queue = keys.dead_letter_queue.map(|name| match source.kind {
+        SourceKind::Sqs => name.0.parse(),
+        _ => Err("only an SQS queue has one; remove it".to_owned()),
     });
     let mut config = ServiceConfig {
         owner: keys.owner.map(|owner| owner.0),
@@ -217,7 +231,6 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         drains: Vec::new(),
         essential_metrics: keys.metrics.is_some_and(|essential| essential.0),
         dry_run: keys.dry_run.is_some_and(|flag| flag.0),
-        id: address.id(),
         address,
     };
     let second = keys
@@ -323,14 +336,12 @@ fn policy(name: &str, keys: &Keys, entry: &Entry) -> Result<Policy, String> {
 fn ecs_service(
     entry: &Entry,
     cluster: String,
-    service: Option<EcsService>,
-) -> Result<Address, String> {
-    let address = Address::of_service(
-        cluster,
-        required(service, "service", "the service's name or ARN")?.0,
-    );
-    let cluster = address.id().cluster;
-    if matches!(address.name.split('/').collect::<Vec<_>>()[..], [_, own_cluster, _] if own_cluster != cluster)
+    service: Option<ServiceName>,
+) -> Result<EcsService, String> {
+    let service = required(service, "service", "the service's name or ARN")?.0;
+    let address = EcsService { cluster, service };
+    let cluster = address.cluster_name();
+    if matches!(address.service.split('/').collect::<Vec<_>>()[..], [_, own_cluster, _] if own_cluster != cluster)
     {
         return Err(entry.error(
             "service",
@@ -342,12 +353,11 @@ fn ecs_service(
 
 fn overflow(value: &Value, first: &ServiceConfig) -> Parsed<Box<ServiceConfig>> {
     let (keys, entry) = Entry::read::<OverflowKeys>(value, &Value::Null)?;
-    let address = ecs_service(
-        &entry,
-        keys.cluster
-            .map_or(first.address.cluster.clone(), |own| own.0),
-        keys.service,
-    )?;
+    let Address::EcsService(primary) = &first.address else {
+        return Err("only an ECS service can overflow; remove it, or set it to null".into());
+    };
+    let cluster = keys.cluster.map_or(primary.cluster.clone(), |name| name.0);
+    let address = Address::EcsService(ecs_service(&entry, cluster, keys.service)?);
     let bounds = bounds(
         &entry,
         keys.min_tasks.map_or(0, |tasks| tasks.0),
@@ -357,7 +367,6 @@ fn overflow(value: &Value, first: &ServiceConfig) -> Parsed<Box<ServiceConfig>> 
         return Err(format!("the two max_tasks may come to at most {MAX_TASKS}"));
     }
     Ok(Box::new(ServiceConfig {
-        id: address.id(),
         address,
         bounds,
         ..first.clone()
@@ -367,17 +376,17 @@ fn overflow(value: &Value, first: &ServiceConfig) -> Parsed<Box<ServiceConfig>> 
 /// With a promise for each, if any states one. What a queue does not state is the service's.
 fn queues(
     value: &Value,
-    broker: Option<&Arc<Broker>>,
+    source: &Arc<SourceConfig>,
     usual: Option<&Promise>,
 ) -> Parsed<(Vec<Queue>, Vec<Promise>)> {
     let promised = |item: &Value| {
         let usual = usual.ok_or("only the wait policy has promises; list plain names")?;
         if !item.is_object() {
-            return Ok((Queue::of(broker, text(item)?)?, usual.clone()));
+            return Ok((Queue::of(source, text(item)?)?, usual.clone()));
         }
         let (keys, entry) = Entry::read::<QueueKeys>(item, &Value::Null)?;
         let queue = Queue::of(
-            broker,
+            source,
             required(keys.name, "name", "the queue's name, URL or ARN")?.0,
         );
         let max_wait = keys.max_wait.map_or(usual.max_wait, |time| time.0);
@@ -398,7 +407,7 @@ fn queues(
         plain if !plain.iter().any(Value::is_object) => Ok((
             plain
                 .iter()
-                .map(|item| Queue::of(broker, text(item)?))
+                .map(|item| Queue::of(source, text(item)?))
                 .collect::<Parsed<_>>()?,
             Vec::new(),
         )),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::entry::Parsed;
 use super::kinds::*;
-use super::names::{Cluster, EcsService, Group, Owner};
+use super::names::{ClusterName, GroupName, Owner, ServiceName};
 use super::start_by::TimeOfDay;
 use super::values::{self, count, one_of, share};
 use super::{limits, schedule};
@@ -74,11 +74,11 @@ kind!(
 #[schemars(rename = "service")]
 pub struct Keys {
     /// The ECS cluster's name or ARN.
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<ClusterName>,
     /// The ECS service's name or ARN.
-    pub service: Option<EcsService>,
+    pub service: Option<ServiceName>,
     /// An EC2 Auto Scaling group to scale, in place of a cluster and a service.
-    pub group: Option<Group>,
+    pub group: Option<GroupName>,
     /// The team that the service belongs to.
     pub owner: Option<Owner>,
     /// The broker that keeps the queue. Without one, the queue is in SQS.
@@ -173,9 +173,9 @@ pub struct QueueKeys {
 #[schemars(rename = "overflow", extend("required" = ["service", "max_tasks"]))]
 pub struct OverflowKeys {
     /// The service that takes the overflow.
-    pub service: Option<EcsService>,
+    pub service: Option<ServiceName>,
     /// Its cluster, if that is not the first service's.
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<ClusterName>,
     /// The fewest tasks that it runs.
     pub min_tasks: Option<Tasks>,
     /// The most tasks that it runs.

@@ -485,59 +485,38 @@ fn a_bad_broker_is_named_with_its_remedy_and_never_shows_a_password() {
 }
 
 #[test]
-fn a_pool_knows_where_to_look_for_a_member_whose_entry_or_document_cannot_be_read() {
-    let strays = |other: &str| {
+fn a_pool_does_not_grow_while_a_member_cannot_be_read_and_the_error_says_so() {
+    let is_stopped_by = |other: &str| {
         let good = "pools: [{pool: db, max_tasks: 200}]\nservices: [{cluster: c, service: a, queue: a, max_tasks: 150, pool: db}]";
         let config = Config::load(&[good, other].map(|text| Document {
             author: Author::Deployer,
             name: text.into(),
             text: text.into(),
         }));
-        let strays = config.services[0].pool.clone().unwrap().strays;
-        let names = |stray: &Stray| {
-            Vec::from_iter(
-                stray
-                    .targets
-                    .iter()
-                    .flatten()
-                    .map(|address| address.id().to_string()),
-            )
-        };
-        Vec::from_iter(
-            strays
-                .iter()
-                .map(|stray| format!("{} {:?}", names(stray).join("+"), stray.max_tasks)),
-        )
-        .join("")
+        let pool = config.services[0].pool.clone().unwrap();
+        let says_so = config.problems[0]
+            .message
+            .ends_with("pool db does not grow until then");
+        assert_eq!(pool.invalid_member.is_some(), says_so, "{other}");
+        says_so
     };
     for (keys, expected) in [
-        ("max_tasks: 120, max_wiat: 1, pool: db", "c/b Some(120)"),
-        ("max_tasks: 120, pol: db", "c/b Some(120)"),
-        ("max_tasks: 120, pool: bd", "c/b Some(120)"),
-        ("maxTasks: 120, pool: db", "c/b Some(120)"),
-        (
-            "max_tasks: 120, pool: db, overflow_too: {service: d, max_tasks: 5}",
-            "c/d+c/b Some(125)",
-        ),
-        ("max_tasks: many, pool: db", "c/b None"),
-        ("max_tasks: 120, max_wiat: 1", ""),
+        ("max_tasks: 120, max_wiat: 1, pool: db", true),
+        ("max_tasks: 120, pol: db", true),
+        ("max_tasks: 120, pool: bd", true),
+        ("max_tasks: 120, pool: [db]", true),
+        ("max_tasks: 120, max_wiat: 1", false),
+        ("max_tasks: 120, max_wiat: 1, pool: null", false),
     ] {
-        assert_eq!(
-            strays(&format!(
-                "services: [{{cluster: c, service: b, queue: b, {keys}}}]"
-            )),
-            expected,
-            "{keys}"
-        );
+        let document = format!("services: [{{cluster: c, service: b, queue: b, {keys}}}]");
+        assert_eq!(is_stopped_by(&document), expected, "{keys}");
     }
-    assert_eq!(
-        strays("services: [{cluster: c, service: b, pool: db"),
-        "c/b None"
-    );
-    assert_eq!(
-        strays("# pool: db\nservices: [{cluster: c, service: mongodb-sync, queue: db"),
-        ""
-    );
+    assert!(is_stopped_by(
+        "services: [{cluster: c, service: b, pool: db"
+    ));
+    assert!(!is_stopped_by(
+        "# pool: db\nservices: [{cluster: c, service: mongodb-sync, queue: db"
+    ));
 }
 
 /// The hosts of the brokers that the services got, and the problems.
@@ -551,7 +530,7 @@ fn brokers_of(documents: &[(&str, String)]) -> (Vec<String>, String) {
     let host = |service: &ServiceConfig| {
         Some(
             service
-                .broker()?
+                .source()
                 .server()?
                 .url
                 .as_ref()?

@@ -7,7 +7,7 @@
 use crate::control::{
     Backlog, Cohort, Limit, MAX_CONCURRENCY, MAX_TASKS, Memory, Phase, Point, UsualLoad,
 };
-use crate::metrics::Series;
+use crate::series::Series;
 use crate::units::{DAY, Rate, Seconds};
 
 pub const NAME: &str = "State";

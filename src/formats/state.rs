@@ -6,11 +6,11 @@ use crate::control::{
     Concurrency, MAX_CONCURRENCY, MAX_TASKS, Memory, Minute, Pace, Point, Sample, Tasks, WINDOW,
     Work, smoothing,
 };
-use crate::metrics::{Datum, Metric, Query, Range, Series, Statistic};
+use crate::metrics::{Datum, Metric, Query, Statistic};
+use crate::series::{Range, Series};
 use crate::units::{Seconds, follow};
 
-/// A minute, less the seconds by which an invocation may come early.
-pub const MINUTE: i64 = 55;
+use crate::last::ONCE_A_MINUTE;
 
 pub const WAITING: &str = "WaitingMessages";
 pub const BUSY: &str = "BusyWorkers";
@@ -57,7 +57,7 @@ pub fn metric(tier: &Tier, name: &'static str) -> Metric {
 }
 
 pub fn metric_of_mode(tier: &Tier, name: &'static str, dry_run: bool) -> Metric {
-    let (id, is_counter) = (&tier.config.id, [SENT, DONE].contains(&name));
+    let (id, is_counter) = (&tier.config.address, [SENT, DONE].contains(&name));
     let queue = tier
         .promised_queue()
         .filter(|_| !tier.is_last())
@@ -66,8 +66,8 @@ pub fn metric_of_mode(tier: &Tier, name: &'static str, dry_run: bool) -> Metric 
     Metric::new(
         name,
         [
-            ("Cluster", id.cluster.clone()),
-            ("Service", id.name.clone()),
+            ("Cluster", id.scope().into()),
+            ("Service", id.name().into()),
         ]
         .into_iter()
         .chain(queue)
@@ -80,7 +80,7 @@ pub fn counters(tier: &Tier, minutes: &[Minute], now: i64) -> Vec<Datum> {
     let newest = minutes
         .iter()
         .rev()
-        .take_while(|minute| !tier.config.source_keeps_history() && now - minute.end() < 120);
+        .take_while(|minute| !tier.config.source().keeps_history() && now - minute.end() < 120);
     let values = newest.flat_map(|minute| {
         [(SENT, minute.sent), (DONE, minute.done)].map(|(name, value)| (minute.start, name, value))
     });
@@ -128,7 +128,7 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Work, &Memory)>)
     // A single tick could meet the same phase of the traffic every time.
     let first = memory
         .points
-        .partition_point(|point| at - point.at >= MINUTE);
+        .partition_point(|point| at - point.at >= ONCE_A_MINUTE);
     let Some(minute) = Point::merged(&memory.points[first..]) else {
         return data;
     };
@@ -220,13 +220,13 @@ pub fn ration(queries: &mut [Query], tier: &Tier, recalled_tiers: usize) {
 }
 
 /// What the target and the queue themselves say. State that contradicts it is left out.
-pub struct Live<'a> {
+pub struct Present<'a> {
     pub tasks: Tasks,
     pub sample: Option<Sample>,
     pub minutes: &'a [Minute],
 }
 
-impl Live<'_> {
+impl Present<'_> {
     /// A message that waited in the last hour is still there, or is gone. The factor is for the minutes
     /// that are not counted yet.
     fn most_waiting(&self) -> f64 {
@@ -239,7 +239,7 @@ impl Live<'_> {
 }
 
 /// Returns the memory that the answers to [`queries`] hold.
-pub fn recall(config: &ServiceConfig, series: &[Series], live: &Live, now: i64) -> Memory {
+pub fn recall(config: &ServiceConfig, series: &[Series], present: &Present, now: i64) -> Memory {
     let mut memory = Memory::default();
     let [desired, by_minute @ .., late, packed] = series else {
         return memory;
@@ -265,11 +265,11 @@ pub fn recall(config: &ServiceConfig, series: &[Series], live: &Live, now: i64) 
         minute <= now && (0.0..=MAX_TASKS.into()).contains(&count)
     };
     let counts = desired.iter().filter(is_count);
-    let most_tasks = counts
-        .clone()
-        .map(|&(_, count)| count as u32)
-        .fold(live.tasks.running.max(config.whole_bounds().max), u32::max);
-    let most_waiting = live.most_waiting();
+    let most_tasks = counts.clone().map(|&(_, count)| count as u32).fold(
+        present.tasks.running.max(config.whole_bounds().max),
+        u32::max,
+    );
+    let most_waiting = present.most_waiting();
     for &(minute, count) in counts {
         // CloudWatch keeps only the minute, but a schedule fires at about the same second of each.
         let at = minute + now.rem_euclid(60);
@@ -312,7 +312,7 @@ pub fn recall(config: &ServiceConfig, series: &[Series], live: &Live, now: i64) 
                 // Up to version 0.4, these three were not stored. Tasks that were asked for and never ran would
                 // look like a ceiling, so no more are believed than were busy then or run now.
                 None => (
-                    asked.min(concurrency.tasks(busy).max(live.tasks.running)),
+                    asked.min(concurrency.tasks(busy).max(present.tasks.running)),
                     busy,
                     f64::from(waiting >= concurrency.0),
                 ),

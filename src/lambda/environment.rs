@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use lambda_runtime::Context;
 
-use crate::scaler::DEFAULT_NAMESPACE;
+use crate::cloudwatch::DEFAULT_NAMESPACE;
 
 /// An invocation ends within this, so before the next minute's begins.
 const LONGEST_RUN: Duration = Duration::from_secs(56);

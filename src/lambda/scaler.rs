@@ -15,9 +15,10 @@ use super::settings::Settings;
 use super::ticks::{self, SHORTEST_TICK, Trigger};
 use super::trouble::Trouble;
 use crate::aws::Aws;
+use crate::cloudwatch::Process;
 use crate::config::{Config, List};
 use crate::formats::{Action, Record};
-use crate::scaler::{Mode, Scaler};
+use crate::scaler::Mode;
 
 /// Serves Lambda's invocations of the scaler until the process is ended.
 pub async fn run_scaler() -> Result<(), Error> {
@@ -26,7 +27,7 @@ pub async fn run_scaler() -> Result<(), Error> {
         .ok()
         .flatten()
         .map(|(interval, _)| interval.as_secs() as i64);
-    let scaler = Scaler::new(namespace(), Mode::Live).ticking_every(interval);
+    let scaler = Process::new(namespace(), Mode::Live).ticking_every(interval);
     let function = Function {
         aws: Aws::from_env().await,
         settings: Settings::from_env(),
@@ -47,7 +48,7 @@ pub async fn run_scaler() -> Result<(), Error> {
 struct Function {
     aws: Aws,
     settings: Settings,
-    scaler: Scaler,
+    scaler: Process,
     trouble: Trouble,
 }
 
@@ -141,7 +142,7 @@ impl Function {
             };
             match newer {
                 Some(documents) => Err(documents),
-                None => Ok(scaler.act(&*aws, read).await),
+                None => Ok(scaler.act(&*aws, &read).await),
             }
         };
         match settings

@@ -1,257 +1,305 @@
-//! One tick for every service: read, plan, apply, record.
+//! One tick for every service: read, plan, apply, record. It knows the world only through its [`Seams`].
 
 mod apply;
-mod cache;
-mod cloud;
-pub mod dead_letters;
+mod facts;
 mod failures;
+mod lookups;
+mod problems;
 mod read;
 mod record;
+mod seams;
+mod service;
 #[cfg(test)]
 mod stories;
-pub mod traffic;
-mod turns;
 
-use std::cell::RefCell;
+use std::borrow::Cow;
 use std::collections::HashMap;
-use std::rc::Rc;
 
-use crate::config::{Queue, ServiceConfig, ServiceId};
-use crate::control::{Plan, Snapshot, plan};
+use crate::config::{ServiceConfig, ServiceKey};
+use crate::control::{Memory, Plan, Snapshot, plan};
 use crate::formats::Record;
-use crate::rotation;
-use cache::Cache;
-pub use cloud::{Cloud, Look, Roster, Service, Sources, Store, Subject, Targets};
-use read::{Entry, Live, Read, lookups};
-use turns::Turns;
+use crate::last::{Last, ONCE_A_MINUTE};
+use apply::Outcome;
+use facts::{Facts, TierFacts};
+use lookups::{Budget, Candidate};
+pub use read::Read;
+use record::Ticked;
+pub use seams::*;
+use service::FleetProblems;
 
-pub const DEFAULT_NAMESPACE: &str = "Headroom";
-/// A new process with at most this many services reads their history and start-up times before it first decides.
-const FEW: usize = 8;
+/// A new process with at most this many services makes its look-ups before it first decides.
+const FEW_SERVICES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Live,
-    /// Decide, but write nothing to ECS or CloudWatch.
+    /// Decide, but set no count and save no memory.
     ReadOnly,
 }
 
-/// A service, whether it is a dry run, its queues, and the number of its promises.
-type CacheKey = (ServiceId, bool, Vec<Queue>, usize);
-
-/// What a process carries from tick to tick. It is only a cache: a new one carries on from CloudWatch.
+/// Runs ticks, and carries what it has looked up from one to the next.
 pub struct Scaler {
-    namespace: String,
     mode: Mode,
-    just_tagged: Option<(ServiceId, String, String)>,
-    turns: Turns,
-    caches: HashMap<CacheKey, Rc<RefCell<Cache>>>,
+    /// The key and the facts of each service, in the order of the configuration that was last read.
+    keys: Vec<ServiceKey>,
+    facts: Vec<Facts>,
+    previous_tick: Last,
+}
+
+/// The plans of a tick, with the snapshots that they were made from.
+struct Planned<'a> {
+    snapshots: Cow<'a, [Snapshot]>,
+    plans: Vec<Plan>,
+    /// The guards lack facts, whose look-up has been put off until after the changes.
+    defers_guards: bool,
 }
 
 impl Scaler {
-    pub fn new(namespace: impl Into<String>, mode: Mode) -> Self {
+    pub fn new(mode: Mode) -> Self {
         Self {
-            namespace: namespace.into(),
             mode,
-            just_tagged: None,
-            turns: Turns::default(),
-            caches: HashMap::new(),
+            keys: Vec::new(),
+            facts: Vec::new(),
+            previous_tick: Last::NEVER,
         }
     }
 
-    /// For a tag that has just been set, and that AWS may not show yet.
-    pub fn with_tag(self, service: &ServiceId, key: &str, value: &str) -> Self {
-        Self {
-            just_tagged: Some((service.clone(), key.into(), value.into())),
-            ..self
-        }
-    }
-
-    /// Says how many seconds apart the ticks of all processes together are.
-    pub fn ticking_every(mut self, seconds: Option<i64>) -> Self {
-        self.turns.interval = seconds;
-        self
-    }
-
-    /// Returns a record for each service, in order. A failure stays within its service's record.
-    pub async fn tick(
-        &mut self,
-        cloud: &impl Cloud,
-        services: &[ServiceConfig],
-        now: i64,
-    ) -> Vec<Record> {
-        let read = self.read(cloud, services, now).await;
-        self.act(cloud, read).await
-    }
-
-    /// It changes nothing outside this process, so the result may be dropped.
+    /// Runs the first step of a tick. It changes nothing outside this process, so the result may be dropped.
     pub async fn read<'a>(
         &mut self,
-        cloud: &impl Cloud,
+        seams: &mut Seams<'_>,
         services: &'a [ServiceConfig],
         now: i64,
     ) -> Read<'a> {
-        let learns_first =
-            self.mode == Mode::ReadOnly || (self.caches.is_empty() && services.len() <= FEW);
-        let mut entries = self.entries(services, now);
-        rotation::rotate(&mut entries, now);
-        if learns_first {
-            lookups::first_rosters(cloud, &entries, now).await;
-        }
-        let mut read = read::read(cloud, &self.namespace, entries, now).await;
-        if let Some((id, key, value)) = &self.just_tagged {
-            let tagged = read.seen.iter_mut().filter(|live| live.config.id == *id);
-            tagged.for_each(|live| live.targets[0].tags.push((key.clone(), value.clone())));
-        }
-        if learns_first {
-            lookups::for_estimates(cloud, &self.namespace, &read.seen, &read.metrics_read, now)
-                .await;
-        }
-        read
+        let is_new = self.keys.is_empty() && services.len() <= FEW_SERVICES;
+        let looks_up_first = is_new || self.mode == Mode::ReadOnly;
+        let budget = looks_up_first.then(|| Budget::since(Last::NEVER, now));
+        self.follow_configuration(services, now);
+        read::read(seams, services, &mut self.facts, budget, now).await
     }
 
-    /// Whether acting could undo or outrun the work of another process, which may have a newer configuration.
-    pub fn may_be_overtaken(&self, read: &Read) -> bool {
-        let finds_changes = read
-            .seen
-            .iter()
-            .any(|live| !live.config.dry_run && live.changed_from().is_some());
-        let missed_a_tick = read.seen.iter().any(|live| {
-            !self
-                .turns
-                .was_the_last(live.cache.borrow().ticked.0, read.now)
-        });
-        let raises = || {
-            let (snapshots, plans) = planned(read);
-            scale_out(&snapshots, &plans)
-        };
-        finds_changes || (missed_a_tick && raises())
-    }
+    /// Runs the rest of the tick that was last read, and returns a record for each service in the configuration's order.
+    ///
+    /// A failure stays within its service's record.
+    pub async fn act(&mut self, seams: &mut Seams<'_>, read: &Read<'_>) -> Vec<Record> {
+        let now = read.now;
+        let budget = Budget::since(self.previous_tick, now);
+        self.previous_tick = Last::at(now);
+        let opens_minute =
+            Vec::from_iter(self.facts.iter_mut().map(|facts| open_minute(facts, now)));
+        let mut problems = read.problems.clone();
 
-    pub async fn act(&mut self, cloud: &impl Cloud, read: Read<'_>) -> Vec<Record> {
-        let (fleet, now, is_live) = (&read.seen[..], read.now, self.mode == Mode::Live);
-        let changed_from = Vec::from_iter(
-            fleet
-                .iter()
-                .map(|live| self.changed_by_a_stranger(live, now)),
-        );
-        let keeps_until_its_next_turn = self
-            .turns
-            .since_its_last(now)
-            .is_none_or(|gap| gap < lookups::PROTECTION);
-        self.turns.take(now);
-
-        let (mut snapshots, mut plans) = planned(&read);
-        // A scale-out waits for no look-up. What the guards then lack is fetched afterwards, for this process's next turn.
-        let guards_wait = is_live && keeps_until_its_next_turn && scale_out(&snapshots, &plans);
-        if !guards_wait && plans.iter().any(|plan| plan.lacks_stop_facts) {
-            lookups::for_guards(cloud, fleet, &plans, !is_live, now).await;
-            (snapshots, plans) = planned(&read);
-        }
-
-        let outcomes = match self.mode {
-            Mode::Live => apply::counts(cloud, fleet, &plans, now).await,
-            Mode::ReadOnly => fleet
-                .iter()
-                .zip(&plans)
-                .map(|(live, plan)| apply::rehearsed(live, plan, now))
-                .collect(),
-        };
-        if is_live {
-            apply::state(
-                cloud,
-                &self.namespace,
-                fleet,
-                (&snapshots, &plans),
+        let planned = self.plan(seams, read, &mut problems, budget).await;
+        let Planned {
+            snapshots, plans, ..
+        } = &planned;
+        let outcomes = if self.mode == Mode::Live {
+            let outcomes = apply::apply(seams.target, &read.services, plans).await;
+            let memories = next_memories(&planned, &outcomes);
+            save(
+                seams,
+                read,
+                plans,
                 &outcomes,
+                &memories,
+                &opens_minute,
+                &mut problems,
             )
             .await;
-            if guards_wait {
-                lookups::for_guards(cloud, fleet, &plans, false, now).await;
-            }
-            lookups::for_estimates(cloud, &self.namespace, fleet, &read.metrics_read, now).await;
+            self.prepare_next_tick(seams, read, &planned, &memories, &mut problems, budget)
+                .await;
+            outcomes
+        } else {
+            let pairs = read.services.iter().zip(plans);
+            pairs
+                .map(|(service, plan)| Outcome::unapplied(service, plan))
+                .collect()
+        };
+
+        let mut records = vec![Record::default(); self.facts.len()];
+        for (index, service) in read.services.iter().enumerate() {
+            let ticked = Ticked {
+                service,
+                snapshot: &snapshots[index],
+                plan: &plans[index],
+                outcome: &outcomes[index],
+                facts: &self.facts[service.place],
+                problems: &problems[service.place],
+                changed_from: read.changed_from[index],
+                opens_minute: opens_minute[service.place],
+            };
+            records[service.place] = ticked.record();
+        }
+        for service in &read.undescribed {
+            let place = service.place;
+            records[place] =
+                record::of_undescribed(service, &problems[place], opens_minute[place], now);
+        }
+        records
+    }
+
+    /// Puts the facts into the configuration's order. A service that is no longer listed loses its own.
+    fn follow_configuration(&mut self, services: &[ServiceConfig], now: i64) {
+        let keys = Vec::from_iter(services.iter().map(ServiceConfig::key));
+        if keys != self.keys {
+            let mut known: HashMap<_, _> = self.keys.drain(..).zip(self.facts.drain(..)).collect();
+            self.facts = keys
+                .iter()
+                .map(|key| known.remove(key).unwrap_or_default())
+                .collect();
+            self.keys = keys;
+        }
+        for (facts, service) in self.facts.iter_mut().zip(services) {
+            facts
+                .tiers
+                .resize_with(service.tier_count(), TierFacts::default);
+            facts.expire(now);
+        }
+    }
+
+    /// Makes the plans. If a guard lacks a fact, it is looked up and they are made again, unless that would delay a scale-out.
+    async fn plan<'a>(
+        &mut self,
+        seams: &Seams<'_>,
+        read: &'a Read<'_>,
+        problems: &mut FleetProblems,
+        budget: Budget,
+    ) -> Planned<'a> {
+        let plans = plan(&read.snapshots);
+        let lacks_facts = plans.iter().any(|plan| plan.lacks_stop_facts);
+        // A fact that is looked up later is of use only if this process ticks again while the fact is fresh.
+        let defers_guards = self.mode == Mode::Live
+            && scales_out(&read.snapshots, &plans)
+            && seams
+                .store
+                .expects_tick_within(lookups::PROTECTION_LIFETIME, read.now);
+        if !lacks_facts || defers_guards {
+            return Planned {
+                snapshots: Cow::Borrowed(&read.snapshots),
+                plans,
+                defers_guards,
+            };
         }
 
-        let of_seen = fleet.iter().enumerate().map(|(index, live)| {
-            (
-                live.place,
-                record::of(
-                    live,
-                    &snapshots[index],
-                    &plans[index],
-                    &outcomes[index],
-                    changed_from[index],
-                ),
+        let budget = match self.mode {
+            Mode::Live => budget,
+            Mode::ReadOnly => Budget::UNLIMITED,
+        };
+        let services = &read.services;
+        lookups::for_guards(
+            seams.target,
+            services,
+            &plans,
+            &mut self.facts,
+            problems,
+            budget,
+            read.now,
+        )
+        .await;
+        let snapshots = Vec::from_iter(read.snapshots.iter().zip(services).map(
+            |(snapshot, service)| {
+                read::with_stop_facts(snapshot, service, &self.facts[service.place])
+            },
+        ));
+        Planned {
+            plans: plan(&snapshots),
+            snapshots: Cow::Owned(snapshots),
+            defers_guards: false,
+        }
+    }
+
+    /// Makes the look-ups that no change had to wait for.
+    async fn prepare_next_tick(
+        &mut self,
+        seams: &Seams<'_>,
+        read: &Read<'_>,
+        planned: &Planned<'_>,
+        memories: &[Vec<Memory>],
+        problems: &mut FleetProblems,
+        budget: Budget,
+    ) {
+        let facts = &mut self.facts;
+        if planned.defers_guards {
+            lookups::for_guards(
+                seams.target,
+                &read.services,
+                &planned.plans,
+                facts,
+                problems,
+                budget,
+                read.now,
             )
-        });
-        let of_unseen = read
-            .unseen
-            .iter()
-            .map(|own| (own.entry.place, record::of_unseen(own, now)));
-        let mut records = Vec::from_iter(of_seen.chain(of_unseen));
-        records.sort_by_key(|&(place, _)| place);
-        records.into_iter().map(|(_, record)| record).collect()
-    }
-
-    /// The count that the last tick left, if it is known and no longer stands.
-    fn changed_by_a_stranger(&self, live: &Live, now: i64) -> Option<u32> {
-        let cache = live.cache.borrow();
-        if self.turns.was_the_last(cache.ticked.0, now) {
-            return Some(live.changed_from()?.iter().sum());
+            .await;
         }
-        // Only the minute's first tick stores its count.
-        let [only] = &live.targets[..] else {
-            return None;
-        };
-        let stored = cache
-            .whole()
-            .memory
-            .points
-            .last()
-            .filter(|point| self.turns.is_scheduled_before(point.at, now))?;
-        Some(stored.desired).filter(|&count| count != only.tasks.desired)
-    }
-
-    /// A service that is no longer listed, or has other queues, loses its cache.
-    fn entries<'a>(&mut self, services: &'a [ServiceConfig], now: i64) -> Vec<Entry<'a>> {
-        let mut earlier = std::mem::take(&mut self.caches);
-        let entry = |(place, config): (usize, &'a ServiceConfig)| {
-            let tiers = config.earlier_promises.len() + 1;
-            let key = (
-                config.id.clone(),
-                config.dry_run,
-                config.queues.clone(),
-                tiers,
-            );
-            let cache = earlier.remove(&key).unwrap_or_default();
-            cache.borrow_mut().age(tiers, now);
-            self.caches.insert(key, cache.clone());
-            Entry {
-                place,
-                config,
-                cache,
+        let mut candidates = Vec::new();
+        for ((service, snapshot), memories) in
+            read.services.iter().zip(&read.snapshots).zip(memories)
+        {
+            for (tier, memory) in facts[service.place].tiers.iter_mut().zip(memories) {
+                tier.is_piling_up = failures::is_piling_up(memory);
             }
-        };
-        services.iter().enumerate().map(entry).collect()
+            candidates.push(Candidate {
+                service,
+                memories,
+                is_past_readable: snapshot.metrics_read,
+            });
+        }
+        lookups::for_estimates(seams, &candidates, facts, problems, budget, read.now).await;
     }
 }
 
-fn planned(read: &Read) -> (Vec<Snapshot>, Vec<Plan>) {
-    let snapshots = read.snapshots();
-    let plans = plan(&snapshots);
-    (snapshots, plans)
+/// Returns true if this is the service's first tick in a minute, and notes that.
+fn open_minute(facts: &mut Facts, now: i64) -> bool {
+    let opens_minute = facts.opened_minute.is_due(ONCE_A_MINUTE, now);
+    if opens_minute {
+        facts.opened_minute = Last::at(now);
+    }
+    opens_minute
 }
 
-fn scale_out(snapshots: &[Snapshot], plans: &[Plan]) -> bool {
-    let mut live = snapshots
-        .iter()
-        .zip(plans)
-        .filter(|(snapshot, _)| !snapshot.dry_run);
-    live.any(|(snapshot, plan)| {
-        snapshot
-            .targets
-            .iter()
-            .zip(&plan.decision.counts)
-            .any(|(target, &count)| count > target.tasks.desired)
+/// Returns true if a plan raises the count of a target that is no dry run.
+pub fn scales_out(snapshots: &[Snapshot], plans: &[Plan]) -> bool {
+    snapshots.iter().zip(plans).any(|(snapshot, plan)| {
+        let mut counts = snapshot.targets.iter().zip(&plan.decision.counts);
+        !snapshot.dry_run && counts.any(|(target, &count)| count > target.tasks.desired)
     })
+}
+
+/// Returns the memories that each service's tiers take into the next tick.
+fn next_memories(planned: &Planned, outcomes: &[Outcome]) -> Vec<Vec<Memory>> {
+    let services = planned.snapshots.iter().zip(&planned.plans).zip(outcomes);
+    services
+        .map(|((snapshot, plan), outcome)| plan.next_memories(snapshot, outcome.desired(plan)))
+        .collect()
+}
+
+/// Hands each service's next memories to the store.
+async fn save(
+    seams: &mut Seams<'_>,
+    read: &Read<'_>,
+    plans: &[Plan],
+    outcomes: &[Outcome],
+    memories: &[Vec<Memory>],
+    opens_minute: &[bool],
+    problems: &mut FleetProblems,
+) {
+    let requests =
+        Vec::from_iter(
+            read.services
+                .iter()
+                .enumerate()
+                .map(|(index, service)| SaveRequest {
+                    config: service.config,
+                    tiers: &service.tiers,
+                    plan: &plans[index],
+                    memories: &memories[index],
+                    counts: &outcomes[index].counts,
+                    desired: outcomes[index].desired(&plans[index]),
+                    opens_minute: opens_minute[service.place],
+                }),
+        );
+    let answers = seams.store.save(&requests, read.now).await;
+    for (service, answer) in read.services.iter().zip(answers) {
+        problems[service.place].note(answer);
+    }
 }

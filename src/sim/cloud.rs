@@ -9,16 +9,20 @@ use super::scenario::Scenario;
 use super::score::Score;
 use super::store::MetricStore;
 use super::workers::Workers;
+use crate::cloudwatch::counters::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
+use crate::cloudwatch::sqs;
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::{Address, Queue, ServiceConfig};
 use crate::control::pace::Launches;
-use crate::control::{Figure, Sample, StopFacts};
+use crate::control::{Figure, Sample};
 use crate::failure::Answer;
 use crate::formats::Record;
-use crate::metrics::{Datum, Query, Series, Statistic};
-use crate::scaler::traffic::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
-use crate::scaler::{
-    DEFAULT_NAMESPACE, Look, Mode, Roster, Scaler, Service, Sources, Store, Subject, Targets,
-};
+use crate::metrics::Metrics;
+use crate::metrics::{Datum, Query, Statistic};
+use crate::scaler::{CounterRequest, Counters, HistoryRequest, Stopping};
+use crate::scaler::{Mode, SampleRequest, Samples, Source, Target, TargetState, TaskList};
+use crate::series::Series;
+use async_trait::async_trait;
 
 /// EventBridge fires some seconds into the minute.
 pub const FIRST_TICK: i64 = 7;
@@ -36,7 +40,7 @@ impl Scenario<'_> {
         mut on_record: impl FnMut(Record),
     ) -> Score {
         let cloud = SimCloud::new([Plant::new(self)]);
-        let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
+        let mut scaler = Process::new(DEFAULT_NAMESPACE, Mode::Live);
         for elapsed in (FIRST_TICK..self.duration()).step_by(self.tick as usize) {
             let now = cloud.advance(elapsed);
             disturb(&cloud, elapsed);
@@ -128,11 +132,11 @@ impl<'a> SimCloud<'a> {
         })
     }
 
-    fn sample(&self, queue: &Queue) -> Sample {
+    fn sample_queue(&self, queue: &Queue) -> Sample {
         let (at, none) = (self.now(), Figure::ZERO);
-        match (self.queue(&queue.name), &queue.broker) {
-            (Some((mut plant, index)), broker) => plant.sample(index, broker.is_none()),
-            (None, Some(_)) => {
+        match (self.queue(&queue.name), queue.source.keeps_history()) {
+            (Some((mut plant, index)), is_sqs) => plant.sample(index, is_sqs),
+            (None, false) => {
                 let ages = Some(Vec::new());
                 Sample {
                     at,
@@ -144,7 +148,7 @@ impl<'a> SimCloud<'a> {
                     ..Sample::default()
                 }
             }
-            (None, None) => Sample::of_sqs(at, [0; 3], 0, false),
+            (None, true) => Sample::of_sqs(at, [0; 3], 0, false),
         }
     }
 
@@ -193,46 +197,60 @@ impl<'a> SimCloud<'a> {
     }
 }
 
-impl Sources for SimCloud<'_> {
-    async fn look(&self, subjects: &[Subject<'_>], _: i64) -> Vec<Answer<Look>> {
+#[async_trait(?Send)]
+impl Source for SimCloud<'_> {
+    async fn sample(&self, subjects: &[SampleRequest<'_>], _: i64) -> Vec<Answer<Samples>> {
         let samples = subjects.iter().map(|subject| {
             subject
                 .queues
                 .iter()
-                .map(|queue| self.distort.borrow_mut()(self.sample(queue)))
+                .map(|queue| self.distort.borrow_mut()(self.sample_queue(queue)))
                 .collect()
         });
-        samples.map(|samples| Ok(Look::of(samples))).collect()
+        samples.map(|samples| Ok(Samples::of(samples))).collect()
+    }
+
+    async fn counters(
+        &self,
+        requests: &[CounterRequest<'_>],
+        now: i64,
+    ) -> Vec<Answer<Option<Counters>>> {
+        sqs::counters(self, requests, now).await
+    }
+
+    async fn history(&self, requests: &[HistoryRequest<'_>], now: i64) -> Vec<Answer<Vec<Series>>> {
+        sqs::history(self, requests, now).await
     }
 }
 
-impl Targets for SimCloud<'_> {
-    async fn services(&self, services: &[&Address], _: i64) -> Vec<Answer<Service>> {
+#[async_trait(?Send)]
+impl Target for SimCloud<'_> {
+    async fn describe(&self, services: &[&Address], _: i64) -> Vec<Answer<TargetState>> {
         let service = |address: &&Address| {
             let (plant, target) = self.target(address);
-            Ok(Service {
+            Ok(TargetState {
                 tasks: plant.tasks.counts(target, plant.now as f64),
-                task_definition: Some(format!("worker:{}", plant.tasks.revision)),
-                ..Service::default()
+                revision: Some(format!("worker:{}", plant.tasks.revision)),
+                ..TargetState::default()
             })
         };
         services.iter().map(service).collect()
     }
 
-    async fn roster(&self, config: &ServiceConfig) -> Answer<Roster> {
+    async fn task_list(&self, config: &ServiceConfig) -> Answer<TaskList> {
         let (plant, target) = self.target(&config.address);
         let (tasks, start) = (
             plant.tasks.counts(target, plant.now as f64),
             plant.time() - plant.now,
         );
-        Ok(Roster {
+        Ok(TaskList {
             tasks: tasks.desired + tasks.surplus,
             oldest: plant.tasks.first_launch(target).map(|at| start + at as i64),
-            ..Roster::default()
+            ..TaskList::default()
         })
     }
 
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Launches> {
+    async fn launches(&self, config: &ServiceConfig) -> Answer<Launches> {
         let (plant, target) = self.target(&config.address);
         let start = (plant.time() - plant.now) as f64;
         let launches = plant.tasks.launch_times(target, plant.now as f64);
@@ -241,20 +259,13 @@ impl Targets for SimCloud<'_> {
             .collect())
     }
 
-    async fn stop_facts(
-        &self,
-        config: &ServiceConfig,
-        _: &Service,
-    ) -> Answer<(StopFacts, Option<String>)> {
+    async fn stopping(&self, config: &ServiceConfig, _: &TargetState) -> Answer<Stopping> {
         let (plant, target) = self.target(&config.address);
-        Ok((
-            Workers {
-                shield: plant.tasks.targets[target].shield,
-                ..plant.workers
-            }
-            .stop_facts(),
-            None,
-        ))
+        let workers = Workers {
+            shield: plant.tasks.targets[target].shield,
+            ..plant.workers
+        };
+        Ok(workers.stop_facts().into())
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
@@ -269,10 +280,11 @@ impl Targets for SimCloud<'_> {
     }
 }
 
-impl Store for SimCloud<'_> {
+#[async_trait(?Send)]
+impl Metrics for SimCloud<'_> {
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         let read = |query: &Query| match query.namespace.as_str() {
-            traffic::NAMESPACE => self.queue_metric(query).unwrap_or_default(),
+            counters::SQS_NAMESPACE => self.queue_metric(query).unwrap_or_default(),
             _ => self.store.borrow().read(query, self.now()),
         };
         queries.iter().map(read).map(Ok).collect()

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::metrics::{Datum, Metric, Query, Series, Statistic};
+use crate::metrics::{Datum, Metric, Query, Statistic};
+use crate::series::Series;
 
 /// Seconds until a point can be read, and until a new metric can.
 const POINT_DELAY: i64 = 30;

@@ -12,12 +12,12 @@ use std::collections::{BTreeSet, HashMap};
 use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
 
+use super::reader::{Answers, Poll, Reader};
 use super::redis::{HeavyKeys, Link, Payloads, Search, described};
-use super::source::{Looks, Source, Visit};
 use crate::config::Server;
 use crate::control::{Crew, Delivery, Figure, Presence, Sample};
 use crate::failure::Answer;
-use crate::scaler::{Look, Subject};
+use crate::scaler::{SampleRequest, Samples};
 use crate::units::MINUTE;
 use bindings::{BINDING, Declared};
 use held::{Held, Unacknowledged};
@@ -68,12 +68,12 @@ impl Celery {
 }
 
 #[async_trait(?Send)]
-impl Source for Celery {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
+impl Reader for Celery {
+    async fn read(&mut self, poll: &Poll<'_>, services: &[&SampleRequest<'_>]) -> Answers {
         let (redis, prefix, now) = (
-            &Link::to(&self.server, visit).await?,
+            &Link::to(&self.server, poll).await?,
             &self.prefix(),
-            visit.now,
+            poll.now,
         );
         let wanted = Vec::from_iter(services.iter().flat_map(|service| service.names()));
         let (declared, beats) = futures::join!(
@@ -112,7 +112,7 @@ impl Source for Celery {
                 .map(|service| try_join_all(service.names().into_iter().map(length))),
         )
         .await;
-        let look = |(lengths, service): (Answer<Vec<u64>>, &&Subject)| {
+        let look = |(lengths, service): (Answer<Vec<u64>>, &&SampleRequest)| {
             Ok(database.look(
                 service,
                 &lengths?,
@@ -124,8 +124,8 @@ impl Source for Celery {
         Ok(lengths.into_iter().zip(services).map(look).collect())
     }
 
-    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
-        let redis = &Link::to(&self.server, visit).await?;
+    async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>> {
+        let redis = &Link::to(&self.server, poll).await?;
         let all = bindings::read(redis, &Search::once(redis, &format!("*{BINDING}*")).await)
             .await
             .unwrap_or_default();
@@ -152,8 +152,8 @@ struct Heard<'a> {
 }
 
 impl<'a> Database<'a> {
-    fn heard(&self, service: &Subject, is_alone: bool) -> Option<Heard<'a>> {
-        let is_listed = |worker: &Worker| service.roster.hosts.contains(&worker.host);
+    fn heard(&self, service: &SampleRequest, is_alone: bool) -> Option<Heard<'a>> {
+        let is_listed = |worker: &Worker| service.task_list.hosts.contains(&worker.host);
         let known = Vec::from_iter(
             self.workers
                 .all()
@@ -201,11 +201,11 @@ impl<'a> Database<'a> {
     }
 
     /// One that was taken before any of today's tasks existed is held by nobody, and comes back when its timeout ends.
-    fn sample(&self, queue: &str, length: u64, service: &Subject) -> Sample {
+    fn sample(&self, queue: &str, length: u64, service: &SampleRequest) -> Sample {
         let is_ready = |held: &Held| {
             held.due_at <= self.now as f64 + 3.0
                 && service
-                    .roster
+                    .task_list
                     .oldest
                     .is_none_or(|at| held.taken_at >= at as f64)
         };
@@ -235,7 +235,7 @@ impl<'a> Database<'a> {
         }
     }
 
-    fn look(&self, service: &Subject, lengths: &[u64], votes: &mut i32) -> Look {
+    fn look(&self, service: &SampleRequest, lengths: &[u64], votes: &mut i32) -> Samples {
         let queues = service.names();
         let is_alone = self.declared.are_all_among(&queues);
         let mut samples = Vec::from_iter(
@@ -296,16 +296,16 @@ impl<'a> Database<'a> {
             ..sum
         });
         let is_stranger = |worker: &Worker| {
-            worker.heard_at == self.now && !service.roster.hosts.contains(&worker.host)
+            worker.heard_at == self.now && !service.task_list.hosts.contains(&worker.host)
         };
         let has_strangers = self.workers.all().any(is_stranger);
-        let gaps = Vec::from_iter(gap(heard.as_ref(), has_strangers, &service.roster.hosts));
-        let met_strangers = (has_strangers && !is_alone) || (are_stranded && held > 0.0);
-        Look {
+        let gaps = Vec::from_iter(gap(heard.as_ref(), has_strangers, &service.task_list.hosts));
+        let has_unknown_hosts = (has_strangers && !is_alone) || (are_stranded && held > 0.0);
+        Samples {
             together,
-            met_strangers,
+            has_unknown_hosts,
             gaps,
-            ..Look::of(samples)
+            ..Samples::of(samples)
         }
     }
 

@@ -9,8 +9,8 @@ use base64::Engine;
 use futures::StreamExt;
 use serde_json::Value;
 
+use crate::brokers::reader::host_of;
 use crate::brokers::redis::Link;
-use crate::brokers::source::host_of;
 use crate::failure::Answer;
 use crate::units::{Rate, Seconds};
 

@@ -14,12 +14,12 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 use super::login::Login;
-use super::source::{Looks, Source, Visit};
+use super::reader::{Answers, Poll, Reader};
 use crate::config::Server;
 use crate::control::{Cohort, Figure, Presence, Sample};
 use crate::failure::{Answer, Failure};
 use crate::rotation;
-use crate::scaler::{Look, Subject};
+use crate::scaler::{SampleRequest, Samples};
 use crate::units::Seconds;
 use cost::Cost;
 use presets::{MOST_ROWS, MOST_WAITING, Pauses, Preset, Query};
@@ -433,11 +433,11 @@ impl Reading<'_> {
 }
 
 #[async_trait(?Send)]
-impl Source for Postgres {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
+impl Reader for Postgres {
+    async fn read(&mut self, poll: &Poll<'_>, services: &[&SampleRequest<'_>]) -> Answers {
         let services = Vec::from_iter(services.iter().map(|service| service.names()));
         let (login, schema) = (
-            &Login::to(&self.server, visit.account).await?,
+            &Login::to(&self.server, poll.secrets).await?,
             self.schema_name(),
         );
         let session = Session::open(login, schema.as_deref()).await?;
@@ -445,11 +445,11 @@ impl Source for Postgres {
             session,
             login,
             schema: schema.as_deref(),
-            deadline: visit.deadline,
+            deadline: poll.deadline,
         };
         let queues = services.concat();
         let mut order = Vec::from_iter(0..queues.len());
-        rotation::rotate(&mut order, visit.now);
+        rotation::rotate(&mut order, poll.now);
         let mut reading = Reading {
             rounds,
             found: vec![Found::default(); queues.len()],
@@ -457,8 +457,8 @@ impl Source for Postgres {
             order,
             slow: Vec::new(),
         };
-        match self.preset(rounds, visit.now).await? {
-            Some(preset) => self.read_preset(&preset, &mut reading, visit.now).await,
+        match self.preset(rounds, poll.now).await? {
+            Some(preset) => self.read_preset(&preset, &mut reading, poll.now).await,
             None => self.read_own(&mut reading).await,
         }
 
@@ -473,17 +473,17 @@ impl Source for Postgres {
             );
             let samples = own
                 .iter()
-                .map(|found| found.sample(is_preset, visit.now))
+                .map(|found| found.sample(is_preset, poll.now))
                 .collect::<Answer<_>>()?;
-            Ok(Look {
+            Ok(Samples {
                 gaps: Vec::from_iter(gaps),
-                ..Look::of(samples)
+                ..Samples::of(samples)
             })
         };
         Ok(services.iter().map(look).collect())
     }
 
-    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
+    async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>> {
         let Some(Preset {
             jobs: (jobs, queue),
             ..
@@ -492,7 +492,7 @@ impl Source for Postgres {
             return Ok(Vec::new());
         };
         let session = Session::open(
-            &Login::to(&self.server, visit.account).await?,
+            &Login::to(&self.server, poll.secrets).await?,
             self.schema_name().as_deref(),
         )
         .await?;

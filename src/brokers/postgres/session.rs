@@ -13,7 +13,7 @@ use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::brokers::login::Login;
-use crate::brokers::source::with_causes;
+use crate::brokers::reader::with_causes;
 use crate::brokers::tls::{self, Roots};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::shown;

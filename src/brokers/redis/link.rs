@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 
 use crate::brokers::login::Login;
-use crate::brokers::source::with_causes;
+use crate::brokers::reader::with_causes;
 use crate::brokers::tls::{self, Roots};
 use crate::failure::{Answer, Failure};
 

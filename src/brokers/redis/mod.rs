@@ -7,7 +7,7 @@ mod search;
 use redis::cmd;
 
 use super::login::Login;
-use super::source::Visit;
+use super::reader::Poll;
 use crate::config::Server;
 use crate::failure::Answer;
 use crate::shown;
@@ -16,8 +16,8 @@ pub use payloads::{HeavyKeys, Payloads};
 pub use search::Search;
 
 impl Link {
-    pub async fn to(server: &Server, visit: &Visit<'_>) -> Answer<Self> {
-        Self::open(&Login::to(server, visit.account).await?).await
+    pub async fn to(server: &Server, poll: &Poll<'_>) -> Answer<Self> {
+        Self::open(&Login::to(server, poll.secrets).await?).await
     }
 
     /// For a command that takes only a key and counts something.

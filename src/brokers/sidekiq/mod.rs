@@ -16,12 +16,12 @@ use futures::future::{join_all, try_join_all, try_join3};
 use redis::cmd;
 
 use super::lengths::Lengths;
+use super::reader::{Answers, Poll, Reader, Worker};
 use super::redis::{HeavyKeys, Link, Payloads, Search, described};
-use super::source::{Looks, Source, Visit, Worker};
 use crate::config::Server;
 use crate::control::{Crew, Figure, Presence, Sample, cohorts};
 use crate::failure::Answer;
-use crate::scaler::{Look, Subject};
+use crate::scaler::{SampleRequest, Samples};
 use crate::shown;
 use crate::units::Seconds;
 use capsules::Mix;
@@ -52,9 +52,9 @@ struct Notes {
 }
 
 #[async_trait(?Send)]
-impl Source for Sidekiq {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks {
-        let (redis, now) = (&Link::to(&self.server, visit).await?, visit.now);
+impl Reader for Sidekiq {
+    async fn read(&mut self, poll: &Poll<'_>, services: &[&SampleRequest<'_>]) -> Answers {
+        let (redis, now) = (&Link::to(&self.server, poll).await?, poll.now);
         let keys = &Keys {
             redis,
             payloads: Payloads::new(redis, &self.heavy, now),
@@ -102,8 +102,8 @@ impl Source for Sidekiq {
         Ok(read.into_iter().zip(&services).map(look).collect())
     }
 
-    async fn workers(&mut self, visit: &Visit<'_>) -> Answer<Vec<Worker>> {
-        let (redis, now) = (&Link::to(&self.server, visit).await?, visit.now);
+    async fn workers(&mut self, poll: &Poll<'_>) -> Answer<Vec<Worker>> {
+        let (redis, now) = (&Link::to(&self.server, poll).await?, poll.now);
         let keys = &Keys {
             redis,
             payloads: Payloads::new(redis, &self.heavy, now),
@@ -122,8 +122,8 @@ impl Source for Sidekiq {
             .collect())
     }
 
-    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>> {
-        let redis = &Link::to(&self.server, visit).await?;
+    async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>> {
+        let redis = &Link::to(&self.server, poll).await?;
         let (mut sets, mut found) = (
             BTreeSet::from([format!("{}queues", self.prefix())]),
             Vec::new(),
@@ -287,7 +287,7 @@ impl Notes {
         processes: &[Process],
         processed: Option<f64>,
         now: i64,
-    ) -> Look {
+    ) -> Samples {
         // Another service's processes may take from some of these queues too.
         let has_just_these = |process: &&Process| {
             BTreeSet::from_iter(process.queues.iter().map(String::as_str))
@@ -356,10 +356,10 @@ impl Notes {
         let gaps = lacking.iter().filter(|queue| shown::is_name(queue)).map(|queue| {
             format!("The workers also take from queue {queue}, which the entry lacks, so no task is started for its jobs. Add it to queue.")
         });
-        Look {
+        Samples {
             together,
             gaps: gaps.collect(),
-            ..Look::of(samples)
+            ..Samples::of(samples)
         }
     }
 }

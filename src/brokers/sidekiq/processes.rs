@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::capsules::Capsules;
 use super::keys::{Job, Keys, seconds};
-use crate::brokers::source::host_of;
+use crate::brokers::reader::host_of;
 use crate::failure::Answer;
 use crate::units::Seconds;
 

@@ -10,9 +10,10 @@ use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
 use crate::cli::study::{Actual, Study};
 use crate::cli::workload::{Workload, plain_service};
-use crate::metrics::Range;
-use crate::scaler::traffic::Origin;
-use crate::scaler::{DEFAULT_NAMESPACE, Targets};
+use crate::cloudwatch::DEFAULT_NAMESPACE;
+use crate::cloudwatch::counters::Origin;
+use crate::scaler::Target;
+use crate::series::Range;
 use crate::units::Seconds;
 
 #[derive(clap::Args)]
@@ -62,7 +63,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let now = Timestamp::now().as_second();
     let named = args.access.has_config() || args.service.is_some();
     let service = if named {
-        Some(aws.services(&[&config.address], now).await.remove(0)?)
+        Some(aws.describe(&[&config.address], now).await.remove(0)?)
     } else {
         None
     };
@@ -131,7 +132,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         Some(jobs) if jobs != stated => Some(format!(
             "A task runs {jobs} jobs at once, as its workers say, and not {stated}; --concurrency replaces it."
         )),
-        None if config.broker().is_some() && workload.concurrency.is_none() => {
+        None if !config.source().keeps_history() && workload.concurrency.is_none() => {
             Some(format!("No worker has confirmed the concurrency of {stated}; --concurrency replaces it."))
         }
         _ => None,

@@ -82,10 +82,9 @@ pub async fn run(mut args: Args, json: bool) -> anyhow::Result<Output> {
     let (mut changes, mut seen) = (Changes::default(), 0);
     let keep = &mut |record: Record| {
         let is_listed = |config: &Config| {
-            config
-                .services
-                .iter()
-                .any(|own| (&own.id.cluster, &own.id.name) == (&record.cluster, &record.service))
+            config.services.iter().any(|own| {
+                own.address.scope() == record.cluster && own.address.name() == record.service
+            })
         };
         let is_wanted = args
             .service

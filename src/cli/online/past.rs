@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::aws::Aws;
+use crate::aws::{Aws, account};
+use crate::cloudwatch::counters::{COUNTERS, Origin, VISIBLE};
 use crate::config::ServiceConfig;
 use crate::control::Minute;
 use crate::failure::Answer;
 use crate::formats::state;
-use crate::metrics::{Query, Range, Series, Statistic};
-use crate::scaler::Store;
-use crate::scaler::traffic::{FIELDS, Origin, VISIBLE};
+use crate::metrics::Metrics;
+use crate::metrics::{Query, Statistic};
+use crate::series::{Range, Series};
 use crate::units::Seconds;
 
 /// The moments in each minute at which a message is followed.
@@ -33,8 +34,8 @@ pub struct Arrived {
 }
 
 impl Past {
-    pub async fn read(cloud: &impl Store, origin: Origin<'_>, range: Range) -> Answer<Self> {
-        let lists: Vec<Vec<Query>> = FIELDS
+    pub async fn read(cloud: &impl Metrics, origin: Origin<'_>, range: Range) -> Answer<Self> {
+        let lists: Vec<Vec<Query>> = COUNTERS
             .iter()
             .chain([&VISIBLE])
             .map(|field| field.queries(origin, range))
@@ -45,7 +46,7 @@ impl Past {
             visible: BTreeMap::new(),
             tasks: None,
         };
-        for (field, queries) in FIELDS.iter().zip(&lists) {
+        for (field, queries) in COUNTERS.iter().zip(&lists) {
             for (start, value) in field.combine(
                 origin.tier,
                 &series.by_ref().take(queries.len()).collect::<Vec<_>>(),
@@ -67,7 +68,7 @@ impl Past {
         range: Range,
     ) -> Answer<Self> {
         let (sources, queries): (Vec<_>, Vec<_>) =
-            task_counts(cloud, origin.tier.config, origin.namespace, range)
+            task_counts(origin.tier.config, origin.namespace, range)
                 .into_iter()
                 .unzip();
         let recorded = by_the_minute(cloud, queries)
@@ -168,7 +169,7 @@ impl Past {
 
 /// CloudWatch keeps single minutes for 15 days, five at a time for 63, and hours after that. Such a point is shared out
 /// among its minutes.
-pub async fn by_the_minute(cloud: &impl Store, queries: Vec<Query>) -> Answer<Vec<Series>> {
+pub async fn by_the_minute(cloud: &impl Metrics, queries: Vec<Query>) -> Answer<Vec<Series>> {
     let now = jiff::Timestamp::now().as_second();
     let [hours_end, fives_end] =
         [125, 29].map(|half_days| (now - half_days * 43_200) / 3600 * 3600);
@@ -229,7 +230,7 @@ pub fn on_time(arrived: &[Arrived]) -> Option<f64> {
 
 /// The mean of each hour, by its start. CloudWatch keeps hours for 455 days.
 pub async fn by_the_hour(
-    cloud: &impl Store,
+    cloud: &impl Metrics,
     queries: Vec<Query>,
 ) -> Answer<Vec<BTreeMap<i64, f64>>> {
     let hours = |(series, query): (Answer<Series>, &Query)| {
@@ -262,18 +263,12 @@ pub async fn hourly_tasks(
     namespace: &str,
     (start, end): (i64, i64),
 ) -> Answer<Vec<BTreeMap<i64, f64>>> {
-    let queries = task_counts(
-        cloud,
-        service,
-        namespace,
-        Range::last(end - start, 3600, end),
-    );
+    let queries = task_counts(service, namespace, Range::last(end - start, 3600, end));
     by_the_hour(cloud, queries.into_iter().map(|(_, query)| query).collect()).await
 }
 
 /// Of sources that reach equally far, the last is used.
 pub fn task_counts(
-    aws: &Aws,
     service: &ServiceConfig,
     namespace: &str,
     range: Range,
@@ -283,7 +278,7 @@ pub fn task_counts(
         state::metric(&service.last_tier(), state::DESIRED),
         range,
     );
-    let mut sources = aws.task_counts(&service.address, range);
+    let mut sources = account::task_counts(&service.address, range);
     // The highest count of five minutes would overstate them.
     sources.push((
         "headroom's own metrics",

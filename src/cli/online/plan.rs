@@ -8,10 +8,11 @@ use super::calendar;
 use crate::aws::{Aws, DEFAULT_PROBE_DOCUMENT};
 use crate::cli::access::Access;
 use crate::cli::output::{Output, progress, table};
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::Config;
 use crate::drainer::{self, Drainer, InstanceRecord, Verdict};
 use crate::formats::Record;
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
+use crate::scaler::Mode;
 
 #[derive(clap::Args)]
 #[group(id = "plan")]
@@ -44,7 +45,7 @@ impl Rehearsal {
         let _reading = progress("Reading the account", None);
         let (now, mut scaler, drainer) = (
             Timestamp::now().as_second(),
-            Scaler::new(&args.namespace, Mode::ReadOnly),
+            Process::new(&args.namespace, Mode::ReadOnly),
             Drainer::default(),
         );
         let passes = config
@@ -135,7 +136,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let openings = config.services.iter().flat_map(|service| {
         calendar::openings(service, rehearsal.now)
             .into_iter()
-            .map(|next| format!("{}: {next}", service.id))
+            .map(|next| format!("{}: {next}", service.address))
     });
     let (openings, services): (Vec<String>, _) = (openings.collect(), &rehearsal.services);
     let rows = (!services.is_empty()).then(|| {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::aws::Aws;
-use crate::config::ServiceId;
+use crate::config::Address;
 use crate::failure::Answer;
 use crate::formats::{RECORD_FORMAT, Record};
 
@@ -25,9 +25,9 @@ pub struct Found<'a> {
 }
 
 /// The scaler's newest record of a service, if it is of the last ten minutes.
-pub async fn last_record(aws: &Aws, log_group: &str, id: &ServiceId, now: i64) -> Option<Record> {
+pub async fn last_record(aws: &Aws, log_group: &str, id: &Address, now: i64) -> Option<Record> {
     let keep = &mut |record: Record| {
-        Some(record).filter(|record| (&record.cluster, &record.service) == (&id.cluster, &id.name))
+        Some(record).filter(|record| record.cluster == id.scope() && record.service == id.name())
     };
     let mut found = Found {
         keep,

@@ -10,11 +10,12 @@ use super::records::last_record;
 use crate::aws::Aws;
 use crate::cli::trace;
 use crate::cli::workload::Workload;
+use crate::cloudwatch::counters::{Origin, SENT};
 use crate::config::ServiceConfig;
 use crate::control::pace::DEFAULT_STARTUP_TIME;
-use crate::metrics::{Range, Series};
-use crate::scaler::traffic::{Origin, SENT};
-use crate::scaler::{Service, Sources, Store, Subject, Targets};
+use crate::metrics::Metrics;
+use crate::scaler::{SampleRequest, Source, Target, TargetState};
+use crate::series::{Range, Series};
 use crate::sim::{Played, Shield, Workers};
 use crate::units::Seconds;
 
@@ -32,7 +33,7 @@ impl Replay {
     pub async fn read(
         aws: &Aws,
         config: &ServiceConfig,
-        service: Option<&Service>,
+        service: Option<&TargetState>,
         (namespace, range): (&str, Range),
         flags: &Workload,
     ) -> anyhow::Result<Self> {
@@ -47,23 +48,22 @@ impl Replay {
             account: service.and_then(|service| service.account.as_deref()),
             namespace,
         };
-        let visibility_timeout = match config.broker() {
-            None => {
-                let look = aws
-                    .look(&[Subject::of(&config.queues)], range.end)
-                    .await
-                    .remove(0)?;
-                look.whole()
-                    .map(|sample| sample.delivery.visibility_timeout)
-            }
-            Some(_) => None,
+        let visibility_timeout = if config.source().keeps_history() {
+            let look = aws
+                .sample(&[SampleRequest::of(&config.queues)], range.end)
+                .await
+                .remove(0)?;
+            look.whole()
+                .map(|sample| sample.delivery.visibility_timeout)
+        } else {
+            None
         };
         let mut past = Past::read(aws, origin, range).await?;
         if service.is_some() {
             past = past.with_tasks(aws, origin, range).await?;
         }
         ensure!(
-            config.broker().is_none() || past.minutes.len() >= 60,
+            config.source().keeps_history() || past.minutes.len() >= 60,
             "a broker keeps no history, and the scaler has stored less than an hour of {queues}; deploy its entry with dry_run, and try again in a day"
         );
         let sent: Vec<(i64, f64)> = past
@@ -96,7 +96,7 @@ impl Replay {
                     .await
                     .remove(0)?;
                 // A broker's counter for a queue includes those before it.
-                if config.broker().is_some() {
+                if !config.source().keeps_history() {
                     let before: BTreeMap<i64, f64> =
                         std::mem::replace(&mut earlier, series.clone())
                             .into_iter()
@@ -146,7 +146,7 @@ impl Replay {
         workers.visibility_timeout =
             visibility_timeout.map_or(workers.visibility_timeout, |time| Seconds(time.into()));
         if let Some(service) = service {
-            let (stop, _) = aws.stop_facts(config, service).await?;
+            let stop = aws.stopping(config, service).await?.facts;
             (workers.stop_timeout, workers.fargate, workers.hold) = (
                 stop.timeout.unwrap_or(workers.stop_timeout),
                 stop.fargate,
@@ -191,19 +191,19 @@ impl Replay {
 pub async fn workers_concurrency(
     aws: &Aws,
     config: &ServiceConfig,
-    service: &Service,
+    service: &TargetState,
     log_group: &str,
     now: i64,
 ) -> Option<u32> {
-    config.broker()?;
+    config.source().server()?;
     let (sample, running) = match aws
-        .look(&[Subject::of(&config.queues)], now)
+        .sample(&[SampleRequest::of(&config.queues)], now)
         .await
         .remove(0)
     {
         Ok(look) => (look.whole()?, service.tasks.running),
         Err(_) => {
-            let situation = last_record(aws, log_group, &config.id, now)
+            let situation = last_record(aws, log_group, &config.address, now)
                 .await?
                 .situation?;
             (situation.sample(now)?, situation.tasks.running)
@@ -219,7 +219,7 @@ async fn startup_time(
     assumptions: &mut Vec<String>,
 ) -> anyhow::Result<Seconds> {
     let measured = match service {
-        Some(service) => aws.startup_times(service).await?.mean(),
+        Some(service) => aws.launches(service).await?.mean(),
         None => None,
     };
     assumptions.push(match measured {
@@ -234,10 +234,10 @@ async fn startup_time(
 
 async fn price(
     aws: &Aws,
-    service: Option<&Service>,
+    service: Option<&TargetState>,
     assumptions: &mut Vec<String>,
 ) -> anyhow::Result<f64> {
-    let defined = match service.and_then(|service| service.task_definition.as_ref()) {
+    let defined = match service.and_then(|service| service.revision.as_ref()) {
         Some(definition) => aws.task_size(definition).await?,
         None => None,
     };

@@ -10,8 +10,8 @@ use crate::cli::output::{Output, percent, table};
 use crate::config::ServiceConfig;
 use crate::control::Reason;
 use crate::formats::{Record, Stored, state};
-use crate::metrics::Range;
-use crate::scaler::Store;
+use crate::metrics::Metrics;
+use crate::series::Range;
 use crate::units::Seconds;
 
 /// How far back a tick is looked for, and the age from which the scaler counts as stopped. A point takes a minute or two
@@ -50,7 +50,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     if args.service.is_some() {
         config
             .groups
-            .retain(|group| group.group == shown[0].id.name);
+            .retain(|group| group.group == shown[0].address.name());
     }
     // A count depends on the other members of its pool, whoever owns them.
     let everyone = if args.owner.is_some() {
@@ -59,16 +59,16 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         config.services
     };
     let matters = |other: &ServiceConfig| {
-        shown
-            .iter()
-            .any(|own| own.id == other.id || (own.pool.is_some() && own.pool == other.pool))
+        shown.iter().any(|own| {
+            own.address == other.address || (own.pool.is_some() && own.pool == other.pool)
+        })
     };
     config.services = everyone.into_iter().filter(matters).collect();
     let mut rehearsal = Rehearsal::of(&config, &args.plan).await?;
     rehearsal.services.retain(|record| {
-        shown
-            .iter()
-            .any(|own| (&own.id.cluster, &own.id.name) == (&record.cluster, &record.service))
+        shown.iter().any(|own| {
+            own.address.scope() == record.cluster && own.address.name() == record.service
+        })
     });
 
     let (aws, now) = (&rehearsal.aws, rehearsal.now);
@@ -76,13 +76,13 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         .services
         .iter_mut()
         .zip(&shown)
-        .filter(|(_, config)| config.broker().is_some())
+        .filter(|(_, config)| !config.source().keeps_history())
     {
         if record
             .situation
             .as_ref()
             .is_some_and(|situation| situation.depth.is_none())
-            && let Some(last) = last_record(aws, &args.log_group, &config.id, now).await
+            && let Some(last) = last_record(aws, &args.log_group, &config.address, now).await
         {
             let warning = format!(
                 "This is the scaler's record of {}, since from here the command {}",
@@ -123,7 +123,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         .filter(|(age, _)| age.is_none())
         .take(ASKED_IN_THE_LOG);
     join_all(unknown.map(async |(age, config)| {
-        let record = last_record(aws, &args.log_group, &config.id, now)
+        let record = last_record(aws, &args.log_group, &config.address, now)
             .await
             .filter(|record| record.decision.is_some());
         *age = record.map(|record| Seconds::between(record.time.as_second().min(now), now));
@@ -151,7 +151,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             format!("The scaler last ran within the last {}.\n", Seconds((age.0 / 60.0).floor() * 60.0 + 60.0))
         }
         Some(age) => format!(
-            "The scaler is NOT RUNNING: it last ran {age} ago, so no count is being set. Look at its schedule and its log.\n"
+            "The scaler is NOT RUNNING: it last ran {age} ago, so no count is being set. Samples at its schedule and its log.\n"
         ),
         None => {
             "The scaler is NOT RUNNING, or has another --namespace: nothing of it can be read, and a first tick takes up to three minutes to show.\n".into()

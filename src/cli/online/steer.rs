@@ -9,12 +9,13 @@ use crate::aws::Aws;
 use crate::cli::access::{Access, choose};
 use crate::cli::output::{Output, progress};
 use crate::cli::values;
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::{Config, ServiceConfig};
 use crate::control::Override;
 use crate::failure::Answer;
 use crate::formats::Stored;
 use crate::formats::tags::{CAP, NOTE, Overrides, PAUSED, PIN, count_text, note_text};
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler, Targets};
+use crate::scaler::{Mode, Target};
 use crate::units::Seconds;
 
 const TERRAFORM: &str = "It is a tag, which `terraform apply` removes unless the AWS provider lists it under ignore_tags.";
@@ -111,7 +112,7 @@ async fn store(
 pub async fn pin(PinArgs { force, count }: PinArgs) -> anyhow::Result<Output> {
     let (config, tasks) = (count.access.config().await?, count.tasks);
     let service = choose(&config, Some(&count.service))?;
-    let (id, max) = (&service.id, service.whole_bounds().max);
+    let (id, max) = (&service.address, service.whole_bounds().max);
     ensure!(
         tasks <= max || force,
         "{tasks} is above the max_tasks of {id}, {max}; pass --force to run that many all the same"
@@ -138,7 +139,7 @@ async fn set_count(
     args: &CountArgs,
 ) -> anyhow::Result<Output> {
     let (id, tasks, until, now) = (
-        &service.id,
+        &service.address,
         args.tasks,
         after(args.length)?,
         Timestamp::now().as_second(),
@@ -153,7 +154,7 @@ async fn set_count(
         key == PIN,
     );
     let _working = progress("Setting the count", None);
-    let described = aws.services(&[&service.address], now).await.remove(0)?;
+    let described = aws.describe(&[&service.address], now).await.remove(0)?;
     ensure!(
         !Overrides::read(&described.tags, max, now).paused,
         "{id} is paused; run `headroom resume {id}` first"
@@ -181,17 +182,15 @@ async fn set_count(
     .await?;
 
     // The scaler's own decision, for which a pool's other members must be read too.
-    let members = config
-        .services
-        .iter()
-        .filter(|other| other.id == *id || (other.pool.is_some() && other.pool == service.pool));
-    let records = Scaler::new(&args.namespace, Mode::ReadOnly)
-        .with_tag(id, key, &value)
+    let members = config.services.iter().filter(|other| {
+        other.address == *id || (other.pool.is_some() && other.pool == service.pool)
+    });
+    let records = Process::new(&args.namespace, Mode::ReadOnly)
         .tick(&aws, &Vec::from_iter(members.cloned()), now)
         .await;
     let record = records
         .into_iter()
-        .find(|record| (&record.cluster, &record.service) == (&id.cluster, &id.name))
+        .find(|record| record.cluster == id.scope() && record.service == id.name())
         .unwrap_or_default();
     let before = record
         .situation
@@ -298,11 +297,11 @@ pub async fn pause(
         let end = until.map_or("you resume it".into(), |until| until.to_string());
         let text = format!(
             "{} is paused, and its count stays as it is until {end}.{unnoted}",
-            service.id
+            service.address
         );
         Ok((
             text,
-            json!({ "service": service.id.to_string(), "paused": true, "until": until }),
+            json!({ "service": service.address.to_string(), "paused": true, "until": until }),
         ))
     };
     let output = chosen.each(pause).await?;
@@ -316,7 +315,7 @@ pub async fn resume(chosen: Chosen) -> anyhow::Result<Output> {
     let aws = chosen.access.connect().await?;
     let resume = async |service: &ServiceConfig| {
         let tags = aws
-            .services(&[&service.address], Timestamp::now().as_second())
+            .describe(&[&service.address], Timestamp::now().as_second())
             .await
             .remove(0)?
             .tags;
@@ -331,8 +330,8 @@ pub async fn resume(chosen: Chosen) -> anyhow::Result<Output> {
             false => "is scaled as usual from the next tick",
         };
         Ok((
-            format!("{} {state}.", service.id),
-            json!({ "service": service.id.to_string(), "paused": service.rules.paused }),
+            format!("{} {state}.", service.address),
+            json!({ "service": service.address.to_string(), "paused": service.rules.paused }),
         ))
     };
     chosen.each(resume).await

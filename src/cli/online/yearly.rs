@@ -6,10 +6,10 @@ use jiff::{Timestamp, ToSpan};
 
 use crate::cli::study::Rush;
 
+use crate::cloudwatch::counters::{Origin, SENT};
 use crate::failure::Answer;
-use crate::metrics::{Range, Series};
-use crate::scaler::Store;
-use crate::scaler::traffic::{Origin, SENT};
+use crate::metrics::Metrics;
+use crate::series::{Range, Series};
 use crate::units::{Seconds, median};
 
 const HOUR: i64 = 3600;
@@ -20,7 +20,7 @@ const SHARP: f64 = 2.5;
 const MOST_LISTED: usize = 10;
 
 pub async fn rushes(
-    cloud: &impl Store,
+    cloud: &impl Metrics,
     origin: Origin<'_>,
     service_time: Seconds,
     now: i64,

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::counts;
 use super::reading::{Bins, Read, Reading, refuse_gauge};
 use super::times::{DateOrder, TimeParser};
-use crate::scaler::traffic::SENT;
+use crate::cloudwatch::counters::SENT;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::ensure;
 
 use super::times::DateOrder;
+use crate::cloudwatch::counters::SENT;
 use crate::config;
-use crate::scaler::traffic::SENT;
 use crate::units::Seconds;
 
 #[derive(clap::Args, Default)]

@@ -1,60 +1,48 @@
-//! What was read and what the process remembers, put together for the core.
+//! Putting together what was read, remembered and looked up, for the core.
 
-use super::live::Live;
-use crate::config::ServiceConfig;
-use crate::control::{Membership, Outlook, Pace, Rules, Snapshot, Target, Tier};
-use crate::formats::tags::Overrides;
-use crate::scaler::cache::{TierCache, Worker};
+use crate::control::{Membership, Memory, Outlook, Pace, Snapshot, Target, Tier};
+use crate::scaler::facts::{Facts, StopSettings};
+use crate::scaler::service::Service;
 use crate::units::Seconds;
 
-/// For each target.
-pub fn overrides(live: &Live, now: i64) -> Vec<Overrides> {
-    live.targets
-        .iter()
-        .map(|target| Overrides::read(&target.tags, live.config.whole_bounds().max, now))
-        .collect()
-}
-
-pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: i64) -> Snapshot {
-    let (config, cache, overrides) = (
-        live.config,
-        &mut *live.cache.borrow_mut(),
-        overrides(live, now),
-    );
-    let pace = Pace::new(&config.rules, cache.launch_time, &cache.whole().memory, now);
-    let target = |(index, own): (usize, &ServiceConfig)| {
-        let mut tasks = live.targets[index].tasks;
-        tasks.paused_by_tag |= overrides[index].paused;
-        tasks.oldest = cache.roster.oldest.map(|at| Seconds::between(at, now));
-        Target {
-            tasks,
-            bounds: own.bounds,
-            stop: cache.stops[index].facts_of(&Worker::new(own, &live.targets[index])),
-        }
-    };
-    let targets: Vec<Target> = config.targets().enumerate().map(target).collect();
-    let tiers =
-        live.tiers
-            .iter()
-            .zip(&mut cache.tiers)
-            .enumerate()
-            .map(|(index, (tier, cache))| Tier {
-                queue: tier.promised_queue().map(ToString::to_string),
-                rules: tier.rules.clone(),
-                sample: live.sample(index),
-                outlook: outlook(cache, &tier.rules, pace, now),
-                memory: cache.memory.clone(),
-            });
+/// Returns a service's snapshot. `metrics_read` says that its counters and its memories were read without a failure.
+pub fn new(
+    service: &Service,
+    memories: Vec<Memory>,
+    metrics_read: bool,
+    facts: &Facts,
+    pool: Option<Membership>,
+    now: i64,
+) -> Snapshot {
+    let config = service.config;
+    let whole_memory = &memories[memories.len() - 1];
+    let pace = Pace::new(&config.rules, facts.launch_time, whole_memory, now);
+    let mut tiers = Vec::new();
+    for (index, (tier, memory)) in service.tiers.iter().zip(memories).enumerate() {
+        let outlook = match (tier.rules.promise(), &facts.tiers[index].history) {
+            (Some(promise), Some(history)) => {
+                history.outlook(promise, pace, tier.rules.tuning, now)
+            }
+            _ => Outlook::default(),
+        };
+        tiers.push(Tier {
+            queue: tier.promised_queue().map(ToString::to_string),
+            rules: tier.rules.clone(),
+            sample: service.sample(index),
+            outlook,
+            memory,
+        });
+    }
     Snapshot {
-        name: config.id.to_string(),
+        name: config.address.to_string(),
         now,
-        targets,
-        tiers: tiers.collect(),
+        targets: targets(service, facts, now),
+        tiers,
         bounds: config.whole_bounds(),
         schedules: config.schedules.clone(),
-        sizes: live.targets[0].sizes,
-        pin: overrides[0].pin,
-        cap: overrides[0].cap,
+        sizes: service.targets[0].sizes,
+        pin: service.overrides[0].pin,
+        cap: service.overrides[0].cap,
         pool,
         pace,
         cutoff: config
@@ -66,10 +54,26 @@ pub fn snapshot(live: &Live, metrics_read: bool, pool: Option<Membership>, now: 
     }
 }
 
-fn outlook(cache: &mut TierCache, rules: &Rules, pace: Pace, now: i64) -> Outlook {
-    let (Some(promise), Some(history)) = (rules.promise(), &mut cache.history) else {
-        return Outlook::default();
-    };
-    history.learn(now, &cache.memory.minutes, rules.tuning);
-    history.outlook(promise, pace, rules.tuning, now)
+/// Returns the snapshot with the stop facts that have been looked up since it was made.
+pub fn with_stop_facts(snapshot: &Snapshot, service: &Service, facts: &Facts) -> Snapshot {
+    Snapshot {
+        targets: targets(service, facts, snapshot.now),
+        ..snapshot.clone()
+    }
+}
+
+fn targets(service: &Service, facts: &Facts, now: i64) -> Vec<Target> {
+    let mut targets = Vec::new();
+    for (index, config) in service.config.targets().enumerate() {
+        let state = &service.targets[index];
+        let mut tasks = state.tasks;
+        tasks.paused_by_tag |= service.overrides[index].paused;
+        tasks.oldest = facts.task_list.oldest.map(|at| Seconds::between(at, now));
+        targets.push(Target {
+            tasks,
+            bounds: config.bounds,
+            stop: facts.stops[index].facts(&StopSettings::new(config, state)),
+        });
+    }
+    targets
 }

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::{START, Story};
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::testing::service;
 use crate::formats::Action;
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
+use crate::scaler::Mode;
 
 fn fleet(size: usize, keys: &str, tasks: u32) -> Story {
     Story::of(
@@ -151,7 +152,7 @@ fn a_dry_run_that_would_scale_everything_in_looks_up_little() {
 fn only_a_process_that_ran_the_last_tick_says_that_a_stranger_changed_the_count() {
     for interval in [Some(15), None] {
         let mut story = Story::new(BACKLOG, 1);
-        let new_process = || Scaler::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(interval);
+        let new_process = || Process::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(interval);
         let mut other = new_process();
         story.scaler = new_process();
         for tick in 0..20 {

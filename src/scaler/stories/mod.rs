@@ -23,7 +23,8 @@ use std::cell::RefMut;
 
 use futures::FutureExt;
 
-use super::{DEFAULT_NAMESPACE, Mode, Scaler};
+use super::Mode;
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::ServiceConfig;
 use crate::config::testing::service;
 use crate::control::Reason;
@@ -36,7 +37,7 @@ const START: i64 = 1_772_625_607;
 
 struct Story {
     cloud: Script,
-    scaler: Scaler,
+    scaler: Process,
     services: Vec<ServiceConfig>,
     /// Every tick is a new process.
     cold: bool,
@@ -51,7 +52,7 @@ impl Story {
     fn of(services: Vec<ServiceConfig>, tasks: u32, start: i64) -> Self {
         Self {
             cloud: Script::new(&services, tasks, start),
-            scaler: Scaler::new(DEFAULT_NAMESPACE, Mode::Live),
+            scaler: Process::new(DEFAULT_NAMESPACE, Mode::Live),
             services,
             cold: false,
         }
@@ -72,7 +73,7 @@ impl Story {
     }
 
     fn service(&self) -> RefMut<'_, ScriptedService> {
-        self.cloud.service(&self.services[0].id.name)
+        self.cloud.service(self.services[0].address.name())
     }
 
     fn depth(&self, visible: u64, in_flight: u64) {
@@ -104,7 +105,7 @@ impl Story {
     fn tick_all_after(&mut self, seconds: i64) -> Vec<Record> {
         self.cloud.advance(seconds);
         if self.cold {
-            self.scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
+            self.scaler = Process::new(DEFAULT_NAMESPACE, Mode::Live);
         }
         self.scaler
             .tick(&self.cloud, &self.services, self.cloud.now)

@@ -63,21 +63,6 @@ fn a_member_that_cannot_be_described_takes_nothing_from_the_others() {
 }
 
 #[test]
-fn a_member_whose_entry_is_mistyped_still_counts_against_the_limit() {
-    let story = &mut pool("");
-    run(story, [900_000, 0, 0], 20);
-    let text =
-        "{pools: [{pool: db, max_tasks: 200}], defaults: {cluster: prod, pool: db, max_tasks: 150, service_time: 2s},
-        services: [{service: a, queue: a, max_wiat: 1m}, {service: b, queue: b}, {service: c, queue: c}]}";
-    story.services = load(text).services;
-    let counts = run(story, [900_000, 900_000, 0], 20);
-    assert!(
-        counts[1] > 2 && counts.iter().sum::<u32>() <= 200,
-        "{counts:?}"
-    );
-}
-
-#[test]
 fn a_member_that_was_pinned_past_its_maximum_still_counts_in_full_when_it_cannot_be_described() {
     let story = &mut pool("");
     story.cloud.service("a").tags = vec![(
@@ -90,26 +75,21 @@ fn a_member_that_was_pinned_past_its_maximum_still_counts_in_full_when_it_cannot
 }
 
 #[test]
-fn a_member_with_a_mistyped_key_is_counted_as_what_it_runs() {
-    for keys in [
-        "maxTasks: 9",
-        "pool: null, pools: db",
-        "overflow_too: {service: c, max_tasks: 9}",
-        "overflow_to: c",
-        "overflow_to: [{service: c}]",
-    ] {
+fn a_pool_neither_grows_nor_shrinks_while_a_member_is_mistyped() {
+    for keys in ["maxTasks: 9", "pool: null, pools: db", "overflow_to: c"] {
         let story = &mut pool("");
         story.services = load(&format!(
             "{{pools: [{{pool: db, max_tasks: 200}}], defaults: {{cluster: prod, pool: db, max_tasks: 150, service_time: 2s}},
             services: [{{service: a, queue: a, {keys}}}, {{service: b, queue: b}}]}}"
         ))
         .services;
-        (
-            story.cloud.service("a").tasks.desired,
-            story.cloud.service("c").tasks.desired,
-        ) = (160, 30);
-        let second = if keys.contains("overflow") { 30 } else { 0 };
-        assert_eq!(run(story, [0, 900_000, 0], 10)[1], 40 - second, "{keys}");
+        story.cloud.service("b").tasks.desired = 30;
+        assert_eq!(run(story, [0, 900_000, 0], 10)[1], 30, "{keys}");
+        let warnings = story.tick().warnings.concat();
+        assert!(
+            warnings.contains("does not grow until test.yaml, services[0] (a)"),
+            "{warnings}"
+        );
     }
 }
 

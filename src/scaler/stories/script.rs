@@ -3,15 +3,20 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap};
 
+use crate::cloudwatch::counters::{self, COUNTERS};
+use crate::cloudwatch::sqs;
 use crate::config::{Address, Queue, ServiceConfig};
 use crate::control::pace::Launches;
 use crate::control::{Sample, StopFacts, Tasks};
 use crate::failure::{Answer, Failure, FailureKind};
-use crate::metrics::{Datum, Query, Series};
-use crate::scaler::traffic::{self, FIELDS};
-use crate::scaler::{Look, Service, Sources, Store, Subject, Targets};
+use crate::metrics::Metrics;
+use crate::metrics::{Datum, Query};
+use crate::scaler::{CounterRequest, Counters, HistoryRequest, Stopping};
+use crate::scaler::{SampleRequest, Samples, Source, Target, TargetState};
+use crate::series::Series;
 use crate::sim::MetricStore;
 use crate::units::Seconds;
+use async_trait::async_trait;
 
 const METRIC_LAG: i64 = 120;
 pub const OWN_ACCOUNT: &str = "123456789012";
@@ -31,7 +36,7 @@ pub struct ScriptedQueue {
     /// Sent, received and deleted a minute.
     pub flow: [f64; 3],
     pub oldest_age: f64,
-    /// Each past minute's values, in the order of [`FIELDS`].
+    /// Each past minute's values, in the order of [`COUNTERS`].
     pub minutes: BTreeMap<i64, [f64; 5]>,
 }
 
@@ -59,7 +64,7 @@ pub struct Script {
     pub foreign_metrics_shared: bool,
     /// Since the clock last moved.
     pub updates: RefCell<Vec<String>>,
-    /// Look-ups and updates, in order.
+    /// Samples-ups and updates, in order.
     pub calls: RefCell<Vec<&'static str>>,
     pub reads: RefCell<Vec<Query>>,
     pub written: RefCell<Vec<Datum>>,
@@ -75,7 +80,7 @@ impl Script {
             ..Self::default()
         };
         for config in services {
-            script.service(&config.id.name).tasks = Tasks {
+            script.service(config.address.name()).tasks = Tasks {
                 desired: tasks,
                 running: tasks,
                 ..Tasks::default()
@@ -134,7 +139,7 @@ impl Script {
             })
     }
 
-    fn sample(&self, queue: &Queue) -> Answer<Sample> {
+    fn sample_queue(&self, queue: &Queue) -> Answer<Sample> {
         if Some(self.depths_read.get()) == self.depths_a_tick {
             return Err(Failure::new(
                 FailureKind::Deferred,
@@ -159,10 +164,10 @@ impl Script {
     }
 
     fn series(&self, query: &Query) -> Series {
-        if query.namespace != traffic::NAMESPACE {
+        if query.namespace != counters::SQS_NAMESPACE {
             return self.store.borrow().read(query, self.now);
         }
-        let Some(field) = FIELDS
+        let Some(field) = COUNTERS
             .iter()
             .position(|field| field.name == query.metric.name)
         else {
@@ -185,31 +190,48 @@ impl Script {
     }
 }
 
-impl Sources for Script {
-    async fn look(&self, subjects: &[Subject<'_>], _: i64) -> Vec<Answer<Look>> {
-        let samples = |subject: &Subject| {
+#[async_trait(?Send)]
+impl Source for Script {
+    async fn sample(&self, subjects: &[SampleRequest<'_>], _: i64) -> Vec<Answer<Samples>> {
+        let samples = |subject: &SampleRequest| {
             subject
                 .queues
                 .iter()
-                .map(|queue| self.sample(queue))
+                .map(|queue| self.sample_queue(queue))
                 .collect::<Answer<_>>()
         };
         subjects
             .iter()
-            .map(|subject| samples(subject).map(Look::of))
+            .map(|subject| samples(subject).map(Samples::of))
             .collect()
+    }
+
+    async fn counters(
+        &self,
+        requests: &[CounterRequest<'_>],
+        now: i64,
+    ) -> Vec<Answer<Option<Counters>>> {
+        sqs::counters(self, requests, now).await
+    }
+
+    async fn history(&self, requests: &[HistoryRequest<'_>], now: i64) -> Vec<Answer<Vec<Series>>> {
+        sqs::history(self, requests, now).await
     }
 }
 
-impl Targets for Script {
-    async fn services(&self, services: &[&Address], _: i64) -> Vec<Answer<Service>> {
-        let describe = |name: &String| {
+#[async_trait(?Send)]
+impl Target for Script {
+    async fn describe(&self, services: &[&Address], _: i64) -> Vec<Answer<TargetState>> {
+        let describe = |name: &str| {
             let scripted = self.service(name);
-            let service = Service {
+            let service = TargetState {
                 doubt: None,
-                event: scripted.event.clone(),
+                complaint: scripted
+                    .event
+                    .as_ref()
+                    .map(|event| format!("ECS says: {event}")),
                 tasks: scripted.tasks,
-                task_definition: Some(name.clone()),
+                revision: Some(name.into()),
                 fargate: true,
                 sizes: None,
                 tags: scripted.tags.clone(),
@@ -219,15 +241,15 @@ impl Targets for Script {
         };
         services
             .iter()
-            .map(|address| describe(&address.id().name))
+            .map(|address| describe(&address.name()))
             .collect()
     }
 
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Launches> {
+    async fn launches(&self, service: &ServiceConfig) -> Answer<Launches> {
         self.calls.borrow_mut().push("start-up times");
         self.unless_failing(
             ["tasks", ""],
-            self.service(&service.id.name)
+            self.service(service.address.name())
                 .startup_times
                 .iter()
                 .map(|&time| (0.0, Some(time)))
@@ -235,39 +257,36 @@ impl Targets for Script {
         )
     }
 
-    async fn stop_facts(
-        &self,
-        config: &ServiceConfig,
-        _: &Service,
-    ) -> Answer<(StopFacts, Option<String>)> {
+    async fn stopping(&self, config: &ServiceConfig, _: &TargetState) -> Answer<Stopping> {
         let ScriptedService {
             stop_timeout,
             agent,
             ..
-        } = *self.service(&config.id.name);
+        } = *self.service(config.address.name());
         let timeout = Some(Seconds(stop_timeout.unwrap_or(30.0)));
         self.calls.borrow_mut().push("stop facts");
-        self.unless_failing(
-            ["tasks", ""],
-            (
-                StopFacts {
-                    timeout,
-                    agent,
-                    fargate: true,
-                    ..StopFacts::default()
-                },
-                None,
-            ),
-        )
+        let facts = StopFacts {
+            timeout,
+            agent,
+            fargate: true,
+            ..StopFacts::default()
+        };
+        self.unless_failing(["tasks", ""], facts.into())
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
         self.calls.borrow_mut().push("protection");
-        self.unless_failing(["tasks", ""], self.service(&service.id.name).protected)
+        self.unless_failing(
+            ["tasks", ""],
+            self.service(service.address.name()).protected,
+        )
     }
 
     async fn set_desired(&self, service: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
-        self.unless_failing(["update", &format!("update {}", service.id.name)], ())?;
+        self.unless_failing(
+            ["update", &format!("update {}", service.address.name())],
+            (),
+        )?;
         if Some(self.updates.borrow().len()) == self.updates_a_tick {
             return Err(Failure::new(
                 FailureKind::Deferred,
@@ -275,13 +294,16 @@ impl Targets for Script {
             ));
         }
         self.calls.borrow_mut().push("update");
-        self.updates.borrow_mut().push(service.id.name.clone());
-        self.service(&service.id.name).tasks.desired = count;
+        self.updates
+            .borrow_mut()
+            .push(service.address.name().to_owned());
+        self.service(service.address.name()).tasks.desired = count;
         Ok(())
     }
 }
 
-impl Store for Script {
+#[async_trait(?Send)]
+impl Metrics for Script {
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         self.reads.borrow_mut().extend_from_slice(queries);
         queries

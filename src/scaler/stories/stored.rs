@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{START, Story};
 use crate::config::testing::service;
 use crate::control::{Backlog, Cohort, Concurrency, Limit, Memory, Phase, Point, Tasks, UsualLoad};
-use crate::formats::state::Live;
+use crate::formats::state::Present;
 use crate::formats::{Action, Record, packed, state};
-use crate::metrics::Series;
+use crate::series::Series;
 use crate::units::{Rate, Seconds};
 
 const NOW: i64 = 1_772_625_727;
@@ -33,7 +33,7 @@ fn recall(text: &str) -> Memory {
     state::recall(
         &config,
         &series,
-        &Live {
+        &Present {
             tasks: Tasks::default(),
             sample: None,
             minutes: &[],

@@ -5,9 +5,9 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::{START, Story};
+use crate::cloudwatch::counters::SENT;
 use crate::config::testing::service;
 use crate::control::Reason;
-use crate::scaler::traffic::SENT;
 
 #[test]
 fn steady_traffic_gets_about_erlang_cs_count_of_14_and_then_holds() {

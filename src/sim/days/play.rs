@@ -5,10 +5,11 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::reference::Reference;
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::{Author, Config, Document, ServiceConfig};
 use crate::control::Tuning;
 use crate::formats::{Record, state};
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
+use crate::scaler::Mode;
 use crate::sim::arrivals::Traffic;
 use crate::sim::cloud::{FIRST_TICK, SimCloud};
 use crate::sim::events::Event;
@@ -100,7 +101,7 @@ impl Day {
     pub fn play(&self, tuning: &'static Tuning, mut on_record: impl FnMut(Record)) -> Outcome {
         let mut service = self.entry();
         service.rules.tuning = tuning;
-        let start = |_| Scaler::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(Some(self.tick));
+        let start = |_| Process::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(Some(self.tick));
         let mut processes = Vec::from_iter((0..self.processes).map(start));
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         self.run(&service, |cloud, events| {

@@ -8,20 +8,24 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::{Broken, Luck, for_each_seed, run_to_end};
+use crate::cloudwatch::sqs;
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::testing::load;
-use crate::config::{Address, Config, ServiceConfig, TargetKind};
+use crate::config::{Address, Config, ServiceConfig};
 use crate::control::pace::Launches;
-use crate::control::{Hold, Promise, StopFacts, Tasks, bounds_at};
+use crate::control::{Hold, Promise, Tasks, bounds_at};
 use crate::failure::{Answer, Failure};
 use crate::formats::tags::Overrides;
 use crate::formats::{Action, Record};
-use crate::metrics::{Datum, Query, Series};
-use crate::scaler::{
-    DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets,
-};
+use crate::metrics::Metrics;
+use crate::metrics::{Datum, Query};
+use crate::scaler::{CounterRequest, Counters, HistoryRequest, Stopping};
+use crate::scaler::{Mode, SampleRequest, Samples, Source, Target, TargetState};
+use crate::series::Series;
 use crate::sim::tests::{scenario, traffic};
 use crate::sim::{Plant, Played, Scenario, Shield, SimCloud, Workers};
 use crate::units::Seconds;
+use async_trait::async_trait;
 
 const SERVICES: usize = 4;
 const MINUTES: i64 = 50;
@@ -107,7 +111,7 @@ impl Account<'_> {
     fn tags(&self, address: &Address) -> Vec<(String, String)> {
         self.tags
             .borrow()
-            .get(&address.name)
+            .get(address.name())
             .cloned()
             .unwrap_or_default()
     }
@@ -118,11 +122,12 @@ impl Account<'_> {
     }
 }
 
-impl Sources for Account<'_> {
-    async fn look(&self, services: &[Subject<'_>], now: i64) -> Vec<Answer<Look>> {
+#[async_trait(?Send)]
+impl Source for Account<'_> {
+    async fn sample(&self, services: &[SampleRequest<'_>], now: i64) -> Vec<Answer<Samples>> {
         let samples = self
             .cloud
-            .look(services, now)
+            .sample(services, now)
             .await
             .into_iter()
             .zip(services);
@@ -132,21 +137,34 @@ impl Sources for Account<'_> {
             })
             .collect()
     }
+
+    async fn counters(
+        &self,
+        requests: &[CounterRequest<'_>],
+        now: i64,
+    ) -> Vec<Answer<Option<Counters>>> {
+        sqs::counters(self, requests, now).await
+    }
+
+    async fn history(&self, requests: &[HistoryRequest<'_>], now: i64) -> Vec<Answer<Vec<Series>>> {
+        sqs::history(self, requests, now).await
+    }
 }
 
-impl Targets for Account<'_> {
-    async fn services(&self, configs: &[&Address], now: i64) -> Vec<Answer<Service>> {
+#[async_trait(?Send)]
+impl Target for Account<'_> {
+    async fn describe(&self, configs: &[&Address], now: i64) -> Vec<Answer<TargetState>> {
         let services = self
             .cloud
-            .services(configs, now)
+            .describe(configs, now)
             .await
             .into_iter()
             .zip(configs);
         services
             .map(|(service, address)| {
                 self.unless_down(
-                    &address.name,
-                    Ok(Service {
+                    address.name(),
+                    Ok(TargetState {
                         tags: self.tags(address),
                         ..service?
                     }),
@@ -155,16 +173,12 @@ impl Targets for Account<'_> {
             .collect()
     }
 
-    async fn startup_times(&self, config: &ServiceConfig) -> Answer<Launches> {
-        self.cloud.startup_times(config).await
+    async fn launches(&self, config: &ServiceConfig) -> Answer<Launches> {
+        self.cloud.launches(config).await
     }
 
-    async fn stop_facts(
-        &self,
-        config: &ServiceConfig,
-        service: &Service,
-    ) -> Answer<(StopFacts, Option<String>)> {
-        self.cloud.stop_facts(config, service).await
+    async fn stopping(&self, config: &ServiceConfig, service: &TargetState) -> Answer<Stopping> {
+        self.cloud.stopping(config, service).await
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
@@ -172,12 +186,13 @@ impl Targets for Account<'_> {
     }
 
     async fn set_desired(&self, config: &ServiceConfig, from: u32, to: u32) -> Answer<()> {
-        self.unless_down(&format!("update {}", config.id.name), Ok(()))?;
+        self.unless_down(&format!("update {}", config.address.name()), Ok(()))?;
         self.cloud.set_desired(config, from, to).await
     }
 }
 
-impl Store for Account<'_> {
+#[async_trait(?Send)]
+impl Metrics for Account<'_> {
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         self.cloud
             .read_metrics(queries)
@@ -276,7 +291,7 @@ fn check(
     rules.iter().find(|rule| !rule.0).map_or(Ok(()), |rule| {
         Err(format!(
             "{} {}: {before:?} to {after:?}, {:?}",
-            config.id, rule.1, record.decision
+            config.address, rule.1, record.decision
         ))
     })
 }
@@ -284,7 +299,7 @@ fn check(
 fn misfortune(luck: &Luck, account: &Account, services: &[ServiceConfig], now: i64) {
     let number = luck.between(0..SERVICES as i64) as usize;
     let (name, until) = (
-        services[number].id.name.clone(),
+        services[number].address.name().to_owned(),
         Timestamp::from_second(now + luck.between(60..500)).unwrap(),
     );
     let tag = |name: String, key: &str, value: String| {
@@ -358,7 +373,7 @@ fn run(seed: u64) -> Result<(), Broken> {
         let shield = || luck.pick(&[Shield::None, Shield::Protection, Shield::Agent]);
         let workers = Workers {
             shield: shield(),
-            hold: if config.address.kind == TargetKind::AutoScalingGroup {
+            hold: if matches!(config.address, Address::Group(_)) {
                 Hold::ByHook
             } else {
                 Hold::ByProtection
@@ -386,7 +401,7 @@ fn run(seed: u64) -> Result<(), Broken> {
         luck.pick(&[1, 3]),
     );
     let new_process =
-        || Scaler::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(Some(tick as i64));
+        || Process::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(Some(tick as i64));
     let mut processes = Vec::from_iter((0..warm).map(|_| new_process()));
 
     for elapsed in (7..MINUTES * 60).step_by(tick) {
@@ -443,7 +458,7 @@ fn run(seed: u64) -> Result<(), Broken> {
         for (own, record) in config.services.iter().zip(&records) {
             let number = services
                 .iter()
-                .position(|other| other.id == own.id)
+                .position(|other| other.address == own.address)
                 .unwrap();
             let counts = (before[number].0, after[number].0);
             check(

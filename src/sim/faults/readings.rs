@@ -2,8 +2,9 @@
 
 use super::distortion::{FAULT, Fault, JUMP, Which, distortion};
 use super::{Broken, Luck, for_each_seed, run_to_end};
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::testing::load;
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
+use crate::scaler::Mode;
 use crate::sim::source::Source;
 use crate::sim::tests::{played, scenario, traffic};
 use crate::sim::{Plant, Scenario, SimCloud, Workers};
@@ -56,7 +57,7 @@ fn run(seed: u64) -> Result<(), Broken> {
     *cloud.distort.borrow_mut() = Box::new(distortion(which, fault, cloud.advance(0)));
 
     let (mut scaler, mut longest_wait, mut counts) = (
-        Scaler::new(DEFAULT_NAMESPACE, Mode::Live),
+        Process::new(DEFAULT_NAMESPACE, Mode::Live),
         0.0_f64,
         Vec::new(),
     );

@@ -6,18 +6,22 @@ use std::cell::{Cell, RefCell};
 use futures::future::join_all;
 
 use super::{Broken, Luck, RECOVERY, for_each_seed, run_to_end};
+use crate::cloudwatch::sqs;
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::testing::service;
 use crate::config::{Address, ServiceConfig};
 use crate::control::pace::Launches;
-use crate::control::{Bounds, StopFacts, WINDOW};
+use crate::control::{Bounds, WINDOW};
 use crate::failure::Answer;
-use crate::metrics::{Datum, Query, Series};
-use crate::scaler::{
-    DEFAULT_NAMESPACE, Look, Mode, Scaler, Service, Sources, Store, Subject, Targets,
-};
+use crate::metrics::Metrics;
+use crate::metrics::{Datum, Query};
+use crate::scaler::{CounterRequest, Counters, HistoryRequest, Stopping};
+use crate::scaler::{Mode, SampleRequest, Samples, Source, Target, TargetState};
+use crate::series::Series;
 use crate::sim::tests::{played, scenario, traffic};
 use crate::sim::{Plant, Scenario, SimCloud, Workers};
 use crate::units::Seconds;
+use async_trait::async_trait;
 
 const CALM_MINUTES: i64 = 15;
 
@@ -45,37 +49,47 @@ impl Faulty<'_> {
     }
 }
 
-impl Sources for Faulty<'_> {
-    async fn look(&self, services: &[Subject<'_>], now: i64) -> Vec<Answer<Look>> {
+#[async_trait(?Send)]
+impl Source for Faulty<'_> {
+    async fn sample(&self, services: &[SampleRequest<'_>], now: i64) -> Vec<Answer<Samples>> {
         match self.needed_call().await {
-            Ok(()) => self.cloud.look(services, now).await,
+            Ok(()) => self.cloud.sample(services, now).await,
             Err(failure) => vec![Err(failure); services.len()],
         }
     }
+
+    async fn counters(
+        &self,
+        requests: &[CounterRequest<'_>],
+        now: i64,
+    ) -> Vec<Answer<Option<Counters>>> {
+        sqs::counters(self, requests, now).await
+    }
+
+    async fn history(&self, requests: &[HistoryRequest<'_>], now: i64) -> Vec<Answer<Vec<Series>>> {
+        sqs::history(self, requests, now).await
+    }
 }
 
-impl Targets for Faulty<'_> {
-    async fn services(&self, services: &[&Address], now: i64) -> Vec<Answer<Service>> {
+#[async_trait(?Send)]
+impl Target for Faulty<'_> {
+    async fn describe(&self, services: &[&Address], now: i64) -> Vec<Answer<TargetState>> {
         if let Err(failure) = self.needed_call().await {
             return vec![Err(failure); services.len()];
         }
         self.in_charge.set(true);
         self.desired_seen.set(self.cloud.plant(0).counts().desired);
-        self.cloud.services(services, now).await
+        self.cloud.describe(services, now).await
     }
 
-    async fn startup_times(&self, service: &ServiceConfig) -> Answer<Launches> {
+    async fn launches(&self, service: &ServiceConfig) -> Answer<Launches> {
         self.luck.call().await?;
-        self.cloud.startup_times(service).await
+        self.cloud.launches(service).await
     }
 
-    async fn stop_facts(
-        &self,
-        config: &ServiceConfig,
-        service: &Service,
-    ) -> Answer<(StopFacts, Option<String>)> {
+    async fn stopping(&self, config: &ServiceConfig, service: &TargetState) -> Answer<Stopping> {
         self.luck.call().await?;
-        self.cloud.stop_facts(config, service).await
+        self.cloud.stopping(config, service).await
     }
 
     async fn protected_tasks(&self, service: &ServiceConfig) -> Answer<u32> {
@@ -103,7 +117,8 @@ impl Targets for Faulty<'_> {
     }
 }
 
-impl Store for Faulty<'_> {
+#[async_trait(?Send)]
+impl Metrics for Faulty<'_> {
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         let mut answers = self.cloud.read_metrics(queries).await;
         let (partial, stale) = (self.luck.strikes(), self.luck.strikes());
@@ -170,7 +185,7 @@ fn run(seed: u64) -> Result<(), Broken> {
     })]);
 
     let (faults_end, severity) = (CALM_MINUTES + bad_minutes, luck.pick(&[0.1, 0.3, 0.6]));
-    let new_process = || Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
+    let new_process = || Process::new(DEFAULT_NAMESPACE, Mode::Live);
     let (mut processes, broken) = ([new_process(), new_process()], RefCell::new(None));
     let mut seen = Vec::new();
     for minute in 0..faults_end + 2 * RECOVERY {

@@ -36,7 +36,7 @@ fn the_service_time_follows_a_change_within_minutes() {
     let config = service(FREE);
     let traffic = played(traffic(1, &[(60, 300.0)]), &config);
     let cloud = SimCloud::new([Plant::new(&scenario(&traffic, &config, workers(4.0)))]);
-    let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
+    let mut scaler = Process::new(DEFAULT_NAMESPACE, Mode::Live);
     let mut tick = |minute: i64| {
         scaler
             .tick(

@@ -14,12 +14,13 @@ use rand_distr::Poisson;
 
 use super::peers::Peer;
 use super::*;
+use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::ServiceConfig;
 use crate::config::testing::service;
 use crate::control::Promise;
 use crate::control::erlang::Steady;
 use crate::formats::{Record, Situation};
-use crate::scaler::{DEFAULT_NAMESPACE, Mode, Scaler};
+use crate::scaler::Mode;
 use crate::units::Seconds;
 
 /// For the tests that are about the count, and not about the jobs that a scale-in cuts off.

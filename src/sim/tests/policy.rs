@@ -246,7 +246,7 @@ fn a_scheduled_minimum_runs_on_demand_while_spot_is_out_and_is_back_on_spot_soon
             &scenario(&queues, &config, workers(2.0)),
             50,
         )]);
-        let mut scaler = Scaler::new(DEFAULT_NAMESPACE, Mode::Live);
+        let mut scaler = Process::new(DEFAULT_NAMESPACE, Mode::Live);
         let mut run_until = |minute: i64| {
             let next = cloud.plant(0).now + 15;
             for elapsed in (next..=minute * 60).step_by(15) {

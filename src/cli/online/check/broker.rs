@@ -4,11 +4,11 @@ use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::brokers::binding_fault;
 use crate::cli::online::records::last_record;
-use crate::config::{Author, Broker, ServiceConfig};
+use crate::config::{Author, ServiceConfig, SourceConfig};
 use crate::control::Presence;
 use crate::failure::FailureKind;
 use crate::formats::Record;
-use crate::scaler::{Sources, Subject};
+use crate::scaler::{SampleRequest, Source};
 
 /// Names that are offered in place of one that matches nothing.
 const OFFERED: usize = 8;
@@ -17,7 +17,7 @@ const OFFERED: usize = 8;
 pub async fn check(
     aws: &Aws,
     config: &ServiceConfig,
-    broker: &Broker,
+    broker: &SourceConfig,
     rehearsed: Record,
     (log_group, now): (&str, i64),
     findings: &mut Findings,
@@ -53,11 +53,11 @@ pub async fn check(
         );
     }
     let samples = match aws
-        .look(&[Subject::of(&config.queues)], now)
+        .sample(&[SampleRequest::of(&config.queues)], now)
         .await
         .remove(0)
     {
-        Ok(look) => look.samples,
+        Ok(look) => look.queues,
         Err(failure) if failure.kind == FailureKind::Missing => {
             findings.add(
                 Level::Error,
@@ -69,7 +69,7 @@ pub async fn check(
             return None;
         }
         Err(failure) => {
-            let Some(last) = last_record(aws, log_group, &config.id, now).await else {
+            let Some(last) = last_record(aws, log_group, &config.address, now).await else {
                 // A dry run is how a broker that only the scaler can reach gets its first record.
                 let (level, next) = match config.dry_run {
                     true => (
@@ -115,10 +115,11 @@ pub async fn check(
     Some(rehearsed)
 }
 
-async fn offer(aws: &Aws, broker: &Broker, wanted: &str, now: i64) -> String {
+async fn offer(aws: &Aws, broker: &SourceConfig, wanted: &str, now: i64) -> String {
     let mut known = aws
         .brokers
-        .known_queues(aws, broker, now)
+        .source(broker, aws.access())
+        .known_queues(now)
         .await
         .unwrap_or_default();
     known.sort_by_key(|name| {

@@ -3,11 +3,11 @@
 use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::cli::online::past::{Past, hourly_tasks};
+use crate::cloudwatch::counters::Origin;
 use crate::config::ServiceConfig;
 use crate::control::{Exposure, Guard, Hold, Remedy, Sample, StopFacts, harmless_chance, remedies};
-use crate::metrics::Range;
-use crate::scaler::traffic::Origin;
-use crate::scaler::{Service, Targets};
+use crate::scaler::{Target, TargetState};
+use crate::series::Range;
 use crate::units::Seconds;
 
 /// Seconds of history from which the length of jobs is judged.
@@ -18,18 +18,16 @@ const LONG_OVER_MEAN: f64 = 3.0;
 pub async fn check(
     aws: &Aws,
     config: &ServiceConfig,
-    service: &Service,
+    service: &TargetState,
     sample: &Sample,
     (namespace, now): (&str, i64),
     findings: &mut Findings,
 ) {
-    let (stop, doubt) = findings
-        .answered(aws.stop_facts(config, service).await)
-        .unzip();
-    doubt
-        .into_iter()
-        .flatten()
-        .for_each(|doubt| findings.add(Level::Warning, doubt));
+    let stopping = findings.answered(aws.stopping(config, service).await);
+    let stop = stopping.as_ref().map(|stopping| stopping.facts);
+    if let Some(doubt) = stopping.and_then(|stopping| stopping.doubt) {
+        findings.add(Level::Warning, doubt);
+    }
     let has_agent = config.rules.guard == Guard::Agent || stop.is_some_and(|stop| stop.agent);
     let protected = findings.answered(aws.protected_tasks(config).await);
     if has_agent
@@ -62,7 +60,7 @@ pub async fn check(
         return findings.add(Level::Note, message.into());
     };
     let visibility_timeout = Seconds(sample.delivery.visibility_timeout.into());
-    if config.broker().is_none() && mean * LONG_OVER_MEAN > visibility_timeout {
+    if config.source().keeps_history() && mean * LONG_OVER_MEAN > visibility_timeout {
         let remedy = "and are delivered twice; raise the queue's VisibilityTimeout, unless workers extend it";
         findings.add(
             Level::Warning,
@@ -81,7 +79,7 @@ pub async fn check(
 async fn far_maximum(
     aws: &Aws,
     config: &ServiceConfig,
-    service: &Service,
+    service: &TargetState,
     (namespace, now): (&str, i64),
     findings: &mut Findings,
 ) {
@@ -105,7 +103,7 @@ async fn far_maximum(
 
 fn stop_timeout(
     config: &ServiceConfig,
-    service: &Service,
+    service: &TargetState,
     sample: &Sample,
     stop: StopFacts,
     mean: Seconds,

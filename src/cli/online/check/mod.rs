@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
     /// The scaler's metric namespace
-    #[arg(long, default_value = crate::scaler::DEFAULT_NAMESPACE)]
+    #[arg(long, default_value = crate::cloudwatch::DEFAULT_NAMESPACE)]
     namespace: String,
     /// The scaler's log group, for a broker that cannot be reached from here
     #[arg(long, value_name = "NAME", default_value = super::records::DEFAULT_LOG_GROUP)]
@@ -183,7 +183,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let services: Vec<String> = config
         .services
         .iter()
-        .map(|service| service.id.to_string())
+        .map(|service| service.address.to_string())
         .collect();
     let groups: Vec<&String> = config.groups.iter().map(|group| &group.group).collect();
     let json = json!({ "ok": errors == 0, "services": services, "groups": groups, "findings": findings, "parameters": lists });
@@ -252,10 +252,7 @@ async fn how_to_deploy(
         deployment.sam_deploy(lists),
     );
     text += "\nThere are no alarms until you add AlarmTopicArn=... with the ARN of an SNS topic for them.\n";
-    let mut brokers = config
-        .services
-        .iter()
-        .filter_map(|service| service.broker());
+    let mut brokers = config.services.iter().map(|service| service.source());
     if brokers.any(|broker| broker.server().is_some()) {
         text +=
             "For a broker in a VPC, add SubnetIds=... and SecurityGroupIds=... for the scaler.\n";
@@ -366,6 +363,6 @@ fn deployment<'a>(args: &'a Args, aws: &'a Aws) -> Deployment<'a> {
             path.as_deref().unwrap_or(USUAL_PATH).trim_matches('/')
         ),
         namespace: Some(args.namespace.as_str())
-            .filter(|&name| name != crate::scaler::DEFAULT_NAMESPACE),
+            .filter(|&name| name != crate::cloudwatch::DEFAULT_NAMESPACE),
     }
 }

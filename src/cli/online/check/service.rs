@@ -6,11 +6,12 @@ use super::findings::{Findings, Level};
 use super::{broker, jobs};
 use crate::aws::Aws;
 use crate::cli::online::calendar;
-use crate::config::{ServiceConfig, TargetKind};
+use crate::cloudwatch::Process;
+use crate::config::{Address, ServiceConfig, SourceKind};
 use crate::control::{Bounds, Rules, pace};
 use crate::failure::{Failure, FailureKind};
 use crate::formats::tags::Overrides;
-use crate::scaler::{Mode, Scaler, Service, Sources, Subject, Targets};
+use crate::scaler::{Mode, SampleRequest, Source, Target, TargetState};
 use crate::units::Seconds;
 
 /// The default time between ticks.
@@ -22,26 +23,31 @@ pub async fn check(
     namespace: &str,
     log_group: &str,
 ) -> Findings {
-    let mut findings = Findings::about(format!("service {}", config.id));
+    let mut findings = Findings::about(format!("service {}", config.address));
     let now = Timestamp::now().as_second();
-    let rehearsed = Scaler::new(namespace, Mode::ReadOnly)
+    let rehearsed = Process::new(namespace, Mode::ReadOnly)
         .tick(aws, std::slice::from_ref(config), now)
         .await
         .remove(0);
-    let record = match config.broker() {
-        Some(own) => {
-            broker::check(aws, config, own, rehearsed, (log_group, now), &mut findings).await
-        }
-        None => {
-            queues(aws, config, now, &mut findings).await;
-            Some(rehearsed)
-        }
+    let record = if config.source().kind == SourceKind::Sqs {
+        queues(aws, config, now, &mut findings).await;
+        Some(rehearsed)
+    } else {
+        broker::check(
+            aws,
+            config,
+            config.source(),
+            rehearsed,
+            (log_group, now),
+            &mut findings,
+        )
+        .await
     };
     let remarks = record
         .iter()
         .flat_map(|record| record.gaps.iter().chain(&record.doubts));
     remarks.for_each(|remark| findings.add(Level::Warning, remark.clone()));
-    let Some(service) = findings.answered(aws.services(&[&config.address], now).await.remove(0))
+    let Some(service) = findings.answered(aws.describe(&[&config.address], now).await.remove(0))
     else {
         return findings;
     };
@@ -50,11 +56,9 @@ pub async fn check(
         .into_iter()
         .for_each(|fault| findings.add(Level::Error, fault));
     for target in config.targets() {
-        match target.address.kind {
-            TargetKind::AutoScalingGroup => {
-                scaled_group(aws, target, &service, &mut findings).await
-            }
-            TargetKind::EcsService => ecs_service(aws, target, &service, &mut findings).await,
+        match target.address {
+            Address::Group(_) => scaled_group(aws, target, &service, &mut findings).await,
+            Address::EcsService(_) => ecs_service(aws, target, &service, &mut findings).await,
         }
     }
     start_from_zero(aws, config, &mut findings).await;
@@ -83,7 +87,7 @@ pub async fn check(
 
 /// What needs no account.
 pub fn schedules(config: &ServiceConfig) -> Findings {
-    let mut findings = Findings::about(format!("service {}", config.id));
+    let mut findings = Findings::about(format!("service {}", config.address));
     calendar::doubts(config)
         .into_iter()
         .for_each(|doubt| findings.add(Level::Warning, doubt));
@@ -96,7 +100,7 @@ pub fn schedules(config: &ServiceConfig) -> Findings {
 async fn ecs_service(
     aws: &Aws,
     config: &ServiceConfig,
-    service: &Service,
+    service: &TargetState,
     findings: &mut Findings,
 ) {
     let Some((cluster, arn)) = findings.answered(aws.service_arns(config).await) else {
@@ -112,18 +116,18 @@ async fn ecs_service(
 async fn scaled_group(
     aws: &Aws,
     config: &ServiceConfig,
-    service: &Service,
+    service: &TargetState,
     findings: &mut Findings,
 ) {
     findings
         .lists
-        .push(("ScaledGroupNames", config.id.name.clone()));
+        .push(("ScaledGroupNames", config.address.name().to_owned()));
     service
         .doubt
         .iter()
         .for_each(|doubt| findings.add(Level::Warning, doubt.clone()));
     let [policies, actions, suspended] = findings
-        .answered(aws.group_rivals(&config.id.name).await)
+        .answered(aws.group_rivals(config.address.name()).await)
         .unwrap_or_default();
     for (kind, names, remedy) in [
         ("scaling policy", policies, "delete-policy"),
@@ -166,7 +170,7 @@ async fn queues(aws: &Aws, config: &ServiceConfig, now: i64, findings: &mut Find
     for queue in &config.queues {
         let read = async {
             let arn = aws.queue_arn(queue).await?;
-            aws.look(&[Subject::of(std::slice::from_ref(queue))], now)
+            aws.sample(&[SampleRequest::of(std::slice::from_ref(queue))], now)
                 .await
                 .remove(0)
                 .map(|_| arn)
@@ -184,7 +188,7 @@ async fn queues(aws: &Aws, config: &ServiceConfig, now: i64, findings: &mut Find
 
 async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Findings) {
     let policies = findings
-        .answered(aws.scaling_policies(&config.id).await)
+        .answered(aws.scaling_policies(&config.address).await)
         .unwrap_or_default();
     if !policies.is_empty() {
         let message = format!(
@@ -192,12 +196,12 @@ async fn competing_policies(aws: &Aws, config: &ServiceConfig, findings: &mut Fi
              application-autoscaling deregister-scalable-target --service-namespace ecs --scalable-dimension \
              ecs:service:DesiredCount --resource-id service/{}`",
             policies.join(", "),
-            config.id
+            config.address
         );
         findings.add(rivalry(config), message);
     }
     for action in findings
-        .answered(aws.scheduled_actions(&config.id).await)
+        .answered(aws.scheduled_actions(&config.address).await)
         .unwrap_or_default()
     {
         let fate = "is deleted when the scalable target is deregistered; save it, and write it under schedules";
@@ -217,7 +221,7 @@ async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findi
         return;
     };
     let times = findings
-        .answered(aws.startup_times(config).await)
+        .answered(aws.launches(config).await)
         .unwrap_or_default();
     let startup_time = pace::startup_time(&config.rules, times.mean());
     if promise.max_wait < startup_time + TICK {
@@ -231,14 +235,14 @@ async fn start_from_zero(aws: &Aws, config: &ServiceConfig, findings: &mut Findi
     }
 }
 
-async fn setup(aws: &Aws, config: &ServiceConfig, service: &Service, findings: &mut Findings) {
+async fn setup(aws: &Aws, config: &ServiceConfig, service: &TargetState, findings: &mut Findings) {
     let Some(setup) = findings.answered(aws.setup(config).await) else {
         return;
     };
     let has_agent = aws
-        .stop_facts(config, service)
+        .stopping(config, service)
         .await
-        .is_ok_and(|(stop, _)| stop.has_agent(&config.rules));
+        .is_ok_and(|stopping| stopping.facts.has_agent(&config.rules));
     let restarted = setup.restarted_agent.map(|container| {
         format!("the restartPolicy of container {container} starts the agent again when it leaves, so its task never goes; add 0 to ignoredExitCodes")
     });

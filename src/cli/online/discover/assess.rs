@@ -9,10 +9,11 @@ use crate::cli::online::past::Past;
 use crate::cli::online::replay::Replay;
 use crate::cli::prices::{self, HOURS_A_MONTH};
 use crate::cli::workload::{Workload, plain_service};
-use crate::config::{ServiceConfig, ServiceId};
+use crate::cloudwatch::DEFAULT_NAMESPACE;
+use crate::config::{EcsService, ServiceConfig};
 use crate::control::{Bounds, Exposure, Step, harmless_chance};
-use crate::metrics::Range;
-use crate::scaler::{DEFAULT_NAMESPACE, Sources, Subject, Targets};
+use crate::scaler::{SampleRequest, Source, Target};
+use crate::series::Range;
 use crate::sim::{Shield, Workers};
 
 /// What is written as `max_scale_in`, so that going live takes tasks away in steps.
@@ -42,19 +43,19 @@ pub struct Read {
 
 pub async fn read(
     aws: &Aws,
-    id: &ServiceId,
+    id: &EcsService,
     pairing: &Pairing,
     workload: &Workload,
     days: i64,
 ) -> anyhow::Result<Read> {
     let (config, now) = (
-        workload.apply(plain_service(&id.cluster, &id.name, &pairing.queues)?)?,
+        workload.apply(plain_service(&id.cluster, &id.service, &pairing.queues)?)?,
         Timestamp::now().as_second(),
     );
-    aws.look(&[Subject::of(&config.queues)], now)
+    aws.sample(&[SampleRequest::of(&config.queues)], now)
         .await
         .remove(0)?;
-    let service = aws.services(&[&config.address], now).await.remove(0)?;
+    let service = aws.describe(&[&config.address], now).await.remove(0)?;
     let replay = Replay::read(
         aws,
         &config,
@@ -98,7 +99,7 @@ fn is_anothers_work(past: &Past, desired: u32) -> bool {
 
 /// `stated` are the bounds of its scalable target. Without one, the most that has run is its maximum.
 pub fn assess(
-    id: ServiceId,
+    id: EcsService,
     pairing: Pairing,
     Read {
         mut config,
@@ -121,7 +122,7 @@ pub fn assess(
     let (dollars_now, saving, worth_moving, note) = (None, None, None, String::new());
     let mut found = Found {
         cluster: id.cluster,
-        service: id.name,
+        service: id.service,
         pairing,
         dollars_now,
         saving,

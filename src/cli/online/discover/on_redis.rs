@@ -9,12 +9,11 @@ use url::Url;
 
 use super::command::Worker;
 use crate::aws::Aws;
-use crate::brokers::{self, Account};
+use crate::brokers::{Access, Brokers, Secrets};
 use crate::cli::workload::plain_service;
-use crate::config::{Author, Broker, Kind, Protocol, Secret, Server, ServiceId};
+use crate::config::{Author, EcsService, Protocol, Secret, Server, SourceConfig, SourceKind};
 use crate::failure::Answer;
-use crate::metrics::{Query, Series};
-use crate::scaler::Targets;
+use crate::scaler::Target;
 use crate::shown;
 
 /// The URLs of one task definition that are tried.
@@ -24,13 +23,9 @@ const MOST_SERVERS: usize = 3;
 struct Given<'a>(&'a Url);
 
 #[async_trait(?Send)]
-impl Account for Given<'_> {
+impl Secrets for Given<'_> {
     async fn secret(&self, _: &str) -> Answer<SecretString> {
         Ok(self.0.as_str().into())
-    }
-
-    async fn metrics(&self, _: &[Query]) -> Vec<Answer<Series>> {
-        Vec::new()
     }
 }
 
@@ -51,10 +46,10 @@ pub fn has_login(url: &Url) -> bool {
 }
 
 /// With the server's URL, without its login. A server that cannot be reached from here says nothing.
-pub async fn worker(aws: &Aws, id: &ServiceId, urls: &BTreeSet<Url>) -> Option<(Worker, String)> {
+pub async fn worker(aws: &Aws, id: &EcsService, urls: &BTreeSet<Url>) -> Option<(Worker, String)> {
     urls.first()?;
-    let roster = aws
-        .roster(&plain_service(&id.cluster, &id.name, &["any".into()]).ok()?)
+    let task_list = aws
+        .task_list(&plain_service(&id.cluster, &id.service, &["any".into()]).ok()?)
         .await
         .ok()?;
     let secret = Some(Secret {
@@ -72,21 +67,28 @@ pub async fn worker(aws: &Aws, id: &ServiceId, urls: &BTreeSet<Url>) -> Option<(
 
     for url in urls.iter().take(MOST_SERVERS) {
         for (name, kind) in [
-            ("sidekiq", Kind::Sidekiq(server.clone())),
-            ("bullmq", Kind::BullMq(server.clone())),
+            ("sidekiq", SourceKind::Sidekiq(server.clone())),
+            ("bullmq", SourceKind::BullMq(server.clone())),
         ] {
-            let broker = Broker {
+            let broker = SourceConfig {
                 name: name.into(),
                 kind,
             };
-            let Ok(all) =
-                brokers::workers(&Given(url), &broker, Timestamp::now().as_second()).await
+            let access = Access {
+                secrets: &Given(url),
+                metrics: None,
+            };
+            let now = Timestamp::now().as_second();
+            let Ok(all) = Brokers::default()
+                .source(&broker, access)
+                .workers(now)
+                .await
             else {
                 break;
             };
             let own = Vec::from_iter(
                 all.iter()
-                    .filter(|worker| roster.hosts.contains(&worker.host)),
+                    .filter(|worker| task_list.hosts.contains(&worker.host)),
             );
             let Some(first) = own.first() else { continue };
 

@@ -15,14 +15,14 @@ use crate::aws::Aws;
 use crate::aws::inventory::{Definition, Listed};
 use crate::cli::access::is_named;
 use crate::cli::output::progress;
-use crate::config::ServiceId;
+use crate::config::EcsService;
 use crate::control::Bounds;
 
 const AT_ONCE: usize = 8;
 
 #[derive(Default)]
 pub struct Survey {
-    pub paired: Vec<(ServiceId, Pairing)>,
+    pub paired: Vec<(EcsService, Pairing)>,
     pub left: Vec<Left>,
     pub other_workers: Vec<OtherWorker>,
     pub unclaimed: Vec<String>,
@@ -91,7 +91,7 @@ pub async fn read(
         );
         match listed
             .iter()
-            .filter(|own| is_named(&own.id.cluster, &own.id.name, service))
+            .filter(|own| is_named(&own.id.cluster, &own.id.service, service))
             .count()
         {
             0 => bail!("--pair: there is no service {service}"),
@@ -107,7 +107,7 @@ pub async fn read(
                         }: &Listed| {
         let by_user = pairs
             .iter()
-            .filter(|(service, _)| is_named(&id.cluster, &id.name, service))
+            .filter(|(service, _)| is_named(&id.cluster, &id.service, service))
             .map(|(_, queue)| queue.clone());
         let by_policy = policies
             .iter()
@@ -151,7 +151,7 @@ pub async fn read(
              }| {
                 OtherWorker {
                     cluster: id.cluster.clone(),
-                    service: id.name.clone(),
+                    service: id.service.clone(),
                     kind,
                     queues,
                     concurrency,

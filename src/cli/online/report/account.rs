@@ -16,13 +16,14 @@ use crate::cli::online::past::{
 };
 use crate::cli::online::replay::workers_concurrency;
 use crate::cli::prices;
+use crate::cloudwatch::counters::{Origin, SENT};
+use crate::cloudwatch::dead_letters;
 use crate::config::{ServiceConfig, Tier};
 use crate::control::Exposure;
 use crate::formats::state;
-use crate::metrics::{Query, Range, Series, Statistic};
-use crate::scaler::dead_letters;
-use crate::scaler::traffic::{Origin, SENT};
-use crate::scaler::{Service, Sources, Subject, Targets};
+use crate::metrics::{Query, Statistic};
+use crate::scaler::{SampleRequest, Source, Target, TargetState};
+use crate::series::{Range, Series};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
@@ -100,7 +101,7 @@ struct Reader<'a> {
     config: &'a ServiceConfig,
     namespace: &'a str,
     log_group: &'a str,
-    service: Service,
+    service: TargetState,
     price: f64,
 }
 
@@ -117,8 +118,8 @@ pub async fn read(
     (from, to): (i64, i64),
 ) -> anyhow::Result<Account> {
     let now = Timestamp::now().as_second();
-    let service = aws.services(&[&config.address], now).await.remove(0)?;
-    let size = match service.task_definition.as_ref().filter(|_| price.is_none()) {
+    let service = aws.describe(&[&config.address], now).await.remove(0)?;
+    let size = match service.revision.as_ref().filter(|_| price.is_none()) {
         Some(definition) => aws.task_size(definition).await?,
         None => None,
     };
@@ -151,7 +152,7 @@ pub async fn read(
         baseline.map(|baseline| baseline.task_hours(period.hours, period.messages) * reader.price);
     let own_bill = prices::headroom_hour(config) * period.hours;
     Ok(Account {
-        service: config.id.to_string(),
+        service: config.address.to_string(),
         owner: config.owner.clone(),
         promise: config
             .rules
@@ -214,7 +215,7 @@ impl Reader<'_> {
         target: &ServiceConfig,
         times: (i64, i64),
     ) -> anyhow::Result<(Series, Series)> {
-        let queries = task_counts(self.aws, target, self.namespace, minutes(times))
+        let queries = task_counts(target, self.namespace, minutes(times))
             .into_iter()
             .map(|(_, query)| query);
         let mut sources = by_the_minute(self.aws, queries.collect()).await?;
@@ -297,7 +298,7 @@ impl Reader<'_> {
             let mut stored = by_the_minute(self.aws, vec![late, wait, waiting]).await?;
             let read = &stored[2].iter().map(|point| point.0).collect();
             waits.append(&mut stored[1]);
-            if tier.promised_queue().is_some() && config.source_keeps_history() {
+            if tier.promised_queue().is_some() && config.source().keeps_history() {
                 tier.queues = &tier.queues[tier.queues.len() - 1..];
             }
             let is_whole = is_last && tier.queues.len() == config.queues.len();
@@ -313,7 +314,7 @@ impl Reader<'_> {
                     .filter_map(|minute| Some((minute.start, minute.sent?))),
             );
             // A broker's counter for a queue includes those before it.
-            if !config.source_keeps_history() {
+            if !config.source().keeps_history() {
                 let earlier = std::mem::replace(&mut sent_to_earlier, sent.clone());
                 sent.iter_mut().for_each(|(at, sent)| {
                     *sent = (*sent - earlier.get(at).unwrap_or(&0.0)).max(0.0)
@@ -326,7 +327,7 @@ impl Reader<'_> {
             );
             let evidence = Evidence {
                 sent: &sent,
-                sent_is_whole: config.source_keeps_history(),
+                sent_is_whole: config.source().keeps_history(),
                 late,
                 was_counting,
                 read,
@@ -402,11 +403,11 @@ impl Reader<'_> {
     }
 
     async fn dead_letters(&self, range: Range) -> anyhow::Result<BTreeMap<i64, f64>> {
-        if self.config.broker().is_some() {
+        if !self.config.source().keeps_history() {
             return Ok(BTreeMap::new());
         }
-        let subject = Subject::of(&self.config.queues);
-        let look = self.aws.look(&[subject], range.end).await.remove(0)?;
+        let subject = SampleRequest::of(&self.config.queues);
+        let look = self.aws.sample(&[subject], range.end).await.remove(0)?;
         let queues = look.dead_letters(self.config);
         let queries = dead_letters::queries(&queues, self.service.account.as_deref(), range);
         Ok(dead_letters::arrivals(
@@ -416,14 +417,9 @@ impl Reader<'_> {
 
     /// The weeks before the takeover, and what they say about any other traffic.
     async fn before(&self, now: i64) -> anyhow::Result<Option<(Period, Baseline)>> {
-        let own = task_counts(
-            self.aws,
-            self.config,
-            self.namespace,
-            Range::last(KEPT, HOUR, now),
-        )
-        .pop()
-        .map(|(_, query)| query);
+        let own = task_counts(self.config, self.namespace, Range::last(KEPT, HOUR, now))
+            .pop()
+            .map(|(_, query)| query);
         let took_over = by_the_hour(self.aws, Vec::from_iter(own))
             .await?
             .remove(0)
@@ -468,8 +464,12 @@ impl Reader<'_> {
 
     /// Each stopped task had its share of the jobs in flight, and each of those may have outlasted the stop timeout.
     async fn jobs_cut_off(&self, counts: &Series, past: &Past) -> Option<f64> {
-        let ((stop, _), rules) = (
-            self.aws.stop_facts(self.config, &self.service).await.ok()?,
+        let (stop, rules) = (
+            self.aws
+                .stopping(self.config, &self.service)
+                .await
+                .ok()?
+                .facts,
             &self.config.rules,
         );
         if stop.has_agent(rules) || self.aws.protected_tasks(self.config).await.ok()? > 0 {
@@ -514,7 +514,7 @@ impl Reader<'_> {
             minutes(times),
         );
         let stored = by_the_minute(self.aws, vec![query]).await?.remove(0);
-        if !stored.is_empty() || !self.config.source_keeps_history() {
+        if !stored.is_empty() || !self.config.source().keeps_history() {
             return Ok(stored.into_iter().collect());
         }
         let in_flight = BTreeMap::from_iter(

@@ -23,7 +23,7 @@ use crate::cli::access::Access;
 use crate::cli::online::records::DEFAULT_LOG_GROUP;
 use crate::cli::output::{Output, percent, progress, table};
 use crate::cli::values;
-use crate::scaler::DEFAULT_NAMESPACE;
+use crate::cloudwatch::DEFAULT_NAMESPACE;
 use crate::units::Seconds;
 use account::{Account, KEPT, Timeline};
 
@@ -191,7 +191,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         )
         .await;
         bar.inc(1);
-        account.map_err(|error| format!("{} is left out: {error:#}", service.id))
+        account.map_err(|error| format!("{} is left out: {error:#}", service.address))
     });
     let (mut accounts, mut left_out) = (
         Vec::new(),

@@ -3,7 +3,7 @@
 use aws_sdk_ecs::types::ContainerDefinition;
 
 use crate::command_line::{SHORYUKEN, SIDEKIQ};
-use crate::config::{Kind, ServiceConfig};
+use crate::config::{ServiceConfig, SourceKind};
 use crate::control::{Guard, StopFacts};
 use crate::units::Seconds;
 
@@ -23,9 +23,7 @@ fn patience(config: &ServiceConfig, workers: &[&ContainerDefinition]) -> Option<
             }
         }
     }
-    let is_sidekiq = config
-        .broker()
-        .is_some_and(|broker| matches!(broker.kind, Kind::Sidekiq(_)));
+    let is_sidekiq = matches!(config.source().kind, SourceKind::Sidekiq(_));
     let shortest = found.into_iter().reduce(Seconds::min);
     shortest
         .or(config.shutdown_timeout)
@@ -128,9 +126,10 @@ mod tests {
                 .command(command)
                 .environment(wait)
                 .build();
-            let (facts, _) =
+            let facts =
                 super::super::definitions::stop_facts(std::slice::from_ref(&container), None)
-                    .unwrap();
+                    .unwrap()
+                    .facts;
             let facts = limit(facts, &config.services[0], &[&container]);
             assert_eq!(
                 (facts.timeout, facts.impatient),

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use super::traffic::{DELETED, IN_FLIGHT, VISIBLE};
+use super::counters::{DELETED, IN_FLIGHT, VISIBLE};
 use crate::config::Queue;
-use crate::metrics::{Query, Range, Series};
+use crate::metrics::Query;
+use crate::series::{Range, Series};
 
 /// Returns the queries whose answers [`arrivals`] takes.
 pub fn queries(queues: &[Queue], own_account: Option<&str>, range: Range) -> Vec<Query> {

@@ -4,29 +4,29 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use secrecy::SecretString;
 use tokio::time::Instant;
 
+use super::access::Secrets;
 use crate::failure::{Answer, Failure};
-use crate::metrics::{Query, Series};
-use crate::scaler::{Look, Subject};
+use crate::metrics::Metrics;
+use crate::scaler::{SampleRequest, Samples};
 
 /// For one broker's whole reading. The other services' tick waits no longer than this for it.
 pub const TIME_LIMIT: Duration = Duration::from_secs(4);
 
 /// One for the queues of each service. It fails as a whole only if the server cannot be used at all.
-pub type Looks = Answer<Vec<Answer<Look>>>;
+pub type Answers = Answer<Vec<Answer<Samples>>>;
 
 /// One broker, with what a process remembers of it. It only reads.
 #[async_trait(?Send)]
-pub trait Source {
-    async fn read(&mut self, visit: &Visit<'_>, services: &[&Subject<'_>]) -> Looks;
+pub trait Reader {
+    async fn read(&mut self, poll: &Poll<'_>, services: &[&SampleRequest<'_>]) -> Answers;
 
     /// Some of the queues that it has, in words, for when a name matches none.
-    async fn known_queues(&mut self, visit: &Visit<'_>) -> Answer<Vec<String>>;
+    async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>>;
 
     /// Those that say where they run, and what they work on.
-    async fn workers(&mut self, _: &Visit<'_>) -> Answer<Vec<Worker>> {
+    async fn workers(&mut self, _: &Poll<'_>) -> Answer<Vec<Worker>> {
         Ok(Vec::new())
     }
 
@@ -60,16 +60,10 @@ pub fn host_of(name: &str) -> String {
         .into()
 }
 
-/// What a broker needs of AWS.
-#[async_trait(?Send)]
-pub trait Account {
-    async fn secret(&self, name: &str) -> Answer<SecretString>;
-    async fn metrics(&self, queries: &[Query]) -> Vec<Answer<Series>>;
-}
-
 /// One reading. It opens its own connections, so none can have died while the process was frozen.
-pub struct Visit<'a> {
-    pub account: &'a dyn Account,
+pub struct Poll<'a> {
+    pub secrets: &'a dyn Secrets,
+    pub metrics: Option<&'a dyn Metrics>,
     pub now: i64,
     pub deadline: Instant,
 }
