@@ -30,10 +30,10 @@ mod last;
 mod metrics;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;
+mod redact;
 mod rotation;
 mod scaler;
 mod series;
-mod shown;
 #[cfg(feature = "simulator")]
 mod sim;
 mod units;

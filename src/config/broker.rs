@@ -12,7 +12,7 @@ use super::document::Author;
 use super::entry::{Entry, Parsed, required};
 use super::kinds::{Name, Text, choice, kind, text};
 use super::values;
-use crate::shown;
+use crate::redact;
 
 /// Where queues are kept: SQS, or the broker of an entry.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -316,11 +316,13 @@ fn reference(value: &Value) -> Parsed<Secret> {
         .map_or((&text[..], None), |(name, key)| {
             (name, Some(key.to_owned()))
         });
-    let is_path = |path: &str| path.split('/').all(shown::is_word);
+    let is_path = |path: &str| path.split('/').all(redact::is_word);
     let is_sound = match name.split(':').collect::<Vec<_>>()[..] {
         [path] => path.strip_prefix('/').is_some_and(is_path),
         // With a version or a label.
-        [path, selector] => path.strip_prefix('/').is_some_and(is_path) && shown::is_word(selector),
+        [path, selector] => {
+            path.strip_prefix('/').is_some_and(is_path) && redact::is_word(selector)
+        }
         ["arn", _, "ssm", _, _, path] => is_path(path),
         ["arn", _, "secretsmanager", region, _, "secret", _] => is_region(region),
         ["arn", _, "secretsmanager", _, _, "secret", _, ..] => {
@@ -331,7 +333,7 @@ fn reference(value: &Value) -> Parsed<Secret> {
         }
         _ => false,
     };
-    if !is_sound || !key.as_deref().is_none_or(shown::is_name) {
+    if !is_sound || !key.as_deref().is_none_or(redact::is_name) {
         return Err(
             "write the name of an SSM parameter, such as /prod/jobs/redis, or a secret's ARN"
                 .into(),

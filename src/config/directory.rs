@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::broker::SourceConfig;
 use super::document::Author;
-use crate::shown;
+use crate::redact;
 
 /// An entry of `brokers`.
 pub struct Definition {
@@ -86,7 +86,7 @@ impl<'a> Scope<'a> {
         let is_exact = |definition: &&Definition| definition.names.iter().any(|own| own == name);
         // One that differs only in its capitals was probably meant, so it hides those further away.
         let nearest: Vec<&Definition> = nearest.into_iter().filter(is_exact).collect();
-        let name = shown::name(name);
+        let name = redact::name(name);
         let Some(first) = nearest.first() else {
             return Err(format!(
                 "there is no broker {name}; correct its name, or list it under brokers"

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use crate::shown;
+use crate::redact;
 
 /// On failure, the remedy.
 pub type Parsed<T> = Result<T, String>;
@@ -90,7 +90,7 @@ impl<'a> Entry<'a> {
             .any(|rule| !schema["properties"][key][rule].is_null());
         takes_a_number
             && is_bounded
-            && shown::is_quantity(&value.as_str().map_or(value.to_string(), String::from))
+            && redact::is_quantity(&value.as_str().map_or(value.to_string(), String::from))
     }
 }
 
@@ -122,7 +122,7 @@ pub fn unknown_key(key: &str, value: &Value, known: &[&str]) -> String {
     let key = if is_spelt_as_a_key && (nearest.is_some() || !value.is_null()) {
         key
     } else {
-        shown::WITHHELD
+        redact::WITHHELD
     };
     match nearest {
         Some(other) => format!("{key}: unknown key; did you mean {other}?"),

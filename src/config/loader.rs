@@ -14,7 +14,7 @@ use super::pool::{InvalidMember, Pool};
 use super::values::text;
 use super::whole::{Config, List, Problem};
 use super::{broker, group, pool, service};
-use crate::shown;
+use crate::redact;
 
 impl Config {
     pub fn load(documents: &[Document]) -> Self {
@@ -117,7 +117,7 @@ fn place(document: &str, list: &str, index: usize, name: Option<&Value>) -> Stri
         }
     });
     let name = name
-        .filter(|name| shown::is_word(name))
+        .filter(|name| redact::is_word(name))
         .map_or(String::new(), |name| format!(" ({name})"));
     format!("{document}, {list}[{index}]{name}")
 }

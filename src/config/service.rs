@@ -16,7 +16,7 @@ use super::service_keys::{Keys, OverflowKeys, POLICIES, QueueKeys};
 use super::values::text;
 use super::{limits, schedule, start_by};
 use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Schedule, StartBy};
-use crate::shown;
+use crate::redact;
 use crate::units::Seconds;
 
 #[derive(Clone, Debug)]
@@ -162,7 +162,7 @@ impl<'a> Context<'a> {
         pool.ok_or_else(|| {
             format!(
                 "pool: there is no pool {}; correct its name, or list it under pools",
-                shown::name(name)
+                redact::name(name)
             )
         })
     }

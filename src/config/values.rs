@@ -6,7 +6,7 @@ use jiff::SpanRelativeTo;
 use serde_json::Value;
 
 use super::entry::Parsed;
-use crate::shown;
+use crate::redact;
 use crate::units::Seconds;
 
 pub const DAY: f64 = 86_400.0;
@@ -25,7 +25,7 @@ pub fn text(value: &Value) -> Parsed<String> {
 /// Names go into logs and metrics, so what may be an address with a password is refused.
 pub fn name(value: &Value) -> Parsed<String> {
     Some(text(value)?)
-        .filter(|text| shown::is_name(text))
+        .filter(|text| redact::is_name(text))
         .ok_or_else(|| "write a name, not a URL, a login or a setting with =".into())
 }
 

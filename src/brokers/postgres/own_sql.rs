@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::session::Fields;
 use crate::failure::{Answer, Failure};
-use crate::shown;
+use crate::redact;
 
 /// The optional counts, each with what follows if it is unknown.
 const COUNTS: [(&str, &str); 2] = [
@@ -25,7 +25,7 @@ pub fn not_one_row(rows: usize) -> Failure {
 /// Returns the row's figures as numbers, and a sentence for each count that is unknown.
 pub fn figures(row: &Fields) -> Answer<(Fields, Vec<String>)> {
     if !row.contains_key("waiting") {
-        let columns = Vec::from_iter(row.keys().map(|column| shown::name(column)));
+        let columns = Vec::from_iter(row.keys().map(|column| redact::name(column)));
         return Err(Failure::other(format!(
             "the query has no column waiting; its columns are: {}",
             columns.join(", ")
@@ -69,8 +69,10 @@ fn number(row: &Fields, column: &str) -> Answer<Option<f64>> {
         Some(Value::Number(number)) => return Ok(number.as_f64()),
         Some(Value::Bool(truth)) => truth.to_string(),
         Some(Value::String(text)) if is_harmless(text) => format!("{text:?}"),
-        Some(Value::String(_)) => format!("text {}", shown::WITHHELD),
-        Some(Value::Array(_) | Value::Object(_)) => format!("an array or JSON {}", shown::WITHHELD),
+        Some(Value::String(_)) => format!("text {}", redact::WITHHELD),
+        Some(Value::Array(_) | Value::Object(_)) => {
+            format!("an array or JSON {}", redact::WITHHELD)
+        }
     };
     let wanted = if column == "oldest_age" {
         "a number of seconds, as from extract(epoch FROM now() - min(...))"
@@ -88,11 +90,11 @@ fn is_harmless(text: &str) -> bool {
         word.contains(':') && word.bytes().all(|byte| b"0123456789:.+-T".contains(&byte))
     };
     let is_part_of_time =
-        |word: &str| is_clock(word) || shown::is_quantity(word) || ["day", "days"].contains(&word);
+        |word: &str| is_clock(word) || redact::is_quantity(word) || ["day", "days"].contains(&word);
     let is_time = text.len() <= 40 && text.contains(':') && text.split(' ').all(is_part_of_time);
     let is_short_word = text.len() <= 4 && text.bytes().all(|byte| byte.is_ascii_alphabetic());
     is_time
         || is_short_word
-        || shown::is_quantity(text)
+        || redact::is_quantity(text)
         || ["Infinity", "-Infinity"].contains(&text)
 }

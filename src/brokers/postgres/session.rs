@@ -16,7 +16,7 @@ use crate::brokers::login::Login;
 use crate::brokers::reader::with_causes;
 use crate::brokers::tls::{self, Roots};
 use crate::failure::{Answer, Failure, FailureKind};
-use crate::shown;
+use crate::redact;
 
 /// For a connection to take its leave, without which the server logs an error.
 const FAREWELL: Duration = Duration::from_millis(100);
@@ -182,7 +182,7 @@ fn explain(error: tokio_postgres::Error) -> Failure {
         _ if code.code().starts_with("28") || message.contains("authentication failed") => {
             "it refuses the user or the password; check secret and the user in url (IAM authentication is not supported)".into()
         }
-        _ if quotes_no_row && shown::is_name(message) => message.into(),
+        _ if quotes_no_row && redact::is_name(message) => message.into(),
         _ => format!("the query fails with SQLSTATE {}", code.code()),
     })
 }

@@ -10,7 +10,7 @@ use super::login::Login;
 use super::reader::Poll;
 use crate::config::Server;
 use crate::failure::Answer;
-use crate::shown;
+use crate::redact;
 pub use link::Link;
 pub use payloads::{HeavyKeys, Payloads};
 pub use search::Search;
@@ -52,5 +52,5 @@ pub fn described(queue: &str, prefix: &str, in_use: &str) -> Option<String> {
         "" => format!("{queue} (with no prefix)"),
         _ => format!("{queue} (with prefix {prefix})"),
     };
-    Some(described).filter(|text| shown::is_name(text))
+    Some(described).filter(|text| redact::is_name(text))
 }

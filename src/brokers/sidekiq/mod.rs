@@ -21,8 +21,8 @@ use super::redis::{HeavyKeys, Link, Payloads, Search, described};
 use crate::config::Server;
 use crate::control::{Crew, Figure, Presence, Sample, cohorts};
 use crate::failure::Answer;
+use crate::redact;
 use crate::scaler::{SampleRequest, Samples};
-use crate::shown;
 use crate::units::Seconds;
 use capsules::Mix;
 use due::Due;
@@ -353,7 +353,7 @@ impl Notes {
             ..with_jobs(jobs.into_iter(), sum)
         });
 
-        let gaps = lacking.iter().filter(|queue| shown::is_name(queue)).map(|queue| {
+        let gaps = lacking.iter().filter(|queue| redact::is_name(queue)).map(|queue| {
             format!("The workers also take from queue {queue}, which the entry lacks, so no task is started for its jobs. Add it to queue.")
         });
         Samples {

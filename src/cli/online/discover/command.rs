@@ -3,7 +3,7 @@
 
 use crate::command_line::{SIDEKIQ, arguments_of, values};
 use crate::config::limits::CONCURRENCY;
-use crate::shown;
+use crate::redact;
 
 #[derive(Debug, PartialEq)]
 pub struct Worker {
@@ -26,7 +26,7 @@ pub fn worker(words: &[String]) -> Option<Worker> {
         _ => return None,
     };
     let lists = values(&own, &queue_flags);
-    let is_list = |list: &&&str| !list.starts_with('-') && list.split(',').all(shown::is_word);
+    let is_list = |list: &&&str| !list.starts_with('-') && list.split(',').all(redact::is_word);
     // Sidekiq writes a weight after the name.
     let is_weight = |name: &&str| kind == "sidekiq" && name.parse::<u32>().is_ok();
     let names = lists

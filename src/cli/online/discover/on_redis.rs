@@ -13,8 +13,8 @@ use crate::brokers::{Access, Brokers, Secrets};
 use crate::cli::workload::plain_service;
 use crate::config::{Author, EcsService, Protocol, Secret, Server, SourceConfig, SourceKind};
 use crate::failure::Answer;
+use crate::redact;
 use crate::scaler::Target;
-use crate::shown;
 
 /// The URLs of one task definition that are tried.
 const MOST_SERVERS: usize = 3;
@@ -97,7 +97,7 @@ pub async fn worker(aws: &Aws, id: &EcsService, urls: &BTreeSet<Url>) -> Option<
             let queues = own
                 .iter()
                 .flat_map(|worker| &worker.queues)
-                .filter(|queue| shown::is_name(queue) && listed.insert(*queue));
+                .filter(|queue| redact::is_name(queue) && listed.insert(*queue));
             let worker = Worker {
                 kind: name,
                 queues: queues.cloned().collect(),
