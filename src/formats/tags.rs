@@ -1,4 +1,4 @@
-//! What the person on call asks for, as tags on the service or group. Their forms are a stored format.
+//! Overrides, as tags on the service or group. The tags' keys and values are a stored format.
 
 use std::collections::BTreeMap;
 
@@ -8,68 +8,74 @@ use crate::config::flag;
 use crate::control::{MAX_TASKS, Override};
 
 pub const PREFIX: &str = "headroom:";
-/// `true`, or the time at which the pause ends.
+/// The tag of a pause. Its value is `true`, or the time at which the pause ends.
 pub const PAUSED: &str = "headroom:paused";
-/// `30 until 2027-03-09T09:00:00Z`, and then ` forced` if that may exceed `max_tasks`.
+/// The tag of a pin, such as `30 until 2027-03-09T09:00:00Z`. With ` forced` after that, it may exceed `max_tasks`.
 pub const PIN: &str = "headroom:pin";
-/// `5 until 2027-03-09T09:00:00Z`.
+/// The tag of a cap, such as `5 until 2027-03-09T09:00:00Z`.
 pub const CAP: &str = "headroom:cap";
-/// After one of those three: who set it, and why.
+/// An override's key with this suffix is the tag that says who set the override, and why.
 pub const NOTE: &str = ":note";
-/// For IAM's conditions only.
+/// This tag means nothing to the scaler. It is there for IAM's conditions.
 const MANAGED: &str = "headroom:managed";
 /// ECS's limit on a tag's value, in characters.
 const LONGEST_VALUE: usize = 256;
 
+/// The overrides that a target's tags put in force.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overrides {
     pub paused: bool,
     pub paused_until: Option<Timestamp>,
     pub pin: Option<Override>,
     pub cap: Option<Override>,
-    /// By `paused`, `pin` or `cap`, for those that apply.
+    /// The note of each override in force, under the key `paused`, `pin` or `cap`.
     pub notes: BTreeMap<String, String>,
-    /// A tag that cannot be read changes nothing.
+    /// A message for each tag that cannot be read. Such a tag changes nothing.
     pub faults: Vec<String>,
 }
 
 impl Overrides {
+    /// Reads the keys and values of a target's `headroom:` tags.
     pub fn read(tags: &[(String, String)], max_tasks: u32, now: i64) -> Self {
         let mut overrides = Self::default();
         for (key, value) in tags {
-            let read = match key.as_str() {
-                PAUSED => overrides.read_pause(value.trim(), now),
-                PIN => read_count(value, max_tasks, now).map(|pin| overrides.pin = pin),
-                CAP => read_count(value, MAX_TASKS, now).map(|cap| overrides.cap = cap),
-                MANAGED => Ok(()),
-                _ if key
-                    .strip_suffix(NOTE)
-                    .is_some_and(|of| [PAUSED, PIN, CAP].contains(&of)) =>
-                {
-                    Ok(())
-                }
-                _ => Err(format!(
-                    "the only such tags are {PAUSED}, {PIN}, {CAP} and {MANAGED}"
-                )),
-            };
-            overrides.faults.extend(
-                read.err()
-                    .map(|remedy| format!("the tag {key} is ignored: {remedy}")),
-            );
+            if let Err(remedy) = overrides.read_tag(key, value, max_tasks, now) {
+                overrides
+                    .faults
+                    .push(format!("the tag {key} is ignored: {remedy}"));
+            }
         }
-        for (of, applies) in [
+        for (override_key, is_in_force) in [
             (PAUSED, overrides.paused),
             (PIN, overrides.pin.is_some()),
             (CAP, overrides.cap.is_some()),
         ] {
-            let note = tags
-                .iter()
-                .find(|(key, _)| applies && key.strip_suffix(NOTE) == Some(of));
-            overrides
-                .notes
-                .extend(note.map(|(_, text)| (of[PREFIX.len()..].to_owned(), note_from(text))));
+            let note = tags.iter().find(|(key, _)| is_note_of(key, override_key));
+            if is_in_force && let Some((_, text)) = note {
+                let name = &override_key[PREFIX.len()..];
+                overrides.notes.insert(name.to_owned(), decode_note(text));
+            }
         }
         overrides
+    }
+
+    /// Takes in one tag. The error says how to correct the tag.
+    fn read_tag(&mut self, key: &str, value: &str, max_tasks: u32, now: i64) -> Result<(), String> {
+        match key {
+            PAUSED => self.read_pause(value.trim(), now)?,
+            PIN => self.pin = read_count(value, max_tasks, now)?,
+            CAP => self.cap = read_count(value, MAX_TASKS, now)?,
+            MANAGED => {}
+            _ if [PAUSED, PIN, CAP]
+                .iter()
+                .any(|override_key| is_note_of(key, override_key)) => {}
+            _ => {
+                return Err(format!(
+                    "the only such tags are {PAUSED}, {PIN}, {CAP} and {MANAGED}"
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn read_pause(&mut self, value: &str, now: i64) -> Result<(), String> {
@@ -83,27 +89,27 @@ impl Overrides {
     }
 }
 
+fn is_note_of(key: &str, override_key: &str) -> bool {
+    key.strip_suffix(NOTE) == Some(override_key)
+}
+
+/// Encodes a note as a tag's value, or says by how much it is too long.
+///
 /// A tag takes only letters, digits, spaces and `+-=._:/@`. Any other byte is written as `=` and two hex digits.
 pub fn note_text(note: &str) -> Result<String, String> {
-    let plain = |character: char| character.is_alphanumeric() || " +-._:/@".contains(character);
-    let escaped = |character: char| {
-        character
-            .to_string()
-            .bytes()
-            .map(|byte| format!("={byte:02X}"))
-            .collect()
-    };
-    let text: String = note
-        .chars()
-        .map(|character| {
-            if plain(character) {
-                character.into()
-            } else {
-                escaped(character)
-            }
-        })
-        .collect::<Vec<String>>()
-        .concat();
+    let mut text = String::new();
+    for character in note.chars() {
+        if character.is_alphanumeric() || " +-._:/@".contains(character) {
+            text.push(character);
+        } else {
+            text.extend(
+                character
+                    .to_string()
+                    .bytes()
+                    .map(|byte| format!("={byte:02X}")),
+            );
+        }
+    }
     let excess = text.chars().count().saturating_sub(LONGEST_VALUE);
     if excess == 0 {
         Ok(text)
@@ -114,12 +120,14 @@ pub fn note_text(note: &str) -> Result<String, String> {
     }
 }
 
-fn note_from(text: &str) -> String {
+/// Reverses [`note_text`].
+fn decode_note(text: &str) -> String {
     percent_encoding::percent_decode_str(&text.replace('=', "%"))
         .decode_utf8_lossy()
         .into_owned()
 }
 
+/// Returns the value of the tag for a pin or a cap.
 pub fn count_text(Override { tasks, until }: Override, forced: bool) -> String {
     format!(
         "{tasks} until {until}{}",
@@ -127,20 +135,27 @@ pub fn count_text(Override { tasks, until }: Override, forced: bool) -> String {
     )
 }
 
+/// Reads the value of a pin's or a cap's tag. Returns `None` if the override has ended.
 fn read_count(value: &str, max_tasks: u32, now: i64) -> Result<Option<Override>, String> {
+    const REMEDY: &str = "write a count and an end, such as `30 until 2027-03-09T09:00Z`";
     let words: Vec<&str> = value.split_whitespace().collect();
-    let read = || match words[..] {
-        [tasks, "until", until] | [tasks, "until", until, "forced"] => Some(Override {
-            tasks: tasks.parse().ok().filter(|&tasks| tasks <= MAX_TASKS)?,
-            until: until.parse().ok()?,
-        }),
-        _ => None,
+    let ([tasks, "until", until] | [tasks, "until", until, "forced"]) = words[..] else {
+        return Err(REMEDY.into());
     };
-    match read().ok_or("write a count and an end, such as `30 until 2027-03-09T09:00Z`")? {
-        pin if pin.until.as_second() <= now => Ok(None),
-        pin if pin.tasks > max_tasks && words.len() == 3 => Err(format!(
-            "it is above max_tasks ({max_tasks}); use headroom pin --force"
-        )),
-        pin => Ok(Some(pin)),
+    let is_forced = words.ends_with(&["forced"]);
+    let tasks = tasks
+        .parse()
+        .ok()
+        .filter(|&tasks| tasks <= MAX_TASKS)
+        .ok_or(REMEDY)?;
+    let until: Timestamp = until.parse().map_err(|_| REMEDY)?;
+    if until.as_second() <= now {
+        return Ok(None);
     }
+    if tasks > max_tasks && !is_forced {
+        return Err(format!(
+            "it is above max_tasks ({max_tasks}); use headroom pin --force"
+        ));
+    }
+    Ok(Some(Override { tasks, until }))
 }
