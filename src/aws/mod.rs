@@ -37,6 +37,7 @@ use aws_config::{ConfigLoader, SdkConfig};
 use crate::brokers::Brokers;
 use crate::config::Queue;
 use pacing::Pacing;
+pub use queues::DelayedMessage;
 
 /// Most calls answer in tens of milliseconds, so one that is slow is better tried again.
 const ATTEMPT: Duration = Duration::from_secs(3);

@@ -1,8 +1,10 @@
-//! SQS.
+//! SQS as a [`Source`], and as the carrier of the messages that trigger ticks.
 
 use std::collections::HashMap;
 
+use async_trait::async_trait;
 use aws_sdk_sqs::types::QueueAttributeName as Attribute;
+use futures::future::{join_all, try_join_all};
 
 use super::Aws;
 use super::pacing::{Limit, Stage};
@@ -12,8 +14,15 @@ use crate::control::Sample;
 use crate::failure::{Answer, Failure};
 use crate::scaler::{CounterRequest, Counters, HistoryRequest, SampleRequest, Samples, Source};
 use crate::series::Series;
-use async_trait::async_trait;
-use futures::future::join_all;
+
+/// SQS's limit on a visibility timeout, in seconds.
+const LONGEST_VISIBILITY_TIMEOUT: u64 = 12 * 3600;
+
+/// A message that SQS is to deliver after a delay.
+pub struct DelayedMessage {
+    pub delay_seconds: i32,
+    pub body: String,
+}
 
 /// SQS as a source. Its samples come from SQS itself, and its counters and history from CloudWatch.
 pub(super) struct Sqs<'a>(pub &'a Aws);
@@ -43,6 +52,7 @@ impl Source for Sqs<'_> {
 }
 
 impl Aws {
+    /// Samples all of a service's queues, and fails if any of them cannot be read.
     async fn sample_queues(&self, queues: &[Queue], now: i64) -> Answer<Samples> {
         let mut samples = Samples::default();
         for answer in join_all(queues.iter().map(|queue| self.sample_queue(queue, now))).await {
@@ -53,15 +63,15 @@ impl Aws {
         Ok(samples)
     }
 
-    /// Sends each message after its delay in seconds.
-    pub async fn send_later(&self, url: &str, messages: &[(i32, String)]) -> Answer<()> {
-        let sends = messages.iter().map(|(delay, body)| {
+    /// Sends the messages that trigger further ticks to the queue at `url`.
+    pub async fn send_later(&self, url: &str, messages: &[DelayedMessage]) -> Answer<()> {
+        let sends = messages.iter().map(|message| {
             let send = move || {
                 self.sqs
                     .send_message()
                     .queue_url(url)
-                    .delay_seconds(*delay)
-                    .message_body(body)
+                    .delay_seconds(message.delay_seconds)
+                    .message_body(&message.body)
                     .send()
             };
             self.call(
@@ -71,7 +81,7 @@ impl Aws {
                 send,
             )
         });
-        futures::future::try_join_all(sends).await.map(drop)
+        try_join_all(sends).await.map(drop)
     }
 
     /// Returns a queue's sample, and the ARN of its dead-letter queue.
@@ -92,25 +102,16 @@ impl Aws {
                 Failure::other(format!("SQS gave no count for {name} of queue {queue}"))
             })
         };
-        let redrive: serde_json::Value = attributes
-            .get(&wanted[4])
-            .and_then(|text| text.parse().ok())
-            .unwrap_or_default();
         let counts = [
-            number(&wanted[0])?,
-            number(&wanted[1])?,
-            number(&wanted[2]).unwrap_or(0),
+            number(&Attribute::ApproximateNumberOfMessages)?,
+            number(&Attribute::ApproximateNumberOfMessagesNotVisible)?,
+            number(&Attribute::ApproximateNumberOfMessagesDelayed).unwrap_or(0),
         ];
-        let sample = Sample::of_sqs(
-            now,
-            counts,
-            number(&wanted[3]).unwrap_or(0).min(43_200) as u32,
-            queue.is_fifo(),
-        );
-        Ok((
-            sample,
-            redrive["deadLetterTargetArn"].as_str().map(str::to_owned),
-        ))
+        let visibility_timeout = number(&Attribute::VisibilityTimeout)
+            .unwrap_or(0)
+            .min(LONGEST_VISIBILITY_TIMEOUT);
+        let sample = Sample::of_sqs(now, counts, visibility_timeout as u32, queue.is_fifo());
+        Ok((sample, dead_letter_queue(&attributes)))
     }
 
     pub(super) async fn queue_attributes(
@@ -137,13 +138,14 @@ impl Aws {
         Ok(answer.attributes.unwrap_or_default())
     }
 
+    /// Returns a queue's URL. SQS is asked for it once, unless the configuration states it.
     async fn queue_url(&self, queue: &Queue) -> Answer<String> {
         // The SDK calls its own region whatever a URL says, and might find another queue of that name.
-        if let (Some(region), Some(own)) = (&queue.region, self.config.region())
-            && region != own.as_ref()
+        if let (Some(region), Some(sdk_region)) = (&queue.region, self.config.region())
+            && region != sdk_region.as_ref()
         {
             return Err(Failure::other(format!(
-                "queue {queue} is in {region}, but headroom runs in {own}; they must share a region"
+                "queue {queue} is in {region}, but headroom runs in {sdk_region}; they must share a region"
             )));
         }
         if let Some(url) = queue
@@ -176,4 +178,10 @@ impl Aws {
             .insert(queue.clone(), url.clone());
         Ok(url)
     }
+}
+
+/// Returns the ARN of the dead-letter queue that a queue's attributes name.
+fn dead_letter_queue(attributes: &HashMap<Attribute, String>) -> Option<String> {
+    let policy: serde_json::Value = attributes.get(&Attribute::RedrivePolicy)?.parse().ok()?;
+    policy["deadLetterTargetArn"].as_str().map(str::to_owned)
 }

@@ -12,7 +12,7 @@ use tracing::Level;
 
 use super::environment::{time_allowed, variable};
 use super::log;
-use super::settings::Settings;
+use super::settings::{Outcome, Settings};
 use crate::aws::Aws;
 use crate::config::{Config, GroupConfig, List};
 use crate::drainer::{Access, Drainer, GroupReport, InstanceRecord, Leaving, Trigger, triggers};
@@ -65,12 +65,12 @@ async fn invoke(
             targets.map(|(group, only)| drainer.pass((aws, aws), group, only, Access::Live, now));
         (join_all(passes).await, groups.is_empty())
     };
-    let ((reports, no_groups), problems) = settings
-        .with(
-            async |path| aws.documents(path).await,
-            (List::Groups, now, allowed),
-            work,
-        )
+    let read_parameters = async |path: &str| aws.documents(path).await;
+    let Outcome {
+        result: (reports, no_groups),
+        problems,
+    } = settings
+        .run(read_parameters, List::Groups, now, allowed, work)
         .await;
     problems
         .iter()

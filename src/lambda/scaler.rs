@@ -1,4 +1,4 @@
-//! `headroom-scaler`.
+//! The Lambda function `headroom-scaler`. Each invocation runs one tick, and logs its records and metrics.
 
 use std::time::Duration;
 
@@ -11,27 +11,26 @@ use tracing::Level;
 
 use super::environment::{namespace, time_allowed, variable};
 use super::log;
-use super::settings::Settings;
-use super::ticks::{self, SHORTEST_TICK, Trigger};
+use super::settings::{Outcome, Settings};
+use super::ticks::{self, FurtherTicks, SHORTEST_TICK, Trigger};
 use super::trouble::Trouble;
 use crate::aws::Aws;
 use crate::cloudwatch::Process;
-use crate::config::{Config, List};
+use crate::config::{Config, Document, List};
 use crate::formats::{Action, Record};
 use crate::scaler::Mode;
 
 /// Serves Lambda's invocations of the scaler until the process is ended.
 pub async fn run_scaler() -> Result<(), Error> {
     log::start();
-    let interval = ticks::within_the_minute()
-        .ok()
-        .flatten()
-        .map(|(interval, _)| interval.as_secs() as i64);
-    let scaler = Process::new(namespace(), Mode::Live).ticking_every(interval);
+    // A bad interval is reported by each minute's invocation.
+    let further_ticks = FurtherTicks::from_env().ok().flatten();
+    let interval = further_ticks.map(|ticks| ticks.interval.as_secs() as i64);
+    let process = Process::new(namespace(), Mode::Live).ticking_every(interval);
     let function = Function {
         aws: Aws::from_env().await,
         settings: Settings::from_env(),
-        scaler,
+        process,
         trouble: Trouble::default(),
     };
     let function = Mutex::new(function);
@@ -45,16 +44,24 @@ pub async fn run_scaler() -> Result<(), Error> {
     lambda_runtime::run(service_fn(&handler)).await
 }
 
+/// The function's state, which lasts from one invocation to the next while Lambda keeps the process.
 struct Function {
     aws: Aws,
     settings: Settings,
-    scaler: Process,
+    process: Process,
     trouble: Trouble,
 }
 
+/// A tick stopped before it acted, because the configuration had changed.
+struct Outdated {
+    newer_parameters: Vec<Document>,
+}
+
 impl Function {
+    /// Handles one invocation within the time `allowed`, and returns the function's response.
     async fn invoke(&mut self, event: &Value, allowed: Duration) -> Result<Value, Error> {
-        let (start, now) = (Instant::now(), Timestamp::now().as_second());
+        let start = Instant::now();
+        let now = Timestamp::now().as_second();
         let trigger = Trigger::of(event, now);
         let allowed = match trigger {
             Trigger::Minute => allowed,
@@ -63,129 +70,153 @@ impl Function {
                 return Ok(json!({ "services": 0, "ticks": 0, "changed": 0, "errors": 0 }));
             }
         };
-        let (records, mut problems) = self.tick(start + allowed).await;
-        records
-            .iter()
-            .filter(|record| record.is_worth_logging())
-            .for_each(log_record);
-        if records.iter().any(|record| record.opens_minute) {
-            self.trouble.report(
-                &records,
-                variable("HEADROOM_ALARMS").is_some_and(|value| value == "true"),
-                now,
-            );
-        }
-
+        let deadline = start + allowed;
+        let Outcome {
+            result: records,
+            mut problems,
+        } = self.tick(deadline).await;
+        self.log_records(&records, now);
         if records.is_empty() && problems.is_empty() {
             tracing::warn!("the configuration lists no service, so nothing is scaled");
         }
+
         if trigger == Trigger::Minute {
-            self.aws
-                .allow(allowed.saturating_sub(start.elapsed()).min(SHORTEST_TICK));
+            self.aws.allow(time_until(deadline).min(SHORTEST_TICK));
             if !records.is_empty() {
                 problems.extend(self.trigger_further_ticks(now).await.err());
             }
-            problems
-                .iter()
-                .for_each(|problem| tracing::error!("{problem}"));
+            for problem in &problems {
+                tracing::error!("{problem}");
+            }
         }
+
         let count =
             |test: fn(&Record) -> bool| records.iter().filter(|record| test(record)).count();
         let errors = count(|record| !record.errors.is_empty()) + problems.len();
+        let at_risk = count(Record::promise_at_risk);
         log::metrics(
             "scaler",
             &[
                 ("Errors", errors as f64),
-                ("PromisesAtRisk", count(Record::promise_at_risk) as f64),
+                ("PromisesAtRisk", at_risk as f64),
             ],
         );
+
+        // Only the schedule's invocation may fail, since SQS would deliver a further tick's message again.
+        if trigger == Trigger::Minute && records.is_empty() && !problems.is_empty() {
+            return Err(problems.remove(0).into());
+        }
         let changed = count(|record| record.action == Action::Changed);
-        // A failed invocation would have SQS deliver its message again.
-        match problems
-            .into_iter()
-            .next()
-            .filter(|_| records.is_empty() && trigger == Trigger::Minute)
-        {
-            Some(problem) => Err(problem.into()),
-            None => Ok(
-                json!({ "services": records.len(), "ticks": 1, "changed": changed, "errors": errors }),
-            ),
-        }
+        Ok(json!({ "services": records.len(), "ticks": 1, "changed": changed, "errors": errors }))
     }
 
-    /// With what is wrong with the configuration.
+    /// Runs a tick, and returns its records together with the configuration's problems.
     ///
-    /// Another process may have a newer configuration. Where that could matter, this one makes sure of its own before
-    /// it acts, and reads again if that was out of date.
-    async fn tick(&mut self, end: Instant) -> (Vec<Record>, Vec<String>) {
-        let Self {
-            aws,
-            settings,
-            scaler,
-            ..
-        } = self;
-        let documents = async |path: &str| aws.documents(path).await;
-        let (now, left) = (Timestamp::now().as_second(), || {
-            end.saturating_duration_since(Instant::now())
-        });
-        aws.allow(left());
-        let (was_read_before, texts) = (!settings.is_due(now), settings.documents().to_vec());
-        let work = async |config: &Config| {
-            aws.allow(left());
-            let read = scaler
-                .read(&*aws, &config.services, Timestamp::now().as_second())
-                .await;
-            let newer = if was_read_before && scaler.may_be_overtaken(&read) {
-                Settings::newer_than(&texts, documents).await
-            } else {
-                None
-            };
-            match newer {
-                Some(documents) => Err(documents),
-                None => Ok(scaler.act(&*aws, &read).await),
-            }
-        };
-        match settings
-            .with(documents, (List::Services, now, left()), work)
-            .await
-        {
-            (Ok(records), problems) => (records, problems),
-            (Err(newer), _) => {
-                settings.replace(newer, now);
-                aws.allow(left());
-                let work = async |config: &Config| {
-                    scaler
-                        .tick(&*aws, &config.services, Timestamp::now().as_second())
-                        .await
-                };
-                settings
-                    .with(documents, (List::Services, now, left()), work)
-                    .await
+    /// Another process may have acted on a newer configuration. Where that could matter, this process reads the
+    /// parameters again before it acts, and starts the tick over if they have changed.
+    async fn tick(&mut self, deadline: Instant) -> Outcome<Vec<Record>> {
+        let now = Timestamp::now().as_second();
+        let Outcome { result, problems } = self.tick_unless_outdated(now, deadline).await;
+        match result {
+            Ok(records) => Outcome {
+                result: records,
+                problems,
+            },
+            Err(Outdated { newer_parameters }) => {
+                self.settings.replace(newer_parameters, now);
+                self.tick_unchecked(now, deadline).await
             }
         }
     }
 
-    async fn trigger_further_ticks(&self, began: i64) -> Result<(), String> {
-        let Some((interval, queue)) = ticks::within_the_minute()? else {
+    /// Runs a tick, but stops before acting if the cached configuration proves to be out of date.
+    async fn tick_unless_outdated(
+        &mut self,
+        now: i64,
+        deadline: Instant,
+    ) -> Outcome<Result<Vec<Record>, Outdated>> {
+        let aws = &self.aws;
+        let process = &mut self.process;
+        let read_parameters = async |path: &str| aws.documents(path).await;
+        let is_cached = !self.settings.is_refresh_due(now);
+        let cached_parameters = self.settings.parameters().to_vec();
+        let tick = async |config: &Config| {
+            aws.allow(time_until(deadline));
+            let read = process
+                .read(aws, &config.services, Timestamp::now().as_second())
+                .await;
+            if is_cached
+                && process.may_be_overtaken(&read)
+                && let Some(newer_parameters) =
+                    Settings::newer_than(&cached_parameters, read_parameters).await
+            {
+                return Err(Outdated { newer_parameters });
+            }
+            Ok(process.act(aws, &read).await)
+        };
+        let allowed = time_until(deadline);
+        aws.allow(allowed);
+        self.settings
+            .run(read_parameters, List::Services, now, allowed, tick)
+            .await
+    }
+
+    /// Runs a tick to its end, without checking for a newer configuration before it acts.
+    async fn tick_unchecked(&mut self, now: i64, deadline: Instant) -> Outcome<Vec<Record>> {
+        let aws = &self.aws;
+        let process = &mut self.process;
+        let read_parameters = async |path: &str| aws.documents(path).await;
+        let tick = async |config: &Config| {
+            process
+                .tick(aws, &config.services, Timestamp::now().as_second())
+                .await
+        };
+        let allowed = time_until(deadline);
+        aws.allow(allowed);
+        self.settings
+            .run(read_parameters, List::Services, now, allowed, tick)
+            .await
+    }
+
+    /// Logs the records that are worth it and, once a minute, the metrics of the services in trouble.
+    fn log_records(&mut self, records: &[Record], now: i64) {
+        for record in records.iter().filter(|record| record.is_worth_logging()) {
+            log_record(record);
+        }
+        if records.iter().any(|record| record.opens_minute) {
+            let has_alarms = variable("HEADROOM_ALARMS").is_some_and(|value| value == "true");
+            self.trouble.report(records, has_alarms, now);
+        }
+    }
+
+    /// Sends a delayed message for each tick that is still ahead in the minute that began at `minute_start`.
+    async fn trigger_further_ticks(&self, minute_start: i64) -> Result<(), String> {
+        let Some(FurtherTicks {
+            interval,
+            queue_url,
+        }) = FurtherTicks::from_env()?
+        else {
             return Ok(());
         };
-        let messages = ticks::messages(began, interval, Timestamp::now().as_second());
-        self.aws
-            .send_later(&queue, &messages)
-            .await
-            .map_err(|failure| failure.message)
+        let messages = ticks::messages(minute_start, interval, Timestamp::now().as_second());
+        let sent = self.aws.send_later(&queue_url, &messages).await;
+        sent.map_err(|failure| failure.message)
     }
 }
 
+fn time_until(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now())
+}
+
+/// Logs a record at the level of the worst thing that it reports.
 fn log_record(record: &Record) {
-    let level = match (record.errors.is_empty(), record.warnings.is_empty()) {
-        (false, _) => Level::ERROR,
-        (true, false) => Level::WARN,
-        (true, true) => Level::INFO,
+    let level = if !record.errors.is_empty() {
+        Level::ERROR
+    } else if !record.warnings.is_empty() {
+        Level::WARN
+    } else {
+        Level::INFO
     };
-    log::record(
-        level,
-        &format!("{} {}", record.headline(), record.why()),
-        record,
-    );
+    let message = format!("{} {}", record.headline(), record.why());
+    log::record(level, &message, record);
 }

@@ -2,25 +2,40 @@
 
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::{Fuse, join};
+use futures::future::join;
 use tokio::time::timeout;
 
 use super::environment::variable;
 use crate::config::{Author, Config, Document, List};
 use crate::failure::{Answer, FailureKind};
 
-/// Seconds for which parameters are not read again.
-const REFRESH: i64 = 170;
-/// With a good copy at hand, the work waits no longer than this for a new one.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// Parameters that were read are used for this many seconds before they are read again.
+const REFRESH_INTERVAL: i64 = 170;
+/// While there is a good configuration, the work waits no longer than this for a refresh.
+const REFRESH_WAIT: Duration = Duration::from_secs(2);
+/// A check for newer parameters is given up after this time.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// A function's configuration, which is cached between invocations.
 pub struct Settings {
+    /// The document in `HEADROOM_CONFIG`.
     inline: Option<Document>,
+    /// The SSM path in `HEADROOM_CONFIG_PATH`.
     path: Option<String>,
+    /// When the parameters in use were read. It is `None` while there are none.
     read_at: Option<i64>,
+    /// The documents that were last read from under the path.
     parameters: Vec<Document>,
+    /// The configuration that the inline document and the parameters make together.
     config: Config,
+}
+
+/// The result of some work that used the configuration.
+#[derive(Debug, PartialEq)]
+pub struct Outcome<T> {
+    pub result: T,
+    /// What is wrong with the configuration, or went wrong in reading it.
+    pub problems: Vec<String>,
 }
 
 impl Settings {
@@ -41,96 +56,110 @@ impl Settings {
         settings
     }
 
-    /// Does the work with the newest configuration that can be had soon; a slow read goes on beside it.
-    /// Also returns what is wrong with the configuration, or with reading it.
-    pub async fn with<T>(
+    /// Runs `work` with the newest configuration that can be had soon, and reports the problems that concern `list`.
+    pub async fn run<T>(
         &mut self,
         read: impl AsyncFn(&str) -> Answer<Vec<Document>>,
-        (list, now, allowed): (List, i64, Duration),
+        list: List,
+        now: i64,
+        allowed: Duration,
         work: impl AsyncFnOnce(&Config) -> T,
-    ) -> (T, Vec<String>) {
-        let due = self.path.clone().filter(|_| self.is_due(now));
-        let mut reading = std::pin::pin!(
-            due.as_deref()
-                .map_or(Fuse::terminated(), |path| read(path).fuse())
-        );
-        let patience = if self.read_at.is_some() {
-            PATIENCE
+    ) -> Outcome<T> {
+        let mut outcome = match self.path.clone() {
+            Some(path) if self.is_refresh_due(now) => {
+                self.refresh_and_run(read(&path), now, allowed, work).await
+            }
+            _ => Outcome {
+                result: work(&self.config).await,
+                problems: Vec::new(),
+            },
+        };
+        if self.path.is_none() && self.inline.is_none() {
+            let problem = "there is no configuration; set HEADROOM_CONFIG or HEADROOM_CONFIG_PATH";
+            outcome.problems.push(problem.into());
+        }
+        let config_problems = self.config.problems_of(list).map(ToString::to_string);
+        outcome.problems.extend(config_problems);
+        outcome
+    }
+
+    /// Waits a short time for `refresh`, and then runs `work`.
+    /// A slower refresh goes on beside the work, and takes effect afterwards.
+    async fn refresh_and_run<T>(
+        &mut self,
+        refresh: impl Future<Output = Answer<Vec<Document>>>,
+        now: i64,
+        allowed: Duration,
+        work: impl AsyncFnOnce(&Config) -> T,
+    ) -> Outcome<T> {
+        let mut refresh = std::pin::pin!(refresh);
+        let longest_wait = if self.read_at.is_some() {
+            REFRESH_WAIT
         } else {
             allowed / 2
         };
-        let (mut errors, mut slow) = (Vec::new(), false);
-        if due.is_some() {
-            match timeout(patience, &mut reading).await {
-                Ok(answer) => errors.extend(self.take(answer, now)),
-                Err(_) => slow = true,
-            }
+        if let Ok(answer) = timeout(longest_wait, &mut refresh).await {
+            let problems = Vec::from_iter(self.accept(answer, now).err());
+            let result = work(&self.config).await;
+            return Outcome { result, problems };
         }
-        let (result, late) = join(work(&self.config), async {
-            if slow { Some(reading.await) } else { None }
-        })
-        .await;
-        errors.extend(late.and_then(|answer| self.take(answer, now)));
-        if self.path.is_none() && self.inline.is_none() {
-            errors.push(
-                "there is no configuration; set HEADROOM_CONFIG or HEADROOM_CONFIG_PATH".into(),
-            );
-        }
-        errors.extend(self.config.problems_of(list).map(ToString::to_string));
-        (result, errors)
+        let (result, answer) = join(work(&self.config), refresh).await;
+        let problems = Vec::from_iter(self.accept(answer, now).err());
+        Outcome { result, problems }
     }
 
-    pub fn is_due(&self, now: i64) -> bool {
+    /// Returns true if the parameters have not been read, or were read too long ago.
+    pub fn is_refresh_due(&self, now: i64) -> bool {
         self.read_at
-            .is_none_or(|at| !(0..REFRESH).contains(&(now - at)))
+            .is_none_or(|at| !(0..REFRESH_INTERVAL).contains(&(now - at)))
     }
 
-    pub fn documents(&self) -> &[Document] {
+    pub fn parameters(&self) -> &[Document] {
         &self.parameters
     }
 
-    /// The parameters, if they can be read soon and are no longer these.
+    /// Reads the parameters, and returns them if they came in time and differ from `known`.
     pub async fn newer_than(
         known: &[Document],
         read: impl AsyncFn(&str) -> Answer<Vec<Document>>,
     ) -> Option<Vec<Document>> {
-        let documents = timeout(2 * PATIENCE, read(&variable("HEADROOM_CONFIG_PATH")?))
-            .await
-            .ok()?
-            .ok()?;
-        (documents != known).then_some(documents)
+        let path = variable("HEADROOM_CONFIG_PATH")?;
+        match timeout(CHECK_TIMEOUT, read(&path)).await {
+            Ok(Ok(parameters)) if parameters != known => Some(parameters),
+            _ => None,
+        }
     }
 
-    pub fn replace(&mut self, documents: Vec<Document>, now: i64) {
-        self.load(&documents);
+    /// Puts parameters that were just read into use.
+    pub fn replace(&mut self, parameters: Vec<Document>, now: i64) {
+        self.load(&parameters);
         self.read_at = Some(now);
     }
 
-    /// Returns what went wrong.
-    fn take(&mut self, answer: Answer<Vec<Document>>, now: i64) -> Option<String> {
+    /// Updates the configuration from SSM's answer. The error describes a read that failed.
+    fn accept(&mut self, answer: Answer<Vec<Document>>, now: i64) -> Result<(), String> {
         match answer {
             Ok(documents) => {
                 self.replace(documents, now);
-                None
+                Ok(())
             }
             // SSM has answered that there is nothing, and a new process would go by that too.
             Err(failure) if failure.kind == FailureKind::Missing => {
                 self.load(&[]);
                 self.read_at = None;
-                Some(failure.message)
+                Err(failure.message)
             }
-            Err(failure) if self.read_at.is_some() => Some(format!(
+            Err(failure) if self.read_at.is_some() => Err(format!(
                 "{failure}; the last good configuration stays in use"
             )),
-            Err(failure) => Some(failure.message),
+            Err(failure) => Err(failure.message),
         }
     }
 
+    /// Builds the configuration from the inline document and these parameters.
     fn load(&mut self, parameters: &[Document]) {
-        let earlier = std::mem::replace(
-            &mut self.config,
-            Config::load(&[self.inline.as_slice(), parameters].concat()),
-        );
+        let documents = [self.inline.as_slice(), parameters].concat();
+        let earlier = std::mem::replace(&mut self.config, Config::load(&documents));
         self.config.succeed(&earlier);
         self.parameters = parameters.to_vec();
     }
@@ -165,27 +194,25 @@ mod tests {
             .collect())
     }
 
-    /// How many entries the work was given, and the errors.
+    /// Runs with this answer from SSM, and returns the number of entries in use and the problems.
     async fn run(
         settings: &mut Settings,
         now: i64,
         answer: Answer<Vec<Document>>,
     ) -> (usize, String) {
         let count = async |config: &Config| config.services.len() + config.held_groups.len();
-        let (count, errors) = settings
-            .with(
-                async |_| answer.clone(),
-                (List::Groups, now, PATIENCE),
-                count,
-            )
+        let read = async |_: &str| answer.clone();
+        let outcome = settings
+            .run(read, List::Groups, now, REFRESH_WAIT, count)
             .await;
-        (count, errors.join(""))
+        (outcome.result, outcome.problems.join(""))
     }
 
     #[tokio::test]
     async fn a_new_parameter_shows_within_minutes_and_an_outage_keeps_the_last_good_configuration()
     {
-        let (settings, down) = (&mut settings(), || Err(Failure::other("SSM is down")));
+        let settings = &mut settings();
+        let down = || Err(Failure::other("SSM is down"));
         assert_eq!(run(settings, 0, down()).await, (0, "SSM is down".into()));
         for (now, parameters, used) in [(60, 1, 1), (120, 2, 1), (240, 2, 2)] {
             assert_eq!(run(settings, now, services(parameters)).await.0, used);
@@ -206,7 +233,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_slow_read_does_not_hold_up_the_work_and_applies_next_time() {
-        let (settings, worked) = (&mut settings(), Notify::new());
+        let settings = &mut settings();
+        let worked = Notify::new();
         run(settings, 0, services(1)).await;
         let read = async |_: &str| {
             worked.notified().await;
@@ -218,9 +246,12 @@ mod tests {
         };
         assert_eq!(
             settings
-                .with(read, (List::Services, 300, PATIENCE), work)
+                .run(read, List::Services, 300, REFRESH_WAIT, work)
                 .await,
-            (1, vec![])
+            Outcome {
+                result: 1,
+                problems: vec![]
+            }
         );
         assert_eq!(run(settings, 360, services(3)).await.0, 2);
     }
@@ -228,13 +259,14 @@ mod tests {
     #[tokio::test]
     async fn a_group_whose_document_breaks_or_goes_blank_is_still_held_until_it_is_cleanly_removed()
     {
-        let (settings, document) = (&mut settings(), |text: &str| {
+        let settings = &mut settings();
+        let document = |text: &str| {
             Ok(vec![Document {
                 author: Author::Deployer,
                 name: "/a".into(),
                 text: text.into(),
             }])
-        });
+        };
         run(
             settings,
             0,
