@@ -1,4 +1,4 @@
-//! A secret goes only where its owner meant.
+//! Checks that a team's entry sends a secret only to the server that the secret names.
 //!
 //! The scaler's role can read every team's secrets, and a team's document can name any of them. Only the secret's
 //! owner can write the secret itself. So for a team's entry the secret says which server gets it and how that server
@@ -16,7 +16,7 @@ const MANAGEMENT_PORTS: [u16; 3] = [15672, 15671, 443];
 #[derive(Clone, Copy)]
 pub enum Destination<'a> {
     Url(&'a Url),
-    /// From JSON, which does not say whether the server has TLS. So it must.
+    /// The fields of a JSON secret. They do not say whether the server has TLS, so TLS is required.
     Address {
         host: &'a str,
         port: Option<u16>,
@@ -57,20 +57,24 @@ pub fn check(server: &Server, destination: Option<Destination>) -> Answer<()> {
 }
 
 impl Destination<'_> {
+    /// Returns true if the entry's `url` has this destination's host and port.
     fn is_server_of(self, url: &Url, protocol: Protocol) -> bool {
-        let usual_port = match protocol {
+        let default_port = match protocol {
             Protocol::Redis => 6379,
             Protocol::Postgres => 5432,
             Protocol::Http => 443,
         };
-        let port_of = |url: &Url| url.port_or_known_default().unwrap_or(usual_port);
+        let port_of = |url: &Url| url.port_or_known_default().unwrap_or(default_port);
         let (host, ports) = match self {
-            Self::Url(own) if own.scheme().contains("amqp") => (
-                own.host_str().unwrap_or_default(),
-                MANAGEMENT_PORTS.to_vec(),
-            ),
-            Self::Url(own) => (own.host_str().unwrap_or_default(), vec![port_of(own)]),
-            Self::Address { host, port } => (host, vec![port.unwrap_or(usual_port)]),
+            Self::Url(stored) => {
+                let ports = if stored.scheme().contains("amqp") {
+                    MANAGEMENT_PORTS.to_vec()
+                } else {
+                    vec![port_of(stored)]
+                };
+                (stored.host_str().unwrap_or_default(), ports)
+            }
+            Self::Address { host, port } => (host, vec![port.unwrap_or(default_port)]),
         };
         let is_same_host = url.host_str().is_some_and(|other| {
             let brackets = ['[', ']'];
@@ -81,18 +85,19 @@ impl Destination<'_> {
         is_same_host && ports.contains(&port_of(url))
     }
 
+    /// Returns true if the entry's `url` does without TLS where the secret does not allow that.
     fn is_weakened_by(self, url: &Url, protocol: Protocol) -> bool {
-        let own = match self {
-            Self::Url(own) => Some(own),
+        let stored_url = match self {
+            Self::Url(stored) => Some(stored),
             Self::Address { .. } => None,
         };
         match protocol {
             // Without an sslmode of its own, the entry gets that of the secret.
             Protocol::Postgres => parameter(url, "sslmode").is_some_and(|mode| {
                 ["disable", "allow", "prefer"].contains(&mode.as_str())
-                    && own.and_then(|own| parameter(own, "sslmode")) != Some(mode)
+                    && stored_url.and_then(|stored| parameter(stored, "sslmode")) != Some(mode)
             }),
-            Protocol::Redis | Protocol::Http => !has_tls(url) && own.is_none_or(has_tls),
+            Protocol::Redis | Protocol::Http => !has_tls(url) && stored_url.is_none_or(has_tls),
         }
     }
 }

@@ -9,10 +9,10 @@ use crate::config::{Author, Config, Document};
 use crate::failure::Answer;
 
 /// An account in which every secret holds this text.
-struct Holding<'a>(&'a str);
+struct FixedSecret<'a>(&'a str);
 
 #[async_trait(?Send)]
-impl Secrets for Holding<'_> {
+impl Secrets for FixedSecret<'_> {
     async fn secret(&self, _: &str) -> Answer<SecretString> {
         Ok(self.0.into())
     }
@@ -31,7 +31,7 @@ async fn recipient(brokers: &[(Author, &str)], secret: &str) -> Result<String, S
     let config = Config::load(&documents);
     assert_eq!(config.problems, []);
     let server = config.services[0].source().server().unwrap();
-    match Login::to(server, &Holding(secret)).await {
+    match Login::to(server, &FixedSecret(secret)).await {
         Ok(login) => Ok(login.host()),
         Err(failure) => Err(failure.message),
     }
@@ -40,7 +40,7 @@ async fn recipient(brokers: &[(Author, &str)], secret: &str) -> Result<String, S
 const REDIS: &str = "kind: sidekiq, secret: /s";
 const POSTGRES: &str = "kind: postgres, query: oban, secret: /s";
 const RABBITMQ: &str = "kind: rabbitmq, secret: /s";
-const OF_RDS: &str =
+const RDS_SECRET: &str =
     r#"{"username": "app", "password": "hunter2", "host": "own", "port": 5432, "token": "t"}"#;
 
 #[tokio::test]
@@ -61,13 +61,18 @@ async fn only_the_deployer_can_send_a_secret_elsewhere_or_less_safely() {
         (REDIS, "url: 'rediss://own.other'", redis, "another host"),
         (REDIS, "url: 'rediss://own:6380'", redis, "or port"),
         (REDIS, "url: 'redis://own'", redis, "without TLS"),
-        (REDIS, "url: 'redis://own:5432'", OF_RDS, "without TLS"),
+        (REDIS, "url: 'redis://own:5432'", RDS_SECRET, "without TLS"),
         (REDIS, "ca: /mine", redis, "does not hold the ca"),
-        (POSTGRES, "url: 'postgres://other'", OF_RDS, "another host"),
+        (
+            POSTGRES,
+            "url: 'postgres://other'",
+            RDS_SECRET,
+            "another host",
+        ),
         (
             POSTGRES,
             "url: 'postgres://own?sslmode=disable'",
-            OF_RDS,
+            RDS_SECRET,
             "without TLS",
         ),
         (
@@ -85,7 +90,7 @@ async fn only_the_deployer_can_send_a_secret_elsewhere_or_less_safely() {
         (
             "kind: postgres, query: oban",
             "secret: '/s#token', url: 'postgres://own'",
-            OF_RDS,
+            RDS_SECRET,
             "names no server",
         ),
         (RABBITMQ, "url: 'https://other'", amqp, "another host"),
@@ -126,7 +131,7 @@ async fn a_team_can_use_a_secret_with_the_server_that_it_names() {
             r#"{"url": "rediss://:p@own", "ca": "PEM"}"#,
         ),
         ("kind: sidekiq", "url: 'redis://own', ca: /mine", "PEM"),
-        (POSTGRES, "url: 'postgres://own/shop'", OF_RDS),
+        (POSTGRES, "url: 'postgres://own/shop'", RDS_SECRET),
         (
             POSTGRES,
             "url: 'postgres://own?sslmode=disable'",
@@ -154,15 +159,18 @@ async fn a_team_can_use_a_secret_with_the_server_that_it_names() {
 
 #[tokio::test]
 async fn a_team_can_repeat_the_deployers_entry_but_not_change_its_server() {
-    let deployers = format!("{REDIS}, url: 'rediss://own'");
+    let deployer_keys = format!("{REDIS}, url: 'rediss://own'");
     for (keys, is_allowed) in [
         ("url: 'rediss://own', prefix: shop", true),
         ("url: 'rediss://other'", false),
         ("url: 'redis://own'", false),
         ("url: 'rediss://own', ca: /mine", false),
     ] {
-        let teams = format!("{REDIS}, {keys}");
-        let brokers = [(Author::Deployer, &deployers[..]), (Author::Team, &teams)];
+        let team_keys = format!("{REDIS}, {keys}");
+        let brokers = [
+            (Author::Deployer, &deployer_keys[..]),
+            (Author::Team, &team_keys),
+        ];
         assert_eq!(
             recipient(&brokers, "hunter2").await.is_ok(),
             is_allowed,

@@ -1,8 +1,8 @@
-//! Where to connect and as whom, from a broker's entry and its secret.
+//! Works out where to connect and as whom, from a broker's entry and its secret.
 //!
 //! Teams store a bare password, JSON with a user and a password, or the application's whole URL. A user and a password
-//! belong together, so a secret with a URL gives both. Where to connect is the entry's to say, if it does, but a
-//! team's entry must agree with the secret: see `binding.rs`.
+//! belong together, so a secret with a URL gives both. The entry's `url`, if it has one, says where to
+//! connect, but a team's entry must agree with the secret: see `binding.rs`.
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
@@ -24,34 +24,39 @@ const SCHEMES: [(&str, Protocol); 7] = [
     ("http", Protocol::Http),
 ];
 
+/// Everything that is needed to connect to a broker's server.
 pub struct Login {
-    /// It may hold the password, so it is never shown.
+    /// The URL to connect to. It may hold the password, so it is never shown.
     url: Url,
-    /// The application's own, if the secret holds it.
+    /// The application's URL, if the secret holds one.
     stored_url: Option<Url>,
     pub user: String,
     password: Option<SecretString>,
     /// The database or the virtual host.
     pub path: String,
-    /// PEM.
+    /// The certificates to trust, as PEM.
     pub ca: Option<String>,
 }
 
 impl Login {
+    /// Reads a server's secrets, and combines them with its entry.
     pub async fn to(server: &Server, secrets: &dyn Secrets) -> Answer<Self> {
         let stored = match &server.secret {
-            Some(secret) => Stored::read(
+            Some(secret) => Credentials::parse(
                 secrets.secret(&secret.name).await?.expose_secret(),
                 secret,
                 server.protocol,
             )?,
-            None => Stored::default(),
+            None => Credentials::default(),
         };
         if server.paired_by == Author::Team {
             binding::check(server, stored.destination())?;
         }
         let ca = match &server.ca {
-            Some(ca) => Some(field(secrets.secret(&ca.name).await?.expose_secret(), ca)?),
+            Some(ca) => Some(secret_value(
+                secrets.secret(&ca.name).await?.expose_secret(),
+                ca,
+            )?),
             None => None,
         };
         let Some(url) = server.url.clone().or(stored.url.clone()) else {
@@ -60,17 +65,15 @@ impl Login {
                 "its secret is no URL; add url with the server, such as {example}"
             )));
         };
-        let path_of = |url: &Url| {
-            Some(decoded(url.path().strip_prefix('/')?)).filter(|path| !path.is_empty())
-        };
         // To Redis, a URL without a user means the user `default`.
-        let names_its_user =
+        let secret_names_user =
             stored.url.is_some() && (!stored.user.is_empty() || server.protocol == Protocol::Redis);
-        let user = Some(decoded(url.username()))
-            .filter(|own| !own.is_empty() && !names_its_user)
-            .unwrap_or(stored.user);
-        let path = path_of(&url)
-            .or(stored.url.as_ref().and_then(path_of))
+        let user = match user_in(&url) {
+            Some(user) if !secret_names_user => user,
+            _ => stored.user,
+        };
+        let path = path_in(&url)
+            .or(stored.url.as_ref().and_then(path_in))
             .unwrap_or_default();
         Ok(Self {
             url,
@@ -90,7 +93,8 @@ impl Login {
         self.url.scheme()
     }
 
-    /// A password that the application sends only over TLS is never sent without.
+    /// Returns true if the entry's URL or the secret's has one of these schemes. Both count, so that a password
+    /// that the application sends only over TLS is never sent without.
     pub fn has_scheme(&self, schemes: &[&str]) -> bool {
         [&self.url]
             .into_iter()
@@ -98,7 +102,7 @@ impl Login {
             .any(|url| schemes.contains(&url.scheme()))
     }
 
-    /// An IPv6 address has no brackets here.
+    /// Returns the host, without the brackets of an IPv6 address.
     pub fn host(&self) -> String {
         match self.url.host() {
             Some(Host::Ipv6(address)) => address.to_string(),
@@ -110,11 +114,12 @@ impl Login {
         self.url.port()
     }
 
+    /// Returns a parameter of the entry's URL, or else of the secret's.
     pub fn parameter(&self, name: &str) -> Option<String> {
         parameter(&self.url, name).or_else(|| parameter(self.stored_url.as_ref()?, name))
     }
 
-    /// The scheme, the host and the port alone.
+    /// Returns the URL with only its scheme, host and port.
     pub fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
     }
@@ -122,31 +127,38 @@ impl Login {
 
 /// What a secret holds.
 #[derive(Default)]
-struct Stored {
+struct Credentials {
     url: Option<Url>,
     user: String,
     password: Option<String>,
     /// The fields `host` and `port` that stand beside the field `password` in JSON.
-    address: Option<(String, Option<u16>)>,
+    address: Option<Address>,
 }
 
-impl Stored {
+struct Address {
+    host: String,
+    port: Option<u16>,
+}
+
+impl Credentials {
+    /// Returns the server that the secret names, if it names one.
     fn destination(&self) -> Option<Destination<'_>> {
         match (&self.url, &self.address) {
             (Some(url), _) => Some(Destination::Url(url)),
-            (_, Some((host, port))) => Some(Destination::Address { host, port: *port }),
+            (_, Some(Address { host, port })) => Some(Destination::Address { host, port: *port }),
             _ => None,
         }
     }
 
-    fn read(whole: &str, secret: &Secret, protocol: Protocol) -> Answer<Self> {
+    /// Parses the whole text of a secret, which is a password, a URL, or JSON with either in a field.
+    fn parse(whole: &str, secret: &Secret, protocol: Protocol) -> Answer<Self> {
         let fields = json_fields(whole);
         // Secrets Manager's own secrets for RDS and ElastiCache have these two fields.
         let key = secret
             .key
             .clone()
             .or(fields.as_ref().map(|_| "password".into()));
-        let text = field(
+        let text = secret_value(
             whole,
             &Secret {
                 key,
@@ -166,8 +178,7 @@ impl Stored {
                 // The host is that of the password, and says nothing of the secret's other fields.
                 let is_password = secret.key.as_deref().is_none_or(|key| key == "password");
                 let address = fields.as_ref().filter(|_| is_password).and_then(address_in);
-                let user =
-                    fields.and_then(|fields| Some(fields.get("username")?.as_str()?.to_owned()));
+                let user = fields.and_then(|fields| text_field(&fields, "username"));
                 Ok(Self {
                     url: None,
                     user: user.unwrap_or_default(),
@@ -175,7 +186,7 @@ impl Stored {
                     address,
                 })
             }
-            Some(&(_, its_protocol)) if its_protocol != protocol => {
+            Some(&(_, url_protocol)) if url_protocol != protocol => {
                 Err(fault("the URL of another kind of server"))
             }
             Some(_) => Self::from_url(&text)
@@ -183,21 +194,24 @@ impl Stored {
         }
     }
 
+    /// Takes the user and the password from a URL. Returns `None` if the URL is malformed.
     fn from_url(text: &str) -> Option<Self> {
         let url = Url::parse(bare_url(text)).ok().filter(Url::has_host)?;
-        let is_cut_short =
+        let has_unescaped_password =
             url.path().contains('@') || url.fragment().is_some_and(|rest| rest.contains('@'));
-        let user = Some(decoded(url.username()))
-            .filter(|user| !user.is_empty())
-            .or(parameter(&url, "user"));
-        let password = url.password().map(decoded).or(parameter(&url, "password"));
+        if has_unescaped_password {
+            return None;
+        }
+        let mut user = user_in(&url).or(parameter(&url, "user"));
+        let mut password = url
+            .password()
+            .map(percent_decoded)
+            .or(parameter(&url, "password"));
         // Some clients for Redis take a lone word before the @ as the password.
-        let (user, password) = if password.is_none() && url.scheme().starts_with("redis") {
-            (None, user)
-        } else {
-            (user, password)
-        };
-        (!is_cut_short).then(|| Self {
+        if password.is_none() && url.scheme().starts_with("redis") {
+            password = user.take();
+        }
+        Some(Self {
             url: Some(url),
             user: user.unwrap_or_default(),
             password,
@@ -206,24 +220,26 @@ impl Stored {
     }
 }
 
-fn address_in(fields: &Map<String, Value>) -> Option<(String, Option<u16>)> {
+/// Returns the host and the port of a JSON secret, or `None` if it has no host or a bad port.
+fn address_in(fields: &Map<String, Value>) -> Option<Address> {
     let port = match fields.get("port") {
         None => None,
         Some(Value::String(digits)) => Some(digits.parse().ok()?),
         Some(number) => Some(number.as_u64()?.try_into().ok()?),
     };
-    Some((fields.get("host")?.as_str()?.to_owned(), port))
+    let host = text_field(fields, "host")?;
+    Some(Address { host, port })
 }
 
 /// Returns why a team's document could not use this entry. A secret that cannot be read gives no answer.
 pub async fn binding_fault(server: &Server, secrets: &dyn Secrets) -> Option<Failure> {
     let secret = server.secret.as_ref()?;
     let whole = secrets.secret(&secret.name).await.ok()?;
-    let stored = Stored::read(whole.expose_secret(), secret, server.protocol).ok()?;
+    let stored = Credentials::parse(whole.expose_secret(), secret, server.protocol).ok()?;
     binding::check(server, stored.destination()).err()
 }
 
-/// Without what surrounds it in a file of variables, or in JDBC.
+/// Strips what may surround a URL: a variable's name, quotes, and the prefix `jdbc:`.
 fn bare_url(text: &str) -> &str {
     let is_variable = |(name, _): &(&str, &str)| {
         name.bytes()
@@ -237,9 +253,9 @@ fn bare_url(text: &str) -> &str {
     value.trim_matches(['"', '\'']).trim_start_matches("jdbc:")
 }
 
-/// What a server was sent as the password.
+/// Returns the password that a server is sent, given the whole text of its secret.
 pub fn password_in(whole: &str, server: &Server) -> Option<String> {
-    Stored::read(whole, server.secret.as_ref()?, server.protocol)
+    Credentials::parse(whole, server.secret.as_ref()?, server.protocol)
         .ok()?
         .password
         .filter(|password| !password.is_empty())
@@ -249,13 +265,12 @@ fn json_fields(text: &str) -> Option<Map<String, Value>> {
     serde_json::from_str(text).ok()
 }
 
-/// Without the line break that `echo` and editors leave at the end.
-fn field(whole: &str, Secret { name, key }: &Secret) -> Answer<String> {
+/// Returns the field of a secret that the entry names, or else the whole text. The line break that `echo` and
+/// editors leave at the end is removed.
+fn secret_value(whole: &str, Secret { name, key }: &Secret) -> Answer<String> {
     let text = match key {
         None => Some(whole.to_owned()),
-        Some(key) => {
-            json_fields(whole).and_then(|fields| Some(fields.get(key)?.as_str()?.to_owned()))
-        }
+        Some(key) => json_fields(whole).and_then(|fields| text_field(&fields, key)),
     };
     let key = key.as_deref().unwrap_or_default();
     let fault = || {
@@ -269,7 +284,20 @@ fn field(whole: &str, Secret { name, key }: &Secret) -> Answer<String> {
         .into())
 }
 
-fn decoded(text: &str) -> String {
+fn text_field(fields: &Map<String, Value>, name: &str) -> Option<String> {
+    Some(fields.get(name)?.as_str()?.to_owned())
+}
+
+fn user_in(url: &Url) -> Option<String> {
+    Some(percent_decoded(url.username())).filter(|user| !user.is_empty())
+}
+
+/// Returns the URL's path without its leading slash, unless that leaves nothing.
+fn path_in(url: &Url) -> Option<String> {
+    Some(percent_decoded(url.path().strip_prefix('/')?)).filter(|path| !path.is_empty())
+}
+
+fn percent_decoded(text: &str) -> String {
     percent_encoding::percent_decode_str(text)
         .decode_utf8_lossy()
         .into_owned()
@@ -282,8 +310,8 @@ fn a_secret_is_read_as_teams_store_it() {
             name: "/db".into(),
             key: key.map(String::from),
         };
-        let stored =
-            Stored::read(text, &secret, Protocol::Postgres).map_err(|failure| failure.message)?;
+        let stored = Credentials::parse(text, &secret, Protocol::Postgres)
+            .map_err(|failure| failure.message)?;
         Ok::<_, String>(format!(
             "{}:{}",
             stored.user,

@@ -1,6 +1,7 @@
-//! RabbitMQ, through its management API.
+//! Reads RabbitMQ through its management API.
 
 use async_trait::async_trait;
+use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, StatusCode, redirect};
@@ -15,12 +16,17 @@ use crate::control::{Delivery, Figure, Prefetch, Sample};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::scaler::{SampleRequest, Samples};
 
-const AT_ONCE: usize = 8;
-/// Bytes. An answer lists each consumer, and this holds tens of thousands.
-const LARGEST_ANSWER: usize = 16 << 20;
+const SERVICES_AT_ONCE: usize = 8;
+/// The most that is read of an answer. An answer lists each consumer, and this holds tens of thousands.
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+
+const EARLY_ACKNOWLEDGEMENT_GAP: &str = "The consumers may acknowledge a message before its job has run, as Celery does by default. \
+    So the running jobs are inferred, and one that is cut off counts as lost. Run the worker under headroom-agent, or set \
+    max_interrupted if jobs are acknowledged late.";
 
 pub struct RabbitMq(pub Server);
 
+/// A client of the management API.
 struct Api {
     login: Login,
     client: Client,
@@ -29,10 +35,10 @@ struct Api {
 #[derive(Deserialize)]
 struct Queue {
     messages_ready: u64,
-    /// With those that consumers have prefetched.
+    /// The messages in flight, including those that consumers have prefetched.
     messages_unacknowledged: u64,
     #[serde(default)]
-    message_stats: Counters,
+    message_stats: MessageStats,
     #[serde(default)]
     consumer_details: Vec<Consumer>,
 }
@@ -43,7 +49,8 @@ struct Consumer {
 }
 
 impl Consumer {
-    /// Celery's tags are `None` and a number. By default it acknowledges a job as it begins, and the server cannot tell.
+    /// Returns true if the tag is like Celery's: `None` and a number. By default Celery acknowledges a job as it
+    /// begins, which the server cannot tell.
     fn is_celery(&self) -> bool {
         self.consumer_tag
             .strip_prefix("None")
@@ -51,27 +58,28 @@ impl Consumer {
     }
 }
 
-/// Each is absent until it is first used.
+/// A queue's running totals. The server leaves each out until it is above zero.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Counters {
+struct MessageStats {
     ack: f64,
     deliver_no_ack: f64,
 }
 
+/// One page of the list of queues.
 #[derive(Deserialize)]
 struct Page {
-    items: Vec<Listed>,
+    items: Vec<ListedQueue>,
 }
 
 #[derive(Deserialize)]
-struct Listed {
+struct ListedQueue {
     name: String,
     vhost: String,
 }
 
 impl Api {
-    async fn of(server: &Server, poll: &Poll<'_>) -> Answer<Self> {
+    async fn new(server: &Server, poll: &Poll<'_>) -> Answer<Self> {
         let login = Login::to(server, poll.secrets).await?;
         if (login.ca.is_some() || login.has_scheme(&["amqps", "https"])) && login.scheme() == "http"
         {
@@ -99,6 +107,7 @@ impl Api {
         }
     }
 
+    /// Turns the error of a request into a failure with a remedy.
     fn explain(&self, error: reqwest::Error) -> Failure {
         let remedy = match (error.is_connect(), self.login.scheme()) {
             (true, _) => "check the host and the port",
@@ -107,11 +116,12 @@ impl Api {
             }
             (false, _) => "url must be that of the management API, not of AMQP",
         };
-        tls::fault(&error).unwrap_or_else(|| {
+        tls::explain(&error).unwrap_or_else(|| {
             Failure::other(format!("{}; {remedy}", with_causes(&error.without_url())))
         })
     }
 
+    /// Fetches and parses the JSON at `path` under `/api/queues`.
     async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &str) -> Answer<T> {
         let segments = path
             .iter()
@@ -147,7 +157,7 @@ impl Api {
             }
         }
         let mut body = Vec::new();
-        while body.len() <= LARGEST_ANSWER
+        while body.len() <= MAX_ANSWER_BYTES
             && let Some(chunk) = response
                 .chunk()
                 .await
@@ -159,29 +169,40 @@ impl Api {
         serde_json::from_slice(&body).map_err(|_| Failure::other(unreadable))
     }
 
-    async fn sample(&self, name: &str, now: i64) -> Answer<Sample> {
+    async fn sample_service(&self, request: &SampleRequest<'_>, now: i64) -> Answer<Samples> {
+        let queues = request.names().into_iter();
+        let samples = try_join_all(queues.map(|queue| self.sample_queue(queue, now))).await?;
+        let mut gaps = Vec::new();
+        if samples.iter().any(|sample| sample.delivery.loses_cut_jobs) {
+            gaps.push(EARLY_ACKNOWLEDGEMENT_GAP.into());
+        }
+        Ok(Samples {
+            gaps,
+            ..Samples::of(samples)
+        })
+    }
+
+    async fn sample_queue(&self, name: &str, now: i64) -> Answer<Sample> {
         let queue: Queue = self.get(&[self.vhost(), name], "").await?;
-        let (
-            Counters {
-                ack,
-                deliver_no_ack,
-            },
-            held,
-        ) = (queue.message_stats, queue.messages_unacknowledged as f64);
-        let hides_jobs =
+        let MessageStats {
+            ack,
+            deliver_no_ack,
+        } = queue.message_stats;
+        let in_flight = queue.messages_unacknowledged as f64;
+        let acknowledges_early =
             deliver_no_ack > ack || queue.consumer_details.iter().any(Consumer::is_celery);
         Ok(Sample {
             at: now,
             waiting: Figure::count(queue.messages_ready),
-            running: if hides_jobs {
-                Figure::AtLeast(held)
+            running: if acknowledges_early {
+                Figure::AtLeast(in_flight)
             } else {
-                Figure::AtMost(held)
+                Figure::AtMost(in_flight)
             },
             done: Figure::Exact(ack + deliver_no_ack),
             delivery: Delivery {
                 prefetch: Prefetch::Pushed,
-                loses_cut_jobs: hides_jobs,
+                loses_cut_jobs: acknowledges_early,
                 ..Delivery::default()
             },
             ..Sample::default()
@@ -191,34 +212,29 @@ impl Api {
 
 #[async_trait(?Send)]
 impl Reader for RabbitMq {
-    async fn read(&mut self, poll: &Poll<'_>, services: &[&SampleRequest<'_>]) -> Answers {
-        let services = Vec::from_iter(services.iter().map(|service| service.names()));
-        let api = &Api::of(&self.0, poll).await?;
-        let looks = services.iter().map(async |queues| {
-            let samples = futures::future::try_join_all(queues.iter().map(|queue| api.sample(queue, poll.now))).await?;
-            let is_blind = samples.iter().any(|sample| sample.delivery.loses_cut_jobs);
-            let gap = "The consumers may acknowledge a message before its job has run, as Celery does by default. So the running jobs \
-                       are inferred, and one that is cut off counts as lost. Run the worker under headroom-agent, or set max_interrupted \
-                       if jobs are acknowledged late.";
-            Ok(Samples { gaps: Vec::from_iter(is_blind.then(|| gap.into())), ..Samples::of(samples) })
-        });
-        let looks: Vec<Answer<Samples>> = stream::iter(looks).buffered(AT_ONCE).collect().await;
-        // A refused password must fail the whole, so that the secret is read again.
-        match looks
+    async fn read(&mut self, poll: &Poll<'_>, requests: &[&SampleRequest<'_>]) -> Answers {
+        let api = Api::new(&self.0, poll).await?;
+        let reads = requests
             .iter()
-            .find_map(|look| look.as_ref().err().filter(|failure| failure.is_refusal()))
-        {
+            .map(|request| api.sample_service(request, poll.now));
+        let answers: Vec<Answer<Samples>> = stream::iter(reads)
+            .buffered(SERVICES_AT_ONCE)
+            .collect()
+            .await;
+        // A refused password must fail the whole poll, so that the secret is read again.
+        let mut failures = answers.iter().filter_map(|answer| answer.as_ref().err());
+        match failures.find(|failure| failure.is_refusal()) {
             Some(refusal) => Err(refusal.clone()),
-            None => Ok(looks),
+            None => Ok(answers),
         }
     }
 
     async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>> {
-        let api = Api::of(&self.0, poll).await?;
+        let api = Api::new(&self.0, poll).await?;
         let page: Page = api
             .get(&[], "?page=1&page_size=100&columns=name,vhost")
             .await?;
-        let named = |queue: Listed| {
+        let named = |queue: ListedQueue| {
             if queue.vhost == api.vhost() {
                 queue.name
             } else {
@@ -228,7 +244,7 @@ impl Reader for RabbitMq {
         Ok(page.items.into_iter().map(named).collect())
     }
 
-    /// Amazon MQ asks for that.
+    /// Amazon MQ asks that its management API be polled at most once a minute.
     fn is_polled_by_the_minute(&self) -> bool {
         true
     }

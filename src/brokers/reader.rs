@@ -1,4 +1,4 @@
-//! What each kind of queue implements, and what it is given.
+//! The trait that each kind of broker implements, and what a poll gives it.
 
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -11,33 +11,35 @@ use crate::failure::{Answer, Failure};
 use crate::metrics::Metrics;
 use crate::scaler::{SampleRequest, Samples};
 
-/// For one broker's whole reading. The other services' tick waits no longer than this for it.
+/// The time that one poll of a broker may take. The tick waits no longer than this for a broker.
 pub const TIME_LIMIT: Duration = Duration::from_secs(4);
 
-/// One for the queues of each service. It fails as a whole only if the server cannot be used at all.
+/// The result of a poll, with an answer for each request. It fails as a whole only if the server cannot be used at all.
 pub type Answers = Answer<Vec<Answer<Samples>>>;
 
-/// One broker, with what a process remembers of it. It only reads.
+/// Reads one broker, and keeps what must be remembered between polls. A reader never changes a queue.
 #[async_trait(?Send)]
 pub trait Reader {
-    async fn read(&mut self, poll: &Poll<'_>, services: &[&SampleRequest<'_>]) -> Answers;
+    /// Samples the queues of each request.
+    async fn read(&mut self, poll: &Poll<'_>, requests: &[&SampleRequest<'_>]) -> Answers;
 
-    /// Some of the queues that it has, in words, for when a name matches none.
+    /// Returns the names of some of the broker's queues, to offer in place of a name that matches none.
     async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>>;
 
-    /// Those that say where they run, and what they work on.
+    /// Returns the worker processes that say where they run and which queues they take from.
     async fn workers(&mut self, _: &Poll<'_>) -> Answer<Vec<Worker>> {
         Ok(Vec::new())
     }
 
-    /// Whether it may be asked only once a minute.
+    /// Returns true if the broker may be polled only once a minute.
     fn is_polled_by_the_minute(&self) -> bool {
         false
     }
 }
 
+/// A worker process that is connected to a broker.
 pub struct Worker {
-    /// As `host_of` gives it.
+    /// The host's name, as [`host_of`] shortens it.
     pub host: String,
     pub queues: Vec<String>,
     pub concurrency: Option<u32>,
@@ -60,7 +62,7 @@ pub fn host_of(name: &str) -> String {
         .into()
 }
 
-/// One reading. It opens its own connections, so none can have died while the process was frozen.
+/// One round of reading a broker. Each poll opens new connections, so none can have died while the process was frozen.
 pub struct Poll<'a> {
     pub secrets: &'a dyn Secrets,
     pub metrics: Option<&'a dyn Metrics>,
@@ -68,15 +70,11 @@ pub struct Poll<'a> {
     pub deadline: Instant,
 }
 
-/// An error with its causes, which is where these libraries say what went wrong.
+/// Turns an error into a failure that lists its causes, since the client libraries say only there what went wrong.
 pub fn with_causes(error: &dyn std::error::Error) -> Failure {
     let causes = std::iter::successors(Some(error), |error| error.source());
-    Failure::other(
-        causes
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(": "),
-    )
+    let messages: Vec<String> = causes.map(ToString::to_string).collect();
+    Failure::other(messages.join(": "))
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Which servers are trusted: only those that a public root, RDS or the user's own `ca` vouches for.
+//! Sets up TLS and explains its errors. A server is trusted only if a public root, RDS or the entry's `ca` vouches for it.
 
 use std::sync::Arc;
 
@@ -17,54 +17,65 @@ use crate::failure::{Answer, Failure};
 
 /// RDS signs with roots of its own, which are not among the public ones.
 const RDS_ROOTS: &[u8] = include_bytes!("rds-roots.pem");
-const RDS_ROOTS_LACK: &str = "headroom has RDS's roots as the npm package aws-ssl-profiles 1.1.2 had them, which lacks \
+const RDS_ROOTS_CAVEAT: &str = "headroom has RDS's roots as the npm package aws-ssl-profiles 1.1.2 had them, which lacks \
     il-central-1, ca-west-1, mx-central-1, ap-east-2, ap-southeast-5 to -7, any newer region, GovCloud and China";
 
-/// Who is trusted where the entry has no `ca`.
+/// The authorities that are trusted where the entry has no `ca`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Roots {
     Public,
     PublicAndRds,
 }
 
-pub fn config(ca: Option<&str>, usual: Roots) -> Answer<ClientConfig> {
-    let own =
-        Vec::from_iter(CertificateDer::pem_slice_iter(ca.unwrap_or_default().as_bytes()).flatten());
+/// Returns TLS settings that trust the certificates in `ca`, or `default_roots` if there is no `ca`.
+pub fn config(ca: Option<&str>, default_roots: Roots) -> Answer<ClientConfig> {
+    let ca_certificates = certificates_in(ca.unwrap_or_default().as_bytes());
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(own.iter().cloned());
+    roots.add_parsable_certificates(ca_certificates.iter().cloned());
     if ca.is_none() {
         roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
-        let of_rds = CertificateDer::pem_slice_iter(RDS_ROOTS).flatten();
-        roots.add_parsable_certificates(of_rds.take_while(|_| usual == Roots::PublicAndRds));
+        if default_roots == Roots::PublicAndRds {
+            roots.add_parsable_certificates(certificates_in(RDS_ROOTS));
+        }
     }
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let by_roots =
-        WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build();
-    let by_roots = by_roots.map_err(|_| {
-        Failure::other("ca holds no PEM certificate; store one, with its BEGIN and END lines")
-    })?;
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| with_causes(&error))?.dangerous();
-    Ok(builder
-        .with_custom_certificate_verifier(Arc::new(Verifier {
-            by_roots,
-            own,
-            usual,
-        }))
+    let chain_verifier =
+        WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone())
+            .build()
+            .map_err(|_| {
+                Failure::other(
+                    "ca holds no PEM certificate; store one, with its BEGIN and END lines",
+                )
+            })?;
+    let verifier = Verifier {
+        chain_verifier,
+        ca_certificates,
+        default_roots,
+    };
+    Ok(ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| with_causes(&error))?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth())
 }
 
-/// The usual checks, but for one case: the server shows the very certificate that the user gave as `ca`. OpenSSL's
-/// self-signed ones call themselves an authority and name no host, so no chain would accept them.
+/// Returns the readable certificates in a PEM file.
+fn certificates_in(pem: &[u8]) -> Vec<CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(pem).flatten().collect()
+}
+
+/// Makes the usual checks, unless the server shows the very certificate that the user gave as `ca`. OpenSSL's
+/// self-signed certificates call themselves an authority and name no host, so no chain would accept them.
 #[derive(Debug)]
 struct Verifier {
-    by_roots: Arc<WebPkiServerVerifier>,
-    own: Vec<CertificateDer<'static>>,
-    usual: Roots,
+    chain_verifier: Arc<WebPkiServerVerifier>,
+    ca_certificates: Vec<CertificateDer<'static>>,
+    default_roots: Roots,
 }
 
 impl Verifier {
+    /// Says why a certificate was rejected, and what the user can do about it.
     fn remedy(&self, error: &Error) -> String {
         use CertificateError::{
             Expired, ExpiredContext, NotValidForName, NotValidForNameContext, NotValidYet,
@@ -78,23 +89,24 @@ impl Verifier {
             Error::InvalidCertificate(Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. }) => {
                 "its certificate has expired, or is not valid yet; renew it".into()
             }
-            _ if !self.own.is_empty() => {
+            _ if !self.ca_certificates.is_empty() => {
                 "ca does not vouch for its certificate; store the root and any intermediate there, or the server's own certificate".into()
             }
-            _ if self.usual == Roots::PublicAndRds => {
-                format!("no known authority signed its certificate; {GIVE_CA}. For RDS, use your region's bundle, since {RDS_ROOTS_LACK}")
+            _ if self.default_roots == Roots::PublicAndRds => {
+                format!("no known authority signed its certificate; {GIVE_CA}. For RDS, use your region's bundle, since {RDS_ROOTS_CAVEAT}")
             }
             _ => format!("no public authority signed its certificate; {GIVE_CA}"),
         }
     }
 }
 
+/// Accepts a certificate if `now` is within its period of validity.
 fn check_dates(certificate: &CertificateDer, now: UnixTime) -> Result<ServerCertVerified, Error> {
     let certificate =
         x509_cert::Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding)?;
     let validity = certificate.tbs_certificate.validity;
-    let [first, last] =
-        [validity.not_before, validity.not_after].map(|time| time.to_unix_duration().as_secs());
+    let first = validity.not_before.to_unix_duration().as_secs();
+    let last = validity.not_after.to_unix_duration().as_secs();
     if (first..=last).contains(&now.as_secs()) {
         Ok(ServerCertVerified::assertion())
     } else {
@@ -111,11 +123,15 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let verdict = match self.own.iter().any(|own| own == certificate) {
-            true => check_dates(certificate, now),
-            false => self
-                .by_roots
-                .verify_server_cert(certificate, intermediates, name, ocsp, now),
+        let is_pinned = self
+            .ca_certificates
+            .iter()
+            .any(|pinned| pinned == certificate);
+        let result = if is_pinned {
+            check_dates(certificate, now)
+        } else {
+            self.chain_verifier
+                .verify_server_cert(certificate, intermediates, name, ocsp, now)
         };
         let is_version_1 = x509_cert::Certificate::from_der(certificate)
             .is_ok_and(|parsed| parsed.tbs_certificate.version == x509_cert::Version::V1);
@@ -125,7 +141,7 @@ impl ServerCertVerifier for Verifier {
                     .into(),
             ));
         }
-        verdict.map_err(|error| Error::General(self.remedy(&error)))
+        result.map_err(|error| Error::General(self.remedy(&error)))
     }
 
     fn verify_tls12_signature(
@@ -134,7 +150,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.by_roots
+        self.chain_verifier
             .verify_tls12_signature(message, certificate, signature)
     }
 
@@ -144,17 +160,17 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.by_roots
+        self.chain_verifier
             .verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.by_roots.supported_verify_schemes()
+        self.chain_verifier.supported_verify_schemes()
     }
 }
 
-/// What to do about an error of TLS, wherever among the causes it stands.
-pub fn fault(error: &(dyn std::error::Error + 'static)) -> Option<Failure> {
+/// Returns a failure with a remedy if `error` or one of its causes is a TLS error.
+pub fn explain(error: &(dyn std::error::Error + 'static)) -> Option<Failure> {
     // An I/O error leaves the error that it wraps out of its causes.
     let mut causes = std::iter::successors(Some(error), |error| {
         match error.downcast_ref::<std::io::Error>() {
@@ -164,20 +180,19 @@ pub fn fault(error: &(dyn std::error::Error + 'static)) -> Option<Failure> {
             None => error.source(),
         }
     });
-    Some(Failure::other(
-        match causes.find_map(|cause| cause.downcast_ref::<Error>())? {
-            Error::General(remedy) => remedy.clone(),
-            Error::InvalidMessage(_) => {
-                "it does not speak TLS on this port; correct the port or the scheme of url".into()
-            }
-            Error::AlertReceived(alert) => {
-                format!(
-                    "it ends TLS with {alert:?}; headroom has no client certificate, so the server must not ask for one"
-                )
-            }
-            other => format!("TLS fails: {other}"),
-        },
-    ))
+    let message = match causes.find_map(|cause| cause.downcast_ref::<Error>())? {
+        Error::General(remedy) => remedy.clone(),
+        Error::InvalidMessage(_) => {
+            "it does not speak TLS on this port; correct the port or the scheme of url".into()
+        }
+        Error::AlertReceived(alert) => {
+            format!(
+                "it ends TLS with {alert:?}; headroom has no client certificate, so the server must not ask for one"
+            )
+        }
+        other => format!("TLS fails: {other}"),
+    };
+    Some(Failure::other(message))
 }
 
 #[test]
@@ -189,11 +204,10 @@ fn the_roots_of_rds_are_readable_and_none_is_of_its_trial_environments() {
             .subject
             .to_string()
     };
-    let subjects = Vec::from_iter(
-        CertificateDer::pem_slice_iter(RDS_ROOTS)
-            .flatten()
-            .map(subject),
-    );
+    let subjects: Vec<String> = certificates_in(RDS_ROOTS)
+        .into_iter()
+        .map(subject)
+        .collect();
     assert!(
         subjects.len() == 81
             && subjects

@@ -12,10 +12,14 @@ use serde::de::IgnoredAny;
 use crate::brokers::redis::{Link, Payloads};
 use crate::failure::Answer;
 
-/// So many of the newest are listed, and so many of those that are new are read in a tick, a few at a time.
-const MOST_LISTED: i64 = 5000;
-const MOST_READ: usize = 200;
-const AT_ONCE: usize = 4;
+/// The most messages whose delivery tags are listed, beginning with the newest.
+const MAX_LISTED: i64 = 5000;
+/// The most messages that one poll reads.
+const MAX_READ: usize = 200;
+const MESSAGES_PER_COMMAND: usize = 4;
+
+/// An entry of the hash `unacked`: a message, its exchange and its routing key.
+type Entry = (Message, IgnoredAny, String);
 
 #[derive(Deserialize)]
 struct Message {
@@ -35,88 +39,123 @@ struct Properties {
 }
 
 #[derive(Clone)]
-pub struct Held {
+pub struct HeldMessage {
     pub routing_key: String,
-    /// When a worker took it, and when it is due, which is later for one with an ETA.
+    /// When a worker took the message.
     pub taken_at: f64,
+    /// When the message may begin. With an ETA, that can be later than `taken_at`.
     pub due_at: f64,
-    /// The messages that it stands for, where not all were read.
+    /// The number of messages that this one stands for, where not all were read.
     pub weight: f64,
 }
 
-/// By delivery tag. A message is read only once, however long it is held.
-#[derive(Default)]
-pub struct Unacknowledged(HashMap<String, Held>);
+/// The messages that the workers of a whole database hold.
+pub struct HeldMessages {
+    pub known: Vec<HeldMessage>,
+    /// The number of further messages, about which nothing is known.
+    pub unknown: f64,
+}
 
-impl Unacknowledged {
-    /// With the number of those about which nothing is known.
-    pub async fn read(
+/// The held messages that have been read, by delivery tag. Each is read only once, however long it is held.
+#[derive(Default)]
+pub struct HeldCache(HashMap<String, HeldMessage>);
+
+impl HeldCache {
+    /// Returns the messages that are held now. Where many are new, it reads an even selection that stands for them all.
+    pub async fn refresh(
         &mut self,
         redis: &Link,
         payloads: &Payloads<'_>,
         prefix: &str,
-    ) -> Answer<(Vec<Held>, f64)> {
-        let (index, hash) = (format!("{prefix}unacked_index"), format!("{prefix}unacked"));
-        let newest = cmd("ZRANGE")
-            .arg(&index)
-            .arg(-MOST_LISTED)
+    ) -> Answer<HeldMessages> {
+        let index_key = format!("{prefix}unacked_index");
+        let list_newest = cmd("ZRANGE")
+            .arg(&index_key)
+            .arg(-MAX_LISTED)
             .arg(-1)
             .arg("WITHSCORES")
             .clone();
-        let (listed, all) = try_join(
-            redis.get::<Vec<(String, f64)>>(&newest),
-            redis.count("ZCARD", &index),
+        let (listed, total) = try_join(
+            redis.get::<Vec<(String, f64)>>(&list_newest),
+            redis.count("ZCARD", &index_key),
         )
         .await?;
-        let taken_at =
-            HashMap::<_, _>::from_iter(listed.iter().map(|(tag, at)| (tag.as_str(), *at)));
-        self.0.retain(|tag, _| taken_at.contains_key(tag.as_str()));
+        let taken_at_by_tag: HashMap<&String, f64> =
+            listed.iter().map(|(tag, at)| (tag, *at)).collect();
+        self.0.retain(|tag, _| taken_at_by_tag.contains_key(tag));
 
-        let new = Vec::from_iter(
-            listed
-                .iter()
-                .rev()
-                .map(|(tag, _)| tag)
-                .filter(|&tag| !self.0.contains_key(tag)),
-        );
-        let chosen = Vec::from_iter(new.iter().step_by(new.len().div_ceil(MOST_READ).max(1)));
-        let read = chosen.chunks(AT_ONCE).map(async |tags| {
-            let command = cmd("HMGET").arg(&hash).arg(tags).clone();
-            payloads
-                .unless_spared::<(Message, IgnoredAny, String)>(&hash, &command, tags.len() as u32)
-                .await
-        });
-        let batches = try_join_all(read).await?;
-        let asked: usize = batches
+        let new_tags: Vec<&String> = listed
             .iter()
-            .zip(chosen.chunks(AT_ONCE))
-            .filter(|(batch, _)| batch.is_some())
-            .map(|(_, tags)| tags.len())
-            .sum();
-        let unread = new.len() as f64 + (all as f64 - listed.len() as f64).max(0.0);
+            .rev()
+            .map(|(tag, _)| tag)
+            .filter(|&tag| !self.0.contains_key(tag))
+            .collect();
+        let unlisted = (total as f64 - listed.len() as f64).max(0.0);
+        let uncached = new_tags.len() as f64 + unlisted;
+        let selection = read_selection(payloads, &format!("{prefix}unacked"), &new_tags).await?;
 
-        let mut held = Vec::from_iter(self.0.values().cloned());
-        for (message, _, routing_key) in batches.into_iter().flatten().flatten() {
-            let Some(&taken_at) = taken_at.get(message.properties.delivery_tag.as_str()) else {
+        let mut known: Vec<HeldMessage> = self.0.values().cloned().collect();
+        for (message, _exchange, routing_key) in selection.entries {
+            let Some(&taken_at) = taken_at_by_tag.get(&message.properties.delivery_tag) else {
                 continue;
             };
-            let eta = message
-                .headers
-                .eta
-                .and_then(|eta| eta.parse::<Timestamp>().ok())
-                .map(|eta| eta.as_second() as f64);
-            let one = Held {
+            let held = HeldMessage {
                 routing_key,
                 taken_at,
-                due_at: eta.unwrap_or(taken_at).max(taken_at),
+                due_at: message.eta().unwrap_or(taken_at).max(taken_at),
                 weight: 1.0,
             };
-            held.push(Held {
-                weight: unread / asked as f64,
-                ..one.clone()
+            known.push(HeldMessage {
+                weight: uncached / selection.tags_read as f64,
+                ..held.clone()
             });
-            self.0.insert(message.properties.delivery_tag, one);
+            self.0.insert(message.properties.delivery_tag, held);
         }
-        Ok((held, if asked == 0 { unread } else { 0.0 }))
+        let unknown = if selection.tags_read == 0 {
+            uncached
+        } else {
+            0.0
+        };
+        Ok(HeldMessages { known, unknown })
     }
+}
+
+impl Message {
+    /// Returns the time before which the message must not begin, in seconds since the epoch.
+    fn eta(&self) -> Option<f64> {
+        let eta: Timestamp = self.headers.eta.as_ref()?.parse().ok()?;
+        Some(eta.as_second() as f64)
+    }
+}
+
+#[derive(Default)]
+struct Selection {
+    entries: Vec<Entry>,
+    /// The number of tags that were looked up, including those whose message had gone.
+    tags_read: usize,
+}
+
+/// Reads the entries of an even selection of `tags`, as far as the bound on traffic allows.
+async fn read_selection(
+    payloads: &Payloads<'_>,
+    hash_key: &str,
+    tags: &[&String],
+) -> Answer<Selection> {
+    let stride = tags.len().div_ceil(MAX_READ).max(1);
+    let selected: Vec<&String> = tags.iter().copied().step_by(stride).collect();
+    let batches = selected.chunks(MESSAGES_PER_COMMAND);
+    let reads = batches.clone().map(async |tags| {
+        let command = cmd("HMGET").arg(hash_key).arg(tags).clone();
+        payloads
+            .read_if_light::<Entry>(hash_key, &command, tags.len() as u32)
+            .await
+    });
+    let mut selection = Selection::default();
+    for (tags, entries) in batches.zip(try_join_all(reads).await?) {
+        if let Some(entries) = entries {
+            selection.entries.extend(entries);
+            selection.tags_read += tags.len();
+        }
+    }
+    Ok(selection)
 }

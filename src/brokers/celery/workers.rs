@@ -1,6 +1,7 @@
 //! Celery's heartbeats. Each tells a worker's host, its running jobs, and the jobs that it has ever begun.
 //!
-//! A listen misses some, so each worker is followed by itself, and none is taken to have stopped or started afresh.
+//! A poll misses some heartbeats, so each worker is followed separately. A missed worker is not taken to have stopped,
+//! nor to have started afresh when it is heard again.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -14,118 +15,128 @@ use crate::brokers::redis::Link;
 use crate::failure::Answer;
 use crate::units::{Rate, Seconds};
 
-/// By default, a worker beats every two seconds.
-const LISTEN: Duration = Duration::from_millis(2300);
-/// Seconds after which a silent worker is forgotten.
-const FORGOTTEN: i64 = 300;
+/// How long a poll listens. By default, a worker sends a heartbeat every two seconds.
+const LISTEN_TIME: Duration = Duration::from_millis(2300);
+/// The seconds after which a silent worker is forgotten.
+const FORGET_AFTER: i64 = 300;
 
-pub struct Beat {
-    /// Its name and its process.
+pub struct Heartbeat {
+    /// The worker's name and its process id.
     id: String,
     host: String,
+    /// The jobs that are running.
     active: f64,
+    /// The jobs that the worker has ever begun.
     begun: f64,
-    /// By the worker's own clock.
-    time: f64,
+    /// When the heartbeat was sent, by the worker's clock.
+    sent_at: f64,
 }
 
-pub async fn listen(redis: &Link, prefix: &str) -> Answer<Vec<Beat>> {
-    let mut subscription = redis
-        .subscribe(&format!(
-            "{prefix}/{}.celeryev/worker.heartbeat",
-            redis.database()
-        ))
-        .await?;
+/// Returns the heartbeats that arrive within `LISTEN_TIME`.
+pub async fn listen(redis: &Link, prefix: &str) -> Answer<Vec<Heartbeat>> {
+    let channel = format!("{prefix}/{}.celeryev/worker.heartbeat", redis.database());
+    let mut subscription = redis.subscribe(&channel).await?;
     let messages = subscription
         .on_message()
-        .take_until(tokio::time::sleep(LISTEN));
+        .take_until(tokio::time::sleep(LISTEN_TIME));
     Ok(messages
-        .filter_map(async |message| beat(message.get_payload_bytes()))
+        .filter_map(async |message| parse_heartbeat(message.get_payload_bytes()))
         .collect()
         .await)
 }
 
-fn beat(message: &[u8]) -> Option<Beat> {
+fn parse_heartbeat(message: &[u8]) -> Option<Heartbeat> {
     let envelope: Value = serde_json::from_slice(message).ok()?;
     let body = base64::engine::general_purpose::STANDARD
         .decode(envelope["body"].as_str()?)
         .ok()?;
     let body: Value = serde_json::from_slice(&body).ok()?;
     let name = body["hostname"].as_str()?;
-    Some(Beat {
+    Some(Heartbeat {
         id: format!("{name}/{}", body["pid"]),
         host: host_of(name.rsplit('@').next()?),
         active: body["active"].as_f64()?,
         begun: body["processed"].as_f64()?,
-        time: body["timestamp"].as_f64().unwrap_or(0.0),
+        sent_at: body["timestamp"].as_f64().unwrap_or(0.0),
     })
 }
 
+/// What the heartbeats of one worker process have shown.
 pub struct Worker {
     pub host: String,
+    /// The jobs that ran at the last heartbeat.
     pub active: f64,
+    /// The most jobs that any heartbeat has shown running.
     pub most_active: f64,
-    /// Between its last two beats that different readings heard.
-    pub rate: Option<Rate>,
-    /// It has been seen to begin a job.
+    /// The rate at which jobs were done between the last two polls that heard the worker.
+    pub throughput: Option<Rate>,
+    /// The worker has been seen to begin a job.
     pub has_worked: bool,
+    /// The time of the last poll that heard the worker.
     pub heard_at: i64,
     begun: f64,
-    time: f64,
+    sent_at: f64,
 }
 
+impl Worker {
+    fn first_heard(heartbeat: Heartbeat, now: i64) -> Self {
+        Self {
+            host: heartbeat.host,
+            active: heartbeat.active,
+            most_active: heartbeat.active,
+            throughput: None,
+            has_worked: false,
+            heard_at: now,
+            begun: heartbeat.begun,
+            sent_at: heartbeat.sent_at,
+        }
+    }
+
+    fn jobs_done(&self) -> f64 {
+        self.begun - self.active
+    }
+
+    /// Returns the rate at which jobs were done since an earlier state of this worker. The worker's clock times the
+    /// heartbeats more exactly than the polls do, so it is used unless it has jumped.
+    fn throughput_since(&self, earlier: &Self) -> Rate {
+        let by_polls = (self.heard_at - earlier.heard_at) as f64;
+        let by_worker = self.sent_at - earlier.sent_at;
+        let clocks_agree = (by_worker - by_polls).abs() < LISTEN_TIME.as_secs_f64() * 2.0;
+        let elapsed = if clocks_agree {
+            by_worker.max(1.0)
+        } else {
+            by_polls
+        };
+        let done = (self.jobs_done() - earlier.jobs_done()).max(0.0);
+        Rate::of(done, Seconds(elapsed))
+    }
+}
+
+/// The workers that have been heard lately, by their heartbeats' id.
 #[derive(Default)]
 pub struct Workers(HashMap<String, Worker>);
 
 impl Workers {
-    pub fn hear(&mut self, beats: Vec<Beat>, now: i64) {
+    /// Takes in the heartbeats of one poll, and forgets the workers that have long been silent.
+    pub fn update(&mut self, heartbeats: Vec<Heartbeat>, now: i64) {
         self.0
-            .retain(|_, worker| (0..FORGOTTEN).contains(&(now - worker.heard_at)));
-        let newest =
-            HashMap::<_, _>::from_iter(beats.into_iter().map(|beat| (beat.id.clone(), beat)));
-        for Beat {
-            id,
-            host,
-            active,
-            begun,
-            time,
-        } in newest.into_values()
-        {
-            let earlier = self
-                .0
-                .remove(&id)
-                .filter(|earlier| begun >= earlier.begun && now > earlier.heard_at);
-            let rate = earlier.as_ref().map(|earlier| {
-                let by_ticks = (now - earlier.heard_at) as f64;
-                let by_worker = time - earlier.time;
-                let span = if (by_worker - by_ticks).abs() < LISTEN.as_secs_f64() * 2.0 {
-                    by_worker.max(1.0)
-                } else {
-                    by_ticks
-                };
-                Rate::of(
-                    ((begun - active) - (earlier.begun - earlier.active)).max(0.0),
-                    Seconds(span),
-                )
-            });
-            let most_active = earlier
-                .as_ref()
-                .map_or(active, |earlier| earlier.most_active.max(active));
-            let has_worked =
-                earlier.is_some_and(|earlier| earlier.has_worked || begun > earlier.begun);
-            self.0.insert(
-                id,
-                Worker {
-                    host,
-                    active,
-                    most_active,
-                    rate,
-                    has_worked,
-                    heard_at: now,
-                    begun,
-                    time,
-                },
-            );
+            .retain(|_, worker| (0..FORGET_AFTER).contains(&(now - worker.heard_at)));
+        let newest: HashMap<String, Heartbeat> = heartbeats
+            .into_iter()
+            .map(|heartbeat| (heartbeat.id.clone(), heartbeat))
+            .collect();
+        for (id, heartbeat) in newest {
+            let mut worker = Worker::first_heard(heartbeat, now);
+            // A count that has fallen is that of a new process with the same id.
+            if let Some(earlier) = self.0.get(&id)
+                && worker.begun >= earlier.begun
+                && now > earlier.heard_at
+            {
+                worker.throughput = Some(worker.throughput_since(earlier));
+                worker.most_active = earlier.most_active.max(worker.active);
+                worker.has_worked = earlier.has_worked || worker.begun > earlier.begun;
+            }
+            self.0.insert(id, worker);
         }
     }
 
@@ -136,16 +147,20 @@ impl Workers {
 
 #[test]
 fn a_worker_that_is_missed_or_is_first_heard_late_adds_no_lifetime_of_jobs() {
-    let beat = |id: &str, time: f64, begun| Beat {
+    let beat = |id: &str, sent_at: f64, begun| Heartbeat {
         id: id.into(),
         host: id.into(),
         active: 2.0,
         begun,
-        time,
+        sent_at,
     };
     let mut workers = Workers::default();
-    workers.hear(vec![beat("a", 0.0, 9000.0)], 0);
-    workers.hear(vec![beat("b", 15.0, 70_000.0)], 15);
-    workers.hear(vec![beat("a", 30.0, 9030.0), beat("b", 30.0, 70_015.0)], 30);
-    assert!(workers.all().all(|worker| worker.rate == Some(Rate(1.0))));
+    workers.update(vec![beat("a", 0.0, 9000.0)], 0);
+    workers.update(vec![beat("b", 15.0, 70_000.0)], 15);
+    workers.update(vec![beat("a", 30.0, 9030.0), beat("b", 30.0, 70_015.0)], 30);
+    assert!(
+        workers
+            .all()
+            .all(|worker| worker.throughput == Some(Rate(1.0)))
+    );
 }

@@ -161,7 +161,7 @@ fn config(login: &Login) -> Config {
 
 fn explain(error: tokio_postgres::Error) -> Failure {
     let Some(refusal) = error.as_db_error() else {
-        let cause = tls::fault(&error).unwrap_or_else(|| with_causes(&error));
+        let cause = tls::explain(&error).unwrap_or_else(|| with_causes(&error));
         let remedy = match &cause.message {
             text if text.contains("does not support TLS") => {
                 "; turn TLS on there, or add ?sslmode=disable to url"

@@ -17,26 +17,38 @@ use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 
 use crate::brokers::login::Login;
-use crate::brokers::reader::with_causes;
+use crate::brokers::reader::{Poll, with_causes};
 use crate::brokers::tls::{self, Roots};
+use crate::config::Server;
 use crate::failure::{Answer, Failure};
 
+/// A TCP stream, with or without TLS.
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// A host and a port.
-type Node = (String, u16);
+const DEFAULT_PORT: u16 = 6379;
 
-/// Commands that are awaited together go out together, like a pipeline that may cross a cluster's slots.
+/// The address of a server, which may be one of a cluster.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Node {
+    host: String,
+    port: u16,
+}
+
+/// One poll's connections to a Redis server or cluster. Commands that are awaited together go out together, like a
+/// pipeline that may cross a cluster's slots.
 pub struct Link {
-    first: Node,
+    /// The node that the entry names, to which every command goes first.
+    first_node: Node,
     settings: RedisConnectionInfo,
     tls: Option<TlsConnector>,
-    nodes: RefCell<HashMap<Node, Rc<OnceCell<MultiplexedConnection>>>>,
+    connections: RefCell<HashMap<Node, Rc<OnceCell<MultiplexedConnection>>>>,
 }
 
 impl Link {
-    pub async fn open(login: &Login) -> Answer<Self> {
+    /// Connects and logs in to the server of an entry.
+    pub async fn open(server: &Server, poll: &Poll<'_>) -> Answer<Self> {
+        let login = Login::to(server, poll.secrets).await?;
         let database = if login.path.is_empty() {
             login.parameter("db").unwrap_or("0".into())
         } else {
@@ -60,33 +72,37 @@ impl Link {
                 "it has a ca, but redis:// would send the password in the clear; write rediss://",
             ));
         }
-        let tls = has_tls
-            .then(|| tls::config(login.ca.as_deref(), Roots::Public))
-            .transpose()?;
-        let tls = tls.map(|config| TlsConnector::from(Arc::new(config)));
+        let tls = if has_tls {
+            let config = tls::config(login.ca.as_deref(), Roots::Public)?;
+            Some(TlsConnector::from(Arc::new(config)))
+        } else {
+            None
+        };
         let link = Self {
-            first: (login.host(), login.port().unwrap_or(6379)),
+            first_node: Node {
+                host: login.host(),
+                port: login.port().unwrap_or(DEFAULT_PORT),
+            },
             settings,
             tls,
-            nodes: RefCell::default(),
+            connections: RefCell::default(),
         };
-        link.connection(&link.first).await?;
+        link.connection(&link.first_node).await?;
         Ok(link)
     }
 
-    /// In a cluster, the first node names the one that has the key.
+    /// Runs a command. In a cluster, it follows the first node's redirection to the node that has the key.
     pub async fn get<T: FromRedisValue>(&self, command: &Cmd) -> Answer<T> {
-        let error = match command
-            .query_async(&mut self.connection(&self.first).await?)
-            .await
-        {
+        let mut connection = self.connection(&self.first_node).await?;
+        let error = match command.query_async(&mut connection).await {
             Ok(answer) => return Ok(answer),
             Err(error) => error,
         };
-        let Some(node) = self.redirection(&error) else {
+        let Some(node) = self.redirect_target(&error) else {
             return Err(self.explain(&error));
         };
-        let (mut connection, mut commands) = (self.connection(&node).await?, pipe());
+        let mut connection = self.connection(&node).await?;
+        let mut commands = pipe();
         if error.code() == Some("ASK") {
             commands.add_command(cmd("ASKING")).ignore();
         }
@@ -99,8 +115,29 @@ impl Link {
             .map_err(|error| self.explain(&error))
     }
 
+    /// Runs a command that takes only a key and counts something, such as `LLEN`.
+    pub async fn count(&self, command: &str, key: &str) -> Answer<u64> {
+        self.get(cmd(command).arg(key)).await
+    }
+
+    /// Returns a phrase for each other database that holds keys. It returns none if the user may not run `INFO`.
+    pub async fn other_databases(&self) -> Vec<String> {
+        let info: String = self
+            .get(cmd("INFO").arg("keyspace"))
+            .await
+            .unwrap_or_default();
+        let numbers = info.lines().filter_map(|line| {
+            let (number, _) = line.strip_prefix("db")?.split_once(':')?;
+            number.parse::<i64>().ok()
+        });
+        numbers
+            .filter(|&number| number != self.database())
+            .map(|number| format!("other keys in database {number}"))
+            .collect()
+    }
+
     pub async fn subscribe(&self, channel: &str) -> Answer<PubSub> {
-        let stream = self.stream(&self.first).await?;
+        let stream = self.open_stream(&self.first_node).await?;
         let mut subscription = PubSub::new(&self.settings, stream)
             .await
             .map_err(|error| self.explain(&error))?;
@@ -115,44 +152,48 @@ impl Link {
         self.settings.db()
     }
 
-    fn redirection(&self, error: &RedisError) -> Option<Node> {
-        let (host, port) = error.redirect_node()?.0.rsplit_once(':')?;
-        Some((
-            if host.is_empty() {
-                self.first.0.clone()
-            } else {
-                host.into()
-            },
-            port.parse().ok()?,
-        ))
+    /// Returns the node to which a `MOVED` or `ASK` error points.
+    fn redirect_target(&self, error: &RedisError) -> Option<Node> {
+        let (address, _slot) = error.redirect_node()?;
+        let (host, port) = address.rsplit_once(':')?;
+        let host = if host.is_empty() {
+            &self.first_node.host
+        } else {
+            host
+        };
+        Some(Node {
+            host: host.into(),
+            port: port.parse().ok()?,
+        })
     }
 
+    /// Returns the connection to a node, which is opened on first use.
     async fn connection(&self, node: &Node) -> Answer<MultiplexedConnection> {
         let cell = self
-            .nodes
+            .connections
             .borrow_mut()
             .entry(node.clone())
             .or_default()
             .clone();
         let connect = async || {
-            let patient = AsyncConnectionConfig::new()
+            let no_timeouts = AsyncConnectionConfig::new()
                 .set_connection_timeout(None)
                 .set_response_timeout(None);
             let opened = MultiplexedConnection::new_with_config(
                 &self.settings,
-                self.stream(node).await?,
-                patient,
+                self.open_stream(node).await?,
+                no_timeouts,
             )
             .await;
             let (connection, driver) = opened.map_err(|error| self.explain(&error))?;
-            // It ends when the last handle is dropped.
+            // The driver ends when the last handle is dropped.
             tokio::spawn(driver);
             Ok::<_, Failure>(connection)
         };
         cell.get_or_try_init(connect).await.cloned()
     }
 
-    async fn stream(&self, (host, port): &Node) -> Answer<Box<dyn Stream>> {
+    async fn open_stream(&self, Node { host, port }: &Node) -> Answer<Box<dyn Stream>> {
         let unreachable = |error| Failure::other(format!("{error}; check the host and the port"));
         let stream = TcpStream::connect((host.as_str(), *port))
             .await
@@ -167,17 +208,17 @@ impl Link {
                 "it ends the connection before TLS begins; write redis:// if the server has no TLS",
             )
         };
-        Ok(Box::new(connector.connect(name, stream).await.map_err(
-            |error| tls::fault(&error).unwrap_or_else(no_tls),
-        )?))
+        let stream = connector
+            .connect(name, stream)
+            .await
+            .map_err(|error| tls::explain(&error).unwrap_or_else(no_tls))?;
+        Ok(Box::new(stream))
     }
 
-    /// The server's own words are left out, since they may quote a command or a payload.
+    /// Turns an error into a failure with a remedy. The server's words are left out, since they may quote a command or a payload.
     fn explain(&self, error: &RedisError) -> Failure {
-        let (text, is_dropped) = (
-            error.to_string(),
-            error.is_connection_dropped() || error.is_io_error(),
-        );
+        let text = error.to_string();
+        let is_dropped = error.is_connection_dropped() || error.is_io_error();
         Failure::other(match (error.kind(), error.code()) {
             (ErrorKind::AuthenticationFailed, _) if text.contains("without any password") => {
                 "it has no password; remove secret".into()

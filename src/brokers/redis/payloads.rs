@@ -1,7 +1,7 @@
-//! Reading jobs within a bound on memory and traffic.
+//! Reads jobs within a bound on memory and traffic.
 //!
-//! Redis cannot send a part of a job, nor say how large one is. So few are on their way at once, only the fields that
-//! matter are kept, and a key whose jobs have turned out large is spared.
+//! Redis cannot send a part of a job, nor say how large one is. So few are fetched at once, only the fields that
+//! matter are kept, and a key whose jobs have turned out large is skipped for a while.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -13,25 +13,27 @@ use tokio::sync::Semaphore;
 use super::link::Link;
 use crate::failure::Answer;
 
-/// Jobs that may be on their way at once.
-const AT_ONCE: u32 = 8;
-/// A key that gives this many bytes in a reading is spared for so many seconds.
-const HEAVY: usize = 1 << 20;
-const SPARED_FOR: i64 = 600;
-/// Bytes after which a reading spares every key.
-const BUDGET: usize = 16 << 20;
+/// The most jobs that are being fetched at one time.
+const JOBS_AT_ONCE: u32 = 8;
+/// A key that gives more than this many bytes in one poll is heavy.
+const HEAVY_BYTES: usize = 1 << 20;
+/// The seconds for which a heavy key is skipped.
+const SKIP_DURATION: i64 = 600;
+/// Once a poll has read this many bytes, it skips every key.
+const MAX_BYTES_PER_POLL: usize = 16 << 20;
 
-/// When each key was found heavy. It outlives a reading.
+/// The time at which each key was found heavy. It is kept from one poll to the next.
 #[derive(Default)]
 pub struct HeavyKeys(RefCell<HashMap<String, i64>>);
 
+/// Reads the jobs of one poll, and counts their bytes.
 pub struct Payloads<'a> {
     link: &'a Link,
     heavy: &'a HeavyKeys,
     now: i64,
-    room: Semaphore,
-    by_key: RefCell<HashMap<String, usize>>,
-    total: Cell<usize>,
+    permits: Semaphore,
+    bytes_by_key: RefCell<HashMap<String, usize>>,
+    total_bytes: Cell<usize>,
 }
 
 impl<'a> Payloads<'a> {
@@ -39,40 +41,41 @@ impl<'a> Payloads<'a> {
         heavy
             .0
             .borrow_mut()
-            .retain(|_, at| (0..SPARED_FOR).contains(&(now - *at)));
+            .retain(|_, at| (0..SKIP_DURATION).contains(&(now - *at)));
         Self {
             link,
             heavy,
             now,
-            room: Semaphore::new(AT_ONCE as usize),
-            by_key: RefCell::default(),
-            total: Cell::new(0),
+            permits: Semaphore::new(JOBS_AT_ONCE as usize),
+            bytes_by_key: RefCell::default(),
+            total_bytes: Cell::new(0),
         }
     }
 
-    /// `None` if the key is spared. `jobs` is how many the command may return.
-    pub async fn unless_spared<T: DeserializeOwned>(
+    /// Runs a command that returns up to `jobs` jobs from `key`. Returns `None` instead if the key is heavy or the
+    /// poll has read too much.
+    pub async fn read_if_light<T: DeserializeOwned>(
         &self,
         key: &str,
         command: &Cmd,
         jobs: u32,
     ) -> Answer<Option<Vec<T>>> {
-        let _room = self.room.acquire_many(jobs.clamp(1, AT_ONCE)).await;
-        if self.total.get() > BUDGET || self.heavy.0.borrow().contains_key(key) {
+        let _permits = self.permits.acquire_many(jobs.clamp(1, JOBS_AT_ONCE)).await;
+        if self.total_bytes.get() > MAX_BYTES_PER_POLL || self.heavy.0.borrow().contains_key(key) {
             return Ok(None);
         }
         self.read(key, command).await.map(Some)
     }
 
-    /// For a command that returns a few jobs, and that cannot be done without. What is not such JSON is left out.
+    /// Runs a command that returns a few jobs, however heavy `key` is. A job that does not parse as `T` is left out.
     pub async fn read<T: DeserializeOwned>(&self, key: &str, command: &Cmd) -> Answer<Vec<T>> {
         let payloads: Vec<Vec<u8>> = self.link.get(command).await?;
         let bytes: usize = payloads.iter().map(Vec::len).sum();
-        self.total.set(self.total.get() + bytes);
-        let mut by_key = self.by_key.borrow_mut();
-        let of_key = by_key.entry(key.into()).or_default();
-        *of_key += bytes;
-        if *of_key > HEAVY {
+        self.total_bytes.set(self.total_bytes.get() + bytes);
+        let mut bytes_by_key = self.bytes_by_key.borrow_mut();
+        let key_bytes = bytes_by_key.entry(key.into()).or_default();
+        *key_bytes += bytes;
+        if *key_bytes > HEAVY_BYTES {
             self.heavy
                 .0
                 .borrow_mut()

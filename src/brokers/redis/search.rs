@@ -1,4 +1,4 @@
-//! Finding keys by a pattern. Redis looks at every key for that, so a search goes in short steps and can be continued.
+//! Finds keys by a pattern. Redis looks at every key for that, so a search goes in short steps and can be continued.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,12 +10,11 @@ use super::link::Link;
 use crate::failure::Answer;
 
 /// The keys that one command looks at, which takes the server about a millisecond.
-const STEP: usize = 1000;
-/// How long a reading searches.
-const TIME: Duration = Duration::from_millis(1500);
-const MOST_FOUND: usize = 10_000;
+const KEYS_PER_SCAN: usize = 1000;
+const TIME_PER_POLL: Duration = Duration::from_millis(1500);
+const MAX_FOUND: usize = 10_000;
 
-/// In a cluster it sees only one node's keys.
+/// A search that may go on over several polls. In a cluster it sees only one node's keys.
 #[derive(Default)]
 pub struct Search {
     cursor: u64,
@@ -23,9 +22,9 @@ pub struct Search {
 }
 
 impl Search {
-    /// Returns whether it has got through all keys.
-    pub async fn go_on(&mut self, link: &Link, pattern: &str) -> Answer<bool> {
-        let end = Instant::now() + TIME;
+    /// Continues the search for one poll's share of time. Returns true if it has got through all keys.
+    pub async fn advance(&mut self, link: &Link, pattern: &str) -> Answer<bool> {
+        let end = Instant::now() + TIME_PER_POLL;
         while Instant::now() < end {
             let (next, keys): (u64, Vec<Vec<u8>>) = link
                 .get(
@@ -34,10 +33,10 @@ impl Search {
                         .arg("MATCH")
                         .arg(pattern)
                         .arg("COUNT")
-                        .arg(STEP),
+                        .arg(KEYS_PER_SCAN),
                 )
                 .await?;
-            let room = MOST_FOUND.saturating_sub(self.found.len());
+            let room = MAX_FOUND.saturating_sub(self.found.len());
             self.found.extend(
                 keys.iter()
                     .take(room)
@@ -51,10 +50,10 @@ impl Search {
         Ok(false)
     }
 
-    /// What one reading's search finds. A user who may not search finds nothing.
+    /// Returns the keys that one poll's share of time finds. It finds none if the user may not run `SCAN`.
     pub async fn once(link: &Link, pattern: &str) -> BTreeSet<String> {
         let mut search = Self::default();
-        let _ = search.go_on(link, pattern).await;
+        let _ = search.advance(link, pattern).await;
         search.found
     }
 }

@@ -4,27 +4,27 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-/// Jobs by their queue.
+/// The number of running jobs from each queue.
 pub type Mix = BTreeMap<String, f64>;
 
 pub struct Capsules {
-    each: Vec<Capsule>,
+    capsules: Vec<Capsule>,
     /// The threads of all capsules together.
     threads: Option<u32>,
 }
 
 struct Capsule {
-    /// By queue. All are 0 where the queues are taken in order.
+    /// The weight of each queue. All are 0 where the queues are taken in order.
     weights: BTreeMap<String, f64>,
-    /// Only late releases of version 8 state this.
+    /// The capsule's threads, which only late releases of version 8 state.
     threads: Option<u32>,
 }
 
 impl Capsules {
     /// Reads a process's `info`.
-    pub fn described(info: &Value) -> Self {
+    pub fn from_info(info: &Value) -> Self {
         let without_threads = |weights| Capsule::new(weights, &Value::Null);
-        let each: Vec<Capsule> = match (&info["capsules"], &info["weights"]) {
+        let capsules: Vec<Capsule> = match (&info["capsules"], &info["weights"]) {
             (Value::Object(capsules), _) => capsules
                 .values()
                 .map(|capsule| Capsule::new(&capsule["weights"], &capsule["concurrency"]))
@@ -42,23 +42,33 @@ impl Capsules {
                 }]
             }
         };
-        let sum = each
+        let sum = capsules
             .iter()
             .try_fold(0, |sum: u32, capsule| sum.checked_add(capsule.threads?));
         Self {
-            threads: sum.filter(|&sum| sum > 0).or(threads(&info["concurrency"])),
-            each,
+            threads: sum
+                .filter(|&sum| sum > 0)
+                .or(parse_threads(&info["concurrency"])),
+            capsules,
         }
     }
 
+    /// Returns the queues of all capsules, each once.
     pub fn queues(&self) -> Vec<String> {
-        let queues = self.each.iter().flat_map(|capsule| capsule.weights.keys());
+        let queues = self
+            .capsules
+            .iter()
+            .flat_map(|capsule| capsule.weights.keys());
         Vec::from_iter(BTreeSet::from_iter(queues.cloned()))
     }
 
     /// Returns the process's threads, if any of them can take any of its jobs.
     pub fn interchangeable_threads(&self) -> Option<u32> {
-        self.threads.filter(|_| self.each.len() == 1)
+        if self.capsules.len() == 1 {
+            self.threads
+        } else {
+            None
+        }
     }
 
     /// Returns true if a job from `other` can occupy a thread that also takes from one of `queues`.
@@ -73,15 +83,20 @@ impl Capsules {
     /// 1 for `serial`, it runs 1 job if all are `serial`, and 5 if there are four `default` jobs for each of those.
     pub fn concurrency(&self, queues: &[&str], mix: &Mix, has_backlog: bool) -> Option<u32> {
         let serving = Vec::from_iter(self.serving(queues));
-        let is_whole = serving.len() == self.each.len();
-        if is_whole && serving.len() == 1 {
+        let all_serve = serving.len() == self.capsules.len();
+        if all_serve && serving.len() == 1 {
             return self.threads;
         }
-        let stated: Option<Vec<u32>> = serving.iter().map(|capsule| capsule.threads).collect();
-        let Some(stated) = stated else {
+        let stated_threads: Option<Vec<u32>> =
+            serving.iter().map(|capsule| capsule.threads).collect();
+        let Some(stated_threads) = stated_threads else {
             // A backlog may be that of one small capsule. The scaler then finds the count from the running jobs.
             let is_in_doubt = has_backlog && mix.values().any(|&jobs| jobs > 0.0);
-            return self.threads.filter(|_| is_whole && !is_in_doubt);
+            return if all_serve && !is_in_doubt {
+                self.threads
+            } else {
+                None
+            };
         };
 
         let threads_of = |queue: &str| -> f64 {
@@ -93,15 +108,15 @@ impl Capsules {
                 .map(f64::from)
                 .sum()
         };
-        let jobs_a_thread = |capsule: &&Capsule| -> f64 {
+        let jobs_per_thread = |capsule: &&Capsule| -> f64 {
             let queues = capsule.weights.keys();
             queues
                 .filter_map(|queue| Some(mix.get(queue)? / threads_of(queue)))
                 .sum()
         };
-        let busiest = serving.iter().map(jobs_a_thread).fold(0.0, f64::max);
+        let busiest = serving.iter().map(jobs_per_thread).fold(0.0, f64::max);
         if busiest == 0.0 {
-            return stated.into_iter().reduce(u32::saturating_add);
+            return stated_threads.into_iter().reduce(u32::saturating_add);
         }
         Some((mix.values().sum::<f64>() / busiest).round().max(1.0) as u32)
     }
@@ -114,8 +129,9 @@ impl Capsules {
             .reduce(f64::min)
     }
 
+    /// Returns the capsules that take from any of `queues`.
     fn serving(&self, queues: &[&str]) -> impl Iterator<Item = &Capsule> {
-        self.each.iter().filter(move |capsule| {
+        self.capsules.iter().filter(move |capsule| {
             queues
                 .iter()
                 .any(|&queue| capsule.weights.contains_key(queue))
@@ -130,19 +146,20 @@ impl Capsule {
             weights: weights
                 .map(|(queue, weight)| (queue.clone(), weight.as_f64().unwrap_or(0.0)))
                 .collect(),
-            threads: threads(concurrency),
+            threads: parse_threads(concurrency),
         }
     }
 
     fn share_of(&self, queues: &[&str]) -> Option<f64> {
         let is_weighted = self.weights.values().any(|&weight| weight > 0.0);
-        let all: f64 = self.weights.values().map(|weight| weight.max(1.0)).sum();
+        let total: f64 = self.weights.values().map(|weight| weight.max(1.0)).sum();
         let listed = queues.iter().filter_map(|&queue| self.weights.get(queue));
-        is_weighted.then(|| listed.map(|weight| weight.max(1.0)).sum::<f64>() / all)
+        is_weighted.then(|| listed.map(|weight| weight.max(1.0)).sum::<f64>() / total)
     }
 }
 
-fn threads(concurrency: &Value) -> Option<u32> {
+/// Returns the value of a field `concurrency`, if that is a positive whole number.
+fn parse_threads(concurrency: &Value) -> Option<u32> {
     u32::try_from(concurrency.as_u64()?)
         .ok()
         .filter(|&threads| threads > 0)
@@ -158,7 +175,7 @@ mod tests {
         "single": {"concurrency": 1, "weights": {"serial": 0}}}}"#;
 
     fn capsules(info: &str) -> Capsules {
-        Capsules::described(&serde_json::from_str(info).unwrap())
+        Capsules::from_info(&serde_json::from_str(info).unwrap())
     }
 
     fn mix(default: f64, serial: f64) -> Mix {
@@ -183,22 +200,22 @@ mod tests {
 
     #[test]
     fn a_queue_has_only_its_capsules_threads() {
-        let of = |info, queue| capsules(info).concurrency(&[queue], &Mix::new(), false);
-        assert_eq!(of(VERSION_8, "serial"), Some(1));
-        assert_eq!(of(VERSION_8, "default"), Some(10));
-        assert_eq!(of(VERSION_7, "serial"), None);
+        let concurrency = |info, queue| capsules(info).concurrency(&[queue], &Mix::new(), false);
+        assert_eq!(concurrency(VERSION_8, "serial"), Some(1));
+        assert_eq!(concurrency(VERSION_8, "default"), Some(10));
+        assert_eq!(concurrency(VERSION_7, "serial"), None);
     }
 
     #[test]
     fn a_process_is_full_when_its_busiest_capsule_is() {
-        let of = |info, mix, has_backlog| {
+        let concurrency = |info, mix, has_backlog| {
             capsules(info).concurrency(&["default", "serial"], &mix, has_backlog)
         };
-        assert_eq!(of(VERSION_8, mix(0.0, 0.0), false), Some(11));
-        assert_eq!(of(VERSION_8, mix(0.0, 3.0), true), Some(1));
-        assert_eq!(of(VERSION_8, mix(12.0, 3.0), true), Some(5));
-        assert_eq!(of(VERSION_8, mix(30.0, 3.0), true), Some(11));
-        assert_eq!(of(VERSION_7, mix(2.0, 0.0), false), Some(11));
-        assert_eq!(of(VERSION_7, mix(0.0, 3.0), true), None);
+        assert_eq!(concurrency(VERSION_8, mix(0.0, 0.0), false), Some(11));
+        assert_eq!(concurrency(VERSION_8, mix(0.0, 3.0), true), Some(1));
+        assert_eq!(concurrency(VERSION_8, mix(12.0, 3.0), true), Some(5));
+        assert_eq!(concurrency(VERSION_8, mix(30.0, 3.0), true), Some(11));
+        assert_eq!(concurrency(VERSION_7, mix(2.0, 0.0), false), Some(11));
+        assert_eq!(concurrency(VERSION_7, mix(0.0, 3.0), true), None);
     }
 }

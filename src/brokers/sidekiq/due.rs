@@ -1,6 +1,6 @@
-//! Jobs that are due, but are not in their queues yet.
+//! Finds the scheduled jobs and retries that are due. Only a running Sidekiq moves them to their queues.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use futures::future::try_join;
@@ -10,67 +10,71 @@ use super::keys::{Job, Keys};
 use crate::failure::Answer;
 use crate::rotation;
 
-/// Of the jobs that are due in `schedule` and in `retry`, so many are looked at in a tick.
-const DUE_SAMPLE: u64 = 200;
-const DUE_STEP: u64 = 4;
+/// The most due jobs that one poll reads from each of the sets `schedule` and `retry`.
+const JOBS_PER_POLL: u64 = 200;
+const JOBS_PER_COMMAND: u64 = 4;
 
+/// Counts the due jobs. Where there are many, each poll reads another stretch, so that every queue's are found in the end.
 #[derive(Default)]
-pub struct Due {
-    /// Where the next reading goes on in `schedule` and in `retry`.
-    next: RefCell<HashMap<String, u64>>,
+pub struct DueJobs {
+    schedule_cursor: Cursor,
+    retry_cursor: Cursor,
 }
 
-impl Due {
-    /// The scheduled jobs and retries that are due, by queue. Only a running Sidekiq moves them to their queues. Where
-    /// there are many, each tick looks at another stretch, so that those of every queue are found in the end.
-    pub async fn by_queue(&self, keys: &Keys<'_>) -> Answer<HashMap<String, u64>> {
-        let of_set = async |name: &str| {
-            let key = keys.key(name);
-            let due: u64 = keys
-                .redis
-                .get(cmd("ZCOUNT").arg(&key).arg("-inf").arg(keys.now))
-                .await?;
-            if due == 0 {
-                return Ok(Vec::new());
-            }
-            let range =
-                |first: u64, end: u64| cmd("ZRANGE").arg(&key).arg(first).arg(end - 1).clone();
-            let first = self
-                .next
-                .borrow()
-                .get(name)
-                .copied()
-                .unwrap_or_else(|| rotation::place(due as usize, keys.now) as u64)
-                % due;
-            let (mut jobs, mut read): (Vec<Job>, u64) = (Vec::new(), 0);
-            while read < due.min(DUE_SAMPLE) {
-                let start = (first + read) % due;
-                let count = DUE_STEP.min(due - start).min(due - read);
-                // Even of the largest jobs a few are read, since only that can start the first task.
-                let step = match read {
-                    0 => Some(
-                        keys.payloads
-                            .read(&key, &range(start, start + count))
-                            .await?,
-                    ),
-                    _ => {
-                        keys.payloads
-                            .unless_spared(&key, &range(start, start + count), count as u32)
-                            .await?
-                    }
-                };
-                let Some(step) = step else { break };
-                jobs.extend(step);
-                read += count;
-            }
-            self.next.borrow_mut().insert(name.into(), first + read);
-            Ok::<_, crate::failure::Failure>(jobs)
-        };
-        let (scheduled, retries) = try_join(of_set("schedule"), of_set("retry")).await?;
-        let mut due = HashMap::new();
+/// The position in a set at which the next poll goes on.
+type Cursor = Cell<Option<u64>>;
+
+impl DueJobs {
+    pub async fn count_by_queue(&self, keys: &Keys<'_>) -> Answer<HashMap<String, u64>> {
+        let (scheduled, retries) = try_join(
+            read_due(keys, "schedule", &self.schedule_cursor),
+            read_due(keys, "retry", &self.retry_cursor),
+        )
+        .await?;
+        let mut counts = HashMap::new();
         for job in scheduled.into_iter().chain(retries) {
-            *due.entry(job.queue).or_default() += 1;
+            *counts.entry(job.queue).or_default() += 1;
         }
-        Ok(due)
+        Ok(counts)
     }
+}
+
+/// Reads a stretch of the due jobs in a sorted set, and moves the cursor past it.
+async fn read_due(keys: &Keys<'_>, set: &str, cursor: &Cursor) -> Answer<Vec<Job>> {
+    let key = keys.key(set);
+    let due: u64 = keys
+        .redis
+        .get(cmd("ZCOUNT").arg(&key).arg("-inf").arg(keys.now))
+        .await?;
+    if due == 0 {
+        return Ok(Vec::new());
+    }
+    let first = cursor
+        .get()
+        .unwrap_or_else(|| rotation::place(due as usize, keys.now) as u64)
+        % due;
+    let mut jobs = Vec::new();
+    let mut read = 0;
+    while read < due.min(JOBS_PER_POLL) {
+        let start = (first + read) % due;
+        let count = JOBS_PER_COMMAND.min(due - start).min(due - read);
+        let range = cmd("ZRANGE")
+            .arg(&key)
+            .arg(start)
+            .arg(start + count - 1)
+            .clone();
+        // Even of the largest jobs a few are read, since only that can start the first task.
+        let batch = if read == 0 {
+            Some(keys.payloads.read::<Job>(&key, &range).await?)
+        } else {
+            keys.payloads
+                .read_if_light(&key, &range, count as u32)
+                .await?
+        };
+        let Some(batch) = batch else { break };
+        jobs.extend(batch);
+        read += count;
+    }
+    cursor.set(Some(first + read));
+    Ok(jobs)
 }

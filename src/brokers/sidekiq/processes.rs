@@ -1,4 +1,4 @@
-//! What Sidekiq's processes say of themselves, every five or ten seconds.
+//! Reads what Sidekiq's processes say of themselves in their heartbeats, every five or ten seconds.
 
 use futures::future::try_join_all;
 use redis::cmd;
@@ -6,27 +6,30 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::capsules::Capsules;
-use super::keys::{Job, Keys, seconds};
+use super::keys::{Job, Keys, epoch_seconds};
 use crate::brokers::reader::host_of;
 use crate::failure::Answer;
 use crate::units::Seconds;
 
-const MOST_PROCESSES: usize = 10_000;
+const MAX_PROCESSES: usize = 10_000;
+/// The most running jobs that a process is believed to have.
+const MAX_BUSY: usize = 10_000;
 
 pub struct Process {
     pub host: String,
     pub queues: Vec<String>,
     pub capsules: Capsules,
-    pub jobs: Vec<Running>,
+    pub jobs: Vec<RunningJob>,
 }
 
-pub struct Running {
+pub struct RunningJob {
     pub queue: String,
     pub class: Option<String>,
-    /// At the process's last heartbeat, where it was read.
+    /// The job's age at its process's last heartbeat. It is `None` if the job was not read.
     pub age: Option<Seconds>,
 }
 
+/// An entry in a process's hash of running jobs.
 #[derive(Deserialize)]
 struct Work {
     queue: String,
@@ -35,7 +38,7 @@ struct Work {
     payload: Option<Job>,
 }
 
-/// Some versions write it as JSON within JSON.
+/// Parses a job's payload, which some versions write as JSON within a JSON string.
 fn nested_job<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Job>, D::Error> {
     Ok(match Value::deserialize(deserializer)? {
         Value::String(text) => serde_json::from_str(&text).ok(),
@@ -43,24 +46,22 @@ fn nested_job<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Optio
     })
 }
 
-/// The live ones. The set keeps the names of dead processes, whose hashes have expired.
-pub async fn all(keys: &Keys<'_>) -> Answer<Vec<Process>> {
+/// Reads the live processes. The set `processes` also keeps the names of dead ones, whose hashes have expired.
+pub async fn read_all(keys: &Keys<'_>) -> Answer<Vec<Process>> {
     let names: Vec<String> = keys
         .redis
         .get(
             cmd("SRANDMEMBER")
                 .arg(keys.key("processes"))
-                .arg(MOST_PROCESSES),
+                .arg(MAX_PROCESSES),
         )
         .await?;
-    Ok(try_join_all(names.iter().map(|name| one(keys, name)))
-        .await?
-        .into_iter()
-        .flatten()
-        .collect())
+    let processes = try_join_all(names.iter().map(|name| read_process(keys, name))).await?;
+    Ok(processes.into_iter().flatten().collect())
 }
 
-async fn one(keys: &Keys<'_>, name: &str) -> Answer<Option<Process>> {
+/// Reads a process and its jobs. Returns `None` if the process has died.
+async fn read_process(keys: &Keys<'_>, name: &str) -> Answer<Option<Process>> {
     let (info, busy, beat): (Option<String>, Option<usize>, Option<f64>) = keys
         .redis
         .get(
@@ -72,49 +73,45 @@ async fn one(keys: &Keys<'_>, name: &str) -> Answer<Option<Process>> {
     let Some(info) = info.and_then(|info| serde_json::from_str::<Value>(&info).ok()) else {
         return Ok(None);
     };
-    let (mut process, busy) = (
-        Process::described(&info),
-        busy.unwrap_or(0).min(MOST_PROCESSES),
-    );
-    let beat = beat.unwrap_or(keys.now as f64);
-    // The hash had another name up to version 6.4.
-    for key in ["work", "workers"].map(|hash| keys.key(&format!("{name}:{hash}"))) {
+    let mut process = Process::from_info(&info);
+    let busy = busy.unwrap_or(0).min(MAX_BUSY);
+    let heartbeat_at = beat.unwrap_or(keys.now as f64);
+    // The hash of running jobs was called `workers` up to version 6.4.
+    for hash in ["work", "workers"] {
         if busy == 0 || !process.jobs.is_empty() {
             break;
         }
-        let running = |work: Work| Running {
-            class: work.payload.as_ref().and_then(Job::class).map(String::from),
-            age: work
-                .run_at
-                .map(|start| Seconds((beat - seconds(start)).max(0.0))),
-            queue: work.queue,
-        };
-        let unread = |queue: &String| Running {
-            queue: queue.clone(),
-            class: None,
-            age: None,
-        };
-        process.jobs = match keys
+        let key = keys.key(&format!("{name}:{hash}"));
+        let entries: Option<Vec<Work>> = keys
             .payloads
-            .unless_spared(&key, cmd("HVALS").arg(&key), busy as u32)
-            .await?
-        {
-            Some(all) => all.into_iter().map(running).collect(),
-            None => process
-                .queues
-                .iter()
-                .cycle()
-                .take(busy)
-                .map(unread)
+            .read_if_light(&key, cmd("HVALS").arg(&key), busy as u32)
+            .await?;
+        process.jobs = match entries {
+            Some(entries) => entries
+                .into_iter()
+                .map(|work| work.into_job(heartbeat_at))
                 .collect(),
+            None => process.placeholder_jobs(busy),
         };
     }
     Ok(Some(process))
 }
 
+impl Work {
+    fn into_job(self, heartbeat_at: f64) -> RunningJob {
+        RunningJob {
+            class: self.payload.as_ref().and_then(Job::class).map(String::from),
+            age: self
+                .run_at
+                .map(|start| Seconds((heartbeat_at - epoch_seconds(start)).max(0.0))),
+            queue: self.queue,
+        }
+    }
+}
+
 impl Process {
-    fn described(info: &Value) -> Self {
-        let capsules = Capsules::described(info);
+    fn from_info(info: &Value) -> Self {
+        let capsules = Capsules::from_info(info);
         Self {
             host: host_of(info["hostname"].as_str().unwrap_or_default()),
             queues: serde_json::from_value(info["queues"].clone())
@@ -124,7 +121,22 @@ impl Process {
         }
     }
 
+    /// Returns stand-ins for jobs that were too large to read, spread evenly over the process's queues.
+    fn placeholder_jobs(&self, count: usize) -> Vec<RunningJob> {
+        let queues = self.queues.iter().cycle().take(count);
+        queues
+            .map(|queue| RunningJob {
+                queue: queue.clone(),
+                class: None,
+                age: None,
+            })
+            .collect()
+    }
+
+    /// Returns true if the process takes jobs from any of `queues`.
     pub fn takes_from(&self, queues: &[&str]) -> bool {
-        self.queues.iter().any(|own| queues.contains(&own.as_str()))
+        self.queues
+            .iter()
+            .any(|queue| queues.contains(&queue.as_str()))
     }
 }
