@@ -2,18 +2,22 @@
 
 use crate::control::COHORTS_A_LOG;
 
-/// No count of a tick goes beyond the first, so a longer backlog costs no more to read. Once a minute, it goes to the second.
-pub const MOST_ROWS: u32 = 100_000;
-pub const MOST_WAITING: u32 = 2_000_000;
+/// The count at which a poll stops counting, so that a longer backlog costs no more to read.
+pub const QUICK_COUNT_LIMIT: u32 = 100_000;
+/// The count at which the full count of a long backlog stops.
+pub const FULL_COUNT_LIMIT: u32 = 2_000_000;
 
+/// Where one library keeps its jobs.
 pub struct Preset {
     pub schema: &'static str,
-    /// The table with a row for every job, and its column with the queue's name.
-    pub jobs: (&'static str, &'static str),
+    /// The table with a row for every job.
+    pub jobs_table: &'static str,
+    /// The column of `jobs_table` that names a job's queue.
+    pub queue_column: &'static str,
     waiting: Rows,
     busy: Rows,
     done: Rows,
-    /// Any job of the queue.
+    /// The rows that show that the queue has ever had a job.
     any: Rows,
     pub pauses: Option<Pauses>,
 }
@@ -24,7 +28,7 @@ pub struct Pauses {
     pub table: &'static str,
     /// The condition for the row that pauses the queue.
     row: &'static str,
-    /// For a library whose workers may be set to ignore pauses: a condition that shows that they ignore this row.
+    /// A condition that shows that the workers ignore the pause, for a library in which they may be set to.
     ignored: Option<&'static str>,
 }
 
@@ -36,28 +40,37 @@ const fn pauses(table: &'static str, row: &'static str) -> Option<Pauses> {
     })
 }
 
-/// Some of a queue's jobs, whose name is `$1`.
+/// The rows of some of the jobs in the queue whose name is `$1`.
 #[derive(Clone, Copy)]
 struct Rows {
+    /// The SQL that follows `FROM`, with its `WHERE` clause.
     from: &'static str,
-    /// The column of the time that matters for them.
+    /// The column that says when such a job fell due, began or ended.
     time: &'static str,
-    /// The column that sets them apart from the finished rows, and an index that would serve it.
-    needs: Option<(&'static str, &'static str)>,
+    needed_index: Option<NeededIndex>,
+}
+
+/// An index without which a statement reads the whole table.
+#[derive(Clone, Copy)]
+pub struct NeededIndex {
+    /// The column that sets the wanted rows apart from the rest.
+    pub column: &'static str,
+    /// The end of a `CREATE INDEX` statement, after the table's name.
+    pub definition: &'static str,
 }
 
 const fn rows(from: &'static str, time: &'static str) -> Rows {
     Rows {
         from,
         time,
-        needs: None,
+        needed_index: None,
     }
 }
 
 impl Rows {
-    const fn needing(self, column: &'static str, index: &'static str) -> Self {
+    const fn needing_index(self, column: &'static str, definition: &'static str) -> Self {
         Self {
-            needs: Some((column, index)),
+            needed_index: Some(NeededIndex { column, definition }),
             ..self
         }
     }
@@ -66,25 +79,25 @@ impl Rows {
 /// The statement for one figure.
 #[derive(Clone)]
 pub struct Query {
-    /// In words, as in "... are unknown".
-    pub what: &'static str,
+    /// The figure's name, which completes the sentence "... are unknown".
+    pub subject: &'static str,
     pub sql: String,
-    /// Unless an index narrows the rows down by this column, the statement reads the whole table. With that index.
-    pub needs: Option<(&'static str, &'static str)>,
+    pub needed_index: Option<NeededIndex>,
 }
 
 const PG_BOSS: Preset = Preset {
     schema: "pgboss",
-    jobs: ("job", "name"),
+    jobs_table: "job",
+    queue_column: "name",
     waiting: rows(
         "job WHERE name = $1 AND state < 'active' AND start_after <= now()",
         "start_after",
     ),
     busy: rows("job WHERE name = $1 AND state = 'active'", "started_on")
-        .needing("state", "(name, started_on) WHERE state = 'active'"),
+        .needing_index("state", "(name, started_on) WHERE state = 'active'"),
     done: rows("job WHERE name = $1", "completed_on")
-        .needing("completed_on", "(name, completed_on)"),
-    any: rows("job WHERE name = $1", "").needing("name", "(name)"),
+        .needing_index("completed_on", "(name, completed_on)"),
+    any: rows("job WHERE name = $1", "").needing_index("name", "(name)"),
     // Before version 12.40 there is no such column.
     pauses: pauses(
         "queue",
@@ -92,7 +105,7 @@ const PG_BOSS: Preset = Preset {
     ),
 };
 
-/// From pg-boss 12.19, whose index leaves blocked jobs out.
+/// The preset for pg-boss 12.19 and later, whose index leaves blocked jobs out.
 const PG_BOSS_WITH_BLOCKING: Preset = Preset {
     waiting: rows(
         "job WHERE name = $1 AND state < 'active' AND NOT blocked AND start_after <= now()",
@@ -103,7 +116,8 @@ const PG_BOSS_WITH_BLOCKING: Preset = Preset {
 
 const SOLID_QUEUE: Preset = Preset {
     schema: "public",
-    jobs: ("solid_queue_jobs", "queue_name"),
+    jobs_table: "solid_queue_jobs",
+    queue_column: "queue_name",
     waiting: rows(
         "(SELECT created_at AS due FROM solid_queue_ready_executions WHERE queue_name = $1 UNION ALL \
          SELECT scheduled_at FROM solid_queue_scheduled_executions WHERE queue_name = $1 AND scheduled_at <= now()) jobs",
@@ -115,15 +129,17 @@ const SOLID_QUEUE: Preset = Preset {
         "created_at",
     ),
     done: rows("solid_queue_jobs WHERE queue_name = $1", "finished_at")
-        .needing("finished_at", "(queue_name, finished_at)"),
-    any: rows("solid_queue_jobs WHERE queue_name = $1", "").needing("queue_name", "(queue_name)"),
+        .needing_index("finished_at", "(queue_name, finished_at)"),
+    any: rows("solid_queue_jobs WHERE queue_name = $1", "")
+        .needing_index("queue_name", "(queue_name)"),
     pauses: pauses("solid_queue_pauses", "queue_name = $1"),
 };
 
-// In the next three, `|| ''` keeps the planner from an index that leads to all of a queue's finished jobs.
+// In the next three presets, `|| ''` keeps the planner from an index that leads to all of a queue's finished jobs.
 const GOOD_JOB: Preset = Preset {
     schema: "public",
-    jobs: ("good_jobs", "queue_name"),
+    jobs_table: "good_jobs",
+    queue_column: "queue_name",
     waiting: rows(
         "good_jobs WHERE queue_name = $1 AND finished_at IS NULL AND performed_at IS NULL \
          AND coalesce(scheduled_at, created_at) <= now()",
@@ -134,12 +150,12 @@ const GOOD_JOB: Preset = Preset {
         "performed_at",
     ),
     done: rows("good_jobs WHERE queue_name || '' = $1", "finished_at")
-        .needing("finished_at", "(finished_at)"),
-    any: rows("good_jobs WHERE queue_name = $1", "").needing("queue_name", "(queue_name)"),
+        .needing_index("finished_at", "(finished_at)"),
+    any: rows("good_jobs WHERE queue_name = $1", "").needing_index("queue_name", "(queue_name)"),
     pauses: Some(Pauses {
         table: "good_job_settings",
         row: "key = 'pauses' AND jsonb_exists(value -> 'queues', $1)",
-        // Workers obey only with `enable_pauses`, which the database does not show. A job that began since the pause does.
+        // Workers obey only with `enable_pauses`, which the database does not show. A job that began since the pause shows that they do not.
         ignored: Some(
             "EXISTS (SELECT FROM good_jobs WHERE queue_name = $1 AND finished_at IS NULL AND performed_at > pause.updated_at) \
              OR EXISTS (SELECT FROM (SELECT queue_name, performed_at FROM good_jobs WHERE finished_at > now() - interval '10 minutes' \
@@ -150,30 +166,32 @@ const GOOD_JOB: Preset = Preset {
 
 const OBAN: Preset = Preset {
     schema: "public",
-    jobs: ("oban_jobs", "queue"),
+    jobs_table: "oban_jobs",
+    queue_column: "queue",
     waiting: rows(
         "oban_jobs WHERE queue = $1 AND state IN ('available', 'scheduled', 'retryable') AND scheduled_at <= now()",
         "scheduled_at",
     ),
     busy: rows("oban_jobs WHERE queue = $1 AND state = 'executing'", "attempted_at"),
-    done: rows("oban_jobs WHERE queue || '' = $1", "completed_at").needing("completed_at", "(completed_at)"),
+    done: rows("oban_jobs WHERE queue || '' = $1", "completed_at").needing_index("completed_at", "(completed_at)"),
     any: rows("oban_jobs WHERE queue = $1 AND state IN ('scheduled', 'retryable', 'completed', 'discarded')", "")
-        .needing("queue", "(state, queue)"),
+        .needing_index("queue", "(state, queue)"),
     pauses: None,
 };
 
 const RIVER: Preset = Preset {
     schema: "public",
-    jobs: ("river_job", "queue"),
+    jobs_table: "river_job",
+    queue_column: "queue",
     waiting: rows(
         "river_job WHERE queue = $1 AND state IN ('available', 'scheduled', 'retryable') AND scheduled_at <= now()",
         "scheduled_at",
     ),
     busy: rows("river_job WHERE queue = $1 AND state = 'running'", "attempted_at"),
     done: rows("river_job WHERE queue || '' = $1 AND state IN ('completed', 'cancelled', 'discarded')", "finalized_at")
-        .needing("finalized_at", "(state, finalized_at)"),
+        .needing_index("finalized_at", "(state, finalized_at)"),
     any: rows("river_job WHERE queue = $1 AND state IN ('scheduled', 'retryable', 'completed', 'discarded')", "")
-        .needing("queue", "(state, queue)"),
+        .needing_index("queue", "(state, queue)"),
     pauses: pauses("river_queue", "name = $1 AND paused_at IS NOT NULL"),
 };
 
@@ -189,10 +207,10 @@ impl Preset {
         })
     }
 
-    /// For the version of the library that has these columns in its table of jobs.
-    pub fn with_columns(self, columns: &[String]) -> Self {
-        let can_block =
-            self.jobs == PG_BOSS.jobs && columns.iter().any(|column| column == "blocked");
+    /// Returns the preset for the version of the library that has these columns in its table of jobs.
+    pub fn for_columns(self, columns: &[String]) -> Self {
+        let can_block = self.jobs_table == PG_BOSS.jobs_table
+            && columns.iter().any(|column| column == "blocked");
         if can_block {
             PG_BOSS_WITH_BLOCKING
         } else {
@@ -200,32 +218,38 @@ impl Preset {
         }
     }
 
-    /// Of a count that was cut short, the oldest row is not known.
+    /// Returns the query for the waiting jobs and the oldest wait. The wait is NULL if the count reached its limit.
     pub fn waiting(&self) -> Query {
-        let Rows { from, time, needs } = self.waiting;
+        let Rows {
+            from,
+            time,
+            needed_index,
+        } = self.waiting;
         let sql = format!(
-            "SELECT count(*) AS waiting, CASE WHEN count(*) < {MOST_ROWS} THEN extract(epoch FROM now() - min(at)) END AS oldest_age \
-             FROM (SELECT {time}::timestamptz AS at FROM {from} LIMIT {MOST_ROWS}) counted"
+            "SELECT count(*) AS waiting, CASE WHEN count(*) < {QUICK_COUNT_LIMIT} THEN extract(epoch FROM now() - min(at)) END AS oldest_age \
+             FROM (SELECT {time}::timestamptz AS at FROM {from} LIMIT {QUICK_COUNT_LIMIT}) counted"
         );
         Query {
-            what: "the waiting jobs",
+            subject: "the waiting jobs",
             sql,
-            needs,
+            needed_index,
         }
     }
 
-    pub fn all_waiting(&self) -> Query {
+    /// Returns the query that counts a backlog beyond `QUICK_COUNT_LIMIT`.
+    pub fn full_count(&self) -> Query {
         let sql = format!(
-            "SELECT count(*) AS waiting_in_all FROM (SELECT FROM {} LIMIT {MOST_WAITING}) counted",
+            "SELECT count(*) AS waiting_in_all FROM (SELECT FROM {} LIMIT {FULL_COUNT_LIMIT}) counted",
             self.waiting.from
         );
         Query {
-            what: "the jobs beyond the first count",
+            subject: "the jobs beyond the first count",
             sql,
-            needs: None,
+            needed_index: None,
         }
     }
 
+    /// Returns the query that asks whether a queue is paused, if the library has pauses.
     pub fn pause(&self) -> Option<Query> {
         let Pauses {
             table,
@@ -238,52 +262,60 @@ impl Preset {
             ignored.is_some()
         );
         Some(Query {
-            what: "the pauses",
+            subject: "the pauses",
             sql,
-            needs: None,
+            needed_index: None,
         })
     }
 
-    fn running(&self) -> Query {
-        let Rows { from, time, needs } = self.busy;
+    /// Returns the query for the running jobs and the cohorts of their ages.
+    pub fn running(&self) -> Query {
+        let Rows {
+            from,
+            time,
+            needed_index,
+        } = self.busy;
         let age = format!("greatest(extract(epoch FROM now() - {time}::timestamptz), 0)::float8");
         let cohorts = format!(
             "SELECT count(*) AS jobs, round(max(age)) AS oldest, round(min(age)) AS youngest \
-             FROM (SELECT {age} AS age FROM {from} LIMIT {MOST_ROWS}) counted GROUP BY floor(ln(1 + age) * {COHORTS_A_LOG})"
+             FROM (SELECT {age} AS age FROM {from} LIMIT {QUICK_COUNT_LIMIT}) counted GROUP BY floor(ln(1 + age) * {COHORTS_A_LOG})"
         );
         let sql = format!(
             "SELECT coalesce(sum(jobs), 0) AS busy, coalesce(json_agg(json_build_array(jobs, oldest, youngest)), '[]') AS ages \
              FROM ({cohorts}) cohorts"
         );
         Query {
-            what: "the running jobs",
+            subject: "the running jobs",
             sql,
-            needs,
+            needed_index,
         }
     }
 
-    pub fn others(&self) -> [Query; 2] {
-        let Rows { from, time, needs } = self.done;
+    /// Returns the query for the jobs that ended in the last minute.
+    pub fn done(&self) -> Query {
+        let Rows {
+            from,
+            time,
+            needed_index,
+        } = self.done;
         let rows = format!(
-            "SELECT FROM {from} AND {time} > now() - interval '1 minute' LIMIT {MOST_ROWS}"
+            "SELECT FROM {from} AND {time} > now() - interval '1 minute' LIMIT {QUICK_COUNT_LIMIT}"
         );
         let sql = format!("SELECT count(*) AS done_last_minute FROM ({rows}) done");
-        [
-            self.running(),
-            Query {
-                what: "the jobs that get done",
-                sql,
-                needs,
-            },
-        ]
+        Query {
+            subject: "the jobs that get done",
+            sql,
+            needed_index,
+        }
     }
 
+    /// Returns the query that asks whether the table has any trace of a queue.
     pub fn existence(&self) -> Query {
         let sql = format!("SELECT EXISTS (SELECT FROM {}) AS found", self.any.from);
         Query {
-            what: "the queue's past jobs",
+            subject: "the queue's past jobs",
             sql,
-            needs: self.any.needs,
+            needed_index: self.any.needed_index,
         }
     }
 }
