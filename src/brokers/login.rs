@@ -153,7 +153,7 @@ impl Credentials {
     /// Parses the whole text of a secret, which is a password, a URL, or JSON with either in a field.
     fn parse(whole: &str, secret: &Secret, protocol: Protocol) -> Answer<Self> {
         let fields = json_fields(whole);
-        // Secrets Manager's own secrets for RDS and ElastiCache have these two fields.
+        // Secrets Manager's own secrets for RDS and ElastiCache are JSON with `username` and `password`.
         let key = secret
             .key
             .clone()

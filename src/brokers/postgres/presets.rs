@@ -28,7 +28,7 @@ pub struct Pauses {
     pub table: &'static str,
     /// The condition for the row that pauses the queue.
     row: &'static str,
-    /// A condition that shows that the workers ignore the pause, for a library in which they may be set to.
+    /// A condition that shows that the workers ignore the pause, for a library that lets them.
     ignored: Option<&'static str>,
 }
 
@@ -155,7 +155,8 @@ const GOOD_JOB: Preset = Preset {
     pauses: Some(Pauses {
         table: "good_job_settings",
         row: "key = 'pauses' AND jsonb_exists(value -> 'queues', $1)",
-        // Workers obey only with `enable_pauses`, which the database does not show. A job that began since the pause shows that they do not.
+        // Workers obey only with `enable_pauses`, which the database does not show.
+        // A job that began since the pause shows that they do not obey.
         ignored: Some(
             "EXISTS (SELECT FROM good_jobs WHERE queue_name = $1 AND finished_at IS NULL AND performed_at > pause.updated_at) \
              OR EXISTS (SELECT FROM (SELECT queue_name, performed_at FROM good_jobs WHERE finished_at > now() - interval '10 minutes' \

@@ -69,25 +69,26 @@ impl Runner<'_> {
             .iter()
             .enumerate()
             .map(async |(index, &statement)| {
-                let result = if index == 0 {
-                    let run = async {
-                        self.session
-                            .rows(statement, self.time_limit(LONG_TRY)?)
-                            .await
-                    };
-                    timeout_at(deadline, run).await
-                } else {
-                    timeout_at(deadline, self.run_on_new_connection(statement)).await
-                };
-                result.unwrap_or_else(|_| Err(out_of_time()))
+                let run = self.run_long_try(statement, index == 0);
+                timeout_at(deadline, run)
+                    .await
+                    .unwrap_or_else(|_| Err(out_of_time()))
             });
         stream::iter(runs).buffered(MAX_CONNECTIONS).collect().await
     }
 
-    async fn run_on_new_connection(&self, statement: Statement<'_>) -> Answer<Vec<Fields>> {
-        // No connection is opened once the time is up.
-        self.time_limit(LONG_TRY)?;
+    /// Gives a statement a long try, on the main connection or on a new one.
+    async fn run_long_try(
+        &self,
+        statement: Statement<'_>,
+        uses_main_connection: bool,
+    ) -> Answer<Vec<Fields>> {
+        let limit = self.time_limit(LONG_TRY)?;
+        if uses_main_connection {
+            return self.session.rows(statement, limit).await;
+        }
         let session = Session::open(self.login, self.schema).await?;
+        // Connecting has used up some of the poll's time.
         session.rows(statement, self.time_limit(LONG_TRY)?).await
     }
 }
