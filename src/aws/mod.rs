@@ -20,7 +20,7 @@ pub mod own_host;
 pub mod own_task;
 mod pacing;
 mod parameters;
-mod queues;
+pub mod queues;
 mod services;
 mod shutdown;
 mod tags;
@@ -37,7 +37,6 @@ use aws_config::{ConfigLoader, SdkConfig};
 use crate::brokers::Brokers;
 use crate::config::Queue;
 use pacing::Pacing;
-pub use queues::DelayedMessage;
 
 /// Most calls answer in tens of milliseconds, so one that is slow is better tried again.
 const ATTEMPT: Duration = Duration::from_secs(3);

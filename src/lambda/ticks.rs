@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::environment::variable;
-use crate::aws::DelayedMessage;
+use crate::aws::queues::DelayedMessage;
 use crate::config::{parse_duration, parse_tick};
 
 /// A tick is not begun with less time than this left.
