@@ -31,13 +31,17 @@ impl Aws {
     }
 }
 
-/// Where several containers may be the worker, what holds for all of them, and which one is in doubt.
+/// Returns how a task's worker is stopped. `named` is the worker's container, if the entry names it.
+///
+/// Where several containers may be the worker, the shortest stop timeout holds, and the result's doubt says so.
 pub(super) fn stop_facts(
     containers: &[ContainerDefinition],
     named: Option<&str>,
 ) -> Answer<Stopping> {
     let workers = workers(containers, named);
-    if let Some(name) = named.filter(|_| workers.is_empty()) {
+    if let Some(name) = named
+        && workers.is_empty()
+    {
         let names: Vec<&str> = containers
             .iter()
             .filter_map(ContainerDefinition::name)
@@ -47,28 +51,16 @@ pub(super) fn stop_facts(
             "the task definition has no container {name}; set container to one of {names}"
         )));
     }
-    let timeout = |worker: &&ContainerDefinition| {
-        worker
-            .stop_timeout
-            .map_or(StopFacts::DEFAULT_TIMEOUT, |time| Seconds(time.into()))
+    let by_timeout = |a: &&ContainerDefinition, b: &&ContainerDefinition| {
+        stop_timeout(a).0.total_cmp(&stop_timeout(b).0)
     };
-    let by_timeout = |a: &&&ContainerDefinition, b: &&&ContainerDefinition| {
-        timeout(a).0.total_cmp(&timeout(b).0)
-    };
-    let (shortest, longest) = (
-        workers.iter().min_by(by_timeout),
-        workers.iter().max_by(by_timeout),
-    );
-    let doubt = shortest.zip(longest).filter(|(short, long)| timeout(short) < timeout(long)).map(|(short, long)| {
-        let [other, worker] = [short, long].map(|container| container.name().unwrap_or_default());
-        format!(
-            "The stop timeout of {} is that of container {other}. If that is a sidecar, set container: {worker}, which has {}.",
-            timeout(short),
-            timeout(long)
-        )
-    });
+    let shortest = workers.iter().copied().min_by(by_timeout);
+    let longest = workers.iter().copied().max_by(by_timeout);
+    let doubt = shortest
+        .zip(longest)
+        .and_then(|(shortest, longest)| sidecar_doubt(shortest, longest));
     let facts = StopFacts {
-        timeout: Some(shortest.map_or(StopFacts::DEFAULT_TIMEOUT, timeout)),
+        timeout: Some(shortest.map_or(StopFacts::DEFAULT_TIMEOUT, stop_timeout)),
         agent: workers.iter().any(|worker| runs_agent(worker)),
         ambiguous: doubt.is_some(),
         ..StopFacts::default()
@@ -76,8 +68,30 @@ pub(super) fn stop_facts(
     Ok(Stopping { facts, doubt })
 }
 
+fn stop_timeout(container: &ContainerDefinition) -> Seconds {
+    container
+        .stop_timeout
+        .map_or(StopFacts::DEFAULT_TIMEOUT, |time| Seconds(time.into()))
+}
+
+/// Returns a warning if the possible workers' stop timeouts differ, since the shortest may be a sidecar's.
+fn sidecar_doubt(shortest: &ContainerDefinition, longest: &ContainerDefinition) -> Option<String> {
+    if stop_timeout(shortest) >= stop_timeout(longest) {
+        return None;
+    }
+    Some(format!(
+        "The stop timeout of {} is that of container {}. If that is a sidecar, set container: {}, which has {}.",
+        stop_timeout(shortest),
+        shortest.name().unwrap_or_default(),
+        longest.name().unwrap_or_default(),
+        stop_timeout(longest)
+    ))
+}
+
+/// Returns the container that is `named`, or else every container that may be the worker.
+///
 /// ECS stops a container only after those that depend on it, and a log router after those that log to it.
-/// So the stop timeout of neither can cut a job short.
+/// So neither kind counts: its stop timeout cannot cut a job off.
 pub(super) fn workers<'a>(
     containers: &'a [ContainerDefinition],
     named: Option<&str>,
@@ -99,7 +113,7 @@ pub(super) fn workers<'a>(
     containers.iter().filter(is_worker).collect()
 }
 
-/// Also from within a shell's command line.
+/// Returns true if a container runs `headroom-agent run`, directly or from a shell's command line.
 pub(super) fn runs_agent(container: &ContainerDefinition) -> bool {
     let arguments = container.entry_point().iter().chain(container.command());
     let words: Vec<&str> = arguments

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use aws_sdk_autoscaling::types::{
-    AutoScalingGroup, InstanceRefreshStatus as Refresh, LifecycleHook, LifecycleState,
-    ScalingActivityStatusCode,
+    AutoScalingGroup, InstanceRefreshStatus as Refresh, LifecycleHook, ScalingActivityStatusCode,
 };
 use futures::future::join_all;
 
@@ -22,12 +21,15 @@ use crate::scaler::{Stopping, Target, TargetState};
 use crate::units::Seconds;
 
 const GROUPS_A_CALL: usize = 50;
-/// A drain that may last this long lifts the guard. A shorter one is weighed against the jobs, as a stop timeout is.
+/// A drain that may last this long lifts the guard. A shorter drain is weighed against the jobs, as a stop timeout is.
 const TRUSTED_WAIT: Seconds = Seconds(6.0 * 3600.0);
+/// The lifecycle transition of a terminate hook.
 pub(super) const TERMINATING: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
 
+/// An account's EC2 Auto Scaling groups.
 pub(super) struct Groups<'a>(pub &'a Aws);
 
+/// Returns how long a hook holds an instance after each heartbeat.
 pub(super) fn timing(hook: &LifecycleHook) -> Hook {
     hook.heartbeat_timeout
         .map_or(Hook::default(), |seconds| Hook {
@@ -40,32 +42,26 @@ impl Aws {
         self.groups(&[name], stage).await?.remove(0)
     }
 
+    /// Describes groups, and returns an answer for each name.
     async fn groups(&self, names: &[&str], stage: Stage) -> Answer<Vec<Answer<AutoScalingGroup>>> {
-        let what = &format!(
-            "describe group {}{}",
-            names[0],
-            if names.len() > 1 { " and others" } else { "" }
-        );
+        let others = if names.len() > 1 { " and others" } else { "" };
+        let what = &format!("describe group {}{others}", names[0]);
+        let distinct_names: BTreeSet<String> = names.iter().map(ToString::to_string).collect();
         let groups = all_pages(async |token| {
-            let names = BTreeSet::from_iter(names)
-                .into_iter()
-                .map(ToString::to_string)
-                .collect();
             let request = self
                 .autoscaling
                 .describe_auto_scaling_groups()
-                .set_auto_scaling_group_names(Some(names));
+                .set_auto_scaling_group_names(Some(distinct_names.iter().cloned().collect()))
+                .set_next_token(token);
             let page = self
-                .call(Limit::Groups, stage, what, || {
-                    request.set_next_token(token).send()
-                })
+                .call(Limit::Groups, stage, what, || request.send())
                 .await?;
             Ok((
                 page.auto_scaling_groups.unwrap_or_default(),
                 page.next_token,
             ))
-        });
-        let groups = groups.await?;
+        })
+        .await?;
         let find = |name: &&str| {
             let group = groups
                 .iter()
@@ -80,67 +76,39 @@ impl Aws {
 }
 
 impl Groups<'_> {
+    /// Reads a group's desired capacity afresh, just before it is changed.
     async fn live_count(&self, name: &str) -> Answer<u32> {
         let group = self.0.group(name, Stage::Apply).await?;
         Ok(group.desired_capacity.unwrap_or(0) as u32)
     }
 
-    async fn summarise(&self, group: AutoScalingGroup, now: i64) -> Answer<TargetState> {
+    /// Returns a group's state as a target, or fails if headroom cannot scale the group.
+    async fn target_state(&self, group: AutoScalingGroup, now: i64) -> Answer<TargetState> {
         let name = group.auto_scaling_group_name().unwrap_or_default();
-        // A group at zero has no instance to show a weight, so its instance types are read as well.
-        let overrides = group
-            .mixed_instances_policy()
-            .and_then(|policy| policy.launch_template())
-            .map(|template| template.overrides())
-            .unwrap_or_default();
-        let of_types = overrides.iter().filter_map(|kind| kind.weighted_capacity());
-        let of_instances = group
-            .instances()
-            .iter()
-            .filter_map(|instance| instance.weighted_capacity());
-        let weighted = of_types.chain(of_instances).any(|weight| weight != "1");
-        if weighted
-            || group
-                .desired_capacity_type()
-                .is_some_and(|unit| unit != "units")
-        {
+        if counts_weights(&group) {
             return Err(Failure::other(format!(
                 "group {name} counts weights and not instances, which headroom cannot scale; remove the weights, or set each to 1"
             )));
         }
-        let works = |state: Option<&LifecycleState>| {
-            matches!(
-                state,
-                Some(LifecycleState::InService | LifecycleState::TerminatingWait)
-            )
-        };
-        let count = |number: Option<i32>| number.unwrap_or(0).max(0) as u32;
         let refresh = self.refresh_start(name).await;
+        // If the refreshes cannot be read, assume that one has just begun.
+        let rollout_start = refresh.clone().unwrap_or(Some(now));
+        let count = |number: Option<i32>| number.unwrap_or(0).max(0) as u32;
+        let desired = count(group.desired_capacity);
+        let running = count_instances(&group, |state| {
+            matches!(state, "InService" | "Terminating:Wait")
+        });
         // An instance that is terminating no longer counts towards the desired capacity, so the group launches another beside it.
-        let states = group
-            .instances()
-            .iter()
-            .filter_map(|instance| Some(instance.lifecycle_state()?.as_str()));
-        let leaving = states
-            .clone()
-            .filter(|state| state.starts_with("Terminating"))
-            .count() as u32;
-        let staying = states
-            .filter(|state| *state == "InService" || state.starts_with("Pending"))
-            .count() as u32;
+        let leaving = count_instances(&group, |state| state.starts_with("Terminating"));
+        let staying = count_instances(&group, |state| {
+            state == "InService" || state.starts_with("Pending")
+        });
         let tasks = Tasks {
             oldest: None,
-            surplus: leaving + staying.saturating_sub(count(group.desired_capacity)),
-            desired: count(group.desired_capacity),
-            running: group
-                .instances()
-                .iter()
-                .filter(|instance| works(instance.lifecycle_state()))
-                .count() as u32,
-            rollout_age: refresh
-                .clone()
-                .unwrap_or(Some(now))
-                .map(|start| Seconds::between(start.min(now), now)),
+            surplus: leaving + staying.saturating_sub(desired),
+            desired,
+            running,
+            rollout_age: rollout_start.map(|start| Seconds::between(start.min(now), now)),
             paused_by_tag: false,
         };
         Ok(TargetState {
@@ -161,24 +129,20 @@ impl Groups<'_> {
         })
     }
 
-    /// Only the newest refresh can be under way. One that is pending has no start yet.
+    /// Returns the start of the instance refresh that is under way, if any.
+    /// A pending refresh has no start yet, and gives `i64::MAX`.
     async fn refresh_start(&self, name: &str) -> Answer<Option<i64>> {
-        let send = || {
-            self.0
-                .autoscaling
-                .describe_instance_refreshes()
-                .auto_scaling_group_name(name)
-                .max_records(1)
-                .send()
-        };
+        let what = format!("describe the refreshes of group {name}");
+        // Only the newest refresh can be under way.
+        let request = self
+            .0
+            .autoscaling
+            .describe_instance_refreshes()
+            .auto_scaling_group_name(name)
+            .max_records(1);
         let answer = self
             .0
-            .call(
-                Limit::Groups,
-                Stage::Observe,
-                &format!("describe the refreshes of group {name}"),
-                send,
-            )
+            .call(Limit::Groups, Stage::Observe, &what, || request.send())
             .await?;
         let under_way = answer.instance_refreshes().iter().find(|refresh| {
             matches!(
@@ -194,49 +158,82 @@ impl Groups<'_> {
         });
         Ok(under_way.map(|refresh| refresh.start_time.map_or(i64::MAX, |start| start.secs())))
     }
+
+    async fn terminate_hooks(&self, name: &str) -> Answer<Vec<LifecycleHook>> {
+        let what = format!("describe the hooks of group {name}");
+        let request = self
+            .0
+            .autoscaling
+            .describe_lifecycle_hooks()
+            .auto_scaling_group_name(name);
+        let answer = self
+            .0
+            .call(Limit::Groups, Stage::LookUp, &what, || request.send())
+            .await?;
+        let mut hooks = answer.lifecycle_hooks.unwrap_or_default();
+        hooks.retain(|hook| hook.lifecycle_transition() == Some(TERMINATING));
+        Ok(hooks)
+    }
+}
+
+/// Returns true if a group's capacity is in some unit other than instances.
+fn counts_weights(group: &AutoScalingGroup) -> bool {
+    // A group at zero has no instance to show a weight, so its instance types are read as well.
+    let instance_types = group
+        .mixed_instances_policy()
+        .and_then(|policy| policy.launch_template())
+        .map(|template| template.overrides())
+        .unwrap_or_default();
+    let type_weights = instance_types
+        .iter()
+        .filter_map(|kind| kind.weighted_capacity());
+    let instance_weights = group
+        .instances()
+        .iter()
+        .filter_map(|instance| instance.weighted_capacity());
+    type_weights
+        .chain(instance_weights)
+        .any(|weight| weight != "1")
+        || group
+            .desired_capacity_type()
+            .is_some_and(|unit| unit != "units")
+}
+
+/// Counts the instances whose lifecycle state passes a test.
+fn count_instances(group: &AutoScalingGroup, has_state: fn(&str) -> bool) -> u32 {
+    let states = group
+        .instances()
+        .iter()
+        .filter_map(|instance| instance.lifecycle_state());
+    states.filter(|state| has_state(state.as_str())).count() as u32
 }
 
 #[async_trait(?Send)]
 impl Target for Groups<'_> {
     async fn describe(&self, addresses: &[&Address], now: i64) -> Vec<Answer<TargetState>> {
-        let batch = async |batch: Vec<&&Address>| {
-            let groups = self
-                .0
-                .groups(
-                    &batch
-                        .iter()
-                        .map(|address| address.name())
-                        .collect::<Vec<_>>(),
-                    Stage::Observe,
-                )
-                .await?;
-            Ok(join_all(
-                groups
-                    .into_iter()
-                    .map(async |group| self.summarise(group?, now).await),
-            )
-            .await)
+        let describe_batch = async |batch: Vec<&&Address>| {
+            let names: Vec<&str> = batch.iter().map(|address| address.name()).collect();
+            let groups = self.0.groups(&names, Stage::Observe).await?;
+            let states = groups
+                .into_iter()
+                .map(async |group| self.target_state(group?, now).await);
+            Ok(join_all(states).await)
         };
-        in_batches(addresses, GROUPS_A_CALL, |_| (), batch).await
+        in_batches(addresses, GROUPS_A_CALL, |_| (), describe_batch).await
     }
 
-    /// One page of activities is sample enough.
+    /// Reads the launches from the first page of the group's activities, which is sample enough.
     async fn launches(&self, config: &ServiceConfig) -> Answer<Launches> {
-        let send = || {
-            self.0
-                .autoscaling
-                .describe_scaling_activities()
-                .auto_scaling_group_name(config.address.name())
-                .send()
-        };
+        let name = config.address.name();
+        let what = format!("describe the activities of group {name}");
+        let request = self
+            .0
+            .autoscaling
+            .describe_scaling_activities()
+            .auto_scaling_group_name(name);
         let page = self
             .0
-            .call(
-                Limit::Groups,
-                Stage::LookUp,
-                &format!("describe the activities of group {}", config.address.name()),
-                send,
-            )
+            .call(Limit::Groups, Stage::LookUp, &what, || request.send())
             .await?;
         let launches = page.activities().iter().filter(|activity| {
             activity
@@ -255,30 +252,12 @@ impl Target for Groups<'_> {
             .collect())
     }
 
+    /// Finds how long a job may go on when its instance is scaled in.
+    ///
     /// A system that shuts down gives its programs about as long as ECS does. Only a hook that the drainer answers
-    /// is known to wait for the work: any other may be completed at once, whatever its timeout.
+    /// is known to wait for the work: any other hook may be completed at once, whatever its timeout.
     async fn stopping(&self, config: &ServiceConfig, _: &TargetState) -> Answer<Stopping> {
-        let send = || {
-            self.0
-                .autoscaling
-                .describe_lifecycle_hooks()
-                .auto_scaling_group_name(config.address.name())
-                .send()
-        };
-        let hooks = self
-            .0
-            .call(
-                Limit::Groups,
-                Stage::LookUp,
-                &format!("describe the hooks of group {}", config.address.name()),
-                send,
-            )
-            .await?;
-        let terminate_hooks: Vec<_> = hooks
-            .lifecycle_hooks()
-            .iter()
-            .filter(|hook| hook.lifecycle_transition() == Some(TERMINATING))
-            .collect();
+        let terminate_hooks = self.terminate_hooks(config.address.name()).await?;
         let waits = config.drains.iter().filter_map(|drain| {
             let hook = terminate_hooks
                 .iter()
@@ -287,7 +266,7 @@ impl Target for Groups<'_> {
         });
         let longest = waits
             .filter(|&(_, wait)| wait > StopFacts::DEFAULT_TIMEOUT)
-            .max_by(|a, b| a.1.0.total_cmp(&b.1.0));
+            .max_by(|(_, a), (_, b)| a.0.total_cmp(&b.0));
         let wait = longest.map_or(StopFacts::DEFAULT_TIMEOUT, |(_, wait)| wait);
         let lacks_hook = config.rules.guard == Guard::Agent && terminate_hooks.is_empty();
         let doubt = lacks_hook.then(|| {
@@ -296,15 +275,14 @@ impl Target for Groups<'_> {
                 config.address.name()
             )
         });
-        let facts = StopFacts {
+        let mut facts = StopFacts {
             timeout: Some(wait),
             hold: Hold::ByHook,
             ..StopFacts::default()
         };
-        let mut facts = match longest.is_none_or(|(drain, _)| drain.terminates_busy_workers()) {
-            true => super::shutdown::limit(facts, config, &[]),
-            false => facts,
-        };
+        if longest.is_none_or(|(drain, _)| drain.terminates_busy_workers()) {
+            facts = super::shutdown::limit(facts, config, &[]);
+        }
         facts.agent = facts.timeout >= Some(TRUSTED_WAIT);
         Ok(Stopping { facts, doubt })
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_applicationautoscaling::types::ServiceNamespace;
+use aws_sdk_cloudwatch::types::MetricAlarm;
 use aws_sdk_ecs::types::SchedulingStrategy;
 use futures::future::try_join_all;
 
@@ -16,16 +17,18 @@ use crate::failure::Answer;
 const SERVICES_A_CALL: usize = 10;
 const ALARMS_A_CALL: usize = 100;
 
-/// Of all a task's containers. A variable's value may be a password, so none may be shown or kept.
+/// What a task definition says of all its containers together.
 #[derive(Default)]
 pub struct Definition {
+    /// The names and values of the environment. A value may be a password, so none may be shown or kept.
     pub variables: Vec<(String, String)>,
-    /// Those of the entry points and commands.
+    /// The words of the entry points and commands.
     pub words: Vec<String>,
+    /// The ARN of the task's role.
     pub role: Option<String>,
 }
 
-/// In a shell's script, the end of a line ends a command, as a semicolon does.
+/// Splits a command's argument into words. In a shell's script a line's end ends a command, so it becomes a semicolon.
 fn words(argument: &str) -> Vec<String> {
     argument
         .replace("\\\n", " ")
@@ -35,6 +38,7 @@ fn words(argument: &str) -> Vec<String> {
         .collect()
 }
 
+/// An ECS service that was found in a cluster.
 pub struct Listed {
     pub id: EcsService,
     pub task_definition: Option<String>,
@@ -60,7 +64,7 @@ impl Aws {
         .await
     }
 
-    /// Those that have a desired count.
+    /// Returns a cluster's services, apart from daemon services, which have no desired count.
     pub async fn listed_services(&self, cluster: &str) -> Answer<Vec<Listed>> {
         let what = &format!("list the services of cluster {cluster}");
         let arns = all_pages(async |token| {
@@ -94,13 +98,11 @@ impl Aws {
         let listed = services
             .filter(|service| service.scheduling_strategy != Some(SchedulingStrategy::Daemon))
             .filter_map(|service| {
-                let (load_balanced, id) = (
-                    !service.load_balancers().is_empty(),
-                    EcsService {
-                        cluster: last_part(cluster).into(),
-                        service: service.service_name?,
-                    },
-                );
+                let load_balanced = !service.load_balancers().is_empty();
+                let id = EcsService {
+                    cluster: last_part(cluster).into(),
+                    service: service.service_name?,
+                };
                 Some(Listed {
                     id,
                     task_definition: service.task_definition,
@@ -110,6 +112,7 @@ impl Aws {
         Ok(listed.collect())
     }
 
+    /// Returns the account's SQS queues in this region.
     pub async fn queue_list(&self) -> Answer<Vec<Queue>> {
         all_pages(async |token| {
             let send = || {
@@ -133,7 +136,7 @@ impl Aws {
         .await
     }
 
-    /// Secrets are references in a task definition, and are never followed.
+    /// Reads a task definition. Its secrets are references, which are never followed.
     pub async fn definition(&self, name: &str) -> Answer<Definition> {
         let definition = self.task_definition(name).await?;
         let containers = definition.container_definitions();
@@ -152,74 +155,62 @@ impl Aws {
         })
     }
 
-    /// The documents of a role's inline and attached policies.
+    /// Returns the documents of a role's inline and attached policies.
     pub async fn role_policies(&self, role: &str) -> Answer<Vec<serde_json::Value>> {
-        let (iam, role) = (&aws_sdk_iam::Client::new(&self.config), last_part(role));
-        let (what, limit, stage) = (
-            &format!("read the policies of role {role}"),
-            Limit::Roles,
-            Stage::LookUp,
-        );
+        let iam = &aws_sdk_iam::Client::new(&self.config);
+        let role = last_part(role);
+        let what = &format!("read the policies of role {role}");
         let mut documents = Vec::new();
+
         // IAM's limits on a role keep both lists within one page.
-        for name in self
-            .call(limit, stage, what, || {
-                iam.list_role_policies()
-                    .role_name(role)
-                    .max_items(1000)
-                    .send()
-            })
-            .await?
-            .policy_names
-        {
-            documents.push(
-                self.call(limit, stage, what, || {
-                    iam.get_role_policy()
-                        .role_name(role)
-                        .policy_name(name)
-                        .send()
-                })
-                .await?
-                .policy_document,
-            );
+        let list = || {
+            iam.list_role_policies()
+                .role_name(role)
+                .max_items(1000)
+                .send()
+        };
+        let inline = self.call(Limit::Roles, Stage::LookUp, what, list).await?;
+        for name in inline.policy_names {
+            let request = iam.get_role_policy().role_name(role).policy_name(name);
+            let policy = self
+                .call(Limit::Roles, Stage::LookUp, what, || request.send())
+                .await?;
+            documents.push(policy.policy_document);
         }
-        let attached = self
-            .call(limit, stage, what, || {
-                iam.list_attached_role_policies().role_name(role).send()
-            })
-            .await?;
+
+        let list = || iam.list_attached_role_policies().role_name(role).send();
+        let attached = self.call(Limit::Roles, Stage::LookUp, what, list).await?;
         for arn in attached
             .attached_policies()
             .iter()
             .filter_map(|policy| policy.policy_arn())
         {
-            let policy = self
-                .call(limit, stage, what, || {
-                    iam.get_policy().policy_arn(arn).send()
-                })
-                .await?
-                .policy;
-            let version = policy.and_then(|policy| policy.default_version_id);
-            let version = self
-                .call(limit, stage, what, || {
-                    iam.get_policy_version()
-                        .policy_arn(arn)
-                        .set_version_id(version)
-                        .send()
-                })
-                .await?;
-            documents.extend(version.policy_version.and_then(|version| version.document));
+            documents.extend(self.managed_policy(iam, arn, what).await?);
         }
-        let parse = |text: &String| {
-            percent_encoding::percent_decode_str(text)
-                .decode_utf8_lossy()
-                .parse()
-                .unwrap_or_default()
-        };
-        Ok(documents.iter().map(parse).collect())
+        Ok(documents.iter().map(|text| parse_policy(text)).collect())
     }
 
-    /// The bounds of each scalable target, by `CLUSTER/SERVICE`.
+    /// Returns the document of a managed policy's default version.
+    async fn managed_policy(
+        &self,
+        iam: &aws_sdk_iam::Client,
+        arn: &str,
+        what: &str,
+    ) -> Answer<Option<String>> {
+        let send = || iam.get_policy().policy_arn(arn).send();
+        let answer = self.call(Limit::Roles, Stage::LookUp, what, send).await?;
+        let version = answer.policy.and_then(|policy| policy.default_version_id);
+        let request = iam
+            .get_policy_version()
+            .policy_arn(arn)
+            .set_version_id(version);
+        let answer = self
+            .call(Limit::Roles, Stage::LookUp, what, || request.send())
+            .await?;
+        Ok(answer.policy_version.and_then(|version| version.document))
+    }
+
+    /// Returns the bounds of each service that Application Auto Scaling scales, by `CLUSTER/SERVICE`.
     pub async fn scalable_targets(&self) -> Answer<BTreeMap<String, Bounds>> {
         let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
         let targets = all_pages(async |token| {
@@ -253,7 +244,7 @@ impl Aws {
         Ok(bounds.collect())
     }
 
-    /// `CLUSTER/SERVICE`, and a queue that an alarm of one of its scaling policies watches.
+    /// Returns pairs of a `CLUSTER/SERVICE` and a queue that an alarm of that service's scaling policies watches.
     pub async fn queues_in_policies(&self) -> Answer<BTreeSet<(String, String)>> {
         let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
         let policies = all_pages(async |token| {
@@ -275,56 +266,63 @@ impl Aws {
             Ok((page.scaling_policies.unwrap_or_default(), page.next_token))
         });
         let policies = policies.await?;
-        let owners: Vec<(&str, &str)> = (policies.iter())
-            .flat_map(|policy| {
-                policy.alarms().iter().map(|alarm| {
-                    (
-                        alarm.alarm_name(),
-                        policy.resource_id().trim_start_matches("service/"),
-                    )
-                })
-            })
-            .collect();
+        let mut alarms = Vec::new();
+        for policy in &policies {
+            let service = policy.resource_id().trim_start_matches("service/");
+            alarms.extend(policy.alarms().iter().map(|alarm| PolicyAlarm {
+                name: alarm.alarm_name(),
+                service,
+            }));
+        }
         let mut pairs = BTreeSet::new();
-        for batch in owners.chunks(ALARMS_A_CALL) {
-            let names = Some(batch.iter().map(|(alarm, _)| alarm.to_string()).collect());
-            let send = || {
-                self.cloudwatch
-                    .describe_alarms()
-                    .set_alarm_names(names)
-                    .max_records(ALARMS_A_CALL as i32)
-                    .send()
-            };
-            for alarm in self
-                .call(
-                    Limit::Metrics,
-                    Stage::LookUp,
-                    "describe the policies' alarms",
-                    send,
-                )
-                .await?
-                .metric_alarms()
-            {
-                let in_math = alarm
-                    .metrics()
+        for batch in alarms.chunks(ALARMS_A_CALL) {
+            let names = batch.iter().map(|alarm| alarm.name.to_owned()).collect();
+            let request = self
+                .cloudwatch
+                .describe_alarms()
+                .set_alarm_names(Some(names))
+                .max_records(ALARMS_A_CALL as i32);
+            let what = "describe the policies' alarms";
+            let answer = self
+                .call(Limit::Metrics, Stage::LookUp, what, || request.send())
+                .await?;
+            for alarm in batch {
+                let described = answer
+                    .metric_alarms()
                     .iter()
-                    .filter_map(|query| query.metric_stat()?.metric())
-                    .flat_map(|metric| metric.dimensions());
-                let queues = alarm
-                    .dimensions()
-                    .iter()
-                    .chain(in_math)
-                    .filter(|dimension| dimension.name() == Some("QueueName"));
-                for queue in queues.filter_map(|dimension| dimension.value()) {
-                    let services = batch
-                        .iter()
-                        .filter(|(name, _)| Some(*name) == alarm.alarm_name());
-                    pairs.extend(
-                        services.map(|(_, service)| (service.to_string(), queue.to_owned())),
-                    );
+                    .filter(|described| described.alarm_name() == Some(alarm.name));
+                for queue in described.flat_map(watched_queues) {
+                    pairs.insert((alarm.service.to_owned(), queue.to_owned()));
                 }
             }
         }
         Ok(pairs)
     }
+}
+
+/// An alarm that triggers one of a service's scaling policies.
+struct PolicyAlarm<'a> {
+    name: &'a str,
+    service: &'a str,
+}
+
+/// Returns the names of the queues whose metrics an alarm watches, directly or in metric math.
+fn watched_queues(alarm: &MetricAlarm) -> impl Iterator<Item = &str> {
+    let in_math = alarm
+        .metrics()
+        .iter()
+        .filter_map(|query| query.metric_stat()?.metric())
+        .flat_map(|metric| metric.dimensions());
+    alarm
+        .dimensions()
+        .iter()
+        .chain(in_math)
+        .filter(|dimension| dimension.name() == Some("QueueName"))
+        .filter_map(|dimension| dimension.value())
+}
+
+/// Parses a policy's document, which IAM gives as percent-encoded JSON. A malformed document becomes null.
+fn parse_policy(encoded: &str) -> serde_json::Value {
+    let text = percent_encoding::percent_decode_str(encoded).decode_utf8_lossy();
+    text.parse().unwrap_or_default()
 }

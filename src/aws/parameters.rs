@@ -1,6 +1,5 @@
 //! Configuration and secrets from SSM Parameter Store, and secrets from Secrets Manager.
 
-use crate::brokers::Secrets;
 use async_trait::async_trait;
 use aws_config::Region;
 use secrecy::SecretString;
@@ -8,6 +7,7 @@ use secrecy::SecretString;
 use super::Aws;
 use super::call::all_pages;
 use super::pacing::{Limit, Stage};
+use crate::brokers::Secrets;
 use crate::config::{Author, Document};
 use crate::failure::{Answer, Failure};
 
@@ -15,34 +15,22 @@ use crate::failure::{Answer, Failure};
 impl Secrets for Aws {
     /// Reads a parameter by its name or ARN, or a secret by its ARN.
     async fn secret(&self, name: &str) -> Answer<SecretString> {
-        let (what, limit, stage) = (
-            &format!("read the secret {name}"),
-            Limit::Other,
-            Stage::Observe,
-        );
+        let what = &format!("read the secret {name}");
         let text = match name.split(':').collect::<Vec<_>>()[..] {
             ["arn", _, "secretsmanager", region, ..] => {
                 let config = aws_sdk_secretsmanager::config::Builder::from(&self.config)
                     .region(Region::new(region.to_owned()));
-                let secretsmanager = aws_sdk_secretsmanager::Client::from_conf(config.build());
-                self.call(limit, stage, what, || {
-                    secretsmanager.get_secret_value().secret_id(name).send()
-                })
-                .await?
-                .secret_string
+                let client = aws_sdk_secretsmanager::Client::from_conf(config.build());
+                let send = || client.get_secret_value().secret_id(name).send();
+                let answer = self.call(Limit::Other, Stage::Observe, what, send).await?;
+                answer.secret_string
             }
             _ => {
-                let answer = self.call(limit, stage, what, || {
-                    self.ssm
-                        .get_parameter()
-                        .name(name)
-                        .with_decryption(true)
-                        .send()
-                });
-                answer
-                    .await?
-                    .parameter
-                    .and_then(|parameter| parameter.value)
+                let request = self.ssm.get_parameter().name(name).with_decryption(true);
+                let answer = self
+                    .call(Limit::Other, Stage::Observe, what, || request.send())
+                    .await?;
+                answer.parameter.and_then(|parameter| parameter.value)
             }
         };
         text.map(SecretString::from)
@@ -51,7 +39,7 @@ impl Secrets for Aws {
 }
 
 impl Aws {
-    /// Every parameter under the path, in the order of their names.
+    /// Returns every parameter under a path, in the order of their names. It fails if there is none.
     pub async fn documents(&self, path: &str) -> Answer<Vec<Document>> {
         let path = &format!("/{}", path.trim_matches('/'));
         let mut parameters = all_pages(async |token| {
@@ -84,12 +72,12 @@ impl Aws {
                 text: parameter.value?,
             })
         });
-        Some(documents.collect::<Vec<_>>())
-            .filter(|documents| !documents.is_empty())
-            .ok_or_else(|| {
-                Failure::missing(format!(
-                    "there is no parameter under {path}; add one, such as {path}/services"
-                ))
-            })
+        let documents: Vec<Document> = documents.collect();
+        if documents.is_empty() {
+            return Err(Failure::missing(format!(
+                "there is no parameter under {path}; add one, such as {path}/services"
+            )));
+        }
+        Ok(documents)
     }
 }

@@ -23,10 +23,11 @@ use crate::units::Seconds;
 const SERVICES_A_CALL: usize = 10;
 const PROTECTIONS_A_CALL: usize = 10;
 
+/// An account's ECS services.
 pub(super) struct EcsServices<'a>(pub &'a Aws);
 
 impl Aws {
-    /// Services that are active and have a desired count to set.
+    /// Describes services. The answer for a service is a failure unless it is active and has a desired count.
     pub(super) async fn ecs_services(
         &self,
         services: &[&EcsService],
@@ -53,56 +54,50 @@ impl Aws {
         .await
     }
 
+    /// Describes services of one cluster in a single call.
     async fn describe_batch(
         &self,
         batch: &[&&EcsService],
         stage: Stage,
     ) -> Answer<Vec<Answer<types::Service>>> {
         let cluster = &batch[0].cluster;
-        let names = Vec::from_iter(
-            batch
-                .iter()
-                .map(|address| address.service.clone())
-                .collect::<BTreeSet<_>>(),
-        );
-        let send = || {
-            self.ecs
-                .describe_services()
-                .cluster(cluster)
-                .set_services(Some(names))
-                .include(ServiceField::Tags)
-                .send()
-        };
+        let names: BTreeSet<String> = batch
+            .iter()
+            .map(|address| address.service.clone())
+            .collect();
+        let what = format!("describe services in cluster {cluster}");
+        let request = self
+            .ecs
+            .describe_services()
+            .cluster(cluster)
+            .set_services(Some(names.into_iter().collect()))
+            .include(ServiceField::Tags);
         let answer = self
-            .call(
-                Limit::Services,
-                stage,
-                &format!("describe services in cluster {cluster}"),
-                send,
-            )
+            .call(Limit::Services, stage, &what, || request.send())
             .await?;
-        let find = |address: &&&EcsService| {
-            let is_it = |service: &&types::Service| {
-                service.service_name() == Some(address.name()) && service.status() == Some("ACTIVE")
-            };
-            match answer.services().iter().find(is_it) {
-                None => Err(Failure::missing(format!(
-                    "service {} does not exist or is not active; correct its name or cluster",
-                    address
-                ))),
-                Some(service)
-                    if service.scheduling_strategy() == Some(&SchedulingStrategy::Daemon) =>
-                {
-                    Err(Failure::other(format!(
-                        "service {} is a daemon service, which has no desired count; make it a replica service, or remove the entry",
-                        address
-                    )))
-                }
-                Some(service) => Ok(service.clone()),
-            }
-        };
-        Ok(batch.iter().map(find).collect())
+        Ok(batch
+            .iter()
+            .map(|address| find_scalable(answer.services(), address))
+            .collect())
     }
+}
+
+/// Finds a service among those described, and fails if it is not active or has no desired count.
+fn find_scalable(described: &[types::Service], address: &EcsService) -> Answer<types::Service> {
+    let found = described.iter().find(|service| {
+        service.service_name() == Some(address.name()) && service.status() == Some("ACTIVE")
+    });
+    let Some(service) = found else {
+        return Err(Failure::missing(format!(
+            "service {address} does not exist or is not active; correct its name or cluster"
+        )));
+    };
+    if service.scheduling_strategy() == Some(&SchedulingStrategy::Daemon) {
+        return Err(Failure::other(format!(
+            "service {address} is a daemon service, which has no desired count; make it a replica service, or remove the entry"
+        )));
+    }
+    Ok(service.clone())
 }
 
 /// Returns the ECS service at an address, or fails for any other kind of target.
@@ -146,7 +141,7 @@ impl Target for EcsServices<'_> {
         };
         answers
             .into_iter()
-            .map(|service| Ok(summarise(&service?, now)))
+            .map(|service| Ok(target_state(&service?, now)))
             .collect()
     }
 
@@ -230,25 +225,28 @@ impl Target for EcsServices<'_> {
     }
 }
 
-/// Events are newest first. One that says all is well ends the search.
+/// Returns ECS's newest event that tells of trouble, unless the service has reached a steady state since.
 fn complaint(service: &types::Service, now: i64) -> Option<String> {
-    let recent = service
+    /// An event that is this many seconds old is ignored.
+    const STALE_AFTER: i64 = 6 * 3600;
+    const TROUBLE_WORDS: [&str; 4] = ["unable", "failed", "Error", "unhealthy"];
+    // ECS lists the newest event first.
+    service
         .events()
         .iter()
-        .filter(|event| event.created_at.is_none_or(|at| now - at.secs() < 6 * 3600));
-    let mut texts = recent
-        .filter_map(|event| event.message())
-        .take_while(|text| !text.contains("steady state"));
-    texts
-        .find(|text| {
-            ["unable", "failed", "Error", "unhealthy"]
-                .iter()
-                .any(|word| text.contains(word))
+        .filter(|event| {
+            event
+                .created_at
+                .is_none_or(|at| now - at.secs() < STALE_AFTER)
         })
+        .filter_map(|event| event.message())
+        .take_while(|text| !text.contains("steady state"))
+        .find(|text| TROUBLE_WORDS.iter().any(|word| text.contains(word)))
         .map(str::to_owned)
 }
 
-fn summarise(service: &types::Service, now: i64) -> TargetState {
+/// Returns a service's state as a target.
+fn target_state(service: &types::Service, now: i64) -> TargetState {
     let primary_set = service
         .task_sets()
         .iter()
@@ -283,32 +281,39 @@ fn summarise(service: &types::Service, now: i64) -> TargetState {
     }
 }
 
+/// Returns the start of the rollout that is under way, if any.
+///
 /// Only ECS's own controller reports a rollout state, and it may report success while old tasks still run. So a second set of
 /// tasks is a sign too, whether ECS still lists its deployment or not.
 fn rollout_start(service: &types::Service) -> Option<i64> {
-    let deployments = service.deployments().iter().filter(|deployment| {
-        deployment.status() != Some("INACTIVE") || deployment.running_count > 0
-    });
+    let deployments: Vec<_> = service
+        .deployments()
+        .iter()
+        .filter(|deployment| {
+            deployment.status() != Some("INACTIVE") || deployment.running_count > 0
+        })
+        .collect();
     let in_progress = deployments
-        .clone()
+        .iter()
         .any(|deployment| deployment.rollout_state() == Some(&DeploymentRolloutState::InProgress));
     let listed_tasks: i32 = deployments
-        .clone()
+        .iter()
         .map(|deployment| deployment.running_count)
         .sum();
     let has_unlisted_tasks = (1..service.running_count).contains(&listed_tasks);
-    let rolling = in_progress
-        || has_unlisted_tasks
-        || deployments.clone().count() > 1
-        || service.task_sets().len() > 1;
-    let starts = deployments
-        .map(|deployment| deployment.created_at)
-        .chain(service.task_sets().iter().map(|set| set.created_at));
-    starts
-        .flatten()
+    let has_second_set =
+        has_unlisted_tasks || deployments.len() > 1 || service.task_sets().len() > 1;
+    if !in_progress && !has_second_set {
+        return None;
+    }
+    let deployment_starts = deployments
+        .iter()
+        .filter_map(|deployment| deployment.created_at);
+    let set_starts = service.task_sets().iter().filter_map(|set| set.created_at);
+    deployment_starts
+        .chain(set_starts)
         .map(|start| start.secs())
         .max()
-        .filter(|_| rolling)
 }
 
 #[test]

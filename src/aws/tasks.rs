@@ -1,4 +1,4 @@
-//! ECS tasks, which both functions read.
+//! Lists and describes ECS tasks, for both the scaler and the drainer.
 
 use aws_sdk_ecs::types::{DesiredStatus, Task};
 use futures::future::try_join_all;
@@ -9,6 +9,7 @@ use crate::failure::Answer;
 
 const TASKS_A_CALL: usize = 100;
 
+/// Whose tasks are listed.
 #[derive(Clone, Copy)]
 pub(super) enum TasksOf<'a> {
     Service(&'a str),
@@ -25,7 +26,7 @@ pub(super) fn host_names(task: &Task) -> Vec<String> {
         .attachments()
         .iter()
         .flat_map(|attachment| attachment.details());
-    let of_network = details.filter_map(|detail| match (detail.name()?, detail.value()?) {
+    let network_names = details.filter_map(|detail| match (detail.name()?, detail.value()?) {
         ("privateDnsName", name) => name.split('.').next().map(String::from),
         ("privateIPv4Address", address) => Some(format!("ip-{}", address.replace('.', "-"))),
         _ => None,
@@ -34,21 +35,22 @@ pub(super) fn host_names(task: &Task) -> Vec<String> {
         .containers()
         .iter()
         .filter_map(|container| container.runtime_id());
-    let of_runtime = runtime_ids.flat_map(|id| [id.split('-').next(), id.get(..SHORT_ID)]);
+    let short_ids = runtime_ids.flat_map(|id| [id.split('-').next(), id.get(..SHORT_ID)]);
     let task_id = task.task_arn().and_then(|arn| arn.rsplit('/').next());
-    let ids = of_runtime.chain([task_id]).flatten().map(String::from);
-    of_network.chain(ids).collect()
+    let ids = short_ids.chain([task_id]).flatten().map(String::from);
+    network_names.chain(ids).collect()
 }
 
 impl Aws {
+    /// Returns one page of task ARNs, and the token of the next page.
     pub(super) async fn task_page(
         &self,
         cluster: &str,
-        of: TasksOf<'_>,
+        owner: TasksOf<'_>,
         token: Option<String>,
     ) -> Answer<(Vec<String>, Option<String>)> {
         let request = self.ecs.list_tasks().cluster(cluster).set_next_token(token);
-        let request = match of {
+        let request = match owner {
             TasksOf::Service(name) => request.service_name(name),
             TasksOf::ContainerInstance(arn, status) => request
                 .container_instance(arn)
@@ -65,7 +67,7 @@ impl Aws {
         Ok((page.task_arns.unwrap_or_default(), page.next_token))
     }
 
-    /// Leaves out the tasks that ECS does not find.
+    /// Describes tasks, and leaves out those that ECS does not find.
     pub(super) async fn tasks(&self, cluster: &str, arns: &[String]) -> Answer<Vec<Task>> {
         let what = &format!("describe tasks in cluster {cluster}");
         let batches = arns.chunks(TASKS_A_CALL).map(|arns| {
