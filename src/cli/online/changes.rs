@@ -6,49 +6,71 @@ use jiff::Timestamp;
 
 use crate::formats::{Action, Record};
 
+/// The changes of a count that some records tell of.
 #[derive(Default)]
 pub struct Changes {
+    /// The time and the text of each real change.
     lines: Vec<(Timestamp, String)>,
-    /// A dry run proposes the same step every minute, so each has one line: its records, and the range of what it proposed.
-    dry_runs: BTreeMap<String, (usize, u32, u32)>,
+    /// The proposals of each service in a dry run. They share one line, since the same step is proposed every minute.
+    dry_runs: BTreeMap<String, Proposals>,
+}
+
+/// The counts that a dry run proposed.
+struct Proposals {
+    minutes: usize,
+    least: u32,
+    most: u32,
 }
 
 impl Changes {
-    /// Returns whether the record tells of a change.
+    /// Notes the change that a record tells of. Returns false if it tells of none.
     pub fn note(&mut self, record: &Record) -> bool {
-        let is_change = record.action != Action::Held || record.changed_from.is_some();
-        let Some((_, to)) = record.counts().filter(|_| is_change) else {
+        let Some((_, desired)) = record.counts() else {
             return false;
         };
+        if record.action == Action::Held && record.changed_from.is_none() {
+            return false;
+        }
         if record.dry_run {
-            let (count, least, most) = self
-                .dry_runs
-                .entry(format!("{}/{}", record.cluster, record.service))
-                .or_insert((0, to, to));
-            (*count, *least, *most) = (*count + 1, to.min(*least), to.max(*most));
+            let service = format!("{}/{}", record.cluster, record.service);
+            let proposals = self.dry_runs.entry(service).or_insert(Proposals {
+                minutes: 0,
+                least: desired,
+                most: desired,
+            });
+            proposals.minutes += 1;
+            proposals.least = proposals.least.min(desired);
+            proposals.most = proposals.most.max(desired);
         } else {
-            self.lines.push((
-                record.time,
-                format!("{} {}", record.headline(), record.why()),
-            ));
+            let line = format!("{} {}", record.headline(), record.why());
+            self.lines.push((record.time, line));
         }
         true
     }
 
+    /// Returns the changes in order of time and then the dry runs, or `None` if there is neither.
     pub fn text(mut self) -> Option<String> {
         self.lines.sort();
-        let dry_runs = self.dry_runs.iter().map(|(service, (count, least, most))| {
-            format!("{service}: a dry run, which would change the count in {count} minutes, to between {least} and {most}.\n")
-        });
-        let verdict = (!self.dry_runs.is_empty())
-            .then(|| "`headroom report` gives the verdict on a dry run.\n".into());
-        let text: String = self
-            .lines
-            .iter()
-            .map(|(time, line)| format!("{time} {line}\n"))
-            .chain(dry_runs)
-            .chain(verdict)
-            .collect();
-        Some(text).filter(|text| !text.is_empty())
+        let mut text = String::new();
+        for (time, line) in &self.lines {
+            text += &format!("{time} {line}\n");
+        }
+        for (
+            service,
+            Proposals {
+                minutes,
+                least,
+                most,
+            },
+        ) in &self.dry_runs
+        {
+            text += &format!(
+                "{service}: a dry run, which would change the count in {minutes} minutes, to between {least} and {most}.\n"
+            );
+        }
+        if !self.dry_runs.is_empty() {
+            text += "`headroom report` gives the verdict on a dry run.\n";
+        }
+        (!text.is_empty()).then_some(text)
     }
 }

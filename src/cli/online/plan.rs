@@ -1,4 +1,4 @@
-//! `headroom plan`: one tick and one sweep that change nothing. `status` shows the same from another side.
+//! `headroom plan`: one tick of the scaler and one pass of the drainer that change nothing. `status` runs them too.
 
 use futures::future::{join, join_all};
 use jiff::Timestamp;
@@ -27,27 +27,29 @@ pub struct Args {
     pub access: Access,
 }
 
+/// What the scaler and the drainer would do now.
 pub struct Rehearsal {
     pub aws: Aws,
     pub now: i64,
     pub services: Vec<Record>,
     instances: Vec<InstanceRecord>,
-    /// Of the configuration and the groups. Each names its subject.
+    /// The groups' warnings, each with its group's name.
     pub warnings: Vec<String>,
+    /// The errors of the configuration and the groups. Each names its subject.
     pub errors: Vec<String>,
+    /// True if there are groups, all could be read, and none holds an instance.
     no_instance_waits: bool,
 }
 
 impl Rehearsal {
+    /// Connects to AWS, and runs a tick and a pass that only read.
     pub async fn of(config: &Config, args: &Args) -> anyhow::Result<Self> {
         let mut aws = args.access.connect().await?;
         aws.probe_document = args.probe_document.clone();
         let _reading = progress("Reading the account", None);
-        let (now, mut scaler, drainer) = (
-            Timestamp::now().as_second(),
-            Process::new(&args.namespace, Mode::ReadOnly),
-            Drainer::default(),
-        );
+        let now = Timestamp::now().as_second();
+        let mut scaler = Process::new(&args.namespace, Mode::ReadOnly);
+        let drainer = Drainer::default();
         let passes = config
             .groups
             .iter()
@@ -55,10 +57,8 @@ impl Rehearsal {
         let (services, groups) =
             join(scaler.tick(&aws, &config.services, now), join_all(passes)).await;
 
-        let (mut warnings, mut errors) = (
-            Vec::new(),
-            Vec::from_iter(config.problems.iter().map(ToString::to_string)),
-        );
+        let mut warnings = Vec::new();
+        let mut errors: Vec<String> = config.problems.iter().map(ToString::to_string).collect();
         for group in &groups {
             warnings.extend(
                 group
@@ -94,28 +94,19 @@ impl Rehearsal {
 
     /// Adds the instances, the warnings and the errors to a command's own text and JSON.
     pub fn present(&self, mut parts: Vec<String>, mut json: Value) -> anyhow::Result<Output> {
-        let named = |of: fn(&Record) -> &Vec<String>, others: &[String]| -> Vec<String> {
-            let own = self.services.iter().flat_map(|record| {
-                of(record)
-                    .iter()
-                    .map(|text| format!("{}/{}: {text}", record.cluster, record.service))
-            });
-            own.chain(others.iter().cloned()).collect()
-        };
-        let (warnings, errors) = (
-            named(|record| &record.warnings, &self.warnings),
-            named(|record| &record.errors, &self.errors),
-        );
+        let mut warnings = self.service_messages(|record| &record.warnings);
+        warnings.extend_from_slice(&self.warnings);
+        let mut errors = self.service_messages(|record| &record.errors);
+        errors.extend_from_slice(&self.errors);
         if !self.instances.is_empty() {
             parts.push(table(
                 &["group", "instance", ">waited", "would", "reason"],
                 self.instances.iter().map(instance_row),
             ));
         }
-        parts.extend(
-            self.no_instance_waits
-                .then(|| "No instance is waiting.\n".into()),
-        );
+        if self.no_instance_waits {
+            parts.push("No instance is waiting.\n".into());
+        }
         parts.push(
             warnings
                 .iter()
@@ -123,32 +114,41 @@ impl Rehearsal {
                 .collect(),
         );
         parts.retain(|part| !part.is_empty());
-        (json["instances"], json["warnings"], json["errors"]) =
-            (json!(self.instances), json!(warnings), json!(errors));
-        Ok(Output::new(parts.join("\n"), json)?
-            .failing_with((!errors.is_empty()).then(|| errors.join("\n"))))
+        json["instances"] = json!(self.instances);
+        json["warnings"] = json!(warnings);
+        json["errors"] = json!(errors);
+        let failure = (!errors.is_empty()).then(|| errors.join("\n"));
+        Ok(Output::new(parts.join("\n"), json)?.failing_with(failure))
+    }
+
+    /// Returns one kind of message from every service's record, each with its service's name before it.
+    fn service_messages(&self, messages_of: fn(&Record) -> &Vec<String>) -> Vec<String> {
+        let mut messages = Vec::new();
+        for record in &self.services {
+            for text in messages_of(record) {
+                messages.push(format!("{}/{}: {text}", record.cluster, record.service));
+            }
+        }
+        messages
     }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Output> {
     let config = args.access.config().await?;
     let rehearsal = Rehearsal::of(&config, &args).await?;
-    let openings = config.services.iter().flat_map(|service| {
-        calendar::openings(service, rehearsal.now)
-            .into_iter()
-            .map(|next| format!("{}: {next}", service.address))
-    });
-    let (openings, services): (Vec<String>, _) = (openings.collect(), &rehearsal.services);
-    let rows = (!services.is_empty()).then(|| {
-        table(
-            &["service", ">current", ">wanted", "reason"],
-            services.iter().map(service_row),
-        )
-    });
-    let parts = vec![
-        rows.unwrap_or_default(),
-        openings.iter().map(|line| format!("{line}\n")).collect(),
-    ];
+    let mut openings = Vec::new();
+    for service in &config.services {
+        for opening in calendar::openings(service, rehearsal.now) {
+            openings.push(format!("{}: {opening}", service.address));
+        }
+    }
+    let services = &rehearsal.services;
+    let mut parts = Vec::new();
+    if !services.is_empty() {
+        let headings = ["service", ">current", ">wanted", "reason"];
+        parts.push(table(&headings, services.iter().map(service_row)));
+    }
+    parts.push(openings.iter().map(|line| format!("{line}\n")).collect());
     rehearsal.present(
         parts,
         json!({ "services": services, "schedules": openings }),
@@ -156,11 +156,10 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
 }
 
 fn service_row(record: &Record) -> Vec<String> {
-    let (current, wanted) = record
-        .counts()
-        .map_or(("-".into(), "-".into()), |(current, wanted)| {
-            (current.to_string(), wanted.to_string())
-        });
+    let (current, wanted) = match record.counts() {
+        Some((current, wanted)) => (current.to_string(), wanted.to_string()),
+        None => ("-".into(), "-".into()),
+    };
     let mode = if record.dry_run { " (dry run)" } else { "" };
     vec![
         format!("{}/{}{mode}", record.cluster, record.service),

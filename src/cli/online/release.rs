@@ -1,4 +1,4 @@
-//! `headroom release`.
+//! `headroom release`: lets go of an instance that a hook holds, whatever work it still has.
 
 use std::io::{IsTerminal, Write};
 
@@ -34,8 +34,9 @@ pub async fn run(
         access,
     }: Args,
 ) -> anyhow::Result<Output> {
-    let (mut config, mut aws, mut errors) =
-        (access.config().await?, access.connect().await?, Vec::new());
+    let mut config = access.config().await?;
+    let mut aws = access.connect().await?;
+    let mut errors = Vec::new();
     config.succeed(&Default::default());
     aws.probe_document = probe_document;
     for group in config.groups.iter().chain(&config.held_groups) {
@@ -69,6 +70,7 @@ pub async fn run(
     bail!("{}", errors.join("\n"))
 }
 
+/// Asks at the terminal, and returns true if the answer is yes.
 fn confirmed(state: &str) -> std::io::Result<bool> {
     write!(
         std::io::stderr(),

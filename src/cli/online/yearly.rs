@@ -5,7 +5,6 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
 use crate::cli::study::Rush;
-
 use crate::cloudwatch::counters::{Origin, SENT};
 use crate::failure::Answer;
 use crate::metrics::Metrics;
@@ -14,11 +13,13 @@ use crate::units::{Seconds, median};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
+/// The search covers this many seconds, from a year ago today.
 const AHEAD: i64 = 61 * DAY;
-/// A rush has this many times the busiest hour of a usual day.
+/// An hour of a rush has more than this many times the messages of a usual day's busiest hour.
 const SHARP: f64 = 2.5;
 const MOST_LISTED: usize = 10;
 
+/// Reads last year's messages, and returns its largest rushes, each with a schedule that would meet it.
 pub async fn rushes(
     cloud: &impl Metrics,
     origin: Origin<'_>,
@@ -39,51 +40,30 @@ pub async fn rushes(
         .await
         .into_iter()
         .collect::<Answer<_>>()?;
-    Ok(find(&SENT.combine_settled(&series, i64::MAX), |an_hour| {
-        origin
-            .tier
-            .rules
-            .first_concurrency()
-            .tasks(an_hour / 3600.0 * service_time.0)
-    }))
+    let hours = SENT.combine_settled(&series, i64::MAX);
+    let concurrency = origin.tier.rules.first_concurrency();
+    let tasks_for =
+        |messages_an_hour: f64| concurrency.tasks(messages_an_hour / HOUR as f64 * service_time.0);
+    Ok(find(&hours, tasks_for))
 }
 
+/// Returns the largest rushes in a series of messages by the hour, in order of time.
+/// `tasks_for` gives the tasks that so many messages an hour need.
 fn find(hours: &[(i64, f64)], tasks_for: impl Fn(f64) -> u32) -> Vec<Rush> {
-    let peak = |hours: &[(i64, f64)]| hours.iter().map(|hour| hour.1).fold(0.0, f64::max);
-    let usual = median(
-        hours
-            .chunk_by(|a, b| a.0 / DAY == b.0 / DAY)
-            .map(peak)
-            .collect(),
-    )
-    .unwrap_or(0.0);
+    let days = hours.chunk_by(|(a, _), (b, _)| a / DAY == b / DAY);
+    let usual_peak = median(days.map(peak).collect()).unwrap_or(0.0);
     // One task more is no rush, whatever the factor.
-    let sharp: Vec<_> = hours
+    let is_rush = |messages: f64| {
+        messages > SHARP * usual_peak && tasks_for(messages) > tasks_for(usual_peak) + 1
+    };
+    let rush_hours: Series = hours
         .iter()
         .copied()
-        .filter(|&(_, count)| count > SHARP * usual && tasks_for(count) > tasks_for(usual) + 1)
+        .filter(|&(_, messages)| is_rush(messages))
         .collect();
-    let rush = |hours: &[(i64, f64)]| {
-        let (start, length) = (Timestamp::from_second(hours[0].0).ok()?, hours.len() as i64);
-        let from = TimeZone::UTC
-            .to_datetime(start)
-            .checked_add(1.year())
-            .ok()?
-            .strftime("%Y-%m-%d %H:%M");
-        let schedule = format!(
-            "{{ from: \"{from}\", duration: {length}h, min_tasks: {} }}",
-            tasks_for(peak(hours))
-        );
-        Some(Rush {
-            start,
-            hours: length,
-            messages_an_hour: peak(hours),
-            schedule,
-        })
-    };
-    let mut rushes: Vec<Rush> = sharp
-        .chunk_by(|a, b| b.0 - a.0 == HOUR)
-        .filter_map(rush)
+    let mut rushes: Vec<Rush> = rush_hours
+        .chunk_by(|(earlier, _), (later, _)| later - earlier == HOUR)
+        .filter_map(|hours| rush(hours, tasks_for(peak(hours))))
         .collect();
     rushes.sort_by(|a, b| b.messages_an_hour.total_cmp(&a.messages_an_hour));
     rushes.truncate(MOST_LISTED);
@@ -91,13 +71,41 @@ fn find(hours: &[(i64, f64)], tasks_for: impl Fn(f64) -> u32) -> Vec<Rush> {
     rushes
 }
 
+/// Returns the messages of the busiest hour.
+fn peak(hours: &[(i64, f64)]) -> f64 {
+    hours
+        .iter()
+        .map(|&(_, messages)| messages)
+        .fold(0.0, f64::max)
+}
+
+/// Returns consecutive hours as a rush, with a schedule that runs `tasks` at the same time a year later.
+fn rush(hours: &[(i64, f64)], tasks: u32) -> Option<Rush> {
+    let &(first_hour, _) = hours.first()?;
+    let start = Timestamp::from_second(first_hour).ok()?;
+    let length = hours.len() as i64;
+    let a_year_later = TimeZone::UTC
+        .to_datetime(start)
+        .checked_add(1.year())
+        .ok()?;
+    let from = a_year_later.strftime("%Y-%m-%d %H:%M");
+    Some(Rush {
+        start,
+        hours: length,
+        messages_an_hour: peak(hours),
+        schedule: format!("{{ from: \"{from}\", duration: {length}h, min_tasks: {tasks} }}"),
+    })
+}
+
 #[test]
 fn a_rush_is_listed_with_a_schedule_that_loads_and_the_daily_peak_is_not() {
     let count = |hour: i64| {
         if (250..253).contains(&hour) {
             36_000.0
+        } else if hour % 24 == 12 {
+            3600.0
         } else {
-            [100.0, 3600.0][usize::from(hour % 24 == 12)]
+            100.0
         }
     };
     let hours: Vec<_> = (0..61 * 24)
