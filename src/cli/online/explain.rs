@@ -1,27 +1,28 @@
-//! `headroom explain`.
+//! `headroom explain`: finds the scaler's records in files or in its log, and shows them in words.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
 
 use super::changes::Changes;
-use super::records::{DEFAULT_LOG_GROUP, Found, MOST_RECORDS};
+use super::explanation::Explanation;
+use super::records::{DEFAULT_LOG_GROUP, MOST_RECORDS, Search, is_about};
 use crate::cli::access::{Access, choose, is_named};
 use crate::cli::files::read_text;
 use crate::cli::output::{Output, progress};
 use crate::cli::values;
 use crate::config::{Config, last_part};
-use crate::control::{Count, Margin};
-use crate::formats::{Record, Situation};
+use crate::formats::Record;
 use crate::units::Seconds;
 
-/// Seconds before the time asked for in which a record is looked for, and after it for the log's delay.
+/// A record is looked for this many seconds before the time asked for, and as long after it for the log's delay.
 const NEARBY: i64 = 600;
+/// The limit on the bytes of a file or of standard input.
 const LARGEST_LOG: u64 = 256 << 20;
 
 #[derive(clap::Args)]
@@ -33,7 +34,7 @@ pub struct Args {
     service: Option<String>,
     /// Only the minute from this time (2026-03-04T03:12, or 03:12 for the latest such; UTC unless it
     /// has an offset). With --service and no file, the record comes from the log group
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
     /// Only the changes of this last while, a line each. With no file (- is standard input), they come from the log group
     #[arg(long, value_name = "DURATION", value_parser = values::since, conflicts_with = "at")]
@@ -45,20 +46,28 @@ pub struct Args {
     access: Access,
 }
 
-#[derive(Serialize)]
-struct Explained {
-    sentences: Vec<String>,
-    replay: Replay,
-    record: Record,
+impl Args {
+    /// Returns true if no file is named and nothing is piped in.
+    fn has_no_input(&self) -> bool {
+        self.files.is_empty() && std::io::stdin().is_terminal()
+    }
+
+    /// Returns the times to which `--at` or `--since` limits the search.
+    fn times(&self, now: i64) -> Option<RangeInclusive<i64>> {
+        match (self.at, self.since) {
+            (Some(at), _) => Some(at.as_second() - NEARBY..=at.as_second() + NEARBY),
+            (None, Some(since)) => Some(now - since.0 as i64..=now + NEARBY),
+            (None, None) => None,
+        }
+    }
 }
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(tag = "result", rename_all = "snake_case")]
-enum Replay {
-    Same,
-    Differs { desired: u32 },
-    OtherVersion,
-    NoDecision,
+/// The records that the command was asked about.
+struct Selection<'a> {
+    args: &'a Args,
+    /// With a configuration, only its services are selected.
+    config: Option<Config>,
+    times: Option<RangeInclusive<i64>>,
 }
 
 pub async fn run(mut args: Args, json: bool) -> anyhow::Result<Output> {
@@ -67,388 +76,196 @@ pub async fn run(mut args: Args, json: bool) -> anyhow::Result<Output> {
     } else {
         None
     };
-    if args.service.is_some()
-        && args.at.is_none()
-        && args.files.is_empty()
-        && std::io::stdin().is_terminal()
-    {
+    // A service's name alone asks for its changes in the last hour.
+    if args.service.is_some() && args.at.is_none() && args.has_no_input() {
         args.since = args.since.or(Some(Seconds(3600.0)));
     }
-    let now = Timestamp::now().as_second();
-    let around = args
-        .at
-        .map(|at| (at.as_second() - NEARBY, at.as_second() + NEARBY));
-    let times = around.or(args.since.map(|since| (now - since.0 as i64, now + NEARBY)));
-    let (mut changes, mut seen) = (Changes::default(), 0);
-    let keep = &mut |record: Record| {
-        let is_listed = |config: &Config| {
-            config.services.iter().any(|own| {
-                own.address.scope() == record.cluster && own.address.name() == record.service
-            })
-        };
-        let is_wanted = args
-            .service
-            .as_ref()
-            .is_none_or(|name| is_named(&record.cluster, &record.service, name))
-            && config.as_ref().is_none_or(is_listed)
-            && times.is_none_or(|(from, to)| (from..=to).contains(&record.time.as_second()));
-        seen += usize::from(is_wanted);
-        (is_wanted && (args.since.is_none() || (changes.note(&record) && json))).then_some(record)
+    let selection = Selection {
+        args: &args,
+        config,
+        times: args.times(Timestamp::now().as_second()),
     };
-    let mut found = Found {
-        keep,
-        records: Vec::new(),
-        faults: Vec::new(),
+    match args.since {
+        Some(since) => list_changes(&selection, since, json).await,
+        None => explain_records(&selection).await,
+    }
+}
+
+/// Shows a line for each change of a count. Only the JSON output needs the records themselves to be kept.
+async fn list_changes(
+    selection: &Selection<'_>,
+    since: Seconds,
+    json: bool,
+) -> anyhow::Result<Output> {
+    let mut changes = Changes::default();
+    let mut has_records = false;
+    let mut keep = |record: &Record| {
+        if !selection.includes(record) {
+            return false;
+        }
+        has_records = true;
+        let is_change = changes.note(record);
+        is_change && json
     };
-    find(&args, times, &mut found).await?;
-    ensure!(
-        !found.is_full(),
-        "there are more than {MOST_RECORDS} records; choose with --service, --at or --since"
-    );
-    let Found {
+    let Search {
         mut records,
         faults,
         ..
-    } = found;
-    let failure = (!faults.is_empty()).then(|| faults.join("\n"));
-    if let Some(since) = args.since {
-        if let Some(name) = args
-            .service
-            .as_ref()
-            .filter(|_| seen == 0 && failure.is_none())
-        {
-            config
-                .iter()
-                .try_for_each(|config| choose(config, Some(name)).map(drop))?;
-            bail!(
-                "there is no record of {name} in the last {since}; check its name, and with `headroom status` that the scaler runs"
-            );
+    } = selection.search(&mut keep).await?;
+    if let Some(name) = &selection.args.service
+        && !has_records
+        && faults.is_empty()
+    {
+        // A name that the configuration lacks gets a more exact error.
+        if let Some(config) = &selection.config {
+            choose(config, Some(name))?;
         }
-        records.sort_by_key(|record| record.time);
-        let text = changes
-            .text()
-            .unwrap_or(format!("No count changed in the last {since}."));
-        return Ok(
-            Output::new(text, records.into_iter().map(explain).collect::<Vec<_>>())?
-                .failing_with(failure),
+        bail!(
+            "there is no record of {name} in the last {since}; check its name, and with `headroom status` that the scaler runs"
         );
     }
-    if let Some(at) = args.at {
-        let since = |record: &Record| record.time.as_second() - at.as_second();
-        // If that minute's tick was lost, the one before it set the count.
-        let latest = records
-            .iter()
-            .map(since)
-            .filter(|since| (-NEARBY..60).contains(since))
-            .max()
-            .unwrap_or(0);
-        records.retain(|record| (latest.min(0)..60).contains(&since(record)));
-    }
-    match faults.first() {
-        Some(fault) if records.is_empty() => bail!("{fault}"),
-        _ => ensure!(
-            !records.is_empty(),
-            "no decision record was found; check the input, --service and --at (UTC)"
-        ),
-    }
-    let explained: Vec<Explained> = records.into_iter().map(explain).collect();
-    let paragraph = |one: &Explained| {
-        format!(
-            "{} {}\n  {}\n",
-            one.record.time,
-            one.record.headline(),
-            one.sentences.join("\n  ")
-        )
-    };
-    let text = explained
-        .iter()
-        .map(paragraph)
-        .collect::<Vec<_>>()
-        .join("\n");
-    Ok(Output::new(text, explained)?.failing_with(failure))
+    records.sort_by_key(|record| record.time);
+    let explanations: Vec<_> = records.into_iter().map(Explanation::of).collect();
+    let text = changes
+        .text()
+        .unwrap_or(format!("No count changed in the last {since}."));
+    Ok(Output::new(text, explanations)?.failing_with(failure(&faults)))
 }
 
-async fn find(args: &Args, times: Option<(i64, i64)>, found: &mut Found<'_>) -> anyhow::Result<()> {
-    let from_log =
-        times.filter(|_| args.files.is_empty() && (args.service.is_some() || args.since.is_some()));
-    if let Some(times) = from_log {
-        // Both are in a record's headline. That of every record which is no plain hold has the word.
-        let term = args
-            .service
-            .as_deref()
-            .map_or("change".into(), |name| format!("{}: ", last_part(name)));
-        let aws = args.access.connect().await?;
-        let _reading = progress("Reading the log", None);
-        return Ok(found.scan_log(&aws, &args.log_group, &term, times).await?);
+/// Shows a paragraph for each record.
+async fn explain_records(selection: &Selection<'_>) -> anyhow::Result<Output> {
+    let mut keep = |record: &Record| selection.includes(record);
+    let Search {
+        mut records,
+        faults,
+        ..
+    } = selection.search(&mut keep).await?;
+    if let Some(at) = selection.args.at {
+        keep_minute(&mut records, at);
     }
+    if records.is_empty() {
+        match faults.first() {
+            Some(fault) => bail!("{fault}"),
+            None => {
+                bail!("no decision record was found; check the input, --service and --at (UTC)")
+            }
+        }
+    }
+    let explanations: Vec<_> = records.into_iter().map(Explanation::of).collect();
+    let paragraphs: Vec<_> = explanations.iter().map(Explanation::paragraph).collect();
+    Ok(Output::new(paragraphs.join("\n"), explanations)?.failing_with(failure(&faults)))
+}
+
+/// Keeps the records of the minute from `at`. If that minute's tick was lost, it keeps the tick before, which set the count.
+fn keep_minute(records: &mut Vec<Record>, at: Timestamp) {
+    let offset = |record: &Record| record.time.as_second() - at.as_second();
+    let latest = records
+        .iter()
+        .map(offset)
+        .filter(|offset| (-NEARBY..60).contains(offset))
+        .max()
+        .unwrap_or(0);
+    records.retain(|record| (latest.min(0)..60).contains(&offset(record)));
+}
+
+/// Returns the message with which the command fails, if some records could not be read.
+fn failure(faults: &[String]) -> Option<String> {
+    (!faults.is_empty()).then(|| faults.join("\n"))
+}
+
+impl Selection<'_> {
+    fn includes(&self, record: &Record) -> bool {
+        let has_name = self
+            .args
+            .service
+            .as_ref()
+            .is_none_or(|name| is_named(&record.cluster, &record.service, name));
+        let is_configured = self.config.as_ref().is_none_or(|config| {
+            config
+                .services
+                .iter()
+                .any(|service| is_about(record, &service.address))
+        });
+        let is_in_time = self
+            .times
+            .as_ref()
+            .is_none_or(|times| times.contains(&record.time.as_second()));
+        has_name && is_configured && is_in_time
+    }
+
+    /// Searches the log group, the files or standard input, as the arguments ask.
+    async fn search<'k>(
+        &self,
+        keep: &'k mut dyn FnMut(&Record) -> bool,
+    ) -> anyhow::Result<Search<'k>> {
+        let args = self.args;
+        let mut search = Search::new(keep);
+        match &self.times {
+            Some(times)
+                if args.files.is_empty() && (args.service.is_some() || args.since.is_some()) =>
+            {
+                scan_log(args, times.clone(), &mut search).await?;
+            }
+            _ => scan_input(args, &mut search)?,
+        }
+        ensure!(
+            !search.is_full(),
+            "there are more than {MOST_RECORDS} records; choose with --service, --at or --since"
+        );
+        Ok(search)
+    }
+}
+
+async fn scan_log(
+    args: &Args,
+    times: RangeInclusive<i64>,
+    search: &mut Search<'_>,
+) -> anyhow::Result<()> {
+    // A record's headline has the service's name, and also the word "change" unless the count was simply held.
+    let term = match &args.service {
+        Some(name) => format!("{}: ", last_part(name)),
+        None => "change".into(),
+    };
+    let aws = args.access.connect().await?;
+    let _reading = progress("Reading the log", None);
+    Ok(search.scan_log(&aws, &args.log_group, &term, times).await?)
+}
+
+/// Searches the named files, or standard input if there are none.
+fn scan_input(args: &Args, search: &mut Search<'_>) -> anyhow::Result<()> {
     ensure!(
-        !(args.files.is_empty() && std::io::stdin().is_terminal()),
+        !args.has_no_input(),
         "there are no records; name a file, pipe a log in, or pass --since, or --service and --at"
     );
-    let _reading = progress(
-        if args.files.is_empty() {
-            "Reading records from standard input"
-        } else {
-            "Reading records"
-        },
-        None,
-    );
-    for file in args
-        .files
-        .iter()
-        .map(PathBuf::as_path)
-        .chain(args.files.is_empty().then_some("-".as_ref()))
-    {
-        let (text, source) = (
-            read_text(file, LARGEST_LOG + 1)?,
-            if file == "-" {
-                "standard input".into()
-            } else {
-                file.display().to_string()
-            },
-        );
-        ensure!(
-            text.len() as u64 <= LARGEST_LOG,
-            "{source} is larger than the limit of {} MiB; use a part of it",
-            LARGEST_LOG >> 20
-        );
-        found.scan(&source, &text);
+    if args.files.is_empty() {
+        let _reading = progress("Reading records from standard input", None);
+        return scan_file(Path::new("-"), search);
+    }
+    let _reading = progress("Reading records", None);
+    for file in &args.files {
+        scan_file(file, search)?;
     }
     Ok(())
 }
 
-fn explain(record: Record) -> Explained {
-    let mut sentences = record
-        .situation
-        .as_ref()
-        .map_or(Vec::new(), |situation| describe(situation, record.time));
-    sentences.extend(
-        record
-            .situation
-            .iter()
-            .flat_map(|situation| learnt(situation, record.time)),
-    );
-    sentences.extend(record.queue.as_ref().map(|queue| {
-        format!("That promise is queue {queue}'s. Its figures take in the earlier queues, and are smoothed to suit it.")
-    }));
-    // Earlier versions stored the same figure, and sized by other rules.
-    let is_this_version = record.version == env!("CARGO_PKG_VERSION");
-    sentences.extend(
-        record
-            .situation
-            .as_ref()
-            .filter(|_| is_this_version)
-            .and_then(margin),
-    );
-    for earlier in &record.earlier_queues {
-        let reasons = earlier
-            .decision
-            .iter()
-            .flat_map(|decision| &decision.reasons)
-            .map(ToString::to_string);
-        // The first sentence is about the tasks, which all queues share.
-        let own = earlier
-            .situation
-            .iter()
-            .flat_map(|situation| describe(situation, record.time).into_iter().skip(1))
-            .chain(reasons);
-        sentences.extend(own.map(|sentence| {
-            format!(
-                "For queue {}: {sentence}",
-                earlier.queue.as_deref().unwrap_or_default()
-            )
-        }));
-    }
-    sentences.extend(record.late().filter_map(|late| {
-        Some(format!(
-            "Messages in queue {} were late.",
-            late.queue.as_ref()?
-        ))
-    }));
-    sentences.extend(
-        record
-            .decision
-            .iter()
-            .flat_map(|decision| &decision.reasons)
-            .map(ToString::to_string),
-    );
-    sentences.extend(
-        record
-            .dry_run
-            .then(|| "This is a dry run, which changes nothing.".into()),
-    );
-    sentences.extend(
-        record
-            .notes
-            .iter()
-            .map(|(of, note)| format!("The note on {of}: {note}")),
-    );
-    let warnings: Vec<String> = record
-        .warnings
-        .iter()
-        .chain(&record.gaps)
-        .filter(|warning| !sentences.contains(warning))
-        .cloned()
-        .collect();
-    sentences.extend(warnings);
-    sentences.extend(record.errors.iter().map(|error| format!("Error: {error}")));
-    let replay = match record.counts() {
-        None => Replay::NoDecision,
-        Some(_) if !is_this_version => Replay::OtherVersion,
-        Some((_, recorded)) => match record.replay().map(|decision| decision.desired) {
-            None => Replay::OtherVersion,
-            Some(desired) if desired == recorded => Replay::Same,
-            Some(desired) => Replay::Differs { desired },
-        },
+fn scan_file(file: &Path, search: &mut Search<'_>) -> anyhow::Result<()> {
+    let text = read_text(file, LARGEST_LOG + 1)?;
+    let source = if file == "-" {
+        "standard input".into()
+    } else {
+        file.display().to_string()
     };
-    sentences.extend(match replay {
-        Replay::Same => Some("Replayed: the same count.".into()),
-        Replay::Differs { desired } => Some(format!(
-            "Replayed: the result differs; these inputs now give {desired}."
-        )),
-        Replay::OtherVersion => Some(format!(
-            "Not replayed: version {} decided this.",
-            record.version
-        )),
-        Replay::NoDecision => None,
-    });
-    Explained {
-        sentences,
-        replay,
-        record,
-    }
+    ensure!(
+        text.len() as u64 <= LARGEST_LOG,
+        "{source} is larger than the limit of {} MiB; use a part of it",
+        LARGEST_LOG >> 20
+    );
+    search.scan(&source, &text);
+    Ok(())
 }
 
-fn describe(
-    Situation {
-        tasks,
-        depth,
-        estimate,
-        rules,
-        bounds,
-        cutoff,
-        ..
-    }: &Situation,
-    time: Timestamp,
-) -> Vec<String> {
-    let mut sentences = vec![format!(
-        "{} of {} tasks were running; the bounds were {} to {}.",
-        tasks.running, tasks.desired, bounds.min, bounds.max
-    )];
-    sentences.extend(depth.map(|depth| {
-        let messages = if depth.visible == 1 {
-            "message was"
-        } else {
-            "messages were"
-        };
-        format!(
-            "{} {messages} visible and {} in flight.",
-            depth.visible, depth.in_flight
-        )
-    }));
-    if estimate.failed >= 1.0 {
-        sentences.push(format!(
-            "About {:.0} of those in flight had failed or were parked, and occupied no worker.",
-            estimate.failed
-        ));
-    }
-    let Some(promise) = rules.promise() else {
-        return sentences;
-    };
-    let by_cutoff = cutoff.map_or(String::new(), |cutoff| {
-        let at = time.as_second().saturating_add(cutoff.until.0 as i64);
-        format!(
-            ", and by the next start_by, which was {} away, at {}",
-            cutoff.until,
-            Timestamp::from_second(at).unwrap_or(Timestamp::MAX)
-        )
-    });
-    sentences.push(format!(
-        "The promise: {}% of messages start within {}{by_cutoff}.",
-        promise.percentile, promise.max_wait
-    ));
-    if estimate.waiting > 0.0 {
-        sentences.push(format!(
-            "The oldest waiting message was about {} old.",
-            estimate.cohorts.oldest_wait()
-        ));
-        let missed = cutoff.filter(|cutoff| estimate.cohorts.oldest_wait() > cutoff.since);
-        sentences.extend(
-            missed.map(|cutoff| format!("It had missed the start_by of {} before.", cutoff.since)),
-        );
-    }
-    if let (Some(arrivals), Some(service_time)) = (estimate.arrivals, estimate.service_time) {
-        sentences.push(format!(
-            "{:.2} messages a second were arriving, each took {service_time}, and a task started in {}.",
-            arrivals.rate.0, estimate.startup_time
-        ));
-    }
-    sentences
-}
-
-/// What had been found out about the tasks, which all queues share.
-fn learnt(situation: &Situation, time: Timestamp) -> Vec<String> {
-    let (rules, now) = (&situation.rules, time.as_second());
-    let stated = (!rules.finds_concurrency).then_some(f64::from(rules.concurrency));
-    let jobs = situation
-        .estimate
-        .concurrency
-        .map(|jobs| (jobs * 10.0).round() / 10.0);
-    let mut sentences = Vec::from_iter(match (jobs, stated) {
-        (Some(jobs), Some(stated)) if jobs != stated => Some(format!(
-            "A full task was found to run about {jobs} jobs at once, where the entry states {stated}."
-        )),
-        (Some(jobs), None) if jobs != 1.0 => Some(format!(
-            "A full task was found to run about {jobs} jobs at once."
-        )),
-        _ => None,
-    });
-    let Some(memory) = situation
-        .readings
-        .as_ref()
-        .map(|readings| readings.memory(now))
-    else {
-        return sentences;
-    };
-    let is_stated = rules
-        .promise()
-        .is_some_and(|promise| promise.startup_time.is_some());
-    if memory.boot_time > Seconds::ZERO && !is_stated {
-        sentences.push(format!(
-            "Once it was running, a new task loaded for about {} before it took messages.",
-            memory.boot_time
-        ));
-    }
-    sentences.extend(memory.limit.map(|limit| {
-        let verdict = if limit.is_proven() { "found" } else { "suspected" };
-        let trial = match limit.trial_at.saturating_sub(now) {
-            left @ 1.. => format!("The next trial of more tasks was due in {}.", Seconds(left as f64)),
-            _ => "A trial of more tasks was due or under way.".into(),
-        };
-        format!(
-            "A limit outside the workers was {verdict}: about {:.2} messages a second got done, for which {} would do. {trial}",
-            limit.throughput.0,
-            Count(limit.tasks.ceil().max(1.0) as u32)
-        )
-    }));
-    sentences
-}
-
-fn margin(
-    Situation {
-        estimate, rules, ..
-    }: &Situation,
-) -> Option<String> {
-    let promise = rules
-        .promise()
-        .filter(|_| estimate.service_time.is_some())?;
-    Some(format!(
-        "The margin stood at {:.1}.",
-        Margin(estimate.caution).for_sizing(promise, rules.tuning)
-    ))
-}
-
-fn time(text: &str) -> Result<Timestamp, String> {
+/// Parses `--at`. A time without an offset is in UTC, and a time of day alone means the latest such.
+fn parse_time(text: &str) -> Result<Timestamp, String> {
     let in_utc = |time: DateTime| Offset::UTC.to_timestamp(time).ok();
     let latest = |clock: Time| {
         let now = Timestamp::now();

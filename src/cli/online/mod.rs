@@ -6,6 +6,7 @@ mod changes;
 mod check;
 mod discover;
 mod explain;
+mod explanation;
 mod fargate;
 mod past;
 mod plan;

@@ -1,6 +1,7 @@
 //! Finding decision records in whatever surrounds them: log prefixes, other lines, other JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{ControlFlow, RangeInclusive};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,154 +12,190 @@ use crate::failure::Answer;
 use crate::formats::{RECORD_FORMAT, Record};
 
 pub const DEFAULT_LOG_GROUP: &str = "/aws/lambda/headroom-scaler";
+/// The key that every record has. Its value is the number of the format.
 const MARK: &str = "headroom_record";
 
-/// A record takes some 20 KB of memory.
+/// A search stops beyond this many records, since each takes some 20 KB of memory.
 pub const MOST_RECORDS: usize = 10_000;
+/// A read of the log reaches this many seconds into the future, in case the clocks differ.
+const CLOCK_SLACK: i64 = 60;
 
-pub struct Found<'a> {
-    /// It hands back the records that are to be kept.
-    pub keep: &'a mut dyn FnMut(Record) -> Option<Record>,
+/// A search for records, with what it has found so far.
+pub struct Search<'a> {
+    /// Is shown each record, and returns true if the record is to be kept.
+    keep: &'a mut dyn FnMut(&Record) -> bool,
     pub records: Vec<Record>,
-    /// One for each record that could not be read.
+    /// A message for each record that could not be read.
     pub faults: Vec<String>,
 }
 
-/// The scaler's newest record of a service, if it is of the last ten minutes.
-pub async fn last_record(aws: &Aws, log_group: &str, id: &Address, now: i64) -> Option<Record> {
-    let keep = &mut |record: Record| {
-        Some(record).filter(|record| record.cluster == id.scope() && record.service == id.name())
-    };
-    let mut found = Found {
-        keep,
-        records: Vec::new(),
-        faults: Vec::new(),
-    };
-    found
-        .scan_log(aws, log_group, &format!("{id}: "), (now - 600, now + 60))
+/// Returns true if a record is about the target at this address.
+pub fn is_about(record: &Record, address: &Address) -> bool {
+    record.cluster == address.scope() && record.service == address.name()
+}
+
+/// Returns the scaler's newest record of a service, if it logged any in the last ten minutes.
+pub async fn last_record(
+    aws: &Aws,
+    log_group: &str,
+    address: &Address,
+    now: i64,
+) -> Option<Record> {
+    let since = now - 600;
+    let mut keep = |record: &Record| is_about(record, address);
+    let mut search = Search::new(&mut keep);
+    let term = format!("{address}: ");
+    search
+        .scan_log(aws, log_group, &term, since..=now + CLOCK_SLACK)
         .await
         .ok()?;
-    found
+    search
         .records
         .into_iter()
-        .filter(|record| record.time.as_second() >= now - 600)
+        .filter(|record| record.time.as_second() >= since)
         .max_by_key(|record| record.time)
 }
 
 /// What the scaler has logged as errors in the last 90 seconds.
 #[derive(Default)]
 pub struct FreshErrors {
-    /// The newest record with one, by cluster and service.
+    /// Each service's newest record with an error, by cluster and service.
     pub records: BTreeMap<(String, String), Record>,
-    /// Those that belong to no service's record, such as a configuration that cannot be read.
+    /// The errors that belong to no service's record, such as a configuration that cannot be read.
     pub others: BTreeSet<String>,
 }
 
-pub async fn fresh_errors(aws: &Aws, log_group: &str, now: i64) -> Answer<FreshErrors> {
-    let (since, mut errors) = (now - 90, FreshErrors::default());
-    let each = |line: &str| {
+impl FreshErrors {
+    /// Adds a line of the log if it is an error, unless it is a record from before `since`.
+    fn add(&mut self, line: &str, since: i64) {
         let line: Value = serde_json::from_str(line).unwrap_or_default();
         if line["level"] != "ERROR" {
-            return true;
+            return;
         }
         match Record::deserialize(&line) {
             Ok(record) if record.time.as_second() < since => {}
-            Ok(record) => drop(
-                errors
-                    .records
-                    .insert((record.cluster.clone(), record.service.clone()), record),
-            ),
-            Err(_) => errors
+            Ok(record) => {
+                let key = (record.cluster.clone(), record.service.clone());
+                self.records.insert(key, record);
+            }
+            Err(_) => self
                 .others
                 .extend(line["message"].as_str().map(String::from)),
         }
-        true
+    }
+}
+
+pub async fn fresh_errors(aws: &Aws, log_group: &str, now: i64) -> Answer<FreshErrors> {
+    let since = now - 90;
+    let mut errors = FreshErrors::default();
+    let visit = |line: &str| {
+        errors.add(line, since);
+        ControlFlow::Continue(())
     };
-    aws.log_messages(log_group, "ERROR", (since, now + 60), each)
+    aws.log_messages(log_group, "ERROR", since..=now + CLOCK_SLACK, visit)
         .await?;
     Ok(errors)
 }
 
-impl Found<'_> {
+impl<'a> Search<'a> {
+    pub fn new(keep: &'a mut dyn FnMut(&Record) -> bool) -> Self {
+        Self {
+            keep,
+            records: Vec::new(),
+            faults: Vec::new(),
+        }
+    }
+
+    /// Returns true if the search has found more than it may hold, and so has stopped.
     pub fn is_full(&self) -> bool {
         self.records.len() + self.faults.len() > MOST_RECORDS
     }
 
-    /// Page by page, so that only what is kept takes memory.
+    /// Searches a log group's messages that contain `term`. It reads page by page, so only what is kept takes memory.
     pub async fn scan_log(
         &mut self,
         aws: &Aws,
         log_group: &str,
         term: &str,
-        times: (i64, i64),
+        times: RangeInclusive<i64>,
     ) -> Answer<()> {
-        let each = |message: &str| {
+        let visit = |message: &str| {
             self.scan(log_group, message);
-            !self.is_full()
+            if self.is_full() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         };
-        aws.log_messages(log_group, term, times, each).await
+        aws.log_messages(log_group, term, times, visit).await
     }
 
+    /// Searches a text. `source` names the text in the messages about damaged records.
     pub fn scan(&mut self, source: &str, text: &str) {
-        let (mut rest, mut line) = (text, 1);
+        let mut rest = text;
+        let mut line_number = 1;
         while !rest.is_empty() && !self.is_full() {
-            let end_of_line = rest.find('\n').map_or(rest.len(), |index| index + 1);
-            let brace = rest[..end_of_line]
-                .find('{')
-                .unwrap_or(end_of_line - usize::from(rest[..end_of_line].ends_with('\n')));
-            let mut values =
-                serde_json::Deserializer::from_str(&rest[brace..]).into_iter::<Value>();
-            let place = format!("{source}, line {line}");
-            let taken = match rest[brace..].starts_with('{').then(|| values.next()) {
-                Some(Some(Ok(value))) => {
-                    self.collect(&place, value);
-                    brace + values.byte_offset()
-                }
-                _ => {
-                    if rest[..end_of_line].contains(MARK) || rest[brace..].starts_with("{\"level\"")
-                    {
-                        self.faults.push(format!(
-                            "{place}: the record is truncated or damaged; copy its whole line"
-                        ));
-                    }
-                    end_of_line
-                }
-            };
-            line += rest[..taken].matches('\n').count();
-            rest = &rest[taken..];
+            let length = self.scan_next(&format!("{source}, line {line_number}"), rest);
+            line_number += rest[..length].matches('\n').count();
+            rest = &rest[length..];
         }
     }
 
+    /// Searches the JSON object that begins on the text's first line, or else skips that line.
+    /// Returns the number of bytes that it has dealt with.
+    fn scan_next(&mut self, place: &str, text: &str) -> usize {
+        let line = text.split_inclusive('\n').next().unwrap_or(text);
+        let mut looks_like_record = line.contains(MARK);
+        if let Some(brace) = line.find('{') {
+            let mut values =
+                serde_json::Deserializer::from_str(&text[brace..]).into_iter::<Value>();
+            if let Some(Ok(value)) = values.next() {
+                self.collect(place, value);
+                return brace + values.byte_offset();
+            }
+            looks_like_record |= line[brace..].starts_with("{\"level\"");
+        }
+        if looks_like_record {
+            self.faults.push(format!(
+                "{place}: the record is truncated or damaged; copy its whole line"
+            ));
+        }
+        line.len()
+    }
+
+    /// Collects the records in a JSON value, at any depth.
     fn collect(&mut self, place: &str, value: Value) {
         match value {
-            Value::Object(ref fields)
-                if fields
-                    .get(MARK)
-                    .and_then(Value::as_u64)
-                    .is_some_and(|format| format > u64::from(RECORD_FORMAT)) =>
-            {
-                self.faults.push(format!(
-                    "{place}: the record is in format {}, from a newer headroom; upgrade this one",
-                    fields[MARK]
-                ));
-            }
-            Value::Object(ref fields) if fields.contains_key(MARK) => {
-                match serde_json::from_value(value) {
-                    Ok(record) => self.records.extend((self.keep)(record)),
-                    Err(error) => self
-                        .faults
-                        .push(format!("{place}: the record cannot be read: {error}")),
+            Value::Object(ref fields) if fields.contains_key(MARK) => match parse_record(value) {
+                Ok(record) if (self.keep)(&record) => self.records.push(record),
+                Ok(_) => {}
+                Err(fault) => self.faults.push(format!("{place}: {fault}")),
+            },
+            Value::Object(fields) => {
+                for (_, field) in fields {
+                    self.collect(place, field);
                 }
             }
-            Value::Object(fields) => fields
-                .into_iter()
-                .for_each(|(_, value)| self.collect(place, value)),
-            Value::Array(items) => items
-                .into_iter()
-                .for_each(|value| self.collect(place, value)),
-            // As in the output of `aws logs filter-log-events`.
+            Value::Array(items) => {
+                for item in items {
+                    self.collect(place, item);
+                }
+            }
+            // The output of `aws logs filter-log-events` holds each record in a string.
             Value::String(text) if text.contains(MARK) => self.scan(place, &text),
             _ => {}
         }
     }
+}
+
+/// Parses an object that is marked as a record, or says why it cannot be read.
+fn parse_record(object: Value) -> Result<Record, String> {
+    if let Some(format) = object[MARK].as_u64()
+        && format > u64::from(RECORD_FORMAT)
+    {
+        return Err(format!(
+            "the record is in format {format}, from a newer headroom; upgrade this one"
+        ));
+    }
+    serde_json::from_value(object).map_err(|error| format!("the record cannot be read: {error}"))
 }

@@ -103,12 +103,12 @@ async fn ecs_service(
     service: &TargetState,
     findings: &mut Findings,
 ) {
-    let Some((cluster, arn)) = findings.answered(aws.service_arns(config).await) else {
+    let Some(arns) = findings.answered(aws.service_arns(config).await) else {
         return;
     };
     findings
         .lists
-        .extend([("ClusterArns", cluster), ("ServiceArns", arn)]);
+        .extend([("ClusterArns", arns.cluster), ("ServiceArns", arns.service)]);
     competing_policies(aws, config, findings).await;
     setup(aws, config, service, findings).await;
 }
@@ -126,12 +126,16 @@ async fn scaled_group(
         .doubt
         .iter()
         .for_each(|doubt| findings.add(Level::Warning, doubt.clone()));
-    let [policies, actions, suspended] = findings
+    let rivals = findings
         .answered(aws.group_rivals(config.address.name()).await)
         .unwrap_or_default();
     for (kind, names, remedy) in [
-        ("scaling policy", policies, "delete-policy"),
-        ("scheduled action", actions, "delete-scheduled-action"),
+        ("scaling policy", rivals.policies, "delete-policy"),
+        (
+            "scheduled action",
+            rivals.scheduled_actions,
+            "delete-scheduled-action",
+        ),
     ] {
         for name in names {
             let message = format!(
@@ -140,7 +144,8 @@ async fn scaled_group(
             findings.add(rivalry(config), message);
         }
     }
-    for process in suspended
+    for process in rivals
+        .suspended_processes
         .iter()
         .filter(|process| ["Launch", "Terminate"].contains(&process.as_str()))
     {

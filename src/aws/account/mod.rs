@@ -1,0 +1,11 @@
+//! The calls to AWS that only the command line makes.
+
+mod logs;
+mod resources;
+mod rivals;
+mod session;
+mod tagging;
+mod task_counts;
+
+pub use resources::TaskSize;
+pub use task_counts::task_counts;
