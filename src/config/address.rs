@@ -1,4 +1,4 @@
-//! Where a target is.
+//! The addresses of the targets that entries scale.
 
 use std::fmt;
 

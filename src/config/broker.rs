@@ -1,4 +1,4 @@
-//! One entry of `brokers`.
+//! Reads one entry of `brokers`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use url::Url;
 
 use super::document::Author;
 use super::entry::{Entry, Parsed, required};
-use super::kinds::{Name, Text, choice, kind, text};
+use super::key_types::{Name, Text, choice, key_type, string_schema};
 use super::values;
 use crate::redact;
 
@@ -28,21 +28,23 @@ pub enum SourceKind {
     BullMq(Server),
     Celery(Server),
     RabbitMq(Server),
-    /// With the name of a preset, or SQL.
+    /// The string is the name of a preset, or SQL.
     Postgres(Server, String),
     CloudWatch(Published),
 }
 
+/// How to reach a broker's server and log in to it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Server {
     pub protocol: Protocol,
-    /// It holds no password. Without it, the secret has the whole URL.
+    /// The server's URL, which never holds a password. If this is `None`, the secret holds the whole URL.
     pub url: Option<Url>,
     pub secret: Option<Secret>,
-    /// Where the certificate of a private authority is.
+    /// Where the certificate of a private authority is stored.
     pub ca: Option<Secret>,
+    /// The prefix of the keys in Redis, or the schema in Postgres.
     pub prefix: Option<String>,
-    /// Who has paired the secret with this `url` and `ca`. A team's word for that is not enough.
+    /// Who chose to send the secret to this `url` under this `ca`. A team's choice is not trusted by itself.
     pub paired_by: Author,
 }
 
@@ -63,6 +65,7 @@ impl Protocol {
         }
     }
 
+    /// Returns a sample URL for error messages.
     pub fn example(self) -> &'static str {
         match self {
             Self::Redis => "rediss://HOST:6379/0",
@@ -72,14 +75,14 @@ impl Protocol {
     }
 }
 
-/// An SSM parameter or a secret's ARN, and perhaps a field of the JSON in it.
+/// Names an SSM parameter or a secret's ARN, and perhaps a field of the JSON in it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Secret {
     pub name: String,
     pub key: Option<String>,
 }
 
-/// The metrics of a queue that something else publishes.
+/// Names the CloudWatch metrics that another program publishes about a queue.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Published {
     pub namespace: String,
@@ -92,7 +95,10 @@ pub struct Published {
     pub dimensions: BTreeMap<String, String>,
 }
 
+/// The job libraries for which headroom has a Postgres query built in.
 pub const PRESETS: [&str; 5] = ["pg-boss", "solid_queue", "good_job", "oban", "river"];
+/// CloudWatch allows a metric this many dimensions.
+const MAX_DIMENSIONS: usize = 30;
 const KINDS: [&str; 6] = [
     "sidekiq",
     "bullmq",
@@ -131,8 +137,9 @@ impl SourceConfig {
         }
     }
 
-    /// Marks a team's entry as such, unless it has no secret or one of `deployers` sends it the very same way.
-    pub(super) fn attribute_to_team(&mut self, deployers: &[Server]) {
+    /// Marks the server as paired by a team, unless it has no secret, or one of `deployer_servers` has the same secret,
+    /// URL and authority.
+    pub(super) fn attribute_to_team(&mut self, deployer_servers: &[Server]) {
         let server = match &mut self.kind {
             SourceKind::Sidekiq(server)
             | SourceKind::BullMq(server)
@@ -140,7 +147,7 @@ impl SourceConfig {
             SourceKind::RabbitMq(server) | SourceKind::Postgres(server, _) => server,
             SourceKind::Sqs | SourceKind::CloudWatch(_) => return,
         };
-        let is_repeated = deployers.iter().any(|other| {
+        let is_repeated = deployer_servers.iter().any(|other| {
             other.secret == server.secret && other.url == server.url && other.ca == server.ca
         });
         if server.secret.is_some() && !is_repeated {
@@ -150,12 +157,12 @@ impl SourceConfig {
 }
 
 choice!(KindName(&'static str), KINDS.map(|kind| (kind, kind)));
-kind!(Address(Url), address, text());
-kind!(Reference(Secret), reference, text());
-kind!(
+key_type!(ServerUrl(Url), server_url, string_schema());
+key_type!(SecretName(Secret), secret, string_schema());
+key_type!(
     Dimensions(BTreeMap<String, String>),
     dimensions,
-    json!({ "type": "object", "additionalProperties": text() })
+    json!({ "type": "object", "additionalProperties": string_schema() })
 );
 
 #[derive(Deserialize, JsonSchema)]
@@ -167,11 +174,11 @@ pub struct Keys {
     /// The library or the server that keeps the queues.
     kind: Option<KindName>,
     /// The server, with the user and the database or virtual host, and without a password.
-    url: Option<Address>,
+    url: Option<ServerUrl>,
     /// The password, or the application's whole URL: an SSM parameter or a Secrets Manager ARN. #key picks a field of its JSON.
-    secret: Option<Reference>,
+    secret: Option<SecretName>,
     /// An SSM parameter or a Secrets Manager ARN with the PEM certificate of a private authority.
-    ca: Option<Reference>,
+    ca: Option<SecretName>,
     /// The prefix of the keys in Redis, or the schema in Postgres, where the application has changed it.
     prefix: Option<Name>,
     /// For Postgres: pg-boss, solid_queue, good_job, oban, river, or SQL with $1 for the queue.
@@ -193,8 +200,37 @@ pub struct Keys {
 }
 
 pub fn read(value: &Value) -> Result<SourceConfig, String> {
-    const OF_SERVERS: [&str; 5] = ["url", "secret", "ca", "prefix", "query"];
-    const OF_METRICS: [&str; 7] = [
+    let (keys, entry) = Entry::read::<Keys>(value, &Value::Null)?;
+    let name = required(
+        keys.broker.clone(),
+        "broker",
+        "the name by which services use it",
+    )?
+    .0;
+    let kind = required(
+        keys.kind.clone(),
+        "kind",
+        &format!("one of {}", KINDS.join(", ")),
+    )?
+    .0;
+    refuse_keys_of_other_kinds(kind, &entry)?;
+    let kind = match kind {
+        "sidekiq" => SourceKind::Sidekiq(server(Protocol::Redis, keys, &entry)?),
+        "bullmq" => SourceKind::BullMq(server(Protocol::Redis, keys, &entry)?),
+        "celery" => SourceKind::Celery(server(Protocol::Redis, keys, &entry)?),
+        "rabbitmq" => SourceKind::RabbitMq(server(Protocol::Http, keys, &entry)?),
+        "postgres" => {
+            let query = postgres_query(&keys, &entry)?;
+            SourceKind::Postgres(server(Protocol::Postgres, keys, &entry)?, query)
+        }
+        _ => SourceKind::CloudWatch(published_metrics(keys)?),
+    };
+    Ok(SourceConfig { name, kind })
+}
+
+fn refuse_keys_of_other_kinds(kind: &str, entry: &Entry) -> Result<(), String> {
+    const SERVER_KEYS: [&str; 5] = ["url", "secret", "ca", "prefix", "query"];
+    const METRIC_KEYS: [&str; 7] = [
         "namespace",
         "waiting",
         "busy",
@@ -203,94 +239,80 @@ pub fn read(value: &Value) -> Result<SourceConfig, String> {
         "done",
         "dimensions",
     ];
-    let (keys, entry) = Entry::read::<Keys>(value, &Value::Null)?;
-    let name = required(keys.broker, "broker", "the name by which services use it")?.0;
-    let kind = required(keys.kind, "kind", &format!("one of {}", KINDS.join(", ")))?.0;
-    let applies = |key: &str| match key {
-        "query" => kind == "postgres",
-        "prefix" => !["rabbitmq", "cloudwatch"].contains(&kind),
-        _ => OF_METRICS.contains(&key) == (kind == "cloudwatch"),
-    };
-    if let Some(key) = OF_SERVERS
-        .iter()
-        .chain(&OF_METRICS)
-        .find(|key| entry.sets(key) && !applies(key))
-    {
-        return Err(entry.error(key, &format!("the kind {kind} has no such key; remove it")));
-    }
-    let text = |name: Option<Name>| name.map(|name| name.0);
-    let server = |protocol: Protocol| {
-        let (url, example) = (keys.url.map(|url| url.0), protocol.example());
-        match url.as_ref().map(Url::scheme) {
-            // An application's URL for RabbitMQ is not that of the management API.
-            None if keys.secret.is_none() || protocol == Protocol::Http => {
-                return Err(format!(
-                    "url is missing; add it with the server, such as {example}"
-                ));
-            }
-            Some(scheme) if scheme.contains("sentinel") => {
-                return Err(entry.error(
-                    "url",
-                    "Sentinel is not supported; write an address that always leads to the primary",
-                ));
-            }
-            Some(scheme) if !protocol.schemes().contains(&scheme) => {
-                return Err(entry.error("url", &format!("write one such as {example}")));
-            }
-            _ => {}
+    for key in SERVER_KEYS.into_iter().chain(METRIC_KEYS) {
+        let applies = match key {
+            "query" => kind == "postgres",
+            "prefix" => kind != "rabbitmq" && kind != "cloudwatch",
+            _ if METRIC_KEYS.contains(&key) => kind == "cloudwatch",
+            _ => kind != "cloudwatch",
+        };
+        if entry.sets(key) && !applies {
+            return Err(entry.error(key, &format!("the kind {kind} has no such key; remove it")));
         }
-        Ok(Server {
+    }
+    Ok(())
+}
+
+/// Reads the keys that describe a server, and checks that the URL suits the protocol.
+fn server(protocol: Protocol, keys: Keys, entry: &Entry) -> Result<Server, String> {
+    let url = keys.url.map(|url| url.0);
+    let example = protocol.example();
+    match url.as_ref().map(Url::scheme) {
+        // An application's URL for RabbitMQ is not that of the management API.
+        None if keys.secret.is_none() || protocol == Protocol::Http => Err(format!(
+            "url is missing; add it with the server, such as {example}"
+        )),
+        Some(scheme) if scheme.contains("sentinel") => Err(entry.error(
+            "url",
+            "Sentinel is not supported; write an address that always leads to the primary",
+        )),
+        Some(scheme) if !protocol.schemes().contains(&scheme) => {
+            Err(entry.error("url", &format!("write one such as {example}")))
+        }
+        _ => Ok(Server {
             protocol,
             url,
             secret: keys.secret.map(|secret| secret.0),
             ca: keys.ca.map(|ca| ca.0),
-            prefix: text(keys.prefix),
+            prefix: keys.prefix.map(|prefix| prefix.0),
             paired_by: Author::Deployer,
-        })
-    };
-    let kind = match kind {
-        "cloudwatch" => SourceKind::CloudWatch(Published {
-            namespace: required(keys.namespace, "namespace", "that of the metrics")?.0,
-            waiting: required(
-                keys.waiting,
-                "waiting",
-                "the metric of the waiting messages",
-            )?
-            .0,
-            busy: text(keys.busy),
-            oldest_age: text(keys.oldest_age),
-            sent: text(keys.sent),
-            done: text(keys.done),
-            dimensions: keys
-                .dimensions
-                .map(|dimensions| dimensions.0)
-                .unwrap_or_default(),
         }),
-        "rabbitmq" => SourceKind::RabbitMq(server(Protocol::Http)?),
-        "postgres" => {
-            let what = format!(
-                "one of {}, or SQL with $1 for the queue",
-                PRESETS.join(", ")
-            );
-            let query = required(keys.query, "query", &what)?.0;
-            if !PRESETS.contains(&query.as_str()) && !query.contains(char::is_whitespace) {
-                return Err(entry.error("query", &format!("write {what}")));
-            }
-            SourceKind::Postgres(server(Protocol::Postgres)?, query)
-        }
-        in_redis => {
-            let server = server(Protocol::Redis)?;
-            match in_redis {
-                "sidekiq" => SourceKind::Sidekiq(server),
-                "bullmq" => SourceKind::BullMq(server),
-                _ => SourceKind::Celery(server),
-            }
-        }
-    };
-    Ok(SourceConfig { name, kind })
+    }
 }
 
-fn address(value: &Value) -> Parsed<Url> {
+/// Returns the name of a preset, or SQL. A single word that is no preset is taken for a mistyped name.
+fn postgres_query(keys: &Keys, entry: &Entry) -> Result<String, String> {
+    let expected = format!(
+        "one of {}, or SQL with $1 for the queue",
+        PRESETS.join(", ")
+    );
+    let query = required(keys.query.clone(), "query", &expected)?.0;
+    if !PRESETS.contains(&query.as_str()) && !query.contains(char::is_whitespace) {
+        return Err(entry.error("query", &format!("write {expected}")));
+    }
+    Ok(query)
+}
+
+fn published_metrics(keys: Keys) -> Result<Published, String> {
+    let namespace = required(keys.namespace, "namespace", "that of the metrics")?;
+    let waiting = required(
+        keys.waiting,
+        "waiting",
+        "the metric of the waiting messages",
+    )?;
+    Ok(Published {
+        namespace: namespace.0,
+        waiting: waiting.0,
+        busy: keys.busy.map(|name| name.0),
+        oldest_age: keys.oldest_age.map(|name| name.0),
+        sent: keys.sent.map(|name| name.0),
+        done: keys.done.map(|name| name.0),
+        dimensions: keys.dimensions.map(|map| map.0).unwrap_or_default(),
+    })
+}
+
+/// Parses a server's URL, and refuses one that holds a password.
+fn server_url(value: &Value) -> Parsed<Url> {
     let url = Url::parse(&values::text(value)?)
         .ok()
         .filter(|url| url.has_host() && url.fragment().is_none());
@@ -309,17 +331,17 @@ fn address(value: &Value) -> Parsed<Url> {
     Ok(url)
 }
 
-fn reference(value: &Value) -> Parsed<Secret> {
+/// Parses the name of a parameter or a secret, with an optional `#key`.
+fn secret(value: &Value) -> Parsed<Secret> {
     let text = values::text(value)?;
-    let (name, key) = text
-        .split_once('#')
-        .map_or((&text[..], None), |(name, key)| {
-            (name, Some(key.to_owned()))
-        });
+    let (name, key) = match text.split_once('#') {
+        Some((name, key)) => (name, Some(key.to_owned())),
+        None => (text.as_str(), None),
+    };
     let is_path = |path: &str| path.split('/').all(redact::is_word);
-    let is_sound = match name.split(':').collect::<Vec<_>>()[..] {
+    let is_valid = match name.split(':').collect::<Vec<_>>()[..] {
         [path] => path.strip_prefix('/').is_some_and(is_path),
-        // With a version or a label.
+        // The selector is a parameter's version or label.
         [path, selector] => {
             path.strip_prefix('/').is_some_and(is_path) && redact::is_word(selector)
         }
@@ -333,7 +355,7 @@ fn reference(value: &Value) -> Parsed<Secret> {
         }
         _ => false,
     };
-    if !is_sound || !key.as_deref().is_none_or(redact::is_name) {
+    if !is_valid || !key.as_deref().is_none_or(redact::is_name) {
         return Err(
             "write the name of an SSM parameter, such as /prod/jobs/redis, or a secret's ARN"
                 .into(),
@@ -345,7 +367,8 @@ fn reference(value: &Value) -> Parsed<Secret> {
     })
 }
 
-/// A secret's region becomes part of the host name to which a request signed by the scaler's role goes.
+/// Returns true if the text has the form of an AWS region. A secret's region must be checked, because it becomes part
+/// of the host name to which a request signed by the scaler's role goes.
 fn is_region(text: &str) -> bool {
     let Some((area, number)) = text.rsplit_once('-') else {
         return false;
@@ -358,8 +381,8 @@ fn is_region(text: &str) -> bool {
 fn dimensions(value: &Value) -> Parsed<BTreeMap<String, String>> {
     let pairs = value
         .as_object()
-        .filter(|pairs| pairs.len() <= 30)
-        .ok_or("write a map of up to 30 names and values")?;
+        .filter(|pairs| pairs.len() <= MAX_DIMENSIONS)
+        .ok_or_else(|| format!("write a map of up to {MAX_DIMENSIONS} names and values"))?;
     pairs
         .iter()
         .map(|(key, value)| Ok((key.clone(), values::text(value)?)))

@@ -1,17 +1,17 @@
-//! One YAML text, parsed within limits.
+//! Parses one YAML document within limits, with errors that quote nothing from it.
 
 use serde_json::Value;
 
 use super::entry::unknown_key;
 
-const MOST_BYTES: usize = 2 << 20;
-const DEEPEST_NESTING: usize = 16;
-/// Counted with aliases expanded. Five thousand services with twenty keys each stay under it.
-const MOST_NODES: usize = 250_000;
+const MAX_BYTES: usize = 2 << 20;
+const MAX_DEPTH: usize = 16;
+/// The most nodes, counted with aliases expanded. Five thousand services with twenty keys each stay under it.
+const MAX_NODES: usize = 250_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document {
-    /// Where it came from, for messages: a file, a parameter or a variable.
+    /// The file, parameter or variable that the document came from, for messages.
     pub name: String,
     pub text: String,
     pub author: Author,
@@ -41,7 +41,7 @@ impl Author {
     }
 }
 
-/// What stands between two `---` lines.
+/// One part of a document, where `---` lines divide the parts.
 #[derive(Default)]
 pub struct Part {
     pub defaults: Value,
@@ -52,29 +52,29 @@ pub struct Part {
 }
 
 impl Document {
-    /// A reader need not take more than this to have a document accepted or refused.
-    pub const READ_LIMIT: u64 = MOST_BYTES as u64 + 4;
+    /// The bytes of a document that are enough to accept or refuse it, so that no caller need read more.
+    pub const READ_LIMIT: u64 = MAX_BYTES as u64 + 4;
 
     pub(super) fn parse(&self) -> Result<Vec<Part>, String> {
-        if self.text.len() > MOST_BYTES {
+        if self.text.len() > MAX_BYTES {
             return Err(format!(
                 "the document is larger than {} MiB; split it into several",
-                MOST_BYTES >> 20
+                MAX_BYTES >> 20
             ));
         }
         let options = serde_saphyr::options! {
             budget: serde_saphyr::budget! {
-                max_depth: DEEPEST_NESTING,
-                max_nodes: MOST_NODES,
-                max_total_scalar_bytes: 4 * MOST_BYTES,
+                max_depth: MAX_DEPTH,
+                max_nodes: MAX_NODES,
+                max_total_scalar_bytes: 4 * MAX_BYTES,
                 // One anchor shared by hundreds of services is ordinary; expansion is limited below.
                 enforce_alias_anchor_ratio: false,
             },
-            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_NODES },
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES },
             // Names such as `007` and `no` stay as they were written.
             leading_zero_numbers_as_strings: true,
             strict_booleans: true,
-            // So that `.inf` costs its entry, not the document.
+            // A value such as `.inf` then spoils only its entry, and not the whole document.
             non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
             with_snippet: false,
         };
@@ -88,8 +88,8 @@ impl Document {
         parts.into_iter().map(Part::new).collect()
     }
 
-    /// Of a document that cannot be parsed: the words that follow the key `broker` in its list `brokers`.
-    pub(super) fn may_define_brokers(&self) -> Vec<String> {
+    /// Returns the words that follow the key `broker` in the list `brokers`, for a document that cannot be parsed.
+    pub(super) fn possible_broker_names(&self) -> Vec<String> {
         let words = self.words();
         let mut in_brokers = false;
         let mut names = Vec::new();
@@ -104,7 +104,7 @@ impl Document {
         names
     }
 
-    /// Without comments and punctuation.
+    /// Returns the document's words, without comments and punctuation.
     pub(super) fn words(&self) -> Vec<&str> {
         let lines = self
             .text
@@ -117,32 +117,35 @@ impl Document {
         words.filter(|word| !word.is_empty()).collect()
     }
 
+    /// Turns the parser's error into a message that names the likely cause.
     fn explain(&self, error: &serde_saphyr::Error) -> String {
-        if let Some(limit) = limit_passed(error) {
-            return with_place(error, &limit);
+        if let Some(limit) = exceeded_limit(error) {
+            return with_position(error, &limit);
         }
         let indented_by_tab =
             |line: &str| line.trim_start_matches(' ').starts_with('\t') && !line.trim().is_empty();
-        // Text copied from a web page has these, and they look like spaces.
-        let spaced_wrongly = |line: &str| {
+        // Text copied from a web page has no-break spaces, which look like ordinary ones.
+        let has_no_break_space = |line: &str| {
             line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}')
         };
-        let line_that =
-            |test: &dyn Fn(&str) -> bool| self.text.lines().position(test).map(|index| index + 1);
         let fault = without_quotations(error);
-        match (line_that(&indented_by_tab), line_that(&spaced_wrongly)) {
-            (Some(line), _) => {
-                format!("line {line} is indented with a tab; YAML needs spaces ({fault})")
-            }
-            (_, Some(line)) => {
-                format!("line {line} has a no-break space; YAML needs ordinary ones ({fault})")
-            }
-            _ => format!("cannot be read as YAML: {fault}"),
+        if let Some(line) = self.first_line_where(indented_by_tab) {
+            format!("line {line} is indented with a tab; YAML needs spaces ({fault})")
+        } else if let Some(line) = self.first_line_where(has_no_break_space) {
+            format!("line {line} has a no-break space; YAML needs ordinary ones ({fault})")
+        } else {
+            format!("cannot be read as YAML: {fault}")
         }
+    }
+
+    /// Returns the number, counted from 1, of the first line that passes `test`.
+    fn first_line_where(&self, test: impl Fn(&str) -> bool) -> Option<usize> {
+        self.text.lines().position(test).map(|index| index + 1)
     }
 }
 
-/// The parser's errors quote keys, tags and values. So only its fixed sentences are passed on, with the place.
+/// Returns a fixed sentence and the position for an error. The parser's messages quote keys, tags and values, any of
+/// which may be a password.
 fn without_quotations(error: &serde_saphyr::Error) -> String {
     use serde_saphyr::Error;
     let what = match error {
@@ -153,18 +156,18 @@ fn without_quotations(error: &serde_saphyr::Error) -> String {
         Error::AliasError { .. } => "an alias is at fault",
         _ => "check the indentation, the brackets and the quotes",
     };
-    with_place(error, what)
+    with_position(error, what)
 }
 
 /// Returns the limit and the remedy, if the error is about a limit and not about the syntax.
-fn limit_passed(error: &serde_saphyr::Error) -> Option<String> {
+fn exceeded_limit(error: &serde_saphyr::Error) -> Option<String> {
     use serde_saphyr::budget::BudgetBreach;
     use serde_saphyr::granit_parser::ErrorKind;
     use serde_saphyr::{Error, ExternalMessageSource};
     let too_deep =
-        || format!("the nesting is deeper than the limit of {DEEPEST_NESTING} levels; flatten it");
+        || format!("the nesting is deeper than the limit of {MAX_DEPTH} levels; flatten it");
     match error {
-        Error::AliasError { error, .. } => limit_passed(error),
+        Error::AliasError { error, .. } => exceeded_limit(error),
         Error::Budget {
             breach: BudgetBreach::Depth { .. },
             ..
@@ -182,15 +185,20 @@ fn limit_passed(error: &serde_saphyr::Error) -> Option<String> {
         Error::Budget { .. }
         | Error::AliasReplayLimitExceeded { .. }
         | Error::AliasExpansionLimitExceeded { .. } => Some(format!(
-            "the document passes a limit on size, such as {MOST_NODES} nodes with its aliases expanded; split it into several"
+            "the document passes a limit on size, such as {MAX_NODES} nodes with its aliases expanded; split it into several"
         )),
         _ => None,
     }
 }
 
-fn with_place(error: &serde_saphyr::Error, what: &str) -> String {
+/// Puts the error's line and column before `what`, if they are known.
+fn with_position(error: &serde_saphyr::Error, what: &str) -> String {
     match error.location() {
-        Some(place) => format!("line {}, column {}: {what}", place.line(), place.column()),
+        Some(position) => format!(
+            "line {}, column {}: {what}",
+            position.line(),
+            position.column()
+        ),
         None => what.into(),
     }
 }

@@ -1,22 +1,24 @@
-//! One entry of `groups`.
+//! Reads one entry of `groups`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::entry::{Entry, Parsed, required};
-use super::kinds::{Deadline, Flag, Grace, List, Name, choice, kind, text};
+use super::key_types::{Deadline, Flag, Grace, List, Name, choice, key_type, string_schema};
 use super::names::ClusterName;
 use super::values::{flag, name, one_of};
 use crate::units::Seconds;
 
-const MOST_ITEMS: usize = 20;
+/// The most paths, processes or units under one key.
+const MAX_ITEMS: usize = 20;
 
-/// Those that a program can catch. KILL and STOP would end or freeze the very work being waited for.
+/// The signals that a program can catch. KILL and STOP would end or freeze the very work being waited for.
 pub const SIGNALS: [&str; 9] = [
     "TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "TSTP", "WINCH", "ALRM",
 ];
 
+/// How the drainer treats the instances that one hook of one group holds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupConfig {
     pub group: String,
@@ -24,10 +26,11 @@ pub struct GroupConfig {
     pub ecs_cluster: Option<String>,
     pub ignore_tasks: Vec<String>,
     pub host: Option<HostCheck>,
+    /// The least time for which an instance is held.
     pub grace: Option<Seconds>,
-    /// `None` is just short of the hook's limit.
+    /// The longest time for which an instance is held. `None` means just short of the hook's limit.
     pub deadline: Option<Seconds>,
-    /// For a host that cannot say whether it is busy.
+    /// The longest wait for a host that cannot say whether it is busy.
     pub unknown_deadline: Option<Seconds>,
     pub on_deadline: OnDeadline,
     pub dry_run: bool,
@@ -36,7 +39,7 @@ pub struct GroupConfig {
 }
 
 impl GroupConfig {
-    /// With no check and no limit.
+    /// Returns the settings of a group with no check and no deadline.
     pub fn new(group: String, hook: String) -> Self {
         Self {
             group,
@@ -53,14 +56,14 @@ impl GroupConfig {
         }
     }
 
-    /// Whether it holds an instance for as long as a check finds work. A fixed `grace` does not.
+    /// Returns true if an instance is held for as long as a check finds work. A fixed `grace` does not count.
     pub fn waits_for_work(&self) -> bool {
         let checks =
             self.ecs_cluster.is_some() || self.host.as_ref().is_some_and(HostCheck::watches);
         checks && !self.dry_run
     }
 
-    /// Whether a worker is told to exit in the middle of a job, so that its own timeout begins to run.
+    /// Returns true if a worker is told to exit in the middle of a job, so that its shutdown timeout begins to run.
     pub fn terminates_busy_workers(&self) -> bool {
         self.host.as_ref().is_some_and(|host| {
             let terminates = matches!(host.signal, Some("TERM" | "INT")) || !host.units.is_empty();
@@ -68,9 +71,13 @@ impl GroupConfig {
         })
     }
 
-    /// `None` for a dry run, which holds nothing.
+    /// Returns settings that only keep this group's hook from timing out, because of `fault`. Returns `None` for a dry
+    /// run, which holds nothing.
     pub fn only_holding(&self, fault: &str) -> Option<Self> {
-        (!self.dry_run).then(|| Self {
+        if self.dry_run {
+            return None;
+        }
+        Some(Self {
             fault: Some(fault.into()),
             ..Self::new(self.group.clone(), self.hook.clone())
         })
@@ -80,43 +87,49 @@ impl GroupConfig {
 /// What the probe does on a host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HostCheck {
-    /// Paths, which may hold `*`, `?` and `[...]`.
+    /// The paths of the workers' PID files, which may hold `*`, `?` and `[...]`.
     pub pid_files: Vec<String>,
     pub processes: Vec<String>,
     pub signal: Option<&'static str>,
-    /// Of the processes that get the signal, where those are not the watched ones.
+    /// The PID files of the processes that get the signal, where those are not the watched ones.
     pub signal_pid_files: Vec<String>,
-    /// systemd units to stop, each with its suffix. `NAME@*.service` stands for every instance.
+    /// The systemd units to stop, each with its suffix. `NAME@*.service` stands for every instance.
     pub units: Vec<String>,
-    /// Paths and process names that show a job in progress. No worker is told to stop while there is one.
+    /// The files that exist only during a job. No worker is told to stop while there is one.
     pub job_files: Vec<String>,
+    /// The processes that run only during a job. No worker is told to stop while there is one.
     pub job_processes: Vec<String>,
 }
 
 impl HostCheck {
+    /// Returns true if the check can find the host busy.
     pub fn watches(&self) -> bool {
         self.names_worker() || self.sees_jobs()
     }
 
-    /// Whether it names a worker that a signal can go to.
+    /// Returns true if the check names a worker that a signal can go to.
     pub fn names_worker(&self) -> bool {
         !self.pid_files.is_empty() || !self.processes.is_empty() || !self.units.is_empty()
     }
 
+    /// Returns true if the check can tell a worker that has a job from one that merely runs.
     pub fn sees_jobs(&self) -> bool {
         !self.job_files.is_empty() || !self.job_processes.is_empty()
     }
 
+    /// Returns true if the check tells the worker to stop, by a signal or through systemd.
     pub fn stops_worker(&self) -> bool {
         self.signal.is_some() || !self.units.is_empty()
     }
 
-    /// The host is busy until what was signalled has ended, unless that is a dispatcher which is only told to rest.
+    /// Returns true if the host counts as busy until the signalled process has ended. That is not so for a dispatcher
+    /// that is only quieted.
     pub fn follows_signalled(&self) -> bool {
         self.signal_pid_files.is_empty() || matches!(self.signal, Some("TERM" | "INT" | "QUIT"))
     }
 }
 
+/// The result with which a hook is completed at a deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnDeadline {
@@ -124,11 +137,11 @@ pub enum OnDeadline {
     Abandon,
 }
 
-kind!(Hook(String), hook, text());
-kind!(Path(String), path, text());
-kind!(Process(String), process, text());
-kind!(Unit(String), unit, text());
-kind!(Signal(&'static str), signal, json!({ "enum": SIGNALS }));
+key_type!(Hook(String), hook, string_schema());
+key_type!(Path(String), path, string_schema());
+key_type!(Process(String), process, string_schema());
+key_type!(Unit(String), unit, string_schema());
+key_type!(Signal(&'static str), signal, json!({ "enum": SIGNALS }));
 choice!(
     HookResult(OnDeadline),
     [
@@ -175,6 +188,7 @@ pub struct Keys {
     dry_run: Option<Flag>,
 }
 
+/// Returns the strings of an optional list, where `text` unwraps one item.
 fn texts<T>(list: Option<List<T>>, text: fn(T) -> String) -> Vec<String> {
     list.into_iter().flat_map(|list| list.0).map(text).collect()
 }
@@ -200,7 +214,7 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
         .0,
         ecs_cluster: keys.ecs_cluster.map(|cluster| cluster.0),
         ignore_tasks: texts(keys.ignore_tasks, |name| name.0),
-        host: host_check(check, &entry)?,
+        host: validate_host_check(check, &entry)?,
         grace: keys.grace.map(|time| time.0),
         deadline: keys.deadline.map(|time| time.0),
         unknown_deadline: keys.unknown_deadline.map(|time| time.0),
@@ -210,6 +224,12 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
         dry_run: keys.dry_run.is_some_and(|flag| flag.0),
         fault: None,
     };
+    refuse_contradictions(&group, &entry)?;
+    Ok(group)
+}
+
+/// Fails if the group has no way to tell when an instance is idle, or has a key that could have no effect.
+fn refuse_contradictions(group: &GroupConfig, entry: &Entry) -> Result<(), String> {
     let checks_host = group.host.as_ref().is_some_and(|host| host.watches());
     if group.ecs_cluster.is_none() && !checks_host && group.grace.is_none() {
         return Err(
@@ -230,20 +250,19 @@ pub fn read(value: &Value) -> Result<GroupConfig, String> {
             "it would outlast the deadline; shorten it, or raise deadline",
         ));
     }
-    Ok(group)
+    Ok(())
 }
 
-/// Of an entry that cannot be read as a whole: as much as it takes to hold its instances.
+/// Reads enough of an invalid entry to hold its instances. Returns `None` for a dry run, or if the group or the hook
+/// cannot be read either.
 pub fn salvage(value: &Value, fault: &str) -> Option<GroupConfig> {
-    let named = GroupConfig::new(name(&value["group"]).ok()?, hook(&value["hook"]).ok()?);
-    GroupConfig {
-        dry_run: flag(&value["dry_run"]) == Ok(true),
-        ..named
-    }
-    .only_holding(fault)
+    let mut group = GroupConfig::new(name(&value["group"]).ok()?, hook(&value["hook"]).ok()?);
+    group.dry_run = flag(&value["dry_run"]) == Ok(true);
+    group.only_holding(fault)
 }
 
-fn host_check(mut check: HostCheck, entry: &Entry) -> Result<Option<HostCheck>, String> {
+/// Checks that the keys about the host fit together. Returns `None` if none of them is set.
+fn validate_host_check(mut check: HostCheck, entry: &Entry) -> Result<Option<HostCheck>, String> {
     let lists = [
         ("pid_file", &check.pid_files),
         ("process", &check.processes),
@@ -252,8 +271,8 @@ fn host_check(mut check: HostCheck, entry: &Entry) -> Result<Option<HostCheck>, 
         ("job_file", &check.job_files),
         ("job_process", &check.job_processes),
     ];
-    if let Some((key, _)) = lists.iter().find(|(_, list)| list.len() > MOST_ITEMS) {
-        return Err(entry.error(key, &format!("list at most {MOST_ITEMS}")));
+    if let Some((key, _)) = lists.iter().find(|(_, list)| list.len() > MAX_ITEMS) {
+        return Err(entry.error(key, &format!("list at most {MAX_ITEMS}")));
     }
     match check.signal {
         None if !check.signal_pid_files.is_empty() => {
@@ -271,6 +290,7 @@ fn host_check(mut check: HostCheck, entry: &Entry) -> Result<Option<HostCheck>, 
     Ok((check != HostCheck::default()).then_some(check))
 }
 
+/// Parses a hook's name, and refuses the hook that ECS itself answers.
 pub fn hook(value: &Value) -> Parsed<String> {
     match name(value)? {
         hook if hook == "ecs-managed-draining-termination-hook" => {
@@ -280,35 +300,33 @@ pub fn hook(value: &Value) -> Parsed<String> {
     }
 }
 
-/// A path that can name no file on the host is refused, because a missing PID file reads as idle.
+/// Parses a path on the host. A path that can name no file is refused, because a missing PID file reads as idle.
 pub fn path(value: &Value) -> Parsed<String> {
-    match name(value).ok().filter(|path| path.starts_with('/')) {
-        None => Err("write an absolute path, such as /run/app.pid".into()),
-        Some(path)
-            if path.contains("**")
-                || path
-                    .split('{')
-                    .skip(1)
-                    .any(|rest| rest.contains(',') || rest.contains("..")) =>
-        {
-            Err("only *, ? and [...] are expanded; write a list of paths".into())
-        }
-        Some(path) => Ok(path),
+    let Some(path) = name(value).ok().filter(|path| path.starts_with('/')) else {
+        return Err("write an absolute path, such as /run/app.pid".into());
+    };
+    let mut after_braces = path.split('{').skip(1);
+    let has_brace_expansion = after_braces.any(|rest| rest.contains(',') || rest.contains(".."));
+    if path.contains("**") || has_brace_expansion {
+        return Err("only *, ? and [...] are expanded; write a list of paths".into());
     }
+    Ok(path)
 }
 
+/// Parses a process's name, and refuses what looks like a pattern.
 pub fn process(value: &Value) -> Parsed<String> {
-    let is_pattern =
-        |name: &String| name.contains(['*', '|']) || name.starts_with('^') || name.ends_with('$');
-    Some(name(value)?)
-        .filter(|name| !is_pattern(name))
-        .ok_or_else(|| "a name is no pattern; write a list of whole names".into())
+    let name = name(value)?;
+    if name.contains(['*', '|']) || name.starts_with('^') || name.ends_with('$') {
+        return Err("a name is no pattern; write a list of whole names".into());
+    }
+    Ok(name)
 }
 
-/// As for `systemctl`, a name without a suffix is a service's. A target is refused, since it stops before its services do.
+/// Parses a systemd unit's name. As for `systemctl`, a name without a suffix is a service's. A target is refused, since
+/// it stops before its services do.
 pub fn unit(value: &Value) -> Parsed<String> {
     const STOPPABLE: [&str; 4] = ["service", "timer", "socket", "path"];
-    const OTHERS: [&str; 7] = [
+    const UNSUPPORTED: [&str; 7] = [
         "target",
         "slice",
         "scope",
@@ -317,32 +335,33 @@ pub fn unit(value: &Value) -> Parsed<String> {
         "swap",
         "device",
     ];
-    const LONGEST: usize = 200;
+    const MAX_LENGTH: usize = 200;
     let given = name(value)?;
     let (stem, suffix) = match given.rsplit_once('.') {
-        Some((_, suffix)) if OTHERS.contains(&suffix) => {
+        Some((_, suffix)) if UNSUPPORTED.contains(&suffix) => {
             return Err("name a service, timer, socket or path unit".into());
         }
         Some((stem, suffix)) if STOPPABLE.contains(&suffix) => (stem, suffix),
         _ => (given.as_str(), "service"),
     };
-    let plain = stem
-        .strip_suffix("@*")
-        .filter(|_| suffix == "service")
-        .unwrap_or(stem);
+    let plain = match stem.strip_suffix("@*") {
+        Some(template) if suffix == "service" => template,
+        _ => stem,
+    };
     let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || ":_.@\\-".contains(letter);
-    let is_valid = (1..=LONGEST).contains(&plain.len())
+    let is_valid = (1..=MAX_LENGTH).contains(&plain.len())
         && plain.chars().all(is_allowed)
         && !plain.starts_with(['-', '@'])
         && !plain.ends_with('@');
     if !is_valid {
         return Err(format!(
-            "write a unit's name of at most {LONGEST} characters, such as worker.service, or worker@*.service for every instance"
+            "write a unit's name of at most {MAX_LENGTH} characters, such as worker.service, or worker@*.service for every instance"
         ));
     }
     Ok(format!("{stem}.{suffix}"))
 }
 
+/// Parses a signal's name, in any case, with or without `SIG`.
 pub fn signal(value: &Value) -> Parsed<&'static str> {
     let given = name(value)?.to_uppercase();
     one_of(&SIGNALS.map(|signal| (signal, signal)))(&given.trim_start_matches("SIG").into())

@@ -6,12 +6,14 @@ use super::values::DAY;
 use crate::control::MAX_TASKS;
 
 pub const TASKS: RangeInclusive<u32> = 0..=MAX_TASKS;
+/// The most queues of one service that can each have a promise.
 pub const PROMISES: usize = 8;
+/// The most schedules of one service.
 pub const SCHEDULES: usize = 100;
 pub const CONCURRENCY: RangeInclusive<u32> = 1..=crate::control::MAX_CONCURRENCY;
 /// SQS keeps a message for at most 14 days.
 pub const MAX_WAIT: RangeInclusive<f64> = 0.0..=14.0 * DAY;
-/// No count of workers makes a wait impossible.
+/// The range stops short of 100, because no count of workers makes a wait impossible.
 pub const PERCENTILE: RangeInclusive<f64> = 1.0..=99.999;
 /// SQS keeps a message in flight for at most 12 hours.
 pub const SERVICE_TIME: RangeInclusive<f64> = 0.001..=DAY / 2.0;

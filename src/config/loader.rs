@@ -1,4 +1,4 @@
-//! Documents into one configuration. Any document may use the pools and brokers of another, so those are read first.
+//! Loads documents into one configuration. Any document may use the pools and brokers of another, so those are read first.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,108 +6,65 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::broker::{Server, SourceConfig, SourceKind};
-use super::directory::{Definition, Origin, Scope};
+use super::broker_scope::{BrokerScope, Definition, Origin};
+use super::configuration::{Config, List, Problem};
 use super::document::{Author, Document, Part};
 use super::entry::items;
 use super::names::last_part;
 use super::pool::{InvalidMember, Pool};
+use super::service::ServiceConfig;
 use super::values::text;
-use super::whole::{Config, List, Problem};
 use super::{broker, group, pool, service};
 use crate::redact;
 
 impl Config {
+    /// Loads all valid entries of the documents. What cannot be read is listed in `problems`.
     pub fn load(documents: &[Document]) -> Self {
-        load(documents)
-    }
-}
+        let mut loader = Loader::default();
+        let mut brokers = Vec::new();
+        let parts = loader.parse_documents(documents, &mut brokers);
+        let deployer_servers = loader.read_deployer_servers(&parts);
 
-fn load(documents: &[Document]) -> Config {
-    let mut loader = Loader::default();
-    let (mut parts, mut brokers): (Vec<(Origin, Part)>, Vec<Definition>) = Default::default();
-    for document in documents {
-        let origin = |part| Origin {
-            document: document.name.clone(),
-            part,
-            author: document.author,
-        };
-        match document.parse() {
-            Ok(own) => parts.extend(
-                own.into_iter()
-                    .enumerate()
-                    .map(|(index, part)| (origin(index), part)),
-            ),
-            Err(message) => {
-                brokers.push(Definition {
-                    origin: origin(0),
-                    names: document.may_define_brokers(),
-                    broker: None,
-                });
-                let problem = Problem {
-                    list: None,
-                    place: document.name.clone(),
-                    message,
-                };
-                loader.reject_member(problem, InvalidMember::of_document(document));
+        let mut pools = Vec::new();
+        let mut pool_places = Vec::new();
+        for (origin, part) in &parts {
+            for (pool, place) in loader.read_pools(&origin.to_string(), part) {
+                pools.push(pool);
+                pool_places.push(place);
             }
+            brokers.extend(loader.read_brokers(origin, part, &deployer_servers));
         }
-    }
-    let mut servers = deployers_servers(&parts);
-    let deployers = Vec::from_iter(servers.iter().map(|(_, server)| server.clone()));
-    servers.retain(|(_, server)| {
-        server.secret.is_some() && (server.url.is_some() || server.ca.is_some())
-    });
-    loader.config.pairings = servers;
-    let (mut pools, mut places) = (Vec::new(), Vec::new());
-    for (origin, part) in &parts {
-        for (pool, place) in loader.pools(&origin.to_string(), part) {
-            pools.push(pool);
-            places.push(place);
-        }
-        brokers.extend(loader.brokers(origin, part, &deployers));
-    }
-    for (origin, part) in &parts {
-        let context = service::Context::new(
-            &part.defaults,
-            &pools,
-            Scope {
+
+        for (origin, part) in &parts {
+            let scope = BrokerScope {
                 definitions: &brokers,
                 origin,
-            },
-        );
-        loader.services(&origin.to_string(), part, &context);
-        loader.groups(&origin.to_string(), part);
+            };
+            let context = service::Context::new(&part.defaults, &pools, scope);
+            loader.read_services(&origin.to_string(), part, &context);
+            loader.read_groups(&origin.to_string(), part);
+        }
+
+        let pool_names = pool_names(&parts, &pools);
+        for (pool, place) in pools.iter().zip(pool_places) {
+            loader.finish_pool(pool, place, &pool_names);
+        }
+        loader.link_drains();
+        loader.config
     }
-    let declared = parts
-        .iter()
-        .flat_map(|(_, part)| part.pools.as_array().into_iter().flatten());
-    let names = Vec::from_iter(
-        declared
-            .filter_map(|pool| pool["pool"].as_str())
-            .chain(pools.iter().map(|pool| &pool.name[..])),
-    );
-    for (pool, place) in pools.iter().zip(places) {
-        loader.finish_pool(pool, place, &names);
-    }
-    loader.link_drains();
-    loader.config
 }
 
-/// Returns the servers of the sound brokers in the deployer's own documents, each with its document's name.
-fn deployers_servers(parts: &[(Origin, Part)]) -> Vec<(String, Server)> {
+/// Returns the names of all pools, including those whose entries are invalid.
+fn pool_names<'a>(parts: &'a [(Origin, Part)], valid_pools: &'a [Pool]) -> Vec<&'a str> {
     parts
         .iter()
-        .filter(|(origin, _)| origin.author == Author::Deployer)
-        .flat_map(|(origin, part)| std::iter::repeat(origin).zip(items(&part.brokers)))
-        .filter_map(|(origin, value)| {
-            Some((
-                origin.document.clone(),
-                broker::read(value).ok()?.server()?.clone(),
-            ))
-        })
+        .flat_map(|(_, part)| part.pools.as_array().into_iter().flatten())
+        .filter_map(|pool| pool["pool"].as_str())
+        .chain(valid_pools.iter().map(|pool| pool.name.as_str()))
         .collect()
 }
 
+/// Returns where an entry stands, for messages: its document, its list, its index and, if that may be shown, its name.
 fn place(document: &str, list: &str, index: usize, name: Option<&Value>) -> String {
     let name = name.and_then(Value::as_str).map(|name| {
         if name.starts_with("arn:aws") {
@@ -122,27 +79,30 @@ fn place(document: &str, list: &str, index: usize, name: Option<&Value>) -> Stri
     format!("{document}, {list}[{index}]{name}")
 }
 
-/// Without the key `broker`, the name may stand under a mistyped key, or be a key itself.
-fn possible_names(faulty_broker: &Value) -> Vec<String> {
-    if let Ok(name) = text(&faulty_broker["broker"]) {
+/// Returns each word that may be an invalid broker's name. Without the key `broker`, the name may stand under a
+/// mistyped key, or be a key itself.
+fn possible_names(invalid_broker: &Value) -> Vec<String> {
+    if let Ok(name) = text(&invalid_broker["broker"]) {
         return vec![name];
     }
-    let pairs = faulty_broker.as_object().into_iter().flatten();
+    let pairs = invalid_broker.as_object().into_iter().flatten();
     pairs
         .flat_map(|(key, value)| text(value).into_iter().chain([key.clone()]))
         .collect()
 }
 
-/// Something that only one entry may have.
+/// Something that only one entry may have, such as a target or a queue.
 struct Claim {
+    /// The claimed thing, as messages name it.
     what: String,
+    /// The source, if a queue is claimed.
     source: Option<Arc<SourceConfig>>,
-    /// A bare name may mean any account's queue, so it clashes with each of that name.
+    /// The account of a claimed queue. A bare name may mean any account's queue, so it clashes with each of that name.
     account: Option<String>,
 }
 
 impl Claim {
-    fn of(what: String) -> Self {
+    fn new(what: String) -> Self {
         Self {
             what,
             source: None,
@@ -150,12 +110,31 @@ impl Claim {
         }
     }
 
+    /// Returns true if two claims with the same `what` may be to the same thing.
     fn clashes_with(&self, other: &Self) -> bool {
         self.source == other.source
             && (self.account.is_none() || other.account.is_none() || self.account == other.account)
     }
 }
 
+/// Returns a service's claims to its targets and its queues.
+fn service_claims(service: &ServiceConfig) -> Vec<Claim> {
+    let broker_suffix = match service.source().kind {
+        SourceKind::Sqs => String::new(),
+        _ => format!(" of broker {}", service.source().name),
+    };
+    let targets = service
+        .targets()
+        .map(|target| Claim::new(format!("service {}", target.address)));
+    let queues = service.queues.iter().map(|queue| Claim {
+        what: format!("queue {queue}{broker_suffix}"),
+        source: Some(queue.source.clone()),
+        account: queue.account.clone(),
+    });
+    targets.chain(queues).collect()
+}
+
+/// A configuration that is being loaded.
 #[derive(Default)]
 struct Loader {
     config: Config,
@@ -166,7 +145,64 @@ struct Loader {
 }
 
 impl Loader {
-    fn complain(&mut self, list: List, place: String, message: String) {
+    /// Returns the parts of the documents that can be parsed. Each other document is reported, and adds to `brokers`
+    /// the names that it may define, so that no service takes a more distant broker in their place.
+    fn parse_documents(
+        &mut self,
+        documents: &[Document],
+        brokers: &mut Vec<Definition>,
+    ) -> Vec<(Origin, Part)> {
+        let mut all_parts = Vec::new();
+        for document in documents {
+            let origin = |part| Origin {
+                document: document.name.clone(),
+                part,
+                author: document.author,
+            };
+            match document.parse() {
+                Ok(parts) => all_parts.extend((0..).map(origin).zip(parts)),
+                Err(message) => {
+                    brokers.push(Definition {
+                        origin: origin(0),
+                        names: document.possible_broker_names(),
+                        broker: None,
+                    });
+                    let problem = Problem {
+                        list: None,
+                        place: document.name.clone(),
+                        message,
+                    };
+                    self.reject_member(problem, InvalidMember::from_document(document));
+                }
+            }
+        }
+        all_parts
+    }
+
+    /// Returns the servers of the valid brokers in the deployer's documents. Those that pair a secret with a URL or
+    /// an authority are also added to the configuration's `pairings`.
+    fn read_deployer_servers(&mut self, parts: &[(Origin, Part)]) -> Vec<Server> {
+        let mut servers = Vec::new();
+        for (origin, part) in parts {
+            if origin.author != Author::Deployer {
+                continue;
+            }
+            for broker in items(&part.brokers).iter().flat_map(broker::read) {
+                let Some(server) = broker.server() else {
+                    continue;
+                };
+                if server.secret.is_some() && (server.url.is_some() || server.ca.is_some()) {
+                    self.config
+                        .pairings
+                        .push((origin.document.clone(), server.clone()));
+                }
+                servers.push(server.clone());
+            }
+        }
+        servers
+    }
+
+    fn report(&mut self, list: List, place: String, message: String) {
         self.config.problems.push(Problem {
             list: Some(list),
             place,
@@ -181,35 +217,41 @@ impl Loader {
         self.config.problems.push(problem);
     }
 
-    /// The sound ones, each with its place.
-    fn pools(&mut self, document: &str, part: &Part) -> Vec<(Pool, String)> {
-        let mut sound = Vec::new();
+    /// Returns the part's valid pools, each with its place, and reports the others.
+    fn read_pools(&mut self, document: &str, part: &Part) -> Vec<(Pool, String)> {
+        let mut valid = Vec::new();
         for (index, value) in items(&part.pools).iter().enumerate() {
             let place = place(document, "pools", index, value.get("pool"));
             let pool = pool::read(value).and_then(|pool| {
-                self.claim(&place, [Claim::of(format!("pool {}", pool.name))])?;
+                self.claim(&place, [Claim::new(format!("pool {}", pool.name))])?;
                 Ok(pool)
             });
             match pool {
-                Ok(pool) => sound.push((pool, place)),
-                Err(message) => self.complain(List::Services, place, message),
+                Ok(pool) => valid.push((pool, place)),
+                Err(message) => self.report(List::Services, place, message),
             }
         }
-        sound
+        valid
     }
 
-    fn brokers(&mut self, origin: &Origin, part: &Part, deployers: &[Server]) -> Vec<Definition> {
+    /// Returns a definition for each of the part's brokers, and reports the invalid ones.
+    fn read_brokers(
+        &mut self,
+        origin: &Origin,
+        part: &Part,
+        deployer_servers: &[Server],
+    ) -> Vec<Definition> {
         let mut definitions = Vec::new();
         for (index, value) in items(&part.brokers).iter().enumerate() {
             let (names, broker) = match broker::read(value) {
                 Ok(mut broker) => {
                     if origin.author == Author::Team {
-                        broker.attribute_to_team(deployers);
+                        broker.attribute_to_team(deployer_servers);
                     }
                     (vec![broker.name.clone()], Some(Arc::new(broker)))
                 }
                 Err(message) => {
-                    self.complain(
+                    self.report(
                         List::Services,
                         place(&origin.to_string(), "brokers", index, value.get("broker")),
                         message,
@@ -226,7 +268,8 @@ impl Loader {
         definitions
     }
 
-    fn services(&mut self, document: &str, part: &Part, context: &service::Context) {
+    /// Adds the part's valid services to the configuration, and reports the others.
+    fn read_services(&mut self, document: &str, part: &Part, context: &service::Context) {
         for (index, value) in items(&part.services).iter().enumerate() {
             let place = place(
                 document,
@@ -235,22 +278,7 @@ impl Loader {
                 value.get("service").or(value.get("group")),
             );
             let service = service::read(value, context).and_then(|service| {
-                let of_broker = match service.source().kind {
-                    SourceKind::Sqs => String::new(),
-                    _ => format!(" of broker {}", service.source().name),
-                };
-                let queues = service.queues.iter().map(|queue| Claim {
-                    what: format!("queue {queue}{of_broker}"),
-                    source: Some(queue.source.clone()),
-                    account: queue.account.clone(),
-                });
-                self.claim(
-                    &place,
-                    service
-                        .targets()
-                        .map(|target| Claim::of(format!("service {}", target.address)))
-                        .chain(queues),
-                )?;
+                self.claim(&place, service_claims(&service))?;
                 Ok(service)
             });
             match service {
@@ -261,19 +289,20 @@ impl Loader {
                         place,
                         message,
                     };
-                    self.reject_member(problem, InvalidMember::of_entry(value, &part.defaults));
+                    self.reject_member(problem, InvalidMember::from_entry(value, &part.defaults));
                 }
             }
         }
     }
 
-    fn groups(&mut self, document: &str, part: &Part) {
+    /// Adds the part's valid groups to the configuration. The others are reported, and held where possible.
+    fn read_groups(&mut self, document: &str, part: &Part) {
         for (index, value) in items(&part.groups).iter().enumerate() {
             let place = place(document, "groups", index, value.get("group"));
             let group = group::read(value).and_then(|group| {
                 self.claim(
                     &place,
-                    [Claim::of(format!(
+                    [Claim::new(format!(
                         "hook {} of group {}",
                         group.hook, group.group
                     ))],
@@ -286,7 +315,7 @@ impl Loader {
                     self.config
                         .held_groups
                         .extend(group::salvage(value, &message));
-                    self.complain(List::Groups, place, message);
+                    self.report(List::Groups, place, message);
                 }
             }
         }
@@ -313,7 +342,8 @@ impl Loader {
                 invalid_member = Some(problem.place.clone());
             }
         }
-        let (mut names, mut least) = (Vec::new(), 0);
+        let mut names = Vec::new();
+        let mut min_tasks = 0;
         for member in self
             .config
             .services
@@ -325,18 +355,20 @@ impl Loader {
                 ..pool.clone()
             });
             names.push(member.address.to_string());
-            least += member.whole_bounds().min;
+            min_tasks += member.whole_bounds().min;
         }
-        if least > pool.max_tasks {
-            let (names, limit) = (names.join(", "), pool.max_tasks);
+        if min_tasks > pool.max_tasks {
+            let names = names.join(", ");
+            let limit = pool.max_tasks;
             let message = format!(
-                "the min_tasks of {names} come to {least}, above max_tasks ({limit}); lower them, or raise it"
+                "the min_tasks of {names} come to {min_tasks}, above max_tasks ({limit}); lower them, or raise it"
             );
-            self.complain(List::Services, place, message);
+            self.report(List::Services, place, message);
         }
     }
 
-    /// The first entry keeps its claim, so that a new document cannot switch off a running service.
+    /// Grants an entry all of its claims, or none if one is taken. The first entry keeps its claim, so that a new
+    /// document cannot switch off a running service.
     fn claim(
         &mut self,
         place: &str,

@@ -1,12 +1,13 @@
-//! Text to validated settings. A bad entry becomes a [`Problem`] and leaves the others alone.
+//! Turns YAML documents into validated settings. A bad entry is reported as a problem and leaves the others alone.
 
 mod address;
 mod broker;
-mod directory;
+mod broker_scope;
+mod configuration;
 mod document;
 mod entry;
 mod group;
-mod kinds;
+mod key_types;
 pub mod limits;
 mod loader;
 mod names;
@@ -24,7 +25,6 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod values;
-mod whole;
 
 pub use address::{Address, EcsService};
 pub use broker::{Protocol, Published, Secret, Server, SourceConfig, SourceKind};
@@ -35,4 +35,4 @@ pub use service::{ServiceConfig, ServiceKey, Tier};
 pub use service_keys::guard;
 pub use values::{count, duration, flag, number, parse_duration, parse_tick, share};
 
-pub use whole::{Config, List};
+pub use configuration::{Config, List};

@@ -1,4 +1,4 @@
-//! One entry of `pools`.
+//! Reads one entry of `pools`, and finds the pools that an unreadable entry or document may belong to.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -6,13 +6,17 @@ use serde_json::Value;
 
 use super::document::Document;
 use super::entry::{Entry, items, required};
-use super::kinds::{Name, PoolTasks};
+use super::key_types::{Name, PoolTasks};
 use super::values::text;
+
+/// The typing slips that are allowed for in an invalid member's key `pool`, and in the name under it.
+const MAX_SLIPS_IN_KEY: usize = 1;
+const MAX_SLIPS_IN_NAME: usize = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pool {
     pub name: String,
-    /// For all its services together.
+    /// The most tasks that the pool's services may run together.
     pub max_tasks: u32,
     /// The place of a member that cannot be read. Nobody knows what that member runs, so the pool does not grow.
     pub invalid_member: Option<String>,
@@ -26,11 +30,13 @@ pub enum InvalidMember {
 
 impl InvalidMember {
     /// Finds the pool that an entry names. The mistake may be in that very key, so one slip in it is allowed for.
-    pub fn of_entry(entry: &Value, defaults: &Value) -> Self {
-        let is_pool_key = |key: &str| strsim::damerau_levenshtein(&key.to_lowercase(), "pool") <= 1;
-        let keys = [entry, defaults].into_iter().filter_map(Value::as_object);
-        let Some(keys) = keys
+    pub fn from_entry(entry: &Value, defaults: &Value) -> Self {
+        let is_pool_key = |key: &str| {
+            strsim::damerau_levenshtein(&key.to_lowercase(), "pool") <= MAX_SLIPS_IN_KEY
+        };
+        let Some(keys) = [entry, defaults]
             .into_iter()
+            .filter_map(Value::as_object)
             .find(|keys| keys.keys().any(|key| is_pool_key(key)))
         else {
             return Self::Entry { pool: None };
@@ -43,7 +49,7 @@ impl InvalidMember {
     }
 
     /// Finds the words that follow the key `pool` in a document that is not YAML.
-    pub fn of_document(document: &Document) -> Self {
+    pub fn from_document(document: &Document) -> Self {
         let words = document.words();
         let pairs = words.windows(2).filter(|pair| pair[0] == "pool");
         Self::Document {
@@ -56,7 +62,7 @@ impl InvalidMember {
         match self {
             Self::Entry { pool: None } => false,
             Self::Entry { pool: Some(named) } => {
-                let is_similar = strsim::damerau_levenshtein(named, pool) <= 2;
+                let is_similar = strsim::damerau_levenshtein(named, pool) <= MAX_SLIPS_IN_NAME;
                 named == pool || (is_similar && !all_pools.contains(&named.as_str()))
             }
             Self::Document { pools } => pools.iter().any(|named| named == pool),

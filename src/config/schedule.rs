@@ -1,4 +1,4 @@
-//! One item of a service's `schedules`.
+//! Reads a service's `schedules`.
 
 use std::sync::Arc;
 
@@ -10,20 +10,21 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::entry::{Entry, Parsed, items, required};
-use super::kinds::{Name, Tasks, Window, kind, text};
+use super::key_types::{Name, Tasks, Window, key_type, string_schema};
 use super::limits;
 use super::values::name;
 use crate::control::{Opening, Schedule};
 
-/// Five fields, each within its range, as far as a pattern can say.
+/// The pattern by which editors and Terraform check a cron expression: five fields, each within its range as far as a
+/// pattern can say.
 pub const CRON: &str = r"^ *(@[a-z]+|([0-5]?[0-9]|[*?])([-,]([0-5]?[0-9]|[*])|/[0-9]+)* +([01]?[0-9]|2[0-3]|[*?])([-,]([01]?[0-9]|2[0-3]|[*])|/[0-9]+)* +[0-9*?LW,/-]+ +[0-9A-Za-z*?,/-]+ +[0-9A-Za-z*?#+,/-]+) *$";
 
-kind!(
+key_type!(
     Cron(Opening),
     cron,
     json!({ "type": "string", "pattern": CRON })
 );
-kind!(Zone(TimeZone), time_zone, text());
+key_type!(Zone(TimeZone), time_zone, string_schema());
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -86,6 +87,7 @@ fn read(value: &Value) -> Result<Schedule, String> {
     }
 }
 
+/// Parses a cron expression, and refuses one that matches no date.
 fn cron(value: &Value) -> Parsed<Opening> {
     const REMEDY: &str =
         "write five fields (minute hour day month weekday), such as \"30 11 * * MON-FRI\"";
@@ -95,14 +97,15 @@ fn cron(value: &Value) -> Parsed<Opening> {
         .year(Year::Disallowed);
     let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
     let cron = parser.parse(&name(value)?).map_err(|_| REMEDY)?;
-    let ever = cron.find_next_occurrence(
+    let first_opening = cron.find_next_occurrence(
         &Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC),
         false,
     );
-    ever.map_err(|_| format!("no such date exists; {REMEDY}"))?;
+    first_opening.map_err(|_| format!("no such date exists; {REMEDY}"))?;
     Ok(Opening::Cron(Box::new(cron), name(value)?))
 }
 
+/// Parses the time of a window that opens once. A time without an offset is taken to be in `zone`.
 fn once(text: &str, zone: &TimeZone) -> Parsed<Opening> {
     let at = text
         .parse()

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use super::testing::load;
-use super::{broker, group, kinds, parse_duration, pool, schedule, service_keys};
+use super::{broker, group, key_types, parse_duration, pool, schedule, service_keys};
 
 #[derive(JsonSchema)]
 #[schemars(title = "headroom configuration", deny_unknown_fields, extend("patternProperties" = { "^x-": {} }))]
@@ -21,7 +21,8 @@ struct Document {
     brokers: Option<Vec<broker::Keys>>,
 }
 
-/// A key may be left out, but an editor should not offer `null` for it.
+/// Removes `null` from the values that a schema allows. A key may be left out, but an editor should not offer `null`
+/// for it.
 fn without_null(schema: &mut Schema) {
     for (keyword, null) in [
         ("type", json!("null")),
@@ -44,13 +45,11 @@ fn schema() -> Value {
 
 #[test]
 fn the_generated_schema_is_current() {
-    let (path, text) = (
-        concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/deploy/shared/config.schema.json"
-        ),
-        format!("{:#}\n", schema()),
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/deploy/shared/config.schema.json"
     );
+    let text = format!("{:#}\n", schema());
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, &text).unwrap();
     }
@@ -62,14 +61,12 @@ fn the_generated_schema_is_current() {
 
 #[test]
 fn every_key_has_a_row_in_the_manual() {
-    let (schema, manual) = (
-        schema(),
-        [
-            include_str!("../../docs/configuration.md"),
-            include_str!("../../docs/brokers.md"),
-        ]
-        .concat(),
-    );
+    let schema = schema();
+    let manual = [
+        include_str!("../../docs/configuration.md"),
+        include_str!("../../docs/brokers.md"),
+    ]
+    .concat();
     for entry in schema["definitions"]
         .as_object()
         .unwrap()
@@ -90,7 +87,7 @@ fn the_patterns_agree_with_the_reader() {
     ];
     for text in durations {
         assert_eq!(
-            Regex::new(kinds::DURATION).unwrap().is_match(text),
+            Regex::new(key_types::DURATION).unwrap().is_match(text),
             parse_duration(text).is_ok(),
             "{text}"
         );

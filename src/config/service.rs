@@ -1,4 +1,4 @@
-//! One entry of `services`.
+//! Reads one entry of `services`.
 
 use std::sync::Arc;
 
@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::address::{Address, EcsService};
 use super::broker::{SourceConfig, SourceKind};
-use super::directory::Scope;
+use super::broker_scope::BrokerScope;
 use super::entry::{Entry, Parsed, items, required};
 use super::group::GroupConfig;
-use super::kinds::Tasks;
+use super::key_types::Tasks;
 use super::names::{Queue, ServiceName};
 use super::pool::Pool;
 use super::service_keys::{Keys, OverflowKeys, POLICIES, QueueKeys};
@@ -19,33 +19,41 @@ use crate::control::{Bounds, Guard, MAX_TASKS, Policy, Promise, Rules, Schedule,
 use crate::redact;
 use crate::units::Seconds;
 
+/// The default cooldowns of the backlog and threshold policies. The wait policy has none by default.
+const SCALE_OUT_COOLDOWN: Seconds = Seconds(60.0);
+const SCALE_IN_COOLDOWN: Seconds = Seconds(300.0);
+
+/// The settings of one service, with the defaults filled in.
 #[derive(Clone, Debug)]
 pub struct ServiceConfig {
     pub address: Address,
+    /// The team that the service belongs to.
     pub owner: Option<String>,
-    /// The worker's, where the task definition leaves that in doubt.
+    /// The worker's container, where the task definition leaves that in doubt.
     pub container: Option<String>,
     /// How long the worker itself lets its jobs run after TERM, where its command line does not say.
     pub shutdown_timeout: Option<Seconds>,
     pub queues: Vec<Queue>,
     pub dead_letter_queue: Option<Queue>,
-    /// Where each queue has a promise: those of all but the last, whose promise is in `rules`.
+    /// The promises of all queues but the last, whose promise is in `rules`. It is empty unless each queue has a
+    /// promise.
     pub earlier_promises: Vec<Promise>,
-    /// One more bound on the deadline of every queue's messages. Only the wait policy has it.
+    /// A time of day that also bounds the wait of every queue's messages. Only the wait policy has it.
     pub start_by: Option<StartBy>,
     pub rules: Rules,
     pub bounds: Bounds,
     pub schedules: Arc<[Schedule]>,
     pub pool: Option<Pool>,
-    /// The service that runs what this one cannot.
+    /// The fallback, which runs what this service cannot.
     pub overflow: Option<Box<Self>>,
     /// The entries of `groups` that wait for the work on this group's instances.
     pub drains: Vec<GroupConfig>,
+    /// True if only the metrics that decisions need are stored.
     pub essential_metrics: bool,
     pub dry_run: bool,
 }
 
-/// What tells one service from another for whoever remembers it. An entry that changes any of it starts afresh.
+/// Identifies a service in caches. An entry that changes any of these fields starts afresh.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ServiceKey {
     address: Address,
@@ -63,7 +71,7 @@ pub struct Tier<'a> {
 }
 
 impl<'a> Tier<'a> {
-    /// The queue that the promise is about, where each has its own.
+    /// Returns the queue that the tier's promise is about, or `None` if one promise covers all the service's queues.
     pub fn promised_queue(&self) -> Option<&'a Queue> {
         self.queues
             .last()
@@ -76,11 +84,12 @@ impl<'a> Tier<'a> {
 }
 
 impl ServiceConfig {
-    /// Itself, and the service that it overflows to.
+    /// Returns this service, followed by its fallback if it has one.
     pub fn targets(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(self.overflow.as_deref())
     }
 
+    /// Returns the bounds of the primary and the fallback together.
     pub fn whole_bounds(&self) -> Bounds {
         Bounds {
             min: self.targets().map(|target| target.bounds.min).sum(),
@@ -106,7 +115,7 @@ impl ServiceConfig {
         self.earlier_promises.len() + 1
     }
 
-    /// In the order in which workers take from them.
+    /// Returns the tiers, in the order in which workers take from their queues.
     pub fn tiers(&self) -> impl Iterator<Item = Tier<'_>> {
         let earlier = self
             .earlier_promises
@@ -124,6 +133,7 @@ impl ServiceConfig {
         earlier.chain([self.last_tier()])
     }
 
+    /// Returns the tier that holds all the queues.
     pub fn last_tier(&self) -> Tier<'_> {
         Tier {
             config: self,
@@ -133,17 +143,17 @@ impl ServiceConfig {
     }
 }
 
-/// What an entry may take from elsewhere.
+/// What an entry may take from elsewhere: its document's defaults, the pools and the brokers.
 pub struct Context<'a> {
     defaults: Value,
-    /// Those of the defaults. They are dear to read, so that is done once for all of a document's services.
+    /// The schedules of the defaults. They are slow to parse, so that is done once for all of a document's services.
     schedules: Result<Arc<[Schedule]>, String>,
     pools: &'a [Pool],
-    brokers: Scope<'a>,
+    brokers: BrokerScope<'a>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(defaults: &Value, pools: &'a [Pool], brokers: Scope<'a>) -> Self {
+    pub fn new(defaults: &Value, pools: &'a [Pool], brokers: BrokerScope<'a>) -> Self {
         let mut defaults = defaults.clone();
         let schedules = defaults
             .as_object_mut()
@@ -170,25 +180,14 @@ impl<'a> Context<'a> {
 
 pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
     let (keys, entry) = Entry::read::<Keys>(value, &context.defaults)?;
-    let address = match &keys.group {
-        None => {
-            let cluster = required(keys.cluster.clone(), "cluster", "the cluster's name or ARN")?.0;
-            Address::EcsService(ecs_service(&entry, cluster, keys.service.clone())?)
-        }
-        Some(group) => match ["cluster", "service", "container", "overflow_to"]
-            .into_iter()
-            .find(|key| entry.sets(key))
-        {
-            Some(key) => {
-                return Err(entry.error(key, "a key of an ECS service; remove it, or group"));
-            }
-            None => Address::Group(group.0.clone()),
-        },
-    };
+    let address = address(&keys, &entry)?;
     let mut rules = rules(&keys, &entry)?;
     let zone = keys.time_zone.clone().map(|zone| zone.0);
-    let start_by =
-        start_by::read(keys.start_by.as_ref(), zone, &entry)?.filter(|_| rules.promise().is_some());
+    let mut start_by = start_by::read(keys.start_by.as_ref(), zone, &entry)?;
+    if rules.promise().is_none() {
+        // The defaults may hold a `start_by` that this entry's policy has no use for.
+        start_by = None;
+    }
     let source = match keys.broker {
         None => SourceConfig::sqs(),
         Some(name) => {
@@ -197,7 +196,10 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         }
     };
     let listed = required(keys.queue, "queue", "the queue's name, URL or ARN")?;
-    let (queues, mut promises) = queues(&listed, &source, rules.promise())
+    let QueueList {
+        queues,
+        mut promises,
+    } = queues(&listed, &source, rules.promise())
         .map_err(|remedy| entry.error("queue", &remedy))?;
     if let Some(last) = promises.pop() {
         rules.policy = Policy::Wait(last);
@@ -233,18 +235,33 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         dry_run: keys.dry_run.is_some_and(|flag| flag.0),
         address,
     };
-    let second = keys
-        .overflow_to
-        .map(|value| overflow(&value, &config))
-        .transpose();
-    config.overflow = second.map_err(|remedy| entry.error("overflow_to", &remedy))?;
+    if let Some(value) = keys.overflow_to {
+        let fallback =
+            fallback(&value, &config).map_err(|remedy| entry.error("overflow_to", &remedy))?;
+        config.overflow = Some(Box::new(fallback));
+    }
     Ok(config)
 }
 
+/// Reads the address of the target, which is a group or an ECS service.
+fn address(keys: &Keys, entry: &Entry) -> Result<Address, String> {
+    let Some(group) = &keys.group else {
+        let cluster = required(keys.cluster.clone(), "cluster", "the cluster's name or ARN")?.0;
+        return ecs_service(entry, cluster, keys.service.clone()).map(Address::EcsService);
+    };
+    for key in ["cluster", "service", "container", "overflow_to"] {
+        if entry.sets(key) {
+            return Err(entry.error(key, "a key of an ECS service; remove it, or group"));
+        }
+    }
+    Ok(Address::Group(group.0.clone()))
+}
+
+/// Reads the policy and the rules that limit how the count changes.
 fn rules(keys: &Keys, entry: &Entry) -> Result<Rules, String> {
     let chosen = keys.policy.as_ref().map_or(POLICIES[0].0, |name| name.0);
-    for (other, its_keys) in POLICIES.iter().filter(|(name, _)| *name != chosen) {
-        if let Some(key) = its_keys.iter().find(|key| entry.sets(key)) {
+    for (other, policy_keys) in POLICIES.iter().filter(|(name, _)| *name != chosen) {
+        if let Some(key) = policy_keys.iter().find(|key| entry.sets(key)) {
             return Err(entry.error(
                 key,
                 &format!("a key of another policy; remove it, or set policy: {other}"),
@@ -261,10 +278,12 @@ fn rules(keys: &Keys, entry: &Entry) -> Result<Rules, String> {
             "it applies only under scale_in_guard: auto; remove one of the two",
         ));
     }
-    let (out, back_in) = if chosen == "wait" {
-        (0.0, 0.0)
-    } else {
-        (60.0, 300.0)
+    let default_cooldown = |cooldown| {
+        if chosen == "wait" {
+            Seconds::ZERO
+        } else {
+            cooldown
+        }
     };
     Ok(Rules {
         policy: policy(chosen, keys, entry)?,
@@ -274,11 +293,11 @@ fn rules(keys: &Keys, entry: &Entry) -> Result<Rules, String> {
         scale_out_cooldown: keys
             .scale_out_cooldown
             .as_ref()
-            .map_or(Seconds(out), |time| time.0),
+            .map_or(default_cooldown(SCALE_OUT_COOLDOWN), |time| time.0),
         scale_in_cooldown: keys
             .scale_in_cooldown
             .as_ref()
-            .map_or(Seconds(back_in), |time| time.0),
+            .map_or(default_cooldown(SCALE_IN_COOLDOWN), |time| time.0),
         guard,
         max_interrupted: keys.max_interrupted.as_ref().map(|share| share.0),
         max_scale_in: keys.max_scale_in.as_ref().map(|step| step.0),
@@ -286,8 +305,9 @@ fn rules(keys: &Keys, entry: &Entry) -> Result<Rules, String> {
     })
 }
 
+/// Reads the keys of the policy called `name`.
 fn policy(name: &str, keys: &Keys, entry: &Entry) -> Result<Policy, String> {
-    let (default, messages) = (Promise::default(), "a number of visible messages");
+    let messages = "a number of visible messages";
     Ok(match name {
         "backlog" => Policy::Backlog {
             per_task: required(
@@ -312,27 +332,34 @@ fn policy(name: &str, keys: &Keys, entry: &Entry) -> Result<Policy, String> {
                 step: keys.step.as_ref().map_or(1, |tasks| tasks.0),
             }
         }
-        _ => Policy::Wait(Promise {
-            max_wait: keys
-                .max_wait
-                .as_ref()
-                .map(|time| time.0)
-                .or(keys.start_by.as_ref().map(|_| StartBy::MAX_WAIT))
-                .unwrap_or(default.max_wait),
-            percentile: keys
-                .percentile
-                .as_ref()
-                .map_or(default.percentile, |percentile| percentile.0),
-            service_time: keys.service_time.as_ref().map(|time| time.0),
-            startup_time: keys.startup_time.as_ref().map(|time| time.0),
-            forecast: keys
-                .forecast
-                .as_ref()
-                .map_or(default.forecast, |flag| flag.0),
-        }),
+        _ => Policy::Wait(promise(keys)),
     })
 }
 
+/// Reads the keys of the wait policy.
+fn promise(keys: &Keys) -> Promise {
+    let default = Promise::default();
+    let max_wait = match &keys.max_wait {
+        Some(time) => time.0,
+        None if keys.start_by.is_some() => StartBy::MAX_WAIT,
+        None => default.max_wait,
+    };
+    Promise {
+        max_wait,
+        percentile: keys
+            .percentile
+            .as_ref()
+            .map_or(default.percentile, |percentile| percentile.0),
+        service_time: keys.service_time.as_ref().map(|time| time.0),
+        startup_time: keys.startup_time.as_ref().map(|time| time.0),
+        forecast: keys
+            .forecast
+            .as_ref()
+            .map_or(default.forecast, |flag| flag.0),
+    }
+}
+
+/// Returns an ECS service's address, and refuses an ARN that names another cluster.
 fn ecs_service(
     entry: &Entry,
     cluster: String,
@@ -341,7 +368,9 @@ fn ecs_service(
     let service = required(service, "service", "the service's name or ARN")?.0;
     let address = EcsService { cluster, service };
     let cluster = address.cluster_name();
-    if matches!(address.service.split('/').collect::<Vec<_>>()[..], [_, own_cluster, _] if own_cluster != cluster)
+    let arn_parts: Vec<&str> = address.service.split('/').collect();
+    if let [_, arn_cluster, _] = arn_parts[..]
+        && arn_cluster != cluster
     {
         return Err(entry.error(
             "service",
@@ -351,72 +380,94 @@ fn ecs_service(
     Ok(address)
 }
 
-fn overflow(value: &Value, first: &ServiceConfig) -> Parsed<Box<ServiceConfig>> {
+/// Reads `overflow_to`. The fallback has the primary's settings, apart from its address and its bounds.
+fn fallback(value: &Value, primary: &ServiceConfig) -> Parsed<ServiceConfig> {
     let (keys, entry) = Entry::read::<OverflowKeys>(value, &Value::Null)?;
-    let Address::EcsService(primary) = &first.address else {
+    let Address::EcsService(primary_address) = &primary.address else {
         return Err("only an ECS service can overflow; remove it, or set it to null".into());
     };
-    let cluster = keys.cluster.map_or(primary.cluster.clone(), |name| name.0);
+    let cluster = keys
+        .cluster
+        .map_or(primary_address.cluster.clone(), |name| name.0);
     let address = Address::EcsService(ecs_service(&entry, cluster, keys.service)?);
     let bounds = bounds(
         &entry,
         keys.min_tasks.map_or(0, |tasks| tasks.0),
         keys.max_tasks,
     )?;
-    if first.bounds.max + bounds.max > MAX_TASKS {
+    if primary.bounds.max + bounds.max > MAX_TASKS {
         return Err(format!("the two max_tasks may come to at most {MAX_TASKS}"));
     }
-    Ok(Box::new(ServiceConfig {
+    Ok(ServiceConfig {
         address,
         bounds,
-        ..first.clone()
-    }))
+        ..primary.clone()
+    })
 }
 
-/// With a promise for each, if any states one. What a queue does not state is the service's.
+/// The value of the key `queue`.
+struct QueueList {
+    queues: Vec<Queue>,
+    /// A promise for each queue if any of them states one, and none otherwise.
+    promises: Vec<Promise>,
+}
+
+/// Reads the key `queue`. `service_promise` is `None` under a policy that has no promises.
 fn queues(
     value: &Value,
     source: &Arc<SourceConfig>,
-    usual: Option<&Promise>,
-) -> Parsed<(Vec<Queue>, Vec<Promise>)> {
-    let promised = |item: &Value| {
-        let usual = usual.ok_or("only the wait policy has promises; list plain names")?;
-        if !item.is_object() {
-            return Ok((Queue::of(source, text(item)?)?, usual.clone()));
-        }
-        let (keys, entry) = Entry::read::<QueueKeys>(item, &Value::Null)?;
-        let queue = Queue::of(
-            source,
-            required(keys.name, "name", "the queue's name, URL or ARN")?.0,
-        );
-        let max_wait = keys.max_wait.map_or(usual.max_wait, |time| time.0);
-        let percentile = keys
-            .percentile
-            .map_or(usual.percentile, |percentile| percentile.0);
-        Ok((
-            queue.map_err(|remedy| entry.error("name", &remedy))?,
-            Promise {
-                max_wait,
-                percentile,
-                ..usual.clone()
-            },
-        ))
+    service_promise: Option<&Promise>,
+) -> Parsed<QueueList> {
+    let items = items(value);
+    if items.is_empty() {
+        return Err("list at least one queue".into());
+    }
+    let mut list = QueueList {
+        queues: Vec::new(),
+        promises: Vec::new(),
     };
-    match items(value) {
-        [] => Err("list at least one queue".into()),
-        plain if !plain.iter().any(Value::is_object) => Ok((
-            plain
-                .iter()
-                .map(|item| Queue::of(source, text(item)?))
-                .collect::<Parsed<_>>()?,
-            Vec::new(),
-        )),
-        items if items.len() > limits::PROMISES => Err(format!(
+    if !items.iter().any(Value::is_object) {
+        for item in items {
+            list.queues.push(Queue::of(source, text(item)?)?);
+        }
+        return Ok(list);
+    }
+    if items.len() > limits::PROMISES {
+        return Err(format!(
             "at most {} queues can each have a promise",
             limits::PROMISES
-        )),
-        items => items.iter().map(promised).collect(),
+        ));
     }
+    let service_promise =
+        service_promise.ok_or("only the wait policy has promises; list plain names")?;
+    for item in items {
+        let (queue, promise) = queue_with_promise(item, source, service_promise)?;
+        list.queues.push(queue);
+        list.promises.push(promise);
+    }
+    Ok(list)
+}
+
+/// Reads one item of a list of queues with promises. What the item does not state comes from `service_promise`.
+fn queue_with_promise(
+    item: &Value,
+    source: &Arc<SourceConfig>,
+    service_promise: &Promise,
+) -> Parsed<(Queue, Promise)> {
+    let mut promise = service_promise.clone();
+    if !item.is_object() {
+        return Ok((Queue::of(source, text(item)?)?, promise));
+    }
+    let (keys, entry) = Entry::read::<QueueKeys>(item, &Value::Null)?;
+    let name = required(keys.name, "name", "the queue's name, URL or ARN")?.0;
+    let queue = Queue::of(source, name).map_err(|remedy| entry.error("name", &remedy))?;
+    if let Some(max_wait) = keys.max_wait {
+        promise.max_wait = max_wait.0;
+    }
+    if let Some(percentile) = keys.percentile {
+        promise.percentile = percentile.0;
+    }
+    Ok((queue, promise))
 }
 
 fn bounds(entry: &Entry, min: u32, max: Option<Tasks>) -> Result<Bounds, String> {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::entry::Parsed;
-use super::kinds::*;
+use super::key_types::*;
 use super::names::{ClusterName, GroupName, Owner, ServiceName};
 use super::start_by::TimeOfDay;
 use super::values::{self, count, one_of, share};
@@ -21,7 +21,7 @@ const GUARDS: [(&str, Guard); 6] = [
     ("none", Guard::None),
 ];
 
-/// Each policy with its own keys. The first is the default.
+/// Each policy's name, with the keys that only that policy has. The first is the default.
 pub const POLICIES: [(&str, &[&str]); 3] = [
     (
         "wait",
@@ -43,7 +43,8 @@ pub fn guard(value: &Value) -> Parsed<Guard> {
     one_of(&GUARDS)(value)
 }
 
-fn step(value: &Value) -> Parsed<Step> {
+/// Parses `max_scale_in`, which is a number of tasks or a percentage.
+fn scale_in_step(value: &Value) -> Parsed<Step> {
     let tasks = count(1..=*limits::TASKS.end())(value).map(Step::Tasks).ok();
     let step = tasks.or(share(value)
         .ok()
@@ -57,15 +58,18 @@ choice!(
     PolicyName(&'static str),
     POLICIES.map(|(name, _)| (name, name))
 );
-choice!(Essential(bool), [("full", false), ("essential", true)]);
-kind!(
+choice!(
+    EssentialMetrics(bool),
+    [("full", false), ("essential", true)]
+);
+key_type!(
     QueueName(String),
     values::text,
     json!({ "type": ["string", "number"] })
 );
-kind!(
-    Fall(Step),
-    step,
+key_type!(
+    ScaleInStep(Step),
+    scale_in_step,
     json!({ "type": ["string", "integer"], "pattern": "^([0-9]+|[0-9.]+ *%)$" })
 );
 
@@ -111,7 +115,7 @@ pub struct Keys {
     /// Have tasks ready for traffic that recurs by the hour, day, week or month.
     pub forecast: Option<Flag>,
     /// Under the backlog policy, run a task for every so many messages.
-    pub backlog_per_task: Option<MessagesATask>,
+    pub backlog_per_task: Option<MessagesPerTask>,
     /// Under the threshold policy, add tasks above this many messages.
     pub scale_out_above: Option<Messages>,
     /// Under the threshold policy, remove tasks below this many messages.
@@ -123,7 +127,7 @@ pub struct Keys {
     /// The least time between any change and a scale-in.
     pub scale_in_cooldown: Option<Cooldown>,
     /// The most that the count falls in a minute, as a percentage or a number of tasks.
-    pub max_scale_in: Option<Fall>,
+    pub max_scale_in: Option<ScaleInStep>,
     /// What keeps a scale-in from cutting jobs off.
     pub scale_in_guard: Option<GuardName>,
     /// The share of jobs that scale-ins may cut off, under the guard auto.
@@ -141,7 +145,7 @@ pub struct Keys {
     #[schemars(with = "Option<OverflowKeys>")]
     pub overflow_to: Option<Value>,
     /// With essential, only the state that decisions need is stored.
-    pub metrics: Option<Essential>,
+    pub metrics: Option<EssentialMetrics>,
     /// Leave the count alone.
     pub paused: Option<Flag>,
     /// Decide and record, but change nothing.

@@ -1,14 +1,14 @@
-//! A service's `start_by`, with its `time_zone`.
+//! Reads a service's `start_by`, with its `time_zone`.
 
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::entry::{Entry, Parsed};
-use super::kinds::kind;
+use super::key_types::key_type;
 use crate::control::StartBy;
 
-kind!(
+key_type!(
     TimeOfDay(Time),
     time_of_day,
     json!({ "type": "string", "pattern": "^([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$" })
@@ -31,12 +31,12 @@ pub fn read(
     }))
 }
 
-/// A number is refused, since it may be an hour, or what a YAML 1.1 tool made of `6:00`.
+/// Parses `H:MM` or `H:MM:SS`. A number is refused, since it may be an hour, or what a YAML 1.1 tool made of `6:00`.
 fn time_of_day(value: &Value) -> Parsed<Time> {
     let field = |(index, text): (usize, &str)| {
         let has_width = text.len() == 2 || (index == 0 && text.len() == 1);
         let is_plain = has_width && text.bytes().all(|byte| byte.is_ascii_digit());
-        text.parse().ok().filter(|_| is_plain)
+        if is_plain { text.parse().ok() } else { None }
     };
     let fields = value.as_str().unwrap_or_default().split(':').enumerate();
     let time = match fields.map(field).collect::<Option<Vec<i8>>>().as_deref() {
@@ -69,7 +69,8 @@ mod tests {
 
     #[test]
     fn a_time_of_day_is_read_with_its_zone_and_leaves_a_day_to_wait() {
-        let (nightly, backlog) = ("start_by: '06:00'", "policy: backlog, backlog_per_task: 1");
+        let nightly = "start_by: '06:00'";
+        let backlog = "policy: backlog, backlog_per_task: 1";
         for (defaults, keys, expected) in [
             ("", "start_by: 6:00", "06:00 UTC [86400.0]"),
             ("", "start_by: 06:00:30", "06:00:30 UTC [86400.0]"),

@@ -10,16 +10,16 @@ pub fn load(text: &str) -> Config {
     }])
 }
 
-fn clean(text: &str) -> Config {
+fn load_valid(text: &str) -> Config {
     let config = load(text);
     assert_eq!(config.problems, []);
     config
 }
 
-/// The service `worker` on the queue `jobs`, unless the keys say otherwise.
+/// Returns the service `worker` on the queue `jobs`, unless the keys say otherwise.
 pub fn service(keys: &str) -> ServiceConfig {
     let defaults = "cluster: prod, service: worker, queue: jobs, max_tasks: 100";
-    clean(&format!(
+    load_valid(&format!(
         "{{defaults: {{{defaults}}}, services: [{{{keys}}}]}}"
     ))
     .services
@@ -27,7 +27,7 @@ pub fn service(keys: &str) -> ServiceConfig {
 }
 
 pub fn group(keys: &str) -> GroupConfig {
-    clean(&format!("groups: [{{group: hosts, hook: drain, {keys}}}]"))
+    load_valid(&format!("groups: [{{group: hosts, hook: drain, {keys}}}]"))
         .groups
         .remove(0)
 }

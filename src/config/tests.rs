@@ -5,7 +5,7 @@ use crate::units::Seconds;
 
 const CLEAN: &str = "defaults:\n  cluster: prod\nservices:\n  - service: a\n    queue: a\n    max_wait: 90s\n    max_tasks: 10\n";
 
-/// The one problem of a bad entry that stands beside a good one.
+/// Returns the one problem of a bad entry with these keys, which stands beside a good entry.
 fn problem_of(keys: &str) -> String {
     let defaults = "defaults: {cluster: prod, queue: q, max_tasks: 9}";
     let config = load(&format!(
@@ -519,7 +519,7 @@ fn a_pool_does_not_grow_while_a_member_cannot_be_read_and_the_error_says_so() {
     ));
 }
 
-/// The hosts of the brokers that the services got, and the problems.
+/// Returns the hosts of the brokers that the services got, and the problems.
 fn brokers_of(documents: &[(&str, String)]) -> (Vec<String>, String) {
     let document = |(name, text): &(&str, String)| Document {
         author: Author::Deployer,

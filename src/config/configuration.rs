@@ -1,4 +1,4 @@
-//! All documents together, and what is wrong with them.
+//! The settings of all documents together, and what is wrong with them.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -9,7 +9,7 @@ use super::service::ServiceConfig;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    /// The servers that the deployer's own documents pair with a secret, each with its document's name.
+    /// The servers that the deployer's problem_list documents pair with a secret, each with its document's name.
     pub pairings: Vec<(String, Server)>,
     pub services: Vec<ServiceConfig>,
     pub groups: Vec<GroupConfig>,
@@ -18,15 +18,18 @@ pub struct Config {
     pub problems: Vec<Problem>,
 }
 
+/// The list that a problem belongs to. The scaler reads `services`, with its pools and brokers, and the drainer reads
+/// `groups`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum List {
     Services,
     Groups,
 }
 
+/// A mistake in an entry or a document.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
-    /// `None` when a whole document is at fault.
+    /// The list of the entry, or `None` when a whole document is at fault.
     pub list: Option<List>,
     /// The document, and the entry in it.
     pub place: String,
@@ -40,15 +43,18 @@ impl fmt::Display for Problem {
 }
 
 impl Config {
-    /// While anything is wrong, a group that has gone missing may only be mistyped, so it is held too.
+    /// Takes over from the `earlier` configuration, and leaves each hook listed only once. While the groups have any
+    /// problem, a group that has gone missing may only be mistyped, so it is held too.
     pub fn succeed(&mut self, earlier: &Self) {
         let fault = self
             .problems_of(List::Groups)
             .next()
             .map(ToString::to_string);
-        let known = earlier.groups.iter().chain(&earlier.held_groups);
-        self.held_groups
-            .extend(known.filter_map(|group| group.only_holding(fault.as_ref()?)));
+        if let Some(fault) = fault {
+            let earlier_groups = earlier.groups.iter().chain(&earlier.held_groups);
+            self.held_groups
+                .extend(earlier_groups.filter_map(|group| group.only_holding(&fault)));
+        }
         let mut hooks: HashSet<_> = self
             .groups
             .iter()
@@ -58,10 +64,10 @@ impl Config {
             .retain(|group| hooks.insert((group.group.clone(), group.hook.clone())));
     }
 
-    /// Each function ignores the other's list.
+    /// Returns the problems of one list, and those of whole documents.
     pub fn problems_of(&self, list: List) -> impl Iterator<Item = &Problem> {
         self.problems
             .iter()
-            .filter(move |problem| problem.list.is_none_or(|own| own == list))
+            .filter(move |problem| problem.list.is_none_or(|problem_list| problem_list == list))
     }
 }

@@ -1,4 +1,4 @@
-//! Which broker a service means, where several documents use one name.
+//! Finds the broker that a service means, where several documents use one name.
 //!
 //! Reading the wrong broker scales a service by somebody else's queue, and cuts its jobs off. So the nearest
 //! definition counts, even if it has a mistake, and where the nearest ones differ the service gets none.
@@ -13,16 +13,17 @@ use crate::redact;
 /// An entry of `brokers`.
 pub struct Definition {
     pub origin: Origin,
-    /// Of an entry with a mistake, each word that may be its name.
+    /// The broker's name, or for an entry with a mistake, each word that may be its name.
     pub names: Vec<String>,
-    /// `None` if the entry, or its document, cannot be read.
+    /// The broker, or `None` if the entry or its document cannot be read.
     pub broker: Option<Arc<SourceConfig>>,
 }
 
+/// Where an entry was written, and by whom.
 #[derive(Clone, PartialEq)]
 pub struct Origin {
     pub document: String,
-    /// Counts what stands between `---` lines.
+    /// The index of the document's part, where `---` lines divide the parts.
     pub part: usize,
     pub author: Author,
 }
@@ -36,12 +37,13 @@ impl fmt::Display for Origin {
     }
 }
 
-/// All brokers, as the services of one place see them.
-pub struct Scope<'a> {
+/// All definitions of brokers, with the origin of the services that look them up.
+pub struct BrokerScope<'a> {
     pub definitions: &'a [Definition],
     pub origin: &'a Origin,
 }
 
+/// How far a broker's definition is from a service. The variants run from the nearest to the furthest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Distance {
     SamePart,
@@ -53,39 +55,43 @@ enum Distance {
 
 impl Origin {
     fn distance_to_broker(&self, broker: &Self) -> Distance {
-        let own_path = self
+        let service_deployment = self
             .document
             .rsplit_once("/services/")
             .map(|(path, _)| path);
-        let brokers_path = broker
+        let broker_deployment = broker
             .document
             .rsplit_once("/brokers/")
             .map(|(path, _)| path);
-        match (self == broker, self.document == broker.document) {
-            (true, _) => Distance::SamePart,
-            (_, true) => Distance::SameDocument,
-            _ if own_path.is_some() && own_path == brokers_path => Distance::SameDeployment,
-            _ => Distance::Elsewhere,
+        if self == broker {
+            Distance::SamePart
+        } else if self.document == broker.document {
+            Distance::SameDocument
+        } else if service_deployment.is_some() && service_deployment == broker_deployment {
+            Distance::SameDeployment
+        } else {
+            Distance::Elsewhere
         }
     }
 }
 
-impl<'a> Scope<'a> {
+impl<'a> BrokerScope<'a> {
+    /// Returns the nearest broker of this name. Fails if there is none, if it has a mistake, or if two that are equally
+    /// near differ.
     pub fn find(&self, name: &str) -> Result<&'a Arc<SourceConfig>, String> {
         let named = self.definitions.iter().filter(|definition| {
             definition
                 .names
                 .iter()
-                .any(|own| own.eq_ignore_ascii_case(name))
+                .any(|defined| defined.eq_ignore_ascii_case(name))
         });
         let distance = |definition: &Definition| self.origin.distance_to_broker(&definition.origin);
-        let least = named.clone().map(distance).min();
+        let least_distance = named.clone().map(distance).min();
+        // A name that differs only in its capitals was probably meant, so it hides the definitions further away.
         let nearest: Vec<&Definition> = named
-            .filter(|definition| Some(distance(definition)) == least)
+            .filter(|definition| Some(distance(definition)) == least_distance)
+            .filter(|definition| definition.names.iter().any(|defined| defined == name))
             .collect();
-        let is_exact = |definition: &&Definition| definition.names.iter().any(|own| own == name);
-        // One that differs only in its capitals was probably meant, so it hides those further away.
-        let nearest: Vec<&Definition> = nearest.into_iter().filter(is_exact).collect();
         let name = redact::name(name);
         let Some(first) = nearest.first() else {
             return Err(format!(

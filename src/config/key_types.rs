@@ -12,8 +12,9 @@ use super::limits;
 use super::values::{self, DAY};
 use crate::units::Seconds;
 
-/// `kind!(Name(Inner), parser, schema)`, where the parser takes a JSON value, and fails with the remedy.
-macro_rules! kind {
+/// Defines the type of a key: `key_type!(Name(Inner), parser, schema)`. The parser takes a JSON value, and fails with
+/// the remedy.
+macro_rules! key_type {
     ($name:ident($inner:ty), $parse:expr, $schema:expr) => {
         #[derive(Clone)]
         pub struct $name(pub $inner);
@@ -43,42 +44,44 @@ macro_rules! kind {
     };
 }
 
-/// One of a table's names.
+/// Defines the type of a key that takes one of the names in a table of names and values.
 macro_rules! choice {
     ($name:ident($inner:ty), $table:expr) => {
-        kind!($name($inner), |value: &serde_json::Value| super::values::one_of(&$table)(value), serde_json::json!({ "enum": $table.map(|(name, _)| name) }));
+        key_type!($name($inner), |value: &serde_json::Value| super::values::one_of(&$table)(value), serde_json::json!({ "enum": $table.map(|(name, _)| name) }));
     };
 }
 
+/// Defines the types of keys that take a number within a range.
 macro_rules! ranged {
     ($($name:ident($inner:ty) = $parse:ident($range:expr) as $json:literal;)*) => {$(
-        kind!($name($inner), values::$parse($range), json!({ "type": $json, "minimum": $range.start(), "maximum": $range.end() }));
+        key_type!($name($inner), values::$parse($range), json!({ "type": $json, "minimum": $range.start(), "maximum": $range.end() }));
     )*};
 }
 
+/// Defines the types of keys that take a duration within a range of seconds.
 macro_rules! durations {
     ($($name:ident = $range:expr;)*) => {$(
-        kind!($name(Seconds), values::duration($range), json!({ "type": ["string", "number"], "pattern": DURATION }));
+        key_type!($name(Seconds), values::duration($range), json!({ "type": ["string", "number"], "pattern": DURATION }));
     )*};
 }
 
-pub(super) use {choice, kind};
+pub(super) use {choice, key_type};
 
-/// What editors and Terraform take for a duration. It is no stricter than the reader.
+/// The pattern by which editors and Terraform check a duration. It is no stricter than the parser.
 pub const DURATION: &str = r"^ *([0-9.]+|[Pp][0-9Tt][0-9A-Za-z.]+|[0-9]+:[0-9:.]+|([0-9.]+ *(w|wks?|weeks?|d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?|ms|msecs?|millis?|milliseconds?),? *)+) *$";
 
-pub fn text() -> Value {
+pub fn string_schema() -> Value {
     json!({ "type": "string" })
 }
 
-kind!(
+key_type!(
     Name(String),
     values::name,
     json!({ "type": ["string", "number"] })
 );
-kind!(Text(String), values::text, text());
-kind!(Flag(bool), values::flag, json!({ "type": "boolean" }));
-kind!(
+key_type!(Text(String), values::text, string_schema());
+key_type!(Flag(bool), values::flag, json!({ "type": "boolean" }));
+key_type!(
     Share(f64),
     values::share,
     json!({ "type": ["string", "number"], "pattern": "^(0|[0-9.]+ *%)$" })
@@ -91,7 +94,7 @@ ranged! {
     Concurrency(u32) = count(limits::CONCURRENCY) as "integer";
     Percentile(f64) = number(limits::PERCENTILE) as "number";
     Messages(f64) = number(0.0..=1e9) as "number";
-    MessagesATask(f64) = number(0.01..=1e9) as "number";
+    MessagesPerTask(f64) = number(0.01..=1e9) as "number";
 }
 
 durations! {
