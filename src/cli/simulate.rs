@@ -1,4 +1,4 @@
-//! `headroom simulate`.
+//! `headroom simulate`, which plays a trace or a generated day against the scaler.
 
 use std::path::PathBuf;
 
@@ -39,45 +39,68 @@ pub struct Args {
     #[command(flatten)]
     workload: Workload,
     #[command(flatten)]
-    reading: trace::Reading,
+    trace_options: trace::Options,
     #[command(flatten)]
     access: Access,
 }
 
+/// The traffic to play, and what the output says about it.
+struct Input {
+    title: String,
+    /// The traffic of each tier.
+    traffic: Vec<Traffic>,
+    /// How the traces were read.
+    note: Option<String>,
+}
+
+impl Input {
+    fn generated(seed: u64) -> Self {
+        Self {
+            title: "A generated day".into(),
+            traffic: vec![generated_day(seed)],
+            note: None,
+        }
+    }
+
+    fn from_traces(paths: &[PathBuf], options: &trace::Options) -> anyhow::Result<Self> {
+        let mut names = Vec::new();
+        let mut traffic = Vec::new();
+        let mut notes = Vec::new();
+        for path in paths {
+            let trace = trace::read(path, options)?;
+            names.push(path.file_name().unwrap_or_default().to_string_lossy());
+            traffic.push(trace.traffic);
+            notes.push(trace.note);
+        }
+        Ok(Self {
+            title: names.join(", "),
+            traffic: trace::over_one_period(&traffic)?,
+            note: Some(notes.join("\n")),
+        })
+    }
+}
+
 pub async fn run(args: Args) -> anyhow::Result<Output> {
     let workload = &args.workload;
-    let service = workload.apply(match args.access.has_config() || args.service.is_some() {
-        true => args.access.service(args.service.as_deref()).await?,
-        false => plain_service("simulated", "worker", &["jobs".into()])?,
-    })?;
+    let service = if args.access.has_config() || args.service.is_some() {
+        args.access.service(args.service.as_deref()).await?
+    } else {
+        plain_service("simulated", "worker", &["jobs".into()])?
+    };
+    let service = workload.apply(service)?;
     args.access
         .guard_inputs(workload.report.as_deref(), &args.trace)?;
-    let promises = service.earlier_promises.len() + 1;
+    let promises = service.tier_count();
     ensure!(
-        args.trace.len() == promises || (promises, args.trace.len()) == (1, 0),
+        args.trace.len() == promises || (promises == 1 && args.trace.is_empty()),
         "pass one --trace for each promise, in the order of the queues; the service has {promises}"
     );
-    let read = args
-        .trace
-        .iter()
-        .map(|path| trace::read(path, &args.reading));
-    let (mut traffic, notes): (Vec<Traffic>, Vec<String>) = read.collect::<anyhow::Result<_>>()?;
-    let names: Vec<_> = args
-        .trace
-        .iter()
-        .map(|path| path.file_name().unwrap_or_default().to_string_lossy())
-        .collect();
-    let (title, note) = if traffic.is_empty() {
-        ("A generated day".into(), None)
+    let input = if args.trace.is_empty() {
+        Input::generated(workload.seed)
     } else {
-        (names.join(", "), Some(notes.join("\n")))
+        Input::from_traces(&args.trace, &args.trace_options)?
     };
-    traffic = if traffic.is_empty() {
-        vec![generated_day(workload.seed)]
-    } else {
-        trace::over_one_period(&traffic)?
-    };
-    let workers = Workers::new(
+    let mut workers = Workers::new(
         workload
             .stated_service_time(&service)
             .unwrap_or(DEFAULT_SERVICE_TIME),
@@ -85,26 +108,21 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             .stated_startup_time(&service)
             .unwrap_or(DEFAULT_STARTUP_TIME),
     );
-    let workers = if args.trace.is_empty() {
-        Workers {
-            clump: DAY_CLUMP,
-            variation: Some(DAY_VARIATION),
-            ..workers
-        }
-    } else {
-        workers
-    };
-    let queues = workload.played(traffic, &service);
+    if args.trace.is_empty() {
+        workers.clump = DAY_CLUMP;
+        workers.variation = Some(DAY_VARIATION);
+    }
+    let queues = workload.played(input.traffic, &service);
     let scenario = workload.scenario(&queues, &service, workers);
     let study = Study::run(
-        title,
+        input.title,
         &scenario,
         args.compare || workload.report.is_some(),
         &[],
         workload.task_price,
     )?;
     Ok(Output {
-        note,
+        note: input.note,
         ..study.present(workload.report.as_deref())?
     })
 }

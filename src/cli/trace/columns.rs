@@ -1,10 +1,12 @@
-//! Which cells of a table hold the time and the count.
+//! Finds the columns of a table that hold the time and the count.
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 
+use super::arrivals::refuse_gauge;
 use super::counts;
-use super::reading::{Reading, refuse_gauge};
+use super::options::Options;
 
+/// The words that head a column of counts, with the surest first.
 const COUNT_HEADINGS: [&str; 7] = [
     "numberofmessagessent",
     "arrivals",
@@ -30,196 +32,249 @@ const SERIES_HEADINGS: [&str; 11] = [
 ];
 /// The AWS CLI begins each row of its text output with this.
 const CLI_ROW: &str = "DATAPOINTS";
+/// A longer cell is taken for an identifier, unless it is a number with a decimal mark.
+const MAX_COUNT_LENGTH: usize = 20;
 
 pub struct Columns {
+    /// The index of the column of times.
     pub time: usize,
-    /// Without one, each row is one message.
+    /// The index of the column of counts. Without one, each row is one message.
     pub count: Option<usize>,
-    /// Neither its heading nor the user says that the column is a count; it is merely the only number.
-    pub unnamed: bool,
+    /// True if neither its heading nor the user says that the column is a count, and it is merely the only number.
+    pub count_is_guessed: bool,
     pub headings: Vec<String>,
-    /// The user has said that every row is a message.
-    all_are_messages: bool,
+    /// True if the user has said that every row is a message.
+    row_per_message: bool,
+}
+
+/// The column that counts messages, and how it was found.
+enum CountColumn {
+    /// Each row is one message.
+    Absent,
+    /// The user or the heading says that this column counts messages.
+    Named(usize),
+    /// This is the only column that could count messages.
+    Guessed(usize),
+}
+
+/// A row that may be a table's first row of data, with the row above it as its header.
+struct Candidate<'a> {
+    /// The headings, or nothing if the table has no header.
+    header: &'a [String],
+    cells: &'a [String],
+}
+
+impl Candidate<'_> {
+    fn heading(&self, index: usize) -> String {
+        lowercase_heading(self.header, index)
+    }
+
+    fn begins_with_digit(&self, index: usize) -> bool {
+        self.cells
+            .get(index)
+            .is_some_and(|cell| cell.starts_with(|letter: char| letter.is_ascii_digit()))
+    }
+
+    /// Returns true if a cell other than that at `time` could be a count.
+    fn has_count_beside(&self, time: usize) -> bool {
+        (0..self.cells.len()).any(|index| index != time && counts::can_parse(&self.cells[index]))
+    }
+
+    /// Returns the column of times, or `None` if the row is a title or a header. `times` lists the cells that parse as
+    /// a time. A row that looks like data counts as data even without one, so that a bad time gets an error.
+    fn time_column(&self, times: &[usize]) -> Option<usize> {
+        let is_headed_as_time = |&index: &usize| {
+            ["time", "date"]
+                .iter()
+                .any(|word| self.heading(index).starts_with(word))
+        };
+        if self.header.len() > 1
+            && let Some(index) = (0..self.header.len()).find(is_headed_as_time)
+            && (times.contains(&index)
+                || self.begins_with_digit(index)
+                || self.has_count_beside(index))
+        {
+            return Some(index);
+        }
+        if let Some(&index) = times.first() {
+            // A title may hold the time of the export, but only after its label.
+            let has_no_label = index == 0 || self.begins_with_digit(0) || self.cells[0] == CLI_ROW;
+            let fills_header = self.header.len() == self.cells.len() && self.cells.len() > 2;
+            if has_no_label || (fills_header && self.has_count_beside(index)) {
+                return Some(index);
+            }
+        }
+        (self.begins_with_digit(0) && self.begins_with_digit(1)).then_some(0)
+    }
+
+    /// Chooses the column of counts among those other than `time`. Fails if the user has to choose.
+    fn count_column(&self, time: usize, options: &Options) -> anyhow::Result<CountColumn> {
+        if options.row_per_message {
+            return Ok(CountColumn::Absent);
+        }
+        let width = self.cells.len().max(self.header.len());
+        let columns: Vec<usize> = (0..width).filter(|&index| index != time).collect();
+        let ask_user = || {
+            anyhow!(
+                "choose the column that counts messages with --column ({}), or pass --row-per-message",
+                self.header.join(", ")
+            )
+        };
+        if let Some(name) = &options.column {
+            let index = self.column_named(&columns, &name.to_lowercase());
+            return index.map(CountColumn::Named).ok_or_else(ask_user);
+        }
+        let ends_in_count_word = |heading: &str| {
+            COUNT_HEADINGS
+                .iter()
+                .any(|word| heading.ends_with(&format!(" {word}")))
+        };
+        if self.several_headings(&columns, ends_in_count_word) {
+            return Err(ask_user());
+        }
+        for word in COUNT_HEADINGS {
+            if !self.several_headings(&columns, |heading| heading.contains(word))
+                && let Some(index) = self.column_named(&columns, word)
+            {
+                return Ok(CountColumn::Named(index));
+            }
+        }
+        let possible: Vec<usize> = columns
+            .into_iter()
+            .filter(|&index| self.may_hold_counts(index))
+            .collect();
+        match possible[..] {
+            [] => Ok(CountColumn::Absent),
+            [index] => Ok(CountColumn::Guessed(index)),
+            _ => Err(ask_user()),
+        }
+    }
+
+    /// Returns the first of `columns` whose heading is `name`, or has it as a word.
+    fn column_named(&self, columns: &[usize], name: &str) -> Option<usize> {
+        columns.iter().copied().find(|&index| {
+            let heading = self.heading(index);
+            heading == name || heading.split_whitespace().any(|word| word == name)
+        })
+    }
+
+    /// Returns true if more than one of `columns` has a heading that passes `test`.
+    fn several_headings(&self, columns: &[usize], test: impl Fn(&str) -> bool) -> bool {
+        columns
+            .iter()
+            .filter(|&&index| test(&self.heading(index)))
+            .count()
+            > 1
+    }
+
+    /// Returns true unless the column holds text, or has neither a heading nor a value.
+    fn may_hold_counts(&self, index: usize) -> bool {
+        let cell = self.cells.get(index).map_or("", String::as_str);
+        // psql prints a quotient with 16 decimals.
+        let is_fraction = cell.contains(counts::MARKS) && counts::can_parse(cell);
+        let is_text = is_label(cell) || (cell.len() > MAX_COUNT_LENGTH && !is_fraction);
+        let is_blank = cell.is_empty() && self.heading(index).is_empty();
+        !is_text && !is_blank
+    }
+}
+
+/// Returns a column's heading in lower case, or an empty string if it has none.
+fn lowercase_heading(header: &[String], index: usize) -> String {
+    header
+        .get(index)
+        .map_or(String::new(), |heading| heading.to_lowercase())
+}
+
+/// Returns true if the cell holds a word other than one for missing data.
+fn is_label(cell: &str) -> bool {
+    cell.starts_with(char::is_alphabetic) && !counts::is_gap(cell)
+}
+
+/// Returns true for a heading such as `id`, `job_id` or `MessageId`.
+fn is_id_heading(heading: &str) -> bool {
+    let last_word = heading.rsplit(['_', ' ', '-']).next().unwrap_or_default();
+    heading.ends_with("Id") || last_word.eq_ignore_ascii_case("id")
 }
 
 impl Columns {
-    /// `None` for a title or a header. `above` is the rows before this one, and `times` the cells that hold a time.
+    /// Finds the columns if `cells` is the first row of data, and returns `None` if it is a title or a header.
+    /// `above` holds the rows before it, and `times` the indices of its cells that parse as a time.
     pub fn find(
         above: &[Vec<String>],
         cells: &[String],
         times: &[usize],
-        reading: &Reading,
+        options: &Options,
     ) -> anyhow::Result<Option<Self>> {
-        let header = above
-            .last()
-            .filter(|header| header.len() > 1 || cells.len() == 1)
-            .cloned()
-            .unwrap_or_default();
-        let heading = |index: usize| {
-            header
-                .get(index)
-                .map_or(String::new(), |heading| heading.to_lowercase())
+        let header = match above.last() {
+            Some(row) if row.len() > 1 || cells.len() == 1 => row.as_slice(),
+            _ => &[],
         };
-        let headed_as_time = (0..header.len()).find(|&index| {
-            header.len() > 1
-                && ["time", "date"]
-                    .iter()
-                    .any(|word| heading(index).starts_with(word))
-        });
-        let begins_with_digit = |index: usize| {
-            cells
-                .get(index)
-                .is_some_and(|cell| cell.starts_with(|letter: char| letter.is_ascii_digit()))
+        let candidate = Candidate { header, cells };
+        let Some(time) = candidate.time_column(times) else {
+            return Ok(None);
         };
-        let has_count = |but: usize| {
-            (0..cells.len()).any(|other| other != but && counts::is_one(&cells[other]))
-        };
-        // A title may hold the time of the export, but only after its label.
-        let time = match headed_as_time {
-            Some(index)
-                if times.contains(&index) || begins_with_digit(index) || has_count(index) =>
-            {
-                index
-            }
-            _ if times.first().is_some_and(|&index| {
-                index == 0 || begins_with_digit(0) || cells[0] == CLI_ROW
-            }) =>
-            {
-                times[0]
-            }
-            _ if !times.is_empty()
-                && header.len() == cells.len()
-                && cells.len() > 2
-                && has_count(times[0]) =>
-            {
-                times[0]
-            }
-            _ if begins_with_digit(0) && cells.len() > 1 && begins_with_digit(1) => 0,
-            _ => return Ok(None),
-        };
-
-        let others: Vec<usize> = (0..cells.len().max(header.len()))
-            .filter(|&index| index != time)
-            .collect();
-        let named = |name: &str| {
-            others.iter().copied().find(|&index| {
-                heading(index).split_whitespace().any(|word| word == name) || heading(index) == name
-            })
-        };
-        let repeated = |name: &str| {
-            others
-                .iter()
-                .filter(|&&index| heading(index).contains(name))
-                .count()
-                > 1
-        };
-        let is_text = |cell: &String| {
-            // psql prints a quotient with 16 decimals.
-            let is_long =
-                cell.len() > 20 && !(cell.contains(counts::MARKS) && counts::is_one(cell));
-            !counts::is_gap(cell) && (cell.starts_with(char::is_alphabetic) || is_long)
-        };
-        let may_count = |&&index: &&usize| {
-            !(cells.get(index).is_some_and(is_text)
-                || (heading(index).is_empty() && cells.get(index).is_none_or(String::is_empty)))
-        };
-        let choose = || {
-            anyhow!(
-                "choose the column that counts messages with --column ({}), or pass --row-per-message",
-                header.join(", ")
-            )
-        };
-        let countable = others.iter().filter(|&&index| {
-            COUNT_HEADINGS
-                .iter()
-                .any(|name| heading(index).ends_with(&format!(" {name}")))
-        });
-        if reading.column.is_none() && !reading.row_per_message && countable.count() > 1 {
-            return Err(choose());
-        }
-        let by_heading = COUNT_HEADINGS
-            .iter()
-            .filter(|name| !repeated(name))
-            .find_map(|name| named(name));
-        let (count, unnamed) = match (
-            &reading.column,
-            by_heading,
-            &others.iter().filter(may_count).collect::<Vec<_>>()[..],
-        ) {
-            _ if reading.row_per_message => (None, false),
-            (Some(name), ..) => (Some(named(&name.to_lowercase()).ok_or_else(choose)?), false),
-            (None, Some(count), _) => (Some(count), false),
-            (None, None, []) => (None, false),
-            (None, None, &[&count]) => (Some(count), true),
-            _ => return Err(choose()),
-        };
+        let count_column = candidate.count_column(time, options)?;
         let columns = Self {
             time,
-            count,
-            unnamed,
-            headings: header,
-            all_are_messages: reading.row_per_message,
+            count: match count_column {
+                CountColumn::Absent => None,
+                CountColumn::Named(index) | CountColumn::Guessed(index) => Some(index),
+            },
+            count_is_guessed: matches!(count_column, CountColumn::Guessed(_)),
+            headings: header.to_vec(),
+            row_per_message: options.row_per_message,
         };
-        if let Some(count) = count {
-            above
-                .iter()
-                .filter_map(|row| row.get(if row.len() == 1 { 0 } else { count }))
-                .try_for_each(|label| refuse_gauge(label))?;
-            let is_id = |heading: &String| {
-                heading.ends_with("Id")
-                    || heading
-                        .rsplit(['_', ' ', '-'])
-                        .next()
-                        .is_some_and(|last| last.eq_ignore_ascii_case("id"))
-            };
-            ensure!(
-                !(unnamed && columns.headings.get(count).is_some_and(is_id)),
-                columns.doubt()
-            );
+        if let Some(count) = columns.count {
+            for row in above {
+                // A row of one cell is a title, which labels every column.
+                let index = if row.len() == 1 { 0 } else { count };
+                if let Some(label) = row.get(index) {
+                    refuse_gauge(label)?;
+                }
+            }
+            let holds_ids = header
+                .get(count)
+                .is_some_and(|heading| is_id_heading(heading));
+            ensure!(!(columns.count_is_guessed && holds_ids), columns.doubt());
         }
         Ok(Some(columns))
     }
 
-    /// `first_row` is empty until this has seen one.
-    pub fn check_one_series(
-        &self,
-        cells: &[String],
-        first_row: &mut Vec<String>,
-    ) -> anyhow::Result<()> {
-        if first_row.is_empty() {
-            *first_row = cells.to_vec();
+    /// Fails if `cells` belongs to another series than `first_row` does, such as that of another queue.
+    pub fn check_one_series(&self, cells: &[String], first_row: &[String]) -> anyhow::Result<()> {
+        if self.row_per_message {
+            return Ok(());
         }
-        let others = first_row
-            .iter()
-            .zip(cells)
-            .enumerate()
-            .filter(|&(index, _)| index != self.time && Some(index) != self.count);
-        for (index, (first, cell)) in others.filter(|(_, (first, cell))| first != cell) {
-            let heading = self
-                .headings
-                .get(index)
-                .map_or(String::new(), |heading| heading.to_lowercase());
-            let is_name =
-                |cell: &str| cell.starts_with(char::is_alphabetic) && !counts::is_gap(cell);
-            let is_label = is_name(first) && is_name(cell);
-            let is_headed_so = SERIES_HEADINGS.iter().any(|word| heading.contains(word))
-                && (is_label || heading.ends_with("id"));
-            let is_series =
-                is_headed_so || (is_label && self.headings.is_empty() && self.count.is_some());
-            ensure!(
-                !is_series || self.all_are_messages,
-                "{} has both {first:?} and {cell:?}, so the file holds several series; export one{}",
-                self.name(index),
-                if self.count.is_some() {
-                    ", or add them up first"
+        for (index, (first, cell)) in first_row.iter().zip(cells).enumerate() {
+            if index == self.time || Some(index) == self.count || first == cell {
+                continue;
+            }
+            if self.names_series(index, is_label(first) && is_label(cell)) {
+                let remedy = if self.count.is_some() {
+                    "add them up first"
                 } else {
-                    ", or pass --row-per-message to count all"
-                }
-            );
+                    "pass --row-per-message to count all"
+                };
+                bail!(
+                    "{} has both {first:?} and {cell:?}, so the file holds several series; export one, or {remedy}",
+                    self.name(index)
+                );
+            }
         }
         Ok(())
     }
 
+    /// Returns true if the column says which series a row belongs to.
+    fn names_series(&self, index: usize, holds_labels: bool) -> bool {
+        if self.headings.is_empty() {
+            return holds_labels && self.count.is_some();
+        }
+        let heading = lowercase_heading(&self.headings, index);
+        SERIES_HEADINGS.iter().any(|word| heading.contains(word))
+            && (holds_labels || heading.ends_with("id"))
+    }
+
+    /// Returns what messages call a column: its heading, or else its number.
     fn name(&self, index: usize) -> String {
         self.headings
             .get(index)
@@ -229,6 +284,7 @@ impl Columns {
             })
     }
 
+    /// Returns the error for a guessed column that does not look like counts.
     pub fn doubt(&self) -> String {
         let column = self.name(self.count.unwrap_or_default());
         format!(
@@ -236,6 +292,7 @@ impl Columns {
         )
     }
 
+    /// Tells the user which columns were read.
     pub fn describe(&self) -> String {
         let counts = self.count.map_or("one message a row".into(), |count| {
             format!("the counts in {}", self.name(count))

@@ -1,8 +1,9 @@
-//! A count of messages, however its digits are grouped. One that was computed may have a fraction.
+//! Parses a count of messages, however its digits are grouped. A count that was computed may have a fraction.
 
+/// The two decimal marks. Whichever is not a number's decimal mark may group its thousands.
 pub const MARKS: [char; 2] = ['.', ','];
 
-/// `None` for what is not a count under this decimal mark.
+/// Returns the count, or `None` if the text is not one under this decimal mark.
 pub fn parse(text: &str, decimal_mark: char) -> Option<f64> {
     let text: String = text
         .chars()
@@ -23,11 +24,11 @@ pub fn parse(text: &str, decimal_mark: char) -> Option<f64> {
 }
 
 /// Returns true if the text is a count under either mark.
-pub fn is_one(text: &str) -> bool {
+pub fn can_parse(text: &str) -> bool {
     MARKS.iter().any(|&mark| parse(text, mark).is_some())
 }
 
-/// How dashboards mark a minute without data.
+/// Returns true if the text is one of the ways in which dashboards mark a minute without data.
 pub fn is_gap(text: &str) -> bool {
     ["", "null", "none", "n/a", "-"]
         .iter()

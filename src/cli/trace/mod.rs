@@ -1,17 +1,18 @@
-//! Arrival traces, as people have them, to messages a minute.
+//! Reads a trace of arrivals, in any of the forms that people have, as messages a minute.
 
+mod arrivals;
 mod columns;
 mod counts;
+mod decimal_mark;
 mod json;
-mod marks;
-mod reading;
+mod options;
 mod steps;
 mod table;
 #[cfg(test)]
 mod tests;
 mod times;
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -19,65 +20,85 @@ use anyhow::{Context, ensure};
 use super::files::open;
 use crate::sim::Traffic;
 use crate::units::MINUTE;
-pub use reading::Reading;
+use arrivals::Arrivals;
+pub use options::Options;
 pub use steps::{from_minutes, over_one_period};
 
-/// In MiB. JSON is held in memory whole, and a table is not.
-const LARGEST_TABLE: u64 = 1024;
-const LARGEST_JSON: u64 = 64;
-/// The form of a file is judged from this much of its beginning.
-const HEAD: u64 = 1 << 16;
+/// The limits on a file's size, in MiB. That of JSON is lower because JSON is held in memory whole.
+const MAX_TABLE_MIB: u64 = 1024;
+const MAX_JSON_MIB: u64 = 64;
+const MIB: u64 = 1 << 20;
+/// The form of a file is judged from this many bytes at its beginning.
+const HEAD_BYTES: u64 = 1 << 16;
 
-/// With a sentence that says how it was read.
-pub fn read(path: &Path, reading: &Reading) -> anyhow::Result<(Traffic, String)> {
+#[derive(Debug)]
+pub struct Trace {
+    pub traffic: Traffic,
+    /// A sentence that tells the user how the file was read.
+    pub note: String,
+}
+
+/// Reads the trace in a file, or on standard input for `-`.
+pub fn read(path: &Path, options: &Options) -> anyhow::Result<Trace> {
     let size = path.metadata().map_or(0, |metadata| metadata.len());
-    within(size, LARGEST_TABLE)
-        .and_then(|()| parse(open(path)?, reading))
+    check_size(size, MAX_TABLE_MIB)
+        .and_then(|()| parse(open(path)?, options))
         .with_context(|| path.display().to_string())
 }
 
-fn parse(mut input: impl Read, reading: &Reading) -> anyhow::Result<(Traffic, String)> {
-    let mut head = Vec::new();
-    input.by_ref().take(HEAD).read_to_end(&mut head)?;
-    let is_json = matches!(head.trim_ascii_start(), [b'{', ..])
-        || matches!(head.trim_ascii_start(), [b'[', rest @ ..] if matches!(rest.trim_ascii_start(), [b'{' | b'[' | b']', ..]));
-    let limit = if is_json { LARGEST_JSON } else { LARGEST_TABLE };
-    let mut input = BufReader::new(head.as_slice().chain(input)).take((limit << 20) + 1);
-    let source: &mut dyn BufRead = &mut input;
-    let read = if is_json {
-        json::read(source, reading)
-    } else {
-        table::read(source, &String::from_utf8_lossy(&head), reading)
+fn parse(input: impl Read, options: &Options) -> anyhow::Result<Trace> {
+    let arrivals = read_arrivals(input, options)?;
+    let step_minutes = match options.step {
+        _ if arrivals.by_the_minute => 1,
+        Some(step) => (step / MINUTE).round() as i64,
+        None => steps::usual_step(&arrivals.bins),
     };
-    within((limit << 20) + 1 - input.limit(), limit)?;
-    let read = read?;
-    let minutes = if read.by_the_minute {
-        1
-    } else {
-        reading.step.map_or_else(
-            || steps::usual_step(&read.bins),
-            |step| (step / MINUTE).round() as i64,
-        )
-    };
-    let traffic = steps::spread(&read.bins, minutes)?;
-    let rounding = if read.bins.values().any(|count| count.fract() != 0.0) {
+    let traffic = steps::spread(&arrivals.bins, step_minutes)?;
+    let rounding = if arrivals.bins.values().any(|count| count.fract() != 0.0) {
         " Fractions of a message are carried over to the next row."
     } else {
         ""
     };
-    let how = format!(
+    let note = format!(
         "Read {} messages in steps of {}, from {}.{rounding}",
         traffic.messages(),
-        MINUTE * minutes as f64,
-        read.columns
+        MINUTE * step_minutes as f64,
+        arrivals.found_in
     );
-    Ok((traffic, how))
+    Ok(Trace { traffic, note })
 }
 
-fn within(bytes: u64, mebibytes: u64) -> anyhow::Result<()> {
+/// Reads the input as JSON or as a table, whichever its beginning looks like, up to that form's limit.
+fn read_arrivals(mut input: impl Read, options: &Options) -> anyhow::Result<Arrivals> {
+    let mut head = Vec::new();
+    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+    let is_json = begins_as_json(&head);
+    let limit_mib = if is_json { MAX_JSON_MIB } else { MAX_TABLE_MIB };
+    let bytes_to_read = limit_mib * MIB + 1;
+    let mut input = BufReader::new(head.as_slice().chain(input)).take(bytes_to_read);
+    let arrivals = if is_json {
+        json::read(&mut input, options)
+    } else {
+        table::read(&mut input, &String::from_utf8_lossy(&head), options)
+    };
+    // Input that was cut off at the limit may fail to parse, so the limit is reported first.
+    check_size(bytes_to_read - input.limit(), limit_mib)?;
+    arrivals
+}
+
+/// Returns true if the text opens an object, or a list that is empty or holds objects or lists.
+fn begins_as_json(head: &[u8]) -> bool {
+    match head.trim_ascii_start() {
+        [b'{', ..] => true,
+        [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [b'{' | b'[' | b']', ..]),
+        _ => false,
+    }
+}
+
+fn check_size(bytes: u64, limit_mib: u64) -> anyhow::Result<()> {
     ensure!(
-        bytes <= mebibytes << 20,
-        "it is larger than the limit of {mebibytes} MiB; count its messages by the minute first"
+        bytes <= limit_mib * MIB,
+        "it is larger than the limit of {limit_mib} MiB; count its messages by the minute first"
     );
     Ok(())
 }

@@ -4,18 +4,18 @@ use super::*;
 const CLEAN: &str = "timestamp,arrivals\n2026-03-14T23:58:00Z,2\n2026-03-14T23:59:00Z,0\n2026-03-15T00:00:00Z,1\n2026-03-15T00:01:00Z,3\n";
 
 fn traffic(text: &str) -> anyhow::Result<Traffic> {
-    with(text, Reading::default())
+    traffic_with(text, Options::default())
 }
 
-fn with(text: &str, reading: Reading) -> anyhow::Result<Traffic> {
-    parse(text.as_bytes(), &reading).map(|(traffic, _)| traffic)
+fn traffic_with(text: &str, options: Options) -> anyhow::Result<Traffic> {
+    parse(text.as_bytes(), &options).map(|trace| trace.traffic)
 }
 
 fn error(text: &str) -> String {
     format!("{:#}", traffic(text).unwrap_err())
 }
 
-/// The clean rows, with each time in this format.
+/// Returns the rows of `CLEAN`, with each time in this format.
 fn rows(format: &str, separator: &str) -> String {
     let row = |row: &str| {
         let (time, count) = row.split_once(',').unwrap();
@@ -27,7 +27,8 @@ fn rows(format: &str, separator: &str) -> String {
     CLEAN.lines().skip(1).map(row).collect()
 }
 
-fn each(pattern: &str, between: &str) -> String {
+/// Returns the rows of `CLEAN`, each written as `pattern` with its `{time}` and `{count}`.
+fn rows_by_pattern(pattern: &str, between: &str) -> String {
     let rows = CLEAN.lines().skip(1).filter_map(|row| row.split_once(','));
     rows.map(|(time, count)| pattern.replace("{time}", time).replace("{count}", count))
         .collect::<Vec<_>>()
@@ -36,7 +37,7 @@ fn each(pattern: &str, between: &str) -> String {
 
 #[test]
 fn it_says_how_it_read_the_file() {
-    let how = parse(CLEAN.as_bytes(), &Reading::default()).unwrap().1;
+    let how = parse(CLEAN.as_bytes(), &Options::default()).unwrap().note;
     assert_eq!(
         how,
         r#"Read 6 messages in steps of 1m, from the times in column "timestamp" and the counts in column "arrivals"."#
@@ -48,11 +49,11 @@ fn a_number_that_could_be_two_is_never_guessed() {
     let semicolons = "time;count\n1773532800;999\n1773532860;1,000\n1773532920;1,250\n";
     assert!(error(semicolons).contains("line 3") && error(semicolons).contains("--decimal-mark"));
     assert_eq!(
-        with(
+        traffic_with(
             semicolons,
-            Reading {
+            Options {
                 decimal_mark: Some('.'),
-                ..Reading::default()
+                ..Options::default()
             }
         )
         .unwrap()
@@ -84,11 +85,11 @@ fn a_column_of_other_numbers_is_not_summed() {
             error(&text)
         );
         assert_eq!(
-            with(
+            traffic_with(
                 &text,
-                Reading {
+                Options {
                     row_per_message: true,
-                    ..Reading::default()
+                    ..Options::default()
                 }
             )
             .unwrap()
@@ -141,7 +142,7 @@ fn a_queues_length_is_not_played_as_its_arrivals() {
 fn the_limit_holds_for_what_has_no_size() {
     let endless = b"[[".chain(std::io::repeat(b' '));
     assert!(
-        parse(endless, &Reading::default())
+        parse(endless, &Options::default())
             .unwrap_err()
             .to_string()
             .contains("the limit of 64 MiB")
@@ -202,19 +203,19 @@ fn every_ordinary_form_is_the_same_traffic() {
         format!("time count\n{}", rows("%Y-%m-%d %H:%M:%S", " ")),
         format!(
             "NumberOfMessagesSent\n{}",
-            each("DATAPOINTS\t{count}.0\t{time}\tCount", "\n")
+            rows_by_pattern("DATAPOINTS\t{count}.0\t{time}\tCount", "\n")
         ),
-        each("{count}.0\t{time}\tCount", "\n"),
+        rows_by_pattern("{count}.0\t{time}\tCount", "\n"),
         format!(
             "[\n{}]",
-            each(
+            rows_by_pattern(
                 r#"{"Timestamp": "{time}", "Sum": {count}.0, "Unit": "Count"}"#,
                 ","
             )
         ),
         format!(
             "[{}]",
-            each(r#"["{time}", {count}]"#, ",").replace(" 0]", " null]")
+            rows_by_pattern(r#"["{time}", {count}]"#, ",").replace(" 0]", " null]")
         ),
         "sent_at\n1773532681\n1773532739.5\n1773532800\n1773532860\n1773532860\n1773532919\n"
             .into(),
@@ -248,11 +249,11 @@ fn an_ambiguous_date_names_the_flag_that_settles_it() {
     let text = "timestamp,arrivals\n01/02/2026 10:00,5\n01/02/2026 10:01,6\n";
     assert!(error(text).contains("line 2") && error(text).contains("--date-order dmy"));
     let start = |order| {
-        with(
+        traffic_with(
             text,
-            Reading {
+            Options {
                 date_order: Some(order),
-                ..Reading::default()
+                ..Options::default()
             },
         )
         .unwrap()
@@ -266,11 +267,11 @@ fn several_counting_columns_name_the_flag_that_settles_it() {
     let text = "time,red,blue\n1773532800,1,2\n";
     assert!(error(text).contains("--column"));
     assert_eq!(
-        with(
+        traffic_with(
             text,
-            Reading {
+            Options {
                 column: Some("Blue".into()),
-                ..Reading::default()
+                ..Options::default()
             }
         )
         .unwrap()
@@ -300,7 +301,7 @@ fn a_bad_row_is_named_by_its_line_even_if_it_is_the_first() {
     }
 }
 
-/// A table with a row a minute.
+/// Returns a table with a row a minute.
 fn table(delimiter: char, counts: &[&str]) -> String {
     let rows = counts
         .iter()
@@ -414,7 +415,7 @@ fn a_series_may_be_named_by_any_label_and_a_time_may_stand_in_any_column() {
     }
     let one_queue = format!(
         "queue|minute|count\n{}\n(4 rows)\nTime: 12.3 ms\n",
-        each("mail|{time}|{count}", "\n")
+        rows_by_pattern("mail|{time}|{count}", "\n")
     );
     assert_eq!(
         traffic(&one_queue).unwrap().minutes,

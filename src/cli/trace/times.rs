@@ -1,13 +1,16 @@
-//! The ways in which people and spreadsheets write a time. Without a zone it is UTC.
+//! Parses a time in any of the ways in which people and spreadsheets write one. A time without a zone is in UTC.
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use jiff::tz::Offset;
 
-/// From 1973 to 2100. Outside of it, a number or a year has been misread.
+use crate::units::DAY;
+
+/// The seconds since 1970 of the years from 1973 to 2100. A time outside them means that a number or a year was
+/// misread.
 const PLAUSIBLE: std::ops::Range<f64> = 1e8..4.1e9;
-/// Spreadsheets count days from the end of 1899, and reached 1970 on this one.
+/// The first day of 1970 in the count of spreadsheets, which begins at the end of 1899.
 const SERIAL_EPOCH: f64 = 25_569.0;
 
 const DATES: [&str; 12] = [
@@ -44,7 +47,7 @@ pub enum DateOrder {
 }
 
 pub struct TimeParser {
-    /// The one that matched last comes first.
+    /// Every combination of a date, a clock and a zone. The format that matched last is tried first.
     formats: Vec<String>,
 }
 
@@ -65,14 +68,15 @@ impl TimeParser {
         }
     }
 
-    /// Seconds since 1970.
+    /// Returns the time in seconds since 1970. A number may be in seconds, milliseconds, microseconds or a
+    /// spreadsheet's days.
     pub fn parse(&mut self, text: &str) -> Option<i64> {
         let text = text.trim();
         if !text.contains(|letter: char| letter.is_ascii_digit()) {
             return None;
         }
         if let Ok(number) = text.replacen(',', ".", 1).parse::<f64>() {
-            let from_serial = ((number - SERIAL_EPOCH) * 86_400.0).round();
+            let from_serial = ((number - SERIAL_EPOCH) * DAY.0).round();
             return [number, number / 1e3, number / 1e6, from_serial]
                 .into_iter()
                 .find_map(plausible);
@@ -85,27 +89,32 @@ impl TimeParser {
             .find_map(|zone| text.strip_suffix(zone))
             .unwrap_or(text)
             .trim_end();
-        let at = |time: DateTime, offset: Option<Offset>| {
-            plausible(
-                offset
-                    .unwrap_or(Offset::UTC)
-                    .to_timestamp(time)
-                    .ok()?
-                    .as_second() as f64,
-            )
-        };
+        self.parse_by_format(text)
+            .or_else(|| to_seconds(text.parse().ok()?, None))
+    }
+
+    /// Tries each format in turn, and moves the one that matches to the front.
+    fn parse_by_format(&mut self, text: &str) -> Option<i64> {
         let (index, time) = self
             .formats
             .iter()
             .enumerate()
             .find_map(|(index, format)| {
                 let parsed = strtime::parse(format, text).ok()?;
-                Some((index, at(parsed.to_datetime().ok()?, parsed.offset())?))
-            })
-            .or_else(|| Some((0, at(text.parse().ok()?, None)?)))?;
+                Some((
+                    index,
+                    to_seconds(parsed.to_datetime().ok()?, parsed.offset())?,
+                ))
+            })?;
         self.formats.swap(0, index);
         Some(time)
     }
+}
+
+/// Returns a date and time in seconds since 1970, if that is plausible.
+fn to_seconds(time: DateTime, offset: Option<Offset>) -> Option<i64> {
+    let timestamp = offset.unwrap_or(Offset::UTC).to_timestamp(time).ok()?;
+    plausible(timestamp.as_second() as f64)
 }
 
 fn plausible(seconds: f64) -> Option<i64> {
