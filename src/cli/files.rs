@@ -1,4 +1,4 @@
-//! Reading the files that a user names.
+//! Reads the files that a user names.
 
 use std::fs::File;
 use std::io::Read;
@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Context;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// A file, or standard input for `-`, as UTF-8 without a byte order mark.
+/// Opens a file, or standard input for `-`, and decodes it to UTF-8 without a byte order mark.
 pub fn open(path: &Path) -> anyhow::Result<impl Read + use<>> {
     let bytes: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())
@@ -17,6 +17,7 @@ pub fn open(path: &Path) -> anyhow::Result<impl Read + use<>> {
     Ok(DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes))
 }
 
+/// Reads at most `limit` bytes of what [`open`] gives, and replaces any that are not valid UTF-8.
 pub fn read_text(path: &Path, limit: u64) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     open(path)?

@@ -6,12 +6,19 @@ use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+/// The spaces between two columns of a table.
+const COLUMN_GAP: u16 = 3;
+/// Keeps a share such as 0.57, which a float holds as slightly less, from being rounded down.
+const FLOAT_ERROR: f64 = 1e-9;
+const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A command's result, both as text for a person and as JSON for a program.
 pub struct Output {
     pub text: String,
     pub json: String,
-    /// A sentence for the person: above the text, or beside the JSON on standard error.
+    /// A sentence for the person, which is printed above the text, or on standard error beside the JSON.
     pub note: Option<String>,
-    /// Set when there is something to show, and yet the command failed.
+    /// Why the command failed, where it has something to show nevertheless.
     pub failure: Option<String>,
 }
 
@@ -25,12 +32,13 @@ impl Output {
         })
     }
 
+    /// Marks the command as failed, if there is a `failure`.
     pub fn failing_with(self, failure: Option<String>) -> Self {
         Self { failure, ..self }
     }
 }
 
-/// A heading that begins with `>` aligns its column to the right.
+/// Lays rows out in columns without borders. A heading that begins with `>` aligns its column to the right.
 pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table
@@ -44,7 +52,7 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> 
         )
         .add_rows(rows);
     for (column, heading) in table.column_iter_mut().zip(headings) {
-        column.set_padding((0, 3));
+        column.set_padding((0, COLUMN_GAP));
         if heading.starts_with('>') {
             column.set_cell_alignment(CellAlignment::Right);
         }
@@ -52,18 +60,18 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> 
     table.trim_fmt() + "\n"
 }
 
-/// Rounded down, so that a share just short of a promise never reads as keeping it.
+/// Writes a share as a percentage. It rounds down, so that a share just short of a promise never reads as keeping it.
 pub fn percent(share: f64) -> String {
     let decimals = if (0.999..1.0).contains(&share) { 3 } else { 1 };
     let scale = 10_f64.powi(decimals);
     format!(
         "{:.*}%",
         decimals as usize,
-        (share * 100.0 * scale + 1e-9).floor() / scale
+        (share * 100.0 * scale + FLOAT_ERROR).floor() / scale
     )
 }
 
-/// Shows until it is dropped.
+/// Shows a bar of `steps`, or a spinner without them, until the result is dropped.
 pub fn progress(message: &'static str, steps: Option<u64>) -> ProgressBar {
     let template = if steps.is_some() {
         "{msg} {bar:30} {pos}/{len}"
@@ -76,6 +84,6 @@ pub fn progress(message: &'static str, steps: Option<u64>) -> ProgressBar {
     let bar = bar
         .with_message(message)
         .with_style(ProgressStyle::with_template(template).expect("the templates are valid"));
-    bar.enable_steady_tick(Duration::from_millis(200));
+    bar.enable_steady_tick(REDRAW_INTERVAL);
     bar
 }

@@ -1,4 +1,4 @@
-//! `headroom size`.
+//! `headroom size`, which finds the fewest tasks that keep a promise under steady traffic.
 
 use anyhow::ensure;
 use serde::Serialize;
@@ -9,8 +9,8 @@ use super::values;
 use crate::control::erlang::Steady;
 use crate::units::Seconds;
 
-const HIGHEST_LOAD: f64 = 1e7;
-/// Counts shown on either side of the answer.
+const MAX_LOAD: f64 = 1e7;
+/// How many counts are shown on either side of the answer.
 const NEIGHBOURS: u32 = 2;
 
 #[derive(clap::Args)]
@@ -32,19 +32,23 @@ pub struct Args {
     concurrency: u32,
 }
 
+/// What one count of tasks would give.
 #[derive(Serialize)]
-struct Count {
+struct Outcome {
     tasks: u32,
+    /// The chance that a message finds an idle worker.
     idle_worker: f64,
+    /// The share of messages that start within `max_wait`.
     on_time: f64,
+    /// The share of the time for which a worker is busy.
     utilisation: f64,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Output> {
     let load = args.rate * args.service_time.0;
     ensure!(
-        load <= HIGHEST_LOAD,
-        "that traffic keeps more than {HIGHEST_LOAD} workers busy; check --rate and --service-time"
+        load <= MAX_LOAD,
+        "that traffic keeps more than {MAX_LOAD} workers busy; check --rate and --service-time"
     );
     let steady = Steady {
         load,
@@ -53,50 +57,53 @@ pub fn run(args: &Args) -> anyhow::Result<Output> {
     let answer = steady
         .workers(args.max_wait.0, 1.0 - args.percentile / 100.0)
         .div_ceil(args.concurrency);
-    let count = |tasks: u32| {
+    let outcome = |tasks: u32| {
         let workers = tasks * args.concurrency;
-        Count {
+        Outcome {
             tasks,
             idle_worker: 1.0 - steady.wait_chance(workers),
             on_time: 1.0 - steady.late_chance(workers, args.max_wait.0),
             utilisation: (load / f64::from(workers)).min(1.0),
         }
     };
-    let counts: Vec<Count> = (answer.saturating_sub(NEIGHBOURS).max(1)..=answer + NEIGHBOURS)
-        .map(count)
+    let outcomes: Vec<Outcome> = (answer.saturating_sub(NEIGHBOURS).max(1)..=answer + NEIGHBOURS)
+        .map(outcome)
         .collect();
-    let rows = counts.iter().map(|count| {
-        let mark = if count.tasks == answer {
-            "<- the fewest that keep the promise"
-        } else {
-            ""
-        };
-        vec![
-            count.tasks.to_string(),
-            percent(count.idle_worker),
-            percent(count.on_time),
-            percent(count.utilisation),
-            mark.into(),
-        ]
-    });
     let text = format!(
         "{answer} task{}, for {}% of messages to start within {}. On average {load:.1} workers are busy.\n\n{}",
         if answer == 1 { "" } else { "s" },
         args.percentile,
         args.max_wait,
-        table(
-            &[
-                ">tasks",
-                ">a worker is idle",
-                ">on time",
-                ">utilisation",
-                ""
-            ],
-            rows
-        )
+        outcome_table(&outcomes, answer)
     );
     Output::new(
         text,
-        json!({ "tasks": answer, "load": load, "counts": counts }),
+        json!({ "tasks": answer, "load": load, "counts": outcomes }),
     )
+}
+
+/// Lays the outcomes out as a table, and marks the row of the `answer`.
+fn outcome_table(outcomes: &[Outcome], answer: u32) -> String {
+    let headings = [
+        ">tasks",
+        ">a worker is idle",
+        ">on time",
+        ">utilisation",
+        "",
+    ];
+    let rows = outcomes.iter().map(|outcome| {
+        let mark = if outcome.tasks == answer {
+            "<- the fewest that keep the promise"
+        } else {
+            ""
+        };
+        vec![
+            outcome.tasks.to_string(),
+            percent(outcome.idle_worker),
+            percent(outcome.on_time),
+            percent(outcome.utilisation),
+            mark.into(),
+        ]
+    });
+    table(&headings, rows)
 }

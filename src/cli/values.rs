@@ -1,8 +1,13 @@
-//! The values that flags take, with the ranges of the configuration's keys.
+//! Parsers for the values that flags take, with the ranges of the configuration's keys.
 
 use crate::config::{self, limits};
 use crate::control::Guard;
-use crate::units::Seconds;
+use crate::units::{DAY, MINUTE, Seconds};
+
+const MAX_OVERRIDE_DAYS: f64 = 30.0;
+const MAX_SINCE_DAYS: f64 = 62.0;
+/// The highest price, in dollars a task-hour.
+const MAX_PRICE: f64 = 10_000.0;
 
 pub fn max_wait(text: &str) -> Result<Seconds, String> {
     config::duration(limits::MAX_WAIT)(&text.into())
@@ -21,12 +26,12 @@ pub fn stop_timeout(text: &str) -> Result<Seconds, String> {
 }
 
 pub fn override_length(text: &str) -> Result<Seconds, String> {
-    config::duration(60.0..=30.0 * 86_400.0)(&text.into())
+    config::duration(MINUTE.0..=MAX_OVERRIDE_DAYS * DAY.0)(&text.into())
 }
 
-/// As far back as CloudWatch keeps five-minute points.
+/// Parses how far to look back, which is at most as far as CloudWatch keeps five-minute points.
 pub fn since(text: &str) -> Result<Seconds, String> {
-    config::duration(60.0..=62.0 * 86_400.0)(&text.into())
+    config::duration(MINUTE.0..=MAX_SINCE_DAYS * DAY.0)(&text.into())
 }
 
 pub fn guard(text: &str) -> Result<Guard, String> {
@@ -50,22 +55,21 @@ pub fn tasks(text: &str) -> Result<u32, String> {
 }
 
 pub fn price(text: &str) -> Result<f64, String> {
-    config::number(0.0..=10_000.0)(&text.trim_start_matches('$').into())
+    config::number(0.0..=MAX_PRICE)(&text.trim_start_matches('$').into())
 }
 
-/// Messages a second, from `200/h`, `5/min`, `100/5m` or `3/s`.
+/// Parses `200/h`, `5/min`, `100/5m` or `3/s` into messages a second.
 pub fn rate(text: &str) -> Result<f64, String> {
     let rate = text.split_once('/').and_then(|(count, period)| {
         let period = period.trim();
-        let one = if period.starts_with(|letter: char| letter.is_ascii_digit()) {
-            ""
+        let seconds = if period.starts_with(|letter: char| letter.is_ascii_digit()) {
+            config::parse_duration(period)
         } else {
-            "1"
+            // A bare unit stands for one of it.
+            config::parse_duration(&format!("1{period}"))
         };
-        Some(
-            count.trim().parse::<f64>().ok()?
-                / config::parse_duration(&format!("{one}{period}")).ok()?,
-        )
+        let count: f64 = count.trim().parse().ok()?;
+        Some(count / seconds.ok()?)
     });
     rate.filter(|rate| rate.is_finite() && *rate >= 0.0)
         .ok_or_else(|| "write a count and a period, such as 200/h, 30/min or 5/s".into())

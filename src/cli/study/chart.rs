@@ -1,4 +1,4 @@
-//! Arrivals, tasks and wait over time, in block characters.
+//! Draws arrivals, tasks and wait over time, in block characters.
 
 use super::results::Study;
 use crate::sim::Bin;
@@ -6,31 +6,21 @@ use crate::units::Seconds;
 
 const COLUMNS: usize = 68;
 const ROWS: usize = 5;
+/// The width of the labels to the left of a panel.
 const GUTTER: usize = 9;
+/// A cell for each number of eighths that it is filled to.
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const EIGHTHS: usize = BLOCKS.len() - 1;
 
 pub fn draw(study: &Study) -> String {
-    let bins = &study.ours.score.timeline;
-    let columns = |value: fn(&Bin) -> f64| -> Vec<f64> {
-        let column = |index: usize| {
-            let first = index * bins.len() / COLUMNS;
-            bins[first..((index + 1) * bins.len() / COLUMNS).max(first + 1)]
-                .iter()
-                .map(value)
-                .fold(0.0, f64::max)
-        };
-        (0..COLUMNS).map(column).collect()
-    };
+    let bins = &study.headroom.score.timeline;
+    let columns = |value| column_peaks(bins, value);
     let whole = |value: f64| format!("{value:.0}");
     let wait_title = format!(
         "p{} wait, at its worst in each column (┈ is the promise)",
         study.percentile
     );
-    let (first, middle, last) = (
-        study.time_label(0.0),
-        study.time_label(0.5),
-        study.time_label(1.0),
-    );
+    let [first, middle, last] = [0.0, 0.5, 1.0].map(|share| study.time_label(share));
     [
         panel(
             "arrivals a minute",
@@ -50,19 +40,33 @@ pub fn draw(study: &Study) -> String {
     .concat()
 }
 
-fn panel(title: &str, values: &[f64], line: Option<f64>, label: impl Fn(f64) -> String) -> String {
-    let top = values.iter().copied().chain(line).fold(1.0, f64::max);
-    let line_row = line.map(|line| ((line / top * ROWS as f64).ceil() as usize).saturating_sub(1));
+/// Divides the bins among the chart's columns, and returns the highest value in each column.
+fn column_peaks(bins: &[Bin], value: fn(&Bin) -> f64) -> Vec<f64> {
+    let peak = |column: usize| {
+        let start = column * bins.len() / COLUMNS;
+        let end = ((column + 1) * bins.len() / COLUMNS).max(start + 1);
+        bins[start..end].iter().map(value).fold(0.0, f64::max)
+    };
+    (0..COLUMNS).map(peak).collect()
+}
+
+/// Draws one bar for each value, and a dotted line at the height of `limit`. `label` writes a value for the axis.
+fn panel(title: &str, values: &[f64], limit: Option<f64>, label: impl Fn(f64) -> String) -> String {
+    let top = values.iter().copied().chain(limit).fold(1.0, f64::max);
+    let limit_row =
+        limit.map(|limit| ((limit / top * ROWS as f64).ceil() as usize).saturating_sub(1));
     let mut text = format!("{:GUTTER$}  {title}\n", "");
     for row in (0..ROWS).rev() {
-        let cell = |value: &f64| match (value / top * (ROWS * 8) as f64).ceil() as usize {
-            eighths if eighths <= row * 8 && line_row == Some(row) => '┈',
-            eighths => BLOCKS[eighths.saturating_sub(row * 8).min(8)],
+        let cell = |value: &f64| match (value / top * (ROWS * EIGHTHS) as f64).ceil() as usize {
+            eighths if eighths <= row * EIGHTHS && limit_row == Some(row) => '┈',
+            eighths => BLOCKS[eighths.saturating_sub(row * EIGHTHS).min(EIGHTHS)],
         };
         let mark = if row == ROWS - 1 {
             Some(top)
+        } else if limit_row == Some(row) {
+            limit
         } else {
-            line.filter(|_| line_row == Some(row))
+            None
         };
         let cells: String = values.iter().map(cell).collect();
         text += &format!(

@@ -1,31 +1,83 @@
-//! A study as one HTML page that needs no script and no network.
+//! Writes a study as one HTML page that needs no script and no network.
 
 use minijinja::Environment;
 use minijinja::value::Serde;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::results::Study;
 use crate::sim::Bin;
 use crate::units::Seconds;
 
-/// Drawn in a box of 1,000 by 100, which the page stretches.
+const WIDTH: f64 = 1000.0;
+const HEIGHT: f64 = 100.0;
+/// An axis reaches at least this multiple of the promise, so that the promise's line stays clear of the top.
+const ROOM_ABOVE_LIMIT: f64 = 1.25;
+
+/// One chart of the page, drawn in a box of `WIDTH` by `HEIGHT`, which the page stretches.
 #[derive(Serialize)]
 struct Chart {
     title: String,
+    /// The CSS class that colours the chart.
     class: &'static str,
-    /// From the top down.
+    /// The labels of the axis, from the top down.
     labels: [String; 3],
+    /// The SVG path of the area under the values.
     area: String,
     /// The promise's distance from the top.
     limit: Option<f64>,
 }
 
 pub fn page(study: &Study) -> anyhow::Result<String> {
-    let bins = &study.ours.score.timeline;
+    let comparison = study.comparison();
+    let promises = study.promises();
+    let remedies = study.remedies();
+    let context = json!({
+        "title": study.title,
+        "period": study.period(),
+        "promise": study.promise(),
+        "saving": saving(study),
+        "charts": charts(study),
+        "times": ([0.0, 0.25, 0.5, 0.75, 1.0].map(|share| study.time_label(share))),
+        "most_hours": comparison.iter().chain(&promises).chain(&remedies).map(|row| row.task_hours).fold(1e-9, f64::max),
+        "comparison": comparison,
+        "promises": promises,
+        "remedies": remedies,
+        "assumptions": ([&study.queue_results[..], &study.assumptions].concat()),
+    });
+    // The name's ending turns escaping on.
+    Ok(Environment::new().render_named_str(
+        "report.html",
+        include_str!("report.html"),
+        Serde(&context),
+    )?)
+}
+
+/// Returns the percentage of task-hours that headroom saves against what really ran, or else against the cheapest
+/// peer that kept the promise.
+fn saving(study: &Study) -> Option<Value> {
+    let (hours, against) = match &study.actual {
+        Some(actual) => (actual.task_hours, "what really ran"),
+        None => {
+            let scores = study.peers.iter().map(|peer| &peer.run.score);
+            let hours = scores
+                .filter(|score| score.promise_kept)
+                .map(|score| score.task_hours);
+            (hours.min_by(f64::total_cmp)?, "the cheapest modelled peer")
+        }
+    };
+    if hours <= 0.0 {
+        return None;
+    }
+    let percent = 100.0 * (1.0 - study.headroom.score.task_hours / hours);
+    Some(json!({ "percent": percent.round() as i64, "against": against }))
+}
+
+fn charts(study: &Study) -> [Chart; 3] {
+    let bins = &study.headroom.score.timeline;
     let number = |value: f64| value.to_string();
     let wait_title = format!("Wait, at the promised percentile (p{})", study.percentile);
-    let charts = [
+    [
         chart(
             "Messages arriving a minute".into(),
             "arrivals",
@@ -50,44 +102,10 @@ pub fn page(study: &Study) -> anyhow::Result<String> {
             Some(study.max_wait.0),
             |seconds| Seconds(seconds).to_string(),
         ),
-    ];
-    let (comparison, promises, remedies) = (study.comparison(), study.promises(), study.remedies());
-    let kept = study
-        .peers
-        .iter()
-        .filter(|peer| peer.run.score.promise_kept);
-    let cheapest_peer = kept
-        .map(|peer| (peer.run.score.task_hours, "the cheapest modelled peer"))
-        .min_by(|a, b| a.0.total_cmp(&b.0));
-    let rival = study
-        .actual
-        .as_ref()
-        .map(|actual| (actual.task_hours, "what really ran"))
-        .or(cheapest_peer);
-    let saving = rival.filter(|&(hours, _)| hours > 0.0).map(|(hours, name)| {
-        json!({ "percent": (100.0 * (1.0 - study.ours.score.task_hours / hours)).round() as i64, "against": name })
-    });
-    let context = json!({
-        "title": study.title,
-        "period": study.period(),
-        "promise": study.promise(),
-        "saving": saving,
-        "charts": charts,
-        "times": ([0.0, 0.25, 0.5, 0.75, 1.0].map(|share| study.time_label(share))),
-        "most_hours": comparison.iter().chain(&promises).chain(&remedies).map(|row| row.task_hours).fold(1e-9, f64::max),
-        "comparison": comparison,
-        "promises": promises,
-        "remedies": remedies,
-        "assumptions": ([&study.each_queue[..], &study.assumptions].concat()),
-    });
-    // The name's ending turns escaping on.
-    Ok(Environment::new().render_named_str(
-        "report.html",
-        include_str!("report.html"),
-        Serde(&context),
-    )?)
+    ]
 }
 
+/// Draws one value of each bin as steps. `label` writes a value for the axis.
 fn chart(
     title: String,
     class: &'static str,
@@ -99,18 +117,18 @@ fn chart(
     let top = round_up(
         bins.iter()
             .map(value)
-            .chain(limit.map(|limit| limit * 1.25))
+            .chain(limit.map(|limit| limit * ROOM_ABOVE_LIMIT))
             .fold(1.0, f64::max),
     );
-    let depth = |value: f64| 100.0 * (1.0 - value / top);
+    let depth = |value: f64| HEIGHT * (1.0 - value / top);
     let steps = bins.iter().enumerate().map(|(index, bin)| {
         format!(
             "V{:.1}H{:.1}",
             depth(value(bin)),
-            (index + 1) as f64 * 1000.0 / bins.len() as f64
+            (index + 1) as f64 * WIDTH / bins.len() as f64
         )
     });
-    let area = format!("M0 100{}V100Z", steps.collect::<String>());
+    let area = format!("M0 {HEIGHT}{}V{HEIGHT}Z", steps.collect::<String>());
     Chart {
         title,
         class,
@@ -120,7 +138,7 @@ fn chart(
     }
 }
 
-/// The next number whose half is round too.
+/// Rounds up to the next round number whose half is round too.
 fn round_up(value: f64) -> f64 {
     let unit = 10_f64.powf(value.log10().floor());
     [1.0, 1.2, 1.6, 2.0, 3.0, 4.0, 6.0, 8.0]

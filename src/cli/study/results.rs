@@ -1,14 +1,16 @@
-//! The runs of a study, as figures and as rows.
+//! The results of a study, as figures for the JSON and as rows for the tables.
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::runs::{Modelled, OtherPromise, Priced, Remedied, Runs, TRIED_BUDGET};
+use super::runs::{PeerRun, PricedRun, PromiseRun, RemedyRun, Runner, TRIED_BUDGET};
 use crate::cli::output::{percent, progress};
 use crate::control::Remedy;
 use crate::sim::peers::{Peer, TRIALS};
-use crate::sim::{MOST_WORKERS, Scenario, Shield};
-use crate::units::Seconds;
+use crate::sim::{MOST_WORKERS, Scenario, Score, Shield};
+use crate::units::{DAY, MINUTE, Seconds};
+
+const MINUTES_A_DAY: usize = (DAY.0 / MINUTE.0) as usize;
 
 const PEER_NOTE: &str = "The peers are models, written from their published rules. Each has the cheapest setting found \
                          that keeps the promise on this very traffic, however many jobs it cuts off; headroom is told only its \
@@ -16,7 +18,7 @@ const PEER_NOTE: &str = "The peers are models, written from their published rule
 
 #[derive(Serialize)]
 pub struct Study {
-    /// Left out of the JSON, which depends on the traffic and not on the name of its file.
+    /// The title is left out of the JSON, which depends on the traffic and not on the name of its file.
     #[serde(skip)]
     pub(super) title: String,
     pub(super) start: Timestamp,
@@ -29,35 +31,37 @@ pub struct Study {
     pub(super) concurrency: u32,
     pub(super) seed: u64,
     #[serde(flatten)]
-    pub(super) ours: Priced,
+    pub(super) headroom: PricedRun,
+    /// What the service really did, in a backtest.
     pub actual: Option<Actual>,
-    pub(super) peers: Vec<Modelled>,
-    pub(super) other_promises: Vec<OtherPromise>,
-    /// What the run would have been with each, where its guard cost much.
-    pub(super) remedies: Vec<Remedied>,
+    pub(super) peers: Vec<PeerRun>,
+    pub(super) other_promises: Vec<PromiseRun>,
+    /// The run as it would have been with each remedy, if the guard cost much.
+    pub(super) remedies: Vec<RemedyRun>,
     pub rushes_last_year: Vec<Rush>,
-    /// A line for each, where each queue has a promise.
+    /// A sentence about each queue, where each has a promise.
     #[serde(skip)]
-    pub(super) each_queue: Vec<String>,
+    pub(super) queue_results: Vec<String>,
     pub assumptions: Vec<String>,
 }
 
+/// What a service really did over a backtest's period.
 #[derive(Serialize)]
 pub struct Actual {
     pub on_time: Option<f64>,
-    /// Never known: AWS does not count them.
+    /// This is always `None`, because AWS does not count the jobs that are cut off.
     pub interrupted: Option<u64>,
     pub task_hours: f64,
     pub dollars: f64,
 }
 
-/// One of last year, whose date is ahead.
+/// A rush of last year whose date is coming up again.
 #[derive(Debug, Serialize)]
 pub struct Rush {
     pub start: Timestamp,
     pub hours: i64,
     pub messages_an_hour: f64,
-    /// For the same date this year.
+    /// An item of `schedules` for the same date this year.
     pub schedule: String,
 }
 
@@ -66,6 +70,7 @@ pub struct Rush {
 pub struct Row {
     pub(super) name: String,
     pub(super) on_time: String,
+    /// True if the run did not keep the promise.
     pub(super) broken: bool,
     pub(super) cut_off: String,
     pub(super) p95_wait: String,
@@ -74,7 +79,7 @@ pub struct Row {
     pub(super) launches: String,
 }
 
-impl Priced {
+impl PricedRun {
     pub(super) fn row(&self, name: String) -> Row {
         Row {
             name,
@@ -90,7 +95,8 @@ impl Priced {
 }
 
 impl Study {
-    /// `price` is in dollars a task-hour.
+    /// Plays the scenario with headroom, under each of `other_waits`, and if `compare` is set with the peers. `price`
+    /// is in dollars a task-hour.
     pub fn run(
         title: String,
         scenario: &Scenario,
@@ -98,85 +104,41 @@ impl Study {
         other_waits: &[Seconds],
         price: Option<f64>,
     ) -> anyhow::Result<Self> {
-        let (runs, models) = (
-            Runs { scenario, price },
-            if compare { &Peer::ALL[..] } else { &[] },
-        );
+        let runner = Runner { scenario, price };
+        let models = if compare { &Peer::ALL[..] } else { &[] };
         let service = scenario.service;
-        runs.ensure_within_limit(
-            service.rules.workers(service.whole_bounds().min) > MOST_WORKERS.into(),
-        )?;
-        let bar = progress(
-            "Simulating",
-            Some((1 + other_waits.len() + models.len() * TRIALS) as u64),
-        );
-        let (ours, remedies) = runs.ours();
-        runs.ensure_within_limit(ours.score.passed_limit)?;
+        let min_workers = service.rules.workers(service.whole_bounds().min);
+        runner.ensure_within_limit(min_workers > MOST_WORKERS.into())?;
+
+        let run_count = 1 + other_waits.len() + models.len() * TRIALS;
+        let bar = progress("Simulating", Some(run_count as u64));
+        let (headroom, remedies) = runner.run_headroom();
+        runner.ensure_within_limit(headroom.score.passed_limit)?;
         bar.inc(1);
-        let remedies = runs.each(remedies, |remedy| runs.remedied(remedy));
-        let other_promises = runs.each(other_waits, |&max_wait| {
-            let run = runs.other_promise(max_wait);
+        let remedies = runner.run_all(remedies, |remedy| runner.run_with_remedy(remedy));
+        let other_promises = runner.run_all(other_waits, |&max_wait| {
+            let run = runner.run_with_promise(max_wait);
             bar.inc(1);
             run
         });
-        let peers = runs.each(models, |&model| runs.peer(model, || bar.inc(1)));
-        let mut others = (remedies.iter().map(|other| &other.run))
+        let peers = runner.run_all(models, |&model| runner.run_peer(model, || bar.inc(1)));
+        let mut other_runs = (remedies.iter().map(|other| &other.run))
             .chain(other_promises.iter().map(|other| &other.run))
             .chain(peers.iter().map(|other| &other.run));
-        runs.ensure_within_limit(others.any(|run| run.score.passed_limit))?;
+        runner.ensure_within_limit(other_runs.any(|run| run.score.passed_limit))?;
 
-        let (workers, queue, concurrency) = (
-            scenario.workers,
-            scenario.last(),
-            scenario.service.rules.concurrency,
-        );
-        let stopping = match workers.shield {
-            Shield::None => {
-                format!(
-                    "is killed {} after it is stopped; a job that is cut off is done again",
-                    workers.stop_timeout
-                )
-            }
-            Shield::Protection => "is protected while it has a job".into(),
-            Shield::Agent => "finishes its jobs before it leaves".into(),
-        };
-        let together = if workers.clump > 1 {
-            format!(", {} at a time,", workers.clump)
-        } else {
-            String::new()
-        };
-        let shape = if workers.variation.is_some() {
-            "log-normal"
-        } else {
-            "exponential"
-        };
-        let mut assumptions = vec![format!(
-            "Messages arrive at random within each minute{together} and take {} on average ({shape}). A task starts in about {}, \
-             works on {concurrency} at once, and {stopping}. Metrics are {} late.",
-            workers.service_time, workers.startup_time, workers.metric_lag
-        )];
-        assumptions.extend(price.map(|_| {
-            format!(
+        let mut assumptions = vec![describe_workers(scenario)];
+        if price.is_some() {
+            assumptions.push(format!(
                 "Headroom's dollars include its own bill, ${:.2}.",
-                runs.own_dollars()
-            )
-        }));
-        assumptions.extend(compare.then(|| PEER_NOTE.into()));
-        let each = ours
-            .score
-            .queues
-            .iter()
-            .zip(scenario.queues)
-            .zip(&scenario.service.queues)
-            .map(|((score, played), name)| {
-                format!(
-                    "Queue {name}: {} started within {}, where {}% should.",
-                    percent(score.on_time),
-                    played.max_wait,
-                    played.percentile
-                )
-            });
-        let each_queue = each.collect();
+                runner.headroom_dollars()
+            ));
+        }
+        if compare {
+            assumptions.push(PEER_NOTE.into());
+        }
+        let workers = scenario.workers;
+        let queue = scenario.last();
         Ok(Self {
             title,
             start: Timestamp::from_second(queue.traffic.start).unwrap_or_default(),
@@ -186,11 +148,11 @@ impl Study {
             service_time: workers.service_time,
             startup_time: workers.startup_time,
             stop_timeout: workers.stop_timeout,
-            concurrency,
+            concurrency: service.rules.concurrency,
             seed: scenario.seed,
-            each_queue,
+            queue_results: describe_queues(scenario, &headroom.score),
             rushes_last_year: Vec::new(),
-            ours,
+            headroom,
             actual: None,
             peers,
             other_promises,
@@ -199,8 +161,9 @@ impl Study {
         })
     }
 
+    /// Returns the promise in words.
     pub(super) fn promise(&self) -> String {
-        if !self.each_queue.is_empty() {
+        if !self.queue_results.is_empty() {
             return "one for each queue".into();
         }
         format!(
@@ -209,23 +172,26 @@ impl Study {
         )
     }
 
+    /// Returns the number of messages and the time that they span, in words.
     pub(super) fn period(&self) -> String {
         let length = match self.minutes {
-            minutes if minutes > 3 * 1440 => format!("{:.1} days", minutes as f64 / 1440.0),
-            minutes => Seconds(minutes as f64 * 60.0).to_string(),
+            minutes if minutes > 3 * MINUTES_A_DAY => {
+                format!("{:.1} days", minutes as f64 / MINUTES_A_DAY as f64)
+            }
+            minutes => (MINUTE * minutes as f64).to_string(),
         };
         format!(
             "{} messages in {length} from {} UTC",
-            self.ours.score.messages,
+            self.headroom.score.messages,
             self.start.strftime("%Y-%m-%d %H:%M")
         )
     }
 
-    /// What a time axis says at this share of the run.
+    /// Returns the label of a time axis at this share of the run.
     pub(super) fn time_label(&self, share: f64) -> String {
         let time = self.start
             + jiff::SignedDuration::from_mins((self.minutes as f64 * share).round() as i64);
-        time.strftime(if self.minutes > 1440 {
+        time.strftime(if self.minutes > MINUTES_A_DAY {
             "%b %d %H:%M"
         } else {
             "%H:%M"
@@ -233,6 +199,7 @@ impl Study {
         .to_string()
     }
 
+    /// Returns the rows of headroom, of what really ran, and of the peers.
     pub(super) fn comparison(&self) -> Vec<Row> {
         let actual = self.actual.as_ref().map(|actual| Row {
             name: "what really ran".into(),
@@ -247,13 +214,14 @@ impl Study {
             .peers
             .iter()
             .map(|peer| peer.run.row(format!("{} (model)", peer.model.name())));
-        [self.ours.row("headroom".into())]
+        [self.headroom.row("headroom".into())]
             .into_iter()
             .chain(actual)
             .chain(peers)
             .collect()
     }
 
+    /// Returns a row for each remedy that was tried.
     pub(super) fn remedies(&self) -> Vec<Row> {
         let name = |remedy| match remedy {
             Remedy::StopTimeout { timeout } => format!("a stop timeout of {timeout}"),
@@ -271,6 +239,7 @@ impl Study {
             .collect()
     }
 
+    /// Returns a row for each other promise that was tried.
     pub(super) fn promises(&self) -> Vec<Row> {
         let name = |max_wait: Seconds| format!("{}% within {}", self.percentile, max_wait);
         self.other_promises
@@ -278,4 +247,52 @@ impl Study {
             .map(|other| other.run.row(name(other.max_wait)))
             .collect()
     }
+}
+
+/// Returns the sentences that state what the simulator assumed about messages, tasks and metrics.
+fn describe_workers(scenario: &Scenario) -> String {
+    let workers = scenario.workers;
+    let concurrency = scenario.service.rules.concurrency;
+    let stopping = match workers.shield {
+        Shield::None => format!(
+            "is killed {} after it is stopped; a job that is cut off is done again",
+            workers.stop_timeout
+        ),
+        Shield::Protection => "is protected while it has a job".into(),
+        Shield::Agent => "finishes its jobs before it leaves".into(),
+    };
+    let together = if workers.clump > 1 {
+        format!(", {} at a time,", workers.clump)
+    } else {
+        String::new()
+    };
+    let shape = if workers.variation.is_some() {
+        "log-normal"
+    } else {
+        "exponential"
+    };
+    format!(
+        "Messages arrive at random within each minute{together} and take {} on average ({shape}). A task starts in about {}, \
+         works on {concurrency} at once, and {stopping}. Metrics are {} late.",
+        workers.service_time, workers.startup_time, workers.metric_lag
+    )
+}
+
+/// Returns a sentence for each queue that has a promise of its own, with the share that started on time.
+fn describe_queues(scenario: &Scenario, score: &Score) -> Vec<String> {
+    let queues = score
+        .queues
+        .iter()
+        .zip(scenario.queues)
+        .zip(&scenario.service.queues);
+    queues
+        .map(|((score, played), name)| {
+            format!(
+                "Queue {name}: {} started within {}, where {}% should.",
+                percent(score.on_time),
+                played.max_wait,
+                played.percentile
+            )
+        })
+        .collect()
 }

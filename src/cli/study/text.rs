@@ -1,11 +1,11 @@
-//! A study in the terminal.
+//! Writes a study for the terminal.
 
 use super::chart;
 use super::results::{Row, Study};
 use crate::cli::output::table;
 
 pub fn summary(study: &Study) -> String {
-    let outcome = if study.ours.score.promise_kept {
+    let outcome = if study.headroom.score.promise_kept {
         "kept"
     } else {
         "NOT kept"
@@ -15,18 +15,18 @@ pub fn summary(study: &Study) -> String {
         chart::draw(study),
         format!("The promise, {}, was {outcome}.\n", study.promise()),
         study
-            .each_queue
+            .queue_results
             .iter()
             .map(|line| format!("{line}\n"))
             .collect::<String>()
-            + &rows("", study.comparison()),
+            + &run_table("", study.comparison()),
     ];
     if !study.remedies.is_empty() {
         parts.push("The guard kept spare tasks, so as to cut off fewer jobs.\n".into());
-        parts.push(rows("with a remedy", study.remedies()));
+        parts.push(run_table("with a remedy", study.remedies()));
     }
     if !study.other_promises.is_empty() {
-        parts.push(rows("other promises", study.promises()));
+        parts.push(run_table("other promises", study.promises()));
     }
     if !study.rushes_last_year.is_empty() {
         let rushes = study.rushes_last_year.iter().map(|rush| {
@@ -48,7 +48,8 @@ pub fn summary(study: &Study) -> String {
     parts.join("\n")
 }
 
-fn rows(heading: &str, rows: Vec<Row>) -> String {
+/// Lays the rows out as a table, with `heading` above their names.
+fn run_table(heading: &str, rows: Vec<Row>) -> String {
     let mut headings = vec![
         heading,
         ">on time",
@@ -57,11 +58,9 @@ fn rows(heading: &str, rows: Vec<Row>) -> String {
         ">task-hours",
         ">launches",
     ];
-    headings.extend(
-        rows.iter()
-            .any(|row| row.dollars.is_some())
-            .then_some(">dollars"),
-    );
+    if rows.iter().any(|row| row.dollars.is_some()) {
+        headings.push(">dollars");
+    }
     let cells = |row: Row| {
         let on_time = if row.broken {
             format!("{} (broken)", row.on_time)
