@@ -9,7 +9,7 @@ use super::service::ServiceConfig;
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    /// The servers that the deployer's problem_list documents pair with a secret, each with its document's name.
+    /// The servers that the deployer's own documents pair with a secret, each with its document's name.
     pub pairings: Vec<(String, Server)>,
     pub services: Vec<ServiceConfig>,
     pub groups: Vec<GroupConfig>,
