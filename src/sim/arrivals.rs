@@ -4,17 +4,19 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Exp1;
 
+/// The number of messages that a queue is sent in each minute.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Traffic {
-    /// When the run begins; a whole minute.
+    /// The start of the run, in seconds since 1970. It is a whole minute.
     pub start: i64,
-    /// Messages in each minute before that, which CloudWatch has as history.
+    /// The messages in each minute before the run, which CloudWatch has as history.
     pub history: Vec<u32>,
-    /// Messages in each minute of the run.
+    /// The messages in each minute of the run.
     pub minutes: Vec<u32>,
 }
 
 impl Traffic {
+    /// Returns the length of the run in seconds.
     pub fn duration(&self) -> i64 {
         self.minutes.len() as i64 * 60
     }
@@ -23,7 +25,7 @@ impl Traffic {
         self.minutes.iter().copied().map(u64::from).sum()
     }
 
-    /// Negative minutes are history.
+    /// Returns the messages sent in a minute of the run. A negative minute lies in the history.
     pub fn sent(&self, minute: i64) -> Option<u32> {
         match usize::try_from(minute) {
             Ok(index) => self.minutes.get(index).copied(),
@@ -40,13 +42,14 @@ impl Traffic {
 pub struct Arrivals<'a> {
     minutes: std::slice::Iter<'a, u32>,
     rng: ChaCha8Rng,
-    /// Messages that are sent at the same instant, and how many of those are still to come.
+    /// The number of messages that are sent at the same instant.
     clump: u32,
     left_in_clump: u32,
     left_in_minute: u32,
     minute_end: f64,
-    /// Seconds into the run; infinite after the last message.
+    /// The time of the next arrival, in seconds into the run. It is infinite after the last message.
     pub next: f64,
+    /// The number of arrivals before `next`.
     pub taken: u64,
 }
 
@@ -63,32 +66,34 @@ impl<'a> Arrivals<'a> {
             next: 0.0,
             taken: 0,
         };
-        arrivals.draw();
+        arrivals.draw_next();
         arrivals
     }
 
+    /// Moves on to the following arrival.
     pub fn take(&mut self) {
         self.taken += 1;
-        self.draw();
+        self.draw_next();
     }
 
-    fn draw(&mut self) {
+    fn draw_next(&mut self) {
         while self.left_in_minute == 0 {
             let Some(&count) = self.minutes.next() else {
                 self.next = f64::INFINITY;
                 return;
             };
-            (self.left_in_minute, self.next, self.minute_end) =
-                (count, self.minute_end, self.minute_end + 60.0);
+            self.left_in_minute = count;
+            self.next = self.minute_end;
+            self.minute_end += 60.0;
         }
         if self.left_in_clump == 0 {
-            // The earliest of the minute's remaining clumps, each uniform over what is left of it.
+            // The remaining clumps are uniform over the rest of the minute, and this draws the earliest of them.
             let clumps = self.left_in_minute.div_ceil(self.clump);
             let share_left = (-self.rng.sample::<f64, _>(Exp1) / f64::from(clumps)).exp();
             self.next = self.minute_end - (self.minute_end - self.next) * share_left;
             self.left_in_clump = self.clump.min(self.left_in_minute);
         }
-        (self.left_in_clump, self.left_in_minute) =
-            (self.left_in_clump - 1, self.left_in_minute - 1);
+        self.left_in_clump -= 1;
+        self.left_in_minute -= 1;
     }
 }

@@ -1,13 +1,15 @@
-//! Plants, seen through the scaler's cloud.
+//! Connects plants to the real scaler, as its source, its targets and its metrics.
 
 use std::cell::{RefCell, RefMut};
 
+use async_trait::async_trait;
 use futures::FutureExt;
 
+use super::metrics::SimMetrics;
 use super::plant::Plant;
+use super::queue::SimQueue;
 use super::scenario::Scenario;
 use super::score::Score;
-use super::store::MetricStore;
 use super::workers::Workers;
 use crate::cloudwatch::counters::{self, DELETED, IN_FLIGHT, OLDEST_AGE, RECEIVED, SENT, VISIBLE};
 use crate::cloudwatch::sqs;
@@ -17,12 +19,10 @@ use crate::control::pace::Launches;
 use crate::control::{Figure, Sample};
 use crate::failure::Answer;
 use crate::formats::Record;
-use crate::metrics::Metrics;
-use crate::metrics::{Datum, Query, Statistic};
+use crate::metrics::{Datum, Metrics, Query, Statistic};
 use crate::scaler::{CounterRequest, Counters, HistoryRequest, Stopping};
 use crate::scaler::{Mode, SampleRequest, Samples, Source, Target, TargetState, TaskList};
 use crate::series::Series;
-use async_trait::async_trait;
 
 /// EventBridge fires some seconds into the minute.
 pub const FIRST_TICK: i64 = 7;
@@ -33,7 +33,7 @@ impl Scenario<'_> {
         self.run_disturbed(|_, _| {}, on_record)
     }
 
-    /// `disturb` is called before each tick, with the seconds into the run.
+    /// Plays the traffic as `run` does, and calls `disturb` before each tick with the seconds into the run.
     pub(super) fn run_disturbed(
         &self,
         disturb: impl Fn(&SimCloud, i64),
@@ -45,10 +45,12 @@ impl Scenario<'_> {
             let now = cloud.advance(elapsed);
             disturb(&cloud, elapsed);
             let tick = scaler.tick(&cloud, std::slice::from_ref(self.service), now);
-            tick.now_or_never()
-                .expect("the simulated cloud answers at once")
-                .into_iter()
-                .for_each(&mut on_record);
+            let records = tick
+                .now_or_never()
+                .expect("the simulated cloud answers at once");
+            for record in records {
+                on_record(record);
+            }
             if cloud.plant(0).tasks.passed_limit {
                 break;
             }
@@ -59,13 +61,13 @@ impl Scenario<'_> {
 
 pub struct SimCloud<'a> {
     plants: Vec<RefCell<Plant<'a>>>,
-    pub store: RefCell<MetricStore>,
-    /// What a source makes of the truth.
+    pub store: RefCell<SimMetrics>,
+    /// Changes each sample before the scaler sees it, so that a test can make a source lie.
     pub distort: RefCell<Box<dyn FnMut(Sample) -> Sample>>,
 }
 
 impl<'a> SimCloud<'a> {
-    /// One for each service, all of the same period.
+    /// Takes a plant for each service. All plants must cover the same period.
     pub fn new(plants: impl IntoIterator<Item = Plant<'a>>) -> Self {
         let plants = plants.into_iter().map(RefCell::new).collect();
         Self {
@@ -79,14 +81,15 @@ impl<'a> SimCloud<'a> {
         self.plants[index].borrow_mut()
     }
 
-    /// Moves to so many seconds into the run, and returns the time of day.
+    /// Plays every plant on to `elapsed` seconds into the run, and returns that time in seconds since 1970.
     pub fn advance(&self, elapsed: i64) -> i64 {
-        self.plants
-            .iter()
-            .for_each(|plant| plant.borrow_mut().advance(elapsed));
+        for plant in &self.plants {
+            plant.borrow_mut().advance(elapsed);
+        }
         self.now()
     }
 
+    /// Plays every plant to the end, and returns their scores.
     pub fn finish(self) -> Vec<Score> {
         self.plants
             .into_iter()
@@ -98,29 +101,32 @@ impl<'a> SimCloud<'a> {
         self.plant(0).time()
     }
 
+    /// Returns the first plant in which `index_in` finds an index, and that index.
     fn find(
         &self,
-        place: impl Fn(&Plant) -> Option<usize>,
+        index_in: impl Fn(&Plant) -> Option<usize>,
     ) -> Option<(RefMut<'_, Plant<'a>>, usize)> {
         self.plants
             .iter()
             .map(RefCell::borrow_mut)
-            .find_map(|plant| place(&plant).map(|index| (plant, index)))
+            .find_map(|plant| index_in(&plant).map(|index| (plant, index)))
     }
 
-    fn target(&self, address: &Address) -> (RefMut<'_, Plant<'a>>, usize) {
+    /// Returns the plant that has this target, and the target's index in it.
+    fn find_target(&self, address: &Address) -> (RefMut<'_, Plant<'a>>, usize) {
         self.find(|plant| {
             plant
                 .scenario
                 .service
                 .targets()
-                .position(|own| own.address == *address)
+                .position(|target| target.address == *address)
         })
         .expect("every service has a plant")
     }
 
-    /// A queue with no traffic of its own is not played.
-    fn queue(&self, name: &str) -> Option<(RefMut<'_, Plant<'a>>, usize)> {
+    /// Returns the plant that plays this queue, and the queue's index in it. A queue with no traffic of its own is not
+    /// played.
+    fn find_queue(&self, name: &str) -> Option<(RefMut<'_, Plant<'a>>, usize)> {
         self.find(|plant| {
             plant
                 .scenario
@@ -132,46 +138,35 @@ impl<'a> SimCloud<'a> {
         })
     }
 
+    /// Samples a queue. A queue that is not played is empty.
     fn sample_queue(&self, queue: &Queue) -> Sample {
-        let (at, none) = (self.now(), Figure::ZERO);
-        match (self.queue(&queue.name), queue.source.keeps_history()) {
-            (Some((mut plant, index)), is_sqs) => plant.sample(index, is_sqs),
-            (None, false) => {
-                let ages = Some(Vec::new());
-                Sample {
-                    at,
-                    waiting: none,
-                    running: none,
-                    ages,
-                    oldest_wait: none,
-                    done: none,
-                    ..Sample::default()
-                }
-            }
-            (None, true) => Sample::of_sqs(at, [0; 3], 0, false),
+        let is_sqs = queue.source.keeps_history();
+        if let Some((mut plant, index)) = self.find_queue(&queue.name) {
+            return plant.sample(index, is_sqs);
+        }
+        let at = self.now();
+        if is_sqs {
+            return Sample::of_sqs(at, [0; 3], 0, false);
+        }
+        Sample {
+            at,
+            waiting: Figure::ZERO,
+            running: Figure::ZERO,
+            ages: Some(Vec::new()),
+            oldest_wait: Figure::ZERO,
+            done: Figure::ZERO,
+            ..Sample::default()
         }
     }
 
-    /// Minutes late, and the newest minute of a counter is only half there.
+    /// Answers a query for one of SQS's metrics. As in CloudWatch, the points come minutes late, and the newest minute
+    /// of a counter is only half there.
     fn queue_metric(&self, query: &Query) -> Option<Series> {
-        let (plant, index) = self.queue(&query.metric.dimensions[0].1)?;
+        let (plant, index) = self.find_queue(&query.metric.dimensions[0].1)?;
         let queue = &plant.queues[index];
         let newest = (plant.now - plant.workers.metric_lag.0 as i64).div_euclid(60);
         let value = |minute: i64| {
-            let reported = usize::try_from(minute)
-                .ok()
-                .and_then(|index| queue.reported.get(index));
-            let value = match &*query.metric.name {
-                name if name == SENT.name => {
-                    f64::from(queue.traffic.sent(minute)? + reported.map_or(0, |own| own.also_sent))
-                }
-                name if name == RECEIVED.name => f64::from(reported?.received),
-                name if name == DELETED.name => f64::from(reported?.deleted),
-                name if name == VISIBLE.name => reported?.depth.visible as f64,
-                name if name == IN_FLIGHT.name => reported?.depth.in_flight as f64,
-                name if name == OLDEST_AGE.name => reported?.oldest_age.floor(),
-                _ => return None,
-            };
+            let value = sqs_metric(queue, &query.metric.name, minute)?;
             match query.statistic {
                 _ if minute < newest => Some(value),
                 Statistic::Sum if minute == newest => Some((value / 2.0).floor()),
@@ -184,24 +179,39 @@ impl<'a> SimCloud<'a> {
             let total = (first..first + query.range.period / 60)
                 .filter_map(value)
                 .reduce(|a, b| a + b)?;
-            Some((
-                start,
-                if query.statistic == Statistic::Sum {
-                    total
-                } else {
-                    total / (query.range.period / 60) as f64
-                },
-            ))
+            let minutes = (query.range.period / 60) as f64;
+            let is_sum = query.statistic == Statistic::Sum;
+            Some((start, if is_sum { total } else { total / minutes }))
         };
         Some(periods.filter_map(period).collect())
     }
 }
 
+/// Returns the value of one of SQS's metrics in a minute of the run. A negative minute lies in the history.
+fn sqs_metric(queue: &SimQueue, name: &str, minute: i64) -> Option<f64> {
+    let reported = usize::try_from(minute)
+        .ok()
+        .and_then(|index| queue.reported.get(index));
+    if name == SENT.name {
+        let also_sent = reported.map_or(0, |reported| reported.also_sent);
+        return Some(f64::from(queue.traffic.sent(minute)? + also_sent));
+    }
+    let reported = reported?;
+    match name {
+        _ if name == RECEIVED.name => Some(f64::from(reported.received)),
+        _ if name == DELETED.name => Some(f64::from(reported.deleted)),
+        _ if name == VISIBLE.name => Some(reported.counts.visible as f64),
+        _ if name == IN_FLIGHT.name => Some(reported.counts.in_flight as f64),
+        _ if name == OLDEST_AGE.name => Some(reported.oldest_age.floor()),
+        _ => None,
+    }
+}
+
 #[async_trait(?Send)]
 impl Source for SimCloud<'_> {
-    async fn sample(&self, subjects: &[SampleRequest<'_>], _: i64) -> Vec<Answer<Samples>> {
-        let samples = subjects.iter().map(|subject| {
-            subject
+    async fn sample(&self, requests: &[SampleRequest<'_>], _: i64) -> Vec<Answer<Samples>> {
+        let samples = requests.iter().map(|request| {
+            request
                 .queues
                 .iter()
                 .map(|queue| self.distort.borrow_mut()(self.sample_queue(queue)))
@@ -227,7 +237,7 @@ impl Source for SimCloud<'_> {
 impl Target for SimCloud<'_> {
     async fn describe(&self, services: &[&Address], _: i64) -> Vec<Answer<TargetState>> {
         let service = |address: &&Address| {
-            let (plant, target) = self.target(address);
+            let (plant, target) = self.find_target(address);
             Ok(TargetState {
                 tasks: plant.tasks.counts(target, plant.now as f64),
                 revision: Some(format!("worker:{}", plant.tasks.revision)),
@@ -238,11 +248,9 @@ impl Target for SimCloud<'_> {
     }
 
     async fn task_list(&self, config: &ServiceConfig) -> Answer<TaskList> {
-        let (plant, target) = self.target(&config.address);
-        let (tasks, start) = (
-            plant.tasks.counts(target, plant.now as f64),
-            plant.time() - plant.now,
-        );
+        let (plant, target) = self.find_target(&config.address);
+        let tasks = plant.tasks.counts(target, plant.now as f64);
+        let start = plant.time() - plant.now;
         Ok(TaskList {
             tasks: tasks.desired + tasks.surplus,
             oldest: plant.tasks.first_launch(target).map(|at| start + at as i64),
@@ -251,7 +259,7 @@ impl Target for SimCloud<'_> {
     }
 
     async fn launches(&self, config: &ServiceConfig) -> Answer<Launches> {
-        let (plant, target) = self.target(&config.address);
+        let (plant, target) = self.find_target(&config.address);
         let start = (plant.time() - plant.now) as f64;
         let launches = plant.tasks.launch_times(target, plant.now as f64);
         Ok(launches
@@ -260,7 +268,7 @@ impl Target for SimCloud<'_> {
     }
 
     async fn stopping(&self, config: &ServiceConfig, _: &TargetState) -> Answer<Stopping> {
-        let (plant, target) = self.target(&config.address);
+        let (plant, target) = self.find_target(&config.address);
         let workers = Workers {
             shield: plant.tasks.targets[target].shield,
             ..plant.workers
@@ -269,12 +277,12 @@ impl Target for SimCloud<'_> {
     }
 
     async fn protected_tasks(&self, config: &ServiceConfig) -> Answer<u32> {
-        let (plant, target) = self.target(&config.address);
+        let (plant, target) = self.find_target(&config.address);
         Ok(plant.tasks.protected(target, plant.now as f64))
     }
 
     async fn set_desired(&self, config: &ServiceConfig, _: u32, count: u32) -> Answer<()> {
-        let (mut plant, target) = self.target(&config.address);
+        let (mut plant, target) = self.find_target(&config.address);
         plant.set_target(target, count);
         Ok(())
     }
@@ -291,8 +299,9 @@ impl Metrics for SimCloud<'_> {
     }
 
     async fn write_metrics(&self, _: &str, data: &[Datum]) -> Vec<Answer<()>> {
-        data.iter()
-            .for_each(|datum| self.store.borrow_mut().write(datum, self.now()));
+        for datum in data {
+            self.store.borrow_mut().write(datum, self.now());
+        }
         vec![Ok(()); data.len()]
     }
 }

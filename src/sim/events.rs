@@ -6,11 +6,8 @@ use crate::units::Seconds;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event {
-    /// A new task definition, with this concurrency and with jobs so many times as long.
-    Release {
-        concurrency: u32,
-        length: f64,
-    },
+    /// A new task definition is deployed, with this concurrency and with jobs `length` times as long.
+    Release { concurrency: u32, length: f64 },
     /// Jobs become so many times as long, with no release.
     Slowdown(f64),
     /// From now on this share of deliveries fails.
@@ -24,10 +21,13 @@ pub enum Event {
     /// The tasks that exist never take a message again.
     #[cfg(test)]
     Wedge,
+    /// One job of so many seconds is sent.
     LongJob(f64),
+    /// One message that always fails is sent.
     Poison,
     /// So many messages are sent by mistake.
     Mistake(u32),
+    /// The visible messages are dropped.
     Purge,
     /// Someone runs so many workers by hand, in place of those before.
     Guests(u32),
@@ -35,17 +35,21 @@ pub enum Event {
     Stranded(u32, f64),
     /// Workers take so many jobs that are due after the run, and hold them.
     ForTomorrow(u32),
-    /// The service can start no task, or can again.
+    /// The primary can start no task (true), or can start tasks again (false).
     NoCapacity(bool),
     /// The scaler's processes are replaced, which the plant does not notice.
     NewProcess,
 }
 
 impl Plant<'_> {
+    /// Makes an event happen now.
     pub fn undergo(&mut self, event: Event) {
-        let (now, queue) = (self.now as f64, &mut self.queues[0]);
+        let now = self.now as f64;
+        let queue = &mut self.queues[0];
         let mut send = |count: u32, content: Content, hidden_for: f64| {
-            (0..count).for_each(|_| queue.send(content, now, now + hidden_for));
+            for _ in 0..count {
+                queue.send(content, now, now + hidden_for);
+            }
         };
         match event {
             Event::Release {
@@ -70,7 +74,11 @@ impl Plant<'_> {
             Event::Purge => queue.purge(now),
             Event::Guests(workers) => self.tasks.set_guests(workers, now),
             Event::Stranded(messages, seconds) => send(messages, Content::Job, seconds),
-            Event::ForTomorrow(jobs) => (0..jobs).for_each(|_| queue.park(now)),
+            Event::ForTomorrow(jobs) => {
+                for _ in 0..jobs {
+                    queue.park(now);
+                }
+            }
             Event::NoCapacity(is_out) => self.tasks.targets[0].no_capacity = is_out,
             Event::NewProcess => {}
         }

@@ -1,4 +1,5 @@
-//! A queue, its tasks and a lagging CloudWatch, in memory. The real tick runs against them.
+//! The simulator: queues, their tasks and a lagging CloudWatch, all in memory. The real tick runs against them. A
+//! `Scenario` describes a run, a `Plant` plays it, and a `Score` says how it went.
 
 mod arrivals;
 mod cloud;
@@ -7,7 +8,7 @@ mod days;
 mod events;
 #[cfg(test)]
 mod faults;
-
+mod metrics;
 pub mod peers;
 #[cfg(test)]
 mod picture;
@@ -18,7 +19,6 @@ mod score;
 mod sensitivity;
 mod slots;
 mod source;
-mod store;
 mod tally;
 mod tasks;
 #[cfg(test)]
@@ -32,11 +32,11 @@ pub use cloud::SimCloud;
 pub use day::generated_day;
 pub use days::run_days_benchmark;
 #[cfg(test)]
+pub use metrics::SimMetrics;
+#[cfg(test)]
 pub use plant::Plant;
 pub use scenario::{Played, Scenario};
 pub use score::{Bin, Score};
 pub use sensitivity::run_tuning_benchmark;
-#[cfg(test)]
-pub use store::MetricStore;
 pub use tasks::MOST_WORKERS;
 pub use workers::{Shield, Workers};

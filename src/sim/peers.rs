@@ -13,9 +13,10 @@ use super::score::Score;
 use crate::control::bounds_at;
 use crate::units::Seconds;
 
-/// Halvings of a setting's range, on a logarithmic scale.
+/// The search for a setting halves its range this many times, on a logarithmic scale.
 pub const TRIALS: usize = 8;
 
+/// Another way of scaling, which headroom is compared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Peer {
@@ -35,67 +36,67 @@ impl Peer {
         }
     }
 
-    /// The cheapest setting tried that keeps the promise, or else the one that comes closest. A setting
-    /// is tasks, messages a task, or `queueLength`.
+    /// Returns the cheapest setting tried that keeps the promise, or else the one that comes closest, with its score. A
+    /// setting is a number of tasks, of messages a task, or KEDA's `queueLength`.
     pub fn tune(self, scenario: &Scenario, on_trial: impl Fn()) -> (f64, Score) {
-        let concurrency = f64::from(scenario.service.rules.concurrency);
-        // The backlog that one task works off in `max_wait`: the target that AWS's guide recommends.
-        let backlog =
-            concurrency * (scenario.queues[0].max_wait / scenario.workers.service_time).max(1.0);
-        let tasks_for =
-            |a_minute: f64| a_minute / 60.0 * scenario.workers.service_time.0 / concurrency;
-        let minutes = scenario.arrivals();
-        let mean_tasks = tasks_for(minutes.iter().sum::<f64>() / minutes.len() as f64);
-        let ample = (1.5 * tasks_for(minutes.iter().copied().fold(0.0, f64::max)) + 10.0) as u32;
-        let (mut generous, mut thrifty) = match self {
-            Self::Fixed => (
-                f64::from(ample.min(scenario.service.whole_bounds().max)) * 1.05 + 1.0,
-                (mean_tasks * 0.9)
-                    .max(0.5)
-                    .min(f64::from(scenario.service.whole_bounds().max) + 0.5),
-            ),
-            Self::TargetTracking => (backlog / 100.0, backlog * 4.0),
-            Self::Keda => (concurrency / 8.0, backlog * 4.0),
-        };
-        let trials = (0..TRIALS).map(|_| {
-            let middle = (generous * thrifty).sqrt();
+        let most_tasks = f64::from(scenario.service.whole_bounds().max);
+        let mut range = self.setting_range(scenario);
+        let mut best: Option<(f64, Score)> = None;
+        for _ in 0..TRIALS {
+            let middle = (range.generous * range.thrifty).sqrt();
             let setting = if self == Self::Fixed {
-                middle
-                    .round()
-                    .min(f64::from(scenario.service.whole_bounds().max))
+                middle.round().min(most_tasks)
             } else {
                 middle
             };
             let score = self.play(scenario, setting);
-            *(if score.promise_kept {
-                &mut generous
+            if score.promise_kept {
+                range.generous = middle;
             } else {
-                &mut thrifty
-            }) = middle;
+                range.thrifty = middle;
+            }
             on_trial();
-            (setting, score)
-        });
-        let rank = |(_, score): &(f64, Score)| {
-            (
-                score.promise_kept,
-                if score.promise_kept {
-                    -score.task_hours
-                } else {
-                    score.on_time
-                },
-            )
-        };
-        trials
-            .reduce(|best, next| {
-                if rank(&next) > rank(&best) {
-                    next
-                } else {
-                    best
-                }
-            })
-            .expect("there is at least one trial")
+            if best
+                .as_ref()
+                .is_none_or(|(_, best)| is_better(&score, best))
+            {
+                best = Some((setting, score));
+            }
+        }
+        best.expect("there is at least one trial")
     }
 
+    /// Returns the range in which the best setting is sought.
+    fn setting_range(self, scenario: &Scenario) -> SettingRange {
+        let concurrency = f64::from(scenario.service.rules.concurrency);
+        let service_time = scenario.workers.service_time;
+        // AWS's guide recommends as the target the backlog that one task works off in `max_wait`.
+        let backlog = concurrency * (scenario.queues[0].max_wait / service_time).max(1.0);
+        match self {
+            Self::Fixed => {
+                let tasks_for = |a_minute: f64| a_minute / 60.0 * service_time.0 / concurrency;
+                let minutes = scenario.arrivals();
+                let mean_tasks = tasks_for(minutes.iter().sum::<f64>() / minutes.len() as f64);
+                let peak_tasks = tasks_for(minutes.iter().copied().fold(0.0, f64::max));
+                let most_tasks = scenario.service.whole_bounds().max;
+                let ample = ((1.5 * peak_tasks + 10.0) as u32).min(most_tasks);
+                SettingRange {
+                    generous: f64::from(ample) * 1.05 + 1.0,
+                    thrifty: (mean_tasks * 0.9).max(0.5).min(f64::from(most_tasks) + 0.5),
+                }
+            }
+            Self::TargetTracking => SettingRange {
+                generous: backlog / 100.0,
+                thrifty: backlog * 4.0,
+            },
+            Self::Keda => SettingRange {
+                generous: concurrency / 8.0,
+                thrifty: backlog * 4.0,
+            },
+        }
+    }
+
+    /// Plays the scenario with this peer in charge.
     pub fn play(self, scenario: &Scenario, setting: f64) -> Score {
         match self {
             Self::Fixed => steer(
@@ -109,6 +110,26 @@ impl Peer {
             }
             Self::Keda => steer(scenario, Plant::new(scenario), 15, keda(setting)),
         }
+    }
+}
+
+/// The ends of a search for a peer's setting.
+struct SettingRange {
+    /// A setting that is expected to keep the promise.
+    generous: f64,
+    /// A setting that is expected to break the promise.
+    thrifty: f64,
+}
+
+/// Returns true if `score` beats `other`. A kept promise comes first. Among runs that keep it the cheaper wins, and
+/// among the others the one with more messages on time.
+fn is_better(score: &Score, other: &Score) -> bool {
+    if score.promise_kept != other.promise_kept {
+        score.promise_kept
+    } else if score.promise_kept {
+        score.task_hours < other.task_hours
+    } else {
+        score.on_time > other.on_time
     }
 }
 
@@ -133,7 +154,7 @@ pub fn steer(
     plant.finish()
 }
 
-/// Application Auto Scaling on backlog per task, published each minute and seen a minute later. Its
+/// Models Application Auto Scaling on backlog per task, published each minute and seen a minute later. Its
 /// alarms fire after 3 points above the target, and after 15 below 90% of it. AWS does not publish the
 /// step: here it is proportional going out, and at most a tenth every two minutes going in.
 fn target_tracking(target: f64) -> impl FnMut(&Plant) -> u32 {
@@ -160,27 +181,28 @@ fn target_tracking(target: f64) -> impl FnMut(&Plant) -> u32 {
         if wanted != tasks.desired {
             changed_at = plant.now;
         }
-        points.push(plant.whole_depth().visible as f64 / f64::from(tasks.running.max(1)));
+        points.push(plant.total_sqs_counts().visible as f64 / f64::from(tasks.running.max(1)));
         wanted
     }
 }
 
-/// KEDA's SQS trigger under the Horizontal Pod Autoscaler's defaults: a task for every `queue_length`
+/// Models KEDA's SQS trigger under the Horizontal Pod Autoscaler's defaults: a task for every `queue_length`
 /// messages visible or in flight, with 10% tolerance; up by at most 4 tasks or double; down to the
 /// highest count of the last five minutes.
 fn keda(queue_length: f64) -> impl FnMut(&Plant) -> u32 {
-    const STABILISATION: usize = 300 / 15;
+    const STABILISATION_PERIODS: usize = 300 / 15;
     let mut window = VecDeque::new();
     move |plant| {
-        let (current, depth) = (plant.counts().desired, plant.whole_depth());
-        let exact = (depth.visible + depth.in_flight) as f64 / queue_length;
+        let current = plant.counts().desired;
+        let counts = plant.total_sqs_counts();
+        let exact = (counts.visible + counts.in_flight) as f64 / queue_length;
         let wanted = if (exact / f64::from(current) - 1.0).abs() <= 0.1 {
             current
         } else {
             exact.ceil() as u32
         };
         window.push_front(wanted);
-        window.truncate(STABILISATION);
+        window.truncate(STABILISATION_PERIODS);
         let ceiling = if current == 0 {
             1
         } else {

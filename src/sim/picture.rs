@@ -9,13 +9,11 @@ use crate::config::testing::service;
 const WIDTH: f64 = 720.0;
 const HEIGHT: f64 = 70.0;
 
-/// The `row`th panel, whose top is rounded up to whole tens.
+/// Returns the SVG of the panel in a row, with a dashed line at `limit`. Its scale ends at a multiple of ten.
 fn panel(row: u8, title: &str, colour: &str, values: &[f64], limit: Option<f64>) -> String {
     let top = (values.iter().copied().chain(limit).fold(1.0, f64::max) / 10.0).ceil() * 10.0;
-    let (height, step) = (
-        |value: f64| HEIGHT * (1.0 - value / top),
-        WIDTH / values.len() as f64,
-    );
+    let height = |value: f64| HEIGHT * (1.0 - value / top);
+    let step = WIDTH / values.len() as f64;
     let steps = values
         .iter()
         .zip(1..)
@@ -37,10 +35,8 @@ fn panel(row: u8, title: &str, colour: &str, values: &[f64], limit: Option<f64>)
 
 #[test]
 fn the_generated_picture_is_of_todays_scaler() {
-    let (config, path) = (
-        service("concurrency: 1, max_tasks: 1000"),
-        concat!(env!("CARGO_MANIFEST_DIR"), "/docs/day.svg"),
-    );
+    let config = service("concurrency: 1, max_tasks: 1000");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/day.svg");
     let workers = Workers {
         variation: Some(1.2),
         clump: 5,
@@ -50,7 +46,7 @@ fn the_generated_picture_is_of_todays_scaler() {
     let day = scenario(&played(generated_day(1), &config), &config, workers)
         .run(drop)
         .timeline;
-    let each = |value: fn(&Bin) -> f64| Vec::from_iter(day.iter().map(value));
+    let series = |value: fn(&Bin) -> f64| Vec::from_iter(day.iter().map(value));
     let hour = |hour: u8| {
         format!(
             r#"<text x="{}" y="312" text-anchor="middle">{hour:02}:00</text>"#,
@@ -59,9 +55,9 @@ fn the_generated_picture_is_of_todays_scaler() {
     };
     let picture = [
         r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 780 320" font-family="sans-serif" font-size="12" fill="#1c2530"><rect width="780" height="320" fill="#fff"/>"##.into(),
-        panel(0, "Messages a minute", "#8794a3", &each(|bin| bin.arrivals_a_minute), None),
-        panel(1, "Tasks", "#1f6fd0", &each(|bin| bin.tasks), None),
-        panel(2, "Seconds that 95% of the messages wait at most, against the promise", "#d9932a", &each(|bin| bin.wait), Some(60.0)),
+        panel(0, "Messages a minute", "#8794a3", &series(|bin| bin.arrivals_a_minute), None),
+        panel(1, "Tasks", "#1f6fd0", &series(|bin| bin.tasks), None),
+        panel(2, "Seconds that 95% of the messages wait at most, against the promise", "#d9932a", &series(|bin| bin.wait), Some(60.0)),
         [0, 6, 12, 18, 24].map(hour).concat(),
         "</svg>\n".into(),
     ]

@@ -1,42 +1,44 @@
-//! A service and the queues that it works off. A free worker takes the oldest message of the first queue
-//! that has one.
+//! The plant is what a scaler controls: a service's tasks and the queues that they work off. A free worker takes the
+//! oldest message of the first queue that has one. Times are seconds into the run.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::queue::{Depth, Job, Message, SimQueue};
+use super::queue::{Job, Message, SimQueue, SqsCounts};
 use super::scenario::Scenario;
 use super::score::Score;
+use super::source::SampleLog;
 use super::tally::Tally;
-
-use super::source::Looks;
 use super::tasks::{Cut, TaskSet};
 use super::workers::Workers;
-use crate::control::Concurrency;
-use crate::control::Tasks;
+use crate::control::{Concurrency, Tasks};
+
+/// A run begins with this many times the workers that its first minutes keep busy.
+pub const STARTING_SURPLUS: f64 = 1.5;
 
 pub struct Plant<'a> {
     pub workers: Workers,
-    /// Seconds into the run.
+    /// The seconds that have been played.
     pub now: i64,
     pub queues: Vec<SimQueue<'a>>,
     pub tasks: TaskSet,
     pub scenario: Scenario<'a>,
-    /// One for each queue.
-    pub looks: Vec<Looks>,
-    /// Until then no job begins, and until then none ends that begins.
+    /// The recent samples of each queue.
+    pub sample_logs: Vec<SampleLog>,
+    /// No job begins before this time.
     pub paused_until: f64,
+    /// A job that begins before this time makes no progress until then.
     pub frozen_until: f64,
-    /// How far the messages have been served.
+    /// The time up to which messages have been served. It catches up with `now` one delivery at a time.
     clock: f64,
-    /// When each running job ends, as bits. It is kept only where a limit or a database goes by their number.
-    ends: BinaryHeap<Reverse<u64>>,
+    /// The bits of the time at which each running job ends. They are kept only under a limit or a database.
+    job_ends: BinaryHeap<Reverse<u64>>,
     /// The jobs that one slot is beginning.
     round: Vec<Job>,
 }
 
 impl<'a> Plant<'a> {
-    /// Begins with the tasks that someone careful would run for the first minutes' traffic.
+    /// Returns a plant with the tasks that someone careful would run for the first ten minutes' traffic.
     pub fn new(scenario: &Scenario<'a>) -> Self {
         let first = scenario
             .queues
@@ -46,19 +48,21 @@ impl<'a> Plant<'a> {
             first.copied().map(f64::from).sum::<f64>() / (scenario.duration() as f64).min(600.0);
         let bounds = scenario.service.whole_bounds();
         let tasks = Concurrency(scenario.concurrency().into())
-            .tasks(1.5 * rate * scenario.workers.service_time.0);
+            .tasks(STARTING_SURPLUS * rate * scenario.workers.service_time.0);
         Self::with_tasks(scenario, tasks.clamp(bounds.min, bounds.max))
     }
 
+    /// Returns a plant in which `tasks` tasks are already running.
     pub fn with_tasks(scenario: &Scenario<'a>, tasks: u32) -> Self {
-        let stream = |number: usize| {
+        let stream_seed = |number: usize| {
             scenario
                 .seed
                 .wrapping_mul(64)
                 .wrapping_add(2 * number as u64)
         };
         let queues = scenario.queues.iter().enumerate();
-        let (workers, concurrency) = (scenario.workers, scenario.concurrency());
+        let workers = scenario.workers;
+        let concurrency = scenario.concurrency();
         Self {
             workers,
             now: 0,
@@ -69,32 +73,37 @@ impl<'a> Plant<'a> {
                         &queue.traffic,
                         workers.clump,
                         Tally::new(queue),
-                        stream(index + 1),
+                        stream_seed(index + 1),
                     )
                 })
                 .collect(),
             tasks: TaskSet::new(
                 workers,
                 concurrency,
-                split(scenario, tasks),
+                split_between_targets(scenario, tasks),
                 scenario.duration() as f64,
-                stream(0),
+                stream_seed(0),
             ),
             scenario: *scenario,
-            looks: scenario.queues.iter().map(|_| Looks::default()).collect(),
+            sample_logs: scenario
+                .queues
+                .iter()
+                .map(|_| SampleLog::default())
+                .collect(),
             paused_until: 0.0,
             frozen_until: 0.0,
             clock: 0.0,
-            ends: BinaryHeap::new(),
+            job_ends: BinaryHeap::new(),
             round: Vec::new(),
         }
     }
 
-    /// Seconds since 1970.
+    /// Returns the simulated time, in seconds since 1970.
     pub fn time(&self) -> i64 {
         self.queues[0].traffic.start + self.now
     }
 
+    /// Plays on to `until`, in steps that end at each minute and whenever a leaving task goes.
     pub fn advance(&mut self, until: i64) {
         while self.now < until.min(self.scenario.duration()) {
             let exit = (self.tasks.next_exit().ceil() as i64).max(self.now + 1);
@@ -102,7 +111,9 @@ impl<'a> Plant<'a> {
             self.serve();
             self.tasks.reconcile(self.now as f64);
             if self.now % 60 == 0 {
-                (0..self.queues.len()).for_each(|queue| self.report(queue));
+                for queue in 0..self.queues.len() {
+                    self.report_minute(queue);
+                }
             }
         }
     }
@@ -111,10 +122,12 @@ impl<'a> Plant<'a> {
     fn serve(&mut self) {
         let now = self.now as f64;
         loop {
-            let (free, open) = (self.tasks.slots.next_free(), self.open_from());
-            let (queue, start) = match self.tasks.slots.want_messages() {
-                true => self.next_delivery(open),
-                false => (0, f64::INFINITY),
+            let free = self.tasks.slots.next_free();
+            let allowed_at = self.next_job_allowed_at();
+            let (queue, start) = if self.tasks.slots.want_messages() {
+                self.next_delivery(allowed_at)
+            } else {
+                (0, f64::INFINITY)
             };
             if free.min(start) >= now {
                 break;
@@ -123,46 +136,49 @@ impl<'a> Plant<'a> {
             if free > start {
                 self.deliver(queue);
             } else if let Some(slot) = self.tasks.slots.free_next() {
-                self.go_on(slot);
+                self.begin_held(slot);
             }
         }
         self.clock = now;
-        self.queues.iter_mut().for_each(|own| own.advance(now));
+        for queue in &mut self.queues {
+            queue.advance(now);
+        }
     }
 
-    /// From when another job may begin.
-    fn open_from(&mut self) -> f64 {
-        let jobs = self.running();
+    /// Returns the time from which a pause and a limit allow another job to begin.
+    fn next_job_allowed_at(&mut self) -> f64 {
+        let jobs = self.limited_jobs();
         let is_full = self.workers.limit.is_some_and(|most| jobs >= most);
-        let first_end = self.ends.peek().filter(|_| is_full);
-        first_end
-            .map_or(self.clock, |end| f64::from_bits(end.0))
-            .max(self.paused_until)
+        let has_room_at = match self.job_ends.peek() {
+            Some(&Reverse(end)) if is_full => f64::from_bits(end),
+            _ => self.clock,
+        };
+        has_room_at.max(self.paused_until)
     }
 
-    /// The jobs that count against a limit or a database.
-    fn running(&mut self) -> u32 {
+    /// Returns the number of running jobs that count against a limit or a database.
+    fn limited_jobs(&mut self) -> u32 {
         while self
-            .ends
+            .job_ends
             .peek()
             .is_some_and(|end| end.0 <= self.clock.to_bits())
         {
-            self.ends.pop();
+            self.job_ends.pop();
         }
-        self.ends.len() as u32
+        self.job_ends.len() as u32
     }
 
-    /// The queue that is first to have a message, and when.
+    /// Returns the queue that is first to have a message from `earliest` on, and the time at which it has.
     fn next_delivery(&self, earliest: f64) -> (usize, f64) {
         let starts = self
             .queues
             .iter()
-            .map(|own| own.next_visible().max(earliest));
+            .map(|queue| queue.next_visible().max(earliest));
         let first = starts.enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
         first.expect("a plant has a queue")
     }
 
-    /// An idle worker receives what it asks for. If none is idle, a task prefetches a message.
+    /// Gives an idle slot as many messages as it asks for. If no slot is idle, a task prefetches one message.
     fn deliver(&mut self, queue: usize) {
         let now = self.clock;
         let first = self.queues[queue].receive(now, &self.workers);
@@ -171,33 +187,37 @@ impl<'a> Plant<'a> {
         };
         self.begin(first);
         for number in 1..width.max(self.workers.batch) {
-            if self.queues[queue].next_visible() > now || (number < width && self.open_from() > now)
+            if self.queues[queue].next_visible() > now
+                || (number < width && self.next_job_allowed_at() > now)
             {
                 break;
             }
             let message = self.queues[queue].receive(now, &self.workers);
-            match number < width {
-                true => self.begin(message),
-                false => self.tasks.slots.hold(slot, message),
+            if number < width {
+                self.begin(message);
+            } else {
+                self.tasks.slots.hold(slot, message);
             }
         }
         self.occupy(slot, now);
     }
 
-    /// A free worker begins the next message in its hand, or waits until it may.
-    fn go_on(&mut self, slot: usize) {
-        let open = self.open_from();
-        if open <= self.clock
+    /// Lets a free slot begin the next message in its hand, or wait until it may.
+    fn begin_held(&mut self, slot: usize) {
+        let allowed_at = self.next_job_allowed_at();
+        if allowed_at <= self.clock
             && let Some(message) = self.tasks.slots.take_held(slot)
         {
             self.begin(message);
         }
-        self.occupy(slot, open);
+        self.occupy(slot, allowed_at);
     }
 
+    /// Begins a message's job, and adds it to the current round.
     fn begin(&mut self, message: Message) {
-        let jobs = f64::from(self.running() + 1);
-        let (workers, frozen_for) = (&self.workers, (self.frozen_until - self.clock).max(0.0));
+        let jobs = f64::from(self.limited_jobs() + 1);
+        let workers = &self.workers;
+        let frozen_for = (self.frozen_until - self.clock).max(0.0);
         let slowness = workers
             .database
             .map_or(1.0, |most| (jobs / f64::from(most)).max(1.0));
@@ -210,11 +230,14 @@ impl<'a> Plant<'a> {
             } else {
                 job.end
             };
-            self.ends.push(Reverse(end.to_bits()));
+            self.job_ends.push(Reverse(end.to_bits()));
         }
-        self.round.extend((job.end > job.start).then_some(job));
+        if job.end > job.start {
+            self.round.push(job);
+        }
     }
 
+    /// Gives the current round of jobs to a slot, which is not free before `earliest`.
     fn occupy(&mut self, slot: usize, earliest: f64) {
         self.tasks
             .slots
@@ -222,30 +245,30 @@ impl<'a> Plant<'a> {
         self.round.clear();
     }
 
-    fn report(&mut self, queue: usize) {
-        let (minute, depth, tasks) = (
-            (self.now / 60 - 1) as usize,
-            self.depth(queue),
-            self.counts().desired,
-        );
+    /// Records a queue's metrics for the minute that has just ended.
+    fn report_minute(&mut self, queue: usize) {
+        let minute = (self.now / 60 - 1) as usize;
+        let counts = self.sqs_counts(queue);
+        let tasks = self.counts().desired;
         let taken = self
             .jobs(queue)
             .map(|job| job.message)
             .chain(self.held(queue).copied());
         let oldest = self.queues[queue].oldest_sent(taken, self.workers.fifo);
-        let own = &mut self.queues[queue];
-        (own.reported[minute].depth, own.reported[minute].oldest_age) =
-            (depth, (self.now as f64 - oldest).max(0.0));
-        own.tally.minute_ended(minute, tasks);
+        let queue = &mut self.queues[queue];
+        queue.reported[minute].counts = counts;
+        queue.reported[minute].oldest_age = (self.now as f64 - oldest).max(0.0);
+        queue.tally.record_tasks(minute, tasks);
     }
 
+    /// Returns a queue's running jobs.
     pub fn jobs(&self, queue: usize) -> impl Iterator<Item = &Job> {
         self.tasks
             .jobs(self.now as f64)
             .filter(move |job| job.message.queue == queue)
     }
 
-    /// The messages that workers have received and not begun.
+    /// Returns a queue's messages that workers have received and not begun.
     pub fn held(&self, queue: usize) -> impl Iterator<Item = &Message> {
         self.tasks
             .slots
@@ -253,46 +276,50 @@ impl<'a> Plant<'a> {
             .filter(move |message| message.queue == queue)
     }
 
-    pub fn depth(&self, queue: usize) -> Depth {
-        let (own, now) = (&self.queues[queue], self.now as f64);
+    pub fn sqs_counts(&self, queue: usize) -> SqsCounts {
+        let now = self.now as f64;
         let taken = self.jobs(queue).filter(|job| !job.fails).count() + self.held(queue).count();
-        Depth {
-            visible: own.visible(now),
-            in_flight: taken as u64 + own.hidden(now),
+        SqsCounts {
+            visible: self.queues[queue].visible(now),
+            in_flight: taken as u64 + self.queues[queue].hidden(now),
         }
     }
 
-    pub fn whole_depth(&self) -> Depth {
-        let each = || (0..self.queues.len()).map(|queue| self.depth(queue));
-        Depth {
-            visible: each().map(|own| own.visible).sum(),
-            in_flight: each().map(|own| own.in_flight).sum(),
+    /// Returns the counts of all queues together.
+    pub fn total_sqs_counts(&self) -> SqsCounts {
+        let mut total = SqsCounts::default();
+        for queue in 0..self.queues.len() {
+            let counts = self.sqs_counts(queue);
+            total.visible += counts.visible;
+            total.in_flight += counts.in_flight;
         }
+        total
     }
 
-    /// Of both targets together.
+    /// Returns the tasks of both targets together.
     pub fn counts(&self) -> Tasks {
-        let [first, second] = [0, 1].map(|target| self.tasks.counts(target, self.now as f64));
+        let [primary, fallback] = [0, 1].map(|target| self.tasks.counts(target, self.now as f64));
         Tasks {
-            desired: first.desired + second.desired,
-            running: first.running + second.running,
-            ..first
+            desired: primary.desired + fallback.desired,
+            running: primary.running + fallback.running,
+            ..primary
         }
     }
 
-    /// For a scaler that knows of no overflow: the second target gets what the first may not run.
+    /// Sets the count for a scaler that knows of no overflow. The fallback gets what the primary may not run.
     pub fn set_desired(&mut self, count: u32) {
-        split(&self.scenario, count)
-            .into_iter()
-            .enumerate()
-            .for_each(|(target, count)| self.set_target(target, count));
+        let [primary, fallback] = split_between_targets(&self.scenario, count);
+        self.set_target(0, primary);
+        self.set_target(1, fallback);
     }
 
+    /// Sets one target's desired count, and cuts off the jobs that this kills.
     pub fn set_target(&mut self, target: usize, count: u32) {
         let cut = self.tasks.set_desired(target, count, self.now as f64);
         self.cut_off(cut);
     }
 
+    /// Returns the number of jobs that have been cut off.
     #[cfg(test)]
     pub fn interrupted(&self) -> u64 {
         self.queues
@@ -301,10 +328,11 @@ impl<'a> Plant<'a> {
             .sum()
     }
 
+    /// Tells the queues of jobs that are killed, and returns the messages that their workers held.
     pub fn cut_off(&mut self, jobs: Vec<Cut>) {
-        for (job, killed_at) in jobs {
+        for Cut { job, killed_at } in jobs {
             self.queues[job.message.queue].cut(job, killed_at, &self.workers);
-            self.ends.retain(|end| end.0 != job.end.to_bits());
+            self.job_ends.retain(|end| end.0 != job.end.to_bits());
         }
         self.take_back();
     }
@@ -316,28 +344,33 @@ impl<'a> Plant<'a> {
         }
     }
 
-    /// Plays to the end, where whatever has not begun has waited until then.
+    /// Plays to the end of the run, and scores the waits of the messages that never began.
     pub fn close(&mut self) {
         let end = self.scenario.duration();
         self.advance(end);
         self.tasks.dismiss(|_| true);
         self.take_back();
-        self.queues.iter_mut().for_each(|own| own.close(end as f64));
+        for queue in &mut self.queues {
+            queue.close(end as f64);
+        }
     }
 
+    /// Plays to the end of the run, and returns its score.
     pub fn finish(mut self) -> Score {
         self.close();
-        let tallies: Vec<Tally> = self.queues.into_iter().map(|own| own.tally).collect();
+        let tallies: Vec<Tally> = self.queues.into_iter().map(|queue| queue.tally).collect();
         Score::new(&self.scenario, &tallies, &self.tasks)
     }
 }
 
-fn split(scenario: &Scenario, count: u32) -> [u32; 2] {
-    let Some(second) = &scenario.service.overflow else {
+/// Divides a count into the primary's and the fallback's. The fallback gets its minimum and what the primary may not
+/// run.
+fn split_between_targets(scenario: &Scenario, count: u32) -> [u32; 2] {
+    let Some(fallback) = &scenario.service.overflow else {
         return [count, 0];
     };
-    let first = count
-        .saturating_sub(second.bounds.min)
+    let primary = count
+        .saturating_sub(fallback.bounds.min)
         .min(scenario.service.bounds.max);
-    [first, count - first]
+    [primary, count - primary]
 }

@@ -7,56 +7,59 @@ use rand::rngs::ChaCha8Rng;
 
 use super::arrivals::{Arrivals, Traffic};
 use super::tally::Tally;
-
 use super::workers::{Workers, happens};
 
-/// A message over a rate limit takes so long to turn away, and is hidden for so long.
-const TURNING_AWAY: f64 = 0.02;
-const TURNED_AWAY_FOR: f64 = 60.0;
+/// A worker takes this long to turn away a message that is over the rate limit.
+const REFUSAL_SECONDS: f64 = 0.02;
+/// A message that was turned away is hidden for this long.
+const HIDDEN_AFTER_REFUSAL_SECONDS: f64 = 60.0;
 /// The oldest age of a standard SQS queue leaves out a message that has been received this often.
 const RECEIVES_OF_POISON: u8 = 3;
-/// Longer than any run.
+/// This many seconds are longer than any run.
 pub const FOR_EVER: f64 = 1e9;
 
-/// Messages, as SQS counts them.
+/// A queue's messages, as SQS counts them.
 #[derive(Clone, Copy, Default)]
-pub struct Depth {
+pub struct SqsCounts {
     pub visible: u64,
     pub in_flight: u64,
 }
 
-/// What SQS would report for a minute.
+/// The metrics that SQS would report for a minute.
 #[derive(Clone, Copy, Default)]
-pub struct Reported {
-    /// Beside the traffic.
+pub struct SqsMinute {
+    /// The messages that events sent, beside the traffic.
     pub also_sent: u32,
     pub received: u32,
     pub deleted: u32,
-    pub depth: Depth,
+    pub counts: SqsCounts,
     pub oldest_age: f64,
 }
 
+/// What a message makes its worker do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Content {
+    /// The message is an ordinary job.
     Job,
-    /// A job of so many seconds.
+    /// The message is a job of so many seconds.
     Long(f64),
-    /// It always fails.
+    /// The message fails at every delivery.
     Poison,
-    /// Its first worker hangs.
+    /// The first worker that takes the message hangs.
     Trap,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Message {
-    /// Which of the service's queues it is from.
+    /// The index of the message's queue among the service's queues.
     pub queue: usize,
     pub sent: f64,
-    /// When it can be received, or is deleted if it is parked. In a worker's hand, when it was received.
+    /// The time at which the message can be received or, if it is parked, is deleted. In a worker's hand, it is the
+    /// time at which the message was received.
     pub due: f64,
     pub content: Content,
     pub receives: u8,
-    /// It is part of the traffic, and has not begun yet.
+    /// True if the message is part of the traffic and has not begun, so that its wait is still to be scored.
     pub is_awaited: bool,
 }
 
@@ -65,36 +68,41 @@ pub struct Job {
     pub message: Message,
     pub start: f64,
     pub end: f64,
-    /// Its message is already counted among those that will be delivered again.
+    /// True if the job fails. Its message is then already among the retries.
     pub fails: bool,
 }
 
 pub struct SimQueue<'a> {
     pub traffic: &'a Traffic,
-    pub reported: Vec<Reported>,
+    /// SQS's metrics for each minute of the run.
+    pub reported: Vec<SqsMinute>,
     pub tally: Tally,
-    /// Deliveries that failed or were turned away, and messages that were purged.
+    /// The number of deliveries that failed or were turned away.
     pub failed: u64,
     pub purged: u64,
+    /// The index of this queue among the service's queues.
     number: usize,
     also_sent: u64,
-    /// A stream of its own, so that every scaler meets the same jobs.
+    /// Each queue draws its own random numbers, so that every scaler meets the same jobs.
     rng: ChaCha8Rng,
+    /// The traffic up to now. The backlog is the distance from `received` to this stream.
     arrived: Arrivals<'a>,
+    /// The traffic up to the last message that a worker has received.
     received: Arrivals<'a>,
-    /// Messages that no worker holds: those that will be delivered, and those that will be deleted. Each list has the
-    /// soonest first.
+    /// The messages that no worker holds and that will be delivered, the soonest first.
     retries: VecDeque<Message>,
+    /// The messages that no worker holds and that will be deleted, the soonest first.
     parked: VecDeque<Message>,
-    /// A minute, and the jobs that have begun in it.
-    begun: (u64, u32),
+    /// The minute that the rate limit is counting, and the jobs that have tried to begin in it.
+    rate_minute: u64,
+    attempts_in_minute: u32,
 }
 
 impl<'a> SimQueue<'a> {
     pub fn new(number: usize, traffic: &'a Traffic, clump: u32, tally: Tally, seed: u64) -> Self {
         Self {
             traffic,
-            reported: vec![Reported::default(); traffic.minutes.len()],
+            reported: vec![SqsMinute::default(); traffic.minutes.len()],
             tally,
             failed: 0,
             purged: 0,
@@ -105,10 +113,12 @@ impl<'a> SimQueue<'a> {
             received: Arrivals::new(traffic, clump, seed),
             retries: VecDeque::new(),
             parked: VecDeque::new(),
-            begun: (0, 0),
+            rate_minute: 0,
+            attempts_in_minute: 0,
         }
     }
 
+    /// Lets the messages arrive, and deletes the parked ones, that are due by `now`.
     pub fn advance(&mut self, now: f64) {
         while self.arrived.next < now {
             self.arrived.take();
@@ -117,11 +127,12 @@ impl<'a> SimQueue<'a> {
             .drain(..self.parked.partition_point(|message| message.due <= now));
     }
 
+    /// Returns the number of messages that have been sent so far.
     pub fn arrived(&self) -> u64 {
         self.arrived.taken + self.also_sent
     }
 
-    /// From when the next message can be received.
+    /// Returns the time from which the next message can be received.
     pub fn next_visible(&self) -> f64 {
         let next = self.received.next;
         self.retries
@@ -129,6 +140,7 @@ impl<'a> SimQueue<'a> {
             .map_or(next, |retry| retry.due.min(next))
     }
 
+    /// Hands out the message that has been visible longest.
     pub fn receive(&mut self, now: f64, workers: &Workers) -> Message {
         let retry = self
             .retries
@@ -136,13 +148,14 @@ impl<'a> SimQueue<'a> {
         let message = retry.unwrap_or_else(|| {
             let sent = self.received.next;
             self.received.take();
-            let content = match happens(workers.poison, &mut self.rng) {
-                true => Content::Poison,
-                false => Content::Job,
+            let content = if happens(workers.poison, &mut self.rng) {
+                Content::Poison
+            } else {
+                Content::Job
             };
             Message {
                 is_awaited: true,
-                ..self.message(sent, content)
+                ..self.new_message(sent, content)
             }
         });
         self.reported[(now / 60.0) as usize].received += 1;
@@ -153,7 +166,7 @@ impl<'a> SimQueue<'a> {
         }
     }
 
-    /// The job that a received message makes. `stretch` turns its own length into the time that it takes.
+    /// Begins the job of a received message. `stretch` turns the job's own length into the time that it takes.
     pub fn begin(
         &mut self,
         mut message: Message,
@@ -161,12 +174,16 @@ impl<'a> SimQueue<'a> {
         workers: &Workers,
         stretch: impl Fn(f64) -> f64,
     ) -> Job {
-        if !self.is_within_rate(start, workers) {
-            return self.fail(message, start, TURNING_AWAY, TURNED_AWAY_FOR);
+        if !self.count_against_rate_limit(start, workers) {
+            return self.fail(
+                message,
+                start,
+                REFUSAL_SECONDS,
+                HIDDEN_AFTER_REFUSAL_SECONDS,
+            );
         }
         if std::mem::take(&mut message.is_awaited) {
-            self.tally
-                .message_waited(message.sent, start - message.sent);
+            self.tally.record_wait(message.sent, start - message.sent);
         }
         if message.content == Content::Poison || happens(workers.failing, &mut self.rng) {
             let length = workers.failure_time.0;
@@ -179,12 +196,18 @@ impl<'a> SimQueue<'a> {
         };
         let end = start + stretch(length);
         self.tally.work_seconds += end - start + workers.rest.0;
-        let parked_until =
-            happens(workers.parked.0, &mut self.rng).then_some(start + workers.parked.1.0);
-        if let Some(due) = parked_until {
-            insert(&mut self.parked, Message { due, ..message });
+        let mut deleted_at = end;
+        if happens(workers.parked.share, &mut self.rng) {
+            deleted_at = start + workers.parked.time.0;
+            insert_by_due(
+                &mut self.parked,
+                Message {
+                    due: deleted_at,
+                    ..message
+                },
+            );
         }
-        if let Some(minute) = self.minute(parked_until.unwrap_or(end)) {
+        if let Some(minute) = self.minute(deleted_at) {
             minute.deleted += 1;
         }
         Job {
@@ -195,24 +218,25 @@ impl<'a> SimQueue<'a> {
         }
     }
 
-    fn is_within_rate(&mut self, now: f64, workers: &Workers) -> bool {
+    /// Counts an attempt to begin a job, and returns true if the rate limit allows it.
+    fn count_against_rate_limit(&mut self, now: f64, workers: &Workers) -> bool {
         let Some(most) = workers.rate_limit else {
             return true;
         };
         let minute = (now / 60.0) as u64;
-        let before = if self.begun.0 == minute {
-            self.begun.1
-        } else {
-            0
-        };
-        self.begun = (minute, before + 1);
-        before < most
+        if minute != self.rate_minute {
+            self.rate_minute = minute;
+            self.attempts_in_minute = 0;
+        }
+        self.attempts_in_minute += 1;
+        self.attempts_in_minute <= most
     }
 
+    /// Returns a job that fails after `length` seconds, and schedules its message's next delivery.
     fn fail(&mut self, mut message: Message, start: f64, length: f64, hidden_for: f64) -> Job {
         self.failed += 1;
         message.due = start + hidden_for.max(length);
-        insert(&mut self.retries, message);
+        insert_by_due(&mut self.retries, message);
         Job {
             message,
             start,
@@ -221,7 +245,7 @@ impl<'a> SimQueue<'a> {
         }
     }
 
-    /// The job is done again from the start once its message is back, unless that was acknowledged early.
+    /// Cuts a job off. It is done again from the start once its message is back, unless that was acknowledged early.
     pub fn cut(&mut self, job: Job, killed_at: f64, workers: &Workers) {
         if job.fails {
             return;
@@ -239,53 +263,56 @@ impl<'a> SimQueue<'a> {
             minute.deleted = minute.deleted.saturating_sub(1);
         }
         // A worker that gives up by itself puts its jobs back.
-        message.due = match workers.grace() < workers.stop_timeout {
-            true => killed_at,
-            false => killed_at.max(job.start + workers.visibility_timeout.0),
+        message.due = if workers.grace() < workers.stop_timeout {
+            killed_at
+        } else {
+            killed_at.max(job.start + workers.visibility_timeout.0)
         };
-        insert(&mut self.retries, message);
+        insert_by_due(&mut self.retries, message);
     }
 
-    /// A message that was never begun gets its place in the queue back.
+    /// Gives a message that was never begun its place in the queue back.
     pub fn hand_back(&mut self, message: Message) {
         let due = message.sent;
-        insert(&mut self.retries, Message { due, ..message });
+        insert_by_due(&mut self.retries, Message { due, ..message });
     }
 
     /// Sends a message beside the traffic, whose wait is not scored. Until it is due, it is in flight.
     pub fn send(&mut self, content: Content, now: f64, due: f64) {
         let message = self.count_as_sent(content, now, due);
-        insert(&mut self.retries, message);
+        insert_by_due(&mut self.retries, message);
     }
 
-    /// The same for one that is no work in this run.
+    /// Sends a message beside the traffic that stays in flight for the rest of the run.
     pub fn park(&mut self, now: f64) {
         let message = self.count_as_sent(Content::Job, now, FOR_EVER);
         self.parked.push_back(message);
     }
 
+    /// Counts a message beside the traffic in the metrics, and returns it.
     fn count_as_sent(&mut self, content: Content, now: f64, due: f64) -> Message {
-        let (minute, is_received) = (&mut self.reported[(now / 60.0) as usize], due > now);
+        let minute = &mut self.reported[(now / 60.0) as usize];
+        let is_received = due > now;
         self.also_sent += 1;
         minute.also_sent += 1;
         minute.received += u32::from(is_received);
         Message {
             due,
             receives: u8::from(is_received),
-            ..self.message(now, content)
+            ..self.new_message(now, content)
         }
     }
 
     /// Drops the visible messages.
     pub fn purge(&mut self, now: f64) {
         self.purged += self.visible(now);
-        self.retries.drain(..self.returned(now));
+        self.retries.drain(..self.retries_due(now));
         while self.received.next < now {
             self.received.take();
         }
     }
 
-    fn message(&self, sent: f64, content: Content) -> Message {
+    fn new_message(&self, sent: f64, content: Content) -> Message {
         Message {
             queue: self.number,
             sent,
@@ -296,57 +323,62 @@ impl<'a> SimQueue<'a> {
         }
     }
 
-    fn minute(&mut self, at: f64) -> Option<&mut Reported> {
+    /// Returns the metrics of the minute that holds the time `at`, if the run lasts that long.
+    fn minute(&mut self, at: f64) -> Option<&mut SqsMinute> {
         self.reported.get_mut((at / 60.0) as usize)
     }
 
-    fn returned(&self, now: f64) -> usize {
+    /// Returns the number of retries that are visible at `now`.
+    fn retries_due(&self, now: f64) -> usize {
         self.retries.partition_point(|retry| retry.due < now)
     }
 
     pub fn visible(&self, now: f64) -> u64 {
-        self.arrived.taken - self.received.taken + self.returned(now) as u64
+        self.arrived.taken - self.received.taken + self.retries_due(now) as u64
     }
 
-    /// Messages in flight that no worker holds.
+    /// Returns the number of messages in flight that no worker holds.
     pub fn hidden(&self, now: f64) -> u64 {
-        (self.retries.len() - self.returned(now) + self.parked.len()) as u64
+        (self.retries.len() - self.retries_due(now) + self.parked.len()) as u64
     }
 
-    /// Of those, the ones that come back within so many seconds.
+    /// Returns the number of hidden messages that become visible within `seconds`.
     pub fn due_within(&self, now: f64, seconds: f64) -> u64 {
-        (self.returned(now + seconds) - self.returned(now)) as u64
+        (self.retries_due(now + seconds) - self.retries_due(now)) as u64
     }
 
-    /// Those that are hidden although they have not begun, as over a rate limit.
+    /// Returns the messages that are hidden although they have not begun, as those over a rate limit are.
     pub fn turned_away(&self, now: f64) -> impl Iterator<Item = &Message> {
-        let hidden = self.retries.range(self.returned(now)..);
+        let hidden = self.retries.range(self.retries_due(now)..);
         hidden.filter(|message| message.is_awaited)
     }
 
-    /// What SQS's oldest age goes by, given the messages that workers have. One ages until it is deleted.
+    /// Returns the time from which SQS counts its oldest age. A message ages until it is deleted, so `taken` must list
+    /// the messages that workers have.
     pub fn oldest_sent(&self, taken: impl Iterator<Item = Message>, is_fifo: bool) -> f64 {
-        let own = self.retries.iter().chain(self.parked.front()).copied();
-        own.chain(taken)
+        let unheld = self.retries.iter().chain(self.parked.front()).copied();
+        unheld
+            .chain(taken)
             .filter(|message| is_fifo || message.receives < RECEIVES_OF_POISON)
             .map(|message| message.sent)
             .fold(self.received.next, f64::min)
     }
 
-    /// A message that never started has waited until the end.
+    /// Ends the run. Every message that never began is scored as having waited until `end`.
     pub fn close(&mut self, end: f64) {
-        for message in self.retries.drain(..).filter(|own| own.is_awaited) {
-            self.tally.message_waited(message.sent, end - message.sent);
+        for message in self.retries.drain(..).filter(|message| message.is_awaited) {
+            self.tally.record_wait(message.sent, end - message.sent);
         }
         while self.received.next < end {
             self.tally
-                .message_waited(self.received.next, end - self.received.next);
+                .record_wait(self.received.next, end - self.received.next);
             self.received.take();
         }
     }
 }
 
-fn insert(list: &mut VecDeque<Message>, message: Message) {
+/// Inserts a message into a list that is sorted by `due`, after those that are due at the same time.
+fn insert_by_due(list: &mut VecDeque<Message>, message: Message) {
     list.insert(
         list.partition_point(|other| other.due <= message.due),
         message,

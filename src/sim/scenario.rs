@@ -1,4 +1,4 @@
-//! Everything about a run but who does the scaling.
+//! The description of a run: everything but which scaler is in charge.
 
 use super::arrivals::Traffic;
 use super::workers::Workers;
@@ -7,12 +7,12 @@ use crate::units::Seconds;
 
 #[derive(Clone, Copy)]
 pub struct Scenario<'a> {
-    /// At least one, all of the same period, in the order in which workers take from them. Where there is
-    /// only one, it stands for all of the service's queues.
+    /// The queues, in the order in which workers take from them. There is at least one, and all cover the same period.
+    /// A single one stands for all of the service's queues.
     pub queues: &'a [Played],
     pub service: &'a ServiceConfig,
     pub workers: Workers,
-    /// Seconds between headroom's ticks.
+    /// The seconds between headroom's ticks.
     pub tick: i64,
     pub seed: u64,
 }
@@ -26,24 +26,24 @@ pub struct Played {
 }
 
 impl Scenario<'_> {
-    /// In seconds.
+    /// Returns the length of the run in seconds.
     pub fn duration(&self) -> i64 {
         self.queues[0].traffic.duration()
     }
 
-    /// The jobs that a task truly runs at once, when the run begins.
+    /// Returns the jobs that a task truly runs at once when the run begins.
     pub fn concurrency(&self) -> u32 {
         self.workers
             .concurrency
             .unwrap_or(self.service.rules.concurrency)
     }
 
-    /// The queue with the last word: the only one, or the one that waits for all others.
+    /// Returns the queue that workers take from last, whose waits the timeline shows.
     pub fn last(&self) -> &Played {
         &self.queues[self.queues.len() - 1]
     }
 
-    /// Of all queues together.
+    /// Returns the messages sent in each minute to all queues together.
     pub fn arrivals(&self) -> Vec<f64> {
         let sent = |minute: usize| {
             self.queues

@@ -1,4 +1,4 @@
-//! How a run went.
+//! The score of a run: its waits, its cost and the jobs that it cut off.
 
 use serde::Serialize;
 
@@ -11,21 +11,21 @@ pub struct Score {
     pub messages: u64,
     /// The share of messages that started within `max_wait`, from 0 to 1.
     pub on_time: f64,
-    /// Jobs that a scale-in cut off, and that were done again.
+    /// The number of jobs that a scale-in cut off.
     pub interrupted: u64,
     pub promise_kept: bool,
-    /// Seconds, to within 1%.
+    /// The 95th percentile of the waits, in seconds and to within 1%.
     pub p95_wait: f64,
     pub task_hours: f64,
-    /// Task-hours if no worker were ever idle: nothing can cost less.
+    /// The task-hours that the run would take if no worker were ever idle. No scaler can cost less.
     pub work_hours: f64,
     pub launches: u64,
-    /// The run wanted more than `MOST_WORKERS`, so its other figures are void.
+    /// True if the run wanted more than `MOST_WORKERS`, which makes its other figures void.
     #[serde(skip)]
     pub passed_limit: bool,
     #[serde(skip)]
     pub timeline: Vec<Bin>,
-    /// Where each has a promise of its own.
+    /// The score of each queue. It is empty unless several queues have promises of their own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queues: Vec<QueueScore>,
 }
@@ -37,6 +37,7 @@ pub struct QueueScore {
     pub promise_kept: bool,
 }
 
+/// The figures of a few consecutive minutes of the timeline.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bin {
     pub arrivals_a_minute: f64,
@@ -46,7 +47,7 @@ pub struct Bin {
 }
 
 impl Score {
-    /// From a tally for each queue.
+    /// Scores a finished run. `tallies` has a tally for each of the scenario's queues.
     pub fn new(scenario: &Scenario, tallies: &[Tally], tasks: &TaskSet) -> Self {
         let queues = tallies.iter().zip(scenario.queues).map(|(tally, queue)| {
             let on_time = 1.0 - tally.late() as f64 / queue.traffic.messages().max(1) as f64;
@@ -57,7 +58,8 @@ impl Score {
             }
         });
         let queues: Vec<QueueScore> = queues.collect();
-        let (arrivals, last) = (scenario.arrivals(), &tallies[tallies.len() - 1]);
+        let arrivals = scenario.arrivals();
+        let last = &tallies[tallies.len() - 1];
         let timeline = arrivals
             .chunks(last.minutes_a_bin)
             .enumerate()
@@ -67,11 +69,11 @@ impl Score {
                 wait: percentile([&last.waits[bin]], scenario.last().percentile),
             });
         let messages = arrivals.iter().sum::<f64>();
+        let late: f64 = tallies.iter().map(|tally| tally.late() as f64).sum();
         let work_seconds: f64 = tallies.iter().map(|tally| tally.work_seconds).sum();
         Self {
             messages: messages as u64,
-            on_time: 1.0
-                - tallies.iter().map(|tally| tally.late() as f64).sum::<f64>() / messages.max(1.0),
+            on_time: 1.0 - late / messages.max(1.0),
             interrupted: queues.iter().map(|queue| queue.interrupted).sum(),
             promise_kept: queues.iter().all(|queue| queue.promise_kept),
             p95_wait: percentile(tallies.iter().flat_map(|tally| &tally.waits), 95.0),

@@ -4,41 +4,42 @@
 use super::days::{Summary, Verdict, arguments, judge_all};
 use crate::control::{Mechanism, Tuning};
 
-/// The days on which anything differs, and the change in failed days, task-hours, launches, the share of late messages
-/// and jobs cut off.
-fn change(verdicts: &[Verdict], usual: &[Verdict]) -> String {
+/// Formats the columns that compare `verdicts` with `baseline`: the days on which anything differs, and the change in
+/// failed days, task-hours, launches, the share of late messages and the jobs cut off.
+fn difference_columns(verdicts: &[Verdict], baseline: &[Verdict]) -> String {
     let days = || {
         verdicts
             .iter()
-            .zip(usual)
-            .map(|(own, usual)| (&own.own, &usual.own))
+            .zip(baseline)
+            .map(|(changed, baseline)| (&changed.scaler, &baseline.scaler))
     };
-    let differing = days().filter(|(own, usual)| own != usual).count();
+    let differing = days()
+        .filter(|(changed, baseline)| changed != baseline)
+        .count();
     let late = 100.0
         * days()
-            .map(|(own, usual)| own.late - usual.late)
+            .map(|(changed, baseline)| changed.late - baseline.late)
             .sum::<f64>()
-        / usual.len() as f64;
+        / baseline.len() as f64;
     let cut: i64 = days()
-        .map(|(own, usual)| own.cut as i64 - usual.cut as i64)
+        .map(|(changed, baseline)| changed.cut as i64 - baseline.cut as i64)
         .sum();
-    let (own, usual) = (Summary::of(verdicts), Summary::of(usual));
-    let failed = own.failed as i64 - usual.failed as i64;
-    let cost = 100.0 * (own.cost / usual.cost - 1.0);
-    let launches = 100.0 * (own.launches / usual.launches - 1.0);
+    let changed = Summary::new(verdicts);
+    let baseline = Summary::new(baseline);
+    let failed = changed.failed as i64 - baseline.failed as i64;
+    let cost = 100.0 * (changed.cost / baseline.cost - 1.0);
+    let launches = 100.0 * (changed.launches / baseline.launches - 1.0);
     format!("{differing:5} {failed:+6} {cost:+6.1}% {launches:+7.1}% {late:+6.2} {cut:+6}")
 }
 
 /// Prints a row for each mechanism and value whose name is among the arguments, or for all.
 pub fn run_tuning_benchmark() -> anyhow::Result<()> {
     let (seeds, names) = arguments()?;
-    let play = |tuning: Tuning| judge_all(seeds.clone(), Box::leak(Box::new(tuning)));
-    let usual = play(Tuning::DEFAULT);
-    let (days, columns) = (
-        format!("{} days", usual.len()),
-        " days failed    cost launches   late    cut",
-    );
-    let is_asked = |name: &str| names.is_empty() || names.iter().any(|own| own == name);
+    let judge = |tuning: Tuning| judge_all(seeds.clone(), Box::leak(Box::new(tuning)));
+    let baseline = judge(Tuning::DEFAULT);
+    let days = format!("{} days", baseline.len());
+    let columns = " days failed    cost launches   late    cut";
+    let is_asked = |name: &str| names.is_empty() || names.iter().any(|asked| asked == name);
 
     println!("{:24}switched off\n{days:24}{columns}", "");
     for &mechanism in Mechanism::ALL {
@@ -48,7 +49,10 @@ pub fn run_tuning_benchmark() -> anyhow::Result<()> {
                 without: Some(mechanism),
                 ..Tuning::DEFAULT
             };
-            println!("{name:24}{}", change(&play(without), &usual));
+            println!(
+                "{name:24}{}",
+                difference_columns(&judge(without), &baseline)
+            );
         }
     }
 
@@ -62,7 +66,8 @@ pub fn run_tuning_benchmark() -> anyhow::Result<()> {
         .zip(Tuning::DEFAULT.each_scaled(2.0))
     {
         if is_asked(name) {
-            let [halved, doubled] = [halved, doubled].map(|tuning| change(&play(tuning), &usual));
+            let [halved, doubled] =
+                [halved, doubled].map(|tuning| difference_columns(&judge(tuning), &baseline));
             println!("{name:24}{halved}   {doubled}");
         }
     }

@@ -6,31 +6,42 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use super::queue::{Job, Message};
 use super::workers::Workers;
 
-/// What asks for messages: one worker, or a whole task that polls in rounds.
+/// Names a list of messages that a task has received and not begun.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Hand {
+    task: u32,
+    number: u32,
+}
+
+/// A slot asks for messages. It is one worker, or a whole task that polls in rounds.
 pub struct Slot {
     pub task: u32,
-    /// Its last job, or its last round of them.
+    /// The slot's last job, or its last round of jobs.
     pub jobs: Vec<Job>,
     pub free_at: f64,
-    /// The jobs that it begins at once.
+    /// The number of jobs that the slot begins at once.
     width: u32,
-    /// Which of its task's hands it takes from. Workers that prefetch share one.
-    hand: u32,
-    /// Places for prefetched messages, which it has yet to offer.
-    unoffered: u32,
+    /// The hand that the slot takes from. A task's workers share one hand if they prefetch.
+    hand: Hand,
+    /// The places for prefetched messages that the slot will offer once it is first free.
+    unoffered_places: u32,
     prefetch: u32,
 }
 
 impl Slot {
-    pub fn all_of(task: u32, concurrency: u32, workers: &Workers, free_at: f64) -> Vec<Self> {
+    /// Returns the slots of a task whose workers take messages from `free_at` on.
+    pub fn for_task(task: u32, concurrency: u32, workers: &Workers, free_at: f64) -> Vec<Self> {
         let width = if workers.rounds { concurrency } else { 1 };
         let slot = |number| Self {
             task,
             jobs: Vec::new(),
             free_at,
             width,
-            hand: if workers.prefetch > 0 { 0 } else { number },
-            unoffered: 0,
+            hand: Hand {
+                task,
+                number: if workers.prefetch > 0 { 0 } else { number },
+            },
+            unoffered_places: 0,
             prefetch: workers.prefetch,
         };
         (0..concurrency / width).map(slot).collect()
@@ -41,51 +52,55 @@ impl Slot {
     }
 }
 
+/// The slots of all tasks that take messages.
 #[derive(Default)]
 pub struct Slots {
-    all: Vec<Slot>,
-    /// When each slot that is not idle is free, and its index. Times are not negative, so their bits sort as they do.
+    slots: Vec<Slot>,
+    /// The time at which each busy slot is free, and its index. The bits of a time that is not negative sort as it
+    /// does.
     busy: BinaryHeap<Reverse<(u64, usize)>>,
-    /// The one that has been idle longest comes first.
+    /// The indexes of the idle slots. The slot that has been idle longest comes first.
     idle: VecDeque<usize>,
-    /// Messages that are received and not begun, by task and hand. None of these lists is empty.
-    hands: BTreeMap<(u32, u32), VecDeque<Message>>,
+    /// The messages that are received and not begun. None of these lists is empty.
+    hands: BTreeMap<Hand, VecDeque<Message>>,
     /// The task of each free place for a prefetched message.
-    places: VecDeque<u32>,
-    /// Messages that removed slots held, and that are yet to go back to their queues.
+    prefetch_places: VecDeque<u32>,
+    /// The messages that removed slots held, and that have yet to go back to their queues.
     pub handed_back: Vec<Message>,
 }
 
 impl Slots {
     pub fn iter(&self) -> impl Iterator<Item = &Slot> {
-        self.all.iter()
+        self.slots.iter()
     }
 
+    /// Returns the messages that are received and not begun.
     pub fn held(&self) -> impl Iterator<Item = &Message> {
         self.hands.values().flatten()
     }
 
     pub fn add(&mut self, slot: Slot) {
         self.busy
-            .push(Reverse((slot.free_at.to_bits(), self.all.len())));
-        self.all.push(Slot {
-            unoffered: slot.prefetch,
+            .push(Reverse((slot.free_at.to_bits(), self.slots.len())));
+        self.slots.push(Slot {
+            unoffered_places: slot.prefetch,
             ..slot
         });
     }
 
-    /// Takes away the slots of some tasks.
-    pub fn remove(&mut self, goes: impl Fn(u32) -> bool) -> Vec<Slot> {
-        let removed = Vec::from_iter(self.all.extract_if(.., |slot| goes(slot.task)));
+    /// Removes and returns the slots of the tasks that `is_removed` selects. Their messages go to `handed_back`.
+    pub fn remove(&mut self, is_removed: impl Fn(u32) -> bool) -> Vec<Slot> {
+        let removed = Vec::from_iter(self.slots.extract_if(.., |slot| is_removed(slot.task)));
         let free_at = |(index, slot): (usize, &Slot)| Reverse((slot.free_at.to_bits(), index));
-        self.busy = self.all.iter().enumerate().map(free_at).collect();
+        self.busy = self.slots.iter().enumerate().map(free_at).collect();
         self.idle.clear();
-        self.places.retain(|&task| !goes(task));
-        let hands = self.hands.extract_if(.., |&(task, _), _| goes(task));
+        self.prefetch_places.retain(|&task| !is_removed(task));
+        let hands = self.hands.extract_if(.., |hand, _| is_removed(hand.task));
         self.handed_back.extend(hands.flat_map(|(_, hand)| hand));
         removed
     }
 
+    /// Returns the time at which the next busy slot is free.
     pub fn next_free(&self) -> f64 {
         self.busy
             .peek()
@@ -93,57 +108,62 @@ impl Slots {
     }
 
     pub fn want_messages(&self) -> bool {
-        !self.idle.is_empty() || !self.places.is_empty()
+        !self.idle.is_empty() || !self.prefetch_places.is_empty()
     }
 
-    /// Frees the slot that is next. It is returned if it has a message in hand, and is idle otherwise.
+    /// Frees the next busy slot. Returns its index if it has a message in hand, and otherwise makes it idle.
     pub fn free_next(&mut self) -> Option<usize> {
         let Reverse((_, index)) = self.busy.pop()?;
-        let slot = &mut self.all[index];
-        let places = std::mem::take(&mut slot.unoffered) as usize;
-        self.places.extend(std::iter::repeat_n(slot.task, places));
-        if self.hands.contains_key(&(slot.task, slot.hand)) {
+        let slot = &mut self.slots[index];
+        let prefetch_places = std::mem::take(&mut slot.unoffered_places) as usize;
+        self.prefetch_places
+            .extend(std::iter::repeat_n(slot.task, prefetch_places));
+        if self.hands.contains_key(&slot.hand) {
             return Some(index);
         }
         self.idle.push_back(index);
         None
     }
 
-    /// With the jobs that it begins at once.
+    /// Takes the slot that has been idle longest. Returns its index and the number of jobs that it begins at once.
     pub fn take_idle(&mut self) -> Option<(usize, u32)> {
         let index = self.idle.pop_front()?;
-        Some((index, self.all[index].width))
+        Some((index, self.slots[index].width))
     }
 
+    /// Puts a message into a slot's hand.
     pub fn hold(&mut self, index: usize, message: Message) {
-        let Slot { task, hand, .. } = self.all[index];
-        self.hands
-            .entry((task, hand))
-            .or_default()
-            .push_back(message);
+        let hand = self.slots[index].hand;
+        self.hands.entry(hand).or_default().push_back(message);
     }
 
     /// Gives a message to the task whose place has been free longest.
     pub fn prefetch(&mut self, message: Message) {
-        let task = self.places.pop_front().expect("a place is free");
-        self.hands.entry((task, 0)).or_default().push_back(message);
+        let task = self.prefetch_places.pop_front().expect("a place is free");
+        self.hands
+            .entry(Hand { task, number: 0 })
+            .or_default()
+            .push_back(message);
     }
 
+    /// Takes the oldest message from a slot's hand, which frees a place if the slot prefetches.
     pub fn take_held(&mut self, index: usize) -> Option<Message> {
-        let slot = &self.all[index];
-        let key = (slot.task, slot.hand);
-        let hand = self.hands.get_mut(&key)?;
+        let slot = &self.slots[index];
+
+        let hand = self.hands.get_mut(&slot.hand)?;
         let message = hand.pop_front();
         if hand.is_empty() {
-            self.hands.remove(&key);
+            self.hands.remove(&slot.hand);
         }
-        self.places.extend((slot.prefetch > 0).then_some(slot.task));
+        if slot.prefetch > 0 {
+            self.prefetch_places.push_back(slot.task);
+        }
         message
     }
 
-    /// The slot is free once all of these have ended and it has rested, and not before `earliest`.
+    /// Makes a slot busy until all of `jobs` have ended and it has rested, and at least until `earliest`.
     pub fn occupy(&mut self, index: usize, jobs: &[Job], rest: f64, earliest: f64) {
-        let slot = &mut self.all[index];
+        let slot = &mut self.slots[index];
         slot.jobs.clear();
         slot.jobs.extend_from_slice(jobs);
         let rested = jobs.iter().map(|job| job.end + rest);

@@ -1,19 +1,22 @@
-//! The kinds of source, and the past that a late one reports.
+//! The kinds of source that can be simulated, and the past samples from which a lagging source reports.
 
 use std::collections::VecDeque;
 
 use crate::control::{Figure, Sample};
 
-/// Seconds of past readings that a late or stale figure may come from.
-const REMEMBERED: i64 = 900;
+/// A late or stale figure may come from a sample that is up to this many seconds old.
+const KEPT_SECONDS: i64 = 900;
+
+/// The kind of source that is simulated, which decides what figures a sample has.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Source {
-    /// SQS, or a broker that tells every figure if the entry names one.
+pub enum SourceModel {
+    /// SQS or, if the entry names a broker, an ideal broker that tells every figure.
     Plain,
     Sidekiq,
     BullMq,
-    /// On Redis, with workers that are matched to the service's tasks, or are not.
+    /// Celery on Redis, with workers that can be matched to the service's tasks.
     Celery,
+    /// Celery on Redis, with workers that cannot be matched to the service's tasks.
     CeleryUnmatched,
     CeleryOnRabbitMq,
     RabbitMq,
@@ -22,7 +25,8 @@ pub enum Source {
     CloudWatch(i64),
 }
 
-impl Source {
+impl SourceModel {
+    /// Returns true if a message is acknowledged when its job begins, so that a job that is cut off is lost.
     pub fn acknowledges_early(self) -> bool {
         matches!(
             self,
@@ -31,32 +35,33 @@ impl Source {
     }
 }
 
-/// The truth at each recent look at a queue, the oldest first.
+/// The true state of a queue each time that it was recently sampled, the oldest first.
 #[derive(Default)]
-pub struct Looks(VecDeque<Sample>);
+pub struct SampleLog(VecDeque<Sample>);
 
-impl Looks {
+impl SampleLog {
+    /// Adds the newest sample, and drops those that are too old to be needed.
     pub fn add(&mut self, truth: Sample) {
         while self
             .0
-            .pop_front_if(|old| old.at < truth.at - REMEMBERED)
+            .pop_front_if(|old| old.at < truth.at - KEPT_SECONDS)
             .is_some()
         {}
         self.0.push_back(truth);
     }
 
-    /// The last one up to a time, or else the first.
+    /// Returns the last sample up to `time`, or the first sample if all are later.
     pub fn at(&self, time: i64) -> &Sample {
-        &self.0[self.0.partition_point(|look| look.at <= time).max(1) - 1]
+        &self.0[self.0.partition_point(|sample| sample.at <= time).max(1) - 1]
     }
 
-    /// The jobs done in a minute, over the seconds up to a time.
+    /// Returns the jobs done a minute in the `seconds` before `end`. It is unknown if the samples span less than a
+    /// minute.
     pub fn done_a_minute(&self, end: i64, seconds: i64) -> Figure {
-        let (first, last) = (self.at(end - seconds), self.at(end));
-        let (done, span) = (
-            last.done.or_zero() - first.done.or_zero(),
-            last.at - first.at,
-        );
+        let first = self.at(end - seconds);
+        let last = self.at(end);
+        let done = last.done.or_zero() - first.done.or_zero();
+        let span = last.at - first.at;
         Figure::if_known((span >= 60).then(|| done.max(0.0) * 60.0 / span as f64))
     }
 }

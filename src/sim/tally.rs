@@ -5,19 +5,23 @@ use super::scenario::Played;
 /// A run's timeline has at most this many bins.
 const MOST_BINS: usize = 480;
 /// Waits are counted in buckets that each end 1% above the one before, from 10 ms to weeks.
-const SHORTEST: f64 = 0.01;
-const GROWTH: f64 = 1.01;
+const SHORTEST_WAIT: f64 = 0.01;
+const BUCKET_GROWTH: f64 = 1.01;
 const BUCKETS: usize = 2000;
 
 /// What became of one queue's messages.
 pub struct Tally {
+    /// The number of jobs that were cut off.
     pub interrupted: u64,
+    /// The time that workers spent on jobs that were not cut off, and on the rests after them.
     pub work_seconds: f64,
-    /// By the minute in which they were sent.
+    /// The late messages, by the minute in which they were sent.
     pub late: Vec<u32>,
     max_wait: f64,
     pub minutes_a_bin: usize,
+    /// The sum of the desired counts over the minutes of each bin.
     pub task_minutes: Vec<f64>,
+    /// A histogram of the waits for each bin.
     pub waits: Vec<[u32; BUCKETS]>,
 }
 
@@ -37,41 +41,44 @@ impl Tally {
         }
     }
 
+    /// Returns the number of late messages in the whole run.
     pub fn late(&self) -> u64 {
         self.late.iter().copied().map(u64::from).sum()
     }
 
-    pub fn message_waited(&mut self, arrival: f64, wait: f64) {
+    /// Counts the wait of a message that was sent at `arrival`. Both are in seconds.
+    pub fn record_wait(&mut self, arrival: f64, wait: f64) {
         let minute = ((arrival / 60.0) as usize).min(self.late.len() - 1);
         self.late[minute] += u32::from(wait > self.max_wait);
-        let bucket = if wait <= SHORTEST {
+        let bucket = if wait <= SHORTEST_WAIT {
             0
         } else {
-            (wait / SHORTEST).log(GROWTH).ceil() as usize
+            (wait / SHORTEST_WAIT).log(BUCKET_GROWTH).ceil() as usize
         };
         let bin = minute / self.minutes_a_bin;
         self.waits[bin][bucket.min(BUCKETS - 1)] += 1;
     }
 
-    pub fn minute_ended(&mut self, minute: usize, tasks: u32) {
+    /// Records the desired count at the end of a minute.
+    pub fn record_tasks(&mut self, minute: usize, tasks: u32) {
         self.task_minutes[minute / self.minutes_a_bin] += f64::from(tasks);
     }
 }
 
+/// Returns a percentile of the waits in these histograms together, in seconds.
 pub fn percentile<'a>(bins: impl IntoIterator<Item = &'a [u32; BUCKETS]>, percentile: f64) -> f64 {
     let mut counts = [0.0; BUCKETS];
-    bins.into_iter().for_each(|bin| {
-        counts
-            .iter_mut()
-            .zip(bin)
-            .for_each(|(sum, &count)| *sum += f64::from(count))
-    });
+    for bin in bins {
+        for (sum, &count) in counts.iter_mut().zip(bin) {
+            *sum += f64::from(count);
+        }
+    }
     let mut left = counts.iter().sum::<f64>() * percentile / 100.0;
     let bucket = counts.iter().position(|count| {
         left -= count;
         left <= 0.0
     });
-    bucket
-        .filter(|&bucket| bucket > 0)
-        .map_or(0.0, |bucket| SHORTEST * GROWTH.powi(bucket as i32))
+    bucket.filter(|&bucket| bucket > 0).map_or(0.0, |bucket| {
+        SHORTEST_WAIT * BUCKET_GROWTH.powi(bucket as i32)
+    })
 }

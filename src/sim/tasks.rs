@@ -17,27 +17,31 @@ use crate::control::{Hold, Tasks};
 /// Each worker takes memory, so no task is launched that would bring a run beyond this many.
 pub const MOST_WORKERS: u32 = 1_000_000;
 /// Fargate bills a task for at least a minute.
-const LEAST_BILLED: f64 = 60.0;
+const LEAST_BILLED_SECONDS: f64 = 60.0;
 /// Start-up times are uniform within this share of their mean.
 const STARTUP_SPREAD: f64 = 0.25;
-/// Stands for the task of workers that belong to none.
+/// This task id stands for workers that someone runs by hand, outside any task.
 const GUEST: u32 = u32::MAX;
 
-/// With the time at which it is killed.
-pub type Cut = (Job, f64);
+/// A job that is cut off.
+pub struct Cut {
+    pub job: Job,
+    pub killed_at: f64,
+}
 
 #[derive(Clone, Copy)]
 struct Task {
     id: u32,
-    /// The service is 0, and its overflow 1.
+    /// The primary is 0, and the fallback is 1.
     target: usize,
     launched: f64,
+    /// The time from which ECS reports the task as running.
     running: f64,
-    /// From when it takes messages, which may be never.
+    /// The time from which the task takes messages. It is infinite for a task that never does.
     ready: f64,
 }
 
-/// A shielded task that is surplus.
+/// A surplus task that its shield keeps until its jobs have ended.
 struct Leaving {
     task: Task,
     slots: Vec<Slot>,
@@ -48,34 +52,37 @@ struct Leaving {
 pub struct SimTarget {
     desired: u32,
     pub shield: Shield,
-    /// No task can be started, as when Spot has no capacity.
+    /// If true, no task can be started, as when Spot has no capacity.
     pub no_capacity: bool,
 }
 
+/// The tasks of a service's primary and fallback, and what they have cost.
 pub struct TaskSet {
     pub targets: [SimTarget; 2],
     pub workers: Workers,
     pub concurrency: u32,
-    /// Of the task definition.
+    /// The revision of the task definition.
     pub revision: u32,
     rng: ChaCha8Rng,
-    /// In the order of their launch.
+    /// The tasks that have not been stopped, in the order of their launch.
     tasks: Vec<Task>,
     next_task: u32,
     pub slots: Slots,
-    /// When each spare host is ready, the soonest first.
+    /// The time at which each spare host is ready, the soonest first.
     spare_hosts: VecDeque<f64>,
     leaving: Vec<Leaving>,
     /// The jobs of stopped tasks that end within the stop timeout.
     finishing: Vec<Job>,
     end_of_run: f64,
-    billed: f64,
+    /// The task-seconds of the tasks that have gone.
+    billed_seconds: f64,
     pub launches: u64,
-    /// A launch was left out because of `MOST_WORKERS`.
+    /// True if a launch was left out because of `MOST_WORKERS`.
     pub passed_limit: bool,
 }
 
 impl TaskSet {
+    /// Returns a set in which the primary's and the fallback's `counts` are already running.
     pub fn new(
         workers: Workers,
         concurrency: u32,
@@ -98,22 +105,24 @@ impl TaskSet {
             slots: Slots::default(),
             spare_hosts: VecDeque::from(vec![
                 0.0;
-                workers.hosts.map_or(0, |hosts| hosts.0 as usize)
+                workers.hosts.map_or(0, |hosts| hosts.spare as usize)
             ]),
             leaving: Vec::new(),
             finishing: Vec::new(),
             end_of_run,
-            billed: 0.0,
+            billed_seconds: 0.0,
             launches: 0,
             passed_limit: false,
         };
         for (target, count) in counts.into_iter().enumerate() {
-            (0..count).for_each(|_| set.launch(target, None));
+            for _ in 0..count {
+                set.launch(target, None);
+            }
         }
         set
     }
 
-    /// When the next leaving task goes, and so may be replaced.
+    /// Returns the time at which the next leaving task goes, and so may be replaced.
     pub fn next_exit(&self) -> f64 {
         self.leaving
             .iter()
@@ -121,6 +130,7 @@ impl TaskSet {
             .fold(f64::INFINITY, f64::min)
     }
 
+    /// Returns the jobs that are running at `now`, including those of stopped tasks.
     pub fn jobs(&self, now: f64) -> impl Iterator<Item = &Job> {
         let slots = self
             .slots
@@ -132,13 +142,15 @@ impl TaskSet {
             .filter(move |job| job.end > now)
     }
 
+    /// Returns a target's counts as ECS would describe them.
     pub fn counts(&self, target: usize, now: f64) -> Tasks {
-        let running =
-            self.of(target).filter(|task| task.running <= now).count() + self.leaving(target);
-        let (desired, existing) = (
-            self.targets[target].desired,
-            self.of(target).count() + self.leaving(target),
-        );
+        let running = self
+            .staying(target)
+            .filter(|task| task.running <= now)
+            .count()
+            + self.leaving_count(target);
+        let desired = self.targets[target].desired;
+        let existing = self.staying(target).count() + self.leaving_count(target);
         Tasks {
             desired,
             running: running as u32,
@@ -147,12 +159,12 @@ impl TaskSet {
         }
     }
 
-    /// The tasks whose workers have come up.
+    /// Returns the number of tasks whose workers have come up.
     pub fn at_work(&self, now: f64) -> u32 {
         (self.tasks.iter().filter(|task| task.ready <= now).count() + self.leaving.len()) as u32
     }
 
-    /// When the oldest task of a target was launched.
+    /// Returns the time at which a target's oldest task was launched.
     pub fn first_launch(&self, target: usize) -> Option<f64> {
         let leaving = self.leaving.iter().map(|leaving| &leaving.task);
         let all = self
@@ -163,49 +175,56 @@ impl TaskSet {
         all.map(|task| task.launched).reduce(f64::min)
     }
 
-    /// When each task was launched, and since when it is running.
+    /// Returns for each task the time of its launch and, if it is running, the time since which it has been.
     pub fn launch_times(
         &self,
         target: usize,
         now: f64,
     ) -> impl Iterator<Item = (f64, Option<f64>)> {
-        self.of(target)
+        self.staying(target)
             .map(move |task| (task.launched, Some(task.running).filter(|&at| at <= now)))
     }
 
+    /// Returns the number of a target's tasks that have scale-in protection.
     pub fn protected(&self, target: usize, now: f64) -> u32 {
         let busy = self.busy_until(now);
         match self.targets[target].shield {
             Shield::None => 0,
             Shield::Protection => {
                 (self
-                    .of(target)
+                    .staying(target)
                     .filter(|task| busy.contains_key(&task.id))
                     .count()
-                    + self.leaving(target)) as u32
+                    + self.leaving_count(target)) as u32
             }
             Shield::Agent => self.counts(target, now).running,
         }
     }
 
-    fn of(&self, target: usize) -> impl Iterator<Item = &Task> {
+    /// Returns a target's tasks that have not been stopped.
+    fn staying(&self, target: usize) -> impl Iterator<Item = &Task> {
         self.tasks.iter().filter(move |task| task.target == target)
     }
 
-    fn leaving(&self, target: usize) -> usize {
+    fn leaving_count(&self, target: usize) -> usize {
         self.leaving
             .iter()
             .filter(|leaving| leaving.task.target == target)
             .count()
     }
 
-    /// The leaving tasks that count against the desired count. Those that a hook holds do not.
+    /// Returns the number of leaving tasks that count against the desired count. Those that a hook holds do not.
     fn still_counted(&self, target: usize) -> usize {
         let is_hooked =
             self.workers.hold == Hold::ByHook && self.targets[target].shield == Shield::Agent;
-        if is_hooked { 0 } else { self.leaving(target) }
+        if is_hooked {
+            0
+        } else {
+            self.leaving_count(target)
+        }
     }
 
+    /// Returns the time at which each busy task's last job ends, by the task's id.
     fn busy_until(&self, now: f64) -> HashMap<u32, f64> {
         let mut ends = HashMap::new();
         for slot in self.slots.iter().filter(|slot| slot.busy_until() > now) {
@@ -215,88 +234,86 @@ impl TaskSet {
         ends
     }
 
-    /// Returns the jobs that the change will cut off.
+    /// Sets a target's desired count, and returns the jobs that the change will cut off.
     pub fn set_desired(&mut self, target: usize, count: u32, now: f64) -> Vec<Cut> {
         self.targets[target].desired = count;
         self.reconcile(now);
-        let (staying, starting) = (
-            self.of(target).count(),
-            self.of(target).filter(|task| task.running > now).count(),
-        );
+        let staying = self.staying(target).count();
+        let starting = self
+            .staying(target)
+            .filter(|task| task.running > now)
+            .count();
         // Those that are leaving still count, so a task that has not started yet may be surplus beside them.
         let surplus = (staying + self.still_counted(target)).saturating_sub(count as usize);
-        self.stop(
-            target,
-            staying
-                .saturating_sub(count as usize)
-                .max(surplus.min(starting)),
-            now,
-        )
+        let to_stop = staying
+            .saturating_sub(count as usize)
+            .max(surplus.min(starting));
+        self.stop(target, to_stop, now)
     }
 
     /// Takes every task of a target away, as Spot does.
     #[cfg(test)]
     pub fn reclaim(&mut self, target: usize, now: f64) -> Vec<Cut> {
         let shield = std::mem::replace(&mut self.targets[target].shield, Shield::None);
-        let cut = self.stop(target, self.of(target).count(), now);
-        (
-            self.targets[target].shield,
-            self.targets[target].no_capacity,
-        ) = (shield, true);
+        let cut = self.stop(target, self.staying(target).count(), now);
+        self.targets[target].shield = shield;
+        self.targets[target].no_capacity = true;
         cut
     }
 
     /// Lets the tasks go that have finished, and starts those that are lacking.
     pub fn reconcile(&mut self, now: f64) {
-        for Leaving { task, ends, .. } in self
-            .leaving
-            .extract_if(.., |leaving| leaving.ends <= now)
-            .collect::<Vec<_>>()
-        {
+        let finished = Vec::from_iter(self.leaving.extract_if(.., |leaving| leaving.ends <= now));
+        for Leaving { task, ends, .. } in finished {
             self.bill(task, ends);
         }
-        for (
-            target,
-            SimTarget {
-                desired,
-                shield,
-                no_capacity,
-            },
-        ) in self.targets.into_iter().enumerate()
-        {
-            // A task that protects itself never learns that it was surplus, so it simply stays.
-            while shield == Shield::Protection
-                && self.of(target).count() < desired as usize
-                && let Some(index) = self
-                    .leaving
-                    .iter()
-                    .rposition(|leaving| leaving.task.target == target)
-            {
-                let Leaving { task, slots, .. } = self.leaving.remove(index);
-                self.tasks.push(task);
-                for mut slot in slots {
-                    slot.free_at = slot.busy_until().max(now);
-                    self.slots.add(slot);
-                }
+        for target in 0..self.targets.len() {
+            if self.targets[target].shield == Shield::Protection {
+                self.keep_leaving_tasks(target, now);
             }
-            for _ in (self.of(target).count() + self.still_counted(target)..desired as usize)
-                .filter(|_| !no_capacity)
-            {
-                self.launch(target, Some(now));
-                self.launches += 1;
+            if !self.targets[target].no_capacity {
+                self.launch_missing_tasks(target, now);
             }
         }
     }
 
-    /// Every task gets new workers at once, and the old ones finish their jobs.
+    /// Puts leaving tasks back to work while the target lacks tasks. A task that protects itself never learns that it
+    /// was surplus, so it simply stays.
+    fn keep_leaving_tasks(&mut self, target: usize, now: f64) {
+        while self.staying(target).count() < self.targets[target].desired as usize
+            && let Some(index) = self
+                .leaving
+                .iter()
+                .rposition(|leaving| leaving.task.target == target)
+        {
+            let Leaving { task, slots, .. } = self.leaving.remove(index);
+            self.tasks.push(task);
+            for mut slot in slots {
+                slot.free_at = slot.busy_until().max(now);
+                self.slots.add(slot);
+            }
+        }
+    }
+
+    fn launch_missing_tasks(&mut self, target: usize, now: f64) {
+        let counted = self.staying(target).count() + self.still_counted(target);
+        for _ in counted..self.targets[target].desired as usize {
+            self.launch(target, Some(now));
+            self.launches += 1;
+        }
+    }
+
+    /// Deploys a new revision. Every task gets new workers at once, and the old workers finish their jobs.
     pub fn release(&mut self, concurrency: u32, now: f64) {
         self.dismiss(|task| task != GUEST);
-        (self.concurrency, self.revision) = (concurrency, self.revision + 1);
+        self.concurrency = concurrency;
+        self.revision += 1;
         for Task { id, ready, .. } in self.tasks.clone() {
             self.add_workers(id, concurrency, ready.max(now));
         }
     }
 
+    /// Replaces the workers that run outside any task with `workers` new ones.
     pub fn set_guests(&mut self, workers: u32, now: f64) {
         self.dismiss(|task| task == GUEST);
         if workers > 0 {
@@ -304,31 +321,31 @@ impl TaskSet {
         }
     }
 
-    /// The workers of some tasks finish their jobs and take no more, while the tasks stay.
-    pub fn dismiss(&mut self, goes: impl Fn(u32) -> bool) {
-        let slots = self.slots.remove(goes);
+    /// Lets the workers of the selected tasks finish their jobs and take no more. The tasks themselves stay.
+    pub fn dismiss(&mut self, is_dismissed: impl Fn(u32) -> bool) {
+        let slots = self.slots.remove(is_dismissed);
         self.finishing
             .extend(slots.into_iter().flat_map(|slot| slot.jobs));
     }
 
     fn add_workers(&mut self, task: u32, count: u32, ready: f64) {
-        for slot in Slot::all_of(task, count, &self.workers, ready) {
+        for slot in Slot::for_task(task, count, &self.workers, ready) {
             self.slots.add(slot);
         }
     }
 
-    /// Takes a spare host, and asks for another in its place.
+    /// Takes a spare host and orders another in its place. Returns the seconds until the host that was taken is ready.
     fn wait_for_host(&mut self, now: f64) -> f64 {
-        let Some((_, new_host)) = self.workers.hosts else {
+        let Some(hosts) = self.workers.hosts else {
             return 0.0;
         };
-        self.spare_hosts.push_back(now + new_host.0);
+        self.spare_hosts.push_back(now + hosts.startup_time.0);
         self.spare_hosts
             .pop_front()
             .map_or(0.0, |ready| (ready - now).max(0.0))
     }
 
-    /// Without a time, the task is running when the run begins.
+    /// Launches a task at the time `at`. With `None`, the task is already running when the run begins.
     fn launch(&mut self, target: usize, at: Option<f64>) {
         if self.tasks.len() + self.leaving.len() >= (MOST_WORKERS / self.concurrency) as usize {
             self.passed_limit = true;
@@ -353,53 +370,48 @@ impl TaskSet {
         self.next_task += 1;
     }
 
+    /// Chooses `count` tasks to stop, and returns their ids. Tasks that are still starting go first. Among the others
+    /// the choice is random, unless workers protect their own tasks: neither ECS nor the agent tells busy from idle.
+    fn choose_to_stop(&mut self, target: usize, count: usize, now: f64) -> Vec<u32> {
+        let protected_until = match self.targets[target].shield {
+            Shield::Protection => self.busy_until(now),
+            Shield::None | Shield::Agent => HashMap::new(),
+        };
+        let mut ranked = Vec::new();
+        for task in self.tasks.iter().filter(|task| task.target == target) {
+            let is_running = task.running <= now;
+            let stoppable_at = protected_until.get(&task.id).copied().unwrap_or(now);
+            let rank = (is_running, stoppable_at.to_bits(), self.rng.random::<u32>());
+            ranked.push((rank, task.id));
+        }
+        ranked.sort_unstable();
+        ranked[..count].iter().map(|&(_, id)| id).collect()
+    }
+
+    /// Stops `count` of a target's tasks, and returns the jobs that this cuts off.
     fn stop(&mut self, target: usize, count: usize, now: f64) -> Vec<Cut> {
         if count == 0 {
             return Vec::new();
         }
-        let (busy_until, shield) = (self.busy_until(now), self.targets[target].shield);
-        let done_at = |task: u32| busy_until.get(&task).copied().unwrap_or(now);
-        // Tasks that are still starting go first. Among the others neither ECS nor the agent tells busy from idle.
-        let rank = |task: &Task| {
-            let protected_until = if shield == Shield::Protection {
-                done_at(task.id)
-            } else {
-                now
-            };
-            (
-                task.running <= now,
-                protected_until.to_bits(),
-                self.rng.random::<u32>(),
-                task.id,
-            )
-        };
-        let mut ranks: Vec<_> = self
-            .tasks
-            .iter()
-            .filter(|task| task.target == target)
-            .map(rank)
-            .collect();
-        ranks.sort_unstable();
-        let mut stopped: HashMap<u32, Vec<Slot>> = ranks[..count]
-            .iter()
-            .map(|rank| (rank.3, Vec::new()))
-            .collect();
-
+        let busy_until = self.busy_until(now);
+        let shield = self.targets[target].shield;
+        let chosen = self.choose_to_stop(target, count, now);
+        let mut stopped: HashMap<u32, Vec<Slot>> =
+            chosen.into_iter().map(|id| (id, Vec::new())).collect();
         for slot in self.slots.remove(|task| stopped.contains_key(&task)) {
             stopped.entry(slot.task).or_default().push(slot);
         }
-        let (killed_at, mut cut) = (now + self.workers.grace().0, Vec::new());
+        let killed_at = now + self.workers.grace().0;
+        let mut cut = Vec::new();
         self.finishing.retain(|job| job.end > now);
-        for task in self
-            .tasks
-            .extract_if(.., |task| stopped.contains_key(&task.id))
-            .collect::<Vec<_>>()
-        {
-            let (slots, ends) = (
-                stopped.remove(&task.id).unwrap_or_default(),
-                done_at(task.id),
-            );
-            // Its host is spare now, in place of the one that would be ready last.
+        let tasks = Vec::from_iter(
+            self.tasks
+                .extract_if(.., |task| stopped.contains_key(&task.id)),
+        );
+        for task in tasks {
+            let slots = stopped.remove(&task.id).unwrap_or_default();
+            let ends = busy_until.get(&task.id).copied().unwrap_or(now);
+            // The task's host is spare now, in place of the one that would be ready last.
             self.spare_hosts.push_front(now);
             self.spare_hosts.pop_back();
             if shield != Shield::None && ends > now {
@@ -409,7 +421,7 @@ impl TaskSet {
             self.bill(task, ends.min(killed_at));
             for job in slots.into_iter().flat_map(|slot| slot.jobs) {
                 if job.end > killed_at {
-                    cut.push((job, killed_at))
+                    cut.push(Cut { job, killed_at })
                 } else {
                     self.finishing.push(job)
                 }
@@ -418,21 +430,21 @@ impl TaskSet {
         cut
     }
 
+    /// Adds the part of a task's life that lies within the run to the bill.
     fn bill(&mut self, task: Task, end: f64) {
-        self.billed +=
-            end.max(task.launched + LEAST_BILLED).min(self.end_of_run) - task.launched.max(0.0);
+        self.billed_seconds += end
+            .max(task.launched + LEAST_BILLED_SECONDS)
+            .min(self.end_of_run)
+            - task.launched.max(0.0);
     }
 
-    /// Of the tasks that have gone, and of the others up to a time.
+    /// Returns the task-hours of the tasks that have gone, and of the others up to `until`.
     pub fn task_hours(&self, until: f64) -> f64 {
         let still_there = self
             .tasks
             .iter()
             .chain(self.leaving.iter().map(|leaving| &leaving.task));
-        (self.billed
-            + still_there
-                .map(|task| until - task.launched.max(0.0))
-                .sum::<f64>())
-            / 3600.0
+        let unbilled_seconds: f64 = still_there.map(|task| until - task.launched.max(0.0)).sum();
+        (self.billed_seconds + unbilled_seconds) / 3600.0
     }
 }

@@ -1,55 +1,61 @@
-//! What each kind of source sees of a plant. It follows the readers in `brokers`.
+//! The samples that each kind of source gives of a plant's queue. They mirror the readers in `brokers`.
 
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::plant::Plant;
-use super::source::Source;
+use super::source::SourceModel;
 use crate::control::{Crew, Delivery, Figure, Prefetch, Sample, cohorts};
 use crate::units::Seconds;
 
 /// A point of a custom metric can be read so many seconds after it was taken.
-const PUBLISHING: i64 = 60;
+const PUBLISHING_DELAY: i64 = 60;
 /// BullMQ's reader tells of the delayed jobs that are due within so many seconds.
-const SOON: f64 = 60.0;
+const DUE_SOON: f64 = 60.0;
 
 impl Plant<'_> {
-    /// What the queue's source reads now.
+    /// Returns the sample that the queue's source gives now.
     pub fn sample(&mut self, queue: usize, is_sqs: bool) -> Sample {
-        let truth = self.truth(queue, is_sqs);
-        self.looks[queue].add(truth);
+        let truth = self.true_sample(queue, is_sqs);
+        self.sample_logs[queue].add(truth);
         let time = self.time();
-        let seen = self.looks[queue].at(time - self.workers.staleness.0 as i64);
-        let seen = Sample {
+        let stale = self.sample_logs[queue].at(time - self.workers.staleness.0 as i64);
+        let sample = Sample {
             at: time,
-            ..seen.clone()
+            ..stale.clone()
         };
-        match is_sqs {
-            true => self.as_sqs(&seen),
-            false => self.as_broker(queue, seen),
+        if is_sqs {
+            self.sqs_sample(&sample)
+        } else {
+            self.broker_sample(queue, sample)
         }
     }
 
-    /// In `parked` is all that is in flight with no worker, and `done` has the jobs that succeeded.
-    fn truth(&self, queue: usize, is_sqs: bool) -> Sample {
-        let (own, now, depth) = (&self.queues[queue], self.now as f64, self.depth(queue));
+    /// Returns the queue's true state. `parked` counts all that is in flight with no worker, and `done` counts the jobs
+    /// that succeeded.
+    fn true_sample(&self, queue: usize, is_sqs: bool) -> Sample {
+        let sim_queue = &self.queues[queue];
+        let now = self.now as f64;
+        let counts = self.sqs_counts(queue);
         let ages = || self.jobs(queue).map(|job| Seconds(now - job.start));
-        let (jobs, held) = (ages().count() as u64, self.held(queue).count() as u64);
-        let gone = own.arrived() as f64 - (depth.visible + depth.in_flight) as f64;
+        let jobs = ages().count() as u64;
+        let held = self.held(queue).count() as u64;
+        let gone = sim_queue.arrived() as f64 - (counts.visible + counts.in_flight) as f64;
         Sample {
             at: self.time(),
-            waiting: Figure::count(depth.visible),
+            waiting: Figure::count(counts.visible),
             prefetched: held as f64,
             running: Figure::count(jobs),
             ages: (!is_sqs).then(|| cohorts(ages())),
-            parked: depth.in_flight.saturating_sub(jobs + held) as f64,
-            oldest_wait: Figure::Exact((now - own.next_visible()).max(0.0)),
-            done: Figure::Exact(gone - own.purged as f64),
+            parked: counts.in_flight.saturating_sub(jobs + held) as f64,
+            oldest_wait: Figure::Exact((now - sim_queue.next_visible()).max(0.0)),
+            done: Figure::Exact(gone - sim_queue.purged as f64),
             ..Sample::default()
         }
     }
 
-    fn as_sqs(&self, truth: &Sample) -> Sample {
+    /// Reduces the true state to SQS's two counts, with their noise.
+    fn sqs_sample(&self, truth: &Sample) -> Sample {
         let workers = &self.workers;
         let mut counts = [truth.waiting.or_zero(), truth.in_flight(), 0.0];
         if workers.noise > 0.0 {
@@ -65,10 +71,15 @@ impl Plant<'_> {
         )
     }
 
-    fn as_broker(&self, queue: usize, truth: Sample) -> Sample {
-        let (own, looks, now) = (&self.queues[queue], &self.looks[queue], self.now as f64);
-        let (source, at) = (self.workers.source, truth.at);
-        let (jobs, done) = (truth.running.or_zero(), truth.done.or_zero());
+    /// Reduces the true state to the figures that the simulated broker tells.
+    fn broker_sample(&self, queue: usize, truth: Sample) -> Sample {
+        let sim_queue = &self.queues[queue];
+        let log = &self.sample_logs[queue];
+        let now = self.now as f64;
+        let source = self.workers.source;
+        let at = truth.at;
+        let jobs = truth.running.or_zero();
+        let done = truth.done.or_zero();
         let tasks = self.tasks.at_work(now);
         let bare = Sample {
             at,
@@ -79,18 +90,18 @@ impl Plant<'_> {
             },
             ..Sample::default()
         };
-        // These keep a job that is to be tried again apart from the queue.
-        let with_jobs = Sample {
+        // Sidekiq, BullMQ and Postgres list their running jobs, and keep retries apart from the queue.
+        let with_job_ages = Sample {
             running: truth.running,
             ages: truth.ages.clone(),
             oldest_wait: truth.oldest_wait,
             ..bare.clone()
         };
-        let pushed = Delivery {
+        let pushed_delivery = Delivery {
             prefetch: Prefetch::Pushed,
             ..bare.delivery
         };
-        let of_celery = || {
+        let celery_on_redis = || {
             let held_for = self.held(queue).map(|message| (now - message.due).round());
             Sample {
                 prefetched: truth.prefetched,
@@ -100,63 +111,63 @@ impl Plant<'_> {
             }
         };
         match source {
-            Source::Plain => truth,
-            Source::Sidekiq => Sample {
-                done: Figure::Exact(done + own.failed as f64),
+            SourceModel::Plain => truth,
+            SourceModel::Sidekiq => Sample {
+                done: Figure::Exact(done + sim_queue.failed as f64),
                 timed: (done > 0.0).then_some(self.workers.service_time),
                 crew: Crew {
                     processes: (tasks > 0).then_some((tasks, self.tasks.concurrency)),
                     ..Crew::default()
                 },
-                ..with_jobs
+                ..with_job_ages
             },
-            Source::BullMq => Sample {
-                done: Figure::Exact(done + own.purged as f64),
-                delayed: own.due_within(now, SOON) as f64,
-                ..with_jobs
+            SourceModel::BullMq => Sample {
+                done: Figure::Exact(done + sim_queue.purged as f64),
+                delayed: sim_queue.due_within(now, DUE_SOON) as f64,
+                ..with_job_ages
             },
-            Source::Postgres => Sample {
-                done_last_minute: looks.done_a_minute(at, 60),
-                ..with_jobs
+            SourceModel::Postgres => Sample {
+                done_last_minute: log.done_a_minute(at, 60),
+                ..with_job_ages
             },
-            Source::Celery => Sample {
+            SourceModel::Celery => Sample {
                 running: truth.running,
-                done_last_minute: looks.done_a_minute(at, 60),
+                done_last_minute: log.done_a_minute(at, 60),
                 crew: Crew {
                     tasks_heard: Some(tasks),
                     ..Crew::default()
                 },
-                ..of_celery()
+                ..celery_on_redis()
             },
-            Source::CeleryUnmatched => of_celery(),
-            Source::CeleryOnRabbitMq => {
+            SourceModel::CeleryUnmatched => celery_on_redis(),
+            SourceModel::CeleryOnRabbitMq => {
                 // Jobs for later are unacknowledged while there is a worker to hold them, and ready otherwise.
                 let held = if tasks > 0 { truth.parked } else { 0.0 };
                 Sample {
                     waiting: Figure::Exact(truth.waiting.or_zero() + truth.parked - held),
                     running: Figure::AtLeast(truth.prefetched + held),
-                    done: Figure::Exact(done + jobs + own.failed as f64),
-                    delivery: pushed,
+                    done: Figure::Exact(done + jobs + sim_queue.failed as f64),
+                    delivery: pushed_delivery,
                     ..bare
                 }
             }
-            Source::RabbitMq => Sample {
+            SourceModel::RabbitMq => Sample {
                 running: Figure::AtMost(truth.in_flight()),
                 done: truth.done,
-                delivery: pushed,
+                delivery: pushed_delivery,
                 ..bare
             },
-            Source::CloudWatch(minutes) => {
+            SourceModel::CloudWatch(minutes) => {
                 let period = 60 * minutes;
-                let taken = (at - PUBLISHING) / period * period;
-                let point = looks.at(taken);
+                let taken = (at - PUBLISHING_DELAY) / period * period;
+                let point = log.at(taken);
                 Sample {
-                    lag: Seconds((period + PUBLISHING) as f64),
+                    lag: Seconds((period + PUBLISHING_DELAY) as f64),
                     waiting: point.waiting,
                     running: point.running,
                     oldest_wait: point.oldest_wait,
                     // A counter's newest point may still be filling, so the one before it is read.
-                    done_last_minute: looks.done_a_minute(taken - period, period),
+                    done_last_minute: log.done_a_minute(taken - period, period),
                     ..bare
                 }
             }

@@ -4,86 +4,111 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::{Exp1, StandardNormal};
 
-use super::source::Source;
+use super::source::SourceModel;
 use crate::control::{Hold, StopFacts};
 use crate::units::Seconds;
 
+/// The true behaviour of a service's workers, tasks and source, which the scaler has to find out.
 #[derive(Clone, Copy, Debug)]
 pub struct Workers {
-    /// The jobs that a task runs at once. Without it, the entry is right.
+    /// The jobs that a task runs at once. `None` means the concurrency that the entry states.
     pub concurrency: Option<u32>,
-    /// The mean.
+    /// The mean length of a job.
     pub service_time: Seconds,
-    /// The standard deviation of log-normal service times, over their mean. Without it they are exponential.
+    /// The standard deviation of log-normal job lengths, over their mean. `None` makes the lengths exponential.
     pub variation: Option<f64>,
-    /// Messages that are sent at the same instant.
+    /// The number of messages that are sent at the same instant.
     pub clump: u32,
-    /// The share of jobs that are of a second kind, and their mean.
-    pub long_jobs: (f64, Seconds),
-    /// What a worker spends between two messages.
+    /// The share of jobs that are of a second kind, and their mean length.
+    pub long_jobs: Portion,
+    /// The time that a worker spends between two messages.
     pub rest: Seconds,
-    /// The mean time from a launch until the task is running, and from then until it takes messages.
+    /// The mean time from a task's launch until it is running.
     pub startup_time: Seconds,
+    /// The time from when a task is running until it takes messages.
     pub boot: Seconds,
-    /// The hosts that stand ready for a task each, and the time that it takes to get another.
-    pub hosts: Option<(u32, Seconds)>,
+    /// The hosts that tasks must wait for. `None` means that there is always room.
+    pub hosts: Option<Hosts>,
     /// The share of new tasks that never take a message.
     pub duds: f64,
-    /// How long a stopped worker waits for its jobs, if it gives up by itself.
-    pub patience: Option<Seconds>,
-    /// What ECS tells the scaler about stopping a task, and then does.
+    /// The time for which a stopped worker waits for its jobs, if it gives up by itself.
+    pub shutdown_timeout: Option<Seconds>,
+    /// The time from `TERM` until ECS kills a task.
     pub stop_timeout: Seconds,
     pub fargate: bool,
+    /// How the agent keeps a busy task from being stopped.
     pub hold: Hold,
     pub shield: Shield,
     /// The share of deliveries that fail, and stay in flight until the visibility timeout.
     pub failing: f64,
     /// The share of messages that fail every time.
     pub poison: f64,
-    /// What a failure takes of a worker's time.
+    /// The time that a failing delivery takes a worker.
     pub failure_time: Seconds,
     /// The share of messages that stay in flight with no worker holding them, and for how long.
-    pub parked: (f64, Seconds),
+    pub parked: Portion,
     pub visibility_timeout: Seconds,
-    /// Messages that a worker receives at once, and works off one by one.
+    /// The number of messages that a worker receives at once, and works off one by one.
     pub batch: u32,
-    /// A task receives a message for each worker, and polls again only when all those jobs have ended.
+    /// If true, a task receives a message for each worker, and polls again only when all those jobs have ended.
     pub rounds: bool,
-    /// Messages that a busy task takes in advance, for each worker.
+    /// The number of messages that a busy task takes in advance, for each worker.
     pub prefetch: u32,
-    /// The most jobs that run at once.
+    /// The most jobs that can run at once in all tasks together.
     pub limit: Option<u32>,
-    /// That limit is the groups of a FIFO queue, so a failed message keeps its place until it is back.
+    /// If true, `limit` is the number of a FIFO queue's groups, and a failed message blocks its group until it is back.
     pub fifo: bool,
-    /// With more jobs than this, a database slows each in proportion.
+    /// The number of jobs that a shared database can serve. More jobs than this slow each other in proportion.
     pub database: Option<u32>,
     /// The jobs that may begin in a minute. The other messages are hidden for a minute.
     pub rate_limit: Option<u32>,
-    pub source: Source,
-    /// The age of the counts that the source gives, and the share by which those of SQS may be off.
+    pub source: SourceModel,
+    /// The age of the counts that the source gives.
     pub staleness: Seconds,
+    /// The share by which SQS's counts may be off.
     pub noise: f64,
-    /// From the end of a minute until SQS's metrics for it are whole.
+    /// The time from the end of a minute until SQS's metrics for that minute are whole.
     pub metric_lag: Seconds,
+}
+
+/// A share of the messages, and a time that applies to them.
+#[derive(Clone, Copy, Debug)]
+pub struct Portion {
+    pub share: f64,
+    pub time: Seconds,
+}
+
+/// The hosts of a cluster in which each task needs a host to itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Hosts {
+    /// The number of hosts that stand ready.
+    pub spare: u32,
+    /// The time that it takes to get another host.
+    pub startup_time: Seconds,
 }
 
 /// What lets a surplus task finish its jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shield {
-    /// Nothing does: it is killed at the stop timeout.
+    /// The task has no shield, and is killed at the stop timeout.
     None,
     /// The worker protects its task while it has a job, so ECS stops the idle ones first.
     Protection,
+    /// `headroom-agent` keeps the task until its jobs have ended.
     Agent,
 }
 
 impl Workers {
+    /// Returns well-behaved workers on Fargate, which take one message at a time from SQS.
     pub fn new(service_time: Seconds, startup_time: Seconds) -> Self {
         Self {
             service_time,
             variation: None,
             clump: 1,
-            long_jobs: (0.0, Seconds::ZERO),
+            long_jobs: Portion {
+                share: 0.0,
+                time: Seconds::ZERO,
+            },
             rest: Seconds::ZERO,
             startup_time,
             boot: Seconds::ZERO,
@@ -92,14 +117,17 @@ impl Workers {
             hold: Hold::ByProtection,
             shield: Shield::None,
             failing: 0.0,
-            parked: (0.0, Seconds::ZERO),
+            parked: Portion {
+                share: 0.0,
+                time: Seconds::ZERO,
+            },
             // Long enough that hardly any job outlasts it.
             visibility_timeout: service_time * 6.0,
             batch: 1,
             concurrency: None,
             hosts: None,
             duds: 0.0,
-            patience: None,
+            shutdown_timeout: None,
             poison: 0.0,
             failure_time: Seconds::ZERO,
             rounds: false,
@@ -108,22 +136,23 @@ impl Workers {
             fifo: false,
             database: None,
             rate_limit: None,
-            source: Source::Plain,
+            source: SourceModel::Plain,
             staleness: Seconds::ZERO,
             noise: 0.0,
             metric_lag: Seconds(120.0),
         }
     }
 
-    /// How long a stopped task's jobs may go on.
+    /// Returns the time for which a stopped task's jobs may go on.
     pub fn grace(&self) -> Seconds {
-        self.patience
+        self.shutdown_timeout
             .unwrap_or(self.stop_timeout)
             .min(self.stop_timeout)
     }
 
+    /// Returns what the scaler would look up about how these tasks stop.
     pub fn stop_facts(&self) -> StopFacts {
-        let (fargate, agent) = (self.fargate, self.shield == Shield::Agent);
+        let agent = self.shield == Shield::Agent;
         let timeout = if agent {
             self.stop_timeout
         } else {
@@ -132,17 +161,17 @@ impl Workers {
         StopFacts {
             timeout: Some(timeout),
             impatient: timeout < self.stop_timeout,
-            fargate,
+            fargate: self.fargate,
             agent,
             hold: self.hold,
             ..StopFacts::default()
         }
     }
 
-    /// In seconds.
+    /// Draws the length of a job, in seconds.
     pub fn draw_job(&self, rng: &mut ChaCha8Rng) -> f64 {
-        let mean = if happens(self.long_jobs.0, rng) {
-            self.long_jobs.1
+        let mean = if happens(self.long_jobs.share, rng) {
+            self.long_jobs.time
         } else {
             self.service_time
         };
@@ -154,7 +183,7 @@ impl Workers {
     }
 }
 
-/// What never happens draws no number, which saves time.
+/// Returns true with the given chance. A chance of zero draws no random number, which saves time.
 pub fn happens(chance: f64, rng: &mut ChaCha8Rng) -> bool {
     chance > 0.0 && rng.random_bool(chance)
 }

@@ -14,7 +14,7 @@ use crate::metrics::{Datum, Query};
 use crate::scaler::{CounterRequest, Counters, HistoryRequest, Stopping};
 use crate::scaler::{SampleRequest, Samples, Source, Target, TargetState};
 use crate::series::Series;
-use crate::sim::MetricStore;
+use crate::sim::SimMetrics;
 use crate::units::Seconds;
 use async_trait::async_trait;
 
@@ -68,7 +68,7 @@ pub struct Script {
     pub calls: RefCell<Vec<&'static str>>,
     pub reads: RefCell<Vec<Query>>,
     pub written: RefCell<Vec<Datum>>,
-    pub store: RefCell<MetricStore>,
+    pub store: RefCell<SimMetrics>,
     queues: RefCell<HashMap<String, ScriptedQueue>>,
     services: RefCell<HashMap<String, ScriptedService>>,
 }

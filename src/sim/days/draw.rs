@@ -1,4 +1,5 @@
-//! Draws a day from a seed: traffic, a job length, a promise and a source, mostly a habit of the workers, and up to two events.
+//! Draws a day from a seed: its traffic, job length, promise and source, usually a habit of the workers, and up to two
+//! incidents. The order of the draws is part of what a seed means.
 
 use std::f64::consts::PI;
 
@@ -10,11 +11,11 @@ use rand_distr::Poisson;
 use super::play::Day;
 use crate::sim::arrivals::Traffic;
 use crate::sim::events::Event;
-use crate::sim::source::Source;
-use crate::sim::workers::{Shield, Workers};
+use crate::sim::source::SourceModel;
+use crate::sim::workers::{Hosts, Portion, Shield, Workers};
 use crate::units::Seconds;
 
-/// A Wednesday, at six in the morning UTC.
+/// The day starts on a Wednesday, at six in the morning UTC.
 const START: i64 = 1_772_604_000;
 const MINUTES: usize = 360;
 const MINUTES_OF_HISTORY: usize = 1440;
@@ -22,7 +23,7 @@ const MINUTES_OF_HISTORY: usize = 1440;
 const MOST_JOBS: f64 = 40_000.0;
 const LONGEST_JOB: f64 = 150.0;
 
-/// The share of the peak at each share of the day.
+/// A shape turns the share of the day that has passed into the share of the peak traffic.
 type Shape = fn(f64) -> f64;
 
 const SHAPES: [(&str, Shape); 5] = [
@@ -35,18 +36,18 @@ const SHAPES: [(&str, Shape); 5] = [
     ("morning", |at| (12.0 * (at - 0.5)).clamp(0.03, 1.0)),
 ];
 
-/// Each with its weight.
-const SOURCES: [(&str, Source, u32); 10] = [
-    ("SQS", Source::Plain, 18),
-    ("Sidekiq", Source::Sidekiq, 3),
-    ("BullMQ", Source::BullMq, 3),
-    ("Celery", Source::Celery, 2),
-    ("Celery unmatched", Source::CeleryUnmatched, 1),
-    ("Celery on RabbitMQ", Source::CeleryOnRabbitMq, 2),
-    ("RabbitMQ", Source::RabbitMq, 2),
-    ("Postgres", Source::Postgres, 3),
-    ("metric every minute", Source::CloudWatch(1), 1),
-    ("metric every 5 minutes", Source::CloudWatch(5), 1),
+/// Each source has a name, a model and the weight with which it is drawn.
+const SOURCES: [(&str, SourceModel, u32); 10] = [
+    ("SQS", SourceModel::Plain, 18),
+    ("Sidekiq", SourceModel::Sidekiq, 3),
+    ("BullMQ", SourceModel::BullMq, 3),
+    ("Celery", SourceModel::Celery, 2),
+    ("Celery unmatched", SourceModel::CeleryUnmatched, 1),
+    ("Celery on RabbitMQ", SourceModel::CeleryOnRabbitMq, 2),
+    ("RabbitMQ", SourceModel::RabbitMq, 2),
+    ("Postgres", SourceModel::Postgres, 3),
+    ("metric every minute", SourceModel::CloudWatch(1), 1),
+    ("metric every 5 minutes", SourceModel::CloudWatch(5), 1),
 ];
 
 /// A day while it is drawn.
@@ -54,26 +55,27 @@ struct Draft {
     rng: ChaCha8Rng,
     workers: Workers,
     /// The workers that the peak keeps busy.
-    busy: f64,
+    peak_load: f64,
     /// The messages that each minute has on average.
     rates: Vec<f64>,
     events: Vec<(usize, Event)>,
     tags: Vec<&'static str>,
 }
 
-/// A name, the sources that it can go with, and what it does to a day. An event is given its minute.
-type Habit = (&'static str, fn(Source) -> bool, fn(&mut Draft));
-type Happening = (&'static str, fn(Source) -> bool, fn(&mut Draft, usize));
+/// A habit lasts all day. It has a name, a test for the sources that it goes with, and its change to the day.
+type Habit = (&'static str, fn(SourceModel) -> bool, fn(&mut Draft));
+/// An incident has the same parts as a habit, and its change is also given the minute at which it happens.
+type Incident = (&'static str, fn(SourceModel) -> bool, fn(&mut Draft, usize));
 
-fn any(_: Source) -> bool {
+fn any(_: SourceModel) -> bool {
     true
 }
 
-fn sqs(source: Source) -> bool {
-    source == Source::Plain
+fn sqs(source: SourceModel) -> bool {
+    source == SourceModel::Plain
 }
 
-fn sqs_or_celery(source: Source) -> bool {
+fn sqs_or_celery(source: SourceModel) -> bool {
     sqs(source) || source.acknowledges_early()
 }
 
@@ -81,31 +83,36 @@ const HABITS: [Habit; 17] = [
     ("batches", sqs, |day| day.workers.batch = day.pick(&[4, 10])),
     ("rounds", sqs, |day| day.workers.rounds = true),
     ("rests", any, |day| {
-        day.workers.rest = Seconds(day.job() * day.between(0.2, 1.5))
+        day.workers.rest = Seconds(day.service_time() * day.between(0.2, 1.5))
     }),
     ("slow boot", any, |day| {
         day.workers.boot = Seconds(day.between(60.0, 420.0))
     }),
     ("new hosts", any, |day| {
         day.workers.startup_time = Seconds(20.0);
-        day.workers.hosts = Some((day.pick(&[1, 2, 4]), Seconds(day.between(120.0, 480.0))));
+        day.workers.hosts = Some(Hosts {
+            spare: day.pick(&[1, 2, 4]),
+            startup_time: Seconds(day.between(120.0, 480.0)),
+        });
     }),
     ("duds", any, |day| day.workers.duds = 0.15),
-    ("a limit", any, |day| {
-        day.workers.limit = day.near_the_peak()
-    }),
+    ("a limit", any, |day| day.workers.limit = day.draw_limit()),
     ("FIFO groups", sqs, |day| {
-        (day.workers.limit, day.workers.fifo) = (day.near_the_peak(), true)
+        day.workers.limit = day.draw_limit();
+        day.workers.fifo = true;
     }),
     ("a database", any, |day| {
-        day.workers.database = day.near_the_peak()
+        day.workers.database = day.draw_limit()
     }),
     ("a rate limit", sqs_or_celery, |day| {
-        let a_minute = day.busy / day.job() * 60.0 * day.between(0.7, 1.3);
+        let a_minute = day.peak_load / day.service_time() * 60.0 * day.between(0.7, 1.3);
         day.workers.rate_limit = Some(a_minute.ceil() as u32);
     }),
     ("countdowns", sqs_or_celery, |day| {
-        day.workers.parked = (0.05, Seconds(1800.0))
+        day.workers.parked = Portion {
+            share: 0.05,
+            time: Seconds(1800.0),
+        }
     }),
     ("failures", any, |day| {
         day.workers.failing = day.between(0.01, 0.2)
@@ -114,7 +121,11 @@ const HABITS: [Habit; 17] = [
     ("clumps", any, |day| day.workers.clump = day.pick(&[5, 20])),
     ("two kinds of job", any, |day| {
         let job = day.workers.service_time;
-        (day.workers.service_time, day.workers.long_jobs) = (job * 0.7, (0.02, job * 15.0));
+        day.workers.service_time = job * 0.7;
+        day.workers.long_jobs = Portion {
+            share: 0.02,
+            time: job * 15.0,
+        };
     }),
     ("stale counts", sqs, |day| {
         day.workers.staleness = Seconds(day.pick(&[15.0, 45.0]))
@@ -124,7 +135,7 @@ const HABITS: [Habit; 17] = [
     }),
 ];
 
-const HAPPENINGS: [Happening; 18] = [
+const INCIDENTS: [Incident; 18] = [
     ("concurrency", any, |day, at| {
         let times = day.pick(&[0.1, 0.25, 0.5, 2.0, 4.0, 10.0]);
         let concurrency = (f64::from(day.concurrency()) * times).round().max(1.0) as u32;
@@ -141,8 +152,10 @@ const HAPPENINGS: [Happening; 18] = [
         day.release(at, length);
     }),
     ("packing", any, |day, at| {
-        let jobs = (LONGEST_JOB / day.job()).clamp(1.0, 10.0);
-        day.rates[at..].iter_mut().for_each(|rate| *rate /= jobs);
+        let jobs = (LONGEST_JOB / day.service_time()).clamp(1.0, 10.0);
+        for rate in &mut day.rates[at..] {
+            *rate /= jobs;
+        }
         day.release(at, jobs);
     }),
     ("slowdown", any, |day, at| {
@@ -162,7 +175,7 @@ const HAPPENINGS: [Happening; 18] = [
     }),
     ("stuck workers", any, |day, at| {
         day.events
-            .push((at, Event::Stuck((day.busy / 5.0).ceil() as u32)))
+            .push((at, Event::Stuck((day.peak_load / 5.0).ceil() as u32)))
     }),
     ("long job", any, |day, at| {
         day.events.push((at, Event::LongJob(7200.0)))
@@ -171,7 +184,7 @@ const HAPPENINGS: [Happening; 18] = [
         day.events.push((at, Event::Poison))
     }),
     ("flood", any, |day, at| {
-        day.rates[at] += day.busy / day.job() * day.between(300.0, 1800.0)
+        day.rates[at] += day.peak_load / day.service_time() * day.between(300.0, 1800.0)
     }),
     ("purged flood", any, |day, at| {
         day.events
@@ -184,11 +197,11 @@ const HAPPENINGS: [Happening; 18] = [
     }),
     ("stranded", sqs_or_celery, |day, at| {
         day.events
-            .push((at, Event::Stranded((3.0 * day.busy) as u32, 900.0)))
+            .push((at, Event::Stranded((3.0 * day.peak_load) as u32, 900.0)))
     }),
     (
         "jobs for tomorrow",
-        Source::acknowledges_early,
+        SourceModel::acknowledges_early,
         |day, at| day.events.push((at, Event::ForTomorrow(3000))),
     ),
     ("no capacity", any, |day, at| {
@@ -198,44 +211,32 @@ const HAPPENINGS: [Happening; 18] = [
         ])
     }),
     ("cron", any, |day, at| {
-        let batch = day.busy / day.job() * 300.0;
-        day.rates[at..]
-            .iter_mut()
-            .step_by(30)
-            .for_each(|rate| *rate += batch);
+        let batch = day.peak_load / day.service_time() * 300.0;
+        for rate in day.rates[at..].iter_mut().step_by(30) {
+            *rate += batch;
+        }
     }),
     ("new process", any, |day, at| {
         day.events.push((at, Event::NewProcess))
     }),
 ];
 
+/// Draws the day of a seed.
 pub fn day(seed: u64) -> Day {
     let mut day = Draft::new(seed);
-    let (source, peak) = (day.workers.source, day.busy / day.job() * 60.0);
-    let mut keys = day.promise();
-    if day.rng.random_bool(0.65) {
-        let habits = Vec::from_iter(HABITS.into_iter().filter(|habit| habit.1(source)));
-        let (name, _, adopt) = day.pick(&habits);
-        day.tags.push(name);
-        adopt(&mut day);
-    } else {
-        day.tags.push("tidy");
+    let peak = day.peak_load / day.service_time() * 60.0;
+    let mut keys = day.draw_promise();
+    day.draw_habit();
+    day.draw_incidents();
+    keys += day.draw_guard();
+    let tick = day.pick(&[15, 15, 15, 60]);
+    let processes = day.pick(&[1, 1, 1, 2, 3]);
+    if tick == 60 {
+        day.tags.push("tick of 60 s");
     }
-    let mut happenings = Vec::from_iter(HAPPENINGS.into_iter().filter(|own| own.1(source)));
-    let mut minutes =
-        Vec::from_iter((0..day.pick(&[0, 1, 1, 2])).map(|_| day.rng.random_range(60..240)));
-    minutes.sort_unstable();
-    for minute in minutes {
-        let (name, _, happen) = happenings.remove(day.rng.random_range(0..happenings.len()));
-        day.tags.push(name);
-        happen(&mut day, minute);
+    if processes > 1 {
+        day.tags.push("several processes");
     }
-    day.events.sort_by_key(|event| event.0);
-    keys += day.guard();
-    let (tick, processes) = (day.pick(&[15, 15, 15, 60]), day.pick(&[1, 1, 1, 2, 3]));
-    day.tags.extend((tick == 60).then_some("tick of 60 s"));
-    day.tags
-        .extend((processes > 1).then_some("several processes"));
 
     let Draft {
         mut rng,
@@ -246,7 +247,7 @@ pub fn day(seed: u64) -> Day {
         ..
     } = day;
     let mut count =
-        |rate: f64| Poisson::new(rate).map_or(0, |own| rng.sample::<f64, _>(own) as u32);
+        |rate: f64| Poisson::new(rate).map_or(0, |poisson| rng.sample::<f64, _>(poisson) as u32);
     let traffic = Traffic {
         start: START,
         history: (0..MINUTES_OF_HISTORY).map(|_| count(0.6 * peak)).collect(),
@@ -266,31 +267,32 @@ pub fn day(seed: u64) -> Day {
 }
 
 impl Draft {
-    /// With tidy workers, and nothing that happens.
+    /// Draws the traffic, the source and well-behaved workers, with no habit and no incident yet.
     fn new(seed: u64) -> Self {
         let mut day = Self {
             rng: ChaCha8Rng::seed_from_u64(seed),
             workers: Workers::new(Seconds::ZERO, Seconds::ZERO),
-            busy: 0.0,
+            peak_load: 0.0,
             rates: Vec::new(),
             events: Vec::new(),
             tags: Vec::new(),
         };
         let (concurrency, job) = loop {
             let concurrency = day.pick(&[1, 1, 2, 4, 10, 20]);
-            day.busy = f64::from(concurrency) * day.between(2.0, 30.0);
+            day.peak_load = f64::from(concurrency) * day.between(2.0, 30.0);
             let job = day
                 .between(1.0, 120.0)
-                .max(day.busy * 60.0 * MINUTES as f64 / MOST_JOBS);
+                .max(day.peak_load * 60.0 * MINUTES as f64 / MOST_JOBS);
             if job <= LONGEST_JOB {
                 break (concurrency, Seconds(job));
             }
         };
         let (shape_name, shape) = day.pick(&SHAPES);
         let &(source_name, source, _) = SOURCES
-            .choose_weighted(&mut day.rng, |own| own.2)
+            .choose_weighted(&mut day.rng, |&(_, _, weight)| weight)
             .expect("there are sources");
-        let rate = |minute: usize| day.busy / job.0 * 60.0 * shape(minute as f64 / MINUTES as f64);
+        let rate =
+            |minute: usize| day.peak_load / job.0 * 60.0 * shape(minute as f64 / MINUTES as f64);
         day.rates = (0..MINUTES).map(rate).collect();
         day.tags = vec![source_name, shape_name];
         day.workers = Workers {
@@ -301,7 +303,7 @@ impl Draft {
             metric_lag: Seconds(day.pick(&[60.0, 120.0, 120.0, 180.0])),
             source,
             prefetch: match source {
-                Source::RabbitMq => day.pick(&[0, 1, 4]),
+                SourceModel::RabbitMq => day.pick(&[0, 1, 4]),
                 _ if source.acknowledges_early() => 4,
                 _ => 0,
             },
@@ -310,27 +312,58 @@ impl Draft {
         day
     }
 
-    /// The entry's keys, but for the guard.
-    fn promise(&mut self) -> String {
-        let (concurrency, is_stated) = (self.concurrency(), self.rng.random_bool(0.6));
-        let max_wait = self.between((2.0 * self.job()).max(30.0), 900.0).round();
-        let (least, most) = (
-            self.pick(&[0, 1]),
-            (20.0 + 15.0 * self.busy / f64::from(concurrency)).ceil(),
-        );
+    /// Gives the workers of most days one habit that goes with their source.
+    fn draw_habit(&mut self) {
+        if !self.rng.random_bool(0.65) {
+            self.tags.push("tidy");
+            return;
+        }
+        let mut habits = HABITS.to_vec();
+        habits.retain(|(_, goes_with, _)| goes_with(self.workers.source));
+        let (name, _, adopt) = self.pick(&habits);
+        self.tags.push(name);
+        adopt(self);
+    }
+
+    /// Adds up to two different incidents that go with the source, from the second to the fourth hour.
+    fn draw_incidents(&mut self) {
+        let mut incidents = INCIDENTS.to_vec();
+        incidents.retain(|(_, goes_with, _)| goes_with(self.workers.source));
+        let count = self.pick(&[0, 1, 1, 2]);
+        let mut minutes = Vec::from_iter((0..count).map(|_| self.rng.random_range(60..240)));
+        minutes.sort_unstable();
+        for minute in minutes {
+            let (name, _, happen) = incidents.remove(self.rng.random_range(0..incidents.len()));
+            self.tags.push(name);
+            happen(self, minute);
+        }
+        self.events.sort_by_key(|&(minute, _)| minute);
+    }
+
+    /// Draws the promise and the bounds, and returns them as the entry's keys.
+    fn draw_promise(&mut self) -> String {
+        let concurrency = self.concurrency();
+        let is_stated = self.rng.random_bool(0.6);
+        let max_wait = self
+            .between((2.0 * self.service_time()).max(30.0), 900.0)
+            .round();
+        let least = self.pick(&[0, 1]);
+        let most = (20.0 + 15.0 * self.peak_load / f64::from(concurrency)).ceil();
         let keys = format!("max_wait: {max_wait}, min_tasks: {least}, max_tasks: {most}");
         self.tags
             .push(if is_stated { "stated" } else { "unstated" });
-        match is_stated {
-            true => format!("{keys}, concurrency: {concurrency}"),
-            false => keys,
+        if is_stated {
+            format!("{keys}, concurrency: {concurrency}")
+        } else {
+            keys
         }
     }
 
-    /// Most days are about the count alone: their stopped tasks have time for nearly any job.
-    fn guard(&mut self) -> &'static str {
+    /// Draws how tasks stop, and returns the entry's key for the guard, if any. Most days are about the count alone, so
+    /// their stopped tasks have time for nearly any job.
+    fn draw_guard(&mut self) -> &'static str {
         if self.rng.random_bool(0.7) {
-            self.workers.stop_timeout = Seconds((20.0 * self.job()).max(120.0));
+            self.workers.stop_timeout = Seconds((20.0 * self.service_time()).max(120.0));
             self.workers.fargate = false;
             return ", scale_in_guard: in_flight";
         }
@@ -339,13 +372,14 @@ impl Draft {
             self.workers.shield = Shield::Agent;
             self.tags.push("agent");
         } else {
-            self.workers.patience =
-                (self.workers.source == Source::Sidekiq).then_some(Seconds(25.0));
+            self.workers.shutdown_timeout =
+                (self.workers.source == SourceModel::Sidekiq).then_some(Seconds(25.0));
             self.tags.push("default guard");
         }
         ""
     }
 
+    /// Adds a release at the minute `at` that makes jobs `length` times as long.
     fn release(&mut self, at: usize, length: f64) {
         let concurrency = self.concurrency();
         self.events.push((
@@ -357,24 +391,29 @@ impl Draft {
         ));
     }
 
-    /// After the releases so far.
+    /// Returns the concurrency after the releases that have been drawn so far.
     fn concurrency(&self) -> u32 {
-        let released = self.events.iter().rev().find_map(|event| match event.1 {
-            Event::Release { concurrency, .. } => Some(concurrency),
-            _ => None,
-        });
+        let released = self
+            .events
+            .iter()
+            .rev()
+            .find_map(|&(_, event)| match event {
+                Event::Release { concurrency, .. } => Some(concurrency),
+                _ => None,
+            });
         released.or(self.workers.concurrency).unwrap_or(1)
     }
 
-    fn job(&self) -> f64 {
+    fn service_time(&self) -> f64 {
         self.workers.service_time.0
     }
 
-    fn near_the_peak(&mut self) -> Option<u32> {
-        Some((self.busy * self.between(0.6, 1.2)).ceil() as u32)
+    /// Draws a limit on the running jobs that is near the peak load.
+    fn draw_limit(&mut self) -> Option<u32> {
+        Some((self.peak_load * self.between(0.6, 1.2)).ceil() as u32)
     }
 
-    /// Evenly on a logarithmic scale.
+    /// Draws a number evenly on a logarithmic scale.
     fn between(&mut self, low: f64, high: f64) -> f64 {
         low * (high / low).powf(self.rng.random())
     }

@@ -1,95 +1,114 @@
-//! A day's outcome against the reference's, and what many days come to.
+//! Judges a day's outcome against the reference's, and sums up many days.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use super::play::{Day, Moment, Outcome};
+use super::play::{Day, Outcome, PlayedMinute};
 use crate::control::{Guard, Tuning};
 
-/// The share of messages that every day's promise lets be late, and how many more starve a queue.
-const ALLOWED: f64 = 0.05;
-const LATER_BY: f64 = 0.05;
-/// A day is wasteful beyond so many times the reference's task-hours, and these hours.
-const DEARER_BY: f64 = 1.5;
+/// Every day's promise lets this share of the messages be late.
+const ALLOWED_LATE: f64 = 0.05;
+/// A queue is starved if this share more is late than the promise or the reference allows.
+const LATE_TOLERANCE: f64 = 0.05;
+/// A day is wasteful beyond this many times the reference's task-hours, plus `SPARE_HOURS`.
+const MOST_COST: f64 = 1.5;
 const SPARE_HOURS: f64 = 3.0;
 /// Where a limit outside the workers makes even the reference late, a scaler must get this share of its work done, and
 /// may pay more for finding the limit.
 const LEAST_DONE: f64 = 0.9;
-const DEARER_WITH_TRIALS: f64 = 2.0;
+const MOST_COST_UNDER_A_LIMIT: f64 = 2.0;
 /// The default guard may cut off one job, and one more in so many.
 const JOBS_A_CUT: u64 = 2000;
 
+/// How a day went under the real scaler and under the reference.
 pub struct Verdict {
     pub day: Day,
-    pub own: Outcome,
+    pub scaler: Outcome,
     pub reference: Outcome,
+    /// The ways in which the scaler failed: it starved the queue, was wasteful, flattered its own lateness or cut jobs
+    /// off.
     pub faults: Vec<&'static str>,
 }
 
 impl Verdict {
-    pub fn of(day: Day, tuning: &'static Tuning) -> Self {
-        let (own, reference, workers) = (day.play(tuning, drop), day.play_reference(), day.workers);
+    /// Plays a day with the real scaler and with the reference, and compares the two.
+    pub fn new(day: Day, tuning: &'static Tuning) -> Self {
+        let scaler = day.play(tuning, drop);
+        let reference = day.play_reference();
+        let workers = day.workers;
         let has_limit = workers
             .limit
             .or(workers.database)
             .or(workers.rate_limit)
             .is_some();
-        let (is_starved, dearer_by) = match has_limit && reference.late > ALLOWED {
-            true => (
-                (own.done as f64) < LEAST_DONE * reference.done as f64,
-                DEARER_WITH_TRIALS,
-            ),
-            false => (own.late > reference.late.max(ALLOWED) + LATER_BY, DEARER_BY),
+        let is_limited = has_limit && reference.late > ALLOWED_LATE;
+        let is_starved = if is_limited {
+            (scaler.done as f64) < LEAST_DONE * reference.done as f64
+        } else {
+            scaler.late > reference.late.max(ALLOWED_LATE) + LATE_TOLERANCE
         };
-        let looks_kept = own.said_late.is_some_and(|late| late <= ALLOWED);
+        let most_cost = if is_limited {
+            MOST_COST_UNDER_A_LIMIT
+        } else {
+            MOST_COST
+        };
+        let looks_kept = scaler
+            .published_late
+            .is_some_and(|late| late <= ALLOWED_LATE);
         let is_guarded = day.entry().rules.guard == Guard::Auto;
         let faults = [
             ("starved", is_starved),
             (
                 "wasteful",
-                own.task_hours > dearer_by * reference.task_hours + SPARE_HOURS,
+                scaler.task_hours > most_cost * reference.task_hours + SPARE_HOURS,
             ),
-            ("flattered", looks_kept && own.late > ALLOWED + LATER_BY),
-            ("cutting", is_guarded && own.cut > 1 + own.done / JOBS_A_CUT),
+            (
+                "flattered",
+                looks_kept && scaler.late > ALLOWED_LATE + LATE_TOLERANCE,
+            ),
+            (
+                "cutting",
+                is_guarded && scaler.cut > 1 + scaler.done / JOBS_A_CUT,
+            ),
         ];
         let faults = faults
             .into_iter()
-            .filter(|fault| fault.1)
-            .map(|fault| fault.0)
+            .filter(|&(_, is_found)| is_found)
+            .map(|(name, _)| name)
             .collect();
         Self {
             day,
-            own,
+            scaler,
             reference,
             faults,
         }
     }
 
-    /// In times the reference's. An hour is added to both, so that a tiny day does not weigh much.
+    /// Returns the scaler's task-hours over the reference's. An hour is added to both, so that a tiny day does not
+    /// weigh much.
     pub fn cost(&self) -> f64 {
-        (self.own.task_hours + 1.0) / (self.reference.task_hours + 1.0)
+        (self.scaler.task_hours + 1.0) / (self.reference.task_hours + 1.0)
     }
 
+    /// Returns the day's description, and a table of every fifth minute under both scalers.
     pub fn by_the_minute(&self) -> String {
-        let columns = |own: &Moment| {
+        let columns = |minute: &PlayedMinute| {
             format!(
                 "{:7}{:8}{:10}{:6}{:6}",
-                own.tasks, own.visible, own.in_flight, own.jobs, own.late
+                minute.tasks, minute.visible, minute.in_flight, minute.jobs, minute.late
             )
         };
         let names = "  tasks visible in flight  jobs  late";
-        let (day, pairs) = (
-            &self.day,
-            self.own.minutes.iter().zip(&self.reference.minutes),
-        );
+        let day = &self.day;
+        let pairs = self.scaler.minutes.iter().zip(&self.reference.minutes);
         let rows = pairs
             .enumerate()
             .step_by(5)
-            .map(|(minute, (own, reference))| {
+            .map(|(minute, (scaler, reference))| {
                 format!(
                     "\n{minute:6}{:7}{}   |{}",
-                    own.sent,
-                    columns(own),
+                    scaler.sent,
+                    columns(scaler),
                     columns(reference)
                 )
             });
@@ -108,12 +127,12 @@ impl Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self {
             day,
-            own,
+            scaler,
             reference,
             faults,
         } = self;
-        let said = own
-            .said_late
+        let said = scaler
+            .published_late
             .map_or("unknown".into(), |late| format!("{:.1}%", 100.0 * late));
         write!(
             out,
@@ -125,13 +144,13 @@ impl Display for Verdict {
             } else {
                 faults.join(", ")
             },
-            100.0 * own.late,
+            100.0 * scaler.late,
             100.0 * reference.late,
-            own.task_hours,
+            scaler.task_hours,
             reference.task_hours,
-            own.launches,
+            scaler.launches,
             reference.launches,
-            own.cut,
+            scaler.cut,
             day.workers.concurrency.unwrap_or(1),
             day.workers.service_time.0,
             day.tags.join(", "),
@@ -141,48 +160,60 @@ impl Display for Verdict {
 
 pub struct Summary<'a> {
     verdicts: &'a [Verdict],
+    /// The number of days with a fault.
     pub failed: usize,
-    /// In times the reference's: the geometric mean of the days' costs, the highest, and all launches.
+    /// The geometric mean of the days' costs, each as a multiple of the reference's.
     pub cost: f64,
+    /// The highest cost of a day.
     pub worst: f64,
+    /// The scaler's launches on all days, over the reference's.
     pub launches: f64,
 }
 
 impl<'a> Summary<'a> {
-    pub fn of(verdicts: &'a [Verdict]) -> Self {
-        let sum = |of: fn(&Verdict) -> f64| verdicts.iter().map(of).sum::<f64>();
+    pub fn new(verdicts: &'a [Verdict]) -> Self {
+        let sum = |figure: fn(&Verdict) -> f64| verdicts.iter().map(figure).sum::<f64>();
         Self {
             verdicts,
             failed: verdicts.iter().filter(|day| !day.faults.is_empty()).count(),
             cost: (sum(|day| day.cost().ln()) / verdicts.len() as f64).exp(),
             worst: verdicts.iter().map(Verdict::cost).fold(0.0, f64::max),
-            launches: sum(|day| day.own.launches as f64)
+            launches: sum(|day| day.scaler.launches as f64)
                 / sum(|day| day.reference.launches as f64).max(1.0),
         }
     }
 }
 
+/// The numbers of days with one tag.
+#[derive(Default)]
+struct TagCount {
+    failed: u32,
+    played: u32,
+}
+
 impl Display for Summary<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (mut tags, mut faults) = (BTreeMap::<_, (u32, u32)>::new(), BTreeMap::<_, u32>::new());
+        let mut tags = BTreeMap::<_, TagCount>::new();
+        let mut faults = BTreeMap::<_, u32>::new();
         for verdict in self.verdicts {
             let has_failed = !verdict.faults.is_empty();
             if has_failed {
                 writeln!(out, "{verdict}")?;
             }
             for tag in &verdict.day.tags {
-                let (failed, played) = tags.entry(tag).or_default();
-                (*failed, *played) = (*failed + u32::from(has_failed), *played + 1);
+                let count = tags.entry(tag).or_default();
+                count.failed += u32::from(has_failed);
+                count.played += 1;
             }
             for fault in &verdict.faults {
                 *faults.entry(fault).or_default() += 1;
             }
         }
         let mut tags = Vec::from_iter(tags);
-        tags.sort_by_key(|&(_, (failed, played))| std::cmp::Reverse(1000 * failed / played));
+        tags.sort_by_key(|(_, count)| std::cmp::Reverse(1000 * count.failed / count.played));
         let tags = tags
             .iter()
-            .map(|(tag, (failed, played))| format!("{tag} {failed}/{played}"));
+            .map(|(tag, TagCount { failed, played })| format!("{tag} {failed}/{played}"));
         writeln!(out, "\nfailed: {}\n", Vec::from_iter(tags).join(", "))?;
         write!(out, "days={} failed={}", self.verdicts.len(), self.failed)?;
         for (fault, days) in faults {

@@ -1,5 +1,5 @@
-//! Days that nobody wrote. Each is drawn from a seed, with a truth that the entry does not tell, and the scaler is judged
-//! beside a reference that is told everything. Only tests and benchmarks use this.
+//! Days that are drawn at random. Each comes from a seed, and has workers whose behaviour the entry does not tell. The
+//! scaler is judged beside a reference that is told everything. Only tests and benchmarks use this.
 
 mod draw;
 mod judge;
@@ -16,27 +16,32 @@ pub use judge::{Summary, Verdict};
 #[cfg(test)]
 pub use play::{Day, Outcome, WARM_UP};
 
-const USUAL_SEEDS: Range<u64> = 0..300;
+const DEFAULT_SEEDS: Range<u64> = 0..300;
 
-/// Plays the days of these seeds, on all cores.
+/// Plays and judges the days of these seeds, on all cores.
 pub fn judge_all(seeds: Range<u64>, tuning: &'static Tuning) -> Vec<Verdict> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
-        let own = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let own = own.take_while(|seed| seeds.contains(seed));
-        Vec::from_iter(own.map(|seed| Verdict::of(draw::day(seed), tuning)))
+        let mut verdicts = Vec::new();
+        loop {
+            let seed = next.fetch_add(1, Ordering::Relaxed);
+            if !seeds.contains(&seed) {
+                return verdicts;
+            }
+            verdicts.push(Verdict::new(draw::day(seed), tuning));
+        }
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let mut verdicts = std::thread::scope(|scope| {
         let threads = Vec::from_iter((0..cores).map(|_| scope.spawn(work)));
-        let each = threads.into_iter().map(|thread| thread.join());
-        Vec::from_iter(each.flat_map(|own| own.expect("a day was played to its end")))
+        let results = threads.into_iter().map(|thread| thread.join());
+        Vec::from_iter(results.flat_map(|result| result.expect("a day was played to its end")))
     });
     verdicts.sort_by_key(|verdict| verdict.day.seed);
     verdicts
 }
 
-/// The seeds that the command line names, as `7` or `0..300`, and its other words.
+/// Returns the seeds that the command line names, as `7` or `0..300`, and its other words.
 pub fn arguments() -> anyhow::Result<(Range<u64>, Vec<String>)> {
     let words = std::env::args()
         .skip(1)
@@ -44,7 +49,7 @@ pub fn arguments() -> anyhow::Result<(Range<u64>, Vec<String>)> {
     let (numbers, names): (Vec<_>, Vec<_>) =
         words.partition(|word| word.starts_with(|first: char| first.is_ascii_digit()));
     let Some(text) = numbers.last() else {
-        return Ok((USUAL_SEEDS, names));
+        return Ok((DEFAULT_SEEDS, names));
     };
     let seed = |part: &str| {
         let number = part.parse::<u32>().map(u64::from);
@@ -64,7 +69,7 @@ pub fn run_days_benchmark() -> anyhow::Result<()> {
     ensure!(others.is_empty(), "give a seed, or a range such as 0..300");
     match &judge_all(seeds, &Tuning::DEFAULT)[..] {
         [one] => println!("{one}\n{}", one.by_the_minute()),
-        all => println!("{}", Summary::of(all)),
+        all => println!("{}", Summary::new(all)),
     }
     Ok(())
 }

@@ -15,12 +15,13 @@ use crate::sim::cloud::{FIRST_TICK, SimCloud};
 use crate::sim::events::Event;
 use crate::sim::plant::Plant;
 use crate::sim::scenario::{Played, Scenario};
-use crate::sim::source::Source;
+use crate::sim::source::SourceModel;
 use crate::sim::workers::Workers;
 
 /// The first minutes of a day are not scored.
 pub const WARM_UP: usize = 45;
 
+/// Everything that is needed to play a day again exactly.
 #[derive(Clone)]
 pub struct Day {
     pub seed: u64,
@@ -28,14 +29,15 @@ pub struct Day {
     pub keys: String,
     pub workers: Workers,
     pub traffic: Traffic,
-    /// Each with its minute, in order.
+    /// The events, each with its minute, in order.
     pub events: Vec<(usize, Event)>,
-    /// Seconds between ticks, each of which goes to any of the processes.
+    /// The seconds between ticks.
     pub tick: i64,
+    /// The number of the scaler's processes. Each tick goes to one of them at random.
     pub processes: usize,
     /// The minutes before the first tick.
     pub unattended: usize,
-    /// What is special about it, in words.
+    /// The words that say what is special about the day.
     pub tags: Vec<&'static str>,
 }
 
@@ -45,17 +47,19 @@ pub struct Outcome {
     /// The share of messages that began late or never.
     pub late: f64,
     /// The share that the scaler published as late, over the minutes for which it published any figure.
-    pub said_late: Option<f64>,
+    pub published_late: Option<f64>,
     pub task_hours: f64,
     pub launches: u64,
+    /// The number of jobs that were done.
     pub done: u64,
+    /// The number of jobs that were cut off.
     pub cut: u64,
-    pub minutes: Vec<Moment>,
+    pub minutes: Vec<PlayedMinute>,
 }
 
 /// A minute's messages, and the plant at its first tick.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Moment {
+pub struct PlayedMinute {
     pub sent: u32,
     pub late: u32,
     pub tasks: u32,
@@ -65,23 +69,26 @@ pub struct Moment {
 }
 
 impl Outcome {
-    /// Of the messages that were sent from a minute on.
+    /// Returns the share of the messages sent from `minute` on that were late.
     pub fn late_from(&self, minute: usize) -> f64 {
-        let sum = |of: fn(&Moment) -> u32| self.minutes[minute..].iter().map(of).sum::<u32>();
-        f64::from(sum(|own| own.late)) / f64::from(sum(|own| own.sent).max(1))
+        let minutes = &self.minutes[minute..];
+        let late: u32 = minutes.iter().map(|minute| minute.late).sum();
+        let sent: u32 = minutes.iter().map(|minute| minute.sent).sum();
+        f64::from(late) / f64::from(sent.max(1))
     }
 }
 
 impl Day {
+    /// Returns the service's configuration.
     pub fn entry(&self) -> ServiceConfig {
-        // Nothing connects to it. Only these two kinds mean more to a tick than their samples say.
+        // Nothing connects to the broker. A tick treats only Sidekiq and Celery specially, so BullMQ stands for the rest.
         let kind = match self.workers.source {
-            Source::Sidekiq => "sidekiq",
-            Source::Celery | Source::CeleryUnmatched => "celery",
+            SourceModel::Sidekiq => "sidekiq",
+            SourceModel::Celery | SourceModel::CeleryUnmatched => "celery",
             _ => "bullmq",
         };
         let broker = match self.workers.source {
-            Source::Plain => "",
+            SourceModel::Plain => "",
             _ => "broker: b, ",
         };
         let text = format!(
@@ -98,6 +105,7 @@ impl Day {
         config.services.remove(0)
     }
 
+    /// Plays the day with the real scaler in charge.
     pub fn play(&self, tuning: &'static Tuning, mut on_record: impl FnMut(Record)) -> Outcome {
         let mut service = self.entry();
         service.rules.tuning = tuning;
@@ -105,21 +113,22 @@ impl Day {
         let mut processes = Vec::from_iter((0..self.processes).map(start));
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         self.run(&service, |cloud, events| {
-            if events.iter().any(|event| event.1 == Event::NewProcess) {
+            if events.iter().any(|&(_, event)| event == Event::NewProcess) {
                 processes = (0..self.processes).map(start).collect();
             }
-            let (scaler, now) = (
-                &mut processes[rng.random_range(0..self.processes)],
-                cloud.plant(0).time(),
-            );
+            let scaler = &mut processes[rng.random_range(0..self.processes)];
+            let now = cloud.plant(0).time();
             let tick = scaler.tick(cloud, std::slice::from_ref(&service), now);
             let records = tick
                 .now_or_never()
                 .expect("the simulated cloud answers at once");
-            records.into_iter().for_each(&mut on_record);
+            for record in records {
+                on_record(record);
+            }
         })
     }
 
+    /// Plays the day with the reference in charge.
     pub fn play_reference(&self) -> Outcome {
         let mut reference = None;
         self.run(&self.entry(), |cloud, _| {
@@ -131,7 +140,7 @@ impl Day {
         })
     }
 
-    /// `tick` is given the events since the last one.
+    /// Plays the day, and calls `tick` at every tick with the events since the last one.
     fn run(
         &self,
         service: &ServiceConfig,
@@ -150,20 +159,21 @@ impl Day {
             seed: self.seed,
         };
         let cloud = SimCloud::new([Plant::new(&scenario)]);
-        let (mut to_come, mut minutes, mut unscored) = (&self.events[..], Vec::new(), (0.0, 0));
+        let mut to_come = &self.events[..];
+        let mut minutes = Vec::new();
+        let mut warm_up = Spending::default();
         for elapsed in (FIRST_TICK..scenario.duration()).step_by(self.tick as usize) {
-            let (minute, events) = (elapsed as usize / 60, to_come);
-            let (due, later) = events.split_at(events.partition_point(|event| event.0 <= minute));
+            let minute = elapsed as usize / 60;
+            let (due, later) = to_come.split_at(to_come.partition_point(|&(at, _)| at <= minute));
             to_come = later;
             if minute == minutes.len() {
                 let plant = &mut *cloud.plant(0);
                 plant.advance(60 * minute as i64);
-                due.iter().for_each(|event| plant.undergo(event.1));
+                for &(_, event) in due {
+                    plant.undergo(event);
+                }
                 if minute == WARM_UP {
-                    unscored = (
-                        plant.tasks.task_hours(plant.now as f64),
-                        plant.tasks.launches,
-                    );
+                    warm_up = Spending::so_far(plant);
                 }
             }
             cloud.advance(elapsed);
@@ -171,42 +181,34 @@ impl Day {
                 tick(&cloud, due);
             }
             if minute == minutes.len() {
-                minutes.push(moment(&cloud.plant(0), self.traffic.minutes[minute]));
+                minutes.push(played_minute(&cloud.plant(0), self.traffic.minutes[minute]));
             }
         }
-        self.outcome(&cloud, minutes, unscored)
+        self.outcome(&cloud, minutes, warm_up)
     }
 
+    /// Ends the day and sums it up, without what was spent in the warm-up.
     fn outcome(
         &self,
         cloud: &SimCloud,
-        mut minutes: Vec<Moment>,
-        (hours, launches): (f64, u64),
+        mut minutes: Vec<PlayedMinute>,
+        warm_up: Spending,
     ) -> Outcome {
         let plant = &mut *cloud.plant(0);
         plant.close();
         let queue = &plant.queues[0];
-        for (moment, &late) in minutes.iter_mut().zip(&queue.tally.late) {
-            moment.late = late;
+        for (minute, &late) in minutes.iter_mut().zip(&queue.tally.late) {
+            minute.late = late;
         }
-        let (mut said, mut of) = (0.0, 0.0);
-        let first = self.traffic.start + 60 * WARM_UP as i64;
-        for (at, late) in cloud.store.borrow().points(state::LATE).range(first..) {
-            said += late;
-            of += f64::from(
-                self.traffic
-                    .sent((at - self.traffic.start) / 60)
-                    .unwrap_or(0),
-            );
-        }
+        let spent = Spending::so_far(plant);
         let mut outcome = Outcome {
             late: 0.0,
-            said_late: (of > 0.0).then(|| said / of),
-            task_hours: plant.tasks.task_hours(plant.now as f64) - hours,
-            launches: plant.tasks.launches - launches,
+            published_late: self.published_late(cloud),
+            task_hours: spent.task_hours - warm_up.task_hours,
+            launches: spent.launches - warm_up.launches,
             done: queue.reported[WARM_UP..]
                 .iter()
-                .map(|own| u64::from(own.deleted))
+                .map(|minute| u64::from(minute.deleted))
                 .sum(),
             cut: queue.tally.interrupted,
             minutes,
@@ -214,16 +216,46 @@ impl Day {
         outcome.late = outcome.late_from(WARM_UP);
         outcome
     }
+
+    /// Returns the share of messages that the scaler published as late after the warm-up, if it published any figure.
+    fn published_late(&self, cloud: &SimCloud) -> Option<f64> {
+        let mut late = 0.0;
+        let mut sent = 0.0;
+        let first = self.traffic.start + 60 * WARM_UP as i64;
+        for (at, published) in cloud.store.borrow().points(state::LATE).range(first..) {
+            let minute = (at - self.traffic.start) / 60;
+            late += published;
+            sent += f64::from(self.traffic.sent(minute).unwrap_or(0));
+        }
+        (sent > 0.0).then(|| late / sent)
+    }
 }
 
-fn moment(plant: &Plant, sent: u32) -> Moment {
-    let depth = plant.depth(0);
-    Moment {
+/// What a plant has used since the start of the day.
+#[derive(Default)]
+struct Spending {
+    task_hours: f64,
+    launches: u64,
+}
+
+impl Spending {
+    fn so_far(plant: &Plant) -> Self {
+        Self {
+            task_hours: plant.tasks.task_hours(plant.now as f64),
+            launches: plant.tasks.launches,
+        }
+    }
+}
+
+/// Returns the plant's state now. The minute's late messages are filled in when the day ends.
+fn played_minute(plant: &Plant, sent: u32) -> PlayedMinute {
+    let counts = plant.sqs_counts(0);
+    PlayedMinute {
         sent,
         late: 0,
         tasks: plant.counts().desired,
-        visible: depth.visible,
-        in_flight: depth.in_flight,
+        visible: counts.visible,
+        in_flight: counts.in_flight,
         jobs: plant.jobs(0).count(),
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::control::{Figure, Sample};
-use crate::sim::source::Source;
+use crate::sim::source::SourceModel;
 
 /// The minutes of a run in which the figure is wrong.
 pub const FAULT: Range<i64> = 20..40;
@@ -30,10 +30,10 @@ pub enum Fault {
 
 impl Which {
     /// Those that a source reads live.
-    pub fn all_of(source: Source) -> &'static [Self] {
+    pub fn all_of(source: SourceModel) -> &'static [Self] {
         use Which::*;
         match source {
-            Source::Plain => &[Waiting, Running],
+            SourceModel::Plain => &[Waiting, Running],
             _ => &[Waiting, Running, OldestWait, Done],
         }
     }

@@ -5,7 +5,7 @@ use super::{Broken, Luck, for_each_seed, run_to_end};
 use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::testing::load;
 use crate::scaler::Mode;
-use crate::sim::source::Source;
+use crate::sim::source::SourceModel;
 use crate::sim::tests::{played, scenario, traffic};
 use crate::sim::{Plant, Scenario, SimCloud, Workers};
 use crate::units::Seconds;
@@ -15,7 +15,7 @@ const TICK: i64 = 15;
 const END: i64 = 55;
 
 fn run(seed: u64) -> Result<(), Broken> {
-    use {Fault::*, Source::*, Which::*};
+    use {Fault::*, SourceModel::*, Which::*};
     let luck = Luck::new(seed);
     let kind = [
         Plain,

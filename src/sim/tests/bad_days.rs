@@ -4,7 +4,7 @@ use super::*;
 use crate::control::{Mechanism, Tuning};
 use crate::sim::days::{Day, Outcome, WARM_UP};
 use crate::sim::events::Event;
-use crate::sim::source::Source;
+use crate::sim::source::SourceModel;
 
 /// Stretches are (minutes, messages a minute), and events have their minute. Tasks get the longest stop that Fargate allows.
 fn day(keys: &str, workers: Workers, stretches: &[(usize, f64)], events: &[(usize, Event)]) -> Day {
@@ -35,7 +35,7 @@ fn tasks_of(concurrency: u32, job: f64) -> Workers {
     }
 }
 
-fn celery(source: Source, concurrency: u32, job: f64) -> Workers {
+fn celery(source: SourceModel, concurrency: u32, job: f64) -> Workers {
     Workers {
         source,
         prefetch: 4,
@@ -244,7 +244,10 @@ fn instances_that_load_a_model_for_seven_minutes_are_left_to_load_and_that_time_
 fn tasks_that_are_pending_for_a_new_host_count_towards_the_start_up_time() {
     let workers = Workers {
         startup_time: Seconds(20.0),
-        hosts: Some((4, Seconds(480.0))),
+        hosts: Some(Hosts {
+            spare: 4,
+            startup_time: Seconds(480.0),
+        }),
         ..tasks_of(1, 10.0)
     };
     let (_, records) = with_records(&day(
@@ -261,7 +264,7 @@ fn tasks_that_are_pending_for_a_new_host_count_towards_the_start_up_time() {
 #[test]
 fn on_a_metric_that_comes_every_five_minutes_the_count_settles_after_a_fourfold_rise() {
     let workers = Workers {
-        source: Source::CloudWatch(5),
+        source: SourceModel::CloudWatch(5),
         ..tasks_of(1, 10.0)
     };
     let played = outcome(&day(
@@ -316,10 +319,10 @@ fn assert_counted_as_late_or_unknown(day: &Day) {
     assert!(played.late > 0.2, "the day is not late: {}", played.late);
     assert!(
         played
-            .said_late
+            .published_late
             .is_none_or(|said| said >= played.late / 2.0),
         "{:?} for {}",
-        played.said_late,
+        played.published_late,
         played.late
     );
 }
@@ -327,7 +330,7 @@ fn assert_counted_as_late_or_unknown(day: &Day) {
 #[test]
 fn on_rabbitmq_waits_of_four_hours_under_a_promise_of_two_are_counted_as_late_or_as_unknown() {
     let workers = Workers {
-        source: Source::RabbitMq,
+        source: SourceModel::RabbitMq,
         ..tasks_of(1, 10.0)
     };
     // Five tasks do 30 a minute, so 7,200 messages are four hours.
@@ -349,11 +352,11 @@ fn waits_inside_the_workers_batches_are_counted_as_late_or_as_unknown() {
 #[test]
 fn no_more_messages_are_counted_as_late_than_have_come() {
     for source in [
-        Source::Plain,
-        Source::BullMq,
-        Source::RabbitMq,
-        Source::Celery,
-        Source::CloudWatch(5),
+        SourceModel::Plain,
+        SourceModel::BullMq,
+        SourceModel::RabbitMq,
+        SourceModel::Celery,
+        SourceModel::CloudWatch(5),
     ] {
         let flood = vec![(60, Event::Mistake(5000)), (80, Event::Purge)];
         let hang = vec![(60, Event::Freeze(3600.0))];
@@ -424,7 +427,7 @@ fn the_guard_lets_go_when_restarts_leave_messages_hidden() {
     assert_the_guard_lets_go(workers, &restarts);
 }
 
-fn assert_no_job_is_lost(source: Source) {
+fn assert_no_job_is_lost(source: SourceModel) {
     for (concurrency, a_minute) in [(1, 1.0), (2, 3.0), (4, 1.0), (4, 6.0), (8, 3.0)] {
         let (keys, waves) = (
             format!("max_wait: 10m, min_tasks: 0, concurrency: {concurrency}"),
@@ -444,7 +447,7 @@ fn assert_no_job_is_lost(source: Source) {
 
 #[test]
 fn celery_on_rabbitmq_loses_no_job_of_five_minutes() {
-    assert_no_job_is_lost(Source::CeleryOnRabbitMq);
+    assert_no_job_is_lost(SourceModel::CeleryOnRabbitMq);
 }
 
 #[test]
@@ -455,7 +458,7 @@ fn celery_on_rabbitmq_loses_no_job_of_a_stated_length_and_then_goes_to_zero() {
                 "max_wait: 10m, min_tasks: 0, concurrency: {concurrency}, service_time: {job}s"
             );
             let stretches = [(80, load * 60.0 / job), (1200, 0.0)];
-            let workers = celery(Source::CeleryOnRabbitMq, concurrency, job);
+            let workers = celery(SourceModel::CeleryOnRabbitMq, concurrency, job);
             let played = outcome(&day(&keys, workers, &stretches, &[]));
             assert_eq!((played.cut, played.minutes[1279].tasks), (0, 0), "{keys}");
         }
@@ -464,13 +467,13 @@ fn celery_on_rabbitmq_loses_no_job_of_a_stated_length_and_then_goes_to_zero() {
 
 #[test]
 fn celery_whose_workers_cannot_be_matched_loses_no_job_of_five_minutes() {
-    assert_no_job_is_lost(Source::CeleryUnmatched);
+    assert_no_job_is_lost(SourceModel::CeleryUnmatched);
 }
 
 #[test]
 fn jobs_for_tomorrow_that_celery_holds_on_rabbitmq_get_no_tasks() {
     // The work keeps five of two tasks' eight workers busy.
-    let workers = celery(Source::CeleryOnRabbitMq, 4, 2.0);
+    let workers = celery(SourceModel::CeleryOnRabbitMq, 4, 2.0);
     let played = outcome(&day(
         "concurrency: 4",
         workers,

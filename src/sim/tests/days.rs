@@ -6,7 +6,7 @@ use crate::sim::days::{Summary, judge_all};
 #[test]
 fn drawn_days_are_kept_about_as_well_and_as_cheaply_as_by_the_reference() {
     let verdicts = judge_all(0..300, &Tuning::DEFAULT);
-    let summary = Summary::of(&verdicts);
+    let summary = Summary::new(&verdicts);
     println!("{summary}");
     assert!(
         summary.failed <= 46

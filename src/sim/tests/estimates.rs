@@ -101,7 +101,10 @@ fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_pr
 fn a_backlog_in_the_workers_batches_is_seen_beside_parked_messages() {
     let workers = Workers {
         batch: 10,
-        parked: (0.02, Seconds(1800.0)),
+        parked: Portion {
+            share: 0.02,
+            time: Seconds(1800.0),
+        },
         ..workers(20.0)
     };
     let (score, records) = play(

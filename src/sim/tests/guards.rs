@@ -26,7 +26,10 @@ fn under_the_agent_long_jobs_are_on_time_with_fewer_launches_than_jobs() {
 #[test]
 fn a_few_long_jobs_behind_a_backlog_are_not_cut_off() {
     let mixed = Workers {
-        long_jobs: (1.0 / 400.0, Seconds(600.0)),
+        long_jobs: Portion {
+            share: 1.0 / 400.0,
+            time: Seconds(600.0),
+        },
         ..workers(2.0)
     };
     for seed in 1..=5 {

@@ -13,6 +13,7 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::Poisson;
 
 use super::peers::Peer;
+use super::workers::{Hosts, Portion};
 use super::*;
 use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::ServiceConfig;

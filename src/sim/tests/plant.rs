@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::sim::events::Event;
-use crate::sim::source::Source;
+use crate::sim::source::SourceModel;
 
 #[test]
 fn at_a_fixed_count_the_queue_agrees_with_erlang_c() {
@@ -177,11 +177,11 @@ fn messages_in_a_batch_are_in_flight_and_wait_and_go_back_when_their_task_stops(
     queues[0].traffic.minutes[0] = 10;
     let mut plant = Plant::with_tasks(&scenario(&queues, &config, workers), 10);
     plant.advance(60);
-    assert_eq!((plant.depth(0).visible, plant.jobs(0).count()), (0, 1));
+    assert_eq!((plant.sqs_counts(0).visible, plant.jobs(0).count()), (0, 1));
     let held = plant.held(0).count() as u64;
     plant.set_desired(0);
     plant.advance(120);
-    assert!(held >= 7 && plant.depth(0).visible == held, "{held}");
+    assert!(held >= 7 && plant.sqs_counts(0).visible == held, "{held}");
     // Beside nine idle tasks, only those that begin after 0, 25 and 50 s are on time.
     let score = Peer::Fixed.play(&scenario(&queues, &config, workers), 10.0);
     assert!((score.on_time - 0.3).abs() < 1e-9, "{}", score.on_time);
@@ -194,11 +194,11 @@ fn a_worker_gives_up_at_its_own_timeout_and_a_job_that_was_acknowledged_early_is
         ..workers(10.0)
     };
     let impatient = Workers {
-        patience: Some(Seconds(25.0)),
+        shutdown_timeout: Some(Seconds(25.0)),
         ..plain
     };
     let celery = Workers {
-        source: Source::Celery,
+        source: SourceModel::Celery,
         ..plain
     };
     for (workers, job, cut_and_back) in [
@@ -212,7 +212,10 @@ fn a_worker_gives_up_at_its_own_timeout_and_a_job_that_was_acknowledged_early_is
             plant.advance(10);
             plant.set_desired(0);
             plant.advance(600);
-            assert_eq!((plant.interrupted(), plant.depth(0).visible), cut_and_back);
+            assert_eq!(
+                (plant.interrupted(), plant.sqs_counts(0).visible),
+                cut_and_back
+            );
         });
     }
 }

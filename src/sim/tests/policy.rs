@@ -98,7 +98,10 @@ fn parked_messages_rests_tiny_jobs_and_a_slow_boot_cost_about_the_work() {
         (
             100.0,
             Workers {
-                parked: (0.14, Seconds(3600.0)),
+                parked: Portion {
+                    share: 0.14,
+                    time: Seconds(3600.0),
+                },
                 ..workers(4.0)
             },
         ),
