@@ -59,10 +59,9 @@ fn a_service_gives_what_really_ran_its_price_and_its_start_up_time() {
     );
     assert!((number("/actual/task_hours") - 20.0 * number("/minutes") / 60.0).abs() < 1e-6);
     let own_bill = number("/dollars") - number("/task_hours") * (0.04048 + 2.0 * 0.004445);
-    assert!(
-        (5.3..6.05).contains(&(own_bill / number("/minutes") * 43_200.0)),
-        "{own_bill}"
-    );
+    // The README states this price for a month of 30 days.
+    let a_month = own_bill / number("/minutes") * 43_200.0;
+    assert!((a_month - 5.73).abs() < 0.005, "{a_month}");
     assert_eq!(
         (number("/stop_timeout"), number("/actual/on_time")),
         (120.0, 1.0)

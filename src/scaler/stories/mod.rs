@@ -27,7 +27,7 @@ use super::Mode;
 use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::ServiceConfig;
 use crate::config::testing::service;
-use crate::control::Reason;
+use crate::control::{Mechanism, Reason, Tuning};
 use crate::formats::{Record, state};
 use crate::metrics::Datum;
 use script::{Script, ScriptedQueue, ScriptedService};
@@ -65,6 +65,17 @@ impl Story {
                 cold,
                 ..Self::new(keys, tasks)
             });
+        }
+    }
+
+    /// Switches off the tasks that stand by for the usual load, which would hide the count that a story is about.
+    fn switch_off_standby(&mut self) {
+        static NO_STANDBY: Tuning = Tuning {
+            without: Some(Mechanism::Standby),
+            ..Tuning::DEFAULT
+        };
+        for service in &mut self.services {
+            service.rules.tuning = &NO_STANDBY;
         }
     }
 

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 
 use super::{START, Story};
 use crate::config::testing::load;
+use crate::control::Reason;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
@@ -40,11 +41,20 @@ fn run(story: &mut Story, backlogs: [u64; 3], minutes: usize) -> [u32; 3] {
 #[test]
 fn spare_capacity_goes_to_whoever_has_a_backlog_and_a_new_backlog_gets_its_share_back() {
     let story = &mut pool("");
+    story.switch_off_standby();
     assert_eq!(run(story, [900_000, 0, 0], 20), [150, 2, 2]);
     assert_eq!(run(story, [900_000, 900_000, 0], 6), [99, 99, 2]);
-    // After such a flood, the first keeps some tasks standing by.
-    let [first, second, _] = run(story, [0, 900_000, 0], 15);
-    assert!(first < 50 && second >= 149, "{first} {second}");
+    assert_eq!(run(story, [0, 900_000, 0], 15), [2, 150, 2]);
+}
+
+#[test]
+fn after_a_flood_an_idle_member_keeps_tasks_standing_by_and_gives_them_up_within_half_an_hour() {
+    let story = &mut pool("");
+    run(story, [900_000, 0, 0], 20);
+    run(story, [900_000, 900_000, 0], 6);
+    assert_eq!(run(story, [0, 900_000, 0], 21), [41, 150, 2]);
+    assert!(matches!(story.next_reason(), Reason::Standby { .. }));
+    assert_eq!(run(story, [0, 900_000, 0], 8), [2, 150, 2]);
 }
 
 #[test]

@@ -70,9 +70,11 @@ fn a_limit_on_all_workers_holds_the_count_down_whether_it_is_stated_or_not() {
     for start in [1, 100] {
         let mut story = on_a_broker("concurrency: 5", start);
         let shown = story.shows(180, |_| working(3000, 4));
+        // One task fills the limit. The count settles just above that, and a trial adds one more.
+        let settled = &shown[20..];
+        let in_trials = settled.iter().filter(|&&tasks| tasks == 3).count();
         assert!(
-            shown[20..].iter().all(|&tasks| tasks <= 20)
-                && shown[20..].iter().sum::<u32>() <= 7 * 160,
+            settled.iter().all(|tasks| (2..=3).contains(tasks)) && in_trials < settled.len() / 4,
             "{} {shown:?}",
             story.tick().why()
         );

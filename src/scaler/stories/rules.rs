@@ -93,7 +93,20 @@ fn half_an_hour_of_empty_readings_takes_a_tight_promise_to_zero() {
         story.steady(100.0, 10);
         story.run(20);
         story.steady(0.0, 0);
-        assert_eq!(story.run(31)[29..], [1, 0]);
+        let first_zero = story.run(31).iter().position(|&tasks| tasks == 0);
+        assert_eq!(first_zero, Some(30));
+    });
+}
+
+#[test]
+fn without_standby_a_tight_promise_keeps_only_its_last_task_through_that_half_hour() {
+    Story::warm_and_cold(&format!("min_tasks: 0, {KNOWN}"), 12, |mut story| {
+        story.switch_off_standby();
+        story.steady(100.0, 10);
+        story.run(20);
+        story.steady(0.0, 0);
+        let counts = story.run(31);
+        assert!(counts[15..30] == [1; 15] && counts[30] == 0, "{counts:?}");
     });
 }
 

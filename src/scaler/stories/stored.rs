@@ -136,7 +136,7 @@ fn state_with_what_was_learnt_is_recalled_whole_and_is_still_written_so() {
 }
 
 #[test]
-fn a_scaler_that_is_upgraded_carries_on_from_an_hour_of_format_1_without_a_dip() {
+fn a_scaler_that_is_upgraded_carries_on_from_an_hour_of_format_1_and_never_falls_below_the_load() {
     let mut story = Story::new("max_wait: 20s, scale_in_guard: in_flight", 24);
     story.steady(200.0, 20);
     let stored = [
@@ -155,12 +155,15 @@ fn a_scaler_that_is_upgraded_carries_on_from_an_hour_of_format_1_without_a_dip()
             .into_iter()
             .for_each(|(name, value)| story.store(name, value));
     }
-    // The load is 20.
-    let counts = story.run(30);
+    let first = story.tick().situation.unwrap();
     assert!(
-        counts.is_sorted_by(|a, b| a >= b) && counts[29] >= 20,
-        "{counts:?}"
+        first.recent.watched_for >= Seconds(3000.0),
+        "{:?}",
+        first.recent.watched_for
     );
+    assert_eq!(story.desired(), 24);
+    // Erlang C asks for 21 tasks. The queue stays empty, and room to wait stops one of them, which leaves the load.
+    assert_eq!(story.run(29), [20; 29]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::config::testing::service;
 use crate::control::Reason;
 
 #[test]
-fn steady_traffic_gets_about_erlang_cs_count_of_14_and_then_holds() {
+fn steady_traffic_gets_erlang_cs_count_of_14_and_then_holds() {
     Story::warm_and_cold(
         "max_wait: 20s, percentile: 80, scale_in_guard: in_flight",
         40,
@@ -18,10 +18,7 @@ fn steady_traffic_gets_about_erlang_cs_count_of_14_and_then_holds() {
             story.steady(200.0 / 60.0, 10);
             let counts = story.run(70);
             let never_rises = counts.is_sorted_by(|earlier, later| earlier >= later);
-            assert!(
-                never_rises && counts[10..].iter().all(|count| (13..=16).contains(count)),
-                "{counts:?}"
-            );
+            assert!(never_rises && counts[5..] == [14; 65], "{counts:?}");
         },
     );
 }
@@ -42,11 +39,12 @@ fn the_service_time_is_measured_on_the_first_tick_when_the_queue_has_history() {
 #[test]
 fn a_scale_in_does_not_shorten_the_service_time_of_minutes_that_no_tick_saw() {
     Story::warm_and_cold("scale_in_guard: in_flight", 20, |mut story| {
+        story.switch_off_standby();
         story.steady(60.0, 20);
         story.cloud.advance(3600);
         story.steady(6.0, 2);
         story.run(8);
-        assert!(story.desired() <= 12, "{}", story.desired());
+        assert!(story.desired() <= 4, "{}", story.desired());
         let measured = story.next_service_time();
         assert!((19.0..21.0).contains(&measured), "{measured}");
     });

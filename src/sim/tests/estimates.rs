@@ -66,14 +66,15 @@ fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_pr
         (8.0, 30, 100),
         (60.0, 120, 11),
     ] {
-        // A hundred minutes hold few long jobs to work it out from.
-        let error = if job < 60.0 { 0.03 } else { 0.06 };
+        // One rush holds too few long jobs to measure a share to 3%, so those get eight.
+        let rushes = if job < 60.0 { 1 } else { 8 };
         for broker in ["", ", broker: b"] {
             let config = crate::config::testing::load(&format!(
                 "{{brokers: [{{broker: b, kind: bullmq, url: 'redis://127.0.0.1/0'}}], services: [{{cluster: c, service: s,
                 queue: q, concurrency: 1, max_wait: {max_wait}, max_tasks: {max_tasks}, {FREE}{broker}}}]}}"
             ));
-            let (config, a_minute) = (&config.services[0], 60.0 / job);
+            let config = &config.services[0];
+            let a_minute = 60.0 / job;
             let queues = played(
                 traffic(
                     1,
@@ -81,7 +82,8 @@ fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_pr
                         (40, 3.0 * a_minute),
                         (20, 11.0 * a_minute),
                         (40, 4.0 * a_minute),
-                    ],
+                    ]
+                    .repeat(rushes),
                 ),
                 config,
             );
@@ -89,7 +91,7 @@ fn the_late_messages_that_the_ticks_count_are_near_the_truth_even_for_a_short_pr
             let score = scenario(&queues, config, workers(job)).run(|record| records.push(record));
             let counted = counted_on_time(&records, &score);
             assert!(
-                (counted - score.on_time).abs() < error,
+                (counted - score.on_time).abs() < 0.03,
                 "{job} s{broker}, {max_wait} s: {counted} for {}",
                 score.on_time
             );

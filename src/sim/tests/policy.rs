@@ -74,11 +74,11 @@ fn each_peer_is_tuned_to_keep_the_promise_and_headroom_costs_less() {
     let config = service(&format!("max_tasks: 500, {FREE}"));
     let day = played(generated_day(3), &config);
     let scenario = scenario(&day, &config, workers(10.0));
-    let ours = scenario.run(drop);
+    let headroom = scenario.run(drop);
     for peer in Peer::ALL {
-        let (_, theirs) = peer.tune(&scenario, || ());
+        let (_, tuned) = peer.tune(&scenario, || ());
         assert!(
-            ours.promise_kept && theirs.promise_kept && ours.task_hours < theirs.task_hours,
+            headroom.promise_kept && tuned.promise_kept && headroom.task_hours < tuned.task_hours,
             "{peer:?}"
         );
     }
@@ -175,20 +175,28 @@ fn a_long_promise_with_long_jobs_keeps_about_the_load() {
 }
 
 #[test]
-fn clumps_cost_little_more_than_single_messages() {
-    let cost = |clump| {
-        let (score, _) = play(
-            &format!("max_wait: 90s, {FREE}"),
-            Workers {
-                clump,
-                ..workers(4.0)
-            },
-            &[(360, 200.0)],
-        );
-        assert!(score.promise_kept, "{}", score.on_time);
-        score.task_hours
+fn clumps_of_twenty_cost_little_more_and_a_minutes_messages_at_once_cost_a_third_more() {
+    let task_hours = |clump| {
+        let mut total = 0.0;
+        for seed in 1..=3 {
+            let (score, _) = play_traffic(
+                &format!("max_wait: 90s, {FREE}"),
+                Workers {
+                    clump,
+                    ..workers(4.0)
+                },
+                traffic(seed, &[(360, 200.0)]),
+            );
+            assert!(score.promise_kept, "{}", score.on_time);
+            total += score.task_hours;
+        }
+        total
     };
-    assert!(cost(200) < 1.4 * cost(1), "{} and {}", cost(200), cost(1));
+    let singly = task_hours(1);
+    for (clump, most) in [(20, 1.06), (200, 1.35)] {
+        let cost = task_hours(clump) / singly;
+        assert!(cost < most, "clumps of {clump}: {cost}");
+    }
 }
 
 #[test]
@@ -232,54 +240,56 @@ fn a_broker_is_scaled_as_well_as_sqs_and_needs_no_history() {
     );
 }
 
+/// Plays an hour with a scheduled minimum of 50 tasks, in which Spot has no capacity from minute 15 to minute 25.
+/// Checks at every tick that the count stays between that minimum and the pool's limit. Returns the running tasks
+/// of the primary and the fallback at the minutes 15, 25, 40 and 59.
+fn running_through_a_spot_outage(pool_limit: Option<u32>) -> [[u32; 2]; 4] {
+    let most = pool_limit.unwrap_or(160);
+    let pool = if pool_limit.is_some() { "pool: db" } else { "" };
+    let schedule = "schedules: [{cron: '0 0 * * *', duration: 1d, min_tasks: 50}]";
+    let overflow = "overflow_to: {service: t, max_tasks: 60}";
+    let entry = format!(
+        "{{cluster: c, service: s, queue: q, max_tasks: 100, {overflow}, {schedule}, {pool}}}"
+    );
+    let text = format!("{{pools: [{{pool: db, max_tasks: {most}}}], services: [{entry}]}}");
+    let services = crate::config::testing::load(&text).services;
+    let queues = played(traffic(1, &[(60, 60.0)]), &services[0]);
+    let cloud = SimCloud::new([Plant::with_tasks(
+        &scenario(&queues, &services[0], workers(2.0)),
+        50,
+    )]);
+    let mut scaler = Process::new(DEFAULT_NAMESPACE, Mode::Live);
+    let mut run_until = |minute: i64| {
+        let next = cloud.plant(0).now + 15;
+        for elapsed in (next..=minute * 60).step_by(15) {
+            let now = cloud.advance(elapsed);
+            scaler.tick(&cloud, &services, now).now_or_never().unwrap();
+            assert!((50..=most).contains(&cloud.plant(0).counts().desired));
+        }
+        let plant = cloud.plant(0);
+        [0, 1].map(|target| plant.tasks.counts(target, plant.now as f64).running)
+    };
+    let before = run_until(15);
+    cloud.plant(0).tasks.reclaim(0, 900.0);
+    let during = run_until(25);
+    cloud.plant(0).tasks.targets[0].no_capacity = false;
+    [before, during, run_until(40), run_until(59)]
+}
+
 #[test]
 fn a_scheduled_minimum_runs_on_demand_while_spot_is_out_and_is_back_on_spot_soon_after() {
-    for limit in ["", "pool: db"] {
-        let schedule = "schedules: [{cron: '0 0 * * *', duration: 1d, min_tasks: 50}]";
-        let entry = format!(
-            "{{cluster: c, service: s, queue: q, max_tasks: 100, overflow_to: {{service: t, max_tasks: 60}}, {schedule}, {limit}}}"
-        );
-        let config = crate::config::testing::load(&format!(
-            "{{pools: [{{pool: db, max_tasks: 60}}], services: [{entry}]}}"
-        ))
-        .services
-        .remove(0);
-        let queues = played(traffic(1, &[(60, 60.0)]), &config);
-        let cloud = SimCloud::new([Plant::with_tasks(
-            &scenario(&queues, &config, workers(2.0)),
-            50,
-        )]);
-        let mut scaler = Process::new(DEFAULT_NAMESPACE, Mode::Live);
-        let mut run_until = |minute: i64| {
-            let next = cloud.plant(0).now + 15;
-            for elapsed in (next..=minute * 60).step_by(15) {
-                scaler
-                    .tick(
-                        &cloud,
-                        std::slice::from_ref(&config),
-                        cloud.advance(elapsed),
-                    )
-                    .now_or_never()
-                    .unwrap();
-                assert!(
-                    (50..=if limit.is_empty() { 160 } else { 60 })
-                        .contains(&cloud.plant(0).counts().desired)
-                );
-            }
-            [0, 1].map(|target| {
-                cloud
-                    .plant(0)
-                    .tasks
-                    .counts(target, minute as f64 * 60.0)
-                    .running
-            })
-        };
-        assert_eq!(run_until(15), [50, 0]);
-        cloud.plant(0).tasks.reclaim(0, 900.0);
-        assert!(run_until(25)[1] >= 45, "{limit}");
-        cloud.plant(0).tasks.targets[0].no_capacity = false;
-        assert_eq!(run_until(40), [50, 0], "{limit}");
+    for pool_limit in [None, Some(60)] {
+        let [before, during, soon_after, later] = running_through_a_spot_outage(pool_limit);
+        assert_eq!([before, soon_after, later], [[50, 0]; 3], "{pool_limit:?}");
+        assert!(during[1] >= 45, "{pool_limit:?}: {during:?}");
     }
+}
+
+/// To try Spot again, the pair would have to pass the pool's limit or fall below the minimum.
+#[test]
+fn a_minimum_that_fills_its_pool_stays_on_demand_after_spot_is_back() {
+    let running = running_through_a_spot_outage(Some(50));
+    assert_eq!(running, [[50, 0], [0, 49], [1, 49], [1, 49]]);
 }
 
 #[test]
