@@ -21,7 +21,8 @@ fn the_stop_timeout_is_looked_up_again_when_a_key_that_it_follows_from_changes()
             // The guard looks only when there are tasks to stop.
             story.run_with(15, |story, _| {
                 let tasks = &mut story.service().tasks;
-                (tasks.desired, tasks.running) = (10, 10);
+                tasks.desired = 10;
+                tasks.running = 10;
             });
             story.tick().situation.unwrap().stop.timeout
         };

@@ -28,7 +28,9 @@ const BACKLOG: &str = "policy: backlog, backlog_per_task: 1, scale_out_cooldown:
 fn one_services_failure_never_costs_another_its_tick() {
     let mut story = fleet(3, BACKLOG, 1);
     story.cloud.failing = vec!["s0", "q1"];
-    (0..3).for_each(|n| story.cloud.queue(&format!("q{n}")).depth.visible = 9);
+    for n in 0..3 {
+        story.cloud.queue(&format!("q{n}")).depth.visible = 9;
+    }
     let outcomes: Vec<_> = story
         .tick_all_after(60)
         .into_iter()
@@ -53,8 +55,8 @@ fn where_changes_are_scarce_the_most_urgent_goes_first_and_nobody_starves_even_i
         for number in 0..200 {
             story.cloud.service(&format!("s{number}")).tasks.desired = 10;
             let queue = &mut *story.cloud.queue(&format!("q{number}"));
-            (queue.depth.visible, queue.flow) =
-                (if number < 100 { 11 } else { 10 * number }, [60.0; 3]);
+            queue.depth.visible = if number < 100 { 11 } else { 10 * number };
+            queue.flow = [60.0; 3];
         }
         story.tick_all_after(60);
         assert!(
@@ -77,8 +79,12 @@ fn where_reads_are_scarce_every_queue_is_read_in_turn_even_in_new_processes() {
         ..fleet(1000, BACKLOG, 1)
     };
     story.cloud.depths_a_tick = Some(400);
-    (0..1000).for_each(|number| story.cloud.queue(&format!("q{number}")).depth.visible = 9);
-    (0..5).for_each(|_| drop(story.tick_all_after(60)));
+    for number in 0..1000 {
+        story.cloud.queue(&format!("q{number}")).depth.visible = 9;
+    }
+    for _ in 0..5 {
+        story.tick_all_after(60);
+    }
     assert!((0..1000).all(|number| story.cloud.service(&format!("s{number}")).tasks.desired == 9));
 }
 
@@ -129,7 +135,9 @@ fn history_is_spread_over_ticks() {
 #[test]
 fn a_scale_out_waits_for_nobodys_look_up() {
     let mut story = fleet(200, "service_time: 10m", 10);
-    (0..200).for_each(|number| story.cloud.queue(&format!("q{number}")).depth.in_flight = 2);
+    for number in 0..200 {
+        story.cloud.queue(&format!("q{number}")).depth.in_flight = 2;
+    }
     story.tick_all_after(60);
     story.cloud.calls.take();
     story.cloud.queue("q150").depth.visible = 500;
@@ -141,7 +149,9 @@ fn a_scale_out_waits_for_nobodys_look_up() {
 #[test]
 fn a_dry_run_that_would_scale_everything_in_looks_up_little() {
     let mut story = fleet(500, "dry_run: true, service_time: 10m", 10);
-    (0..500).for_each(|number| story.cloud.queue(&format!("q{number}")).depth.in_flight = 2);
+    for number in 0..500 {
+        story.cloud.queue(&format!("q{number}")).depth.in_flight = 2;
+    }
     for _ in 0..12 {
         story.tick_all_after(15);
         assert!(story.cloud.calls.take().len() <= 300);

@@ -178,21 +178,21 @@ fn the_count_falls_by_max_scale_in_a_minute_however_often_it_ticks_unless_a_maxi
             &format!("{EAGER}, scale_in_cooldown: 0, max_scale_in: {step}"),
             100,
         );
-        let mut seen: Vec<(i64, u32)> = Vec::new();
+        let mut steps: Vec<(i64, u32)> = Vec::new();
         for _ in 0..40 {
             story.tick_after(15);
-            seen.push((story.cloud.now, story.desired()));
+            steps.push((story.cloud.now, story.desired()));
         }
-        seen.retain(|&(_, tasks)| tasks < 100);
-        seen.dedup_by_key(|&mut (_, tasks)| tasks);
+        steps.retain(|&(_, tasks)| tasks < 100);
+        steps.dedup_by_key(|&mut (_, tasks)| tasks);
         assert_eq!(
-            Vec::from_iter(seen[..3].iter().map(|&(_, tasks)| tasks)),
+            Vec::from_iter(steps[..3].iter().map(|&(_, tasks)| tasks)),
             counts,
             "{step}"
         );
         assert!(
-            seen.windows(2).all(|pair| pair[1].0 - pair[0].0 >= 60),
-            "{seen:?}"
+            steps.windows(2).all(|pair| pair[1].0 - pair[0].0 >= 60),
+            "{steps:?}"
         );
     }
 }

@@ -17,7 +17,8 @@ fn a_rush_asks_for_as_many_tasks_while_a_few_are_being_replaced() {
         story.depth(2000, u64::from(24 - replaced));
         f64::from(story.run(1)[0])
     };
-    let (whole, short) = (after_rush(0), after_rush(3));
+    let whole = after_rush(0);
+    let short = after_rush(3);
     assert!(
         whole > 200.0 && (short / whole - 1.0).abs() < 0.1,
         "{whole} and {short}"

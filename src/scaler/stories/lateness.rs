@@ -2,7 +2,7 @@
 
 use super::Story;
 
-/// A minute's worth, as the next tick counts them.
+/// Runs a tick, and returns the messages that it counts as late in a minute.
 fn late(story: &mut Story) -> f64 {
     story.tick_after(15).situation.unwrap().estimate.late
 }

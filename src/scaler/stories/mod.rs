@@ -39,12 +39,12 @@ struct Story {
     cloud: Script,
     scaler: Process,
     services: Vec<ServiceConfig>,
-    /// Every tick is a new process.
+    /// If true, every tick runs in a new process.
     cold: bool,
 }
 
 impl Story {
-    /// One service with this many tasks running, on an empty queue.
+    /// Returns a story of one service with this many tasks running, on an empty queue.
     fn new(keys: &str, tasks: u32) -> Self {
         Self::of(vec![service(keys)], tasks, START)
     }
@@ -89,16 +89,17 @@ impl Story {
 
     fn depth(&self, visible: u64, in_flight: u64) {
         let depth = &mut self.queue().depth;
-        (depth.visible, depth.in_flight) = (visible, in_flight);
+        depth.visible = visible;
+        depth.in_flight = in_flight;
     }
 
-    /// So many messages a minute arrive and get done, and keep so many workers busy.
+    /// Makes `a_minute` messages arrive and get done each minute, and keep `busy` workers busy.
     fn steady(&self, a_minute: f64, busy: u64) {
         self.depth(0, busy);
         self.queue().flow = [a_minute; 3];
     }
 
-    /// As another writer would, just now.
+    /// Writes a state metric now, as another process would.
     fn store(&self, name: &'static str, value: f64) {
         let datum = Datum {
             metric: state::metric(&self.services[0].last_tier(), name),
@@ -132,12 +133,12 @@ impl Story {
         self.tick_after(60)
     }
 
-    /// The desired count after each of so many minutes.
+    /// Ticks once a minute, and returns the desired count after each tick.
     fn run(&mut self, minutes: usize) -> Vec<u32> {
         self.run_with(minutes, |_, _| ())
     }
 
-    /// The same, with `before` told each minute's number ahead of its tick.
+    /// Does as `run` does, and calls `before` with each minute's number ahead of its tick.
     fn run_with(&mut self, minutes: usize, before: impl Fn(&Self, u64)) -> Vec<u32> {
         let minute = |number| {
             before(self, number);
@@ -147,7 +148,7 @@ impl Story {
         (0..minutes as u64).map(minute).collect()
     }
 
-    /// In seconds, as the next tick measures it.
+    /// Runs a tick, and returns the service time that it measures, in seconds.
     fn next_service_time(&mut self) -> f64 {
         self.tick()
             .situation
@@ -158,7 +159,7 @@ impl Story {
             .0
     }
 
-    /// The reason that settles the next tick.
+    /// Runs a tick, and returns the reason that settled its count.
     fn next_reason(&mut self) -> Reason {
         self.tick().reasons().last().unwrap().clone()
     }

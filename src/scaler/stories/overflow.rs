@@ -52,7 +52,8 @@ fn the_second_runs_what_spot_cannot_and_gives_it_back_with_no_dip() {
 
 #[test]
 fn the_second_also_runs_what_the_first_may_not() {
-    let (mut story, backlog) = (Story::new(&format!("max_tasks: 25, {PAIR}"), 25), &mut 0);
+    let mut story = Story::new(&format!("max_tasks: 25, {PAIR}"), 25);
+    let backlog = &mut 0;
     let last = (0..40)
         .map(|_| minute(&mut story, backlog, true))
         .last()

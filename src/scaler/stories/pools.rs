@@ -29,9 +29,11 @@ fn counts(story: &Story) -> [u32; 3] {
 fn run(story: &mut Story, backlogs: [u64; 3], minutes: usize) -> [u32; 3] {
     for _ in 0..minutes {
         for ((name, visible), tasks) in NAMES.into_iter().zip(backlogs).zip(counts(story)) {
-            let (queue, busy) = (&mut *story.cloud.queue(name), u64::from(tasks).min(visible));
-            (queue.depth.visible, queue.depth.in_flight, queue.flow) =
-                (visible, busy, [30.0 * busy as f64; 3]);
+            let queue = &mut *story.cloud.queue(name);
+            let busy = u64::from(tasks).min(visible);
+            queue.depth.visible = visible;
+            queue.depth.in_flight = busy;
+            queue.flow = [30.0 * busy as f64; 3];
         }
         story.tick_all_after(60);
     }
@@ -80,7 +82,8 @@ fn a_member_that_was_pinned_past_its_maximum_still_counts_in_full_when_it_cannot
         "180 until 2030-01-01T00:00Z forced".into(),
     )];
     run(story, [0, 0, 0], 3);
-    (story.cloud.failing, story.cold) = (vec!["a"], true);
+    story.cloud.failing = vec!["a"];
+    story.cold = true;
     assert_eq!(run(story, [0, 900_000, 0], 5), [180, 18, 2]);
 }
 
@@ -141,9 +144,12 @@ proptest! {
     ) {
         let mut story = pool("scale_in_guard: none");
         for (backlogs, seconds, failing, [cold, pinned]) in steps {
-            NAMES.into_iter().zip(backlogs).for_each(|(name, visible)| story.cloud.queue(name).depth.visible = visible);
+            for (name, visible) in NAMES.into_iter().zip(backlogs) {
+                story.cloud.queue(name).depth.visible = visible;
+            }
             story.cloud.service("c").tags = Vec::from_iter(pinned.then(|| ("headroom:pin".into(), "400 until 2030-01-01T00:00Z forced".into())));
-            (story.cloud.failing, story.cold) = (vec![failing], cold);
+            story.cloud.failing = vec![failing];
+            story.cold = cold;
             story.tick_all_after(seconds);
             prop_assert!(counts(&story).iter().sum::<u32>() <= 200, "{:?}", counts(&story));
         }

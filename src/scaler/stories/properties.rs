@@ -14,7 +14,7 @@ const POLICIES: [&str; 5] = [
     "policy: threshold, scale_out_above: 20, scale_in_below: 5, scale_out_cooldown: 0, scale_in_cooldown: 0",
 ];
 
-/// (seconds since the last tick, visible, in flight, flow)
+/// A step has the seconds since the last tick, the visible messages, those in flight, and the flow.
 type Step = (i64, u64, u64, [f64; 3]);
 
 fn steps(

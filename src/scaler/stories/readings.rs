@@ -16,7 +16,7 @@ fn on_a_broker(keys: &str, tasks: u32) -> Story {
     story
 }
 
-/// Each job takes 2 s.
+/// Returns a sample of workers whose jobs each take 2 s.
 fn working(waiting: u64, running: u64) -> Sample {
     Sample {
         waiting: Figure::count(waiting),
@@ -27,7 +27,8 @@ fn working(waiting: u64, running: u64) -> Sample {
 }
 
 impl Story {
-    /// The counts after each minute, in which the broker shows this for so many running tasks.
+    /// Runs some minutes and returns the count after each. `sample` says what the broker shows for a number of running
+    /// tasks.
     fn shows(&mut self, minutes: usize, sample: impl Fn(u64) -> Sample) -> Vec<u32> {
         self.run_with(minutes, |story, _| {
             story.queue().sample = Some(sample(story.desired().into()))

@@ -31,9 +31,9 @@ pub struct Depth {
 #[derive(Default)]
 pub struct ScriptedQueue {
     pub depth: Depth,
-    /// A broker's, in place of the depth.
+    /// The sample that a broker gives, in place of the depth.
     pub sample: Option<Sample>,
-    /// Sent, received and deleted a minute.
+    /// The messages sent, received and deleted a minute.
     pub flow: [f64; 3],
     pub oldest_age: f64,
     /// Each past minute's values, in the order of [`COUNTERS`].
@@ -43,7 +43,7 @@ pub struct ScriptedQueue {
 #[derive(Default)]
 pub struct ScriptedService {
     pub tasks: Tasks,
-    /// Otherwise they are running half a minute after they are asked for.
+    /// If false, tasks are running half a minute after they are asked for.
     pub tasks_never_start: bool,
     pub startup_times: Vec<f64>,
     pub stop_timeout: Option<f64>,
@@ -62,9 +62,9 @@ pub struct Script {
     pub depths_a_tick: Option<usize>,
     depths_read: Cell<usize>,
     pub foreign_metrics_shared: bool,
-    /// Since the clock last moved.
+    /// The updates since the clock last moved.
     pub updates: RefCell<Vec<String>>,
-    /// Samples-ups and updates, in order.
+    /// The look-ups and updates, in order.
     pub calls: RefCell<Vec<&'static str>>,
     pub reads: RefCell<Vec<Query>>,
     pub written: RefCell<Vec<Datum>>,
@@ -147,18 +147,18 @@ impl Script {
             ));
         }
         self.depths_read.update(|read| read + 1);
-        let own = self.queue(&queue.name);
+        let scripted = self.queue(&queue.name);
         let Depth {
             visible,
             in_flight,
             delayed,
-        } = own.depth;
+        } = scripted.depth;
         let of_sqs = Sample::of_sqs(self.now, [visible, in_flight, delayed], 30, queue.is_fifo());
         self.unless_failing(
             ["depth", &queue.name],
             Sample {
                 at: self.now,
-                ..own.sample.clone().unwrap_or(of_sqs)
+                ..scripted.sample.clone().unwrap_or(of_sqs)
             },
         )
     }

@@ -151,9 +151,9 @@ fn a_scaler_that_is_upgraded_carries_on_from_an_hour_of_format_1_and_never_falls
     ];
     for _ in 0..60 {
         story.cloud.advance(60);
-        stored
-            .into_iter()
-            .for_each(|(name, value)| story.store(name, value));
+        for (name, value) in stored {
+            story.store(name, value);
+        }
     }
     let first = story.tick().situation.unwrap();
     assert!(

@@ -265,10 +265,8 @@ fn a_rush_on_the_first_or_the_last_of_each_month_is_met_on_that_day_alone() {
         story.run(19);
         story.service().tasks.running
     };
-    let (first, last) = (
-        |date: Date| date.day() == 1,
-        |date: Date| date == date.last_of_month(),
-    );
+    let first = |date: Date| date.day() == 1;
+    let last = |date: Date| date == date.last_of_month();
     assert!(ready_at_two("2026-03-01", first) >= 50 && ready_at_two("2026-04-30", last) >= 50);
     assert!(
         ["2026-03-02", "2026-03-08", "2026-03-31"]

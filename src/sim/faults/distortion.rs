@@ -29,7 +29,7 @@ pub enum Fault {
 }
 
 impl Which {
-    /// Those that a source reads live.
+    /// Returns the figures that a source reads live.
     pub fn all_of(source: SourceModel) -> &'static [Self] {
         use Which::*;
         match source {
@@ -38,7 +38,8 @@ impl Which {
         }
     }
 
-    /// A source that cannot count the waiting messages fails as a whole, so that figure is never unknown alone.
+    /// Returns the faults that this figure can have. A source that cannot count the waiting messages fails as a whole,
+    /// so that figure is never unknown alone.
     pub fn faults(self) -> &'static [Fault] {
         use Fault::*;
         &[Unknown, Stale, Capped, Frozen, Jumping, TooHigh, TooLow]
@@ -46,7 +47,7 @@ impl Which {
     }
 }
 
-/// `past` holds the true values since two minutes before the fault.
+/// Returns a figure as the fault changes it. `past` holds the true values since two minutes before the fault.
 fn corrupt(fault: Fault, figure: Figure, past: &[f64]) -> Figure {
     let Some(value) = figure.value() else {
         return figure;
@@ -75,7 +76,8 @@ fn corrupt(fault: Fault, figure: Figure, past: &[f64]) -> Figure {
     }
 }
 
-/// For samples that are read every 15 s, in a run that begins at `start`.
+/// Returns a function that corrupts one figure of the samples, which are read every 15 s in a run that begins at
+/// `start`.
 pub fn distortion(which: Which, fault: Fault, start: i64) -> impl FnMut(Sample) -> Sample {
     let mut past = Vec::new();
     move |mut sample| {

@@ -33,7 +33,8 @@ const MINUTES: i64 = 50;
 const CALM_FROM: i64 = 30;
 
 fn entry(luck: &Luck, number: usize) -> String {
-    let (name, max) = (format!("s{number}"), luck.between(8..40));
+    let name = format!("s{number}");
+    let max = luck.between(8..40);
     let target = match luck.between(0..5) {
         0 => format!("group: {name}"),
         1 | 2 => format!(
@@ -66,7 +67,7 @@ fn entry(luck: &Luck, number: usize) -> String {
     )
 }
 
-/// With a mistyped key in one entry, if asked for.
+/// Loads the fleet's configuration, with a mistyped key in the entry of the index `mistyped`.
 fn configuration(entries: &[String], limit: i64, mistyped: Option<usize>) -> Config {
     let spoilt = |(index, entry): (usize, &String)| {
         entry.replacen(
@@ -95,13 +96,13 @@ fn configuration(entries: &[String], limit: i64, mistyped: Option<usize>) -> Con
 struct Account<'a> {
     cloud: SimCloud<'a>,
     tags: RefCell<HashMap<String, Vec<(String, String)>>>,
-    /// Names of services and queues that cannot be read, and `metrics` and `updates`.
+    /// The names of the services and queues that cannot be read. `metrics` and `updates` make those calls fail.
     down: RefCell<Vec<String>>,
 }
 
 impl Account<'_> {
     fn unless_down<T>(&self, name: &str, answer: Answer<T>) -> Answer<T> {
-        if self.down.borrow().iter().any(|own| own == name) {
+        if self.down.borrow().iter().any(|down| down == name) {
             Err(Failure::other(format!("{name} is down")))
         } else {
             answer
@@ -214,7 +215,7 @@ fn holds(counts: &[Tasks; 2]) -> u32 {
         .sum()
 }
 
-/// What one tick may do to one service.
+/// Checks that one tick did nothing to a service that it may not do.
 fn check(
     account: &Account,
     config: &ServiceConfig,
@@ -245,7 +246,7 @@ fn check(
         || config
             .targets()
             .zip(before)
-            .any(|(own, tasks)| tasks.desired > own.bounds.max);
+            .any(|(entry, tasks)| tasks.desired > entry.bounds.max);
     let scheduled_least =
         bounds_at(config.whole_bounds(), &config.schedules, now, Seconds::ZERO).min;
     let least = scheduled_least
@@ -259,8 +260,8 @@ fn check(
             "grew past its maximum",
         ),
         (
-            overrides.iter().enumerate().all(|(target, own)| {
-                !(own.paused || overrides[0].paused) || before[target] == after[target]
+            overrides.iter().enumerate().all(|(target, tags)| {
+                !(tags.paused || overrides[0].paused) || before[target] == after[target]
             }),
             "moved a paused target",
         ),
@@ -274,7 +275,7 @@ fn check(
         ),
         (
             !record.errors.is_empty()
-                || overrides.iter().any(|own| own.paused)
+                || overrides.iter().any(|tags| tags.paused)
                 || desired(&after) <= most,
             "stayed above its maximum",
         ),
@@ -284,7 +285,7 @@ fn check(
         ),
         (
             record.changed_from.is_none(),
-            "took headroom's own change for a stranger's",
+            "took headroom's entry change for a stranger's",
         ),
         (record.replay() == record.decision, "does not replay"),
     ];
@@ -298,10 +299,8 @@ fn check(
 
 fn misfortune(luck: &Luck, account: &Account, services: &[ServiceConfig], now: i64) {
     let number = luck.between(0..SERVICES as i64) as usize;
-    let (name, until) = (
-        services[number].address.name().to_owned(),
-        Timestamp::from_second(now + luck.between(60..500)).unwrap(),
-    );
+    let name = services[number].address.name().to_owned();
+    let until = Timestamp::from_second(now + luck.between(60..500)).unwrap();
     let tag = |name: String, key: &str, value: String| {
         drop(
             account
@@ -395,11 +394,9 @@ fn run(seed: u64) -> Result<(), Broken> {
         tags: RefCell::default(),
         down: RefCell::default(),
     };
-    let (mut config, tick, warm) = (
-        configuration(&entries, limit, None),
-        luck.pick(&[15, 60]),
-        luck.pick(&[1, 3]),
-    );
+    let mut config = configuration(&entries, limit, None);
+    let tick = luck.pick(&[15, 60]);
+    let warm = luck.pick(&[1, 3]);
     let new_process =
         || Process::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(Some(tick as i64));
     let mut processes = Vec::from_iter((0..warm).map(|_| new_process()));
@@ -407,9 +404,9 @@ fn run(seed: u64) -> Result<(), Broken> {
     for elapsed in (7..MINUTES * 60).step_by(tick) {
         let now = account.cloud.advance(elapsed);
         if elapsed >= CALM_FROM * 60 {
-            (0..SERVICES).for_each(|number| {
+            for number in 0..SERVICES {
                 account.cloud.plant(number).tasks.targets[0].no_capacity = false
-            });
+            }
             account.down.borrow_mut().clear();
             config.services.clone_from(&services);
         } else if luck.between(0..75) < tick as i64 {
@@ -445,8 +442,8 @@ fn run(seed: u64) -> Result<(), Broken> {
             services
                 .iter()
                 .zip(counts)
-                .filter(|(own, _)| own.pool.is_some())
-                .map(|(_, own)| holds(&own.0))
+                .filter(|(entry, _)| entry.pool.is_some())
+                .map(|(_, (tasks, ..))| holds(tasks))
                 .sum::<u32>()
         };
         if in_pool(&after) > limit as u32 {
@@ -455,15 +452,15 @@ fn run(seed: u64) -> Result<(), Broken> {
                 in_pool(&after)
             ));
         }
-        for (own, record) in config.services.iter().zip(&records) {
+        for (entry, record) in config.services.iter().zip(&records) {
             let number = services
                 .iter()
-                .position(|other| other.address == own.address)
+                .position(|other| other.address == entry.address)
                 .unwrap();
             let counts = (before[number].0, after[number].0);
             check(
                 &account,
-                own,
+                entry,
                 counts,
                 after[number].1 - before[number].1,
                 record,

@@ -20,7 +20,7 @@ use rand::{RngExt, SeedableRng};
 use crate::failure::{Answer, Failure};
 
 const DEFAULT_SEEDS: Range<u64> = 0..60;
-/// Minutes after the faults' end by which all must be normal again.
+/// All must be normal again this many minutes after the faults end.
 const RECOVERY: i64 = 10;
 
 /// A broken invariant.
@@ -45,7 +45,7 @@ fn for_each_seed(run: fn(u64) -> Result<(), Broken>) {
     }
 }
 
-/// Chance, and the misfortunes that all share.
+/// The random numbers of a run, and the faults that all fault tests share.
 struct Luck {
     rng: RefCell<ChaCha8Rng>,
     /// The chance of each fault; 0 outside the bad stretch.
@@ -84,7 +84,7 @@ impl Luck {
         }
     }
 
-    /// The seconds of a minute at which a schedule fires, and whether two invocations then overlap.
+    /// Draws the seconds of a minute at which the schedule fires, and whether two invocations then overlap.
     fn invocations(&self) -> Vec<(i64, bool)> {
         let second = if self.strikes() {
             self.between(8..55)

@@ -29,13 +29,13 @@ fn is_outside(bounds: Bounds, count: u32) -> bool {
     !(bounds.min..=bounds.max).contains(&count)
 }
 
-/// What one invocation sees of the cloud, and is held to.
+/// The cloud as one invocation sees it, with faults. It checks each change of the count that the invocation makes.
 struct Faulty<'a> {
     cloud: &'a SimCloud<'a>,
     luck: &'a Luck,
-    desired_seen: Cell<u32>,
+    described_count: Cell<u32>,
     data_missing: Cell<bool>,
-    /// The count was read, and no change of it was refused.
+    /// True if the count was read, and no change of it was refused.
     in_charge: Cell<bool>,
     broken: &'a RefCell<Option<Broken>>,
 }
@@ -78,7 +78,8 @@ impl Target for Faulty<'_> {
             return vec![Err(failure); services.len()];
         }
         self.in_charge.set(true);
-        self.desired_seen.set(self.cloud.plant(0).counts().desired);
+        self.described_count
+            .set(self.cloud.plant(0).counts().desired);
         self.cloud.describe(services, now).await
     }
 
@@ -98,13 +99,14 @@ impl Target for Faulty<'_> {
     }
 
     async fn set_desired(&self, service: &ServiceConfig, from: u32, count: u32) -> Answer<()> {
-        let (bounds, seen) = (service.bounds, self.desired_seen.get());
+        let bounds = service.bounds;
+        let described = self.described_count.get();
         if is_outside(bounds, count) {
             self.broken
                 .replace(Some(format!("{count} tasks is outside {bounds:?}")));
-        } else if self.data_missing.get() && count < seen.min(bounds.max) {
+        } else if self.data_missing.get() && count < described.min(bounds.max) {
             self.broken.replace(Some(format!(
-                "scaled in from {seen} to {count} on missing data"
+                "scaled in from {described} to {count} on missing data"
             )));
         }
         self.luck
@@ -121,7 +123,8 @@ impl Target for Faulty<'_> {
 impl Metrics for Faulty<'_> {
     async fn read_metrics(&self, queries: &[Query]) -> Vec<Answer<Series>> {
         let mut answers = self.cloud.read_metrics(queries).await;
-        let (partial, stale) = (self.luck.strikes(), self.luck.strikes());
+        let partial = self.luck.strikes();
+        let stale = self.luck.strikes();
         for (answer, query) in answers.iter_mut().zip(queries) {
             let is_history = query.range.end - query.range.start > 2 * WINDOW;
             if partial
@@ -153,16 +156,16 @@ impl Metrics for Faulty<'_> {
 
 fn run(seed: u64) -> Result<(), Broken> {
     let luck = Luck::new(seed);
-    let (max_wait, concurrency, min) = (
-        luck.pick(&[20, 60, 180]),
-        luck.pick(&[1, 4]),
-        luck.pick(&[0, 2]),
-    );
+    let max_wait = luck.pick(&[20, 60, 180]);
+    let concurrency = luck.pick(&[1, 4]);
+    let min = luck.pick(&[0, 2]);
     let config = service(&format!(
         "max_wait: {max_wait}, concurrency: {concurrency}, min_tasks: {min}, max_tasks: 150"
     ));
-    let (service_time, bad_minutes) = (luck.pick(&[5.0, 20.0]), luck.between(3..30));
-    let (load_before, load) = (luck.between(3..25) as f64, luck.between(3..25) as f64);
+    let service_time = luck.pick(&[5.0, 20.0]);
+    let bad_minutes = luck.between(3..30);
+    let load_before = luck.between(3..25) as f64;
+    let load = luck.between(3..25) as f64;
     let a_minute = |load: f64| load * 60.0 / service_time;
     let traffic = traffic(
         seed,
@@ -172,22 +175,22 @@ fn run(seed: u64) -> Result<(), Broken> {
         ],
     );
     let workers = Workers::new(Seconds(service_time), Seconds(luck.pick(&[30.0, 60.0])));
-    let (queues, workers) = (
-        played(traffic, &config),
-        Workers {
-            stop_timeout: Seconds(600.0),
-            ..workers
-        },
-    );
+    let queues = played(traffic, &config);
+    let workers = Workers {
+        stop_timeout: Seconds(600.0),
+        ..workers
+    };
     let cloud = SimCloud::new([Plant::new(&Scenario {
         seed,
         ..scenario(&queues, &config, workers)
     })]);
 
-    let (faults_end, severity) = (CALM_MINUTES + bad_minutes, luck.pick(&[0.1, 0.3, 0.6]));
+    let faults_end = CALM_MINUTES + bad_minutes;
+    let severity = luck.pick(&[0.1, 0.3, 0.6]);
     let new_process = || Process::new(DEFAULT_NAMESPACE, Mode::Live);
-    let (mut processes, broken) = ([new_process(), new_process()], RefCell::new(None));
-    let mut seen = Vec::new();
+    let mut processes = [new_process(), new_process()];
+    let broken = RefCell::new(None);
+    let mut by_minute = Vec::new();
     for minute in 0..faults_end + 2 * RECOVERY {
         luck.severity
             .set(if (CALM_MINUTES..faults_end).contains(&minute) {
@@ -217,7 +220,7 @@ fn run(seed: u64) -> Result<(), Broken> {
                         let view = Faulty {
                             cloud: &cloud,
                             luck: &luck,
-                            desired_seen: Cell::new(0),
+                            described_count: Cell::new(0),
                             data_missing: Cell::new(false),
                             in_charge: Cell::new(false),
                             broken: &broken,
@@ -242,19 +245,19 @@ fn run(seed: u64) -> Result<(), Broken> {
             let plant = cloud.plant(0);
             let age = (plant.now as f64 - plant.queues[0].next_visible()).max(0.0);
             let workers = config.rules.workers(plant.counts().desired);
-            seen.push((age.round(), workers));
+            by_minute.push((age.round(), workers));
         }
     }
     // Chance may make one message a little late in a minute that is normal.
     let is_normal = |&(age, workers): &(f64, f64)| {
         age <= 2.0 * f64::from(max_wait) && (load / 2.0..=3.0 * load + 12.0).contains(&workers)
     };
-    match seen[RECOVERY as usize..].iter().all(is_normal) {
-        true => Ok(()),
-        false => Err(format!(
-            "no lasting return to normal at a load of {load}; (longest wait, workers) by minute: {seen:?}"
-        )),
+    if by_minute[RECOVERY as usize..].iter().all(is_normal) {
+        return Ok(());
     }
+    Err(format!(
+        "no lasting return to normal at a load of {load}; (longest wait, workers) by minute: {by_minute:?}"
+    ))
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn day(keys: &str, workers: Workers, stretches: &[(usize, f64)], events: &[(usiz
     }
 }
 
-/// With so many workers in a task, and jobs of so many seconds whose messages are hidden for five minutes or more.
+/// Returns workers with this concurrency and jobs of `job` seconds, whose messages are hidden for five minutes or more.
 fn tasks_of(concurrency: u32, job: f64) -> Workers {
     Workers {
         concurrency: Some(concurrency),
@@ -55,11 +55,11 @@ fn with_records(day: &Day) -> (Outcome, Vec<Record>) {
     )
 }
 
-/// The count in each of these minutes.
+/// Returns the desired count in each of these minutes.
 fn counts(outcome: &Outcome, minutes: std::ops::Range<usize>) -> Vec<u32> {
     outcome.minutes[minutes]
         .iter()
-        .map(|own| own.tasks)
+        .map(|minute| minute.tasks)
         .collect()
 }
 
@@ -71,9 +71,11 @@ fn most(counts: &[u32]) -> u32 {
     counts.iter().copied().max().unwrap()
 }
 
-/// As the last tick of a minute has it.
+/// Returns the start-up time that the last tick of a minute estimated.
 fn startup_time(records: &[Record], minute: usize) -> f64 {
-    estimate(&records[4 * minute + 3], |own| own.estimate.startup_time.0)
+    estimate(&records[4 * minute + 3], |situation| {
+        situation.estimate.startup_time.0
+    })
 }
 
 fn assert_a_quiet_night_needs_a_task_or_two(event: Event) {
@@ -169,10 +171,8 @@ fn a_database_that_is_the_limit_all_day_gets_little_more_than_the_tasks_that_it_
         most(&held) <= 60 && held.is_sorted_by(|a, b| a >= b),
         "{held:?}"
     );
-    let (tasks, done) = (
-        mean(&counts(&played, WARM_UP..360)),
-        played.done as f64 / (360 - WARM_UP) as f64,
-    );
+    let tasks = mean(&counts(&played, WARM_UP..360));
+    let done = played.done as f64 / (360 - WARM_UP) as f64;
     assert!(
         tasks <= 15.0 && done >= 0.9 * 240.0,
         "{done} a minute on {tasks}"
@@ -192,7 +192,8 @@ fn jobs_that_a_rate_limit_hides_get_the_tasks_that_the_work_needs() {
         &[(60, 60.0), (120, 100.0), (180, 50.0)],
         &[],
     ));
-    let (tasks, left) = (mean(&counts(&played, WARM_UP..360)), played.minutes[359]);
+    let tasks = mean(&counts(&played, WARM_UP..360));
+    let left = played.minutes[359];
     assert!(
         tasks <= 5.0 && left.visible + left.in_flight < 100,
         "{left:?} after {tasks}"
@@ -232,7 +233,8 @@ fn instances_that_load_a_model_for_seven_minutes_are_left_to_load_and_that_time_
     let is_cut_back = played.minutes[90..120]
         .windows(2)
         .any(|pair| pair[1].tasks < pair[0].tasks.min(15) && pair[1].visible > 90);
-    let (late, learnt) = (played.late_from(110), startup_time(&records, 179));
+    let late = played.late_from(110);
+    let learnt = startup_time(&records, 179);
     assert!(
         !is_cut_back && late <= 0.05 && (360.0..600.0).contains(&learnt),
         "{late} late and {learnt} s on {:?}",
@@ -309,7 +311,8 @@ fn a_batch_that_is_older_than_its_promise_is_hurried() {
         &[(50, 6.0), (1, 36_000.0), (549, 0.0)],
         &[],
     );
-    (day.keys, day.unattended) = ("max_wait: 5h, max_tasks: 50".into(), 500);
+    day.keys = "max_wait: 5h, max_tasks: 50".into();
+    day.unattended = 500;
     let tasks = counts(&outcome(&day), 515..580);
     assert!(tasks.iter().all(|&count| count == 50), "{tasks:?}");
 }
@@ -375,7 +378,7 @@ fn no_more_messages_are_counted_as_late_than_have_come() {
             let (_, records) = with_records(&day);
             let counted: f64 = records
                 .iter()
-                .map(|record| estimate(record, |own| own.estimate.late) / 4.0)
+                .map(|record| estimate(record, |situation| situation.estimate.late) / 4.0)
                 .sum();
             // The messages that begin between two ticks are only estimated.
             assert!(
@@ -386,7 +389,7 @@ fn no_more_messages_are_counted_as_late_than_have_come() {
     }
 }
 
-/// The load falls from 40 workers to 4 after two hours.
+/// Checks that the count follows a load that falls from 40 workers to 4 after two hours, and cuts no job off.
 fn assert_the_guard_lets_go(workers: Workers, events: &[(usize, Event)]) {
     // A new service keeps a part of its usual load standing by on any day, which would hide what the guard keeps.
     const NO_STANDBY: Tuning = Tuning {
@@ -429,10 +432,8 @@ fn the_guard_lets_go_when_restarts_leave_messages_hidden() {
 
 fn assert_no_job_is_lost(source: SourceModel) {
     for (concurrency, a_minute) in [(1, 1.0), (2, 3.0), (4, 1.0), (4, 6.0), (8, 3.0)] {
-        let (keys, waves) = (
-            format!("max_wait: 10m, min_tasks: 0, concurrency: {concurrency}"),
-            [(40, a_minute), (40, a_minute / 10.0)].repeat(4),
-        );
+        let keys = format!("max_wait: 10m, min_tasks: 0, concurrency: {concurrency}");
+        let waves = [(40, a_minute), (40, a_minute / 10.0)].repeat(4);
         let (played, records) =
             with_records(&day(&keys, celery(source, concurrency, 300.0), &waves, &[]));
         let says_why = records.iter().any(|record| record.held_tasks() > 0);

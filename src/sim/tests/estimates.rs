@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// For jobs of five seconds.
+/// Checks that the scaler measures jobs of five seconds about right, and pays little more than their work.
 fn assert_the_count_is_not_raised(workers: Workers) {
     let (score, records) = play(FREE, workers, &[(180, 300.0)]);
     let mean = records[240..].iter().map(service_time).sum::<f64>() / 480.0;

@@ -53,11 +53,9 @@ fn long_jobs_cost_much_by_default_are_cut_off_without_a_guard_and_cost_little_wi
         };
         play_traffic(&format!("max_wait: 10m, {keys}"), workers, thin_day(20)).0
     };
-    let (auto, free, agent) = (
-        run("", Shield::None),
-        run(FREE, Shield::None),
-        run("", Shield::Agent),
-    );
+    let auto = run("", Shield::None);
+    let free = run(FREE, Shield::None);
+    let agent = run("", Shield::Agent);
     let budget = run("max_interrupted: 1%", Shield::None);
     assert!(
         auto.interrupted == 0 && auto.task_hours > 1.5 * free.task_hours && free.interrupted > 50,
@@ -105,7 +103,8 @@ fn a_large_budget_of_cuts_is_used_and_costs_little_more_than_no_guard() {
         )
         .0
     };
-    let (budget, free) = (run("max_interrupted: 1%"), run(FREE));
+    let budget = run("max_interrupted: 1%");
+    let free = run(FREE);
     let cost = budget.task_hours / free.task_hours;
     assert!(
         budget.interrupted * 100 <= budget.messages && cost < 1.3,

@@ -24,10 +24,10 @@ use crate::formats::{Record, Situation};
 use crate::scaler::Mode;
 use crate::units::Seconds;
 
-/// For the tests that are about the count, and not about the jobs that a scale-in cuts off.
+/// This guard never holds a scale-in back for a job. It is for tests of the count, and not of jobs that are cut off.
 const FREE: &str = "scale_in_guard: in_flight";
 
-/// Poisson traffic, from (minutes, messages a minute).
+/// Draws Poisson traffic. Each stretch is a number of minutes and the mean messages a minute.
 pub fn traffic(seed: u64, stretches: &[(usize, f64)]) -> Traffic {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let rates = stretches
@@ -74,7 +74,8 @@ pub fn scenario<'a>(
 }
 
 fn play_traffic(keys: &str, workers: Workers, traffic: Traffic) -> (Score, Vec<Record>) {
-    let (config, mut records) = (service(keys), Vec::new());
+    let config = service(keys);
+    let mut records = Vec::new();
     let score =
         scenario(&played(traffic, &config), &config, workers).run(|record| records.push(record));
     (score, records)
@@ -94,16 +95,16 @@ fn service_time(record: &Record) -> f64 {
     })
 }
 
-/// As the ticks of 15 s counted it.
+/// Returns the share of messages on time, as the records of 15 s ticks counted it.
 fn counted_on_time(records: &[Record], score: &Score) -> f64 {
     let late: f64 = records
         .iter()
-        .map(|record| estimate(record, |own| own.estimate.late) / 4.0)
+        .map(|record| estimate(record, |situation| situation.estimate.late) / 4.0)
         .sum();
     1.0 - late / score.messages as f64
 }
 
-/// A generated day for jobs so long that one in so many of its messages is work enough.
+/// Returns a generated day with one in `one_in` of its messages, which is work enough if jobs are long.
 fn thin_day(one_in: u32) -> Traffic {
     let day = generated_day(2);
     let thinned = |counts: &[u32]| counts.iter().map(|count| count.div_ceil(one_in)).collect();

@@ -50,7 +50,7 @@ fn a_stopped_task_cuts_off_the_jobs_that_outlast_its_timeout_and_they_are_done_a
     );
 }
 
-/// Plays on so many tasks. `play` is given the plant at its start.
+/// Builds a plant with a fixed number of tasks, and hands it to `play` at its start.
 fn on_tasks<T>(
     tasks: u32,
     workers: Workers,

@@ -59,7 +59,8 @@ fn a_longer_wait_buys_higher_utilisation_and_fewer_launches() {
         )
         .0
     };
-    let (tight, loose) = (run("20s"), run("15m"));
+    let tight = run("20s");
+    let loose = run("15m");
     assert!(tight.promise_kept && loose.promise_kept);
     assert!(
         loose.task_hours < 0.85 * tight.task_hours && loose.launches < tight.launches / 2,
@@ -214,7 +215,8 @@ fn a_recurring_rush_is_on_time_only_with_the_forecast() {
         )
         .0
     };
-    let (with, without) = (run(true), run(false));
+    let with = run(true);
+    let without = run(false);
     assert!(
         with.promise_kept && !without.promise_kept,
         "{} and {}",
@@ -294,10 +296,8 @@ fn a_minimum_that_fills_its_pool_stays_on_demand_after_spot_is_back() {
 
 #[test]
 fn one_service_keeps_an_urgent_and_a_bulk_promise_for_no_more_than_two_services_cost() {
-    let (urgent, bulk) = (
-        traffic(1, &[(480, 36.0)]),
-        traffic(2, &[(1, 3000.0), (119, 0.0)].repeat(4)),
-    );
+    let urgent = traffic(1, &[(480, 36.0)]);
+    let bulk = traffic(2, &[(1, 3000.0), (119, 0.0)].repeat(4));
     let alone = |keys: &str, traffic: &Traffic| {
         play_traffic(&format!("{keys}, {FREE}"), workers(5.0), traffic.clone())
             .0
@@ -320,7 +320,8 @@ fn one_service_keeps_an_urgent_and_a_bulk_promise_for_no_more_than_two_services_
         together.task_hours
     );
 
-    let (mut capped, mut late) = (config.clone(), Vec::new());
+    let mut capped = config.clone();
+    let mut late = Vec::new();
     capped.bounds.max = 4;
     scenario(&queues, &capped, workers(5.0))
         .run(|record| late.extend(record.late().filter_map(|late| late.queue.clone())));
