@@ -287,7 +287,8 @@ fn a_scheduled_minimum_runs_on_demand_while_spot_is_out_and_is_back_on_spot_soon
     }
 }
 
-/// To try Spot again, the pair would have to pass the pool's limit or fall below the minimum.
+/// To try Spot again, the pair would have to pass the pool's limit or fall below the minimum. The primary is still asked for
+/// one task, which takes its room in the pool, so only 49 run while Spot is out.
 #[test]
 fn a_minimum_that_fills_its_pool_stays_on_demand_after_spot_is_back() {
     let running = running_through_a_spot_outage(Some(50));
