@@ -2,31 +2,30 @@
 //!
 //! The library exists for the package's four programs; the manual describes those.
 
-// Some of what the functions share with the command line and the agent is used only there.
-#![cfg_attr(
-    not(all(feature = "cli", feature = "agent", target_os = "linux")),
-    allow(dead_code, unused_imports)
-)]
-
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod agent;
 #[cfg(feature = "aws")]
 mod aws;
-#[cfg(feature = "aws")]
+#[cfg(feature = "brokers")]
 mod brokers;
 #[cfg(feature = "simulator")]
 mod cli;
 mod cloudwatch;
-#[cfg(feature = "aws")]
+#[cfg(feature = "brokers")]
 mod command_line;
 mod config;
 mod control;
+#[cfg(feature = "aws")]
 mod drainer;
 mod failure;
 mod formats;
+#[cfg(all(feature = "try", unix))]
+mod in_memory;
 #[cfg(feature = "aws")]
 mod lambda;
 mod last;
+#[cfg(all(feature = "try", unix))]
+mod local;
 mod metrics;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;
@@ -34,6 +33,8 @@ mod redact;
 mod rotation;
 mod scaler;
 mod series;
+#[cfg(feature = "brokers")]
+mod shutdown;
 #[cfg(feature = "simulator")]
 mod sim;
 mod units;

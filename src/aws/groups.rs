@@ -281,7 +281,7 @@ impl Target for Groups<'_> {
             ..StopFacts::default()
         };
         if longest.is_none_or(|(drain, _)| drain.terminates_busy_workers()) {
-            facts = super::shutdown::limit(facts, config, &[]);
+            facts = crate::shutdown::limit(facts, config, &[]);
         }
         facts.agent = facts.timeout >= Some(TRUSTED_WAIT);
         Ok(Stopping { facts, doubt })

@@ -22,7 +22,6 @@ mod pacing;
 mod parameters;
 pub mod queues;
 mod services;
-mod shutdown;
 mod tags;
 mod tasks;
 

@@ -18,6 +18,7 @@ use crate::control::Tasks;
 use crate::control::pace::Launches;
 use crate::failure::{Answer, Failure};
 use crate::scaler::{Stopping, Target, TargetState, TaskList};
+use crate::shutdown::{self, WorkerCommand};
 use crate::units::Seconds;
 
 const SERVICES_A_CALL: usize = 10;
@@ -108,6 +109,18 @@ pub(super) fn ecs_service(address: &Address) -> Answer<&EcsService> {
     }
 }
 
+fn worker_command(container: &types::ContainerDefinition) -> WorkerCommand {
+    let variables = container.environment().iter();
+    WorkerCommand {
+        line: [container.entry_point(), container.command()]
+            .concat()
+            .join(" "),
+        variables: variables
+            .filter_map(|variable| Some((variable.name.clone()?, variable.value.clone()?)))
+            .collect(),
+    }
+}
+
 /// The first page of a service's tasks, which stands for all since their workers are alike.
 struct SomeTasks {
     tasks: Vec<types::Task>,
@@ -162,6 +175,7 @@ impl Target for EcsServices<'_> {
         Ok(TaskList {
             tasks: tasks.len() as u32,
             hosts: tasks.iter().flat_map(host_names).collect(),
+            share_hosts: false,
             oldest: if is_complete {
                 created.min().flatten()
             } else {
@@ -183,7 +197,8 @@ impl Target for EcsServices<'_> {
         };
         let mut stopping = definitions::stop_facts(&containers, config.container.as_deref())?;
         let workers = definitions::workers(&containers, config.container.as_deref());
-        stopping.facts = super::shutdown::limit(stopping.facts, config, &workers);
+        let commands = Vec::from_iter(workers.into_iter().map(worker_command));
+        stopping.facts = shutdown::limit(stopping.facts, config, &commands);
         stopping.facts.fargate = state.fargate;
         Ok(stopping)
     }

@@ -29,7 +29,7 @@ use crate::scaler::{SampleRequest, Samples, Source};
 pub use access::{Access, Secrets};
 use client::Client;
 pub use login::binding_fault;
-pub use reader::Worker;
+pub use reader::{Worker, host_of};
 
 /// What a process remembers of the brokers that it has read.
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! The `headroom` command. A command returns its whole output, and only this file prints it.
+//! The `headroom` command. A command returns its result, and this file prints it.
 
 mod access;
 mod files;
@@ -10,6 +10,8 @@ mod simulate;
 mod size;
 mod study;
 mod trace;
+#[cfg(all(feature = "try", unix))]
+mod try_out;
 mod values;
 mod workload;
 
@@ -18,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use output::Output;
+use output::{Output, harmless};
 
 /// Keeps a promise of how long messages wait, with the fewest ECS tasks or EC2 instances.
 #[derive(Parser)]
@@ -36,6 +38,17 @@ enum Command {
     /// Watch the scaler work on a generated day or on your own trace; needs no account
     #[command(after_help = simulate::HELP)]
     Simulate(simulate::Args),
+    /// Scale copies of your own worker on this machine; with a broker it needs no account
+    #[cfg(all(feature = "try", unix))]
+    #[command(after_help = try_out::HELP)]
+    Try(try_out::Args),
+    /// Run one copy of the worker for `try`
+    #[cfg(all(feature = "try", unix))]
+    #[command(hide = true)]
+    KeepTask {
+        #[arg(last = true)]
+        command: Vec<std::ffi::OsString>,
+    },
     /// The tasks that steady traffic needs, by Erlang C
     #[command(
         after_help = "Example:\n  headroom size --rate 30/min --service-time 20s --max-wait 10s"
@@ -52,11 +65,8 @@ enum Command {
 /// Runs the command in the process's arguments.
 pub async fn run() -> ExitCode {
     let cli = Cli::parse();
-    match execute(cli.command, cli.json)
-        .await
-        .and_then(|output| print(output, cli.json))
-    {
-        Ok(()) => ExitCode::SUCCESS,
+    match execute(cli).await {
+        Ok(code) => code,
         Err(error) => {
             // There is nowhere left to say that this failed too.
             let _ = writeln!(
@@ -69,20 +79,25 @@ pub async fn run() -> ExitCode {
     }
 }
 
-#[cfg_attr(not(feature = "cli"), allow(unused_variables))]
-async fn execute(command: Command, json: bool) -> anyhow::Result<Output> {
-    match command {
-        Command::Simulate(args) => simulate::run(args).await,
-        Command::Size(args) => size::run(&args),
+async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
+    let output = match cli.command {
+        Command::Simulate(args) => simulate::run(args).await?,
+        #[cfg(all(feature = "try", unix))]
+        Command::Try(args) => try_out::run(args, cli.json).await?,
+        #[cfg(all(feature = "try", unix))]
+        Command::KeepTask { command } => return crate::local::keep(&command),
+        Command::Size(args) => size::run(&args)?,
         #[cfg(feature = "cli")]
-        Command::Online(command) => online::execute(command, json).await,
+        Command::Online(command) => online::execute(command, cli.json).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "headroom", &mut script);
             let script = String::from_utf8(script)?;
-            Output::new(script.clone(), script)
+            Output::new(script.clone(), script)?
         }
-    }
+    };
+    print(output, cli.json)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn print(output: Output, json: bool) -> anyhow::Result<()> {
@@ -103,21 +118,12 @@ fn print(output: Output, json: bool) -> anyhow::Result<()> {
         .map_or(Ok(()), |failure| Err(anyhow::Error::msg(failure)))
 }
 
-/// Names and events come from the account, and must not be able to steer a terminal. In JSON the escape reads back as it was.
-fn harmless(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character.is_control() && !matches!(character, '\n' | '\t') {
-            true => shown += &format!("\\u{:04x}", u32::from(character)),
-            false => shown.push(character),
-        }
-    }
-    shown
-}
-
 #[test]
 fn every_command_has_an_example_that_parses() {
-    for command in Cli::command().get_subcommands() {
+    for command in Cli::command()
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+    {
         let help = command
             .get_after_help()
             .map(ToString::to_string)

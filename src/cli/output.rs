@@ -87,3 +87,16 @@ pub fn progress(message: &'static str, steps: Option<u64>) -> ProgressBar {
     bar.enable_steady_tick(REDRAW_INTERVAL);
     bar
 }
+
+/// Escapes control characters, so that text from an account or a worker cannot steer a terminal. JSON stays valid.
+pub fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && !matches!(character, '\n' | '\t') {
+            shown += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}

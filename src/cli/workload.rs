@@ -65,12 +65,17 @@ pub fn plain_service(
 ) -> anyhow::Result<ServiceConfig> {
     let entry =
         json!({ "cluster": cluster, "service": service, "queue": queues, "max_tasks": MAX_TASKS });
+    service_from_flags(json!({ "services": [entry] }))
+}
+
+/// Returns the only service of a document that was made from flags, so that they are validated as a file would be.
+pub fn service_from_flags(document: serde_json::Value) -> anyhow::Result<ServiceConfig> {
     let mut config = Config::load(&[Document {
         author: Author::Deployer,
         name: "flags".into(),
-        text: json!({ "services": [entry] }).to_string(),
+        text: document.to_string(),
     }]);
-    match config.problems.pop() {
+    match config.problems.first() {
         Some(problem) => bail!("{}", problem.message),
         None => Ok(config.services.remove(0)),
     }

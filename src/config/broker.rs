@@ -137,15 +137,21 @@ impl SourceConfig {
         }
     }
 
+    pub fn server_mut(&mut self) -> Option<&mut Server> {
+        match &mut self.kind {
+            SourceKind::Sidekiq(server)
+            | SourceKind::BullMq(server)
+            | SourceKind::Celery(server) => Some(server),
+            SourceKind::RabbitMq(server) | SourceKind::Postgres(server, _) => Some(server),
+            SourceKind::Sqs | SourceKind::CloudWatch(_) => None,
+        }
+    }
+
     /// Marks the server as paired by a team, unless it has no secret, or one of `deployer_servers` has the same secret,
     /// URL and authority.
     pub(super) fn attribute_to_team(&mut self, deployer_servers: &[Server]) {
-        let server = match &mut self.kind {
-            SourceKind::Sidekiq(server)
-            | SourceKind::BullMq(server)
-            | SourceKind::Celery(server) => server,
-            SourceKind::RabbitMq(server) | SourceKind::Postgres(server, _) => server,
-            SourceKind::Sqs | SourceKind::CloudWatch(_) => return,
+        let Some(server) = self.server_mut() else {
+            return;
         };
         let is_repeated = deployer_servers.iter().any(|other| {
             other.secret == server.secret && other.url == server.url && other.ca == server.ca

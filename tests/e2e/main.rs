@@ -23,3 +23,4 @@ mod scaler;
 mod simulate;
 mod support;
 mod template;
+mod try_out;

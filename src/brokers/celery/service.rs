@@ -202,7 +202,9 @@ impl<'a> Database<'a> {
             .filter(|worker| worker.heard_at == last_heard_at)
             .collect();
         // Only the hosts of known tasks are sure to differ from task to task.
-        let tasks = if workers.iter().all(|worker| is_on_known_task(worker)) {
+        let tasks = if !request.task_list.share_hosts
+            && workers.iter().all(|worker| is_on_known_task(worker))
+        {
             BTreeSet::from_iter(workers.iter().map(|worker| &worker.host)).len()
         } else {
             workers.len()

@@ -88,6 +88,7 @@ async fn list(target: &dyn Target, config: &ServiceConfig) -> Answer<TaskList> {
     Ok(TaskList {
         tasks: lists.iter().map(|list| list.tasks).sum(),
         hosts: lists.iter().flat_map(|list| list.hosts.clone()).collect(),
+        share_hosts: lists.iter().any(|list| list.share_hosts),
         // `None` sorts first, so the oldest task is unknown if any list's is.
         oldest: with_tasks.map(|list| list.oldest).min().flatten(),
     })

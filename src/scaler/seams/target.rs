@@ -57,6 +57,8 @@ pub struct TaskList {
     pub tasks: u32,
     /// The host names by which the tasks may know themselves, each up to its first dot.
     pub hosts: BTreeSet<String>,
+    /// Several tasks may have one host name, so the hosts do not count the tasks.
+    pub share_hosts: bool,
     /// When the oldest task was created, if all were listed.
     pub oldest: Option<i64>,
 }

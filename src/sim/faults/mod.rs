@@ -5,6 +5,7 @@
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod agents;
 mod distortion;
+#[cfg(feature = "aws")]
 mod drainer;
 mod fleet;
 mod readings;
