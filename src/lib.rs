@@ -1,43 +1,45 @@
 //! An autoscaler for queue workers on ECS and EC2, and a drainer for EC2 Auto Scaling groups.
 //!
-//! The library exists for the package's four programs; the manual describes those.
+//! The library exists for the package's programs, and the manual describes those. Its public modules are the layers
+//! that the programs share, and are no stable interface.
 
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod agent;
 #[cfg(feature = "aws")]
 mod aws;
 #[cfg(feature = "brokers")]
-mod brokers;
+pub mod brokers;
 #[cfg(feature = "simulator")]
 mod cli;
-mod cloudwatch;
+pub mod cloudwatch;
 #[cfg(feature = "brokers")]
 mod command_line;
-mod config;
-mod control;
+pub mod config;
+pub mod control;
 #[cfg(feature = "aws")]
-mod drainer;
-mod failure;
-mod formats;
+#[expect(async_fn_in_trait, reason = "every program runs on one thread")]
+pub mod drainer;
+pub mod failure;
+pub mod formats;
 #[cfg(all(feature = "try", unix))]
 mod in_memory;
 #[cfg(feature = "aws")]
 mod lambda;
-mod last;
+pub mod last;
 #[cfg(all(feature = "try", unix))]
 mod local;
-mod metrics;
+pub mod metrics;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;
 mod redact;
 mod rotation;
-mod scaler;
-mod series;
+pub mod scaler;
+pub mod series;
 #[cfg(feature = "brokers")]
 mod shutdown;
 #[cfg(feature = "simulator")]
 mod sim;
-mod units;
+pub mod units;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod watch;
 

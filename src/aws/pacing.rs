@@ -60,6 +60,10 @@ pub enum Limit {
     Groups,
     Commands,
     Replies,
+    #[cfg_attr(
+        not(feature = "cli"),
+        expect(dead_code, reason = "only `discover` reads roles")
+    )]
     Roles,
     Other,
 }

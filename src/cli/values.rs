@@ -3,8 +3,10 @@
 use crate::config::{self, limits};
 use crate::control::Guard;
 use crate::units::{DAY, MINUTE, Seconds};
+#[cfg(feature = "cli")]
 
 const MAX_OVERRIDE_DAYS: f64 = 30.0;
+#[cfg(feature = "cli")]
 const MAX_SINCE_DAYS: f64 = 62.0;
 /// The highest price, in dollars a task-hour.
 const MAX_PRICE: f64 = 10_000.0;
@@ -24,12 +26,14 @@ pub fn startup_time(text: &str) -> Result<Seconds, String> {
 pub fn stop_timeout(text: &str) -> Result<Seconds, String> {
     config::duration(limits::STOP_TIMEOUT)(&text.into())
 }
+#[cfg(feature = "cli")]
 
 pub fn override_length(text: &str) -> Result<Seconds, String> {
     config::duration(MINUTE.0..=MAX_OVERRIDE_DAYS * DAY.0)(&text.into())
 }
 
 /// Parses how far to look back, which is at most as far as CloudWatch keeps five-minute points.
+#[cfg(feature = "cli")]
 pub fn since(text: &str) -> Result<Seconds, String> {
     config::duration(MINUTE.0..=MAX_SINCE_DAYS * DAY.0)(&text.into())
 }

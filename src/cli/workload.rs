@@ -83,6 +83,7 @@ pub fn service_from_flags(document: serde_json::Value) -> anyhow::Result<Service
 
 impl Workload {
     /// As the flags' defaults are, but for the promise.
+    #[cfg(feature = "cli")]
     pub fn promising(max_wait: Seconds) -> Self {
         Self {
             max_wait: Some(max_wait),

@@ -11,7 +11,10 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::output::Output;
-pub use results::{Actual, Rush, Study};
+pub use results::Study;
+#[cfg(feature = "cli")]
+pub use results::{Actual, Rush};
+#[cfg(feature = "cli")]
 pub use runs::side_by_side;
 
 impl Study {

@@ -22,7 +22,9 @@ use crate::sim::Traffic;
 use crate::units::MINUTE;
 use arrivals::Arrivals;
 pub use options::Options;
-pub use steps::{from_minutes, over_one_period};
+#[cfg(feature = "cli")]
+pub use steps::from_minutes;
+pub use steps::over_one_period;
 
 /// The limits on a file's size, in MiB. That of JSON is lower because JSON is held in memory whole.
 const MAX_TABLE_MIB: u64 = 1024;
