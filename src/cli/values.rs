@@ -2,12 +2,8 @@
 
 use crate::config::{self, limits};
 use crate::control::Guard;
-use crate::units::{DAY, MINUTE, Seconds};
-#[cfg(feature = "cli")]
+use crate::units::Seconds;
 
-const MAX_OVERRIDE_DAYS: f64 = 30.0;
-#[cfg(feature = "cli")]
-const MAX_SINCE_DAYS: f64 = 62.0;
 /// The highest price, in dollars a task-hour.
 const MAX_PRICE: f64 = 10_000.0;
 
@@ -26,16 +22,17 @@ pub fn startup_time(text: &str) -> Result<Seconds, String> {
 pub fn stop_timeout(text: &str) -> Result<Seconds, String> {
     config::duration(limits::STOP_TIMEOUT)(&text.into())
 }
-#[cfg(feature = "cli")]
 
+/// Parses how long an override lasts, which is from a minute to 30 days.
+#[cfg(feature = "cli")]
 pub fn override_length(text: &str) -> Result<Seconds, String> {
-    config::duration(MINUTE.0..=MAX_OVERRIDE_DAYS * DAY.0)(&text.into())
+    config::duration(60.0..=30.0 * crate::units::DAY.0)(&text.into())
 }
 
-/// Parses how far to look back, which is at most as far as CloudWatch keeps five-minute points.
+/// Parses how far to look back. CloudWatch keeps five-minute points for 62 whole days.
 #[cfg(feature = "cli")]
 pub fn since(text: &str) -> Result<Seconds, String> {
-    config::duration(MINUTE.0..=MAX_SINCE_DAYS * DAY.0)(&text.into())
+    config::duration(60.0..=62.0 * crate::units::DAY.0)(&text.into())
 }
 
 pub fn guard(text: &str) -> Result<Guard, String> {
