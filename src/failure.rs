@@ -1,5 +1,9 @@
-//! A call to AWS that did not succeed, in words for the operator.
+//! A call to AWS or to a broker that did not succeed, in words for the operator.
 
+/// The result of a call.
+pub type Answer<T> = Result<T, Failure>;
+
+/// Why a call failed. The code goes by the kind, and the operator reads the message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
@@ -9,21 +13,21 @@ pub struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
-    /// The queue, service, group or hook is not there.
+    /// The queue, service, group or hook does not exist.
     Missing,
-    /// The lifecycle action is over: completed, or timed out.
+    /// The instance's lifecycle action has been completed already, or has timed out.
     NoActiveAction,
-    /// AWS understood the request and will not do it, so asking again will not help.
+    /// The server understood the request and will not do it, so asking again will not help.
     Refused,
-    /// The fault is the host's: SSM cannot reach it, or the probe fails there.
+    /// SSM cannot reach the host, or the probe fails there.
     Unreachable,
     /// A rate limit left no room for the call in this run.
     Deferred,
-    /// ECS protects no more tasks of a service than it wants.
+    /// ECS will not protect the task, because its service has as many protected tasks as it wants.
     Blocked,
     /// ECS is already stopping the task.
     Stopping,
-    /// The count was changed by someone else after it was read.
+    /// Someone else changed the count after it was read.
     Superseded,
     Other,
 }
@@ -44,20 +48,26 @@ impl Failure {
         Self::new(FailureKind::Missing, message)
     }
 
-    /// Whether the fault may lie with one item of a batch, and not with the service that was called.
+    /// Returns true if the server is working but rejects this request. For a batch, one item alone may be the cause.
     pub fn is_refusal(&self) -> bool {
         matches!(self.kind, FailureKind::Refused | FailureKind::Unreachable)
     }
+
+    /// Adds the message to `errors`, unless it is there already.
+    pub fn add_to(self, errors: &mut Vec<String>) {
+        if !errors.contains(&self.message) {
+            errors.push(self.message);
+        }
+    }
 }
 
-pub type Answer<T> = Result<T, Failure>;
-
-/// Adds a failure to `errors`, unless it is there already.
+/// Returns the value of a successful answer. A failure is added to `errors` instead, unless it is there already.
 pub fn noted<T>(errors: &mut Vec<String>, answer: Answer<T>) -> Option<T> {
-    if let Err(Failure { message, .. }) = &answer
-        && !errors.contains(message)
-    {
-        errors.push(message.clone());
+    match answer {
+        Ok(value) => Some(value),
+        Err(failure) => {
+            failure.add_to(errors);
+            None
+        }
     }
-    answer.ok()
 }

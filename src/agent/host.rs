@@ -121,7 +121,8 @@ async fn pass(args: &Args, host: &OwnHost) -> anyhow::Result<bool> {
     aws.allow(ALLOWED);
     let report = Drainer::default()
         .pass(
-            (&aws, &local),
+            &aws,
+            &local,
             &group,
             Some(&id),
             Access::Live,

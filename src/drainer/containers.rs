@@ -1,19 +1,22 @@
-//! The ECS check: an instance is busy until each of its tasks has really stopped.
+//! The ECS check: an instance is busy until each of its tasks has stopped.
 
-use futures::StreamExt;
+use std::collections::HashMap;
+
+use futures::{StreamExt, stream};
 
 use super::check::Finding;
-use super::fleet::{Fleet, LiveTask};
+use super::fleet::{ContainerInstance, Fleet, LiveTask};
 use crate::config::{GroupConfig, last_part};
 use crate::failure::Answer;
 
-/// Tasks that a finding names; the rest are counted.
-const NAMED: usize = 5;
+/// A finding names at most this many tasks, and counts the rest.
+const MOST_TASKS_NAMED: usize = 5;
 /// An instance takes three calls. When ECS's rate limit allows too few for all, it is better to finish
 /// some instances than to begin every one.
-const AT_ONCE: usize = 16;
+const INSTANCES_AT_ONCE: usize = 16;
 
-/// One answer for each instance, in order.
+/// Checks the tasks on each instance, and returns an answer for each, in order. With `may_drain`, the instances are
+/// first set to DRAINING, since ECS could otherwise place a task on one that was just found empty.
 pub async fn check(
     fleet: &impl Fleet,
     group: &GroupConfig,
@@ -21,40 +24,62 @@ pub async fn check(
     instances: &[&str],
     may_drain: bool,
 ) -> Vec<Answer<Finding>> {
-    let registered = match fleet.container_instances(cluster, instances).await {
-        Ok(registered) => registered,
+    let registrations = match fleet.container_instances(cluster, instances).await {
+        Ok(registrations) => registrations,
         Err(failure) => return vec![Err(failure); instances.len()],
     };
-    // Until it drains, an empty instance may still be given a task.
-    let open: Vec<&str> = registered
+    let to_drain: Vec<&str> = registrations
         .iter()
-        .filter(|found| may_drain && !found.draining)
-        .map(|found| found.arn.as_str())
+        .filter(|registration| may_drain && registration.accepts_tasks)
+        .map(|registration| registration.arn.as_str())
         .collect();
-    let drained = fleet.drain(cluster, &open).await;
-    let checks = instances.iter().map(async |&instance| {
-        let (mut work, mut connected) = (Vec::new(), true);
-        for found in registered.iter().filter(|found| found.instance == instance) {
-            open.iter()
-                .position(|&arn| arn == found.arn)
-                .map_or(Ok(()), |index| drained[index].clone())?;
-            connected &= found.connected;
-            work.extend(
-                fleet
-                    .live_tasks(cluster, &found.arn)
-                    .await?
-                    .into_iter()
-                    .filter(|task| !is_ignored(group, task)),
-            );
-        }
-        Ok(finding(&work, connected))
+    let answers = fleet.set_draining(cluster, &to_drain).await;
+    let drain_answers: HashMap<&str, Answer<()>> = to_drain.into_iter().zip(answers).collect();
+
+    let checks = instances.iter().map(|&instance| {
+        let registrations = registrations
+            .iter()
+            .filter(move |registration| registration.instance == instance);
+        check_instance(fleet, group, cluster, registrations, &drain_answers)
     });
-    futures::stream::iter(checks)
-        .buffered(AT_ONCE)
+    stream::iter(checks)
+        .buffered(INSTANCES_AT_ONCE)
         .collect()
         .await
 }
 
+/// Checks the tasks of one instance, which may be registered with the cluster any number of times. The check fails
+/// if the instance could not be set to DRAINING.
+async fn check_instance(
+    fleet: &impl Fleet,
+    group: &GroupConfig,
+    cluster: &str,
+    registrations: impl Iterator<Item = &ContainerInstance>,
+    drain_answers: &HashMap<&str, Answer<()>>,
+) -> Answer<Finding> {
+    let mut tasks = Vec::new();
+    let mut is_connected = true;
+    for registration in registrations {
+        if let Some(Err(failure)) = drain_answers.get(registration.arn.as_str()) {
+            return Err(failure.clone());
+        }
+        is_connected &= registration.connected;
+        tasks.extend(fleet.live_tasks(cluster, &registration.arn).await?);
+    }
+    tasks.retain(|task| !is_ignored(group, task));
+    Ok(if tasks.is_empty() {
+        Finding::Idle
+    } else if is_connected {
+        Finding::Busy(describe(&tasks))
+    } else {
+        Finding::Unknown(format!(
+            "the ECS agent is disconnected; it last reported {}",
+            describe(&tasks)
+        ))
+    })
+}
+
+/// Returns true if the entry's `ignore_tasks` names the task's family or service.
 fn is_ignored(group: &GroupConfig, task: &LiveTask) -> bool {
     group
         .ignore_tasks
@@ -66,28 +91,15 @@ fn is_ignored(group: &GroupConfig, task: &LiveTask) -> bool {
         })
 }
 
-fn finding(work: &[LiveTask], connected: bool) -> Finding {
-    if work.is_empty() {
-        return Finding::Idle;
+/// Lists the tasks in words, for a finding.
+fn describe(tasks: &[LiveTask]) -> String {
+    let mut parts = Vec::new();
+    for task in tasks.iter().take(MOST_TASKS_NAMED) {
+        let name = task.service.as_ref().unwrap_or(&task.family);
+        parts.push(format!("{name} {} ({})", task.id, task.status));
     }
-    let named = work.iter().take(NAMED).map(|task| {
-        format!(
-            "{} {} ({})",
-            task.service.as_ref().unwrap_or(&task.family),
-            task.id,
-            task.status
-        )
-    });
-    let others = (work.len() > NAMED).then(|| format!("and {} more", work.len() - NAMED));
-    let tasks = format!(
-        "ECS tasks: {}",
-        named.chain(others).collect::<Vec<_>>().join(", ")
-    );
-    if connected {
-        Finding::Busy(tasks)
-    } else {
-        Finding::Unknown(format!(
-            "the ECS agent is disconnected; it last reported {tasks}"
-        ))
+    if tasks.len() > MOST_TASKS_NAMED {
+        parts.push(format!("and {} more", tasks.len() - MOST_TASKS_NAMED));
     }
+    format!("ECS tasks: {}", parts.join(", "))
 }

@@ -1,352 +1,381 @@
-//! One pass over one group: find the waiting instances, heartbeat and check them side by side, and complete.
+//! One pass over one group.
+//!
+//! 1. Find the waiting instances.
+//! 2. Send their heartbeats, and at the same time check them for work.
+//! 3. Judge each instance, and let it go if it is idle or its time is up.
+//!
+//! A failed call never ends the pass. It goes into the report, and an instance that could not be checked is held.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use futures::future::{OptionFuture, join};
+use futures::future::join;
 use futures::{StreamExt, stream};
 
-use super::check::{Access, Check, Finding, Leaver};
+use super::check::{Access, Finding, HostChecker, HostToCheck};
 use super::containers;
 use super::fleet::{Fleet, Hook, Instance};
 use super::report::{GroupReport, InstanceRecord, Step};
-use super::verdict::{Standing, Verdict, never_idle_warning, verdict, warnings};
+use super::verdict::{self, InstanceFacts, Judgement, Verdict};
+use super::waiting::{self, Waiting};
+use super::warnings::never_idle_warning;
 use crate::config::{GroupConfig, OnDeadline};
-use crate::failure::{Answer, FailureKind};
+use crate::failure::{Answer, Failure, FailureKind};
 use crate::rotation;
 use crate::units::{MINUTE, Seconds};
 
-/// Calls that one group has open to Auto Scaling. So few, so that no group or kind of call crowds out another.
-const AT_ONCE: usize = 4;
+/// A pass has this many heartbeats, or this many results, under way at once. The number is small so that no group
+/// or kind of call crowds out another.
+const CALLS_AT_ONCE: usize = 4;
 
+/// Runs passes, and remembers between them when each instance was last busy.
 #[derive(Default)]
 pub struct Drainer {
-    /// When each instance was last seen busy. A warm process so knows a moment's silence from a dead host.
+    /// When this process last found each instance busy. A host's `unknown_deadline` counts from then.
     last_busy: RefCell<HashMap<String, i64>>,
 }
 
 impl Drainer {
-    /// Looks at the group's waiting instances, or at `only` one of them.
+    /// Makes one pass over the group's waiting instances, or over `only_instance` if that is given and waiting.
     pub async fn pass(
         &self,
-        (fleet, hosts): (&impl Fleet, &impl Check),
+        fleet: &impl Fleet,
+        host_checker: &impl HostChecker,
         group: &GroupConfig,
-        only: Option<&str>,
+        only_instance: Option<&str>,
         access: Access,
         now: i64,
     ) -> GroupReport {
-        self.last_busy
-            .borrow_mut()
-            .retain(|_, at| Seconds::between(*at, now) < Hook::LONGEST);
-        let access = if access == Access::Live && group.dry_run {
-            Access::DryRun
-        } else {
-            access
-        };
-        let report = RefCell::new(GroupReport {
+        self.forget_departed_instances(now);
+        let mut report = GroupReport {
             group: group.group.clone(),
             ..GroupReport::default()
-        });
-        let mut pass = Pass {
-            drainer: self,
-            fleet,
-            hosts,
-            group,
-            access,
-            now,
-            hook: Hook::default(),
-            report,
         };
-        let waiting = pass.find(only).await;
-        if !waiting.is_empty() {
-            let warnings = &mut pass.report.get_mut().warnings;
-            warnings.extend(never_idle_warning(group));
-            pass.drain(&waiting).await;
+        let Waiting {
+            hook,
+            mut instances,
+        } = waiting::find(fleet, group, &mut report).await;
+        if let Some(id) = only_instance {
+            instances.retain(|instance| instance.id == id);
         }
-        pass.report.into_inner()
+        if instances.is_empty() {
+            return report;
+        }
+        rotation::rotate(&mut instances, now);
+        report.warnings.extend(never_idle_warning(group));
+
+        let pass = Pass {
+            fleet,
+            host_checker,
+            group,
+            hook,
+            access: match access {
+                Access::Live if group.dry_run => Access::DryRun,
+                access => access,
+            },
+            now,
+            last_busy: &self.last_busy,
+            report: RefCell::new(report),
+        };
+        let records = pass.drain(&instances).await;
+        GroupReport {
+            instances: records,
+            ..pass.report.into_inner()
+        }
+    }
+
+    /// Forgets the instances that were last busy so long ago that no hook can still hold them.
+    fn forget_departed_instances(&self, now: i64) {
+        self.last_busy
+            .borrow_mut()
+            .retain(|_, busy_at| Seconds::between(*busy_at, now) < Hook::LONGEST_HOLD);
     }
 }
 
+/// What the steps of one pass share.
 struct Pass<'a, F, C> {
-    drainer: &'a Drainer,
     fleet: &'a F,
-    hosts: &'a C,
+    host_checker: &'a C,
     group: &'a GroupConfig,
+    hook: Hook,
     access: Access,
     now: i64,
-    hook: Hook,
+    last_busy: &'a RefCell<HashMap<String, i64>>,
+    /// The steps run concurrently, and each adds its errors and warnings here.
     report: RefCell<GroupReport>,
 }
 
-struct Checked<'a> {
+/// A waiting instance that is on its way out of service.
+#[derive(Clone, Copy)]
+struct LeavingInstance<'a> {
     instance: &'a Instance,
+    /// When the instance began to leave, if a scaling activity says so.
     since: Option<i64>,
+}
+
+/// A leaving instance with the finding of each of its checks.
+struct CheckedInstance<'a> {
+    leaving: LeavingInstance<'a>,
     findings: Vec<Finding>,
 }
 
-impl<F: Fleet, C: Check> Pass<'_, F, C> {
-    async fn find(&mut self, only: Option<&str>) -> Vec<Instance> {
-        let (hook, members) = join(
-            self.fleet.hook(self.group),
-            self.fleet.members(&self.group.group),
-        )
-        .await;
-        let missing = hook
-            .as_ref()
-            .is_err_and(|failure| failure.kind == FailureKind::Missing);
-        self.report.get_mut().incomplete = match &members {
-            Ok(members) => members.warm_pool_failure.is_some(),
-            Err(failure) => failure.kind != FailureKind::Missing,
-        };
-        // If the look-up merely failed, go on: a heartbeat that is accepted confirms the hook as well.
-        if let Some(hook) = self.noted(hook) {
-            self.hook = hook;
-            self.report.get_mut().warnings = warnings(self.group, hook);
-        }
-        let Some(members) = self.noted(members).filter(|_| !missing) else {
-            return Vec::new();
-        };
-        self.noted(members.warm_pool_failure.map_or(Ok(()), Err));
-        let mut waiting = members.instances;
-        waiting.retain(|instance| {
-            (instance.is_terminating() || instance.is_entering_pool())
-                && only.is_none_or(|id| id == instance.id)
-        });
-        waiting.sort_by(|a, b| a.id.cmp(&b.id));
-        waiting.dedup_by(|a, b| a.id == b.id);
-        rotation::rotate(&mut waiting, self.now);
-        waiting
-    }
-
-    /// Heartbeats wait for nothing, so that a slow check cannot let a hook time out.
-    async fn drain(&self, waiting: &[Instance]) {
-        let look = async {
-            let ids: Vec<&str> = waiting
-                .iter()
-                .map(|instance| instance.id.as_str())
-                .collect();
-            let starts = self.fleet.leaving_since(&self.group.group, &ids).await;
-            self.noted(starts.failure.map_or(Ok(()), Err));
-            let started = waiting
-                .iter()
-                .map(|instance| (instance, starts.found.get(&instance.id).copied()));
-            let leaving: Vec<_> = started
-                .filter(|(instance, since)| instance.is_terminating() || since.is_some())
-                .collect();
+impl<F: Fleet, C: HostChecker> Pass<'_, F, C> {
+    /// Sends the heartbeats, makes the checks and acts on the verdicts. Returns a record of each leaving instance.
+    async fn drain(&self, waiting: &[Instance]) -> Vec<InstanceRecord> {
+        // These heartbeats wait for no other call, so that a slow look-up or check cannot let a hook time out.
+        let terminating = waiting.iter().filter(|instance| instance.is_terminating());
+        let heartbeats = self.send_heartbeats(terminating);
+        let checks = async {
+            let leaving = self.find_leaving(waiting).await;
+            // Only now is it known which of the instances that enter the warm pool are returning from service.
             let returning = leaving
                 .iter()
-                .map(|&(instance, _)| instance)
+                .map(|leaving| leaving.instance)
                 .filter(|instance| instance.is_entering_pool());
-            join(self.heartbeat(returning), self.check(&leaving)).await
+            join(self.send_heartbeats(returning), self.check(&leaving)).await
         };
-        let terminating = waiting.iter().filter(|instance| instance.is_terminating());
-        let (over, (also_over, checked)) = join(self.heartbeat(terminating), look).await;
-        let settled = checked.into_iter().map(async |checked| {
-            let id = checked.instance.id.as_str();
-            match over.contains(id) || also_over.contains(id) {
-                true => self.record(
-                    Checked {
-                        findings: Vec::new(),
-                        ..checked
-                    },
-                    None,
-                    Step::AlreadyDone,
-                ),
-                false => self.settle(checked).await,
+        let (mut released, (released_to_pool, checked)) = join(heartbeats, checks).await;
+        released.extend(released_to_pool);
+
+        let records = checked.into_iter().map(async |checked| {
+            if released.contains(checked.leaving.instance.id.as_str()) {
+                self.record_without_verdict(checked.leaving, Step::AlreadyDone)
+            } else {
+                self.hold_or_let_go(checked).await
             }
         });
-        let records = stream::iter(settled).buffered(AT_ONCE).collect().await;
-        self.report.borrow_mut().instances = records;
+        stream::iter(records)
+            .buffered(CALLS_AT_ONCE)
+            .collect()
+            .await
     }
 
-    /// Returns the instances that our hook no longer holds.
-    async fn heartbeat<'i>(
+    /// Returns the waiting instances that are leaving service. An instance that enters the warm pool counts only if
+    /// a scaling activity takes it out of service, since it may otherwise have just been launched.
+    async fn find_leaving<'i>(&self, waiting: &'i [Instance]) -> Vec<LeavingInstance<'i>> {
+        let ids: Vec<&str> = waiting
+            .iter()
+            .map(|instance| instance.id.as_str())
+            .collect();
+        let times = self.fleet.leaving_times(&self.group.group, &ids).await;
+        if let Some(failure) = times.failure {
+            self.report.borrow_mut().add_error(failure);
+        }
+        waiting
+            .iter()
+            .map(|instance| LeavingInstance {
+                instance,
+                since: times.by_instance.get(&instance.id).copied(),
+            })
+            .filter(|leaving| leaving.instance.is_terminating() || leaving.since.is_some())
+            .collect()
+    }
+
+    /// Sends a heartbeat for each instance, and returns the ids of those that the entry's hook has released already.
+    async fn send_heartbeats<'i>(
         &self,
         instances: impl Iterator<Item = &'i Instance>,
     ) -> HashSet<&'i str> {
-        let beats = instances.filter(|_| self.access == Access::Live);
-        let beats = beats.map(async |instance| {
-            (
-                instance.id.as_str(),
-                self.fleet.heartbeat(self.group, &instance.id).await,
-            )
+        let mut released = HashSet::new();
+        if self.access != Access::Live {
+            return released;
+        }
+        let heartbeats = instances.map(async |instance| {
+            let answer = self.fleet.heartbeat(self.group, &instance.id).await;
+            (instance.id.as_str(), answer)
         });
-        let answers: Vec<(&str, Answer<()>)> = stream::iter(beats)
-            .buffer_unordered(AT_ONCE)
+        let answers: Vec<(&str, Answer<()>)> = stream::iter(heartbeats)
+            .buffer_unordered(CALLS_AT_ONCE)
             .collect()
             .await;
-        let (all, mut deferred, mut over) = (answers.len(), 0, HashSet::new());
+        let total = answers.len();
+        let mut deferred = 0;
         for (id, answer) in answers {
-            match answer.as_ref().map_err(|failure| failure.kind) {
-                Err(FailureKind::NoActiveAction) => drop(over.insert(id)),
-                Err(FailureKind::Deferred) => deferred += 1,
-                _ => drop(self.noted(answer)),
+            let Err(failure) = answer else { continue };
+            match failure.kind {
+                FailureKind::NoActiveAction => {
+                    released.insert(id);
+                }
+                FailureKind::Deferred => deferred += 1,
+                _ => self.report.borrow_mut().add_error(failure),
             }
         }
         if deferred > 0 {
-            let report = &mut *self.report.borrow_mut();
-            let round = MINUTE * (2.0 * all as f64 / (all - deferred) as f64);
-            let (list, remedy) = match round < self.hook.heartbeat_timeout {
-                true => (&mut report.warnings, "each gets one in time, in rotation"),
-                false => (
-                    &mut report.errors,
-                    "some may time out; raise the hook's heartbeat timeout",
-                ),
-            };
-            list.push(format!(
-                "Auto Scaling's rate limit left no heartbeat for {deferred} of {all} instances; {remedy}"
-            ));
+            self.report_deferred_heartbeats(deferred, total);
         }
-        over
+        released
     }
 
-    async fn check<'i>(&self, leaving: &[(&'i Instance, Option<i64>)]) -> Vec<Checked<'i>> {
-        if leaving.is_empty() {
+    /// Reports that a rate limit put off some heartbeats. That is a warning if the rotation still reaches every
+    /// instance within the hook's timeout, and otherwise an error.
+    fn report_deferred_heartbeats(&self, deferred: usize, total: usize) {
+        // Where a sweep serves one instance in k, the rotation serves every instance within 2k sweeps.
+        let longest_gap = MINUTE * (2.0 * total as f64 / (total - deferred) as f64);
+        let problem = format!(
+            "Auto Scaling's rate limit left no heartbeat for {deferred} of {total} instances"
+        );
+        let mut report = self.report.borrow_mut();
+        if longest_gap < self.hook.heartbeat_timeout {
+            let warning = format!("{problem}; each gets one in time, in rotation");
+            report.warnings.push(warning);
+        } else {
+            let error = format!("{problem}; some may time out; raise the hook's heartbeat timeout");
+            report.errors.push(error);
+        }
+    }
+
+    /// Runs the entry's ECS check and its host check side by side, and gives each instance its findings.
+    async fn check<'i>(&self, instances: &[LeavingInstance<'i>]) -> Vec<CheckedInstance<'i>> {
+        if instances.is_empty() {
             return Vec::new();
         }
-        let leavers: Vec<Leaver> = leaving
+        let (ecs_answers, host_answers) =
+            join(self.check_tasks(instances), self.check_hosts(instances)).await;
+        let mut checked = Vec::new();
+        for (index, &leaving) in instances.iter().enumerate() {
+            let mut findings = Vec::new();
+            for answers in [&ecs_answers, &host_answers].into_iter().flatten() {
+                findings.push(match answers[index].clone() {
+                    Ok(finding) => finding,
+                    Err(failure) => self.report_failed_check(leaving.instance, failure),
+                });
+            }
+            // An invalid entry has no checks, and without this finding its instances would count as idle.
+            if let Some(fault) = &self.group.fault {
+                let why = format!("its entry is at fault: {fault}");
+                findings.push(Finding::Unchecked(why));
+            }
+            checked.push(CheckedInstance { leaving, findings });
+        }
+        checked
+    }
+
+    /// Returns the ECS check's answer for each instance, or `None` if the entry has no such check.
+    async fn check_tasks(&self, instances: &[LeavingInstance<'_>]) -> Option<Vec<Answer<Finding>>> {
+        let cluster = self.group.ecs_cluster.as_ref()?;
+        let ids: Vec<&str> = instances
             .iter()
-            .map(|&(instance, since)| Leaver {
-                id: &instance.id,
-                since,
+            .map(|leaving| leaving.instance.id.as_str())
+            .collect();
+        let may_drain = self.access == Access::Live;
+        Some(containers::check(self.fleet, self.group, cluster, &ids, may_drain).await)
+    }
+
+    /// Returns the host check's answer for each instance, or `None` if the entry has no such check.
+    async fn check_hosts(&self, instances: &[LeavingInstance<'_>]) -> Option<Vec<Answer<Finding>>> {
+        let check = self.group.host.as_ref()?;
+        let hosts: Vec<HostToCheck> = instances
+            .iter()
+            .map(|leaving| HostToCheck {
+                id: &leaving.instance.id,
+                since: leaving.since,
             })
             .collect();
-        let ids: Vec<&str> = leavers.iter().map(|leaver| leaver.id).collect();
-        let (group, live) = (self.group, self.access == Access::Live);
-        let tasks = group
-            .ecs_cluster
-            .as_ref()
-            .map(|cluster| containers::check(self.fleet, group, cluster, &ids, live));
-        let processes = group
-            .host
-            .as_ref()
-            .map(|check| self.hosts.look(check, &leavers, self.access, self.now));
-        let (tasks, processes) =
-            join(OptionFuture::from(tasks), OptionFuture::from(processes)).await;
-        let checked = |(index, &(instance, since)): (usize, &(&'i Instance, _))| {
-            let answers = tasks
-                .iter()
-                .chain(&processes)
-                .map(|answers| self.finding(instance, answers[index].clone()));
-            let fault = group
-                .fault
-                .iter()
-                .map(|fault| Finding::Unchecked(format!("its entry is at fault: {fault}")));
-            Checked {
-                instance,
-                since,
-                findings: answers.chain(fault).collect(),
-            }
-        };
-        leaving.iter().enumerate().map(checked).collect()
+        let answers = self
+            .host_checker
+            .check_hosts(check, &hosts, self.access, self.now);
+        Some(answers.await)
     }
 
-    fn finding(&self, instance: &Instance, answer: Answer<Finding>) -> Finding {
-        answer.unwrap_or_else(|failure| {
-            let (silent, why) = (
-                failure.kind == FailureKind::Unreachable,
-                failure.message.clone(),
-            );
-            if !(silent && instance.may_be_off()) {
-                self.unless_deferred::<()>(Err(failure));
-            }
-            if silent {
-                Finding::Unknown(why)
-            } else {
-                Finding::Unchecked(why)
-            }
-        })
+    /// Adds a check's failure to the report, and returns the finding that stands in for the check's answer.
+    fn report_failed_check(&self, instance: &Instance, failure: Failure) -> Finding {
+        let is_unreachable = failure.kind == FailureKind::Unreachable;
+        let why = failure.message.clone();
+        let is_expected = is_unreachable && instance.may_be_off();
+        if !is_expected {
+            self.report.borrow_mut().add_error_unless_deferred(failure);
+        }
+        if is_unreachable {
+            Finding::Unknown(why)
+        } else {
+            Finding::Unchecked(why)
+        }
     }
 
-    async fn settle(&self, checked: Checked<'_>) -> InstanceRecord {
-        let (id, judged) = (&checked.instance.id, self.judge(&checked).await);
-        let result = match judged.0 {
-            Verdict::Idle => Some(OnDeadline::Continue),
-            Verdict::Deadline => Some(self.group.on_deadline),
-            Verdict::Busy | Verdict::Unknown | Verdict::Grace => None,
-        };
-        let step = match result {
+    /// Judges the instance, lets it go if the verdict says so, and returns its record.
+    async fn hold_or_let_go(&self, checked: CheckedInstance<'_>) -> InstanceRecord {
+        let id = &checked.leaving.instance.id;
+        if checked.findings.iter().any(Finding::is_busy) {
+            self.last_busy.borrow_mut().insert(id.clone(), self.now);
+        }
+        let judgement = self.judge(&checked).await;
+        let step = match judgement.verdict {
             _ if self.access != Access::Live => Step::Watched,
-            None => Step::Held,
-            Some(result) => match self.fleet.complete(self.group, id, result).await {
-                Ok(()) if result == OnDeadline::Abandon => Step::Abandoned,
-                Ok(()) => Step::Continued,
-                Err(failure) if failure.kind == FailureKind::NoActiveAction => Step::AlreadyDone,
-                failed => (self.unless_deferred(failed), Step::Held).1,
-            },
+            Verdict::Idle => self.let_go(id, OnDeadline::Continue).await,
+            Verdict::Deadline => self.let_go(id, self.group.on_deadline).await,
+            Verdict::Busy | Verdict::Unknown | Verdict::Grace => Step::Held,
         };
-        self.record(checked, Some(judged), step)
-    }
-
-    async fn judge(&self, checked: &Checked<'_>) -> (Verdict, Option<Seconds>) {
-        let (id, last_busy) = (&checked.instance.id, &self.drainer.last_busy);
-        if checked
-            .findings
-            .iter()
-            .any(|finding| matches!(finding, Finding::Busy(_)))
-        {
-            last_busy.borrow_mut().insert(id.clone(), self.now);
+        InstanceRecord {
+            verdict: Some(judgement.verdict),
+            left: judgement.time_left,
+            findings: checked.findings,
+            ..self.record_without_verdict(checked.leaving, step)
         }
-        let given = |busy_at: Option<i64>| {
-            let standing = Standing {
-                waited: self.age(checked.since),
-                since_busy: self.age(busy_at),
-                may_be_off: checked.instance.may_be_off(),
-            };
-            verdict(self.group, self.hook, &checked.findings, standing)
-        };
-        let remembered = last_busy.borrow().get(id).copied();
-        let only_for_silence = given(remembered).0 == Verdict::Deadline
-            && given(Some(self.now)).0 != Verdict::Deadline;
-        if !(only_for_silence && self.group.host.is_some()) {
-            return given(remembered);
+    }
+
+    /// Returns the verdict on the instance. Before a host is given up for its silence alone, its earlier replies
+    /// are looked up, since another process may have found it busy more recently than this one did.
+    async fn judge(&self, checked: &CheckedInstance<'_>) -> Judgement {
+        let id = &checked.leaving.instance.id;
+        let remembered = self.last_busy.borrow().get(id).copied();
+        let judgement = self.judge_if_last_busy_at(checked, remembered);
+        let if_busy_just_now = self.judge_if_last_busy_at(checked, Some(self.now));
+        let goes_for_silence =
+            judgement.verdict == Verdict::Deadline && if_busy_just_now.verdict != Verdict::Deadline;
+        if !goes_for_silence || self.group.host.is_none() {
+            return judgement;
         }
-        // Another process may have heard from it. What cannot be looked up counts as busy just now.
-        let on_record = self
-            .hosts
-            .last_busy(id, checked.since.unwrap_or(self.now))
-            .await;
-        given(
-            self.unless_deferred(on_record)
-                .unwrap_or(Some(self.now))
-                .max(remembered),
-        )
-    }
-
-    fn age(&self, at: Option<i64>) -> Option<Seconds> {
-        at.map(|at| Seconds::between(at.min(self.now), self.now))
-    }
-
-    fn noted<T>(&self, answer: Answer<T>) -> Option<T> {
-        crate::failure::noted(&mut self.report.borrow_mut().errors, answer)
-    }
-
-    /// What found no room in a rate limit is done by a later sweep, which is no error.
-    fn unless_deferred<T>(&self, answer: Answer<T>) -> Option<T> {
-        match answer {
-            Err(failure) if failure.kind == FailureKind::Deferred => {
-                (self.report.borrow_mut().deferred += 1, None).1
+        let since = checked.leaving.since.unwrap_or(self.now);
+        let looked_up = match self.host_checker.last_busy(id, since).await {
+            Ok(busy_at) => busy_at,
+            Err(failure) => {
+                self.report.borrow_mut().add_error_unless_deferred(failure);
+                // The host is held, as if it had been busy just now.
+                Some(self.now)
             }
-            answer => self.noted(answer),
+        };
+        self.judge_if_last_busy_at(checked, looked_up.max(remembered))
+    }
+
+    /// Returns the verdict that the instance gets if it was last busy at this time.
+    fn judge_if_last_busy_at(&self, checked: &CheckedInstance, busy_at: Option<i64>) -> Judgement {
+        let facts = InstanceFacts {
+            waited: self.time_since(checked.leaving.since),
+            since_busy: self.time_since(busy_at),
+            may_be_off: checked.leaving.instance.may_be_off(),
+        };
+        verdict::judge(self.group, self.hook, &checked.findings, facts)
+    }
+
+    /// Completes the instance's lifecycle action with this result, and returns what came of that.
+    async fn let_go(&self, id: &str, result: OnDeadline) -> Step {
+        match self.fleet.complete(self.group, id, result).await {
+            Ok(()) if result == OnDeadline::Abandon => Step::Abandoned,
+            Ok(()) => Step::Continued,
+            Err(failure) if failure.kind == FailureKind::NoActiveAction => Step::AlreadyDone,
+            Err(failure) => {
+                self.report.borrow_mut().add_error_unless_deferred(failure);
+                Step::Held
+            }
         }
     }
 
-    fn record(
-        &self,
-        checked: Checked,
-        judged: Option<(Verdict, Option<Seconds>)>,
-        step: Step,
-    ) -> InstanceRecord {
+    fn record_without_verdict(&self, leaving: LeavingInstance, step: Step) -> InstanceRecord {
         InstanceRecord {
             group: self.group.group.clone(),
             hook: self.group.hook.clone(),
-            instance: checked.instance.id.clone(),
+            instance: leaving.instance.id.clone(),
             dry_run: self.group.dry_run,
-            verdict: judged.map(|(verdict, _)| verdict),
+            verdict: None,
             step,
-            findings: checked.findings,
-            waited: self.age(checked.since),
-            left: judged.and_then(|(_, left)| left),
+            findings: Vec::new(),
+            waited: self.time_since(leaving.since),
+            left: None,
         }
+    }
+
+    /// Returns the time from `moment` until the pass began, which is zero for a later moment.
+    fn time_since(&self, moment: Option<i64>) -> Option<Seconds> {
+        moment.map(|moment| Seconds::between(moment.min(self.now), self.now))
     }
 }

@@ -1,4 +1,4 @@
-//! Whether an instance may go: a pure function of the checks, the time and the settings.
+//! Decides whether an instance may go. This is a pure function of the findings, the time and the settings.
 
 use serde::Serialize;
 
@@ -7,136 +7,113 @@ use super::fleet::Hook;
 use crate::config::GroupConfig;
 use crate::units::Seconds;
 
-/// The deadline comes this long before the hook's limit, so that a few sweeps may fail and our own
-/// result still applies.
-const BEFORE_LIMIT: Seconds = Seconds(300.0);
-/// The `unknown_deadline` of an instance that may be off, unless one is stated.
-const PATIENCE_IF_OFF: Seconds = Seconds(1800.0);
-/// With less, a few late or lost sweeps in a row let the hook time out.
-const SHORTEST_SAFE_TIMEOUT: Seconds = Seconds(300.0);
-/// With less, the hook may time out between two sweeps that are on time.
+/// The deadline comes at least this long before the hook's limit, so that the entry's `on_deadline` still applies
+/// after a few failed sweeps.
+const MARGIN_BEFORE_LIMIT: Seconds = Seconds(300.0);
+/// The default `unknown_deadline` of an instance that may be off.
+const UNKNOWN_DEADLINE_IF_OFF: Seconds = Seconds(1800.0);
+/// A hook with a shorter timeout than this may time out between two sweeps that are on time.
 const SHORTEST_RENEWABLE_TIMEOUT: Seconds = Seconds(120.0);
 
+/// Why an instance is held or let go. Only `Idle` and `Deadline` let it go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
+    /// Every check found the instance idle, and its grace is over.
     Idle,
+    /// At least one check found work.
     Busy,
+    /// No check found work, but at least one could not tell.
     Unknown,
+    /// No check found work, but the instance's grace is not over.
     Grace,
-    /// Not known to be idle, but the time is up.
+    /// The instance is not known to be idle, but its time is up.
     Deadline,
 }
 
+/// What a verdict needs to know of an instance besides the findings.
 #[derive(Clone, Copy, Default)]
-pub struct Standing {
-    /// Since the instance began to leave. Without it, no time counts as passed.
+pub struct InstanceFacts {
+    /// The time since the instance began to leave. While that is unknown, no grace or deadline runs out.
     pub waited: Option<Seconds>,
-    /// Since it was last known to be busy.
+    /// The time since the instance was last known to be busy.
     pub since_busy: Option<Seconds>,
+    /// The instance may be stopped or terminated already, and then can never answer.
     pub may_be_off: bool,
 }
 
-/// Returns the verdict, and the time until the deadline.
-pub fn verdict(
+#[derive(Clone, Copy)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// The time until the instance's deadline. It is unknown while the start of the wait is.
+    pub time_left: Option<Seconds>,
+}
+
+/// Returns the verdict on an instance, and the time until its deadline.
+pub fn judge(
     group: &GroupConfig,
     hook: Hook,
     findings: &[Finding],
-    standing: Standing,
-) -> (Verdict, Option<Seconds>) {
-    let any = |test: fn(&Finding) -> bool| findings.iter().any(test);
-    let verdict = if any(|finding| matches!(finding, Finding::Busy(_))) {
-        Verdict::Busy
-    } else if group
-        .grace
-        .is_some_and(|grace| standing.waited.unwrap_or_default() < grace)
-    {
-        Verdict::Grace
-    } else if any(|finding| !finding.is_idle()) {
-        Verdict::Unknown
-    } else {
-        Verdict::Idle
-    };
-    // Only the host's own silence runs out this patience; a check that was not made does not.
-    let is_silent =
-        verdict == Verdict::Unknown && !any(|finding| matches!(finding, Finding::Unchecked(_)));
-    let patience = group
-        .unknown_deadline
-        .or(standing.may_be_off.then_some(PATIENCE_IF_OFF))
-        .filter(|_| is_silent);
-    let latest = hook.limit() - BEFORE_LIMIT;
-    let left = standing.waited.map(|waited| {
-        let by_deadline = group.deadline.unwrap_or(latest).min(latest) - waited;
-        let by_silence =
-            patience.map(|patience| patience - waited.min(standing.since_busy.unwrap_or(waited)));
-        by_deadline
-            .min(by_silence.unwrap_or(by_deadline))
-            .max(Seconds::ZERO)
-    });
-    (
-        if verdict != Verdict::Idle && left == Some(Seconds::ZERO) {
-            Verdict::Deadline
-        } else {
-            verdict
-        },
-        left,
-    )
+    facts: InstanceFacts,
+) -> Judgement {
+    let mut verdict = verdict_before_deadline(group, findings, facts);
+    // A check that was not made says nothing about the host, so it does not count as silence.
+    let is_silent = verdict == Verdict::Unknown && !findings.iter().any(Finding::is_unchecked);
+    let time_left = time_left(group, hook, facts, is_silent);
+    if verdict != Verdict::Idle && time_left == Some(Seconds::ZERO) {
+        verdict = Verdict::Deadline;
+    }
+    Judgement { verdict, time_left }
 }
 
-/// How long the drainer can hold a busy instance.
-pub fn longest_wait(group: &GroupConfig, hook: Hook) -> Seconds {
-    if hook.heartbeat_timeout < SHORTEST_RENEWABLE_TIMEOUT {
-        return hook.heartbeat_timeout;
+/// Returns the verdict that holds for as long as the instance has time left.
+fn verdict_before_deadline(
+    group: &GroupConfig,
+    findings: &[Finding],
+    facts: InstanceFacts,
+) -> Verdict {
+    let waited = facts.waited.unwrap_or_default();
+    if findings.iter().any(Finding::is_busy) {
+        Verdict::Busy
+    } else if group.grace.is_some_and(|grace| waited < grace) {
+        Verdict::Grace
+    } else if findings.iter().all(Finding::is_idle) {
+        Verdict::Idle
+    } else {
+        Verdict::Unknown
     }
-    let latest = hook.limit() - BEFORE_LIMIT;
+}
+
+/// Returns the time until the group's deadline, or until a silent host's `unknown_deadline` if that comes first.
+fn time_left(
+    group: &GroupConfig,
+    hook: Hook,
+    facts: InstanceFacts,
+    is_silent: bool,
+) -> Option<Seconds> {
+    let waited = facts.waited?;
+    let mut left = deadline(group, hook) - waited;
+    let default_unknown_deadline = facts.may_be_off.then_some(UNKNOWN_DEADLINE_IF_OFF);
+    if is_silent && let Some(limit) = group.unknown_deadline.or(default_unknown_deadline) {
+        let silent_for = waited.min(facts.since_busy.unwrap_or(waited));
+        left = left.min(limit - silent_for);
+    }
+    Some(left.max(Seconds::ZERO))
+}
+
+/// Returns the entry's deadline, or the latest one that the hook can honour if that is earlier.
+fn deadline(group: &GroupConfig, hook: Hook) -> Seconds {
+    let latest = hook.limit() - MARGIN_BEFORE_LIMIT;
     group.deadline.unwrap_or(latest).min(latest)
 }
 
-/// Settings that cannot do what their owner meant, each with its remedy.
-pub fn warnings(group: &GroupConfig, hook: Hook) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if hook.heartbeat_timeout < SHORTEST_SAFE_TIMEOUT {
-        warnings.push(format!(
-            "the heartbeat timeout of hook {} is {}, too short for a sweep each minute; raise it to 3600 seconds",
-            group.hook, hook.heartbeat_timeout
-        ));
+/// Returns how long the drainer can be relied on to hold a busy instance.
+pub fn longest_wait(group: &GroupConfig, hook: Hook) -> Seconds {
+    if hook.heartbeat_timeout < SHORTEST_RENEWABLE_TIMEOUT {
+        hook.heartbeat_timeout
+    } else {
+        deadline(group, hook)
     }
-    for (key, span) in [("deadline", group.deadline), ("grace", group.grace)] {
-        if let Some(span) = span.filter(|&span| span > hook.limit()) {
-            warnings.push(format!(
-                "{key} is {span}, but hook {} holds an instance for at most {} (48 hours or 100 heartbeat timeouts); \
-                 shorten it, or raise the heartbeat timeout",
-                group.hook,
-                hook.limit()
-            ));
-        }
-    }
-    warnings.extend(signal_warning(group));
-    warnings
-}
-
-/// It needs no account to see.
-pub fn signal_warning(group: &GroupConfig) -> Option<String> {
-    let only_quiets = group
-        .host
-        .as_ref()
-        .is_some_and(|host| host.signal == Some("TSTP") && host.follows_signalled());
-    let warning = "TSTP only quiets a worker, which then never exits, so each instance waits for its deadline; \
-                   use TERM, with a shutdown timeout in the worker that its longest job fits into";
-    only_quiets.then(|| warning.into())
-}
-
-/// For an entry that waits for a worker which nothing tells to stop. Only its owner knows whether that is a daemon.
-pub fn never_idle_warning(group: &GroupConfig) -> Option<String> {
-    let host = group.host.as_ref()?;
-    let warning = "nothing tells the process of pid_file or process to stop, so if that is a daemon, this host can never \
-                   become idle and waits for its deadline; add signal or systemd_unit, or name a process that runs only \
-                   during a job as job_process";
-    let waits = !host.pid_files.is_empty() || !host.processes.is_empty();
-    // What a timer or path starts is left to finish.
-    let only_schedules = |unit: &String| unit.ends_with(".timer") || unit.ends_with(".path");
-    (waits && host.signal.is_none() && host.units.iter().all(only_schedules))
-        .then(|| warning.into())
 }
 
 #[cfg(test)]
@@ -144,36 +121,23 @@ mod tests {
     use super::*;
     use crate::config::testing::group;
 
-    #[test]
-    fn a_timer_alone_tells_no_daemon_to_stop() {
-        let warns = |unit| {
-            let keys = format!("pid_file: /run/a.pid, systemd_unit: {unit}");
-            never_idle_warning(&group(&keys)).is_some()
+    /// Returns the verdict for a group with these keys and a ten-minute hook.
+    fn verdict(keys: &str, findings: &[Finding], facts: InstanceFacts) -> Verdict {
+        let hook = Hook {
+            heartbeat_timeout: Seconds(600.0),
         };
-        assert!(warns("a.timer") && !warns("[a.timer, b.service]"));
+        judge(&group(keys), hook, findings, facts).verdict
     }
 
-    fn judge(keys: &str, findings: &[Finding], standing: Standing) -> Verdict {
-        verdict(
-            &group(keys),
-            Hook {
-                heartbeat_timeout: Seconds(600.0),
-            },
-            findings,
-            standing,
-        )
-        .0
-    }
-
-    fn after(seconds: f64) -> Standing {
-        Standing {
+    fn after(seconds: f64) -> InstanceFacts {
+        InstanceFacts {
             waited: Some(Seconds(seconds)),
-            ..Standing::default()
+            ..InstanceFacts::default()
         }
     }
 
-    fn off_after(seconds: f64) -> Standing {
-        Standing {
+    fn off_after(seconds: f64) -> InstanceFacts {
+        InstanceFacts {
             may_be_off: true,
             ..after(seconds)
         }
@@ -190,25 +154,25 @@ mod tests {
     #[test]
     fn an_instance_is_idle_only_when_every_check_says_so() {
         assert_eq!(
-            judge("process: a", &[Finding::Idle, Finding::Idle], after(1.0)),
+            verdict("process: a", &[Finding::Idle, Finding::Idle], after(1.0)),
             Verdict::Idle
         );
         assert_eq!(
-            judge("process: a", &[Finding::Idle, busy()], after(1.0)),
+            verdict("process: a", &[Finding::Idle, busy()], after(1.0)),
             Verdict::Busy
         );
         assert_eq!(
-            judge("process: a", &[Finding::Idle, unknown()], after(1.0)),
+            verdict("process: a", &[Finding::Idle, unknown()], after(1.0)),
             Verdict::Unknown
         );
     }
 
     #[test]
     fn grace_holds_an_idle_instance_and_never_ends_without_a_start() {
-        assert_eq!(judge("grace: 5m", &[], after(299.0)), Verdict::Grace);
-        assert_eq!(judge("grace: 5m", &[], after(300.0)), Verdict::Idle);
+        assert_eq!(verdict("grace: 5m", &[], after(299.0)), Verdict::Grace);
+        assert_eq!(verdict("grace: 5m", &[], after(300.0)), Verdict::Idle);
         assert_eq!(
-            judge("grace: 5m, deadline: 5m", &[], Standing::default()),
+            verdict("grace: 5m, deadline: 5m", &[], InstanceFacts::default()),
             Verdict::Grace
         );
     }
@@ -216,23 +180,23 @@ mod tests {
     #[test]
     fn the_deadline_is_the_stated_one_or_just_short_of_the_hooks_limit() {
         assert_eq!(
-            judge("process: a, deadline: 1h", &[busy()], after(3599.0)),
+            verdict("process: a, deadline: 1h", &[busy()], after(3599.0)),
             Verdict::Busy
         );
         assert_eq!(
-            judge("process: a, deadline: 1h", &[busy()], after(3600.0)),
+            verdict("process: a, deadline: 1h", &[busy()], after(3600.0)),
             Verdict::Deadline
         );
         assert_eq!(
-            judge("process: a, deadline: 1h", &[Finding::Idle], after(3600.0)),
+            verdict("process: a, deadline: 1h", &[Finding::Idle], after(3600.0)),
             Verdict::Idle
         );
         assert_eq!(
-            judge("process: a", &[busy()], after(59_699.0)),
+            verdict("process: a", &[busy()], after(59_699.0)),
             Verdict::Busy
         );
         assert_eq!(
-            judge("process: a, deadline: 40h", &[busy()], after(59_700.0)),
+            verdict("process: a, deadline: 40h", &[busy()], after(59_700.0)),
             Verdict::Deadline
         );
     }
@@ -240,23 +204,23 @@ mod tests {
     #[test]
     fn an_instance_that_may_be_off_may_be_unknown_for_half_an_hour_but_busy_for_longer() {
         assert_eq!(
-            judge("process: a", &[unknown()], off_after(1799.0)),
+            verdict("process: a", &[unknown()], off_after(1799.0)),
             Verdict::Unknown
         );
         assert_eq!(
-            judge("process: a", &[unknown()], off_after(1800.0)),
+            verdict("process: a", &[unknown()], off_after(1800.0)),
             Verdict::Deadline
         );
         assert_eq!(
-            judge("process: a", &[unknown()], after(1800.0)),
+            verdict("process: a", &[unknown()], after(1800.0)),
             Verdict::Unknown
         );
         assert_eq!(
-            judge("process: a", &[unknown(), busy()], off_after(1800.0)),
+            verdict("process: a", &[unknown(), busy()], off_after(1800.0)),
             Verdict::Busy
         );
         assert_eq!(
-            judge("process: a, grace: 1h", &[unknown()], off_after(1800.0)),
+            verdict("process: a, grace: 1h", &[unknown()], off_after(1800.0)),
             Verdict::Grace
         );
     }
@@ -264,10 +228,10 @@ mod tests {
     #[test]
     fn the_unknown_deadline_counts_only_the_hosts_own_silence_since_it_was_last_busy() {
         let keys = "process: a, unknown_deadline: 10m";
-        assert_eq!(judge(keys, &[unknown()], after(600.0)), Verdict::Deadline);
-        assert_eq!(judge(keys, &[busy()], after(9000.0)), Verdict::Busy);
+        assert_eq!(verdict(keys, &[unknown()], after(600.0)), Verdict::Deadline);
+        assert_eq!(verdict(keys, &[busy()], after(9000.0)), Verdict::Busy);
         assert_eq!(
-            judge(
+            verdict(
                 keys,
                 &[
                     unknown(),
@@ -278,37 +242,15 @@ mod tests {
             Verdict::Unknown
         );
         assert_eq!(
-            judge(
+            verdict(
                 keys,
                 &[unknown()],
-                Standing {
+                InstanceFacts {
                     since_busy: Some(Seconds(599.0)),
                     ..after(9000.0)
                 }
             ),
             Verdict::Unknown
-        );
-    }
-
-    #[test]
-    fn a_short_timeout_an_unreachable_deadline_and_a_signal_that_ends_nothing_are_warned_of() {
-        let found = warnings(
-            &group("pid_file: /a, signal: TSTP, deadline: 2h"),
-            Hook {
-                heartbeat_timeout: Seconds(60.0),
-            },
-        );
-        assert!(
-            found[0].contains("too short")
-                && found[1].contains("at most 1h 40m")
-                && found[2].contains("never exits")
-        );
-        assert_eq!(
-            warnings(
-                &group("pid_file: /a, signal: TSTP, signal_pid_file: /b, deadline: 48h"),
-                Hook::default()
-            ),
-            [""; 0]
         );
     }
 }

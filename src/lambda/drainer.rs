@@ -1,4 +1,5 @@
-//! `headroom-drainer`: a sweep of every group, or the first look at one instance.
+//! `headroom-drainer` as a Lambda function. An invocation sweeps every group, or checks an instance that has just
+//! begun to leave.
 
 use std::time::Duration;
 
@@ -15,7 +16,9 @@ use super::log;
 use super::settings::{Outcome, Settings};
 use crate::aws::Aws;
 use crate::config::{Config, GroupConfig, List};
-use crate::drainer::{Access, Drainer, GroupReport, InstanceRecord, Leaving, Trigger, triggers};
+use crate::drainer::{
+    Access, Drainer, GroupReport, InstanceRecord, LifecycleAction, Trigger, triggers,
+};
 use crate::rotation;
 use crate::units::Seconds;
 
@@ -26,20 +29,18 @@ pub async fn run_drainer() -> Result<(), Error> {
     if let Some(document) = variable("HEADROOM_PROBE_DOCUMENT") {
         aws.probe_document = document;
     }
-    let (settings, drainer) = (Mutex::new(Settings::from_env()), Drainer::default());
+    let settings = Mutex::new(Settings::from_env());
+    let drainer = Drainer::default();
     let handler = async |event: LambdaEvent<Value>| {
-        invoke(
-            &aws,
-            &drainer,
-            &mut *settings.lock().await,
-            &event.payload,
-            time_allowed(&event.context),
-        )
-        .await
+        let mut settings = settings.lock().await;
+        let allowed = time_allowed(&event.context);
+        invoke(&aws, &drainer, &mut settings, &event.payload, allowed).await
     };
     lambda_runtime::run(service_fn(&handler)).await
 }
 
+/// Handles one invocation: makes the passes that the event asks for, and logs their reports and metrics. The
+/// invocation fails only if the event is malformed, or if a fault in the configuration leaves no group to drain.
 async fn invoke(
     aws: &Aws,
     drainer: &Drainer,
@@ -47,113 +48,127 @@ async fn invoke(
     event: &Value,
     allowed: Duration,
 ) -> Result<Value, Error> {
-    let triggers = triggers(event).map_err(|cause| {
-        log::metrics("drainer", &[("Errors", 1.0)]);
-        format!("malformed event: {cause}")
-    })?;
-    let (end, now) = (Instant::now() + allowed, Timestamp::now().as_second());
+    let triggers = match triggers(event) {
+        Ok(triggers) => triggers,
+        Err(cause) => {
+            log::metrics("drainer", &[("Errors", 1.0)]);
+            return Err(format!("malformed event: {cause}").into());
+        }
+    };
+    let end = Instant::now() + allowed;
+    let now = Timestamp::now().as_second();
     aws.allow(allowed);
     let work = async |config: &Config| {
+        // Reading the configuration has taken some of the time.
         aws.allow(end - Instant::now());
-        let mut groups: Vec<&GroupConfig> =
-            config.groups.iter().chain(&config.held_groups).collect();
-        rotation::rotate(&mut groups, now);
-        let targets = triggers
-            .iter()
-            .flat_map(|trigger| targets(trigger, &groups));
-        let passes =
-            targets.map(|(group, only)| drainer.pass((aws, aws), group, only, Access::Live, now));
-        (join_all(passes).await, groups.is_empty())
+        run_passes(aws, drainer, config, &triggers, now).await
     };
     let read_parameters = async |path: &str| aws.documents(path).await;
     let Outcome {
-        result: (reports, no_groups),
-        problems,
+        result: passes,
+        problems: config_problems,
     } = settings
         .run(read_parameters, List::Groups, now, allowed, work)
         .await;
-    problems
-        .iter()
-        .for_each(|problem| tracing::error!("{problem}"));
-    reports.iter().for_each(log_report);
 
-    let records = || reports.iter().flat_map(|report| &report.instances);
-    let count = |test: fn(&InstanceRecord) -> bool| records().filter(|record| test(record)).count();
-    let errors = problems.len()
-        + reports
-            .iter()
-            .map(|report| report.errors.len())
-            .sum::<usize>();
-    let mut metrics = vec![
-        ("Errors", errors as f64),
-        (
-            "DeadlinesReached",
-            count(InstanceRecord::reached_deadline) as f64,
-        ),
-    ];
-    // Only a sweep sees every instance. One that could not must not say that none is waiting.
-    let blind =
-        reports.iter().any(|report| report.incomplete) || (no_groups && !problems.is_empty());
-    if triggers.contains(&Trigger::Sweep) {
-        metrics.push((
-            "DrainsNearDeadline",
-            count(InstanceRecord::near_deadline) as f64,
-        ));
-        let waits = records()
+    for problem in &config_problems {
+        tracing::error!("{problem}");
+    }
+    for report in &passes.reports {
+        log_report(report);
+    }
+    let errors = config_problems.len() + passes.errors();
+    let lacks_config = !passes.has_groups && !config_problems.is_empty();
+    let is_sweep = triggers.contains(&Trigger::Sweep);
+    log_metrics(&passes, errors, is_sweep, lacks_config);
+    if lacks_config {
+        return Err(config_problems[0].clone().into());
+    }
+    Ok(json!({
+        "instances": passes.records().count(),
+        "waiting": passes.count(InstanceRecord::still_waits),
+        "errors": errors,
+    }))
+}
+
+/// The passes that one invocation has made.
+struct Passes {
+    reports: Vec<GroupReport>,
+    /// The configuration has at least one group, whether or not the event asked for a pass over it.
+    has_groups: bool,
+}
+
+impl Passes {
+    fn records(&self) -> impl Iterator<Item = &InstanceRecord> {
+        self.reports.iter().flat_map(|report| &report.instances)
+    }
+
+    /// Counts the instances whose records meet the condition.
+    fn count(&self, condition: fn(&InstanceRecord) -> bool) -> usize {
+        self.records().filter(|record| condition(record)).count()
+    }
+
+    fn errors(&self) -> usize {
+        self.reports.iter().map(|report| report.errors.len()).sum()
+    }
+
+    /// Returns the longest time that an instance which is still held has waited.
+    fn longest_wait(&self) -> Seconds {
+        self.records()
             .filter(|record| record.still_waits())
-            .filter_map(|record| record.waited);
-        let totals = [
-            (
-                "InstancesWaiting",
-                count(InstanceRecord::still_waits) as f64,
-            ),
-            ("LongestWait", waits.fold(Seconds::ZERO, Seconds::max).0),
-        ];
-        metrics.extend(totals.into_iter().filter(|_| !blind));
-    }
-    log::metrics("drainer", &metrics);
-    match problems.into_iter().next().filter(|_| no_groups) {
-        Some(problem) => Err(problem.into()),
-        None => Ok(
-            json!({ "instances": records().count(), "waiting": count(InstanceRecord::still_waits), "errors": errors }),
-        ),
+            .filter_map(|record| record.waited)
+            .fold(Seconds::ZERO, Seconds::max)
     }
 }
 
-fn targets<'a>(
-    trigger: &'a Trigger,
-    groups: &[&'a GroupConfig],
-) -> Vec<(&'a GroupConfig, Option<&'a str>)> {
-    let reason = match trigger {
-        Trigger::Sweep => return groups.iter().map(|&group| (group, None)).collect(),
-        Trigger::Leaving(Leaving {
-            group,
-            hook,
-            instance,
-        }) => {
-            match groups
-                .iter()
-                .find(|own| own.group == *group && own.hook == *hook)
-            {
-                Some(own) => return vec![(own, Some(instance))],
-                None => &format!("hook {hook} of group {group} is not in the configuration"),
-            }
+/// Makes all the passes that the triggers ask for, side by side.
+async fn run_passes(
+    aws: &Aws,
+    drainer: &Drainer,
+    config: &Config,
+    triggers: &[Trigger],
+    now: i64,
+) -> Passes {
+    let mut groups: Vec<&GroupConfig> = config.groups.iter().chain(&config.held_groups).collect();
+    rotation::rotate(&mut groups, now);
+    let pass = |group, instance| drainer.pass(aws, aws, group, instance, Access::Live, now);
+    let mut passes = Vec::new();
+    for trigger in triggers {
+        match trigger {
+            Trigger::Sweep => passes.extend(groups.iter().map(|&group| pass(group, None))),
+            Trigger::Leaving(action) => match entry_for(action, &groups) {
+                Some(group) => passes.push(pass(group, Some(action.instance.as_str()))),
+                None => tracing::info!(
+                    "event ignored: hook {} of group {} is not in the configuration",
+                    action.hook,
+                    action.group
+                ),
+            },
+            Trigger::Ignored(reason) => tracing::info!("event ignored: {reason}"),
         }
-        Trigger::Ignored(reason) => reason,
-    };
-    tracing::info!("event ignored: {reason}");
-    Vec::new()
+    }
+    Passes {
+        reports: join_all(passes).await,
+        has_groups: !groups.is_empty(),
+    }
 }
 
+/// Returns the entry that names the lifecycle action's group and hook.
+fn entry_for<'a>(action: &LifecycleAction, groups: &[&'a GroupConfig]) -> Option<&'a GroupConfig> {
+    groups
+        .iter()
+        .copied()
+        .find(|entry| entry.group == action.group && entry.hook == action.hook)
+}
+
+/// Logs a group's errors and warnings, and a line for each of its instances.
 fn log_report(report: &GroupReport) {
-    report
-        .errors
-        .iter()
-        .for_each(|error| tracing::error!(group = report.group, "{error}"));
-    report
-        .warnings
-        .iter()
-        .for_each(|warning| tracing::warn!(group = report.group, "{warning}"));
+    for error in &report.errors {
+        tracing::error!(group = report.group, "{error}");
+    }
+    for warning in &report.warnings {
+        tracing::warn!(group = report.group, "{warning}");
+    }
     if report.deferred > 0 {
         tracing::warn!(
             group = report.group,
@@ -167,10 +182,28 @@ fn log_report(report: &GroupReport) {
         } else {
             Level::INFO
         };
-        log::record(
-            level,
-            &format!("{} in {}: {}", record.instance, record.group, record.why()),
-            record,
-        );
+        let message = format!("{} in {}: {}", record.instance, record.group, record.why());
+        log::record(level, &message, record);
     }
+}
+
+/// Logs the invocation's metrics. Only a sweep sees every instance, so only a sweep reports on the waiting ones.
+fn log_metrics(passes: &Passes, errors: usize, is_sweep: bool, lacks_config: bool) {
+    let deadlines_reached = passes.count(InstanceRecord::reached_deadline);
+    let mut metrics = vec![
+        ("Errors", errors as f64),
+        ("DeadlinesReached", deadlines_reached as f64),
+    ];
+    if is_sweep {
+        let near_deadline = passes.count(InstanceRecord::near_deadline);
+        metrics.push(("DrainsNearDeadline", near_deadline as f64));
+        // A sweep that could not list every instance must not say that none is waiting.
+        let is_incomplete = lacks_config || passes.reports.iter().any(|report| report.incomplete);
+        if !is_incomplete {
+            let waiting = passes.count(InstanceRecord::still_waits);
+            metrics.push(("InstancesWaiting", waiting as f64));
+            metrics.push(("LongestWait", passes.longest_wait().0));
+        }
+    }
+    log::metrics("drainer", &metrics);
 }

@@ -12,7 +12,7 @@ mod signals;
 use std::path::PathBuf;
 
 use crate::config::HostCheck;
-use crate::drainer::{Access, Check, Finding, Leaver};
+use crate::drainer::{Access, Finding, HostChecker, HostToCheck};
 use crate::failure::Answer;
 pub use command::BusyCommand;
 pub use find::{Process, living, readable};
@@ -64,11 +64,11 @@ impl Local {
     }
 }
 
-impl Check for Local {
-    async fn look(
+impl HostChecker for Local {
+    async fn check_hosts(
         &self,
         check: &HostCheck,
-        instances: &[Leaver<'_>],
+        instances: &[HostToCheck<'_>],
         access: Access,
         _: i64,
     ) -> Vec<Answer<Finding>> {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::config::HostCheck;
-use crate::drainer::{Finding, Probe, read_verdict};
+use crate::drainer::{Finding, Probe, parse_finding};
 
 const SCRIPT: &str = include_str!("../../deploy/shared/probe.sh");
 
@@ -20,7 +20,7 @@ pub fn run(check: &HostCheck, is_live: bool, markers: &Path) -> Finding {
         .stdin(Stdio::null())
         .output();
     match output {
-        Ok(output) => read_verdict(&String::from_utf8_lossy(&output.stdout))
+        Ok(output) => parse_finding(&String::from_utf8_lossy(&output.stdout))
             .unwrap_or_else(|| Finding::Unknown("the probe printed no verdict".into())),
         Err(error) => Finding::Unknown(format!("the probe needs /bin/sh ({error})")),
     }

@@ -53,7 +53,7 @@ impl Rehearsal {
         let passes = config
             .groups
             .iter()
-            .map(|group| drainer.pass((&aws, &aws), group, None, drainer::Access::ReadOnly, now));
+            .map(|group| drainer.pass(&aws, &aws, group, None, drainer::Access::ReadOnly, now));
         let (services, groups) =
             join(scaler.tick(&aws, &config.services, now), join_all(passes)).await;
 

@@ -42,7 +42,8 @@ pub async fn run(
     for group in config.groups.iter().chain(&config.held_groups) {
         let mut report = Drainer::default()
             .pass(
-                (&aws, &aws),
+                &aws,
+                &aws,
                 group,
                 Some(&instance),
                 drainer::Access::ReadOnly,

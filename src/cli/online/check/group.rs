@@ -5,13 +5,15 @@ use jiff::Timestamp;
 use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::config::{GroupConfig, HostCheck};
-use crate::drainer::{Access, Check, Finding, Fleet, Leaver, never_idle_warning, warnings};
+use crate::drainer::{
+    Access, Finding, Fleet, HostChecker, HostToCheck, never_idle_warning, warnings,
+};
 use crate::failure::FailureKind;
 
 /// With `must_probe`, a probe that cannot be run is an error.
 pub async fn check(aws: &Aws, config: &GroupConfig, must_probe: bool) -> Findings {
     let mut findings = Findings::about(format!("group {}", config.group));
-    let Some(members) = findings.answered(aws.members(&config.group).await) else {
+    let Some(listing) = findings.answered(aws.group_instances(&config.group).await) else {
         return findings;
     };
     findings.lists.push(("GroupNames", config.group.clone()));
@@ -23,7 +25,7 @@ pub async fn check(aws: &Aws, config: &GroupConfig, must_probe: bool) -> Finding
     if let Some(warning) = never_idle_warning(config) {
         findings.add(Level::Warning, warning);
     }
-    let in_service: Vec<&str> = members
+    let in_service: Vec<&str> = listing
         .instances
         .iter()
         .filter(|instance| instance.state == "InService")
@@ -181,12 +183,12 @@ async fn probe(
     } in settings(check)
     {
         let now = Timestamp::now().as_second();
-        let leaver = Leaver {
+        let to_check = HostToCheck {
             id: host,
             since: Some(now),
         };
         let answer = aws
-            .look(&check, &[leaver], Access::DryRun, now)
+            .check_hosts(&check, &[to_check], Access::DryRun, now)
             .await
             .remove(0);
         let (level, message) = match answer {
@@ -195,11 +197,11 @@ async fn probe(
                 (Level::Error, format!("on {host}: {why}; look at that host"))
             }
             Ok(Finding::Unchecked(why)) => (if_unprobed, format!("on {host}: {why}; try again")),
-            Ok(Finding::Idle | Finding::Ended(_)) if if_idle == Level::Note => (
+            Ok(Finding::Idle | Finding::IdleWithNote(_)) if if_idle == Level::Note => (
                 Level::Note,
                 format!("shows no job on {host} now; check again during one"),
             ),
-            Ok(Finding::Idle | Finding::Ended(_)) => (
+            Ok(Finding::Idle | Finding::IdleWithNote(_)) => (
                 if must_probe { Level::Error } else { if_idle },
                 format!(
                     "matches no live process on {host}, so a host would read as idle; correct it, unless it runs only during a job"
