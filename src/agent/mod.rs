@@ -1,11 +1,16 @@
-//! `headroom-agent`: lets a worker that nobody changes finish its job before its task or instance goes.
+//! `headroom-agent`: lets an unmodified worker finish its job before its task or instance goes.
 
+mod departure;
 mod flags;
 mod host;
-mod process;
+mod log;
+mod protection;
 mod quieting;
+mod recipients;
+mod requeue;
 mod run;
 mod script;
+mod supervisor;
 mod tree;
 mod worker;
 
@@ -15,7 +20,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 
-use process::say;
+use log::log;
 
 /// Lets a worker finish its job before its ECS task or EC2 instance goes.
 #[derive(Parser)]
@@ -35,25 +40,27 @@ enum Command {
     Install { dir: PathBuf },
 }
 
-/// Runs the command in the process's arguments.
+/// Runs the command that the process's arguments name.
 pub fn run_agent() -> ExitCode {
     use_built_in_resolvers();
-    let result = match Cli::parse().command {
-        Command::Run(args) => run::run(args),
+    let exit_code = match Cli::parse().command {
+        Command::Run(args) => run::run(&args),
         Command::Host(args) => host::run(&args).map(|()| 0),
         Command::Install { dir } => install(&dir)
             .with_context(|| format!("cannot install into {}", dir.display()))
             .map(|()| 0),
     };
-    ExitCode::from(
-        result
-            .inspect_err(|error| say(format_args!("{error:#}")))
-            .unwrap_or(1),
-    )
+    match exit_code {
+        Ok(code) => ExitCode::from(code),
+        Err(error) => {
+            log(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
 }
 
-/// Even a static glibc loads the modules that the image's `nsswitch.conf` names. They belong to another glibc, and
-/// can crash this one.
+/// Makes glibc look names up with its built-in modules only. Even a static glibc would load the modules that the
+/// image's `nsswitch.conf` names, which belong to another glibc and can crash the agent.
 fn use_built_in_resolvers() {
     #[cfg(target_env = "gnu")]
     {
@@ -72,7 +79,8 @@ fn use_built_in_resolvers() {
     }
 }
 
-/// Under another name first, so that nobody runs half a file, and a copy that is running can be replaced.
+/// Copies the agent into the folder. The copy is made under another name and then renamed, so that nobody runs half
+/// a file, and a copy that is running can be replaced.
 fn install(dir: &Path) -> std::io::Result<()> {
     let partial = dir.join(format!(".headroom-agent.{}", std::process::id()));
     std::fs::create_dir_all(dir)?;

@@ -1,7 +1,11 @@
-//! What a shell script does when it gets a signal that it traps.
+//! Works out what a shell script does when it gets a signal that it traps.
 //!
-//! A shell runs a trap only once its foreground command has ended. So a script that loops over jobs is the worker,
-//! and one that calls `wait` passes the signal on itself. Any other would sit on it for as long as its worker runs.
+//! A shell runs a trap only once its foreground command has ended. So there are three cases:
+//!
+//! - A script that loops over jobs runs the trap between two jobs, and is itself the worker.
+//! - A script that calls `wait` runs the trap at once, and passes the signal on itself.
+//! - Any other script would hold the signal back for as long as its worker runs.
+//!
 //! The processes look the same in all three cases, so the script's text has to settle it.
 
 use std::io::Read;
@@ -10,59 +14,69 @@ use std::path::Path;
 use crate::processes::Process;
 
 const SHELLS: [&str; 7] = ["sh", "ash", "dash", "bash", "ksh", "zsh", "busybox"];
+/// Only this many bytes of a script are read.
 const LONGEST_SCRIPT: u64 = 1 << 20;
+const WORD_SEPARATORS: [char; 9] = [' ', '\t', ';', '&', '|', '(', ')', '"', '\''];
 
 pub fn is_shell(process: &Process) -> bool {
     SHELLS.contains(&process.program().as_str())
 }
 
-/// `child` is the command that the shell is running. A script that cannot be read is trusted.
+/// Returns true if the shell would run its trap without waiting for a worker to end. `child` is the command that
+/// the shell is running. A script that cannot be read is assumed to run its trap.
 pub fn acts_on_its_trap(shell: &Process, child: &Process) -> bool {
-    text(shell).is_none_or(|text| waits_or_loops(&text, &child.arguments()))
+    script_text(shell).is_none_or(|text| waits_or_loops(&text, &child.arguments()))
 }
 
-fn text(shell: &Process) -> Option<String> {
+/// Returns the script that the shell runs, from its arguments after `-c`, or else from the first file that they name.
+fn script_text(shell: &Process) -> Option<String> {
     let arguments = shell.arguments();
-    if arguments
-        .iter()
-        .any(|word| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c'))
-    {
+    // The flag may be the last of several, as in `-ec`.
+    let is_c_flag =
+        |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
+    if arguments.iter().any(is_c_flag) {
         return Some(arguments.join("\n"));
     }
-    let folder = format!("/proc/{}/cwd", shell.pid);
-    let file = arguments
+    let working_folder = format!("/proc/{}/cwd", shell.pid);
+    let path = arguments
         .iter()
         .skip(1)
-        .map(|word| Path::new(&folder).join(word))
+        .map(|word| Path::new(&working_folder).join(word))
         .find(|path| path.is_file())?;
     let mut bytes = Vec::new();
-    std::fs::File::open(file)
-        .ok()?
-        .take(LONGEST_SCRIPT)
-        .read_to_end(&mut bytes)
-        .ok()?;
+    let file = std::fs::File::open(path).ok()?;
+    file.take(LONGEST_SCRIPT).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn waits_or_loops(text: &str, command: &[String]) -> bool {
-    let lines = text
+/// Returns true if the script calls `wait`, or runs this command in a loop.
+fn waits_or_loops(script: &str, command: &[String]) -> bool {
+    let words: Vec<&str> = script
         .lines()
-        .filter(|line| !line.trim_start().starts_with('#'));
-    let words: Vec<&str> = lines
-        .flat_map(|line| line.split([' ', '\t', ';', '&', '|', '(', ')', '"', '\'']))
+        .filter(|line| !line.trim_start().starts_with('#'))
+        .flat_map(|line| line.split(WORD_SEPARATORS))
+        .filter(|word| !word.is_empty())
         .collect();
-    let file = |word: &str| word.rsplit('/').next().unwrap_or_default().to_owned();
-    // An interpreter comes first in the command of a program that is itself a script.
-    let names_it =
-        |word: &&str| *word == "$@" || command.iter().take(2).any(|own| file(own) == file(word));
+    if words.contains(&"wait") {
+        return true;
+    }
+    let Some(last_loop_end) = words.iter().rposition(|&word| word == "done") else {
+        return false;
+    };
     // Many entry scripts loop only until a database is up, and then start the worker.
-    let after_loops = words
-        .iter()
-        .rposition(|&word| word == "done")
-        .map(|end| &words[end..]);
-    words.contains(&"wait")
-        || after_loops
-            .is_some_and(|rest| !rest.iter().filter(|word| !word.is_empty()).any(names_it))
+    let after_loops = &words[last_loop_end..];
+    !after_loops.iter().any(|word| may_start(word, command))
+}
+
+/// Returns true if this word of a script may be what started the command.
+fn may_start(word: &str, command: &[String]) -> bool {
+    // Where the program is itself a script, its interpreter comes first and its name second.
+    let mut programs = command.iter().take(2);
+    word == "$@" || programs.any(|program| file_name(program) == file_name(word))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! The agent's way to AWS. It runs in other people's images, and slim ones have no root certificates.
+//! Builds the agent's client for AWS. The agent runs in other people's images, which may lack root certificates, and
+//! whose environment may hold the application's keys.
 
 use aws_config::Region;
 use aws_config::ecs::EcsCredentialsProvider;
@@ -12,24 +13,12 @@ use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 use super::{ATTEMPT, Aws};
 
 impl Aws {
-    /// As the SDK's own client, which trusts the system's roots, but with Mozilla's beside them.
+    /// Returns a client for this region that brings its own root certificates, and in a task acts as the task's role.
     pub(super) async fn in_region(region: &str) -> Self {
         let client = Builder::new().build_with_connector_fn(|settings, runtime| {
-            let pem = |root| {
-                format!(
-                    "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
-                    BASE64_STANDARD.encode(root)
-                )
-            };
-            let roots = TrustStore::default()
-                .with_pem_certificate(String::from_iter(TLS_SERVER_ROOT_CERTS.iter().map(pem)));
-            let tls = TlsContext::builder()
-                .with_trust_store(roots)
-                .build()
-                .expect("the roots are built in");
             let mut connector = Connector::builder()
                 .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
-                .tls_context(tls);
+                .tls_context(tls_with_built_in_roots());
             connector
                 .set_connector_settings(settings.cloned())
                 .set_sleep_impl(runtime.and_then(|runtime| runtime.sleep_impl()));
@@ -39,13 +28,32 @@ impl Aws {
             .region(Region::new(region.to_owned()))
             .http_client(client);
         // The SDK would prefer keys in the environment, but in a task those are the application's.
-        let has_task_role = ["RELATIVE", "FULL"].iter().any(|form| {
-            std::env::var_os(format!("AWS_CONTAINER_CREDENTIALS_{form}_URI"))
-                .is_some_and(|uri| !uri.is_empty())
-        });
-        if has_task_role {
+        if has_task_role() {
             loader = loader.credentials_provider(EcsCredentialsProvider::builder().build());
         }
         Self::new(loader, ATTEMPT).await
     }
+}
+
+/// Returns TLS settings that trust Mozilla's root certificates as well as the system's.
+fn tls_with_built_in_roots() -> TlsContext {
+    let mut pem = String::new();
+    for root in TLS_SERVER_ROOT_CERTS {
+        let encoded = BASE64_STANDARD.encode(root);
+        pem += &format!("-----BEGIN CERTIFICATE-----\n{encoded}\n-----END CERTIFICATE-----\n");
+    }
+    TlsContext::builder()
+        .with_trust_store(TrustStore::default().with_pem_certificate(pem))
+        .build()
+        .expect("the roots are built in")
+}
+
+/// Returns true if ECS has set a variable that says where to get the credentials of the task's role.
+fn has_task_role() -> bool {
+    [
+        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    ]
+    .iter()
+    .any(|name| std::env::var_os(name).is_some_and(|uri| !uri.is_empty()))
 }

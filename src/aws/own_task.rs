@@ -1,10 +1,11 @@
-//! ECS as a task sees it: its two local endpoints, and the API.
+//! Implements the agent's [`Scheduler`] for the ECS task in which it runs, with the task's two local endpoints and
+//! ECS's API.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use aws_sdk_ecs::types::{DeploymentStrategy, HealthStatus, Task};
+use aws_sdk_ecs::types::{self, DeploymentStrategy, HealthStatus};
 use http_body_util::BodyExt;
 use hyper::{Method, Request};
 use hyper_util::client::legacy::Client;
@@ -21,84 +22,90 @@ use super::tasks::TasksOf;
 use crate::control::StopFacts;
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::units::{MINUTE, Seconds};
-use crate::watch::{Deployment, Health, Member, Scheduler, Service};
+use crate::watch::{Deployment, Health, Scheduler, Service, Task};
 
-/// The ECS agent allows itself 4 seconds for a protection call.
+/// The time that a local endpoint gets to answer. The ECS agent allows itself 4 seconds for a protection call.
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(5);
-/// ECS counts a task without a health check as working after this long.
-const PROVEN_AFTER: i64 = 40;
-/// A health check that has failed would have said so by now, with any usual settings.
+/// ECS counts a task without a health check as working once it has run for this many seconds.
+const WORKING_AFTER: i64 = 40;
+/// With any usual settings, a health check has passed or failed once its task has run for this many seconds.
 const SURELY_CHECKED_AFTER: i64 = 900;
-/// For the calls of one question.
-const ALLOWED: Duration = Duration::from_secs(20);
+/// The time for all the API calls that one method makes.
+const TIME_BUDGET: Duration = Duration::from_secs(20);
+/// ECS describes at most this many container instances in one call.
 const HOSTS_A_CALL: usize = 100;
 
-pub struct OwnTask {
+/// The ECS task in which the agent runs.
+pub struct ThisTask {
+    /// The ECS agent's endpoint, which sets the task's protection.
     agent_uri: String,
+    /// The endpoint that gives the task's cluster and ARN.
     metadata_uri: String,
-    placed: OnceCell<Placed>,
-    /// By task definition: whether its tasks have a health check, if ECS has said.
+    api: OnceCell<Api>,
+    /// Whether each task definition has a health check, or `None` for a definition that could not be read.
     health_checks: RefCell<HashMap<String, Option<bool>>>,
 }
 
-struct Placed {
+/// A client for the task's region, and the names by which ECS's API knows the task.
+struct Api {
     aws: Aws,
     cluster: String,
-    arn: String,
+    task_arn: String,
 }
 
-impl OwnTask {
-    /// `None` outside ECS.
+impl Api {
+    /// Reads the task's cluster and ARN from its metadata, and makes a client for the region in the ARN.
+    async fn connect(metadata_uri: &str) -> Answer<Self> {
+        let uri = format!("{metadata_uri}/task");
+        let metadata = ask_local_endpoint(Method::GET, uri, String::new()).await?;
+        let incomplete = || Failure::other("the task's metadata names no cluster and ARN");
+        let cluster = metadata["Cluster"].as_str().ok_or_else(incomplete)?;
+        let task_arn = metadata["TaskARN"].as_str().ok_or_else(incomplete)?;
+        let region = task_arn.split(':').nth(3).ok_or_else(incomplete)?;
+        Ok(Self {
+            aws: Aws {
+                tries_again: false,
+                ..Aws::in_region(region).await
+            },
+            cluster: cluster.into(),
+            task_arn: task_arn.into(),
+        })
+    }
+
+    async fn describe_this_task(&self) -> Answer<types::Task> {
+        let arns = std::slice::from_ref(&self.task_arn);
+        let mut tasks = self.aws.tasks(&self.cluster, arns).await?;
+        tasks.pop().ok_or_else(unknown_task)
+    }
+}
+
+impl ThisTask {
+    /// Finds the local endpoints in the variables that ECS sets. Returns `None` outside ECS.
     pub fn from_env() -> Option<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let (agent_uri, metadata_uri) = (
-            variable("ECS_AGENT_URI")?,
-            variable("ECS_CONTAINER_METADATA_URI_V4")?,
-        );
         Some(Self {
-            agent_uri,
-            metadata_uri,
-            placed: OnceCell::new(),
+            agent_uri: variable("ECS_AGENT_URI")?,
+            metadata_uri: variable("ECS_CONTAINER_METADATA_URI_V4")?,
+            api: OnceCell::new(),
             health_checks: RefCell::default(),
         })
     }
 
-    async fn placed(&self) -> Answer<&Placed> {
-        let placed = self.placed.get_or_try_init(async || {
-            let task = fetch(
-                Method::GET,
-                format!("{}/task", self.metadata_uri),
-                String::new(),
-            )
-            .await?;
-            let found = task["Cluster"].as_str().zip(task["TaskARN"].as_str());
-            let found =
-                found.and_then(|(cluster, arn)| Some((cluster, arn, arn.split(':').nth(3)?)));
-            let (cluster, arn, region) = found
-                .ok_or_else(|| Failure::other("the task's metadata names no cluster and ARN"))?;
-            Ok(Placed {
-                aws: Aws {
-                    tries_again: false,
-                    ..Aws::in_region(region).await
-                },
-                cluster: cluster.into(),
-                arn: arn.into(),
-            })
-        });
-        placed.await.inspect(|placed| placed.aws.allow(ALLOWED))
+    /// Returns the way to ECS's API, which is set up on first use, and gives its calls a new time budget.
+    async fn api(&self) -> Answer<&Api> {
+        let connect = || Api::connect(&self.metadata_uri);
+        let api = self.api.get_or_try_init(connect).await?;
+        api.aws.allow(TIME_BUDGET);
+        Ok(api)
     }
 
     /// Returns the stop timeout of the container that runs the agent, or else the shortest that may be the worker's.
     pub async fn stop_timeout(&self) -> Answer<Seconds> {
-        let Placed { aws, cluster, arn } = self.placed().await?;
-        let task = aws.tasks(cluster, std::slice::from_ref(arn)).await?.pop();
-        let name = task.and_then(|task| task.task_definition_arn);
-        let name = name.ok_or_else(|| Failure::other("ECS does not know this task yet"))?;
-        let mut containers = aws
-            .task_definition(&name)
-            .await?
-            .container_definitions
-            .unwrap_or_default();
+        let api = self.api().await?;
+        let task = api.describe_this_task().await?;
+        let definition_arn = task.task_definition_arn.ok_or_else(unknown_task)?;
+        let definition = api.aws.task_definition(&definition_arn).await?;
+        let mut containers = definition.container_definitions.unwrap_or_default();
         if containers.iter().any(runs_agent) {
             containers.retain(runs_agent);
         }
@@ -106,117 +113,83 @@ impl OwnTask {
         Ok(facts.timeout.unwrap_or(StopFacts::DEFAULT_TIMEOUT))
     }
 
-    /// A task whose check has not passed yet looks just like one that has no check, so its definition has to tell.
-    /// Where the role may not read that, the other tasks are the best sign.
-    async fn health(&self, aws: &Aws, task: &Task, others_are_checked: bool) -> Health {
-        let age = task
-            .started_at
-            .map_or(0, |start| jiff::Timestamp::now().as_second() - start.secs());
+    /// Returns whether ECS would count the task as working.
+    ///
+    /// A task whose health check has not passed yet looks just like a task that has no check, so its definition has
+    /// to tell. If that cannot be read, a young task is taken to have a check when other tasks of its service do.
+    async fn health(&self, aws: &Aws, task: &types::Task, service_has_checks: bool) -> Health {
+        let now = jiff::Timestamp::now().as_second();
+        let age = task.started_at.map_or(0, |start| now - start.secs());
         match task.health_status() {
             Some(HealthStatus::Healthy) => return Health::Working,
             Some(HealthStatus::Unhealthy) => return Health::Unhealthy,
-            _ if age < PROVEN_AFTER => return Health::Unproven,
+            _ if age < WORKING_AFTER => return Health::Unproven,
             _ => {}
         }
-        let name = task.task_definition_arn().unwrap_or_default();
-        if !self.health_checks.borrow().contains_key(name) {
-            let has_check = match aws.task_definition(name).await {
-                Ok(definition) => Some(
-                    definition
-                        .container_definitions()
-                        .iter()
-                        .any(|own| own.essential != Some(false) && own.health_check.is_some()),
-                ),
-                Err(failure) if failure.kind == FailureKind::Deferred => return Health::Unproven,
-                Err(_) => None,
-            };
-            self.health_checks
-                .borrow_mut()
-                .insert(name.into(), has_check);
+        let definition_arn = task.task_definition_arn().unwrap_or_default();
+        let awaits_check = match self.has_health_check(aws, definition_arn).await {
+            Ok(Some(has_check)) => has_check,
+            Ok(None) => service_has_checks && age < SURELY_CHECKED_AFTER,
+            Err(_throttled) => true,
+        };
+        if awaits_check {
+            Health::Unproven
+        } else {
+            Health::Working
         }
-        match self.health_checks.borrow()[name]
-            .unwrap_or(others_are_checked && age < SURELY_CHECKED_AFTER)
-        {
-            true => Health::Unproven,
-            false => Health::Working,
+    }
+
+    /// Returns whether an essential container of the definition has a health check, or `None` if the definition
+    /// cannot be read. Each answer is remembered. Fails only if the call is throttled, and may be tried again.
+    async fn has_health_check(&self, aws: &Aws, definition_arn: &str) -> Answer<Option<bool>> {
+        if let Some(&remembered) = self.health_checks.borrow().get(definition_arn) {
+            return Ok(remembered);
         }
+        let has_check = match aws.task_definition(definition_arn).await {
+            Ok(definition) => Some(definition.container_definitions().iter().any(|container| {
+                container.essential != Some(false) && container.health_check.is_some()
+            })),
+            Err(failure) if failure.kind == FailureKind::Deferred => return Err(failure),
+            Err(_) => None,
+        };
+        self.health_checks
+            .borrow_mut()
+            .insert(definition_arn.into(), has_check);
+        Ok(has_check)
     }
 }
 
-/// The body says more than the status: a refusal comes with 200 too.
-async fn fetch(method: Method, uri: String, body: String) -> Answer<Value> {
-    let exchange = async {
-        let request = Request::builder()
-            .method(method)
-            .uri(&uri)
-            .header("content-type", "application/json")
-            .body(body)?;
-        let response = Client::builder(TokioExecutor::new())
-            .build_http()
-            .request(request)
-            .await?;
-        anyhow::Ok(serde_json::from_slice(
-            &response.into_body().collect().await?.to_bytes(),
-        )?)
-    };
-    let answer = timeout(LOCAL_TIMEOUT, exchange)
-        .await
-        .unwrap_or_else(|late| Err(late.into()));
-    answer.map_err(|error| Failure::other(format!("cannot ask {uri}: {error:#}")))
-}
-
-impl Scheduler for OwnTask {
-    async fn protect(&self, lease: Option<Seconds>) -> Answer<()> {
+impl Scheduler for ThisTask {
+    async fn set_protection(&self, lease: Option<Seconds>) -> Answer<()> {
         let body = match lease {
             Some(lease) => {
-                json!({ "ProtectionEnabled": true, "ExpiresInMinutes": (lease.0 / 60.0).ceil() as u32 })
+                let minutes = (lease / MINUTE).ceil() as u32;
+                json!({ "ProtectionEnabled": true, "ExpiresInMinutes": minutes })
             }
             None => json!({ "ProtectionEnabled": false }),
         };
-        let answer = fetch(
-            Method::PUT,
-            format!("{}/task-protection/v1/state", self.agent_uri),
-            body.to_string(),
-        )
-        .await?;
-        let cause = answer["failure"]["Reason"]
+        let uri = format!("{}/task-protection/v1/state", self.agent_uri);
+        let response = ask_local_endpoint(Method::PUT, uri, body.to_string()).await?;
+        let cause = response["failure"]["Reason"]
             .as_str()
-            .or(answer["error"]["Code"].as_str())
+            .or(response["error"]["Code"].as_str())
             .unwrap_or_default();
-        let (kind, remedy) = match cause {
-            "" if answer["protection"].is_object() => return Ok(()),
-            "DEPLOYMENT_BLOCKED" => (
-                FailureKind::Blocked,
-                "; the service has more protected tasks than it wants",
-            ),
-            "TASK_STOPPING_OR_STOPPED" => (FailureKind::Stopping, ""),
-            // ECS may also say this for some seconds of a task that is still pending.
-            "TASK_NOT_VALID" => (
-                FailureKind::Other,
-                "; only a service's running tasks can be protected",
-            ),
-            _ if cause.starts_with("AccessDenied") => (
-                FailureKind::Refused,
-                "; allow the task role ecs:UpdateTaskProtection",
-            ),
-            _ => (FailureKind::Other, ""),
-        };
-        Err(Failure::new(
-            kind,
-            format!("cannot set the task's protection: {cause}{remedy}"),
-        ))
+        if cause.is_empty() && response["protection"].is_object() {
+            Ok(())
+        } else {
+            Err(protection_failure(cause))
+        }
     }
 
-    async fn own_task(&self) -> Answer<Member> {
-        let Placed { aws, cluster, arn } = self.placed().await?;
-        let task = aws.tasks(cluster, std::slice::from_ref(arn)).await?.pop();
-        let task = task.ok_or_else(|| Failure::other("ECS does not know this task yet"))?;
-        member(&task)
+    async fn this_task(&self) -> Answer<Task> {
+        let task = self.api().await?.describe_this_task().await?;
+        to_task(&task, Health::Unproven)
             .ok_or_else(|| Failure::new(FailureKind::Refused, "this task belongs to no service"))
     }
 
     async fn service(&self, name: &str) -> Answer<Service> {
-        let Placed { aws, cluster, .. } = self.placed().await?;
+        let Api { aws, cluster, .. } = self.api().await?;
+        let what = &format!("describe service {name}");
         let send = || {
             aws.ecs
                 .describe_services()
@@ -224,134 +197,170 @@ impl Scheduler for OwnTask {
                 .services(name)
                 .send()
         };
-        let answer = aws
-            .call(
-                Limit::Services,
-                Stage::Observe,
-                &format!("describe service {name}"),
-                send,
-            )
+        let output = aws
+            .call(Limit::Services, Stage::Observe, what, send)
             .await?;
-        let service = answer
-            .services()
-            .first()
-            .ok_or_else(|| Failure::missing(format!("service {name} does not exist")))?;
-        let deployment = |id: Option<&str>, outgoing, running: i32, desired| {
-            Some(Deployment {
-                id: id?.into(),
-                outgoing,
-                running: running as u32,
-                desired,
-            })
-        };
-        let deployments = (service.deployments().iter()).filter_map(|own| {
-            deployment(
-                own.id(),
-                own.status() != Some("PRIMARY"),
-                own.running_count,
-                None,
-            )
-        });
-        // A set that is not the primary one is on its way in, or is kept for a rollback, until it is scaled down.
-        let sets = service.task_sets().iter().filter_map(|set| {
-            let is_scaled = set.scale.is_some() || set.computed_desired_count > 0;
-            let desired = is_scaled.then_some(set.computed_desired_count as u32);
-            deployment(
-                set.id(),
-                set.status() == Some("DRAINING"),
-                set.running_count,
-                desired,
-            )
-        });
-        let rules = service.deployment_configuration();
-        let side_by_side = rules.filter(|rules| {
-            rules
-                .strategy()
-                .is_some_and(|kind| *kind != DeploymentStrategy::Rolling)
-        });
-        let healthy_percent = rules
-            .and_then(|rules| rules.minimum_healthy_percent)
-            .filter(|_| side_by_side.is_none());
-        Ok(Service {
-            desired: service.desired_count as u32,
-            running: service.running_count as u32,
-            pending: service.pending_count as u32,
-            least_healthy: ((service.desired_count * healthy_percent.unwrap_or(100).min(100))
-                as u32)
-                .div_ceil(100),
-            bake_time: MINUTE
-                * side_by_side
-                    .and_then(|rules| rules.bake_time_in_minutes)
-                    .map_or(0.0, f64::from),
-            deployments: if service.task_sets().is_empty() {
-                deployments.collect()
-            } else {
-                sets.collect()
-            },
-        })
-    }
-
-    async fn members(&self, service: &str) -> Answer<Vec<Member>> {
-        let Placed { aws, cluster, .. } = self.placed().await?;
-        let arns = all_pages(async |token| {
-            aws.task_page(cluster, TasksOf::Service(service), token)
-                .await
-        })
-        .await?;
-        let tasks = aws.tasks(cluster, &arns).await?;
-        let some_are_checked = tasks.iter().any(|task| {
-            task.health_status()
-                .is_some_and(|own| *own != HealthStatus::UnknownValue)
-        });
-        let mut members = Vec::new();
-        for task in tasks
-            .iter()
-            .filter(|task| task.last_status() == Some("RUNNING"))
-        {
-            let health = self.health(aws, task, some_are_checked).await;
-            members.extend(member(task).map(|member| Member { health, ..member }));
+        match output.services().first() {
+            Some(service) => Ok(to_service(service)),
+            None => Err(Failure::missing(format!("service {name} does not exist"))),
         }
-        Ok(members)
     }
 
-    async fn draining(&self, hosts: &[String]) -> Answer<HashSet<String>> {
-        let (Placed { aws, cluster, .. }, mut draining) = (self.placed().await?, HashSet::new());
-        for hosts in hosts.chunks(HOSTS_A_CALL) {
+    async fn running_tasks(&self, service: &str) -> Answer<Vec<Task>> {
+        let Api { aws, cluster, .. } = self.api().await?;
+        let selection = TasksOf::Service(service);
+        let arns = all_pages(async |token| aws.task_page(cluster, selection, token).await).await?;
+        let described = aws.tasks(cluster, &arns).await?;
+        let service_has_checks = described.iter().any(|task| {
+            task.health_status()
+                .is_some_and(|status| *status != HealthStatus::UnknownValue)
+        });
+        let mut tasks = Vec::new();
+        for task in &described {
+            if task.last_status() == Some("RUNNING") {
+                let health = self.health(aws, task, service_has_checks).await;
+                tasks.extend(to_task(task, health));
+            }
+        }
+        Ok(tasks)
+    }
+
+    async fn draining_hosts(&self, hosts: &[String]) -> Answer<HashSet<String>> {
+        let Api { aws, cluster, .. } = self.api().await?;
+        let what = "describe container instances";
+        let mut draining = HashSet::new();
+        for batch in hosts.chunks(HOSTS_A_CALL) {
             let send = || {
                 aws.ecs
                     .describe_container_instances()
                     .cluster(cluster)
-                    .set_container_instances(Some(hosts.to_vec()))
+                    .set_container_instances(Some(batch.to_vec()))
                     .send()
             };
-            let described = aws
-                .call(
-                    Limit::Tasks,
-                    Stage::LookUp,
-                    "describe container instances",
-                    send,
-                )
-                .await?;
-            let described = described.container_instances.into_iter().flatten();
-            draining.extend(
-                described
-                    .filter(|host| host.status() == Some("DRAINING"))
-                    .filter_map(|host| host.container_instance_arn),
-            );
+            let output = aws.call(Limit::Tasks, Stage::LookUp, what, send).await?;
+            for host in output.container_instances.unwrap_or_default() {
+                if host.status() == Some("DRAINING") {
+                    draining.extend(host.container_instance_arn);
+                }
+            }
         }
         Ok(draining)
     }
 }
 
-fn member(task: &Task) -> Option<Member> {
-    Some(Member {
+/// Sends a request to one of the task's local endpoints, and returns the JSON in the response. The status is
+/// ignored, since a refusal may come with 200 too.
+async fn ask_local_endpoint(method: Method, uri: String, body: String) -> Answer<Value> {
+    let exchange = async {
+        let request = Request::builder()
+            .method(method)
+            .uri(&uri)
+            .header("content-type", "application/json")
+            .body(body)?;
+        let client = Client::builder(TokioExecutor::new()).build_http();
+        let response = client.request(request).await?;
+        let bytes = response.into_body().collect().await?.to_bytes();
+        anyhow::Ok(serde_json::from_slice(&bytes)?)
+    };
+    let result = timeout(LOCAL_TIMEOUT, exchange)
+        .await
+        .unwrap_or_else(|elapsed| Err(elapsed.into()));
+    result.map_err(|error| Failure::other(format!("cannot ask {uri}: {error:#}")))
+}
+
+fn unknown_task() -> Failure {
+    Failure::other("ECS does not know this task yet")
+}
+
+/// Returns the failure for the cause that the ECS agent gave for not setting the protection.
+fn protection_failure(cause: &str) -> Failure {
+    let failure = |kind, advice: &str| {
+        let message = format!("cannot set the task's protection: {cause}{advice}");
+        Failure::new(kind, message)
+    };
+    match cause {
+        "DEPLOYMENT_BLOCKED" => failure(
+            FailureKind::Blocked,
+            "; the service has more protected tasks than it wants",
+        ),
+        "TASK_STOPPING_OR_STOPPED" => failure(FailureKind::Stopping, ""),
+        // ECS may also say this for some seconds of a task that is still pending, so it is no final refusal.
+        "TASK_NOT_VALID" => failure(
+            FailureKind::Other,
+            "; only a service's running tasks can be protected",
+        ),
+        _ if cause.starts_with("AccessDenied") => failure(
+            FailureKind::Refused,
+            "; allow the task role ecs:UpdateTaskProtection",
+        ),
+        _ => failure(FailureKind::Other, ""),
+    }
+}
+
+/// Converts ECS's description of a task. Returns `None` for a task that belongs to no service.
+fn to_task(task: &types::Task, health: Health) -> Option<Task> {
+    Some(Task {
         arn: task.task_arn()?.into(),
         service: task.group()?.strip_prefix("service:")?.into(),
         deployment: task.started_by().unwrap_or_default().into(),
         zone: task.availability_zone().unwrap_or_default().into(),
         started_at: task.started_at.map_or(i64::MAX, |start| start.secs()),
-        health: Health::Unproven,
+        health,
         host: task.container_instance_arn.clone(),
-        draining: false,
+        on_draining_host: false,
+    })
+}
+
+fn to_service(service: &types::Service) -> Service {
+    let mut healthy_percent = 100;
+    let mut bake_minutes = 0;
+    if let Some(config) = service.deployment_configuration() {
+        // Any strategy but the rolling one runs the whole new version beside the old, and then lets it bake.
+        match config.strategy() {
+            None | Some(DeploymentStrategy::Rolling) => {
+                healthy_percent = config.minimum_healthy_percent.unwrap_or(100).min(100);
+            }
+            Some(_) => bake_minutes = config.bake_time_in_minutes.unwrap_or(0),
+        }
+    }
+    let deployments = match service.task_sets() {
+        [] => service
+            .deployments()
+            .iter()
+            .filter_map(to_deployment)
+            .collect(),
+        task_sets => task_sets
+            .iter()
+            .filter_map(task_set_to_deployment)
+            .collect(),
+    };
+    Service {
+        desired: service.desired_count as u32,
+        running: service.running_count as u32,
+        pending: service.pending_count as u32,
+        minimum_healthy: ((service.desired_count * healthy_percent) as u32).div_ceil(100),
+        bake_time: MINUTE * f64::from(bake_minutes),
+        deployments,
+    }
+}
+
+fn to_deployment(deployment: &types::Deployment) -> Option<Deployment> {
+    Some(Deployment {
+        id: deployment.id()?.into(),
+        outgoing: deployment.status() != Some("PRIMARY"),
+        running: deployment.running_count as u32,
+        desired: None,
+    })
+}
+
+/// Converts a task set. A set that is not the primary one may be on its way in, or be kept for a rollback, so it is
+/// outgoing only once it drains.
+fn task_set_to_deployment(set: &types::TaskSet) -> Option<Deployment> {
+    let has_count = set.scale.is_some() || set.computed_desired_count > 0;
+    Some(Deployment {
+        id: set.id()?.into(),
+        outgoing: set.status() == Some("DRAINING"),
+        running: set.running_count as u32,
+        desired: has_count.then_some(set.computed_desired_count as u32),
     })
 }

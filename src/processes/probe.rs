@@ -1,4 +1,4 @@
-//! The drainer's probe, run on this host.
+//! Runs the drainer's probe on this host, without SSM.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -8,7 +8,8 @@ use crate::drainer::{Finding, Probe, parse_finding};
 
 const SCRIPT: &str = include_str!("../../deploy/shared/probe.sh");
 
-/// Fills in the script's parameters as SSM does. Their values are base64 or fixed words.
+/// Runs the probe and returns its finding. The script's parameters are filled in as SSM does it, which is safe
+/// because their values are base64 or fixed words.
 pub fn run(check: &HostCheck, is_live: bool, markers: &Path) -> Finding {
     let mut script = SCRIPT.to_owned();
     for (name, value) in Probe::new(check, is_live).parameters {

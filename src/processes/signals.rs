@@ -1,8 +1,8 @@
-//! Signals by their names.
+//! Turns the name of a signal into the signal.
 
 use rustix::process::Signal;
 
-/// By a name that the configuration accepts.
+/// Returns the signal with this name, which must be one that the configuration accepts.
 pub fn signal_named(name: &str) -> Signal {
     match name {
         "INT" => Signal::INT,

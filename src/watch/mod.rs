@@ -1,107 +1,100 @@
 //! Keeps one task protected, and finds out when it should leave.
 //!
-//! Every task of a service does this for itself, and all draw on the account's rate limits. So the larger the
-//! service, the less often each asks, and only one that may have to leave looks at the others.
+//! The agent of every task does this for itself, and all agents draw on the account's rate limits. So an agent
+//! mostly just polls the service's counts, and less often the larger the service is. Only an agent whose task may
+//! have to leave makes a survey, which lists the other tasks.
 
+mod backoff;
 mod ranking;
 mod scheduler;
 
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::units::Seconds;
-pub use ranking::Departure;
-pub use scheduler::{Deployment, Health, Member, Scheduler, Service};
+use backoff::{Backoff, LONGEST_BACKOFF};
+pub use ranking::LeaveReason;
+use ranking::Outlook;
+pub use scheduler::{Deployment, Health, Scheduler, Service, Task};
 
-/// Calls a second that one service's agents spend on polls and on surveys. ECS allows 20 of each kind, and on
-/// EC2 a poll counts against the surveys' limit too.
+/// The calls a second that all agents of a service spend on polls, and on surveys. ECS allows 20 of each kind, and
+/// on EC2 a poll counts against the surveys' limit too.
 const POLL_RATE: f64 = 4.0;
 const SURVEY_RATE: f64 = 5.0;
-/// The longest that ECS grants. It may refuse every renewal while the service has a surplus, which can be for hours.
+/// ECS lists or describes at most this many tasks or hosts in one call.
+const ITEMS_A_CALL: u32 = 100;
+/// Protection is taken for the longest time that ECS grants, because ECS may refuse every renewal while the service
+/// has surplus tasks, which can be for hours.
 const LEASE: Seconds = Seconds(48.0 * 3600.0);
-const RENEWAL: Seconds = Seconds(1800.0);
-/// A task leaves while its protection still has this long to run, or `--deadline` if that is longer.
-const LAST_JOB: Seconds = Seconds(6.0 * 3600.0);
-/// How long the worker waits for protection that may yet come.
+const RENEWAL_INTERVAL: Seconds = Seconds(1800.0);
+/// The pause after the first failed call for protection.
+const FIRST_RENEWAL_BACKOFF: Seconds = Seconds(1.0);
+/// Each task shifts its intervals by its own part of this share, so that the agents' calls stay spread out.
+const SPREAD: f64 = 0.2;
+/// A task whose protection is not renewed leaves this long before it ends, or earlier for a longer `--deadline`.
+const TIME_FOR_LAST_JOB: Seconds = Seconds(6.0 * 3600.0);
+/// The worker's start waits this long for protection that may yet be granted.
 const WAIT_FOR_PROTECTION: Seconds = Seconds(6.0);
-/// A task that cannot learn that it should leave would block every deployment, so after this long it lets go.
-const UNREACHABLE_FOR: Seconds = Seconds(300.0);
-/// The most that the pause after a failure grows to.
-const LONGEST_BACKOFF: Seconds = Seconds(300.0);
+/// A task gives up its protection once ECS has been unreachable for this long. It could not learn that it should
+/// leave, and would block every deployment.
+const LONGEST_OUTAGE: Seconds = Seconds(300.0);
 
+/// The state of one agent's dealings with ECS. All its times count from its creation.
 pub struct Watch {
-    poll: Seconds,
-    last_job: Seconds,
-    /// From 0 to 1, and different for each task, so that their calls are spread out.
+    /// The least time between two polls, from `--poll`.
+    least_poll_interval: Seconds,
+    /// The task leaves once its protection has less than this left.
+    time_for_last_job: Seconds,
+    /// A number from 0 to 1 that differs for each task, and spreads the agents' calls out.
     phase: f64,
-    own: Option<Member>,
+    /// The agent's task, once ECS has described it.
+    task: Option<Task>,
+    /// The tasks that the service had or wanted at the last poll.
     service_size: u32,
     protected_until: Seconds,
     renewals: Backoff,
     polls: Backoff,
-    survey_at: Option<Seconds>,
-    unanswered_since: Option<Seconds>,
-    /// Protection has been given up until ECS answers again.
-    has_let_go: bool,
+    /// When the next survey is due. There is none while the service's counts settle whether the task leaves.
+    next_survey_at: Option<Seconds>,
+    /// When the current run of failed polls began.
+    outage_since: Option<Seconds>,
+    /// The task stays unprotected until a poll succeeds again.
+    has_given_up_protection: bool,
+    /// When the task was first found to be replaced. The service's bake time counts from then.
     replaced_since: Option<Seconds>,
-    pub may_start: bool,
-    pub departure: Option<Departure>,
-}
-
-/// When a call is next due.
-struct Backoff {
-    due_at: Seconds,
-    failures: i32,
-}
-
-impl Backoff {
-    fn succeeded(&mut self, due_at: Seconds) {
-        *self = Self {
-            due_at,
-            failures: 0,
-        };
-    }
-
-    /// The pause doubles from `first`, and is stretched by up to a half that differs for each task and each try.
-    fn failed(&mut self, now: Seconds, first: Seconds, phase: f64) {
-        let pause = (first * 2_f64.powi(self.failures.min(20)))
-            .min(LONGEST_BACKOFF)
-            .max(first);
-        self.failures += 1;
-        self.due_at = now + pause * (1.0 + (phase * f64::from(self.failures)).fract() / 2.0);
-    }
+    /// The worker may start, because the task is protected or waiting for protection is of no more use.
+    pub worker_may_start: bool,
+    /// Why the task should leave, if it should. A later poll may find that the task is wanted again.
+    pub leave_reason: Option<LeaveReason>,
 }
 
 impl Watch {
-    /// Times count from now.
-    pub fn new(poll: Seconds, deadline: Option<Seconds>, phase: f64) -> Self {
+    /// Starts a watch. `deadline` is the longest that the agent waits for a job once the task is leaving.
+    pub fn new(least_poll_interval: Seconds, deadline: Option<Seconds>, phase: f64) -> Self {
+        // Even with the longest deadline, a few renewals in a row may fail before the task has to leave.
+        let longest_last_job = LEASE - RENEWAL_INTERVAL * 4.0;
         Self {
-            poll,
-            last_job: deadline
+            least_poll_interval,
+            time_for_last_job: deadline
                 .unwrap_or_default()
-                .max(LAST_JOB)
-                .min(LEASE - RENEWAL * 4.0),
+                .max(TIME_FOR_LAST_JOB)
+                .min(longest_last_job),
             phase,
-            own: None,
+            task: None,
             service_size: 0,
             protected_until: Seconds::ZERO,
-            renewals: Backoff {
-                due_at: Seconds::ZERO,
-                failures: 0,
-            },
-            polls: Backoff {
-                due_at: poll * phase,
-                failures: 0,
-            },
-            survey_at: None,
-            unanswered_since: None,
-            has_let_go: false,
+            renewals: Backoff::due_at(Seconds::ZERO),
+            polls: Backoff::due_at(least_poll_interval * phase),
+            next_survey_at: None,
+            outage_since: None,
+            has_given_up_protection: false,
             replaced_since: None,
-            may_start: false,
-            departure: None,
+            worker_may_start: false,
+            leave_reason: None,
         }
     }
 
-    pub fn due_at(&self) -> Seconds {
-        if self.has_let_go {
+    /// Returns when [`Self::step`] should next be called.
+    pub fn next_step_at(&self) -> Seconds {
+        if self.has_given_up_protection {
             self.polls.due_at
         } else {
             self.renewals.due_at.min(self.polls.due_at)
@@ -112,144 +105,179 @@ impl Watch {
         now < self.protected_until
     }
 
-    /// Does what is due. A failure is only worth a warning: the next step is set either way.
+    /// Renews the protection if that is due, and otherwise polls. The next step is scheduled even after a failure,
+    /// so the caller only has to warn of it.
     pub async fn step(&mut self, ecs: &impl Scheduler, now: Seconds) -> Answer<()> {
-        if now >= self.renewals.due_at && !self.has_let_go {
-            return self.protect(ecs, now).await;
+        if now >= self.renewals.due_at && !self.has_given_up_protection {
+            return self.renew_protection(ecs, now).await;
         }
-        let Err(failure) = self.look(ecs, now).await else {
-            self.polls
-                .succeeded(now + self.interval() * (0.9 + 0.2 * self.phase));
-            (self.unanswered_since, self.has_let_go) = (None, false);
-            return Ok(());
-        };
-        self.polls.failed(now, self.interval() * 2.0, self.phase);
-        // A throttle shows that ECS can be reached.
-        self.unanswered_since = self
-            .unanswered_since
-            .or(Some(now))
-            .filter(|_| failure.kind != FailureKind::Deferred);
-        let Some(since) = self.unanswered_since.filter(|_| self.departure.is_none()) else {
-            return Err(failure);
-        };
-        if !failure.is_refusal() && now < since + UNREACHABLE_FOR {
-            self.polls.due_at = self.polls.due_at.min(since + UNREACHABLE_FOR);
-            return Err(failure);
+        if let Err(failure) = self.poll(ecs, now).await {
+            return Err(self.handle_failed_poll(ecs, failure, now).await);
         }
-        (self.has_let_go, self.may_start, self.renewals.due_at) = (true, true, now);
-        if self.is_protected(now) {
-            ecs.protect(None).await?;
-            self.protected_until = now;
-        }
-        Err(Failure {
-            message: format!("{failure}; so the task is left unprotected until that works"),
-            ..failure
-        })
+        let shift = 1.0 - SPREAD / 2.0 + SPREAD * self.phase;
+        self.polls = Backoff::due_at(now + self.poll_interval() * shift);
+        self.outage_since = None;
+        self.has_given_up_protection = false;
+        Ok(())
     }
 
-    fn interval(&self) -> Seconds {
-        self.poll
-            .max(Seconds(f64::from(self.service_size) / POLL_RATE))
+    /// Returns the time between polls at which the service's agents together keep to [`POLL_RATE`].
+    fn poll_interval(&self) -> Seconds {
+        let fair_interval = Seconds(f64::from(self.service_size) / POLL_RATE);
+        self.least_poll_interval.max(fair_interval)
     }
 
-    async fn protect(&mut self, ecs: &impl Scheduler, now: Seconds) -> Answer<()> {
-        let answer = ecs.protect(Some(LEASE)).await;
+    /// Asks for a new lease of protection, and decides from the answer whether the worker may start or must leave.
+    async fn renew_protection(&mut self, ecs: &impl Scheduler, now: Seconds) -> Answer<()> {
+        let answer = ecs.set_protection(Some(LEASE)).await;
         match answer.as_ref().map_err(|failure| failure.kind) {
             Ok(()) => {
-                (self.protected_until, self.may_start) = (now + LEASE, true);
-                self.renewals
-                    .succeeded(now + RENEWAL * (1.0 - 0.2 * self.phase));
+                self.protected_until = now + LEASE;
+                self.worker_may_start = true;
+                let shift = 1.0 - SPREAD * self.phase;
+                self.renewals = Backoff::due_at(now + RENEWAL_INTERVAL * shift);
             }
             Err(FailureKind::Stopping) => {
-                self.departure = Some(Departure::Stopping);
-                self.renewals.succeeded(now + RENEWAL);
+                self.leave_reason = Some(LeaveReason::Stopping);
+                self.renewals = Backoff::due_at(now + RENEWAL_INTERVAL);
             }
-            // The tasks that this one replaces hold all the protection that there is, and wait for it to work.
+            // The tasks that this task replaces hold all the protection there is, and leave only once it works.
             Err(FailureKind::Blocked) => {
-                self.may_start = true;
-                self.renewals
-                    .succeeded(now + self.interval().min(LONGEST_BACKOFF));
+                self.worker_may_start = true;
+                self.renewals = Backoff::due_at(now + self.poll_interval().min(LONGEST_BACKOFF));
             }
             Err(kind) => {
-                self.may_start |= kind == FailureKind::Refused || now >= WAIT_FOR_PROTECTION;
-                self.renewals.failed(now, Seconds(1.0), self.phase);
-                if !self.may_start {
+                self.worker_may_start |= kind == FailureKind::Refused || now >= WAIT_FOR_PROTECTION;
+                self.renewals.failed(now, FIRST_RENEWAL_BACKOFF, self.phase);
+                if !self.worker_may_start {
                     self.renewals.due_at = self.renewals.due_at.min(WAIT_FOR_PROTECTION);
                 }
             }
         }
-        if self.is_protected(now) && !self.is_protected(now + self.last_job) {
-            self.departure = self.departure.or(Some(Departure::Expiring));
+        if self.is_protected(now) && !self.is_protected(now + self.time_for_last_job) {
+            self.leave_reason.get_or_insert(LeaveReason::Expiring);
         }
         answer
     }
 
-    async fn look(&mut self, ecs: &impl Scheduler, now: Seconds) -> Answer<()> {
-        let mut own = match self.own.clone() {
-            Some(own) => own,
-            None => self.own.insert(ecs.own_task().await?).clone(),
+    /// Reads the service, and decides whether the task should leave. Makes a survey if that takes one and one is due.
+    async fn poll(&mut self, ecs: &impl Scheduler, now: Seconds) -> Answer<()> {
+        let mut task = match &self.task {
+            Some(task) => task.clone(),
+            None => self.task.insert(ecs.this_task().await?).clone(),
         };
-        let service = ecs.service(&own.service).await?;
+        let service = ecs.service(&task.service).await?;
         self.service_size = service.desired.max(service.running + service.pending);
-        // ECS stops an unprotected task itself, and one more that left would be one too many.
-        if !self.is_protected(now)
-            || matches!(
-                self.departure,
-                Some(Departure::Stopping | Departure::Expiring)
-            )
-        {
+        let leaves_for_good = matches!(
+            self.leave_reason,
+            Some(LeaveReason::Stopping | LeaveReason::Expiring)
+        );
+        // ECS itself picks among the unprotected tasks, so one that also left by choice would be one too many.
+        if leaves_for_good || !self.is_protected(now) {
             return Ok(());
         }
-        own.draining = !ecs.draining(own.host.as_slice()).await?.is_empty();
-        let departure = match ranking::by_counts(&own, &service) {
-            Some(plain) => {
-                self.survey_at = None;
-                plain
+        task.on_draining_host = !ecs.draining_hosts(task.host.as_slice()).await?.is_empty();
+        match ranking::by_counts(&task, &service) {
+            Outlook::Settled(reason) => {
+                self.next_survey_at = None;
+                self.set_leave_reason(reason, &service, now);
             }
-            None if self.survey_is_due(&own, now) => {
-                ranking::by_rank(&own, &survey(ecs, &own).await?, &service)
+            Outlook::DependsOnRank => {
+                if self.take_survey_turn(&task, now) {
+                    let tasks = survey(ecs, &task.service).await?;
+                    let reason = ranking::by_rank(&task, &tasks, &service);
+                    self.set_leave_reason(reason, &service, now);
+                }
             }
-            None => return Ok(()),
-        };
-        self.replaced_since = self
-            .replaced_since
-            .or(Some(now))
-            .filter(|_| departure == Some(Departure::Outgoing));
-        self.departure = departure.filter(|_| {
-            self.replaced_since
-                .is_none_or(|since| now >= since + service.bake_time)
-        });
+        }
         Ok(())
     }
 
-    fn survey_is_due(&mut self, own: &Member, now: Seconds) -> bool {
-        let calls = self.service_size.div_ceil(100) * (2 + u32::from(own.host.is_some()));
+    /// Stores what a poll has decided. A task that has been replaced first stays for the service's bake time.
+    fn set_leave_reason(&mut self, reason: Option<LeaveReason>, service: &Service, now: Seconds) {
+        self.leave_reason = reason;
+        if reason != Some(LeaveReason::Outgoing) {
+            self.replaced_since = None;
+        } else if now < *self.replaced_since.get_or_insert(now) + service.bake_time {
+            self.leave_reason = None;
+        }
+    }
+
+    /// Returns true if it is this agent's turn to make a survey, and then books its next turn. In one round every
+    /// agent of the service has a turn, and a round is so long that together they keep to [`SURVEY_RATE`].
+    fn take_survey_turn(&mut self, task: &Task, now: Seconds) -> bool {
+        // A survey lists the tasks and describes them. On EC2 it describes their hosts too.
+        let calls_a_page = if task.host.is_some() { 3 } else { 2 };
+        let calls = self.service_size.div_ceil(ITEMS_A_CALL) * calls_a_page;
         let round = Seconds(f64::from(self.service_size) * f64::from(calls) / SURVEY_RATE);
-        let first = now + (round - self.interval()).max(Seconds::ZERO) * self.phase;
-        let is_due = now >= *self.survey_at.get_or_insert(first);
+        let first_turn = now + (round - self.poll_interval()).max(Seconds::ZERO) * self.phase;
+        let is_due = now >= *self.next_survey_at.get_or_insert(first_turn);
         if is_due {
-            self.survey_at = Some(now + round);
+            self.next_survey_at = Some(now + round);
         }
         is_due
     }
+
+    /// Schedules the next poll after a failed one, and gives up the protection if ECS refuses the polls or has long
+    /// been unreachable. Returns the failure to warn of.
+    async fn handle_failed_poll(
+        &mut self,
+        ecs: &impl Scheduler,
+        failure: Failure,
+        now: Seconds,
+    ) -> Failure {
+        self.polls
+            .failed(now, self.poll_interval() * 2.0, self.phase);
+        // A throttle shows that ECS can be reached.
+        if failure.kind == FailureKind::Deferred {
+            self.outage_since = None;
+            return failure;
+        }
+        let give_up_at = *self.outage_since.get_or_insert(now) + LONGEST_OUTAGE;
+        // A task that is leaving already blocks no deployment, and its last job needs the protection.
+        if self.leave_reason.is_some() {
+            return failure;
+        }
+        if !failure.is_refusal() && now < give_up_at {
+            self.polls.due_at = self.polls.due_at.min(give_up_at);
+            return failure;
+        }
+        match self.give_up_protection(ecs, now).await {
+            Ok(()) => Failure {
+                message: format!("{failure}; so the task is left unprotected until that works"),
+                ..failure
+            },
+            Err(failure) => failure,
+        }
+    }
+
+    /// Removes the task's protection. It is taken again right after the next poll that succeeds.
+    async fn give_up_protection(&mut self, ecs: &impl Scheduler, now: Seconds) -> Answer<()> {
+        self.has_given_up_protection = true;
+        self.worker_may_start = true;
+        self.renewals.due_at = now;
+        if self.is_protected(now) {
+            ecs.set_protection(None).await?;
+            self.protected_until = now;
+        }
+        Ok(())
+    }
 }
 
-async fn survey(ecs: &impl Scheduler, own: &Member) -> Answer<Vec<Member>> {
-    let mut members = ecs.members(&own.service).await?;
-    let mut hosts: Vec<String> = members
-        .iter()
-        .filter_map(|member| member.host.clone())
-        .collect();
+/// Lists the service's running tasks, and marks those whose hosts are draining.
+async fn survey(ecs: &impl Scheduler, service: &str) -> Answer<Vec<Task>> {
+    let mut tasks = ecs.running_tasks(service).await?;
+    let mut hosts: Vec<String> = tasks.iter().filter_map(|task| task.host.clone()).collect();
     hosts.sort();
     hosts.dedup();
-    let draining = ecs.draining(&hosts).await?;
-    for member in &mut members {
-        member.draining = member
+    let draining_hosts = ecs.draining_hosts(&hosts).await?;
+    for task in &mut tasks {
+        task.on_draining_host = task
             .host
             .as_ref()
-            .is_some_and(|host| draining.contains(host));
+            .is_some_and(|host| draining_hosts.contains(host));
     }
-    Ok(members)
+    Ok(tasks)
 }
 
 #[cfg(test)]
