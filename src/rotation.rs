@@ -1,20 +1,24 @@
-//! Who goes first when there may not be calls enough for all.
+//! Decides who goes first when there may not be calls enough for all.
 //!
-//! A new process knows nothing of who was served last, so the order comes from the clock alone. Each minute
-//! it begins at another place in the list, moved on by the golden ratio, which spreads those places as evenly
-//! as any rule can. Where a run serves one item in k, every item is served within 2k runs.
+//! A new process knows nothing of who was served last, so the order comes from the clock alone. Each minute the
+//! list begins at another place, moved on by the golden ratio, which spreads those places as evenly as any rule
+//! can. Where a run serves one item in k, every item is served within 2k runs.
 
-/// `items` must be in an order that is the same from run to run. Returns how many went to the back.
+/// The fractional part of the golden ratio.
+const GOLDEN_SHARE: f64 = 0.618_033_988_749_895;
+
+/// Rotates the list to this minute's order, and returns how many items went to the back. The list must come in the
+/// same order on every run.
 pub fn rotate<T>(items: &mut [T], now: i64) -> usize {
-    let moved = place(items.len(), now);
-    items.rotate_left(moved);
-    moved
+    let first = place(items.len(), now);
+    items.rotate_left(first);
+    first
 }
 
-/// Where a list of this length begins now.
+/// Returns the index of the item that goes first this minute, in a list of this length.
 pub fn place(length: usize, now: i64) -> usize {
-    const GOLDEN: f64 = 0.618_033_988_749_895;
-    let share = (now.div_euclid(60) as f64 * GOLDEN).rem_euclid(1.0);
+    let minute = now.div_euclid(60);
+    let share = (minute as f64 * GOLDEN_SHARE).rem_euclid(1.0);
     (share * length as f64) as usize % length.max(1)
 }
 
@@ -31,7 +35,9 @@ mod tests {
             for run in 0..2 * k as i64 {
                 let mut items: Vec<usize> = (0..unserved.len()).collect();
                 super::rotate(&mut items, now + 60 * run);
-                items[..served].iter().for_each(|&item| unserved[item] = false);
+                for &item in &items[..served] {
+                    unserved[item] = false;
+                }
             }
             prop_assert!(!unserved.contains(&true));
         }

@@ -1,6 +1,6 @@
-//! One SDK call: paced, tried again, cut off in time, and with its error put into one sentence.
+//! Makes one SDK call: paces it, tries it again, ends it in time, and puts its error into one sentence. Paging and
+//! batching are here too.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::hash::{BuildHasher, RandomState};
@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use aws_sdk_sqs::config::http::HttpResponse;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+use futures::future::join_all;
 use tokio::time::{sleep, timeout_at};
 
 use super::Aws;
 use super::pacing::{Draw, Stage};
 use crate::failure::{Answer, Failure, FailureKind};
 
-const MISSING: [&str; 6] = [
+const MISSING_CODES: [&str; 6] = [
     "QueueDoesNotExist",
     "AWS.SimpleQueueService.NonExistentQueue",
     "ClusterNotFoundException",
@@ -22,31 +23,33 @@ const MISSING: [&str; 6] = [
     "ResourceNotFoundException",
     "InvalidDocument",
 ];
-const REFUSED: [&str; 3] = [
+const REFUSED_CODES: [&str; 3] = [
     "AccessDenied",
     "AccessDeniedException",
     "InvalidParameterException",
 ];
-const UNREACHABLE: [&str; 2] = ["InvalidInstanceId", "UnsupportedPlatformType"];
+const UNREACHABLE_CODES: [&str; 2] = ["InvalidInstanceId", "UnsupportedPlatformType"];
 
-/// Tries of a call that fails or hangs. One that is throttled has more than fit into a function's minute.
-const TRIES: u32 = 3;
-const THROTTLED_TRIES: u32 = 60;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// A call is given up after this many tries that fail or hang.
+const MOST_FAILURES: u32 = 3;
+/// A call is given up after this many throttled tries, which is more than fit into a function's minute.
+const MOST_THROTTLES: u32 = 60;
+/// The pause between tries doubles from this with each try, up to [`LONGEST_PAUSE`].
+const BASE_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// Why one try failed.
+/// Why one try of a call failed.
 pub(super) struct Cause {
     failure: Failure,
-    /// The same request may well succeed.
-    passing: bool,
+    /// The fault lay with the network or the server, so the same request may well succeed.
+    is_transient: bool,
 }
 
 impl From<Failure> for Cause {
     fn from(failure: Failure) -> Self {
         Self {
             failure,
-            passing: false,
+            is_transient: false,
         }
     }
 }
@@ -56,40 +59,48 @@ impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E, HttpResponse>> 
         let status = error
             .raw_response()
             .map(|response| response.status().as_u16());
-        let (code, message) = (
-            error.code().unwrap_or_default(),
-            error.message().unwrap_or_default(),
-        );
-        let kind = match code {
-            "ValidationError" if message.starts_with("No active Lifecycle Action") => {
-                FailureKind::NoActiveAction
-            }
-            "RequestLimitExceeded" | "TooManyRequestsException" => FailureKind::Deferred,
-            _ if code.contains("Throttl") || status == Some(429) => FailureKind::Deferred,
-            _ if MISSING.contains(&code) => FailureKind::Missing,
-            _ if REFUSED.contains(&code) => FailureKind::Refused,
-            _ if UNREACHABLE.contains(&code) => FailureKind::Unreachable,
-            _ => FailureKind::Other,
-        };
-        let root =
-            std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+        let code = error.code().unwrap_or_default();
+        let message = error.message().unwrap_or_default();
         let text = match status {
             _ if !code.is_empty() => format!("{code}: {message}"),
             Some(status) => format!("{error} (HTTP {status})"),
-            None => format!(
-                "{error} ({})",
-                root.map(ToString::to_string).unwrap_or_default()
-            ),
+            None => format!("{error} ({})", root_cause(&error)),
         };
         Self {
-            failure: Failure::new(kind, text),
-            passing: code.is_empty() || status >= Some(500),
+            failure: Failure::new(failure_kind(code, message, status), text),
+            is_transient: code.is_empty() || status >= Some(500),
         }
     }
 }
 
+/// Classifies an error by AWS's code and message, and by its HTTP status.
+fn failure_kind(code: &str, message: &str, status: Option<u16>) -> FailureKind {
+    match code {
+        "ValidationError" if message.starts_with("No active Lifecycle Action") => {
+            FailureKind::NoActiveAction
+        }
+        "RequestLimitExceeded" | "TooManyRequestsException" => FailureKind::Deferred,
+        _ if code.contains("Throttl") || status == Some(429) => FailureKind::Deferred,
+        _ if MISSING_CODES.contains(&code) => FailureKind::Missing,
+        _ if REFUSED_CODES.contains(&code) => FailureKind::Refused,
+        _ if UNREACHABLE_CODES.contains(&code) => FailureKind::Unreachable,
+        _ => FailureKind::Other,
+    }
+}
+
+/// Returns the innermost source of an error, such as "connection refused".
+fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error
+}
+
 impl Aws {
-    /// `what` completes "cannot ...". The SDK's futures are large, so one is made only when its call may start.
+    /// Makes a call within its rate limit and before its stage's deadline, and tries again where that may help.
+    ///
+    /// `what` completes the failure's message, "cannot ...". `send` makes the request for one try. It is called only
+    /// once the try may start, because the SDK's futures are large.
     pub(super) async fn call<T, E, F>(
         &self,
         draw: impl Into<Draw>,
@@ -101,105 +112,122 @@ impl Aws {
         E: Into<Cause>,
         F: Future<Output = Result<T, E>>,
     {
-        let draw = draw.into();
-        let (gate, so_far) = (self.pacing.gate(draw.limit), RefCell::new(no_room()));
-        let tries = async {
-            let (mut failures, mut throttles) = (0, 0);
-            while let Some(permit) = self.pacing.admit(draw, stage).await {
-                so_far.replace(Failure::other("no answer in time"));
-                let Cause { failure, passing } = match Box::pin(send.clone()()).await {
-                    Ok(output) => {
-                        gate.succeeded();
-                        return Some(output);
-                    }
-                    Err(error) => error.into(),
-                };
-                let throttled = failure.kind == FailureKind::Deferred;
-                so_far.replace(failure);
-                drop(permit);
-                // One resource that is always throttled must not slow all calls of its kind to a crawl.
-                if throttled && throttles == 0 {
-                    gate.throttled();
+        let mut failure = Failure::new(
+            FailureKind::Deferred,
+            "the rate limit left no room for it in this run",
+        );
+        let tries = self.try_until_done(draw.into(), stage, &send, &mut failure);
+        if let Ok(Some(output)) = timeout_at(self.pacing.deadline(stage), tries).await {
+            return Ok(output);
+        }
+        Err(Failure::new(
+            failure.kind,
+            format!("cannot {what}: {failure}"),
+        ))
+    }
+
+    /// Tries a call until it succeeds or is not worth another try. The deadline may cancel this at any moment, so
+    /// `last_failure` always holds what the caller should then report.
+    async fn try_until_done<T, E, F>(
+        &self,
+        draw: Draw,
+        stage: Stage,
+        send: &(impl FnOnce() -> F + Clone),
+        last_failure: &mut Failure,
+    ) -> Option<T>
+    where
+        E: Into<Cause>,
+        F: Future<Output = Result<T, E>>,
+    {
+        let bucket = self.pacing.bucket(draw.limit);
+        let mut failures = 0;
+        let mut throttles = 0;
+        loop {
+            let permit = self.pacing.admit(draw, stage).await?;
+            *last_failure = Failure::other("no answer in time");
+            let cause: Cause = match Box::pin(send.clone()()).await {
+                Ok(output) => {
+                    bucket.speed_up();
+                    return Some(output);
                 }
-                *(if throttled {
-                    &mut throttles
-                } else {
-                    &mut failures
-                }) += 1;
-                if !self.tries_again
-                    || !(throttled || passing)
-                    || failures == TRIES
-                    || throttles == THROTTLED_TRIES
-                {
-                    break;
+                Err(error) => error.into(),
+            };
+            drop(permit);
+            *last_failure = cause.failure;
+            let may_succeed = if last_failure.kind == FailureKind::Deferred {
+                // Only a call's first throttle counts, so that one resource which is always throttled cannot slow
+                // all calls of its kind to a crawl.
+                if throttles == 0 {
+                    bucket.slow_down();
                 }
-                let pause =
-                    LONGEST_PAUSE.min(FIRST_PAUSE * 2_u32.pow(10.min(failures + throttles)));
-                // Calls that failed together must not come back together. Each hasher is seeded at random.
-                sleep(
-                    pause.mul_f64(0.5 + (RandomState::new().hash_one(()) % 1000) as f64 / 1000.0),
-                )
-                .await;
+                throttles += 1;
+                throttles < MOST_THROTTLES
+            } else {
+                failures += 1;
+                cause.is_transient && failures < MOST_FAILURES
+            };
+            if !self.tries_again || !may_succeed {
+                return None;
             }
-            None
-        };
-        let output = timeout_at(self.pacing.deadline(stage), tries)
-            .await
-            .ok()
-            .flatten();
-        let Failure { kind, message } = so_far.into_inner();
-        output.ok_or_else(|| Failure::new(kind, format!("cannot {what}: {message}")))
+            sleep(pause_after(failures + throttles)).await;
+        }
     }
 }
 
-fn no_room() -> Failure {
-    Failure::new(
-        FailureKind::Deferred,
-        "the rate limit left no room for it in this run",
-    )
+/// Returns the pause after this many tries. It is scaled by a random factor from 0.5 to 1.5, so that calls which
+/// failed together do not come back together.
+fn pause_after(tries: u32) -> Duration {
+    let doubled = BASE_PAUSE.saturating_mul(2_u32.saturating_pow(tries));
+    // The standard library seeds each hasher at random.
+    let random_share = (RandomState::new().hash_one(()) % 1000) as f64 / 1000.0;
+    doubled.min(LONGEST_PAUSE).mul_f64(0.5 + random_share)
 }
 
-/// Fetches pages until there is no token. `page` returns a page's items and the next token.
+/// Returns the items of all pages. `fetch_page` takes a page's token, and returns its items and the next token.
 pub(super) async fn all_pages<T>(
-    page: impl AsyncFn(Option<String>) -> Answer<(Vec<T>, Option<String>)>,
+    fetch_page: impl AsyncFn(Option<String>) -> Answer<(Vec<T>, Option<String>)>,
 ) -> Answer<Vec<T>> {
-    let (mut items, mut token) = page(None).await?;
-    while let Some(next) = token.filter(|token| !token.is_empty()) {
-        let more;
-        (more, token) = page(Some(next)).await?;
-        items.extend(more);
+    let mut items = Vec::new();
+    let mut token = None;
+    loop {
+        let (page, next_token) = fetch_page(token).await?;
+        items.extend(page);
+        token = next_token.filter(|token| !token.is_empty());
+        if token.is_none() {
+            return Ok(items);
+        }
     }
-    Ok(items)
 }
 
-/// Answers each item from a batch of at most `size` items that share its key. `batch` answers in order.
-/// Batches start in the order of their first items.
+/// Returns an answer for each item, in order, by asking for the items in concurrent batches.
+///
+/// A batch has at most `size` items, all with the same `key`, and batches start in the order of their first items.
+/// `ask` answers one batch's items in order. If it fails as a whole, each of those items gets that failure.
 pub(super) async fn in_batches<'a, I, K: Ord, T>(
     items: &'a [I],
     size: usize,
     key: impl Fn(&'a I) -> K,
-    batch: impl AsyncFn(Vec<&'a I>) -> Answer<Vec<Answer<T>>>,
+    ask: impl AsyncFn(Vec<&'a I>) -> Answer<Vec<Answer<T>>>,
 ) -> Vec<Answer<T>> {
-    let mut by_key: BTreeMap<K, Vec<usize>> = BTreeMap::new();
-    items
-        .iter()
-        .enumerate()
-        .for_each(|(index, item)| by_key.entry(key(item)).or_default().push(index));
-    let mut batches: Vec<&[usize]> = by_key.values().flat_map(|same| same.chunks(size)).collect();
-    batches.sort_unstable();
-    let batch = &batch;
-    let answers = batches.into_iter().map(|indices| async move {
-        let answers = batch(indices.iter().map(|&index| &items[index]).collect()).await;
-        indices.iter().copied().zip(
-            answers
-                .unwrap_or_else(|failure| indices.iter().map(|_| Err(failure.clone())).collect()),
-        )
-    });
-    let mut answers: Vec<_> = futures::future::join_all(answers)
-        .await
-        .into_iter()
-        .flatten()
+    let mut indices_by_key: BTreeMap<K, Vec<usize>> = BTreeMap::new();
+    for (index, item) in items.iter().enumerate() {
+        indices_by_key.entry(key(item)).or_default().push(index);
+    }
+    let mut batches: Vec<&[usize]> = indices_by_key
+        .values()
+        .flat_map(|indices| indices.chunks(size))
         .collect();
-    answers.sort_by_key(|&(index, _)| index);
-    answers.into_iter().map(|(_, answer)| answer).collect()
+    batches.sort_unstable();
+    let calls = batches
+        .iter()
+        .map(|indices| ask(indices.iter().map(|&index| &items[index]).collect()));
+    let results = join_all(calls).await;
+
+    let mut answers_by_index = BTreeMap::new();
+    for (indices, result) in batches.into_iter().zip(results) {
+        let answers =
+            result.unwrap_or_else(|failure| indices.iter().map(|_| Err(failure.clone())).collect());
+        answers_by_index.extend(indices.iter().zip(answers));
+    }
+    answers_by_index.into_values().collect()
 }

@@ -128,7 +128,7 @@ impl RunCommand for Aws {
             .list_command_invocations()
             .set_instance_id(instance.map(str::to_owned))
             .set_filters(Some(filters.collect()));
-        self.read_replies(request, Stage::Recap).await
+        self.read_replies(request, Stage::EarlierReplies).await
     }
 
     async fn pause(&self, length: Duration) -> bool {

@@ -1,7 +1,7 @@
-//! When a call may start, and when it must have ended.
+//! Decides when a call may start, and when it must have ended.
 //!
-//! Each kind of call has a bucket of tokens, as it has at AWS. Others in the account draw on AWS's bucket too,
-//! and some rates are not published, so ours refills more slowly after a throttle and faster after a success.
+//! Each kind of call has a bucket of tokens, as it has at AWS. Others in the account draw on AWS's bucket too, and
+//! some rates are not published. So the bucket here refills more slowly after a throttle, and faster after a success.
 
 use std::cell::{Cell, OnceCell};
 use std::time::{Duration, SystemTime};
@@ -9,35 +9,47 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep};
 
-/// What a throttle and a success do to a rate. Throttles within `ONE_EVENT` have the same cause.
-const SLOWER: f64 = 0.6;
-const FASTER: f64 = 1.02;
-const ONE_EVENT: Duration = Duration::from_millis(400);
-const SLOWEST: f64 = 0.5;
+/// A throttle multiplies a bucket's refill rate by this.
+const SLOW_DOWN_FACTOR: f64 = 0.6;
+/// A success multiplies a bucket's refill rate by this.
+const SPEED_UP_FACTOR: f64 = 1.02;
+/// Throttles within this time of each other have one cause, and slow the bucket down only once.
+const THROTTLE_BURST: Duration = Duration::from_millis(400);
+/// No bucket refills with fewer tokens a second than this.
+const SLOWEST_REFILL: f64 = 0.5;
+/// A call starts only if this long is left for its answer, or a fiftieth of the time budget if that is less.
+const TIME_FOR_ANSWER: Duration = Duration::from_secs(1);
+/// The time budget until one is set, which is as good as none.
+const DEFAULT_BUDGET: Duration = Duration::from_secs(86_400);
+/// One read of metrics asks for at most this many points. With a second's refill, that stays within the account's quota.
+pub const POINTS_A_CALL: usize = 45_000;
 
-/// Each stage must end by a share of the time budget, so that a hang in one leaves time for the rest.
+/// The part of a run to which a call belongs. Each stage must end by a share of the run's time budget, so that a
+/// call that hangs leaves time for the later stages.
 #[derive(Clone, Copy)]
 pub enum Stage {
-    /// Depth, counts, hooks and waiting instances.
+    /// Reads the present state: queues, counts, hooks and waiting instances.
     Observe,
-    /// Metrics, activities and probes.
+    /// Reads metrics and scaling activities, and sends probes.
     Prepare,
-    /// Tasks, hosts and heartbeats.
+    /// Looks up tasks, waits for the replies to probes, and sends heartbeats.
     LookUp,
-    /// Earlier answers of hosts.
-    Recap,
+    /// Reads the replies to earlier probes.
+    EarlierReplies,
+    /// Sets counts and tags.
     Apply,
-    /// State and lifecycle results.
+    /// Stores the scaler's state, and completes lifecycle actions.
     Finish,
 }
 
 impl Stage {
+    /// Returns the share of the time budget by which the stage must have ended.
     fn share(self) -> f64 {
         match self {
             Self::Observe => 0.35,
             Self::Prepare => 0.5,
             Self::LookUp => 0.62,
-            Self::Recap => 0.78,
+            Self::EarlierReplies => 0.78,
             Self::Apply => 0.9,
             Self::Finish => 1.0,
         }
@@ -47,19 +59,31 @@ impl Stage {
 /// One of AWS's rate limits, which several kinds of call may share.
 #[derive(Clone, Copy)]
 pub enum Limit {
+    /// Calls to SQS.
     Queues,
+    /// Lists and descriptions of ECS services.
     Services,
+    /// Changes to ECS services.
     Updates,
+    /// Lists and descriptions of ECS tasks and container instances.
     Tasks,
+    /// Changes to the state of container instances.
     Draining,
+    /// Reads of tasks' scale-in protection.
     Protection,
+    /// Writes and lists of CloudWatch metrics.
     Metrics,
-    /// Reads of metrics are limited by their points: those that begin within three hours, and older ones.
+    /// Reads of metrics that begin within the last three hours. Each point takes a token.
     RecentPoints,
+    /// Reads of metrics that begin earlier. Each point takes a token.
     OlderPoints,
+    /// Calls to EC2 Auto Scaling.
     Groups,
+    /// Commands for SSM to run, and lists of the hosts that it manages.
     Commands,
+    /// Reads of the replies to SSM's commands.
     Replies,
+    /// Calls to IAM.
     #[cfg_attr(
         not(feature = "cli"),
         expect(dead_code, reason = "only `discover` reads roles")
@@ -68,77 +92,83 @@ pub enum Limit {
     Other,
 }
 
-struct Bucket {
+/// How much of one rate limit this process may use.
+#[derive(Clone, Copy)]
+struct Quota {
+    /// The most calls that may be under way at once.
     at_once: usize,
+    /// The most tokens that the bucket holds.
     burst: f64,
-    /// Tokens a second.
+    /// The tokens that are added each second, unless throttles have slowed the bucket down.
     refill: f64,
 }
 
 impl Limit {
     const COUNT: usize = Self::Other as usize + 1;
 
-    /// For services, updates, protection and points, the refill is half of the published rate, which leaves the other half
-    /// to the account's other users. The scaler keeps its look-ups of tasks below that by their number. The unpublished
-    /// ones are where the search for the real rate begins.
-    fn bucket(self) -> Bucket {
+    /// Returns this process's share of the limit.
+    ///
+    /// For services, updates, protection and points, the refill is half of the published rate, which leaves the other
+    /// half to the account's other users. For tasks it is the whole rate, since the scaler makes few such look-ups.
+    /// Where no rate is published, the refill is a first guess, which throttles correct.
+    fn quota(self) -> Quota {
         match self {
-            Self::Queues => Bucket {
+            Self::Queues => Quota {
                 at_once: 128,
                 burst: 5000.0,
                 refill: 5000.0,
             },
-            Self::Services => Bucket {
+            Self::Services => Quota {
                 at_once: 16,
                 burst: 100.0,
                 refill: 10.0,
             },
-            Self::Tasks => Bucket {
+            Self::Tasks => Quota {
                 at_once: 16,
                 burst: 100.0,
                 refill: 20.0,
             },
-            Self::Updates => Bucket {
+            Self::Updates => Quota {
                 at_once: 16,
                 burst: 50.0,
                 refill: 2.5,
             },
-            Self::Draining => Bucket {
+            Self::Draining => Quota {
                 at_once: 8,
                 burst: 100.0,
                 refill: 40.0,
             },
-            Self::Protection => Bucket {
+            Self::Protection => Quota {
                 at_once: 16,
                 burst: 200.0,
                 refill: 40.0,
             },
-            Self::Metrics => Bucket {
+            Self::Metrics => Quota {
                 at_once: 6,
                 burst: 500.0,
                 refill: 100.0,
             },
-            Self::RecentPoints => Bucket {
+            Self::RecentPoints => Quota {
                 at_once: 6,
                 burst: POINTS_A_CALL as f64,
                 refill: 90_000.0,
             },
-            Self::OlderPoints => Bucket {
+            Self::OlderPoints => Quota {
                 at_once: 4,
                 burst: 4.0 * POINTS_A_CALL as f64,
                 refill: 198_000.0,
             },
-            Self::Groups => Bucket {
+            Self::Groups => Quota {
                 at_once: 16,
                 burst: 400.0,
                 refill: 50.0,
             },
-            Self::Commands | Self::Replies | Self::Roles => Bucket {
+            Self::Commands | Self::Replies | Self::Roles => Quota {
                 at_once: 8,
                 burst: 100.0,
                 refill: 20.0,
             },
-            Self::Other => Bucket {
+            Self::Other => Quota {
                 at_once: 8,
                 burst: 200.0,
                 refill: 40.0,
@@ -147,10 +177,7 @@ impl Limit {
     }
 }
 
-/// The most that one read of metrics asks for. With a second's refill, that stays within the account's quota.
-pub const POINTS_A_CALL: usize = 45_000;
-
-/// What a call takes from a limit.
+/// What one call takes from a rate limit.
 #[derive(Clone, Copy)]
 pub struct Draw {
     pub limit: Limit,
@@ -163,118 +190,155 @@ impl From<Limit> for Draw {
     }
 }
 
-pub struct Gate {
-    line: Mutex<()>,
+/// The token bucket of one rate limit.
+pub struct Bucket {
+    quota: Quota,
+    /// Only the call that holds this lock may take tokens. The lock is fair, so calls start in the order of arrival.
+    head_of_line: Mutex<()>,
+    /// Each call that is under way holds one of these permits.
     open_calls: Semaphore,
-    burst: f64,
-    fastest: f64,
-    rate: Cell<f64>,
-    /// As they stood at that time.
-    tokens: Cell<(f64, Instant)>,
+    /// The tokens that are added each second at present.
+    refill_rate: Cell<f64>,
+    /// The tokens in the bucket at the time `counted_at`.
+    tokens: Cell<f64>,
+    counted_at: Cell<Instant>,
+    /// When a throttle last lowered the refill rate.
     slowed_at: Cell<Option<Instant>>,
 }
 
-impl Gate {
-    fn refill(&self, also: Duration) -> f64 {
-        let (tokens, at) = self.tokens.get();
-        let tokens = self
-            .burst
-            .min(tokens + (at.elapsed() + also).as_secs_f64() * self.rate.get());
-        self.tokens.set((tokens, Instant::now()));
-        tokens
+impl Bucket {
+    /// Returns a full bucket.
+    fn new(quota: Quota) -> Self {
+        Self {
+            quota,
+            head_of_line: Mutex::new(()),
+            open_calls: Semaphore::new(quota.at_once),
+            refill_rate: Cell::new(quota.refill),
+            tokens: Cell::new(quota.burst),
+            counted_at: Cell::new(Instant::now()),
+            slowed_at: Cell::new(None),
+        }
     }
 
-    pub fn succeeded(&self) {
-        self.rate.set(self.fastest.min(self.rate.get() * FASTER));
+    fn set_tokens(&self, tokens: f64) {
+        self.tokens.set(tokens);
+        self.counted_at.set(Instant::now());
     }
 
-    pub fn throttled(&self) {
-        self.tokens.set((0.0, Instant::now()));
-        if self
-            .slowed_at
-            .get()
-            .is_none_or(|at| at.elapsed() >= ONE_EVENT)
-        {
+    /// Adds the tokens for the time since they were last counted, and for `extra_time`, which the clock did not show.
+    fn refill(&self, extra_time: Duration) {
+        let time = self.counted_at.get().elapsed() + extra_time;
+        let tokens = self.tokens.get() + time.as_secs_f64() * self.refill_rate.get();
+        self.set_tokens(tokens.min(self.quota.burst));
+    }
+
+    /// Returns how long a call must wait for this many tokens. A call that needs more than the bucket can hold waits
+    /// until the bucket is full, and leaves it in debt.
+    fn wait_for(&self, tokens: f64) -> Duration {
+        self.refill(Duration::ZERO);
+        let missing = (tokens.min(self.quota.burst) - self.tokens.get()).max(0.0);
+        Duration::from_secs_f64(missing / self.refill_rate.get())
+    }
+
+    /// Raises the refill rate a little after a success, up to the quota.
+    pub fn speed_up(&self) {
+        let rate = self.refill_rate.get() * SPEED_UP_FACTOR;
+        self.refill_rate.set(rate.min(self.quota.refill));
+    }
+
+    /// Empties the bucket after a throttle, and lowers its refill rate.
+    pub fn slow_down(&self) {
+        self.set_tokens(0.0);
+        let slowed_at = self.slowed_at.get();
+        if slowed_at.is_none_or(|at| at.elapsed() >= THROTTLE_BURST) {
             self.slowed_at.set(Some(Instant::now()));
-            self.rate.set(SLOWEST.max(self.rate.get() * SLOWER));
+            let rate = self.refill_rate.get() * SLOW_DOWN_FACTOR;
+            self.refill_rate.set(rate.max(SLOWEST_REFILL));
         }
     }
 }
 
+/// The time that one run has for its calls.
+#[derive(Clone, Copy)]
+struct Budget {
+    length: Duration,
+    began_at: Instant,
+    /// The same moment on the wall clock, which keeps going while Lambda freezes the process.
+    began_on_wall_clock: SystemTime,
+}
+
+impl Budget {
+    fn starting_now(length: Duration) -> Self {
+        Self {
+            length,
+            began_at: Instant::now(),
+            began_on_wall_clock: SystemTime::now(),
+        }
+    }
+
+    /// Returns how long the process has been frozen since the budget began, as far as the monotonic clock missed it.
+    fn time_frozen(self) -> Duration {
+        let on_wall_clock = self.began_on_wall_clock.elapsed().unwrap_or_default();
+        on_wall_clock.saturating_sub(self.began_at.elapsed())
+    }
+}
+
+/// The buckets of all rate limits, and the time budget of the current run.
 pub struct Pacing {
-    gates: [OnceCell<Gate>; Limit::COUNT],
-    began: Cell<(Instant, SystemTime)>,
-    budget: Cell<Duration>,
+    buckets: [OnceCell<Bucket>; Limit::COUNT],
+    budget: Cell<Budget>,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
         Self {
-            gates: Default::default(),
-            began: Cell::new((Instant::now(), SystemTime::now())),
-            budget: Cell::new(Duration::from_secs(86_400)),
+            buckets: Default::default(),
+            budget: Cell::new(Budget::starting_now(DEFAULT_BUDGET)),
         }
     }
 }
 
 impl Pacing {
+    /// Begins a run with this time budget. Every bucket goes back to its full refill rate.
     pub fn begin(&self, budget: Duration) {
-        let (instant, wall) = self.began.replace((Instant::now(), SystemTime::now()));
-        self.budget.set(budget);
-        // AWS's buckets refill while this process is frozen, which only the wall clock is sure to show.
-        let frozen = wall
-            .elapsed()
-            .unwrap_or_default()
-            .saturating_sub(instant.elapsed());
-        for gate in self.gates.iter().filter_map(OnceCell::get) {
-            gate.rate.set(gate.fastest);
-            gate.refill(frozen);
+        let previous = self.budget.replace(Budget::starting_now(budget));
+        // AWS's buckets refill while this process is frozen between two runs.
+        let time_frozen = previous.time_frozen();
+        for bucket in self.buckets.iter().filter_map(OnceCell::get) {
+            bucket.refill_rate.set(bucket.quota.refill);
+            bucket.refill(time_frozen);
         }
     }
 
+    /// Returns the time since the current run began.
     pub fn elapsed(&self) -> Duration {
-        self.began.get().0.elapsed()
+        self.budget.get().began_at.elapsed()
     }
 
+    /// Returns when the calls of this stage must have ended.
     pub fn deadline(&self, stage: Stage) -> Instant {
-        self.began.get().0 + self.budget.get().mul_f64(stage.share())
+        let budget = self.budget.get();
+        budget.began_at + budget.length.mul_f64(stage.share())
     }
 
-    pub fn gate(&self, limit: Limit) -> &Gate {
-        self.gates[limit as usize].get_or_init(|| {
-            let Bucket {
-                at_once,
-                burst,
-                refill,
-            } = limit.bucket();
-            Gate {
-                line: Mutex::new(()),
-                open_calls: Semaphore::new(at_once),
-                burst,
-                fastest: refill,
-                rate: Cell::new(refill),
-                tokens: Cell::new((burst, Instant::now())),
-                slowed_at: Cell::new(None),
-            }
-        })
+    pub fn bucket(&self, limit: Limit) -> &Bucket {
+        self.buckets[limit as usize].get_or_init(|| Bucket::new(limit.quota()))
     }
 
-    /// Waits until the call may start, first come first served. `None` once that would leave no time for the answer.
+    /// Waits until a call may start, and returns the permit that it holds until it ends. Returns `None` as soon as
+    /// the wait would leave no time for the answer before the stage's deadline.
     pub async fn admit(&self, draw: Draw, stage: Stage) -> Option<SemaphorePermit<'_>> {
-        let gate = self.gate(draw.limit);
-        let _first_in_line = gate.line.lock().await;
-        let permit = gate.open_calls.acquire().await.ok()?;
+        let bucket = self.bucket(draw.limit);
+        let _head_of_line = bucket.head_of_line.lock().await;
+        let permit = bucket.open_calls.acquire().await.ok()?;
         loop {
-            let tokens = gate.refill(Duration::ZERO);
-            let wait = Duration::from_secs_f64(
-                (draw.tokens.min(gate.burst) - tokens).max(0.0) / gate.rate.get(),
-            );
-            if Instant::now() + wait + (self.budget.get() / 50).min(Duration::from_secs(1))
-                > self.deadline(stage)
-            {
+            let wait = bucket.wait_for(draw.tokens);
+            let time_for_answer = TIME_FOR_ANSWER.min(self.budget.get().length / 50);
+            if Instant::now() + wait + time_for_answer > self.deadline(stage) {
                 return None;
-            } else if wait.is_zero() {
-                gate.tokens.set((tokens - draw.tokens, Instant::now()));
+            }
+            if wait.is_zero() {
+                bucket.set_tokens(bucket.tokens.get() - draw.tokens);
                 return Some(permit);
             }
             sleep(wait).await;

@@ -1,4 +1,4 @@
-//! What the functions print: JSON, one object a line.
+//! The functions' log, which has one JSON object on each line.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -6,18 +6,20 @@ use serde_json::json;
 
 use super::environment::namespace;
 
+/// Makes `tracing` print its events to the log. A process calls this once.
 pub fn start() {
-    let json = tracing_subscriber::fmt()
+    tracing_subscriber::fmt()
         .json()
         .flatten_event(true)
         .with_current_span(false)
-        .with_span_list(false);
-    json.with_target(false)
+        .with_span_list(false)
+        .with_target(false)
         .with_max_level(tracing::Level::INFO)
         .init();
 }
 
-/// Printed directly, because `tracing` would turn its nested fields into text.
+/// Logs a line with a message and all the fields of a record. The line is printed directly, because `tracing` would
+/// turn nested fields into text.
 pub fn record(level: tracing::Level, message: &str, record: &impl Serialize) {
     #[derive(Serialize)]
     struct Line<'a, R> {
@@ -26,23 +28,25 @@ pub fn record(level: tracing::Level, message: &str, record: &impl Serialize) {
         #[serde(flatten)]
         record: &'a R,
     }
-    match serde_json::to_string(&Line {
+    let line = Line {
         level: level.as_str(),
         message,
         record,
-    }) {
-        Ok(line) => println!("{line}"),
+    };
+    match serde_json::to_string(&line) {
+        Ok(text) => println!("{text}"),
         Err(error) => tracing::error!("cannot write the record of {message}: {error}"),
     }
 }
 
-/// A function's own metrics go through its log, in the embedded metric format. So they arrive even
-/// when CloudWatch's API is what failed.
+/// Publishes metrics about the function with this name.
 pub fn metrics(function: &str, values: &[(&str, f64)]) {
-    metrics_of(&[("Function", function)], values);
+    metrics_with_dimensions(&[("Function", function)], values);
 }
 
-pub fn metrics_of(dimensions: &[(&str, &str)], values: &[(&str, f64)]) {
+/// Publishes metrics as a log line in CloudWatch's embedded metric format. That way they arrive even when
+/// CloudWatch's API is what failed.
+pub fn metrics_with_dimensions(dimensions: &[(&str, &str)], values: &[(&str, f64)]) {
     let keys: Vec<&str> = dimensions.iter().map(|&(key, _)| key).collect();
     let names: Vec<_> = values
         .iter()
@@ -52,9 +56,9 @@ pub fn metrics_of(dimensions: &[(&str, &str)], values: &[(&str, f64)]) {
     let mut line = json!({
         "_aws": { "Timestamp": Timestamp::now().as_millisecond(), "CloudWatchMetrics": [directive] },
     });
-    dimensions
-        .iter()
-        .for_each(|&(key, value)| line[key] = value.into());
+    for &(key, value) in dimensions {
+        line[key] = value.into();
+    }
     for &(name, value) in values {
         line[name] = value.into();
     }
