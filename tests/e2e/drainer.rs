@@ -9,7 +9,7 @@ use crate::support::account::{Account, Fault, Group, Host, Instance, Task};
 use crate::support::lambda::{DRAINER, Function, Invocation, event};
 use crate::support::{Running, project_file};
 
-/// As the sample events name them.
+/// The group and the instance that the sample events name.
 const GROUP: &str = "render-hosts";
 const HOST: &str = "i-0123456789abcdef0";
 const ECS: &str = "ecs_cluster: prod";
@@ -39,6 +39,7 @@ impl Drain {
         drain
     }
 
+    /// Adds an instance to the group and to the ECS cluster.
     fn add(&self, id: &str, lifecycle_state: &'static str) {
         let mut state = self.account.state();
         let instance = Instance::new(lifecycle_state, state.now());
@@ -64,7 +65,7 @@ impl Drain {
         );
     }
 
-    /// A task that stops half a minute before the sweep of that minute.
+    /// Runs a task on the instance, which stops half a minute before the sweep that comes after so many minutes.
     fn run_task(&self, id: &str, family: &'static str, service: Option<&str>, minutes: f64) {
         let mut state = self.account.state();
         let ends_at = state.now() + minutes * 60.0 - 30.0;
@@ -77,10 +78,12 @@ impl Drain {
         });
     }
 
-    fn host(&self, id: &str, host: Host) {
+    /// Sets how the instance answers the probe.
+    fn set_host(&self, id: &str, host: Host) {
         self.account.state().hosts.insert(id.into(), host);
     }
 
+    /// Invokes the drainer with the sample event of this name.
     fn deliver(&mut self, name: &str) -> Invocation {
         self.function.invoke(&event(name))
     }
@@ -90,17 +93,22 @@ impl Drain {
         self.function.scheduled()
     }
 
+    /// Returns the result with which the instance's lifecycle action has ended, if it has.
     fn result(&self, id: &str) -> Option<String> {
         self.account.state().groups[GROUP].instances[id]
             .result
             .clone()
     }
 
-    /// Sweeps each minute until `HOST` has a result.
+    /// Sweeps each minute until `HOST` has a result, and returns the minute and the result.
     fn until_gone(&mut self) -> (u32, String) {
-        (1..=90)
-            .find_map(|minute| (self.sweep_after(1.0), Some(minute).zip(self.result(HOST))).1)
-            .expect("it never went")
+        for minute in 1..=90 {
+            self.sweep_after(1.0);
+            if let Some(result) = self.result(HOST) {
+                return (minute, result);
+            }
+        }
+        panic!("the instance never went");
     }
 }
 
@@ -124,10 +132,8 @@ fn a_fifty_minute_job_outlives_a_ten_minute_hook() {
 fn a_dry_run_changes_nothing_so_the_hook_times_out() {
     let mut drain = Drain::new(&format!("{ECS}, dry_run: true"));
     assert_eq!(drain.deliver("terminate").record(HOST)["verdict"], "idle");
-    assert_eq!(
-        (drain.until_gone(), drain.account.writes()),
-        ((10, "timed out".into()), vec![])
-    );
+    assert_eq!(drain.until_gone(), (10, "timed out".into()));
+    assert_eq!(drain.account.writes(), [""; 0]);
 }
 
 #[test]
@@ -165,10 +171,8 @@ fn ignored_tasks_are_not_work_and_an_instance_outside_the_cluster_is_idle() {
         .state()
         .container_instances
         .remove("i-outside");
-    assert_eq!(
-        (drain.until_gone(), drain.result("i-outside")),
-        ((1, "CONTINUE".into()), Some("CONTINUE".into()))
-    );
+    assert_eq!(drain.until_gone(), (1, "CONTINUE".into()));
+    assert_eq!(drain.result("i-outside"), Some("CONTINUE".into()));
 }
 
 #[test]
@@ -189,14 +193,9 @@ fn an_ecs_outage_completes_nothing_and_the_heartbeats_go_on() {
         ));
         for _ in 0..2 {
             let sweep = drain.sweep_after(8.0);
-            assert_eq!(
-                (
-                    &sweep.record(HOST)["verdict"],
-                    sweep.metric("Errors"),
-                    drain.result(HOST)
-                ),
-                (&json!("unknown"), 1.0, None)
-            );
+            assert_eq!(sweep.record(HOST)["verdict"], "unknown");
+            assert_eq!(sweep.metric("Errors"), 1.0);
+            assert_eq!(drain.result(HOST), None);
         }
         drain.account.state().faults.clear();
         assert_eq!(drain.until_gone(), (1, "CONTINUE".into()));
@@ -231,17 +230,13 @@ fn a_hundred_and_thirty_instances_leave_at_once_within_the_limits() {
                 "Terminating:Wait"
             },
         );
-        drain.host(id, Host::Says("idle", 0.0));
+        drain.set_host(id, Host::Says("idle", 0.0));
     }
     // The one task that is busy is on the second page.
-    (0..120).for_each(|number| {
-        drain.run_task(
-            HOST,
-            "render",
-            None,
-            if number == 119 { 60.0 } else { -5.0 },
-        )
-    });
+    for number in 0..120 {
+        let minutes = if number == 119 { 60.0 } else { -5.0 };
+        drain.run_task(HOST, "render", None, minutes);
+    }
     let sweep = drain.sweep_after(1.0);
     assert_eq!(
         sweep.result,
@@ -292,11 +287,8 @@ fn each_sample_event_completes_an_idle_instance_or_is_logged_and_harmless() {
         if name == "terminate-to-warm-pool" {
             drain.add(HOST, "Warmed:Pending:Wait");
         }
-        assert_eq!(
-            (drain.deliver(name).metric("Errors"), drain.result(HOST)),
-            (0.0, Some("CONTINUE".into())),
-            "{name}"
-        );
+        assert_eq!(drain.deliver(name).metric("Errors"), 0.0, "{name}");
+        assert_eq!(drain.result(HOST), Some("CONTINUE".into()), "{name}");
     }
     for name in ignored {
         let mut drain = Drain::new(ECS);
@@ -338,15 +330,13 @@ fn a_malformed_event_gives_a_clear_error() {
 }
 
 #[test]
-fn once_our_part_is_done_an_instance_that_another_hook_holds_is_left_alone() {
+fn once_the_drainers_hook_is_done_an_instance_that_another_hook_holds_is_left_alone() {
     let mut drain = Drain::new(ECS);
     drain.edit(HOST, |instance| instance.held_by_another = true);
     drain.deliver("terminate");
     let again = drain.deliver("terminate");
-    assert_eq!(
-        (&again.record(HOST)["step"], again.metric("Errors")),
-        (&json!("already_done"), 0.0)
-    );
+    assert_eq!(again.record(HOST)["step"], "already_done");
+    assert_eq!(again.metric("Errors"), 0.0);
     assert_eq!(
         drain
             .account
@@ -361,10 +351,8 @@ fn grace_counts_from_the_activity_and_never_ends_without_one() {
     let mut drain = Drain::new("grace: 15m");
     drain.add("i-unexplained", "Terminating:Wait");
     drain.edit("i-unexplained", |instance| instance.activity = None);
-    assert_eq!(
-        (drain.until_gone(), drain.result("i-unexplained")),
-        ((15, "CONTINUE".into()), None)
-    );
+    assert_eq!(drain.until_gone(), (15, "CONTINUE".into()));
+    assert_eq!(drain.result("i-unexplained"), None);
 }
 
 #[test]
@@ -372,13 +360,8 @@ fn at_the_deadline_the_stated_result_applies_after_a_warning() {
     let mut drain = Drain::new(&format!("{ECS}, deadline: 16m, on_deadline: abandon"));
     drain.run_task(HOST, "render", None, 60.0);
     assert_eq!(drain.sweep_after(9.0).metric("DrainsNearDeadline"), 1.0);
-    assert_eq!(
-        (
-            drain.sweep_after(7.0).metric("DeadlinesReached"),
-            drain.result(HOST)
-        ),
-        (1.0, Some("ABANDON".into()))
-    );
+    assert_eq!(drain.sweep_after(7.0).metric("DeadlinesReached"), 1.0);
+    assert_eq!(drain.result(HOST), Some("ABANDON".into()));
 }
 
 #[test]
@@ -405,11 +388,10 @@ fn a_hook_that_is_too_short_is_warned_of_and_one_that_is_missing_is_an_error() {
 fn a_failing_group_an_unreachable_host_and_a_slow_one_delay_no_other() {
     let entry = |group| format!("{{group: {group}, hook: headroom-drain, process: app}}");
     let mut drain = Drain::with_config(&format!("groups: [{}, {}]", entry("absent"), entry(GROUP)));
-    ["i-unreachable", "i-slow"]
-        .iter()
-        .for_each(|id| drain.add(id, "Terminating:Wait"));
-    drain.host(HOST, Host::Says("idle", 0.0));
-    drain.host("i-slow", Host::Says("idle", 45.0));
+    drain.add("i-unreachable", "Terminating:Wait");
+    drain.add("i-slow", "Terminating:Wait");
+    drain.set_host(HOST, Host::Says("idle", 0.0));
+    drain.set_host("i-slow", Host::Says("idle", 45.0));
     let sweep = drain.sweep_after(1.0);
     assert!(
         sweep.logged("ERROR", "group absent does not exist")
@@ -431,26 +413,20 @@ fn a_failing_group_an_unreachable_host_and_a_slow_one_delay_no_other() {
 #[test]
 fn a_host_that_can_never_answer_goes_within_the_hour_and_a_busy_one_beside_it_stays() {
     let mut drain = Drain::new(ECS);
-    ["i-stopped", "i-busy"]
-        .iter()
-        .for_each(|id| drain.add(id, "Warmed:Terminating:Wait"));
+    drain.add("i-stopped", "Warmed:Terminating:Wait");
+    drain.add("i-busy", "Warmed:Terminating:Wait");
     drain.edit(HOST, |instance| instance.healthy = false);
-    [HOST, "i-stopped", "i-busy"]
-        .iter()
-        .for_each(|id| drain.run_task(id, "render", None, 1e6));
+    for id in [HOST, "i-stopped", "i-busy"] {
+        drain.run_task(id, "render", None, 1e6);
+    }
     drain
         .account
         .state()
         .disconnected
         .extend([HOST.into(), "i-stopped".into()]);
-    assert_eq!(
-        (
-            drain.until_gone().0,
-            drain.result("i-stopped").is_some(),
-            drain.result("i-busy")
-        ),
-        (30, true, None)
-    );
+    assert_eq!(drain.until_gone(), (30, "CONTINUE".into()));
+    assert!(drain.result("i-stopped").is_some());
+    assert_eq!(drain.result("i-busy"), None);
     drain.account.state().disconnected.insert("i-busy".into());
     drain.sweep_after(1.0);
     assert_eq!(
@@ -467,30 +443,27 @@ fn the_unknown_deadline_ends_a_host_without_ssm_but_not_one_that_was_busy_just_n
     );
     let mut drain = Drain::with_config(&config);
     drain.add("i-busy", "Terminating:Wait");
-    drain.host("i-busy", Host::Says("busy process 7", 0.0));
+    drain.set_host("i-busy", Host::Says("busy process 7", 0.0));
     assert_eq!(drain.until_gone(), (5, "CONTINUE".into()));
     drain.account.state().hosts.clear();
     drain.function = Function::start(DRAINER, &drain.account.url, &[("HEADROOM_CONFIG", &config)]);
-    assert_eq!(
-        [4.0, 1.1].map(|minutes| (drain.sweep_after(minutes), drain.result("i-busy").is_some()).1),
-        [false, true]
-    );
+    drain.sweep_after(4.0);
+    assert_eq!(drain.result("i-busy"), None);
+    drain.sweep_after(1.1);
+    assert!(drain.result("i-busy").is_some());
 }
 
 #[test]
 fn a_typo_in_an_entry_lets_no_instance_go_or_time_out() {
     let mut drain = Drain::new("ecs_clutser: prod");
-    assert!((0..3).all(|_| {
-        drain
-            .sweep_after(9.0)
-            .logged("ERROR", "did you mean ecs_cluster")
-    }));
+    for _ in 0..3 {
+        let sweep = drain.sweep_after(9.0);
+        assert!(sweep.logged("ERROR", "did you mean ecs_cluster"));
+    }
+    assert_eq!(drain.result(HOST), None);
     assert_eq!(
-        (drain.result(HOST), drain.account.writes()),
-        (
-            None,
-            vec!["autoscaling:RecordLifecycleActionHeartbeat".into()]
-        )
+        drain.account.writes(),
+        ["autoscaling:RecordLifecycleActionHeartbeat"]
     );
 }
 
@@ -515,7 +488,9 @@ fn a_sweep_that_cannot_list_the_group_does_not_say_that_nobody_waits() {
 #[test]
 fn a_throttled_page_of_activities_costs_only_the_start_times_behind_it() {
     let mut drain = Drain::new("grace: 1m");
-    (0..69).for_each(|number| drain.add(&format!("i-z{number:02}"), "Terminating:Wait"));
+    for number in 0..69 {
+        drain.add(&format!("i-z{number:02}"), "Terminating:Wait");
+    }
     drain.account.state().faults.push((
         "autoscaling:DescribeScalingActivities",
         "NextToken",
@@ -533,7 +508,7 @@ fn a_throttled_page_of_activities_costs_only_the_start_times_behind_it() {
 fn the_whole_way_from_the_event_through_the_documents_script_and_a_live_process_to_continue() {
     let folder = tempfile::tempdir().unwrap();
     let pid_file = folder.path().join("it's $(touch ran) \"odd\"\n.pid");
-    // It notes each signal, and works on until its input ends.
+    // The worker notes each signal, and works on until its input ends.
     let script = "trap 'echo >>signals; again=1' USR1; echo $$ >\"$0\"; echo; again=1; while [ $again ]; do again=; read -r _; done";
     let mut command = Command::new("sh");
     command
@@ -546,7 +521,7 @@ fn the_whole_way_from_the_event_through_the_documents_script_and_a_live_process_
     std::io::Read::read_exact(worker.0.stdout.as_mut().unwrap(), &mut [0]).unwrap();
 
     let mut drain = Drain::new(&format!("pid_file: {}, signal: USR1", json!(pid_file)));
-    drain.host(HOST, Host::Real(folder.path().into()));
+    drain.set_host(HOST, Host::Real(folder.path().into()));
     assert!(
         drain
             .deliver("terminate")
@@ -556,7 +531,7 @@ fn the_whole_way_from_the_event_through_the_documents_script_and_a_live_process_
         drain.sweep_after(8.0);
     }
     assert_eq!(drain.result(HOST), None);
-    // Waiting closes its input.
+    // Waiting for the worker closes its input.
     worker.0.wait().unwrap();
     assert_eq!(drain.until_gone(), (1, "CONTINUE".into()));
     assert_eq!(
@@ -574,7 +549,7 @@ fn the_log_warns_of_a_daemon_that_died_on_our_signal() {
     let pid_file = folder.path().join("app.pid");
     std::fs::write(&pid_file, daemon.0.id().to_string()).unwrap();
     let mut drain = Drain::new(&format!("pid_file: {}, signal: TERM", json!(pid_file)));
-    drain.host(HOST, Host::Real(folder.path().into()));
+    drain.set_host(HOST, Host::Real(folder.path().into()));
     let pass = drain.deliver("terminate");
     assert!(pass.logged("WARN", "ended on our signal without handling it"));
     assert_eq!(pass.record(HOST)["findings"][0]["state"], "idle");

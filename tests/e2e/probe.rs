@@ -20,9 +20,10 @@ use crate::support::{Running, wait_until};
 
 mod systemd;
 
-/// Says that it is ready, and lives until its input ends.
+/// A script that prints a line to say that it is ready, and lives until its input ends.
 const IDLE_WORKER: &str = "echo; read -r _";
 
+/// What makes the check: the probe under one of two shells, or the agent.
 #[derive(Clone, Copy, PartialEq)]
 enum Checker {
     Dash,
@@ -30,6 +31,7 @@ enum Checker {
     Agent,
 }
 
+/// A folder in which a test starts its processes and keeps their files.
 struct Host {
     folder: TempDir,
     checker: Checker,
@@ -59,7 +61,7 @@ impl Host {
         self.folder.path().join(name)
     }
 
-    /// A name that no other process on this machine has.
+    /// Returns a name that no other process on this machine has.
     fn unique(&self, stem: &str) -> String {
         format!(
             "{}{stem}",
@@ -71,6 +73,7 @@ impl Host {
         self.launch(Command::new(program.as_ref()).args(arguments))
     }
 
+    /// Starts the command in the folder, and waits until it has printed that it is ready.
     fn launch(&self, command: &mut Command) -> Running {
         command
             .current_dir(&self.folder)
@@ -87,26 +90,28 @@ impl Host {
         process
     }
 
+    /// Starts an idle worker whose program has this name.
     fn start_named(&self, name: &str) -> Running {
         symlink("/bin/sh", self.path(name)).unwrap();
         self.start(self.path(name), &["-c", IDLE_WORKER])
     }
 
-    /// The verdict's first word. Each text goes in as the drainer sends it.
-    fn probe(&self, texts: &[(&str, &str)], signal: &str) -> String {
-        let verdict = self.verdict(texts, signal);
+    /// Makes the check, and returns the first word of its finding: `idle`, `busy` or `unknown`.
+    fn probe(&self, settings: &[(&str, &str)], signal: &str) -> String {
+        let verdict = self.verdict(settings, signal);
         verdict.split([' ', ';', '\n']).next().unwrap().into()
     }
 
-    fn verdict(&self, texts: &[(&str, &str)], signal: &str) -> String {
+    /// Makes the check, and returns its whole finding. Each setting is a parameter of the probe with one value.
+    fn verdict(&self, settings: &[(&str, &str)], signal: &str) -> String {
         if self.checker == Checker::Agent {
-            return self.ask_agent(texts, signal);
+            return self.ask_agent(settings, signal);
         }
         let mut parameters = json!({ "Signal": [signal], "Live": ["yes"] });
-        for (name, _) in texts {
-            let encoded = texts
+        for (name, _) in settings {
+            let encoded = settings
                 .iter()
-                .filter(|(own, _)| own == name)
+                .filter(|(other, _)| other == name)
                 .map(|(_, text)| base64::engine::general_purpose::STANDARD.encode(text));
             parameters[name] = json!([encoded.collect::<Vec<_>>().join(",")]);
         }
@@ -121,7 +126,7 @@ impl Host {
         output.strip_prefix("headroom-probe: ").unwrap().into()
     }
 
-    /// They keep `systemctl` and the drop-ins to the test's own systemd.
+    /// Returns the variables that keep `systemctl` and the drop-ins to the test's own systemd.
     fn variables(&self) -> [(&'static str, String); 3] {
         let folder = self.folder.path().display();
         let tools = match self.checker {
@@ -135,8 +140,9 @@ impl Host {
         ]
     }
 
-    fn ask_agent(&self, texts: &[(&str, &str)], signal: &str) -> String {
-        let flags = texts.iter().filter_map(|&(name, text)| match name {
+    /// Makes the check with `headroom-agent host`, and returns the finding in its log.
+    fn ask_agent(&self, settings: &[(&str, &str)], signal: &str) -> String {
+        let flags = settings.iter().filter_map(|&(name, text)| match name {
             "PidFile" => Some(["--pid-file", text]),
             "Process" => Some(["--process", text]),
             "Unit" => Some(["--systemd-unit", text]),
@@ -149,13 +155,14 @@ impl Host {
             .flatten()
             .collect();
         let instance = Instance::leaving(self.path("markers"));
-        let said = Run::of(instance.command(&flags).envs(self.variables())).err;
-        let verdict = said
+        let log = Run::of(instance.command(&flags).envs(self.variables())).err;
+        let verdict = log
             .split_once(" is held: ")
-            .or(said.split_once(" is let go: "));
-        verdict.unwrap_or_else(|| panic!("{said}")).1.into()
+            .or(log.split_once(" is let go: "));
+        verdict.unwrap_or_else(|| panic!("{log}")).1.into()
     }
 
+    /// Writes `app.pid` with this content, and checks the host by that file.
     fn by_pid_file(&self, content: impl AsRef<[u8]>) -> String {
         std::fs::write(self.path("app.pid"), content).unwrap();
         self.probe(
@@ -164,6 +171,7 @@ impl Host {
         )
     }
 
+    /// Checks the host for a process of this name.
     fn by_name(&self, name: &str) -> String {
         self.probe(&[("Process", name)], "none")
     }
@@ -245,9 +253,12 @@ fn every_form_of_pid_file_has_a_safe_meaning() {
         ] {
             assert_eq!(host.by_pid_file(unclear), "unknown", "{unclear:?}");
         }
-        let at = |path: PathBuf| host.probe(&[("PidFile", path.to_str().unwrap())], "none");
+        let check_at = |path: PathBuf| host.probe(&[("PidFile", path.to_str().unwrap())], "none");
         assert_eq!(
-            [at(host.path("absent.pid")), at(host.path("bin"))],
+            [
+                check_at(host.path("absent.pid")),
+                check_at(host.path("bin"))
+            ],
             ["idle", "unknown"]
         );
         assert!(!host.path("ran").exists());
@@ -338,7 +349,11 @@ fn the_signal_arrives_once_when_probes_overlap() {
                 "busy"
             )
         };
-        std::thread::scope(|threads| (0..8).for_each(|_| drop(threads.spawn(probe))));
+        std::thread::scope(|threads| {
+            for _ in 0..8 {
+                threads.spawn(probe);
+            }
+        });
         wait_until(|| host.path("signals").exists());
         probe();
         writeln!(process.0.stdin.as_mut().unwrap()).unwrap();
@@ -388,19 +403,21 @@ fn a_pattern_and_a_list_watch_and_signal_every_node() {
                     &["-c", "trap 'echo >>signals' USR1; echo $$ >$0; echo; until read -r _; do :; done", file],
                 )
             };
-            let (first, second) = (node("node1.pid"), node("node2.pid"));
-            let texts: Vec<_> = paths
+            let first = node("node1.pid");
+            let second = node("node2.pid");
+            let settings: Vec<_> = paths
                 .iter()
                 .flat_map(|path| [("PidFile", path.as_str()), ("SignalPidFile", path)])
                 .collect();
-            assert_eq!(host.probe(&texts, "USR1"), "busy");
+            assert_eq!(host.probe(&settings, "USR1"), "busy");
             wait_until(|| {
                 std::fs::read(host.path("signals")).is_ok_and(|signals| signals.len() == 2)
             });
-            drop((first, std::fs::remove_file(host.path("signals"))));
-            assert_eq!(host.probe(&texts, "USR1"), "busy");
+            std::fs::remove_file(host.path("signals")).unwrap();
+            drop(first);
+            assert_eq!(host.probe(&settings, "USR1"), "busy");
             drop(second);
-            assert_eq!(host.probe(&texts, "USR1"), "idle");
+            assert_eq!(host.probe(&settings, "USR1"), "idle");
         }
     });
 }
@@ -410,7 +427,7 @@ fn a_pattern_and_a_list_watch_and_signal_every_node() {
 fn what_was_signalled_is_followed_to_its_end_with_the_processes_that_do_its_work() {
     let job = "until [ -e done ]; do sleep 0.05; done";
     for (on_signal, start) in [
-        // It removes its PID file first; it leaves its child to finish; it hands the job to a new child and exits.
+        // The worker removes its PID file first, or leaves its child to finish, or hands the job to a new child.
         (
             format!("rm app.pid; touch told; {job}; exit"),
             String::new(),
@@ -445,7 +462,7 @@ fn without_a_pid_file_the_signal_goes_to_the_named_process() {
         let name = host.unique("named");
         let mut worker = host.start_named(&name);
         host.probe(&[("Process", &name)], "TERM");
-        crate::support::wait_until(|| worker.0.try_wait().unwrap().is_some());
+        wait_until(|| worker.0.try_wait().unwrap().is_some());
         assert_eq!(host.by_name(&name), "idle");
     });
 }
@@ -454,22 +471,22 @@ fn without_a_pid_file_the_signal_goes_to_the_named_process() {
 #[ignore = "needs dash and BusyBox"]
 fn a_pid_file_whose_folder_does_not_exist_is_unknown_unless_the_worker_took_it_along() {
     with_each_checker(|host| {
-        let at = |path: &str, signal| {
+        let check_at = |path: &str, signal| {
             let file = host.path(path);
-            let texts = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
-            host.probe(&texts, signal)
+            let settings = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
+            host.probe(&settings, signal)
         };
         for signal in ["none", "TERM"] {
-            assert_eq!(at("rnu/app.pid", signal), "unknown");
-            assert_eq!(at("rnu/*.pid", signal), "unknown");
-            assert_eq!(at("job-*/app.pid", signal), "idle");
+            assert_eq!(check_at("rnu/app.pid", signal), "unknown");
+            assert_eq!(check_at("rnu/*.pid", signal), "unknown");
+            assert_eq!(check_at("job-*/app.pid", signal), "idle");
         }
         let script =
             "trap 'rm -r run; exit' TERM; mkdir run; echo $$ >run/app.pid; echo; read -r _";
         let _worker = host.start("sh", &["-c", script]);
-        wait_until(|| at("run/app.pid", "TERM") == "idle");
+        wait_until(|| check_at("run/app.pid", "TERM") == "idle");
         assert!(!host.path("run").exists());
-        assert_eq!(at("run/app.pid", "TERM"), "idle");
+        assert_eq!(check_at("run/app.pid", "TERM"), "idle");
     });
 }
 
@@ -478,17 +495,17 @@ fn a_pid_file_whose_folder_does_not_exist_is_unknown_unless_the_worker_took_it_a
 fn the_verdict_says_how_a_worker_ended_and_that_another_took_its_place() {
     with_each_checker(|host| {
         let file = host.path("app.pid");
-        let texts = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
+        let settings = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
         assert!(
-            host.verdict(&texts, "TERM")
+            host.verdict(&settings, "TERM")
                 .contains("no process was found to signal")
         );
         let end = |trap: &str| {
             let script = format!("{trap} echo $$ >app.pid; {IDLE_WORKER}");
             let mut worker = host.start("sh", &["-c", &script]);
-            host.verdict(&texts, "TERM");
+            host.verdict(&settings, "TERM");
             wait_until(|| worker.0.try_wait().unwrap().is_some());
-            host.verdict(&texts, "TERM")
+            host.verdict(&settings, "TERM")
         };
         let first = end("trap exit TERM;");
         assert!(
@@ -507,7 +524,7 @@ fn the_verdict_says_how_a_worker_ended_and_that_another_took_its_place() {
 #[test]
 #[ignore = "needs dash and BusyBox"]
 fn a_daemon_that_dies_on_its_signal_gets_it_between_two_jobs() {
-    // It takes a job for each line, and the job ends with the next line.
+    // The daemon takes a job for each line, and the job ends with the next line.
     let daemon = "echo $$ >app.pid; echo; while read -r _; do
         touch working; ./$0 -c 'touch begun; read -r _' && touch reported; rm working; done";
     for key in ["JobFile", "JobProcess"] {
@@ -516,22 +533,23 @@ fn a_daemon_that_dies_on_its_signal_gets_it_between_two_jobs() {
             symlink("/bin/sh", host.path(&name)).unwrap();
             std::fs::write(host.path("daemon"), daemon.replace("$0", &name)).unwrap();
             let mut daemon = host.start("sh", &["daemon"]);
-            let (file, working) = (host.path("app.pid"), host.path("working"));
+            let file = host.path("app.pid");
+            let working = host.path("working");
             let job = if key == "JobFile" {
                 working.to_str().unwrap()
             } else {
                 &name
             };
             let file = file.to_str().unwrap();
-            let texts = [("PidFile", file), ("SignalPidFile", file), (key, job)];
+            let settings = [("PidFile", file), ("SignalPidFile", file), (key, job)];
             writeln!(daemon.0.stdin.as_mut().unwrap()).unwrap();
             wait_until(|| host.path("begun").exists());
-            assert_eq!(host.probe(&texts, "TERM"), "busy");
+            assert_eq!(host.probe(&settings, "TERM"), "busy");
             assert!(daemon.0.try_wait().unwrap().is_none());
             writeln!(daemon.0.stdin.as_mut().unwrap()).unwrap();
-            wait_until(|| host.probe(&texts, "TERM") == "idle");
+            wait_until(|| host.probe(&settings, "TERM") == "idle");
             assert!(host.path("reported").exists() && daemon.0.try_wait().unwrap().is_some());
-            assert!(!host.verdict(&texts, "TERM").contains("warning"));
+            assert!(!host.verdict(&settings, "TERM").contains("warning"));
         });
     }
 }
@@ -540,15 +558,16 @@ fn a_daemon_that_dies_on_its_signal_gets_it_between_two_jobs() {
 #[ignore = "needs dash and BusyBox"]
 fn a_folder_after_a_pattern_a_hidden_file_and_a_dangling_link_are_not_overlooked() {
     with_each_checker(|host| {
-        let at = |key, path: &str| host.probe(&[(key, host.path(path).to_str().unwrap())], "none");
+        let check_at =
+            |key, path: &str| host.probe(&[(key, host.path(path).to_str().unwrap())], "none");
         std::fs::create_dir_all(host.path("spool/a/working")).unwrap();
         for key in ["JobFile", "PidFile"] {
-            assert_eq!(at(key, "spool/*/wroking/*"), "unknown");
-            assert_eq!(at(key, "spool/*/working/*"), "idle");
+            assert_eq!(check_at(key, "spool/*/wroking/*"), "unknown");
+            assert_eq!(check_at(key, "spool/*/working/*"), "idle");
         }
         symlink("nowhere", host.path("lock")).unwrap();
-        assert_eq!(at("JobFile", "lock"), "busy");
-        assert_eq!(at("PidFile", "lock"), "unknown");
+        assert_eq!(check_at("JobFile", "lock"), "busy");
+        assert_eq!(check_at("PidFile", "lock"), "unknown");
         let process = host.start("sh", &["-c", IDLE_WORKER]);
         std::fs::write(
             host.path("spool/a/working/.job"),
@@ -556,7 +575,7 @@ fn a_folder_after_a_pattern_a_hidden_file_and_a_dangling_link_are_not_overlooked
         )
         .unwrap();
         for key in ["JobFile", "PidFile"] {
-            assert_eq!(at(key, "spool/*/working/*"), "busy");
+            assert_eq!(check_at(key, "spool/*/working/*"), "busy");
         }
     });
 }
@@ -567,10 +586,10 @@ fn any_signal_that_kills_for_want_of_a_handler_is_warned_of() {
     for signal in ["USR1", "USR2"] {
         with_each_checker(|host| {
             let file = host.path("app.pid");
-            let texts = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
+            let settings = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
             let script = format!("trap : TERM; echo $$ >app.pid; {IDLE_WORKER}");
             let _worker = host.start("sh", &["-c", &script]);
-            let verdict = host.verdict(&texts, signal);
+            let verdict = host.verdict(&settings, signal);
             assert!(verdict.contains("cuts off any job"), "{verdict}");
         });
     }

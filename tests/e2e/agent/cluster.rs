@@ -13,12 +13,14 @@ use crate::support::account::wire;
 use crate::support::http::{Request, Response, serve};
 use crate::support::wait_until;
 
+/// The access key of the tasks' role.
 pub const ROLE_KEY: &str = "ROLE";
+/// The ages at which a task passes its health check, dies if its release does, and is no longer pending.
 const HEALTH_CHECK: Duration = Duration::from_millis(700);
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
 const PENDING: Duration = Duration::from_millis(1500);
 
-/// What AWS's documentation leaves open. The manual has the questions.
+/// How this ECS behaves where AWS's documentation leaves it open. The manual has the questions.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unknowns {
     /// Protection is blocked once the other protected tasks equal the desired count, and not only above it.
@@ -31,6 +33,7 @@ pub struct Unknowns {
 }
 
 impl Unknowns {
+    /// Gives every question the same answer, except that a draining host always honours protection.
     pub fn all(answer: bool) -> Self {
         Self {
             blocks_at_the_count: answer,
@@ -47,19 +50,36 @@ impl Unknowns {
 pub enum Release {
     Good,
     NeverHealthy,
-    /// It has no health check either.
+    /// The release's tasks have no health check, and die soon after their start.
     Dies,
 }
 
 pub struct Cluster(Arc<Mutex<Service>>);
 
+/// What has happened by the time that a service has settled.
+#[derive(Debug, PartialEq)]
+pub struct Totals {
+    pub launched: usize,
+    pub jobs_cut_off: usize,
+}
+
+impl Totals {
+    /// Returns the totals of a service that has launched this many tasks, and cut no job off.
+    pub fn clean(launched: usize) -> Self {
+        Self {
+            launched,
+            jobs_cut_off: 0,
+        }
+    }
+}
+
 pub struct Service {
     pub desired: usize,
-    /// The place in `releases` of the primary deployment.
+    /// The index of the primary deployment in `releases`.
     pub primary: usize,
     /// Tasks are placed on host 0, and once that drains on host 1.
     pub draining: bool,
-    /// The start of the actions that are denied.
+    /// Every action that begins with this is denied.
     pub denied: &'static str,
     pub stop_timeout: Duration,
     pub tasks: Vec<Task>,
@@ -109,27 +129,28 @@ impl Cluster {
             image,
             folder: TempDir::new().unwrap(),
         }));
-        let (served, scheduled) = (Arc::downgrade(&service), Arc::downgrade(&service));
+        let served = Arc::downgrade(&service);
+        let scheduled = Arc::downgrade(&service);
         let address =
             serve(move |request| Some(served.upgrade()?.lock().unwrap().answer(&request)));
         service.lock().unwrap().url = format!("http://{address}");
         std::thread::spawn(move || {
-            while scheduled
-                .upgrade()
-                .map(|service| service.lock().unwrap().schedule())
-                .is_some()
-            {
+            while let Some(service) = scheduled.upgrade() {
+                service.lock().unwrap().schedule();
+                // The test's thread must be the one that drops the service, and with it the containers.
+                drop(service);
                 std::thread::sleep(Duration::from_millis(20));
             }
         });
         Self(service)
     }
 
-    /// Once every task has begun a job.
+    /// Returns a service in which every task has begun a job.
     pub fn busy(desired: usize, image: Image) -> Self {
         Self::new(desired, image, Unknowns::all(true)).once_busy()
     }
 
+    /// Waits until every task has begun a job.
     pub fn once_busy(self) -> Self {
         let desired = self.service().desired;
         wait_until(|| (0..desired).all(|task| !self.service().jobs(task).is_empty()));
@@ -142,8 +163,8 @@ impl Cluster {
             .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
-    /// Waits for the count to come right and stay so. Returns the tasks ever launched, and the jobs cut off.
-    pub fn settle(&self) -> (usize, usize) {
+    /// Waits until the service has only the tasks that it wants, and stays so for a while.
+    pub fn settle(&self) -> Totals {
         let mut wrong_at = Instant::now();
         wait_until(|| {
             let service = self.service();
@@ -158,19 +179,20 @@ impl Cluster {
         let service = self.service();
         let unfinished = |jobs: String| jobs.matches("begin").count() - jobs.matches("end").count();
         let ended = (0..service.tasks.len()).filter(|&id| service.tasks[id].ended);
-        (
-            service.tasks.len(),
-            ended.map(|id| unfinished(service.jobs(id))).sum(),
-        )
+        Totals {
+            launched: service.tasks.len(),
+            jobs_cut_off: ended.map(|id| unfinished(service.jobs(id))).sum(),
+        }
     }
 }
 
 impl Service {
-    /// A worker notes the `begin` and the `end` of each job in the file `$JOBS`.
+    /// Returns the task's file `$JOBS`, in which its worker notes the `begin` and the `end` of each job.
     pub fn jobs(&self, task: usize) -> String {
         std::fs::read_to_string(self.folder.path().join(task.to_string())).unwrap_or_default()
     }
 
+    /// Returns the tasks that run and have not been told to stop, with their indices.
     pub fn live(&self) -> impl Iterator<Item = (usize, &Task)> {
         self.tasks
             .iter()
@@ -178,7 +200,7 @@ impl Service {
             .filter(|(_, task)| !task.ended && task.stopped_at.is_none())
     }
 
-    /// Those that ECS never told to stop. Its circuit breaker may count them as failures.
+    /// Counts the tasks that ended without being told to stop. ECS's circuit breaker may count them as failures.
     pub fn exited_unasked(&self) -> usize {
         self.tasks
             .iter()
@@ -191,7 +213,7 @@ impl Service {
         self.releases.push(release);
     }
 
-    /// As `StopTask` or a Spot interruption does, whatever the task's protection.
+    /// Tells the task to stop whatever its protection, as `StopTask` or a Spot interruption does.
     pub fn stop(&mut self, task: usize) {
         self.tasks[task].stopped_at = Some(Instant::now());
         self.tasks[task].container.signal(self.image.stop_signal);
@@ -208,6 +230,7 @@ impl Service {
         }
     }
 
+    /// Ends the tasks that have exited or run out of time, and then stops or launches at most one.
     fn schedule(&mut self) {
         for id in 0..self.tasks.len() {
             let task = &mut self.tasks[id];
@@ -218,21 +241,22 @@ impl Service {
             if !task.ended && (task.container.has_exited() || overdue || dies) {
                 task.container.kill();
                 task.ended = true;
-                let (deployment, unasked) = (task.deployment, task.stopped_at.is_none() && !dies);
+                let deployment = task.deployment;
+                let unasked = task.stopped_at.is_none() && !dies;
                 if unasked && self.unknowns.replaces_a_task_that_exits {
                     self.launch(deployment);
                 }
             }
         }
         let wanted = self.live().filter(|(_, task)| self.is_wanted(task)).count();
-        let may_go = |id: usize, task: &Task| match self.is_wanted(task) {
-            true => wanted > self.desired,
-            false => {
-                self.live()
-                    .filter(|&(other, task)| other != id && self.health(task) == "HEALTHY")
-                    .count()
-                    >= self.desired
+        let may_go = |id: usize, task: &Task| {
+            if self.is_wanted(task) {
+                return wanted > self.desired;
             }
+            let healthy_others = self
+                .live()
+                .filter(|&(other, task)| other != id && self.health(task) == "HEALTHY");
+            healthy_others.count() >= self.desired
         };
         let is_held = |task: &Task| {
             let is_drained =
@@ -252,11 +276,14 @@ impl Service {
 
     fn launch(&mut self, deployment: usize) {
         let id = self.tasks.len();
-        let own = format!("{}/{id}", self.url);
+        let task_url = format!("{}/{id}", self.url);
         let variables = [
-            ("ECS_AGENT_URI", own.clone()),
-            ("ECS_CONTAINER_METADATA_URI_V4", own.clone()),
-            ("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{own}/role")),
+            ("ECS_AGENT_URI", task_url.clone()),
+            ("ECS_CONTAINER_METADATA_URI_V4", task_url.clone()),
+            (
+                "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+                format!("{task_url}/role"),
+            ),
             ("AWS_ENDPOINT_URL_ECS", self.url.clone()),
             (
                 "JOBS",
@@ -271,18 +298,19 @@ impl Service {
             Release::Good => self.image.start(&variables),
             _ => Image::shell(&[], "sleep 600").start(&variables),
         };
-        let (host, started_at) = (u32::from(self.draining), jiff::Timestamp::now());
+
         self.tasks.push(Task {
             container,
             deployment,
-            host,
-            started_at,
+            host: u32::from(self.draining),
+            started_at: jiff::Timestamp::now(),
             protected: false,
             stopped_at: None,
             ended: false,
         });
     }
 
+    /// Answers a request to a task's local endpoints, whose paths begin with the task's index, or to ECS's API.
     fn answer(&mut self, request: &Request) -> Response {
         let body = match request.path[1..]
             .split_once('/')
@@ -301,13 +329,12 @@ impl Service {
                         .nth(1)
                         .map(String::from),
                 );
-                let denied = action
-                    .starts_with(self.denied)
-                    .then(|| ("AccessDeniedException", String::new()));
-                return wire::encode(
-                    &action,
-                    denied.map_or_else(|| Ok(self.api(&action, &input)), Err),
-                );
+                let result = if action.starts_with(self.denied) {
+                    Err(("AccessDeniedException", String::new()))
+                } else {
+                    Ok(self.api(&action, &input))
+                };
+                return wire::encode(&action, result);
             }
         };
         Response {
@@ -318,26 +345,25 @@ impl Service {
     }
 
     fn protect(&mut self, id: usize, asked: &Value) -> Value {
-        let (own, unknowns, wanted) = (
-            &self.tasks[id],
-            self.unknowns,
-            asked["ProtectionEnabled"] == true,
-        );
-        let competes =
-            |task: &Task| unknowns.blocks_across_deployments || task.deployment == own.deployment;
+        let asking = &self.tasks[id];
+        let unknowns = self.unknowns;
+        let wanted = asked["ProtectionEnabled"] == true;
+        let competes = |task: &Task| {
+            unknowns.blocks_across_deployments || task.deployment == asking.deployment
+        };
         let others = self
             .live()
             .filter(|&(other, task)| other != id && task.protected && competes(task))
             .count();
         let is_full = others + usize::from(unknowns.blocks_at_the_count) > self.desired;
         let refusals = [
-            (own.stopped_at.is_some(), "TASK_STOPPING_OR_STOPPED"),
+            (asking.stopped_at.is_some(), "TASK_STOPPING_OR_STOPPED"),
             (
-                unknowns.refuses_pending_tasks && own.age() < PENDING,
+                unknowns.refuses_pending_tasks && asking.age() < PENDING,
                 "TASK_NOT_VALID",
             ),
             (
-                wanted && is_full && (unknowns.blocks_renewals || !own.protected),
+                wanted && is_full && (unknowns.blocks_renewals || !asking.protected),
                 "DEPLOYMENT_BLOCKED",
             ),
         ];
@@ -349,14 +375,14 @@ impl Service {
     }
 
     fn api(&mut self, action: &str, input: &Value) -> Value {
-        let each = |field: &str| {
+        let list = |field: &str| {
             input[field]
                 .as_array()
                 .unwrap()
                 .iter()
                 .map(|item| item.as_str().unwrap())
         };
-        let is_asked = |id| each("tasks").any(|asked| asked == arn(id));
+        let is_asked = |id| list("tasks").any(|asked| asked == arn(id));
         match action {
             "ecs:DescribeServices" => json!({ "services": [self.description()] }),
             "ecs:UpdateService" => {
@@ -403,7 +429,7 @@ impl Service {
                         "ACTIVE"
                     }
                 };
-                let hosts = each("containerInstances")
+                let hosts = list("containerInstances")
                     .map(|arn| json!({ "containerInstanceArn": arn, "status": status(arn) }));
                 json!({ "containerInstances": hosts.collect::<Vec<_>>() })
             }
@@ -438,7 +464,7 @@ impl Service {
     }
 }
 
-/// In no order of age.
+/// Returns a task's ARN. As in ECS, the ARNs do not sort by age.
 fn arn(id: usize) -> String {
     format!(
         "arn:aws:ecs:us-east-1:123456789012:task/prod/{:04x}",

@@ -1,4 +1,4 @@
-//! As much of a container as the agent can tell: a command, a stop signal, and perhaps a PID namespace.
+//! Imitates as much of a container as the agent can notice: a command, a stop signal, and perhaps a PID namespace.
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -30,7 +30,7 @@ pub struct Image {
 }
 
 impl Image {
-    /// `words` follow `headroom-agent run`.
+    /// Returns an image that runs `headroom-agent run` with these arguments.
     pub fn new(words: &[&str]) -> Self {
         let command = [&[AGENT, "run", "--poll", "1s"], words]
             .concat()
@@ -47,16 +47,19 @@ impl Image {
         }
     }
 
+    /// Returns an image whose agent has these flags, and runs a shell script.
     pub fn shell(flags: &[&str], script: &str) -> Self {
         Self::new(&[flags, &["--", "sh", "-c", script]].concat())
     }
 
+    /// Puts another program before the agent.
     pub fn behind(mut self, init: &[&str]) -> Self {
         self.command
             .splice(..0, init.iter().map(|&word| word.into()));
         self
     }
 
+    /// Makes the command PID 1 of a namespace, as it is in a real container.
     pub fn in_namespace(self) -> Self {
         Self {
             is_init: true,
@@ -97,13 +100,15 @@ pub struct Container {
 }
 
 impl Container {
+    /// Signals the container's first process, which in a namespace is the child of `unshare`.
     pub fn signal(&self, signal: Signal) {
-        let own = Pid::from_child(&self.process);
-        if let Some(first) = if self.is_init {
-            children(own).pop()
+        let started = Pid::from_child(&self.process);
+        let first = if self.is_init {
+            children(started).pop()
         } else {
-            Some(own)
-        } {
+            Some(started)
+        };
+        if let Some(first) = first {
             let _ = kill_process(first, signal);
         }
     }
@@ -138,6 +143,8 @@ fn children(parent: Pid) -> Vec<Pid> {
 
 fn kill_tree(top: Pid) {
     let _ = kill_process(top, Signal::STOP);
-    children(top).into_iter().for_each(kill_tree);
+    for child in children(top) {
+        kill_tree(child);
+    }
     let _ = kill_process(top, Signal::KILL);
 }

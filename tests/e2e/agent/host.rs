@@ -16,6 +16,7 @@ use crate::support::{Running, sealed, wait_until};
 
 const STATE: &str = "autoscaling/target-lifecycle-state";
 
+/// An instance whose metadata and account are served on loopback.
 pub struct Instance {
     pub account: Account,
     metadata: Arc<Mutex<HashMap<&'static str, &'static str>>>,
@@ -24,6 +25,7 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// Returns an instance that its hook holds. The agent keeps its markers in this folder.
     pub fn leaving(markers: PathBuf) -> Self {
         let account = Account::new();
         let instances = [(
@@ -73,6 +75,7 @@ impl Instance {
         command
     }
 
+    /// Runs the agent once, and asserts that it succeeds.
     pub fn pass(&self, flags: &[&str]) -> Run {
         let run = Run::of(&mut self.command(flags));
         assert!(run.succeeded, "{run:?}");
@@ -86,66 +89,74 @@ impl Instance {
     }
 }
 
-/// An instance with a worker that notes each USR1, and works until its input ends.
-fn working() -> (Instance, Running, String, impl Fn() -> usize) {
-    let folder = TempDir::new().unwrap();
-    let script = "trap 'echo >>signals; again=1' USR1; echo $$ >app.pid; echo; again=1; while [ $again ]; do again=; read -r _; done";
-    let mut worker = Running(
-        Command::new("sh")
+/// A worker that notes each USR1, and works until its input ends.
+struct Worker {
+    process: Running,
+    pid_file: String,
+    folder: TempDir,
+}
+
+impl Worker {
+    fn start() -> Self {
+        let folder = TempDir::new().unwrap();
+        let script = "trap 'echo >>signals; again=1' USR1; echo $$ >app.pid; echo; again=1; while [ $again ]; do again=; read -r _; done";
+        let mut command = Command::new("sh");
+        command
             .args(["-c", script])
             .current_dir(&folder)
             .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap(),
-    );
-    worker
-        .0
-        .stdout
-        .as_mut()
-        .unwrap()
-        .read_exact(&mut [0])
-        .unwrap();
-    let (instance, pid_file) = (
-        Instance::leaving(folder.path().join("markers")),
-        folder.path().join("app.pid").display().to_string(),
-    );
-    (instance, worker, pid_file, move || {
-        std::fs::read(folder.path().join("signals")).map_or(0, |signals| signals.len())
-    })
+            .stdout(Stdio::piped());
+        let mut process = Running(command.spawn().unwrap());
+        let output = process.0.stdout.as_mut().unwrap();
+        output.read_exact(&mut [0]).unwrap();
+        Self {
+            process,
+            pid_file: folder.path().join("app.pid").display().to_string(),
+            folder,
+        }
+    }
+
+    /// Counts the signals that the worker has received.
+    fn signals(&self) -> usize {
+        std::fs::read(self.folder.path().join("signals")).map_or(0, |signals| signals.len())
+    }
 }
 
 #[test]
 fn it_heartbeats_while_the_job_runs_signals_once_when_passes_overlap_and_completes() {
-    let (instance, mut worker, pid_file, signals) = working();
-    let pass = || instance.pass(&["--pid-file", &pid_file, "--signal", "USR1"]);
+    let mut worker = Worker::start();
+    let instance = Instance::leaving(worker.folder.path().join("markers"));
+    let pass = || instance.pass(&["--pid-file", &worker.pid_file, "--signal", "USR1"]);
     for _ in 0..3 {
         instance.account.pass(540.0);
         std::thread::scope(|threads| {
-            (0..2).for_each(|_| {
-                drop(threads.spawn(|| assert!(pass().err.contains("i-1 is held: busy"))))
-            })
+            for _ in 0..2 {
+                threads.spawn(|| assert!(pass().err.contains("i-1 is held: busy")));
+            }
         });
     }
     assert_eq!(instance.result(), None);
-    worker.0.wait().unwrap();
+    worker.process.0.wait().unwrap();
     assert!(pass().err.contains("is let go: idle"));
-    assert_eq!((instance.result(), signals()), (Some("CONTINUE".into()), 1));
+    assert_eq!(instance.result(), Some("CONTINUE".into()));
+    assert_eq!(worker.signals(), 1);
 }
 
 #[test]
 fn in_service_it_does_nothing_and_calls_nothing_and_on_a_spot_notice_it_signals_at_once() {
-    let (instance, _worker, pid_file, signals) = working();
-    let flags = ["--pid-file", &pid_file, "--signal", "USR1"];
+    let worker = Worker::start();
+    let instance = Instance::leaving(worker.folder.path().join("markers"));
+    let flags = ["--pid-file", &worker.pid_file, "--signal", "USR1"];
     instance.metadata.lock().unwrap().insert(STATE, "InService");
-    assert_eq!((instance.pass(&flags).err, signals()), (String::new(), 0));
+    assert_eq!(instance.pass(&flags).err, "");
+    assert_eq!(worker.signals(), 0);
     instance
         .metadata
         .lock()
         .unwrap()
         .insert("spot/instance-action", r#"{"action": "terminate"}"#);
     instance.pass(&flags);
-    wait_until(|| signals() == 1);
+    wait_until(|| worker.signals() == 1);
     assert!(instance.account.actions().is_empty());
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::cluster::{Cluster, Unknowns};
+use super::cluster::{Cluster, Totals, Unknowns};
 use super::container::Image;
 use crate::support::servers::{Server, redis, run};
 use crate::support::wait_until;
@@ -11,7 +11,7 @@ use crate::support::workers::Worker;
 
 const SIDEKIQ: &str = "sidekiq -r ./jobs.rb -c 2 -q jobs";
 
-/// One task whose two threads have begun jobs of so many seconds, while a third job waits.
+/// Starts one task whose two threads have begun jobs of so many seconds, while a third job waits.
 fn busy_sidekiq(flags: &[&str], script: &str, seconds: f64) -> (Cluster, Server) {
     let server = redis();
     Worker::Sidekiq.send(&server, 3, seconds);
@@ -32,8 +32,15 @@ fn busy_sidekiq(flags: &[&str], script: &str, seconds: f64) -> (Cluster, Server)
     (cluster, server)
 }
 
-/// Waits for the task to end, and returns the jobs that it finished and those that are in the queue.
-fn outcome(cluster: &Cluster, server: &Server) -> (usize, usize) {
+/// Where the three jobs are once the task has ended.
+#[derive(Debug, PartialEq)]
+struct Jobs {
+    finished: usize,
+    queued: usize,
+}
+
+/// Waits for the task to end, and counts the jobs.
+fn jobs_at_the_end(cluster: &Cluster, server: &Server) -> Jobs {
     std::thread::sleep(Duration::from_secs(20));
     wait_until(|| cluster.service().tasks[0].ended);
     let port = server.port.to_string();
@@ -47,7 +54,10 @@ fn outcome(cluster: &Cluster, server: &Server) -> (usize, usize) {
         .lines()
         .filter(|line| line.starts_with("end"))
         .count();
-    (finished, waiting.trim().parse().unwrap())
+    Jobs {
+        finished,
+        queued: waiting.trim().parse().unwrap(),
+    }
 }
 
 #[test]
@@ -62,7 +72,14 @@ fn sidekiq_finishes_jobs_that_outlast_its_timeout_whatever_wraps_it() {
             scope.spawn(move || {
                 let (cluster, server) = busy_sidekiq(&[], &script, 42.0);
                 cluster.service().desired = 0;
-                assert_eq!(outcome(&cluster, &server), (2, 1), "{script}");
+                assert_eq!(
+                    jobs_at_the_end(&cluster, &server),
+                    Jobs {
+                        finished: 2,
+                        queued: 1
+                    },
+                    "{script}"
+                );
             });
         }
     });
@@ -74,7 +91,13 @@ fn when_ecs_stops_the_task_sidekiq_gets_the_whole_stop_timeout() {
     let (cluster, server) = busy_sidekiq(&[], SIDEKIQ, 42.0);
     cluster.service().desired = 0;
     cluster.service().stop(0);
-    assert_eq!(outcome(&cluster, &server), (2, 1));
+    assert_eq!(
+        jobs_at_the_end(&cluster, &server),
+        Jobs {
+            finished: 2,
+            queued: 1
+        }
+    );
 }
 
 #[test]
@@ -82,7 +105,13 @@ fn when_ecs_stops_the_task_sidekiq_gets_the_whole_stop_timeout() {
 fn sidekiq_puts_back_the_jobs_that_a_deadline_would_kill() {
     let (cluster, server) = busy_sidekiq(&["--deadline", "35s"], SIDEKIQ, 600.0);
     cluster.service().desired = 0;
-    assert_eq!(outcome(&cluster, &server), (0, 3));
+    assert_eq!(
+        jobs_at_the_end(&cluster, &server),
+        Jobs {
+            finished: 0,
+            queued: 3
+        }
+    );
 }
 
 /// Shoryuken does not install without RubyGems, so a script with its name and its two signals stands in.
@@ -97,23 +126,23 @@ fn shoryuken_gets_the_signal_on_which_it_finishes_its_jobs() {
     std::fs::write(&file, script).unwrap();
     let cluster = Cluster::busy(1, Image::new(&["--", "ruby", file.to_str().unwrap()]));
     cluster.service().desired = 0;
-    assert_eq!(cluster.settle(), (1, 0));
+    assert_eq!(cluster.settle(), Totals::clean(1));
 }
 
 #[test]
 #[ignore = "needs the real workers"]
-fn celery_finishes_jobs_that_outlast_the_default_patience_of_supervisord() {
+fn celery_finishes_jobs_that_outlast_the_default_timeout_of_supervisord() {
     let server = redis();
     Worker::Celery.send(&server, 3, 18.0);
     let image = super::recipes::recipe("supervisord", Worker::SupervisedCelery, &server);
     let cluster = Cluster::new(1, image, Unknowns::all(true)).once_busy();
     cluster.service().desired = 0;
-    assert_eq!(cluster.settle(), (1, 0));
+    assert_eq!(cluster.settle(), Totals::clean(1));
 }
 
 #[test]
 #[ignore = "needs the real workers"]
-fn celery_is_told_first_behind_a_script_and_before_a_near_deadline() {
+fn celery_is_signalled_first_behind_a_script_and_before_a_near_deadline() {
     let server = redis();
     Worker::Celery.send(&server, 3, 18.0);
     let words = [
@@ -131,5 +160,5 @@ fn celery_is_told_first_behind_a_script_and_before_a_near_deadline() {
     };
     let cluster = Cluster::new(1, image, Unknowns::all(true)).once_busy();
     cluster.service().desired = 0;
-    assert_eq!(cluster.settle(), (1, 0));
+    assert_eq!(cluster.settle(), Totals::clean(1));
 }

@@ -1,12 +1,12 @@
 //! The manual's recipes, with the real programs and the agent as PID 1.
 
-use super::cluster::{Cluster, Unknowns};
+use super::cluster::{Cluster, Totals, Unknowns};
 use super::container::Image;
 use crate::support::servers::{Server, moto, redis};
 use crate::support::workers::Worker;
 use crate::support::{read, wait_until};
 
-/// The image for a row of the manual's table.
+/// Returns the image for a row of the manual's table.
 pub fn recipe(row: &str, worker: Worker, server: &Server) -> Image {
     let manual = read("docs/agent.md");
     let cell = manual
@@ -32,7 +32,7 @@ fn no_job_is_cut_off(row: &str, worker: Worker, server: Server) {
     let cluster = Cluster::new(2, recipe(row, worker, &server), Unknowns::all(true)).once_busy();
     cluster.service().desired = 0;
     wait_until(|| cluster.service().live().count() == 0);
-    assert_eq!(cluster.settle(), (2, 0));
+    assert_eq!(cluster.settle(), Totals::clean(2));
 }
 
 #[test]

@@ -17,7 +17,8 @@ const CONFIG: &str =
 #[test]
 #[ignore = "needs moto and the real workers"]
 fn through_a_rush_a_scale_in_a_good_release_and_a_bad_one_every_job_is_done_exactly_once() {
-    let (sqs, worker) = (moto(), Worker::SqsConsumer);
+    let sqs = moto();
+    let worker = Worker::SqsConsumer;
     let mut sent = worker.send(&sqs, 30, 1.5);
     let cluster = Cluster::new(0, recipe("sqs-consumer", worker, &sqs), Unknowns::all(true));
     let ecs = cluster.service().url.clone();
@@ -25,15 +26,17 @@ fn through_a_rush_a_scale_in_a_good_release_and_a_bad_one_every_job_is_done_exac
     let mut scaler = Function::start(SCALER, &sqs.url, &variables);
     let mut scale_until = |condition: &dyn Fn() -> bool| {
         // A scale-in needs a minute of watching, and then smoothing takes its time.
-        let mut ticks = (0..360).map(|_| {
+        for _ in 0..360 {
             let tick = scaler.scheduled();
             assert_eq!(tick.metric("Errors"), 0.0, "{tick:#?}");
             std::thread::sleep(Duration::from_millis(500));
-            tick
-        });
-        assert!(ticks.any(|_| condition()), "it never came about");
+            if condition() {
+                return;
+            }
+        }
+        panic!("the condition was never met");
     };
-    let noted = |word: &str| {
+    let jobs_logged_as = |word: &str| {
         let service = cluster.service();
         let lines: String = (0..service.tasks.len())
             .map(|task| service.jobs(task))
@@ -46,7 +49,7 @@ fn through_a_rush_a_scale_in_a_good_release_and_a_bad_one_every_job_is_done_exac
         jobs.sort();
         jobs
     };
-    let live = || {
+    let live_deployments = || {
         cluster
             .service()
             .live()
@@ -54,24 +57,29 @@ fn through_a_rush_a_scale_in_a_good_release_and_a_bad_one_every_job_is_done_exac
             .collect::<Vec<_>>()
     };
 
-    scale_until(&|| live().len() == 4);
-    scale_until(&|| live().len() == 2);
+    scale_until(&|| live_deployments().len() == 4);
+    scale_until(&|| live_deployments().len() == 2);
 
     sent.extend(worker.send(&sqs, 4, 3.0));
     cluster.service().deploy(Release::Good);
-    scale_until(&|| live().iter().all(|&deployment| deployment == 1));
+    scale_until(&|| live_deployments().iter().all(|&deployment| deployment == 1));
 
     cluster.service().deploy(Release::NeverHealthy);
     sent.extend(worker.send(&sqs, 6, 2.0));
-    scale_until(&|| noted("end ").len() >= sent.len());
+    scale_until(&|| jobs_logged_as("end ").len() >= sent.len());
     assert!(
-        live().iter().filter(|&&deployment| deployment == 1).count() >= 2,
+        live_deployments()
+            .iter()
+            .filter(|&&deployment| deployment == 1)
+            .count()
+            >= 2,
         "{:?}",
-        live()
+        live_deployments()
     );
     cluster.service().primary = 1;
-    scale_until(&|| live() == [1, 1]);
+    scale_until(&|| live_deployments() == [1, 1]);
 
     sent.sort();
-    assert_eq!((noted("begin "), noted("end ")), (sent.clone(), sent));
+    assert_eq!(jobs_logged_as("begin "), sent);
+    assert_eq!(jobs_logged_as("end "), sent);
 }

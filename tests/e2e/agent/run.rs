@@ -7,18 +7,19 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::AGENT;
-use super::cluster::{Cluster, ROLE_KEY, Release, Unknowns};
+use super::cluster::{Cluster, ROLE_KEY, Release, Totals, Unknowns};
 use super::container::Image;
 use crate::cli::Run;
 use crate::support::http::{Response, serve};
 use crate::support::{Running, sealed, wait_until};
 
-/// Never idle, and finishes its job on TERM.
-pub const PATIENT: &str = r#"trap 'stop=1' TERM; until [ "$stop" ]; do echo begin >>$JOBS; sleep 1; echo end >>$JOBS; done"#;
-/// Dies on TERM, and is idle only for moments.
+/// A worker that is never idle, and finishes its job on TERM.
+pub const GRACEFUL: &str = r#"trap 'stop=1' TERM; until [ "$stop" ]; do echo begin >>$JOBS; sleep 1; echo end >>$JOBS; done"#;
+/// A worker that dies on TERM, and is idle only for moments.
 pub const FRAGILE: &str = "while :; do touch $JOBS.busy; echo begin >>$JOBS; sleep 0.5; echo end >>$JOBS; rm $JOBS.busy; sleep 0.2; done";
 
-pub fn alone(words: &[&str]) -> Command {
+/// Returns a command that runs the agent with these arguments, and with no ECS around it.
+pub fn agent_outside_ecs(words: &[&str]) -> Command {
     let mut command = sealed(AGENT, "http://127.0.0.1:9");
     command.env("PATH", "/usr/bin:/bin").args(words);
     command
@@ -27,13 +28,13 @@ pub fn alone(words: &[&str]) -> Command {
 #[test]
 fn six_tasks_become_two_and_then_none_with_no_job_cut_off_and_none_replaced() {
     for (flags, worker) in [
-        (&[][..], PATIENT),
+        (&[][..], GRACEFUL),
         (&["--check", "test -e $JOBS.busy"], FRAGILE),
     ] {
         let cluster = Cluster::busy(6, Image::shell(flags, worker));
         for desired in [2, 0] {
             cluster.service().desired = desired;
-            assert_eq!(cluster.settle(), (6, 0), "{worker}");
+            assert_eq!(cluster.settle(), Totals::clean(6), "{worker}");
         }
     }
 }
@@ -42,12 +43,12 @@ fn six_tasks_become_two_and_then_none_with_no_job_cut_off_and_none_replaced() {
 fn a_deployment_and_a_draining_host_each_replace_every_task_once_whatever_ecs_does() {
     for answer in [false, true] {
         let cluster =
-            Cluster::new(3, Image::shell(&[], PATIENT), Unknowns::all(answer)).once_busy();
+            Cluster::new(3, Image::shell(&[], GRACEFUL), Unknowns::all(answer)).once_busy();
         cluster.service().deploy(Release::Good);
-        assert_eq!(cluster.settle(), (6, 0));
+        assert_eq!(cluster.settle(), Totals::clean(6));
         wait_until(|| cluster.service().live().all(|(_, task)| task.protected));
         cluster.service().draining = true;
-        assert_eq!(cluster.settle(), (9, 0));
+        assert_eq!(cluster.settle(), Totals::clean(9));
         assert_eq!(cluster.service().exited_unasked(), 0);
     }
 }
@@ -58,16 +59,16 @@ fn where_a_draining_host_ignores_protection_a_job_still_has_the_stop_timeout() {
         draining_ignores_protection: true,
         ..Unknowns::default()
     };
-    let cluster = Cluster::new(2, Image::shell(&[], PATIENT), unknowns).once_busy();
+    let cluster = Cluster::new(2, Image::shell(&[], GRACEFUL), unknowns).once_busy();
     cluster.service().stop_timeout = Duration::from_secs(30);
     cluster.service().draining = true;
-    assert_eq!(cluster.settle(), (4, 0));
+    assert_eq!(cluster.settle(), Totals::clean(4));
 }
 
 #[test]
 fn no_old_task_leaves_for_a_release_that_is_never_healthy_or_dies() {
     for release in [Release::NeverHealthy, Release::Dies] {
-        let cluster = Cluster::busy(3, Image::shell(&[], PATIENT));
+        let cluster = Cluster::busy(3, Image::shell(&[], GRACEFUL));
         cluster.service().deploy(release);
         let jobs_so_far = |task| cluster.service().jobs(task).matches("end").count();
         wait_until(|| (0..3).all(|task| jobs_so_far(task) >= 7));
@@ -98,12 +99,15 @@ fn the_agent_acts_as_the_tasks_role_and_the_worker_keeps_its_own_keys() {
 
 #[test]
 fn the_count_may_rise_again_or_fall_twice_while_tasks_are_leaving() {
-    for second in [5, 1] {
-        let cluster = Cluster::busy(6, Image::shell(&[], &PATIENT.replace("sleep 1", "sleep 3")));
+    for next_count in [5, 1] {
+        let cluster = Cluster::busy(
+            6,
+            Image::shell(&[], &GRACEFUL.replace("sleep 1", "sleep 3")),
+        );
         cluster.service().desired = 3;
         wait_until(|| cluster.service().live().count() < 6);
-        cluster.service().desired = second;
-        assert_eq!(cluster.settle().1, 0);
+        cluster.service().desired = next_count;
+        assert_eq!(cluster.settle().jobs_cut_off, 0);
     }
 }
 
@@ -118,15 +122,21 @@ fn a_job_that_never_ends_goes_at_the_deadline() {
     );
     cluster.service().desired = 0;
     wait_until(|| cluster.service().tasks[0].ended);
-    assert_eq!(cluster.settle(), (1, 1));
+    assert_eq!(
+        cluster.settle(),
+        Totals {
+            launched: 1,
+            jobs_cut_off: 1
+        }
+    );
 }
 
 #[test]
 fn a_task_that_may_not_read_its_service_gives_up_its_protection_and_works_on() {
-    let cluster = Cluster::busy(1, Image::shell(&[], PATIENT));
+    let cluster = Cluster::busy(1, Image::shell(&[], GRACEFUL));
     cluster.service().denied = "ecs:DescribeServices";
     wait_until(|| !cluster.service().tasks[0].protected);
-    assert_eq!(cluster.settle(), (1, 0));
+    assert_eq!(cluster.settle(), Totals::clean(1));
 }
 
 #[test]
@@ -147,7 +157,7 @@ fn with_no_permission_with_the_api_down_and_outside_ecs_the_worker_runs_and_its_
         (&down, "cannot ask"),
         ("", "no ECS task"),
     ] {
-        let mut command = alone(&[
+        let mut command = agent_outside_ecs(&[
             "run",
             "--",
             "sh",
@@ -165,10 +175,8 @@ fn with_no_permission_with_the_api_down_and_outside_ecs_the_worker_runs_and_its_
             ])
             .output()
             .unwrap();
-        assert_eq!(
-            (output.status.code(), &output.stdout[..]),
-            (Some(7), &b"a b|$(id)|--poll|"[..])
-        );
+        assert_eq!(output.status.code(), Some(7));
+        assert_eq!(output.stdout, b"a b|$(id)|--poll|");
         assert!(
             String::from_utf8_lossy(&output.stderr).contains(warning),
             "{output:?}"
@@ -180,7 +188,7 @@ fn with_no_permission_with_the_api_down_and_outside_ecs_the_worker_runs_and_its_
 fn input_and_signals_pass_through_and_orphans_are_reaped() {
     let worker = "trap 'echo usr1' USR1; (sleep 0.1 & echo $!); until read -r line; do :; done; echo $line; kill -9 $$";
     let mut agent = Running(
-        alone(&["run", "--", "sh", "-c", worker])
+        agent_outside_ecs(&["run", "--", "sh", "-c", worker])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -194,10 +202,8 @@ fn input_and_signals_pass_through_and_orphans_are_reaped() {
     kill_process(Pid::from_child(&agent.0), Signal::USR1).unwrap();
     assert_eq!(lines.next().unwrap(), "usr1");
     writeln!(agent.0.stdin.as_mut().unwrap(), "hello").unwrap();
-    assert_eq!(
-        (lines.next().unwrap(), agent.0.wait().unwrap().code()),
-        ("hello".into(), Some(137))
-    );
+    assert_eq!(lines.next().unwrap(), "hello");
+    assert_eq!(agent.0.wait().unwrap().code(), Some(137));
 }
 
 #[test]
@@ -210,14 +216,16 @@ fn a_bad_flag_gets_a_clear_error_before_the_worker_starts() {
         ("--pid-file", "app.pid", "absolute path"),
         ("--check", "if then", "Syntax error"),
     ] {
-        let run = Run::of(&mut alone(&["run", flag, value, "--", "echo", "started"]));
+        let run = Run::of(&mut agent_outside_ecs(&[
+            "run", flag, value, "--", "echo", "started",
+        ]));
         assert!(
             !run.succeeded && run.out.is_empty() && run.err.contains(cause),
             "{run:?}"
         );
     }
     assert_eq!(
-        alone(&["run", "--", "no-such-worker"])
+        agent_outside_ecs(&["run", "--", "no-such-worker"])
             .output()
             .unwrap()
             .status
@@ -229,7 +237,7 @@ fn a_bad_flag_gets_a_clear_error_before_the_worker_starts() {
 #[test]
 fn it_installs_a_copy_that_runs() {
     let folder = tempfile::tempdir().unwrap();
-    assert!(Run::of(alone(&["install"]).arg(folder.path().join("new"))).succeeded);
+    assert!(Run::of(agent_outside_ecs(&["install"]).arg(folder.path().join("new"))).succeeded);
     Run::of(Command::new(folder.path().join("new/headroom-agent")).arg("--version"))
         .says("headroom-agent");
 }

@@ -50,9 +50,10 @@ fn however_the_trial_ends_it_leaves_nothing() {
 #[test]
 #[ignore = "needs moto"]
 fn the_trial_scales_out_and_in_rolls_out_and_cuts_no_job_off() {
-    let (moto, folder) = (moto_for_the_trial(), tempfile::tempdir().unwrap());
+    let moto = moto_for_the_trial();
+    let folder = tempfile::tempdir().unwrap();
     let [settings, transcript] = ["settings", "transcript"].map(|name| folder.path().join(name));
-    // What the task definition would give a task, as of the revision with which it starts.
+    // The file `settings` stands in for the task definition's variables. A task reads it once, at its start.
     let script = format!(". {} && exec \"$@\" >>\"$JOBS\" 2>&1", settings.display());
     let worker = project_file("deploy/headroom_trial/worker.py")
         .display()
@@ -74,13 +75,11 @@ fn the_trial_scales_out_and_in_rolls_out_and_cuts_no_job_off() {
             .unwrap(),
     );
     let mut answers = BufReader::new(stage.0.stdout.take().unwrap()).lines();
-    let (mut trial, file) = (
-        python(
-            &moto,
-            &["tests/trial/rehearsal.py", "--yes", "--pace", "0.25"],
-        ),
-        std::fs::File::create(&transcript).unwrap(),
+    let mut trial = python(
+        &moto,
+        &["tests/trial/rehearsal.py", "--yes", "--pace", "0.25"],
     );
+    let file = std::fs::File::create(&transcript).unwrap();
     let mut trial = Running(
         trial
             .env("AWS_ENDPOINT_URL_ECS", &ecs)
@@ -90,8 +89,13 @@ fn the_trial_scales_out_and_in_rolls_out_and_cuts_no_job_off() {
             .unwrap(),
     );
 
-    let (mut revision, mut scaler, mut ticked) = (json!("0"), None, Instant::now());
-    let (mut unshipped, mut shipped) = (Vec::<[String; 2]>::new(), Vec::<usize>::new());
+    let mut revision = json!("0");
+    let mut scaler = None;
+    let mut ticked = Instant::now();
+    // The log lines that the stage has yet to put into moto, each after the name of its log group.
+    let mut unshipped: Vec<[String; 2]> = Vec::new();
+    // How many lines of each task's log have been handed over.
+    let mut shipped: Vec<usize> = Vec::new();
     while trial.0.try_wait().unwrap().is_none() {
         writeln!(
             stage.0.stdin.as_mut().unwrap(),
@@ -114,7 +118,9 @@ fn the_trial_scales_out_and_in_rolls_out_and_cuts_no_job_off() {
             }
             revision = new.into();
         }
-        if let Some(config) = state["Config"].as_str().filter(|_| ticked.elapsed() > TICK) {
+        if let Some(config) = state["Config"].as_str()
+            && ticked.elapsed() > TICK
+        {
             let start = || {
                 Function::start(
                     SCALER,

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Totals};
 use super::container::Image;
-use super::run::{FRAGILE, PATIENT, alone};
+use super::run::{FRAGILE, GRACEFUL, agent_outside_ecs};
 use crate::cli::Run;
 use crate::support::wait_until;
 
-/// As many real workers do, it drops its job on a second signal. It also dies if nobody reads what it prints.
+/// A worker that drops its job on a second signal, as many real ones do. It also dies if nobody reads what it prints.
 const STRICT: &str = r#"trap '[ "$stop" ] && exit; stop=1' TERM QUIT
 until [ "$stop" ]; do echo begin >>$JOBS; for _ in 1 2 3 4 5; do sleep 0.3 || exit; echo working; done; echo end >>$JOBS; done"#;
-/// Goes quiet on TSTP, as Sidekiq does, and drops its job on TERM.
+/// A worker that goes quiet on TSTP, as Sidekiq does, and drops its job on TERM.
 const QUIETED: &str = r#"
 import os, signal, time
 quiet = []
@@ -28,7 +28,7 @@ while not quiet:
 time.sleep(600)"#;
 const CHECK: [&str; 2] = ["--check", "test -e $JOBS.busy"];
 
-/// Once by the agent's own choice, and once because ECS stops the task.
+/// Asserts that no job is cut off when a task leaves by the agent's choice, nor when ECS stops a task.
 fn leaves_between_jobs(mut image: Image) {
     image.variables.extend([
         ("WORKER", STRICT.into()),
@@ -37,14 +37,14 @@ fn leaves_between_jobs(mut image: Image) {
     ]);
     let cluster = Cluster::busy(2, image.clone());
     cluster.service().desired = 1;
-    assert_eq!(cluster.settle(), (2, 0), "{:?}", image.command);
+    assert_eq!(cluster.settle(), Totals::clean(2), "{:?}", image.command);
 
     let mut service = cluster.service();
     let (last, _) = service.live().next().unwrap();
     service.stop_timeout = Duration::from_secs(600);
     service.stop(last);
     drop(service);
-    assert_eq!(cluster.settle(), (3, 0), "{:?}", image.command);
+    assert_eq!(cluster.settle(), Totals::clean(3), "{:?}", image.command);
 }
 
 fn all_leave_between_jobs(images: impl IntoIterator<Item = Image>) {
@@ -56,7 +56,7 @@ fn all_leave_between_jobs(images: impl IntoIterator<Item = Image>) {
 }
 
 #[test]
-fn behind_a_script() {
+fn a_worker_behind_a_script_finishes_its_job() {
     all_leave_between_jobs(
         [
             r#"sh -c "$WORKER"; true"#,
@@ -72,7 +72,7 @@ fn behind_a_script() {
 }
 
 #[test]
-fn with_another_stop_signal() {
+fn a_worker_finishes_its_job_on_another_stop_signal() {
     let image = |script| Image {
         stop_signal: Signal::QUIT,
         ..Image::shell(&[], script)
@@ -82,7 +82,7 @@ fn with_another_stop_signal() {
 
 #[test]
 #[ignore = "needs inits, and PID namespaces"]
-fn before_and_behind_an_init() {
+fn a_worker_finishes_its_job_with_an_init_before_or_behind_the_agent() {
     let behind = |init: &[&str]| Image::new(&[&["--"], init, &["sh", "-c", STRICT]].concat());
     let before = |init: &[&str]| Image::shell(&[], STRICT).behind(init);
     let inits = [
@@ -120,15 +120,18 @@ fn under_supervisord_no_job_slips_in_after_the_check() {
     leaves_between_jobs(Image::new(&words).in_namespace());
 }
 
-/// The script dies of the signal at the moment at which its worker may be anywhere, so this is tried often and at once.
+/// The signal may reach the script at any point of its worker's job, so 24 tasks try it at once.
 #[test]
 fn a_plain_script_never_ends_the_agent_in_mid_job() {
-    let cluster = Cluster::busy(24, Image::shell(&[], &format!("({PATIENT}); true")));
+    let cluster = Cluster::busy(24, Image::shell(&[], &format!("({GRACEFUL}); true")));
     let mut service = cluster.service();
-    (service.stop_timeout, service.desired) = (Duration::from_secs(600), 0);
-    (0..24).for_each(|task| service.stop(task));
+    service.stop_timeout = Duration::from_secs(600);
+    service.desired = 0;
+    for task in 0..24 {
+        service.stop(task);
+    }
     drop(service);
-    assert_eq!(cluster.settle(), (24, 0));
+    assert_eq!(cluster.settle(), Totals::clean(24));
 }
 
 #[test]
@@ -155,7 +158,7 @@ fn what_cannot_be_made_safe_gets_a_warning_at_the_start() {
             "CloudFormation rolls back",
         ),
     ] {
-        let run = Run::of(&mut alone(&[&["run"], words].concat()));
+        let run = Run::of(&mut agent_outside_ecs(&[&["run"], words].concat()));
         assert!(run.err.contains(warning), "{words:?}: {run:?}");
     }
 }

@@ -6,11 +6,12 @@ use std::process::{Child, Command, Stdio};
 use super::{Host, with_each_checker};
 use crate::support::{project_file, wait_until};
 
-/// Runs one job in a child process, which lasts until the file `done` exists. Then it ends, if it has had a TERM.
+/// A worker that runs one job in a child process, and exits after that job once it has had a TERM.
 const GRACEFUL: &str = "trap 'echo >>signals; stop=1' TERM
 sh -c 'touch begun; until [ -e done ]; do sleep 0.1; done' && echo >>finished
 until [ $stop ]; do sleep 0.1; done";
 
+/// A job that lasts until the file `done` exists.
 const JOB: &str = "touch begun; until [ -e done ]; do sleep 0.1; done; echo >>finished";
 
 struct Systemd<'a> {
@@ -32,11 +33,14 @@ impl<'a> Systemd<'a> {
             .spawn()
             .unwrap();
         let systemd = Self { host, process };
-        wait_until(|| host.path("systemd/private").exists() && systemd.control(&["daemon-reload"]));
+        wait_until(|| {
+            host.path("systemd/private").exists() && systemd.systemctl(&["daemon-reload"])
+        });
         systemd
     }
 
-    fn control(&self, arguments: &[&str]) -> bool {
+    /// Runs `systemctl` on the test's systemd, and returns true if it succeeded.
+    fn systemctl(&self, arguments: &[&str]) -> bool {
         let mut command = Command::new("/bin/systemctl");
         command
             .env_clear()
@@ -46,34 +50,35 @@ impl<'a> Systemd<'a> {
     }
 
     /// Defines a service that runs the script, and returns its name.
-    fn define(&self, stem: &str, settings: &str, script: &str) -> String {
+    fn define(&self, stem: &str, unit_settings: &str, script: &str) -> String {
         let unit = self.host.unique(&format!("{stem}.service"));
         let folder = self.host.folder.path().display();
         std::fs::write(self.host.path("worker"), script).unwrap();
         let text = format!(
-            "[Service]\nWorkingDirectory={folder}\nExecStart=/bin/sh {folder}/worker\n{settings}\n"
+            "[Service]\nWorkingDirectory={folder}\nExecStart=/bin/sh {folder}/worker\n{unit_settings}\n"
         );
         std::fs::write(self.host.path("units").join(&unit), text).unwrap();
-        assert!(self.control(&["daemon-reload"]));
+        assert!(self.systemctl(&["daemon-reload"]));
         unit
     }
 
+    /// Starts the unit, and waits until its job has begun.
     fn run(&self, unit: &str) {
-        assert!(self.control(&["start", "--no-block", unit]));
+        assert!(self.systemctl(&["start", "--no-block", unit]));
         wait_until(|| std::fs::remove_file(self.host.path("begun")).is_ok());
     }
 
     /// Lets the jobs end, and returns how many finished and how many signals arrived once the host is idle.
-    fn finish(&self, texts: &[(&str, &str)], signal: &str) -> [usize; 2] {
+    fn finish(&self, settings: &[(&str, &str)], signal: &str) -> [usize; 2] {
         std::fs::write(self.host.path("done"), "").unwrap();
-        wait_until(|| self.host.probe(texts, signal) == "idle");
+        wait_until(|| self.host.probe(settings, signal) == "idle");
         ["finished", "signals"]
             .map(|file| std::fs::read(self.host.path(file)).map_or(0, |lines| lines.len()))
     }
 }
 
 impl Drop for Systemd<'_> {
-    /// Waiting closes the script's input.
+    /// Waiting closes the input of the script that runs systemd, which then ends.
     fn drop(&mut self) {
         let _ = self.process.wait();
     }
@@ -87,16 +92,16 @@ fn a_unit_stays_stopped_and_its_job_outlives_the_stop_timeout() {
             let systemd = Systemd::start(host);
             let unit = systemd.define("w", "Restart=always\nTimeoutStopSec=100ms", GRACEFUL);
             systemd.run(&unit);
-            let texts = [("Unit", unit.as_str())];
+            let settings = [("Unit", unit.as_str())];
             for _ in 0..2 {
-                let verdict = host.verdict(&texts, signal);
+                let verdict = host.verdict(&settings, signal);
                 assert!(
                     verdict.starts_with("busy") && !verdict.contains("warning"),
                     "{verdict}"
                 );
             }
-            assert_eq!(systemd.finish(&texts, signal), [1, 1]);
-            assert!(!systemd.control(&["is-active", &unit]) && !host.path("begun").exists());
+            assert_eq!(systemd.finish(&settings, signal), [1, 1]);
+            assert!(!systemd.systemctl(&["is-active", &unit]) && !host.path("begun").exists());
         });
     }
 }
@@ -118,26 +123,26 @@ fn every_instance_of_a_template_is_stopped_and_a_mistyped_unit_is_unknown() {
             "{verdict}"
         );
         let pattern = template.replace('@', "@*");
-        let texts = [("Unit", pattern.as_str())];
-        assert_eq!(host.probe(&texts, "none"), "busy");
-        assert_eq!(systemd.finish(&texts, "none"), [2, 2]);
+        let settings = [("Unit", pattern.as_str())];
+        assert_eq!(host.probe(&settings, "none"), "busy");
+        assert_eq!(systemd.finish(&settings, "none"), [2, 2]);
     });
 }
 
 #[test]
 #[ignore = "needs systemd, and root or sudo"]
 fn a_job_is_waited_for_as_a_one_shot_service_and_as_the_child_of_a_daemon_that_died() {
-    for (settings, script) in [
+    for (unit_settings, script) in [
         ("Type=oneshot", JOB.to_owned()),
         ("Restart=always", format!("({JOB}) & wait")),
     ] {
         with_each_checker(|host| {
             let systemd = Systemd::start(host);
-            let unit = systemd.define("w", settings, &script);
+            let unit = systemd.define("w", unit_settings, &script);
             systemd.run(&unit);
-            let texts = [("Unit", unit.as_str())];
-            assert_eq!(host.probe(&texts, "none"), "busy");
-            assert_eq!(systemd.finish(&texts, "none"), [1, 0]);
+            let settings = [("Unit", unit.as_str())];
+            assert_eq!(host.probe(&settings, "none"), "busy");
+            assert_eq!(systemd.finish(&settings, "none"), [1, 0]);
         });
     }
 }
@@ -151,13 +156,13 @@ fn a_unit_that_dies_on_its_stop_is_stopped_between_two_jobs() {
         let unit = systemd.define("w", "Restart=always", daemon);
         systemd.run(&unit);
         let working = host.path("working");
-        let texts = [
+        let settings = [
             ("Unit", unit.as_str()),
             ("JobFile", working.to_str().unwrap()),
         ];
-        assert_eq!(host.probe(&texts, "none"), "busy");
-        assert_eq!(systemd.finish(&texts, "none"), [1, 0]);
-        assert!(!systemd.control(&["is-active", &unit]));
+        assert_eq!(host.probe(&settings, "none"), "busy");
+        assert_eq!(systemd.finish(&settings, "none"), [1, 0]);
+        assert!(!systemd.systemctl(&["is-active", &unit]));
     });
 }
 
@@ -172,9 +177,9 @@ fn a_worker_that_systemd_restarts_is_never_idle_and_is_reported_with_its_unit() 
             let unit = systemd.define("w", &format!("Restart=always\nRestartSec={pause}"), worker);
             systemd.run(&unit);
             let file = host.path("app.pid");
-            let texts = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
+            let settings = ["PidFile", "SignalPidFile"].map(|name| (name, file.to_str().unwrap()));
             wait_until(|| {
-                let verdict = host.verdict(&texts, "TERM");
+                let verdict = host.verdict(&settings, "TERM");
                 assert!(verdict.starts_with("busy"), "{verdict}");
                 verdict.contains("comes back") && verdict.contains(&format!("systemd_unit: {unit}"))
             });
@@ -185,22 +190,22 @@ fn a_worker_that_systemd_restarts_is_never_idle_and_is_reported_with_its_unit() 
 #[test]
 #[ignore = "needs systemd, and root or sudo"]
 fn a_timer_is_stopped_and_the_job_that_it_started_is_left_to_finish() {
-    for (settings, listed) in [
+    for (unit_settings, listed) in [
         ("Type=oneshot", 2),
         ("Type=simple", 2),
         ("Restart=always", 1),
     ] {
         with_each_checker(|host| {
             let systemd = Systemd::start(host);
-            let service = systemd.define("w", settings, JOB);
+            let service = systemd.define("w", unit_settings, JOB);
             let timer = service.replace(".service", ".timer");
             let text = "[Timer]\nOnActiveSec=10ms\nOnUnitInactiveSec=10ms\nAccuracySec=1ms\n";
             std::fs::write(host.path("units").join(&timer), text).unwrap();
-            assert!(systemd.control(&["daemon-reload"]));
+            assert!(systemd.systemctl(&["daemon-reload"]));
             systemd.run(&timer);
-            let texts = &[("Unit", timer.as_str()), ("Unit", service.as_str())][..listed];
-            assert_eq!(host.probe(texts, "none"), "busy");
-            assert_eq!(systemd.finish(texts, "none"), [1, 0]);
+            let settings = &[("Unit", timer.as_str()), ("Unit", service.as_str())][..listed];
+            assert_eq!(host.probe(settings, "none"), "busy");
+            assert_eq!(systemd.finish(settings, "none"), [1, 0]);
         });
     }
 }
@@ -208,21 +213,21 @@ fn a_timer_is_stopped_and_the_job_that_it_started_is_left_to_finish() {
 #[test]
 #[ignore = "needs systemd, and root or sudo"]
 fn a_process_that_a_unit_leaves_behind_keeps_its_job_and_the_verdict_says_how_to_signal_it() {
-    for (settings, end) in [("Type=oneshot\nRemainAfterExit=yes", ""), ("", "wait")] {
+    for (unit_settings, end) in [("Type=oneshot\nRemainAfterExit=yes", ""), ("", "wait")] {
         with_each_checker(|host| {
             let systemd = Systemd::start(host);
-            let unit = systemd.define("w", settings, &format!("({JOB}) & {end}"));
+            let unit = systemd.define("w", unit_settings, &format!("({JOB}) & {end}"));
             systemd.run(&unit);
-            let texts = [("Unit", unit.as_str())];
+            let settings = [("Unit", unit.as_str())];
             wait_until(|| {
-                let verdict = host.verdict(&texts, "none");
+                let verdict = host.verdict(&settings, "none");
                 assert!(
                     verdict.starts_with("busy") && !verdict.contains("job_file"),
                     "{verdict}"
                 );
                 verdict.contains("set signal with its process or pid_file")
             });
-            assert_eq!(systemd.finish(&texts, "none"), [1, 0]);
+            assert_eq!(systemd.finish(&settings, "none"), [1, 0]);
         });
     }
 }
@@ -238,12 +243,12 @@ fn a_unit_that_stops_along_with_the_listed_one_finishes_its_job() {
         with_each_checker(|host| {
             let systemd = Systemd::start(host);
             let parent = systemd.define("p", "Type=oneshot\nRemainAfterExit=yes", "");
-            assert!(systemd.control(&["start", &parent]));
-            let settings = format!("TimeoutStopSec=100ms\n[Unit]\n{tie}={parent}");
-            systemd.run(&systemd.define("w", &settings, GRACEFUL));
-            let texts = [("Unit", parent.as_str())];
-            assert_eq!(host.probe(&texts, signal), "busy");
-            assert_eq!(systemd.finish(&texts, signal), [1, 1]);
+            assert!(systemd.systemctl(&["start", &parent]));
+            let unit_settings = format!("TimeoutStopSec=100ms\n[Unit]\n{tie}={parent}");
+            systemd.run(&systemd.define("w", &unit_settings, GRACEFUL));
+            let settings = [("Unit", parent.as_str())];
+            assert_eq!(host.probe(&settings, signal), "busy");
+            assert_eq!(systemd.finish(&settings, signal), [1, 1]);
         });
     }
 }
@@ -258,13 +263,13 @@ fn a_worker_below_a_script_gets_the_signal_itself_and_is_not_restarted() {
         systemd.run(&unit);
         let file = host.path("app.pid");
         let file = file.to_str().unwrap();
-        let texts = [
+        let settings = [
             ("Unit", &unit[..]),
             ("PidFile", file),
             ("SignalPidFile", file),
         ];
-        assert_eq!(host.probe(&texts, "TERM"), "busy");
-        assert_eq!(systemd.finish(&texts, "TERM"), [1, 1]);
+        assert_eq!(host.probe(&settings, "TERM"), "busy");
+        assert_eq!(systemd.finish(&settings, "TERM"), [1, 1]);
         assert!(!host.path("begun").exists());
     });
 }
