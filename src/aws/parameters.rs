@@ -20,8 +20,8 @@ impl Secrets for Aws {
             ["arn", _, "secretsmanager", region, ..] => {
                 let config = aws_sdk_secretsmanager::config::Builder::from(&self.config)
                     .region(Region::new(region.to_owned()));
-                let client = aws_sdk_secretsmanager::Client::from_conf(config.build());
-                let send = || client.get_secret_value().secret_id(name).send();
+                let secretsmanager = aws_sdk_secretsmanager::Client::from_conf(config.build());
+                let send = || secretsmanager.get_secret_value().secret_id(name).send();
                 let answer = self.call(Limit::Other, Stage::Observe, what, send).await?;
                 answer.secret_string
             }

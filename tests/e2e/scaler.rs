@@ -60,11 +60,11 @@ fn every_sample_event_runs_one_tick_with_these_calls() {
         );
         let actions: Vec<String> = account.actions().into_iter().collect();
         let expected = "cloudwatch:GetMetricData cloudwatch:PutMetricData ecs:DescribeServices ecs:UpdateService sqs:GetQueueAttributes sqs:GetQueueUrl";
-        // Queries are batched by their range and period, so `State`, which is by the second, takes a call of its own.
+        // A new process reads SQS's counters, then its state by the minute, and `State`, which is by the second.
         let reads = account.inputs("cloudwatch:GetMetricData").len();
         assert_eq!(
             (actions.join(" "), account.state().calls.len(), reads),
-            (expected.into(), 7, 2)
+            (expected.into(), 8, 3)
         );
         assert_eq!(
             account.state().metrics.written["Headroom DesiredTasks prod orders"]

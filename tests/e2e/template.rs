@@ -144,6 +144,16 @@ fn each_role_allows_what_its_function_calls_and_nothing_else() {
     assert_eq!(exercise(DRAINER).0.actions(), actions("drainer"));
 }
 
+/// Returns the text of a file, or of all files in a folder.
+fn text_of(path: &std::path::Path) -> String {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries
+            .map(|entry| text_of(&entry.unwrap().path()))
+            .collect(),
+        Err(_) => std::fs::read_to_string(path).unwrap(),
+    }
+}
+
 /// The operations that these files of `src/aws` call.
 fn calls_in(is_meant: impl Fn(&str) -> bool) -> BTreeSet<String> {
     let call = Regex::new(
@@ -155,7 +165,7 @@ fn calls_in(is_meant: impl Fn(&str) -> bool) -> BTreeSet<String> {
         .unwrap()
         .map(|entry| entry.unwrap().path());
     for file in files.filter(|file| is_meant(file.file_stem().unwrap().to_str().unwrap())) {
-        for found in call.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
+        for found in call.captures_iter(&text_of(&file)) {
             let service = if &found[1] == "scaling" {
                 "application-autoscaling"
             } else {

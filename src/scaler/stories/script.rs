@@ -241,7 +241,7 @@ impl Target for Script {
         };
         services
             .iter()
-            .map(|address| describe(&address.name()))
+            .map(|address| describe(address.name()))
             .collect()
     }
 
