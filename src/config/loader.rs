@@ -338,7 +338,7 @@ impl Loader {
         for (member, problem) in &self.invalid_members {
             if member.may_join(&pool.name, all_pools) {
                 let problem = &mut self.config.problems[*problem];
-                problem.message += &format!("; pool {} does not grow until then", pool.name);
+                problem.message += &format!(" (pool {} does not grow until then)", pool.name);
                 invalid_member = Some(problem.place.clone());
             }
         }

@@ -496,7 +496,7 @@ fn a_pool_does_not_grow_while_a_member_cannot_be_read_and_the_error_says_so() {
         let pool = config.services[0].pool.clone().unwrap();
         let says_so = config.problems[0]
             .message
-            .ends_with("pool db does not grow until then");
+            .ends_with("(pool db does not grow until then)");
         assert_eq!(pool.invalid_member.is_some(), says_so, "{other}");
         says_so
     };

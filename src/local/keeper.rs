@@ -7,20 +7,35 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::Arc;
 
 use anyhow::Context;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+/// The status with which a shell says that there is no such command.
+pub const CANNOT_RUN: u8 = 127;
 
 /// Runs the worker until it has ended, and returns its status as a shell would give it.
 pub fn keep(command: &[OsString]) -> anyhow::Result<ExitCode> {
     let (program, arguments) = command.split_first().context("there is no command")?;
     descendants::adopt()?;
-    let mut worker = Command::new(program)
+    // A signal to every `headroom` process must not end this one before its worker.
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
+    let spawned = Command::new(program)
         .args(arguments)
         .stdin(Stdio::null())
         .process_group(0)
-        .spawn()
-        .with_context(|| format!("cannot run {}", program.display()))?;
+        .spawn();
+    let mut worker = match spawned {
+        Ok(worker) => worker,
+        Err(error) => {
+            eprintln!("cannot run {}: {error}", program.display());
+            return Ok(ExitCode::from(CANNOT_RUN));
+        }
+    };
     let pid = Pid::from_child(&worker);
     std::thread::spawn(move || obey(pid));
 

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rustix::process::Signal;
 
+use super::keeper::CANNOT_RUN;
 use super::task::Task;
 use crate::brokers::host_of;
 use crate::config::{Address, ServiceConfig};
@@ -42,7 +43,7 @@ pub struct Tally {
     pub timed_out: u32,
     /// The stopped processes that TERM itself killed, since they do not handle it.
     pub killed_by_term: u32,
-    /// The jobs that those two kinds are estimated to have had.
+    /// The jobs that the processes which timed out or were killed are estimated to have had.
     pub jobs_cut_off: f64,
 }
 
@@ -95,8 +96,10 @@ impl Processes {
     }
 
     /// Notes how many jobs are running, from which those of a stopped process are estimated.
-    pub fn note_jobs(&self, jobs_per_task: f64) {
-        self.state.borrow_mut().jobs_per_task = jobs_per_task;
+    pub fn note_jobs(&self, jobs: f64) {
+        let state = &mut *self.state.borrow_mut();
+        let processes = state.running() as usize + state.stopping.len();
+        state.jobs_per_task = jobs / processes.max(1) as f64;
     }
 
     /// Starts the processes that are due, kills those that are out of time, and counts those that have ended.
@@ -137,14 +140,13 @@ impl Processes {
         let allowed = Duration::from_secs_f64(self.stop_facts.timeout.unwrap_or_default().0);
         tally.process_seconds += stopped.task.started.elapsed().as_secs_f64();
         tally.stopped += 1;
-        if died_of(Signal::KILL) || stopped.told.elapsed() >= allowed {
-            // It would have ended by itself if it had had no job.
-            tally.timed_out += 1;
-            tally.jobs_cut_off += stopped.jobs.max(1.0);
-        } else if died_of(Signal::TERM) && stopped.jobs > 0.0 {
-            tally.killed_by_term += 1;
+        let timed_out = stopped.told.elapsed() >= allowed;
+        let was_killed = died_of(Signal::KILL) || died_of(Signal::TERM);
+        if stopped.jobs > 0.0 && (timed_out || was_killed) {
             tally.jobs_cut_off += stopped.jobs;
+            tally.killed_by_term += u32::from(died_of(Signal::TERM));
         }
+        tally.timed_out += u32::from(timed_out);
     }
 
     /// Starts or stops tasks until there are `count`. Like ECS, it does not ask which have a job.
@@ -154,12 +156,10 @@ impl Processes {
         for launch in state.launches.split_off(kept) {
             if let Some(mut task) = launch.task {
                 task.terminate();
-                // A process that has only just started has not reached its queue, nor set up its handler.
-                let has_loaded = task.started.elapsed() > Duration::from_secs(5);
                 state.stopping.push(Stopped {
                     task,
                     told: Instant::now(),
-                    jobs: if has_loaded { state.jobs_per_task } else { 0.0 },
+                    jobs: state.jobs_per_task,
                 });
             }
         }
@@ -199,6 +199,9 @@ fn ensure_running(task: &mut Task) -> anyhow::Result<()> {
     let Some(status) = task.status() else {
         return Ok(());
     };
+    if status == i32::from(CANNOT_RUN) {
+        bail!("{}", task.last_output());
+    }
     let lasted = Seconds(task.started.elapsed().as_secs() as f64);
     let output = match task.last_output() {
         text if text.is_empty() => "It printed nothing.".into(),

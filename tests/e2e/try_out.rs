@@ -124,7 +124,7 @@ fn a_variable_stands_in_for_the_secret_of_an_entry() {
         .unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(
-        text.contains("Running 1 to 20 processes") && text.contains("0 > 1"),
+        text.contains("between 1 and 20") && text.contains("0 > 1"),
         "{text}"
     );
     assert!(

@@ -186,6 +186,7 @@ fn explain(error: tokio_postgres::Error) -> Failure {
         _ if class == AUTHORIZATION_CLASS || message.contains("authentication failed") => {
             "it refuses the user or the password; check secret and the user in url (IAM authentication is not supported)".into()
         }
+        &SqlState::UNDEFINED_TABLE if redact::is_name(message) => return Failure::missing(message),
         _ if quotes_no_row && redact::is_name(message) => message.into(),
         _ => format!("the query fails with SQLSTATE {}", code.code()),
     })

@@ -68,6 +68,9 @@ pub struct Args {
     /// The time from TERM until a stopped process is killed [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = values::stop_timeout)]
     stop_timeout: Option<Seconds>,
+    /// How long the worker itself lets jobs run after TERM, if a file of its own sets that
+    #[arg(long, value_name = "DURATION", value_parser = values::stop_timeout)]
+    shutdown_timeout: Option<Seconds>,
     /// Stop after this long [default: at Ctrl-C]
     #[arg(long = "for", value_name = "DURATION", value_parser = run_length)]
     pub length: Option<Seconds>,
@@ -170,6 +173,7 @@ impl Args {
         service.overflow = None;
         service.pool = None;
         service.dry_run = false;
+        service.shutdown_timeout = self.shutdown_timeout.or(service.shutdown_timeout);
 
         let rules = &mut service.rules;
         rules.paused = false;

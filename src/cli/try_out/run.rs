@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::summary::{Lateness, Summary};
 use super::watch::Screen;
 use crate::cli::output::Output;
 use crate::config::ServiceConfig;
+use crate::control::Sample;
 use crate::failure::FailureKind;
 use crate::in_memory::InMemoryStore;
 use crate::local::Processes;
@@ -39,15 +40,16 @@ impl Run<'_> {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, interrupted.clone())?;
         }
-        let mut screen = Screen::new(self.service, self.json);
+        let mut screen = Screen::new(self.service, self.json)?;
         let mut lateness = Lateness::default();
         let start = Instant::now();
         let ended = tokio::select! {
             ended = self.tend(&interrupted, start) => ended,
-            () = self.tick_for_ever(source, &mut screen, &mut lateness) => Ok(()),
+            () = self.tick_while_watched(source, &mut screen, &mut lateness) => Ok(()),
         };
         let lasted = start.elapsed();
 
+        self.count_jobs(source).await;
         let while_scaling = self.processes.tally();
         self.stop_all(&interrupted, &screen).await?;
         ended?;
@@ -75,7 +77,24 @@ impl Run<'_> {
             {
                 Ok(())
             }
+            Err(failure) if failure.message.contains("secret") => {
+                anyhow::bail!(
+                    "{failure}. Here --secret-env gives the secret, or a password in --url"
+                )
+            }
             answer => Ok(answer.map(drop)?),
+        }
+    }
+
+    /// Counts the running jobs once more before the last stop, if the source answers quickly.
+    async fn count_jobs(&self, source: &dyn Source) {
+        let requests = [SampleRequest::of(&self.service.queues)];
+        let sampled = source.sample(&requests, Timestamp::now().as_second());
+        if let Ok(answers) = timeout(Duration::from_millis(500), sampled).await
+            && let [Ok(samples)] = &answers[..]
+            && let Some(jobs) = running_jobs(samples.whole().as_ref())
+        {
+            self.processes.note_jobs(jobs);
         }
     }
 
@@ -92,7 +111,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn tick_for_ever(
+    /// Ticks until nobody reads the screen any more.
+    async fn tick_while_watched(
         &self,
         source: &dyn Source,
         screen: &mut Screen,
@@ -109,13 +129,18 @@ impl Run<'_> {
                 store: &mut store,
             };
             let read = scaler.read(&mut seams, services, now).await;
+            let jobs = running_jobs(
+                read.snapshots
+                    .first()
+                    .and_then(|snapshot| snapshot.whole().sample.as_ref()),
+            );
+            self.processes.note_jobs(jobs.unwrap_or(0.0));
             let record = scaler.act(&mut seams, &read).await.remove(0);
-            if let Some(situation) = &record.situation {
-                let running = f64::from(situation.tasks.running.max(1));
-                self.processes.note_jobs(situation.estimate.busy / running);
-            }
+            lateness.unread_seconds += if record.errors.is_empty() { 0 } else { TICK };
             lateness.add(store.memories(self.service));
-            screen.show(&record);
+            if screen.show(&record, jobs).is_err() {
+                return;
+            }
 
             let next = (now + TICK as i64) * 1000;
             let left = (next - Timestamp::now().as_millisecond()).clamp(0, TICK as i64 * 1000);
@@ -127,7 +152,8 @@ impl Run<'_> {
     async fn stop_all(&self, interrupted: &AtomicBool, screen: &Screen) -> anyhow::Result<()> {
         self.processes.resize(0);
         if self.processes.stopping_count() > 0 {
-            screen.say("Stopping the workers. Press Ctrl-C to kill them at once.");
+            // A terminal that has gone must not keep the workers from being stopped.
+            let _ = screen.say("Stopping the workers. Press Ctrl-C to kill them at once.");
         }
         while self.processes.stopping_count() > 0 {
             if interrupted.swap(false, Ordering::Relaxed) {
@@ -138,4 +164,9 @@ impl Run<'_> {
         }
         Ok(())
     }
+}
+
+/// Returns the jobs that the source shows to be running, if it can tell.
+fn running_jobs(sample: Option<&Sample>) -> Option<f64> {
+    sample?.running.value()
 }

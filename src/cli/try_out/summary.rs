@@ -17,6 +17,8 @@ pub struct Lateness {
     tiers: Vec<Memory>,
     /// At some tick, messages may have been late where no figure showed them.
     is_unknown: bool,
+    /// The seconds for which the queue could not be read.
+    pub unread_seconds: u64,
 }
 
 impl Lateness {
@@ -51,6 +53,7 @@ impl Lateness {
 #[derive(Serialize)]
 pub struct Summary {
     seconds: u64,
+    unread_seconds: u64,
     /// From 0 to 1, or `None` if it is unknown.
     on_time: Option<f64>,
     #[serde(skip)]
@@ -77,6 +80,7 @@ impl Summary {
     ) -> Self {
         Self {
             seconds: lasted.as_secs(),
+            unread_seconds: lateness.unread_seconds,
             on_time: lateness.on_time(),
             max_wait: service.rules.promise().map(|promise| promise.max_wait),
             jobs_cut_off: while_scaling.jobs_cut_off.ceil() as u32,
@@ -109,6 +113,12 @@ impl Summary {
                 self.process_minutes, self.most_processes
             ),
         ];
+        if self.unread_seconds > 0 {
+            let unread = Seconds(self.unread_seconds as f64);
+            lines.push(format!(
+                "\nThe queue could not be read for {unread}, and these figures leave that time out."
+            ));
+        }
         if self.timed_out > 0 {
             lines.push(format!(
                 "\n{} of the processes did not end in time after TERM. Longer timeouts would let their jobs finish.",
