@@ -1,4 +1,4 @@
-//! Durations and rates. Instants are plain seconds since 1970.
+//! Durations, rates, and the averages taken of them. A moment is an `i64` of seconds since 1970.
 
 use std::fmt;
 use std::ops::{Add, Div, Mul, Sub};
@@ -8,13 +8,15 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub struct Seconds(pub f64);
 
-/// Messages a second.
+/// A rate in messages a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub struct Rate(pub f64);
 
 pub const MINUTE: Seconds = Seconds(60.0);
+pub const HOUR: Seconds = Seconds(3600.0);
 pub const DAY: Seconds = Seconds(86_400.0);
 
+/// Gives a unit its arithmetic.
 macro_rules! quantity {
     ($unit:ident) => {
         impl $unit {
@@ -67,13 +69,19 @@ impl Seconds {
         Self((to - from) as f64)
     }
 
-    /// What is left after this long of something that fades with the time constant `lifetime`.
-    pub fn fading(self, lifetime: Self) -> f64 {
+    /// Returns the whole seconds of this duration, which can be added to a moment.
+    pub const fn whole(self) -> i64 {
+        self.0 as i64
+    }
+
+    /// Returns the share that is left after this duration of something that decays with the time constant `lifetime`.
+    pub fn decay(self, lifetime: Self) -> f64 {
         (-self.0 / lifetime.0).exp()
     }
 }
 
 impl Rate {
+    /// Returns the rate at which so many messages come in `span`.
     pub fn of(messages: f64, span: Seconds) -> Self {
         Self(messages / span.0)
     }
@@ -86,7 +94,7 @@ impl Mul<Seconds> for Rate {
     }
 }
 
-/// As people write them: `250ms`, `1.5s`, `1m 30s`.
+/// Writes a duration as people do: `250ms`, `1.5s`, `1m 30s`.
 impl fmt::Display for Seconds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
@@ -101,20 +109,28 @@ impl fmt::Display for Seconds {
     }
 }
 
-/// The lower of the two middle values, where there are two.
+/// Returns the start of the `period` in which a moment falls, such as that of its minute.
+pub fn start_of(period: Seconds, at: i64) -> i64 {
+    at - at.rem_euclid(period.whole())
+}
+
+/// Returns the median. Of two middle values, that is the lower one.
 pub fn median(mut values: Vec<f64>) -> Option<f64> {
     let middle = values.len().checked_sub(1)? / 2;
     Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (count, sum) = values
-        .into_iter()
-        .fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    let mut count = 0.0;
+    let mut sum = 0.0;
+    for value in values {
+        count += 1.0;
+        sum += value;
+    }
     (count > 0.0).then(|| sum / count)
 }
 
-/// Returns where a smoothed level stands, after it has followed a value for a while.
+/// Returns an exponentially smoothed `level` after it has followed `value` for the time `elapsed`.
 pub fn follow(level: f64, value: f64, elapsed: Seconds, smoothing: Seconds) -> f64 {
-    value + (level - value) * elapsed.fading(smoothing)
+    value + (level - value) * elapsed.decay(smoothing)
 }

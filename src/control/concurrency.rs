@@ -1,7 +1,11 @@
-//! How tasks and workers are turned into each other.
+//! The conversion between tasks and workers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::units::Seconds;
 
 /// The jobs that a full task runs at once, on average. It is a fraction where workers rest or poll in rounds.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub struct Concurrency(pub f64);
 
 impl Default for Concurrency {
@@ -11,6 +15,7 @@ impl Default for Concurrency {
 }
 
 impl Concurrency {
+    /// Returns the workers that so many tasks hold.
     pub fn workers(self, tasks: u32) -> f64 {
         f64::from(tasks) * self.0
     }
@@ -21,6 +26,12 @@ impl Concurrency {
         (workers / self.0 - ROUNDING_NOISE).ceil() as u32
     }
 
+    /// Returns the task-seconds that a job of this length takes.
+    pub fn cost(self, service_time: Seconds) -> Seconds {
+        service_time * self.0.recip()
+    }
+
+    /// Returns the count of tasks whose workers come nearest to this many.
     pub fn nearest_tasks(self, workers: f64) -> u32 {
         (workers / self.0).round() as u32
     }

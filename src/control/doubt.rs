@@ -1,32 +1,19 @@
-//! Where a source's figures were not taken at their word. Each is a warning in the record and in `check`.
+//! The cases in which a source's figures are not taken at their word.
 
 use std::fmt;
 
 use crate::units::Seconds;
 
+/// A warning for the record and for `check`. Its sentence below says what each kind means.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Doubt {
     Vanished,
-    Orphans {
-        jobs: f64,
-        age: Seconds,
-    },
-    Capped {
-        counted: f64,
-    },
-    Paused {
-        messages: f64,
-    },
-    Concurrency {
-        stated: u32,
-        seen: u32,
-    },
+    Orphans { jobs: f64, age: Seconds },
+    Capped { counted: f64 },
+    Paused { messages: f64 },
+    Concurrency { stated: u32, found: u32 },
     WaitsUnknown,
-    /// Messages in flight, for each task.
-    ManyInFlight {
-        stated: u32,
-        each: f64,
-    },
+    ManyInFlight { stated: u32, per_task: f64 },
 }
 
 impl fmt::Display for Doubt {
@@ -53,18 +40,18 @@ impl fmt::Display for Doubt {
                     "{messages:.0} jobs are in a paused queue, so they do not count as waiting."
                 )
             }
-            Self::Concurrency { stated, seen } => write!(
+            Self::Concurrency { stated, found } => write!(
                 f,
-                "concurrency is {stated}, but each task runs {seen} jobs at once. Correct it, or leave it out to have it found."
+                "concurrency is {stated}, but each task runs {found} jobs at once. Correct it, or leave it out to have it found."
             ),
             Self::WaitsUnknown => write!(
                 f,
                 "The share on time is unknown, since messages may be waiting in the workers' batches for longer than max_wait. \
                  If a task works on all its messages at once, set concurrency. Otherwise have it receive fewer at a time."
             ),
-            Self::ManyInFlight { stated, each } => write!(
+            Self::ManyInFlight { stated, per_task } => write!(
                 f,
-                "Each task holds about {each:.0} messages, but concurrency is {stated}. That is as it should be if they have failed \
+                "Each task holds about {per_task:.0} messages, but concurrency is {stated}. That is as it should be if they have failed \
                  or count down, and wait for their next delivery. But if a task works on that many at once, set concurrency, \
                  since the length of jobs is measured wrongly without it."
             ),

@@ -1,6 +1,9 @@
 //! A number, with how sure its source is of it.
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Figure {
     Exact(f64),
     AtLeast(f64),
@@ -20,7 +23,7 @@ impl Figure {
         value.map_or(Self::Unknown, Self::Exact)
     }
 
-    /// The number, however sure it is.
+    /// Returns the number, whether it is exact or a bound.
     pub fn value(self) -> Option<f64> {
         match self {
             Self::Exact(value) | Self::AtLeast(value) | Self::AtMost(value) => Some(value),
@@ -33,10 +36,17 @@ impl Figure {
     }
 
     pub fn exact(self) -> Option<f64> {
-        if let Self::Exact(value) = self {
-            Some(value)
-        } else {
-            None
+        match self {
+            Self::Exact(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// Returns the number if the truth cannot be higher.
+    pub fn upper_bound(self) -> Option<f64> {
+        match self {
+            Self::Exact(value) | Self::AtMost(value) => Some(value),
+            Self::AtLeast(_) | Self::Unknown => None,
         }
     }
 
@@ -51,14 +61,15 @@ impl Figure {
     }
 
     pub fn plus(self, other: Self) -> Self {
-        self.with(other, |a, b| a + b)
+        self.combined(other, |a, b| a + b)
     }
 
     pub fn max(self, other: Self) -> Self {
-        self.with(other, f64::max)
+        self.combined(other, f64::max)
     }
 
-    fn with(self, other: Self, combine: fn(f64, f64) -> f64) -> Self {
+    /// Combines two figures. The result is a bound if either is one, and unknown if their bounds are opposite.
+    fn combined(self, other: Self, combine: fn(f64, f64) -> f64) -> Self {
         use Figure::{AtLeast, AtMost, Exact, Unknown};
         match (self, other) {
             (Exact(a), Exact(b)) => Exact(combine(a, b)),

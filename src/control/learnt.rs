@@ -1,4 +1,4 @@
-//! What one tick has learnt and hands to the next. The steps that work these figures out import them from here.
+//! The figures that one tick works out and hands to the next.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,45 +6,67 @@ use super::sample::Cohort;
 use crate::units::{Rate, Seconds};
 
 /// The waiting messages by age, oldest first.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Backlog(pub Vec<Cohort>);
 
 /// The messages in flight beyond one for each worker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Excess {
     pub prefetched: f64,
     pub parked: f64,
 }
 
-/// The mean of the busy workers, over up to a day.
+/// The mean of the busy workers over `span`, which grows up to a day.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct UsualLoad {
     pub workers: f64,
     pub span: Seconds,
 }
 
-/// What so many tasks have got done under a backlog, at a time when more may not help.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The messages that are late, as of one tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lateness {
+    /// The waiting messages that are past the promise.
+    pub overdue: f64,
+    /// The waiting messages that have been counted as late, though some may seem younger now.
+    pub counted: f64,
+    /// True if more may be late inside the workers' batches, where no figure tells them from jobs.
+    pub is_unknown: bool,
+    /// The messages that will be overdue before the next tick, if the backlog came all at once.
+    pub soon_overdue: f64,
+    /// The messages a minute that became late since the last tick.
+    pub per_minute: f64,
+}
+
+/// Something outside the workers that bounds the throughput, as far as it has been measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Limit {
     pub phase: Phase,
+    /// The tasks that are taken to be enough for `throughput`.
     pub tasks: f64,
     pub throughput: Rate,
     /// The cost of a message for tasks that nothing holds back.
     pub cost: Seconds,
-    /// Only minutes after this time are compared with these figures.
+    /// The moment after which minutes are compared with these figures.
     pub set_at: i64,
-    /// When the next trial begins, or the current one began.
+    /// The moment at which the next trial begins, or the current one began.
     pub trial_at: i64,
-    /// The time before that trial.
+    /// The pause before that trial.
     pub pause: Seconds,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// How far the search for a bottleneck has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// Tasks do less than they did. Jobs may just have become longer.
+    #[default]
     Suspected,
-    /// A step has brought nothing and is taken back. If less gets done without it, there is no limit after all.
+    /// A trial has brought nothing and is taken back. If less gets done then, there is no bottleneck after all.
     TakenBack,
     /// The count falls for as long as the throughput holds up.
     Retreating,

@@ -1,144 +1,70 @@
-//! What a queue's earlier ticks left behind. A new process rebuilds it from CloudWatch.
+//! What a tier's earlier ticks left for the next one, and the questions that the steps ask of it.
+
+use serde::{Deserialize, Serialize};
 
 use super::concurrency::Concurrency;
-use super::learnt::{Backlog, Excess, Limit, UsualLoad};
+use super::learnt::{Backlog, Excess, Lateness, Limit, UsualLoad};
 use super::minute::Minute;
+use super::point::Point;
 use super::stops::Stops;
 use super::totals::Totals;
-use crate::units::{MINUTE, Seconds, mean};
+use crate::units::{HOUR, MINUTE, Seconds, mean, start_of};
 
-/// Seconds of the past that are remembered.
-pub const WINDOW: i64 = 3600;
+/// The seconds of the past that are remembered.
+pub const WINDOW: i64 = HOUR.whole();
 /// No rule waits for more of the past than this, or it would wait for ever.
 pub const LONGEST_SPAN: Seconds = Seconds(2700.0);
 /// Ticks closer together than this are one tick, delivered twice.
 pub const SAME_TICK: Seconds = Seconds(5.0);
-/// Ticks come a few seconds early or late; a period of one tick should not last two.
+/// The shortest time that surely lies between two different ticks.
+pub const SHORTEST_TICK: Seconds = Seconds(2.0 * SAME_TICK.0);
+/// Ticks come this much early or late, and a period of one tick should not last two because of that.
 pub const TICK_JITTER: Seconds = Seconds(3.0);
-/// After a longer silence between ticks, the points before it say nothing about the time since.
+/// After more seconds than this without a tick, the earlier points say nothing about the time since.
 const LONGEST_GAP: i64 = 300;
 /// Further back than this many seconds, a minute's ticks are merged into one point.
 const IN_DETAIL: i64 = 120;
 
-/// Ticks further than this many seconds from a minute's edge say nothing about it.
-const NEAR: i64 = 65;
-
-/// One tick, or one minute's ticks.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Point {
-    pub at: i64,
-    pub waiting: f64,
-    pub in_flight: f64,
-    /// The share of the ticks at which enough messages waited to keep every task in use.
-    pub saturated: f64,
-    /// The tasks in use, times the concurrency.
-    pub busy: f64,
-    pub concurrency: Concurrency,
-    pub running: u32,
-    /// The desired count after the tick.
-    pub desired: u32,
-    /// The tasks that were worth keeping.
-    pub needed: u32,
-    pub service_time: Option<Seconds>,
-    /// The messages a minute that became late since the tick before.
-    pub late: f64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Lateness {
-    /// The waiting messages that are past the promise.
-    pub overdue: f64,
-    /// The waiting messages that have been counted as late, though some may seem younger now.
-    pub counted: f64,
-    /// More may be late inside the workers' batches, where no figure tells them from jobs.
-    pub is_unknown: bool,
-    /// The messages that will be overdue before the next tick, if the backlog is a batch.
-    pub doomed: f64,
-    /// The messages a minute that became late since the last tick.
-    pub a_minute: f64,
-}
-
-impl Point {
-    pub fn tasks_in_use(&self) -> f64 {
-        self.busy / self.concurrency.0
-    }
-
-    /// Returns the task-seconds that a message took.
-    pub fn cost(&self) -> Option<Seconds> {
-        Some(self.service_time? * self.concurrency.0.recip())
-    }
-
-    /// Returns the last of these points, with the means of what moves within a minute, and their highest need.
-    pub fn merged(points: &[Self]) -> Option<Self> {
-        let last = *points.last()?;
-        let mean = |figure: fn(&Self) -> f64| mean(points.iter().map(figure));
-        Some(Self {
-            in_flight: rounded(mean(|point| point.in_flight)?),
-            saturated: rounded(mean(|point| point.saturated)?),
-            busy: rounded(mean(Self::tasks_in_use)? * last.concurrency.0),
-            needed: points.iter().map(|point| point.needed).max()?,
-            late: mean(|point| point.late)?,
-            ..last
-        })
-    }
-}
-
-/// Returns the points from the one nearest to a minute's start to the one nearest to its end.
-pub fn points_of<'a>(points: &'a [Point], minute: &Minute) -> Option<&'a [Point]> {
-    let nearest = |at: i64| {
-        let after = points.partition_point(|point| point.at < at);
-        let distance = |&index: &usize| (points[index].at - at).abs();
-        (after.saturating_sub(1)..points.len().min(after + 1))
-            .min_by_key(distance)
-            .filter(|index| distance(index) <= NEAR)
-    };
-    let first = nearest(minute.start)?;
-    let last = nearest(minute.end())?;
-    (first < last).then(|| &points[first..=last])
-}
-
-/// Every point goes into every record, so it has few digits.
-fn rounded(value: f64) -> f64 {
-    (value * 1000.0).round() / 1000.0
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
+/// The last hour and what has been learnt. Each learnt figure is as of the newest point.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Memory {
-    /// Oldest first.
+    /// The last hour's ticks, oldest first.
     pub points: Vec<Point>,
-    /// These, down to `old_backlog`, are as of the newest point.
+    /// The smoothed load, and that load smoothed once more.
     pub load: Option<f64>,
     pub lagging_load: Option<f64>,
     pub usual_load: UsualLoad,
     pub lateness: Option<Lateness>,
     pub margin: Option<f64>,
-    /// From a launch until the task is running, and from then until it takes messages.
+    /// The time from a launch until the task is running.
     pub startup_time: Option<Seconds>,
+    /// The time from when a task is running until it takes messages.
     pub boot_time: Seconds,
-    /// The guess from which the concurrency was learnt.
+    /// The concurrency that the entry or the workers stated, from which the true one was learnt.
     pub stated_concurrency: Option<u32>,
     pub excess: Excess,
     pub limit: Option<Limit>,
-    /// The last time at which there was a limit. What was measured before that says nothing about a task.
+    /// The last moment at which there was a bottleneck. What was measured before that says nothing about a task.
     pub limited_until: Option<i64>,
-    /// The last time at which a job may have begun, where the source does not show those that run.
+    /// The last moment at which a job may have begun, where the source does not show the running jobs.
     pub job_began_at: Option<i64>,
     /// The waiting messages that are about to be older than every point.
     pub old_backlog: Backlog,
     pub last_desired: Option<u32>,
     pub scaled_out_at: Option<i64>,
     pub scaled_in_at: Option<i64>,
-    /// The last hour's counters, oldest first. SQS's come from CloudWatch, and a broker's are added up from `totals`.
+    /// The last hour's counters, oldest first. They are added up from `totals`, unless the source keeps its own.
     pub minutes: Vec<Minute>,
     pub totals: Totals,
     pub stops: Stops,
-    /// Its pool gave it less than it wanted on the last tick.
+    /// True if the service's pool gave it less than it wanted on the last tick.
     pub pool_was_short: bool,
 }
 
 impl Memory {
-    /// Takes note of the desired count, whoever set it. A count that differs from the last one seen
-    /// starts a cooldown: it may be our own change, from a tick whose state is not readable yet.
+    /// Takes note of the desired count. Any change starts a cooldown, whoever made it, since it may be the scaler's own
+    /// change from a tick whose memory is not readable yet.
     pub fn saw_desired(&mut self, at: i64, desired: u32) {
         match self.last_desired.replace(desired) {
             Some(before) if desired > before => self.scaled_out_at = Some(at),
@@ -147,65 +73,9 @@ impl Memory {
         }
     }
 
-    pub fn with_desired(mut self, at: i64, desired: u32) -> Self {
-        self.saw_desired(at, desired);
-        self
-    }
-
-    /// Returns the concurrency as the last tick left it.
-    pub fn concurrency(&self) -> Option<Concurrency> {
-        self.points.last().map(|point| point.concurrency)
-    }
-
-    /// Over so long a time before now. The arrivals are counted later than that, so their mean stands in.
-    pub fn share_on_time(&self, span: Seconds, now: i64) -> Option<f64> {
-        let is_recent = |at: i64| Seconds::between(at, now) <= span;
-        let steps = self
-            .unbroken(now)
-            .windows(2)
-            .filter(|pair| is_recent(pair[0].at));
-        let (late, minutes) = steps.fold((0.0, 0.0), |(late, minutes), pair| {
-            let step = Seconds::between(pair[0].at, pair[1].at) / MINUTE;
-            (late + pair[1].late * step, minutes + step)
-        });
-        let a_minute = |count: fn(&Minute) -> Option<f64>| {
-            let counts = Vec::from_iter(
-                self.minutes
-                    .iter()
-                    .filter(|minute| is_recent(minute.start))
-                    .filter_map(count),
-            );
-            counts.iter().sum::<f64>() / counts.len().max(1) as f64
-        };
-        // A batch may have been sent before that time, and be late within it.
-        let messages = (a_minute(|minute| minute.sent).max(a_minute(|minute| minute.done))
-            * minutes)
-            .max(late);
-        (messages > 0.0).then(|| 1.0 - late / messages)
-    }
-
-    pub fn has_seen_work(&self) -> bool {
-        self.points
-            .iter()
-            .any(|point| point.waiting + point.busy > 0.0)
-    }
-
-    pub fn remember(&mut self, point: Point) {
-        let service_time = point
-            .service_time
-            .map(|time| Seconds(rounded(time.0).max(0.001)));
-        self.points.push(Point {
-            in_flight: rounded(point.in_flight),
-            busy: rounded(point.busy),
-            service_time,
-            ..point
-        });
-    }
-
-    /// Takes in what other processes remembered. Our own points are exact, so they stay.
+    /// Takes in what other processes remembered. This process's points are exact, so they stay.
     pub fn absorb(&mut self, other: Self) {
-        let newest = |memory: &Self| memory.points.last().map(|point| point.at.div_euclid(60));
-        if newest(&other) > newest(self) {
+        if other.points.last().map(minute_of) > self.points.last().map(minute_of) {
             self.load = other.load;
             self.lagging_load = other.lagging_load;
             self.usual_load = other.usual_load;
@@ -220,16 +90,12 @@ impl Memory {
             self.job_began_at = other.job_began_at;
             self.old_backlog = other.old_backlog;
         }
-        let own_minutes: Vec<i64> = self
-            .points
-            .iter()
-            .map(|point| point.at.div_euclid(60))
-            .collect();
-        let new = |point: &Point| own_minutes.binary_search(&point.at.div_euclid(60)).is_err();
-        self.points.extend(other.points.into_iter().filter(new));
+        let known_minutes = Vec::from_iter(self.points.iter().map(minute_of));
+        let is_new = |point: &Point| known_minutes.binary_search(&minute_of(point)).is_err();
+        self.points.extend(other.points.into_iter().filter(is_new));
         self.points.sort_by_key(|point| point.at);
         self.last_desired = self.last_desired.or(other.last_desired);
-        // Later ones show as a change from the count that this process last saw.
+        // Other processes' later stops show as a change from the count that this process last saw.
         if self.stops.since.is_none() {
             self.stops = other.stops;
         }
@@ -237,118 +103,159 @@ impl Memory {
         self.scaled_in_at = self.scaled_in_at.max(other.scaled_in_at);
     }
 
-    /// Forgets what lies ahead of a clock that was set back and what is too old, and merges old minutes.
+    /// Forgets what is too old and what lies ahead of a clock that was set back, and merges the ticks of old minutes.
     pub fn align(&mut self, now: i64) {
+        let is_in_window = |at: i64| (0..=WINDOW).contains(&(now - at));
         self.stops.align(now);
-        self.limit.take_if(|limit| limit.set_at > now);
-        self.limited_until
-            .take_if(|at| !(0..=WINDOW).contains(&(now - *at)));
-        self.points
-            .retain(|point| (0..=WINDOW).contains(&(now - point.at)));
-        self.minutes
-            .retain(|minute| (0..=WINDOW).contains(&(now - minute.end())));
-        let minute = |point: &Point| point.at.div_euclid(60);
+        self.limit.take_if(|bottleneck| bottleneck.set_at > now);
+        self.limited_until.take_if(|at| !is_in_window(*at));
+        self.points.retain(|point| is_in_window(point.at));
+        self.minutes.retain(|minute| is_in_window(minute.end()));
+        self.scaled_out_at = self.scaled_out_at.map(|at| at.min(now));
+        self.scaled_in_at = self.scaled_in_at.map(|at| at.min(now));
+        self.job_began_at = self.job_began_at.map(|at| at.min(now));
+
+        let detailed_from = start_of(MINUTE, now - IN_DETAIL);
         let old = self
             .points
-            .partition_point(|point| minute(point) < (now - IN_DETAIL).div_euclid(60));
-        if self.points[..old]
-            .windows(2)
-            .any(|pair| minute(&pair[0]) == minute(&pair[1]))
-        {
-            let minutes = self.points[..old].chunk_by(|a, b| minute(a) == minute(b));
-            let merged: Vec<Point> = minutes.filter_map(Point::merged).collect();
+            .partition_point(|point| point.at < detailed_from);
+        let by_minute = self.points[..old].chunk_by(|a, b| minute_of(a) == minute_of(b));
+        if by_minute.clone().count() < old {
+            let merged = Vec::from_iter(by_minute.filter_map(Point::merged));
             self.points.splice(..old, merged);
         }
-        for at in [
-            &mut self.scaled_out_at,
-            &mut self.scaled_in_at,
-            &mut self.job_began_at,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            *at = now.min(*at);
-        }
     }
 
+    /// Returns true if the tick at `now` has already run.
     pub fn is_repeat(&self, now: i64) -> bool {
-        self.points
-            .last()
-            .is_some_and(|point| Seconds::between(point.at, now) < SAME_TICK)
+        let last = self.points.last();
+        last.is_some_and(|point| Seconds::between(point.at, now) < SAME_TICK)
     }
 
+    /// Returns true if any tick of the last hour saw a waiting message or a job.
+    pub fn has_seen_work(&self) -> bool {
+        let had_work = |point: &Point| point.waiting + point.busy > 0.0;
+        self.points.iter().any(had_work)
+    }
+
+    /// Returns the concurrency as the last tick left it.
+    pub fn concurrency(&self) -> Option<Concurrency> {
+        self.points.last().map(|point| point.concurrency)
+    }
+
+    /// Returns the service times of the ticks that knew one, oldest first.
+    pub fn service_times(&self) -> impl DoubleEndedIterator<Item = Seconds> {
+        self.points.iter().filter_map(|point| point.service_time)
+    }
+
+    /// Returns the newest service time.
     pub fn service_time(&self) -> Option<Seconds> {
-        self.points
-            .iter()
-            .rev()
-            .find_map(|point| point.service_time)
+        self.service_times().next_back()
     }
 
-    /// The longer of today's and that of up to an hour ago, since a wrong count shortens it within minutes.
+    /// Returns the longer of the newest and the oldest service time, since a wrong count shortens it within minutes.
     pub fn cautious_service_time(&self) -> Option<Seconds> {
-        Some(
-            self.service_time()?
-                .max(self.points.iter().find_map(|point| point.service_time)?),
-        )
+        Some(self.service_time()?.max(self.service_times().next()?))
     }
 
-    /// The points that lead up to now without a gap.
+    /// Returns the messages done in each minute that has been counted, oldest first.
+    pub fn done_counts(&self) -> impl Iterator<Item = f64> {
+        self.minutes.iter().filter_map(|minute| minute.done)
+    }
+
+    /// Returns the minutes up to the newest one whose finished jobs have been counted.
+    pub fn counted_minutes(&self) -> &[Minute] {
+        let newest = self
+            .minutes
+            .iter()
+            .rposition(|minute| minute.done.is_some());
+        &self.minutes[..newest.map_or(0, |index| index + 1)]
+    }
+
+    /// Returns the end of the newest minute in which a job was done.
+    pub fn last_done_at(&self) -> Option<i64> {
+        let newest = self.minutes.iter().rfind(|minute| minute.done > Some(0.0));
+        newest.map(Minute::end)
+    }
+
+    /// Returns the points that lead up to `now` without a gap.
     pub fn unbroken(&self, now: i64) -> &[Point] {
         let mut next = now;
-        let gap = |point: &Point| std::mem::replace(&mut next, point.at) - point.at > LONGEST_GAP;
-        &self.points[self
-            .points
-            .iter()
-            .rposition(gap)
-            .map_or(0, |index| index + 1)..]
+        for (index, point) in self.points.iter().enumerate().rev() {
+            if next - point.at > LONGEST_GAP {
+                return &self.points[index + 1..];
+            }
+            next = point.at;
+        }
+        &self.points
     }
 
+    /// Returns the time for which ticks have followed one another without a gap.
     pub fn watched_for(&self, now: i64) -> Seconds {
-        self.unbroken(now)
-            .first()
-            .map_or(Seconds::ZERO, |point| Seconds::between(point.at, now))
+        let first = self.unbroken(now).first();
+        first.map_or(Seconds::ZERO, |point| Seconds::between(point.at, now))
     }
 
-    /// The points from the newest one that is at least `span` old, if there is one.
+    /// Returns the fewest unbroken points that cover the last `span`, or `None` if they do not reach back that far.
     pub fn covering(&self, span: Seconds, now: i64) -> Option<&[Point]> {
-        let (points, span) = (self.unbroken(now), span.min(LONGEST_SPAN));
-        Some(
-            &points[points
-                .iter()
-                .rposition(|point| Seconds::between(point.at, now) + TICK_JITTER >= span)?..],
-        )
+        let points = self.unbroken(now);
+        let span = span.min(LONGEST_SPAN);
+        let is_old_enough = |point: &Point| Seconds::between(point.at, now) + TICK_JITTER >= span;
+        Some(&points[points.iter().rposition(is_old_enough)?..])
     }
 
-    /// Returns the lowest that a count has been in the `span` before a time.
+    /// Returns the lowest that a count has been in the `span` before the moment `at`, or `u32::MAX` without a point.
     pub fn least_within(&self, span: Seconds, at: i64, count: fn(&Point) -> u32) -> u32 {
         if span == Seconds::ZERO {
             return u32::MAX;
         }
         let earlier = &self.points[..self.points.partition_point(|point| point.at < at)];
-        let first = earlier
-            .iter()
-            .rposition(|point| Seconds::between(point.at, at) >= span);
-        earlier[first.unwrap_or(0)..]
-            .iter()
-            .map(count)
-            .fold(u32::MAX, u32::min)
+        let is_old_enough = |point: &Point| Seconds::between(point.at, at) >= span;
+        let first = earlier.iter().rposition(is_old_enough).unwrap_or(0);
+        earlier[first..].iter().map(count).fold(u32::MAX, u32::min)
     }
 
-    /// The middle one of the last three gaps between ticks, so that one lost or late tick changes nothing.
+    /// Returns the time between ticks. It is the median of the last three gaps, so that one lost or late tick changes nothing.
     pub fn tick(&self, now: i64) -> Seconds {
         let mut next = now;
         let mut gaps = [MINUTE.0; 3];
         for (gap, point) in gaps.iter_mut().zip(self.points.iter().rev()) {
-            *gap = (std::mem::replace(&mut next, point.at) - point.at) as f64;
+            *gap = (next - point.at) as f64;
+            next = point.at;
         }
         gaps.sort_by(f64::total_cmp);
-        Seconds(gaps[1].clamp(2.0 * SAME_TICK.0, MINUTE.0))
+        Seconds(gaps[1].clamp(SHORTEST_TICK.0, MINUTE.0))
+    }
+
+    /// Returns the share of the last `span`'s messages that were on time, or `None` if there were none.
+    pub fn share_on_time(&self, span: Seconds, now: i64) -> Option<f64> {
+        let is_recent = |at: i64| Seconds::between(at, now) <= span;
+        let mut late = 0.0;
+        let mut watched_minutes = 0.0;
+        for pair in self.unbroken(now).windows(2) {
+            if is_recent(pair[0].at) {
+                let minutes = Seconds::between(pair[0].at, pair[1].at) / MINUTE;
+                late += pair[1].late * minutes;
+                watched_minutes += minutes;
+            }
+        }
+        // The newest minutes are not counted yet, so the mean of the others stands in for them.
+        let recent = || self.minutes.iter().filter(|minute| is_recent(minute.start));
+        let sent = mean(recent().filter_map(|minute| minute.sent)).unwrap_or(0.0);
+        let done = mean(recent().filter_map(|minute| minute.done)).unwrap_or(0.0);
+        // A batch may have been sent before the span, and be late within it.
+        let messages = (sent.max(done) * watched_minutes).max(late);
+        (messages > 0.0).then(|| 1.0 - late / messages)
     }
 }
 
-/// What is left of a period that began at `start`, if anything.
+/// Returns the start of the minute in which a point lies.
+fn minute_of(point: &Point) -> i64 {
+    start_of(MINUTE, point.at)
+}
+
+/// Returns what is left of a period that began at `start`, or `None` if it is over or never began.
 pub fn remaining(period: Seconds, start: Option<i64>, now: i64) -> Option<Seconds> {
-    start
-        .map(|start| period - Seconds::between(start, now))
-        .filter(|&left| left > TICK_JITTER)
+    let left = period - Seconds::between(start?, now);
+    (left > TICK_JITTER).then_some(left)
 }

@@ -3,32 +3,31 @@
 use super::memory::{Memory, TICK_JITTER};
 use super::rules::Rules;
 use super::tuning::Tuning;
-use crate::units::{MINUTE, Seconds, mean};
+use crate::units::{HOUR, MINUTE, Seconds, mean};
 
-/// Fargate commonly takes 30 to 90 seconds.
+/// The start-up time to go by until one is measured. Fargate commonly takes 30 to 90 seconds.
 pub const DEFAULT_STARTUP_TIME: Seconds = Seconds(60.0);
 /// A launch that took longer was held up by something else.
-const LONGEST_LAUNCH: Seconds = Seconds(3600.0);
+const LONGEST_LAUNCH: Seconds = HOUR;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pace {
+    /// The time between two ticks.
     pub tick: Seconds,
-    /// From a launch until the task takes messages.
+    /// The time from a launch until the task takes messages.
     pub startup_time: Seconds,
-    /// From a launch until the target calls the task running, where that has been measured.
+    /// The time from a launch until the target calls the task running, where that has been measured.
     pub launch_time: Option<Seconds>,
 }
 
 impl Pace {
-    /// `launch_time` is what this process has measured.
+    /// Returns a service's pace. A `launch_time` that this process has measured wins over the remembered one.
     pub fn new(rules: &Rules, launch_time: Option<Seconds>, memory: &Memory, now: i64) -> Self {
         let launch_time = launch_time.or(memory.startup_time);
+        let measured = launch_time.unwrap_or(DEFAULT_STARTUP_TIME) + memory.boot_time;
         Self {
             tick: memory.tick(now),
-            startup_time: startup_time(
-                rules,
-                Some(launch_time.unwrap_or(DEFAULT_STARTUP_TIME) + memory.boot_time),
-            ),
+            startup_time: startup_time(rules, Some(measured)),
             launch_time,
         }
     }
@@ -37,29 +36,29 @@ impl Pace {
         self.tick <= MINUTE * 0.5 + TICK_JITTER
     }
 
-    /// From a change in traffic until the tasks that answer it take messages. Only a part of the tick counts, since
-    /// a rise seldom comes all at once.
+    /// Returns the time from a change in traffic until the tasks that answer it take messages. Only a part of the tick
+    /// counts, since a rise seldom comes all at once.
     pub fn reaction_time(&self, tuning: &Tuning) -> Seconds {
         self.tick * tuning.tick_in_reaction + self.startup_time
     }
 }
 
-pub fn startup_time(rules: &Rules, launch_time: Option<Seconds>) -> Seconds {
-    rules
-        .promise()
-        .and_then(|promise| promise.startup_time)
-        .or(launch_time)
-        .unwrap_or(DEFAULT_STARTUP_TIME)
+/// Returns the start-up time that the entry states, or else the measured one, or else the default.
+pub fn startup_time(rules: &Rules, measured: Option<Seconds>) -> Seconds {
+    let known = rules.stated_startup_time().or(measured);
+    known.unwrap_or(DEFAULT_STARTUP_TIME)
 }
 
 /// The launches of some of a target's tasks.
 #[derive(Clone, Debug, Default)]
 pub struct Launches {
+    /// The launch time of each task that is running.
     took: Vec<Seconds>,
+    /// The moment at which each of the other tasks was launched.
     pending_since: Vec<i64>,
 }
 
-/// From the time of each launch, and the time from which its task has been running.
+/// Collects, for each task, the moment of its launch and the moment from which it has been running.
 impl FromIterator<(f64, Option<f64>)> for Launches {
     fn from_iter<T: IntoIterator<Item = (f64, Option<f64>)>>(times: T) -> Self {
         let mut launches = Self::default();

@@ -3,22 +3,25 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
+use super::snapshot::StopFacts;
 use crate::units::{Rate, Seconds};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The cause of a ceiling.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Stall {
-    NotStarting {
-        missing: u32,
-    },
+    /// The target does not start the tasks that it was asked for.
+    NotStarting { missing: u32 },
     /// New tasks are running, and take no messages yet.
     Loading,
     /// Tasks do less than they used to, and it is not known yet whether more would help.
     Slowdown,
+    /// A trial of more tasks has got no more done.
     NoProgress,
-    FewGroups {
-        workers: f64,
-    },
+    /// The queue itself lets only so many jobs run at once.
+    FewGroups { workers: f64 },
 }
 
 impl fmt::Display for Stall {
@@ -38,12 +41,13 @@ impl fmt::Display for Stall {
 }
 
 /// A way to scale in without cutting off more jobs than the owner wants.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Remedy {
     StopTimeout {
         timeout: Seconds,
     },
-    /// The worker gives up on its jobs before it is killed.
+    /// The worker's shutdown timeout is shorter than the stop timeout, so that is the one to raise.
     WorkerTimeout {
         timeout: Seconds,
     },
@@ -51,19 +55,15 @@ pub enum Remedy {
     TaskProtection,
     Budget,
     TerminateHook,
-    /// A job that is cut off would be lost.
     LateAcknowledgement,
     /// Another container has the shorter stop timeout, and may be only a sidecar.
     NameContainer,
 }
 
 impl Remedy {
+    /// Returns the remedies as alternatives, for use within a sentence.
     pub fn list(remedies: &[Self]) -> String {
-        remedies
-            .iter()
-            .map(Self::to_string)
-            .collect::<Vec<_>>()
-            .join(", or ")
+        Vec::from_iter(remedies.iter().map(Self::to_string)).join(", or ")
     }
 }
 
@@ -77,7 +77,7 @@ impl fmt::Display for Remedy {
                 f,
                 "raise the worker's own timeout to {} (with -t, or in its file and as shutdown_timeout) within a stop timeout of at least {}",
                 timeout.0,
-                (*timeout + super::StopFacts::REQUEUE_TIME).0
+                (*timeout + StopFacts::REQUEUE_TIME).0
             ),
             Self::Agent => write!(f, "run the worker under headroom-agent"),
             Self::TaskProtection => write!(f, "have the worker set ECS task protection"),
@@ -94,8 +94,11 @@ impl fmt::Display for Remedy {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// One step towards a count. The sentence that `Display` writes for a kind says what it and its numbers mean.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Reason {
+    // The `wait` policy.
     Steady {
         load: f64,
         tasks: u32,
@@ -104,10 +107,44 @@ pub enum Reason {
         rate: Rate,
         tasks: u32,
     },
+    CatchUp {
+        excess: f64,
+        tasks: u32,
+    },
+    RoomToWait {
+        messages: f64,
+        tasks: u32,
+    },
+    Deadlines {
+        messages: f64,
+        within: Seconds,
+        tasks: u32,
+    },
+    Standby {
+        usual_load: f64,
+        tasks: u32,
+    },
+    EnoughForNow {
+        tasks: u32,
+    },
     FromDepth {
         rate_known: bool,
         tasks: u32,
     },
+    Overdue {
+        waited: Seconds,
+        tasks: u32,
+    },
+    Weights {
+        share: f64,
+        tasks: u32,
+    },
+    Queue {
+        queue: String,
+        tasks: u32,
+    },
+
+    // The policies by depth.
     Backlog {
         messages: f64,
         per_task: f64,
@@ -119,6 +156,8 @@ pub enum Reason {
         below: f64,
         tasks: u32,
     },
+
+    // The ceiling.
     FewGroups {
         tasks: u32,
     },
@@ -126,30 +165,45 @@ pub enum Reason {
         stall: Stall,
         retry_in: Option<Seconds>,
     },
+
+    // The first task and the last.
     Wake,
-    Repeated,
     LastTask {
         quiet_for: Seconds,
+        #[serde(rename = "linger")]
         stays_for: Seconds,
     },
-    Patience {
+    LoneMessages {
+        share: f64,
+    },
+
+    // What keeps the count from moving.
+    #[serde(rename = "patience")]
+    Stabilisation {
         tasks: u32,
         span: Seconds,
     },
+    Repeated,
     ScaleOutCooldown {
         left: Seconds,
     },
     ScaleInCooldown {
         left: Seconds,
     },
+    MaxScaleIn {
+        tasks: u32,
+    },
     NoDepth,
     NoMetrics,
     NoHistory {
         watched_for: Seconds,
     },
+    QueueNotFound,
     Rollout {
         age: Seconds,
     },
+
+    // The guard.
     GuardInFlight {
         tasks: u32,
     },
@@ -157,11 +211,11 @@ pub enum Reason {
         protected: u32,
         occupied: u32,
     },
+    /// `chosen` is false only in older records, where the default guard could fall back on this one.
     GuardIdle {
         in_flight: u64,
         chosen: bool,
     },
-    /// `held` tasks stay because a running job outlasts the stop timeout with this chance.
     GuardCuts {
         held: u32,
         chance: f64,
@@ -170,83 +224,35 @@ pub enum Reason {
     },
     StopTimeoutUnknown,
     ProtectionUnknown,
+    AgentNotProtecting,
+    JobsNotWatched,
+    JobsUnseen,
+    Leaving {
+        tasks: u32,
+    },
+
+    // Bounds, overrides and sharing.
     Minimum {
         tasks: u32,
     },
     Maximum {
         tasks: u32,
     },
-    Paused {
-        by_tag: bool,
-    },
     Pinned {
         tasks: u32,
         until: Timestamp,
-    },
-    /// One that workers take from first, with a promise of its own.
-    Queue {
-        queue: String,
-        tasks: u32,
-    },
-    PoolShare {
-        tasks: u32,
-    },
-    PoolFull {
-        tasks: u32,
-    },
-    /// The oldest `messages` must have begun `within` this time.
-    Deadlines {
-        messages: f64,
-        within: Seconds,
-        tasks: u32,
-    },
-    /// `excess` messages are more than the promise leaves room for.
-    CatchUp {
-        excess: f64,
-        tasks: u32,
-    },
-    /// So many more messages could wait within the promise.
-    RoomToWait {
-        messages: f64,
-        tasks: u32,
-    },
-    JobsNotWatched,
-    /// The source shows no sign of running jobs, and one that is cut off is lost.
-    JobsUnseen,
-    /// Spare capacity that lateness has shown to be needed.
-    Standby {
-        usual_load: f64,
-        tasks: u32,
-    },
-    LoneMessages {
-        share: f64,
-    },
-    /// More workers would find no message.
-    EnoughForNow {
-        tasks: u32,
     },
     Capped {
         tasks: u32,
         until: Timestamp,
     },
-    MaxScaleIn {
+    Paused {
+        by_tag: bool,
+    },
+    PoolShare {
         tasks: u32,
     },
-    /// Tasks that have been told to leave count against the desired count, but take no job.
-    Leaving {
-        tasks: u32,
-    },
-    /// The agent should protect every task, and none is protected.
-    AgentNotProtecting,
-    QueueNotFound,
-    /// The backlog is late and is not clearing, whatever the model says.
-    Overdue {
-        waited: Seconds,
-        tasks: u32,
-    },
-    /// Workers take from the queues by weight, so later ones take a share of them.
-    Weights {
-        share: f64,
+    PoolFull {
         tasks: u32,
     },
     Overflow {
@@ -255,7 +261,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// Whether the operator has something to look into.
+    /// Returns true if this reason gives the operator something to look into.
     pub fn is_warning(&self) -> bool {
         matches!(
             self,
@@ -272,27 +278,36 @@ impl Reason {
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Steady { load, tasks } => {
-                write!(
-                    f,
-                    "The traffic keeps {load:.1} workers busy, which takes {} under this promise.",
-                    Count(tasks)
-                )
-            }
+        let sentence: String = match *self {
+            Self::Steady { load, tasks } => format!("The traffic keeps {load:.1} workers busy, which takes {} under this promise.",
+                Count(tasks)
+            ),
             Self::Forecast {
                 rate: Rate(rate),
                 tasks,
-            } => {
-                write!(
-                    f,
-                    "Recurring traffic is about to bring {rate:.2} messages a second, which takes {}.",
-                    Count(tasks)
-                )
-            }
-            Self::FromDepth { rate_known, tasks } => write!(
-                f,
-                "{}, so depth alone decides: {}.",
+            } => format!("Recurring traffic is about to bring {rate:.2} messages a second, which takes {}.",
+                Count(tasks)
+            ),
+            Self::CatchUp { excess, tasks } => format!("{excess:.0} more messages are waiting than the promise leaves room for. Working them off as well takes {}.",
+                Count(tasks)
+            ),
+            Self::RoomToWait { messages, tasks } => format!("The promise leaves room for {messages:.0} more messages to wait, so the need is {}.",
+                Count(tasks)
+            ),
+            Self::Deadlines {
+                messages,
+                within,
+                tasks,
+            } => format!("It takes {} to start {messages:.0} waiting messages within {within}.",
+                Count(tasks)
+            ),
+            Self::Standby { usual_load, tasks } => format!("In case of a rush, {} stand by, for a usual load of {usual_load:.1} workers.",
+                Count(tasks)
+            ),
+            Self::EnoughForNow { tasks } => format!("The messages that are there now can use only {}.",
+                Count(tasks)
+            ),
+            Self::FromDepth { rate_known, tasks } => format!("{}, so depth alone decides: {}.",
                 if rate_known {
                     "The service time is not measured yet"
                 } else {
@@ -300,209 +315,81 @@ impl fmt::Display for Reason {
                 },
                 Count(tasks)
             ),
+            Self::Overdue { waited, tasks } => format!("Messages have waited for {waited} and the backlog is not clearing, so whatever the model says, the count is {tasks}."
+            ),
+            Self::Weights { share, tasks } => format!("Workers take only {:.0}% of their jobs from this queue while later ones have a backlog, so its promise takes {}.",
+                share * 100.0,
+                Count(tasks)
+            ),
+            Self::Queue { ref queue, tasks } => {
+                format!("The promise for queue {queue} takes {}.", Count(tasks))
+            }
             Self::Backlog {
                 messages,
                 per_task,
                 tasks,
-            } => {
-                write!(
-                    f,
-                    "{messages:.0} visible messages (smoothed) at {per_task} a task ask for {}.",
-                    Count(tasks)
-                )
-            }
+            } => format!("{messages:.0} visible messages (smoothed) at {per_task} a task ask for {}.",
+                Count(tasks)
+            ),
             Self::Threshold {
                 messages,
                 above,
                 below,
                 tasks,
-            } => write!(
-                f,
-                "{messages:.0} visible messages (smoothed), with out above {above} and in below {below}, ask for {}.",
+            } => format!("{messages:.0} visible messages (smoothed), with out above {above} and in below {below}, ask for {}.",
                 Count(tasks)
             ),
-            Self::FewGroups { tasks } => {
-                write!(
-                    f,
-                    "The queue limits its running jobs, so it can use at most {}.",
-                    Count(tasks)
-                )
-            }
+            Self::FewGroups { tasks } => format!("The queue limits its running jobs, so it can use at most {}.",
+                Count(tasks)
+            ),
             Self::Stalled {
                 stall,
                 retry_in: Some(left),
-            } => {
-                write!(
-                    f,
-                    "{stall}, so the count is held down. More are tried in {left}."
-                )
-            }
+            } => format!("{stall}, so the count is held down. More are tried in {left}."
+            ),
             Self::Stalled {
                 stall: Stall::Loading,
                 ..
-            } => write!(f, "{}, so no more are added until they do.", Stall::Loading),
+            } => format!("{}, so no more are added until they do.", Stall::Loading),
             Self::Stalled {
                 stall,
                 retry_in: None,
-            } => write!(f, "{stall}, so only a step is tried."),
-            Self::Repeated => write!(f, "This tick has run already, so its count stands."),
-            Self::Pinned { tasks, until } => {
-                write!(
-                    f,
-                    "The service is pinned at {} or more until {until}.",
-                    Count(tasks)
-                )
-            }
-            Self::Queue { ref queue, tasks } => {
-                write!(f, "The promise for queue {queue} takes {}.", Count(tasks))
-            }
-            Self::PoolShare { tasks } => write!(
-                f,
-                "Its pool is short of tasks, and this service's share is {tasks}."
-            ),
-            Self::PoolFull { tasks } => write!(f, "Its pool has room for only {}.", Count(tasks)),
-            Self::Deadlines {
-                messages,
-                within,
-                tasks,
-            } => {
-                write!(
-                    f,
-                    "It takes {} to start {messages:.0} waiting messages within {within}.",
-                    Count(tasks)
-                )
-            }
-            Self::CatchUp { excess, tasks } => write!(
-                f,
-                "{excess:.0} more messages are waiting than the promise leaves room for. Working them off as well takes {}.",
-                Count(tasks)
-            ),
-            Self::Standby { usual_load, tasks } => {
-                write!(
-                    f,
-                    "In case of a rush, {} stand by, for a usual load of {usual_load:.1} workers.",
-                    Count(tasks)
-                )
-            }
-            Self::LoneMessages { share } => write!(
-                f,
-                "The last task stays, since {:.0}% of the messages come after a long silence, and would be late without it.",
-                share * 100.0
-            ),
-            Self::EnoughForNow { tasks } => write!(
-                f,
-                "The messages that are there now can use only {}.",
-                Count(tasks)
-            ),
-            Self::Capped { tasks, until } => write!(
-                f,
-                "The service is capped at {} until {until}.",
-                Count(tasks)
-            ),
-            Self::MaxScaleIn { tasks } => write!(
-                f,
-                "max_scale_in lets the count fall only to {tasks} in this minute."
-            ),
-            Self::Leaving { tasks } => {
-                write!(
-                    f,
-                    "Tasks that are leaving take no new job, so {tasks} more are asked for."
-                )
-            }
-            Self::AgentNotProtecting => write!(
-                f,
-                "headroom-agent should protect every task, but none is protected, so nothing is scaled in while a job runs. \
-                 Allow the task role ecs:UpdateTaskProtection, and read the agent's warnings in the container's log."
-            ),
-            Self::QueueNotFound => write!(
-                f,
-                "The broker has never shown a sign of this queue, so the count holds. Run headroom check to see what it has."
-            ),
-            Self::Overflow { tasks } => {
-                write!(
-                    f,
-                    "The service's tasks are not starting, so the one that it overflows to runs {}.",
-                    Count(tasks)
-                )
-            }
-            Self::Overdue { waited, tasks } => write!(
-                f,
-                "Messages have waited for {waited} and the backlog is not clearing, so whatever the model says, the count is {tasks}."
-            ),
-            Self::Weights { share, tasks } => write!(
-                f,
-                "Workers take only {:.0}% of their jobs from this queue while later ones have a backlog, so its promise takes {}.",
-                share * 100.0,
-                Count(tasks)
-            ),
-            Self::RoomToWait { messages, tasks } => {
-                write!(
-                    f,
-                    "The promise leaves room for {messages:.0} more messages to wait, so the need is {}.",
-                    Count(tasks)
-                )
-            }
-            Self::JobsNotWatched => {
-                write!(
-                    f,
-                    "It is not known yet how long jobs run, so no task is stopped while one may be running."
-                )
-            }
-            Self::JobsUnseen => write!(
-                f,
-                "No task is stopped, since running jobs cannot be seen and one that is cut off is lost. To scale in, \
-                 let headroom hear the workers, run them under headroom-agent, or state service_time if jobs are far \
-                 shorter than the stop timeout."
-            ),
-            Self::Wake => write!(f, "There is a message and no task, so one starts."),
+            } => format!("{stall}, so only a step is tried."),
+            Self::Wake => "There is a message and no task, so one starts.".into(),
             Self::LastTask {
                 quiet_for,
                 stays_for,
-            } => {
-                write!(
-                    f,
-                    "The last task stays until the queue has been quiet for {} (so far {}).",
-                    stays_for, quiet_for
-                )
-            }
-            Self::Patience { tasks, span } => {
-                write!(f, "The need was {} within the last {}.", Count(tasks), span)
-            }
-            Self::ScaleOutCooldown { left } => {
-                write!(f, "The scale-out cooldown has {} left.", left)
-            }
-            Self::ScaleInCooldown { left } => write!(f, "The scale-in cooldown has {} left.", left),
-            Self::NoDepth => write!(
-                f,
-                "The queue's depth could not be read, so the count holds."
+            } => format!("The last task stays until the queue has been quiet for {stays_for} (so far {quiet_for})."
             ),
-            Self::NoMetrics => write!(f, "CloudWatch could not be read, so nothing is scaled in."),
-            Self::NoHistory { watched_for } => {
-                write!(
-                    f,
-                    "The service has been watched for only {}, so nothing is scaled in.",
-                    watched_for
-                )
-            }
-            Self::Rollout { age } => write!(
-                f,
-                "A deployment began {} ago, so nothing is scaled in.",
-                age
+            Self::LoneMessages { share } => format!("The last task stays, since {:.0}% of the messages come after a long silence, and would be late without it.",
+                share * 100.0
             ),
+            Self::Stabilisation { tasks, span } => {
+                format!("The need was {} within the last {span}.", Count(tasks))
+            }
+            Self::Repeated => "This tick has run already, so its count stands.".into(),
+            Self::ScaleOutCooldown { left } => format!("The scale-out cooldown has {left} left."),
+            Self::ScaleInCooldown { left } => format!("The scale-in cooldown has {left} left."),
+            Self::MaxScaleIn { tasks } => format!("max_scale_in lets the count fall only to {tasks} in this minute."
+            ),
+            Self::NoDepth => "The queue's depth could not be read, so the count holds.".into(),
+            Self::NoMetrics => "CloudWatch could not be read, so nothing is scaled in.".into(),
+            Self::NoHistory { watched_for } => format!("The service has been watched for only {watched_for}, so nothing is scaled in."
+            ),
+            Self::QueueNotFound => "The broker has never shown a sign of this queue, so the count holds. Run headroom check to see what it has.".into(),
+            Self::Rollout { age } => {
+                format!("A deployment began {age} ago, so nothing is scaled in.")
+            }
             Self::GuardInFlight { tasks } => {
-                write!(f, "Not scaling in: running jobs fill {}.", Count(tasks))
+                format!("Not scaling in: running jobs fill {}.", Count(tasks))
             }
             Self::GuardProtected {
                 protected,
                 occupied,
-            } => write!(
-                f,
-                "The guard keeps the protected tasks ({protected}) and the occupied ones ({occupied}); \
+            } => format!("The guard keeps the protected tasks ({protected}) and the occupied ones ({occupied}); \
                  workers that drop protection as soon as they idle make this cheaper."
             ),
-            Self::GuardIdle { in_flight, chosen } => write!(
-                f,
-                "The guard keeps every task while messages are in flight ({in_flight}){}. To scale in sooner, {}.",
+            Self::GuardIdle { in_flight, chosen } => format!("The guard keeps every task while messages are in flight ({in_flight}){}. To scale in sooner, {}.",
                 if chosen {
                     ""
                 } else {
@@ -515,40 +402,48 @@ impl fmt::Display for Reason {
                 chance,
                 timeout,
                 ref remedies,
-            } => write!(
-                f,
-                "The guard keeps {} more than needed, as up to {:.0}% of the running jobs would outlast the stop \
+            } => format!("The guard keeps {} more than needed, as up to {:.0}% of the running jobs would outlast the stop \
                  timeout of {timeout}. To scale in sooner, {}.",
                 Count(held),
                 (chance * 100.0).ceil(),
                 Remedy::list(remedies)
             ),
-            Self::StopTimeoutUnknown => write!(
-                f,
-                "The stop timeout has not been read, so nothing is scaled in."
+            Self::StopTimeoutUnknown => "The stop timeout has not been read, so nothing is scaled in.".into(),
+            Self::ProtectionUnknown => "Task protection has not been read, so nothing is scaled in.".into(),
+            Self::AgentNotProtecting => "headroom-agent should protect every task, but none is protected, so nothing is scaled in while a job runs. \
+                 Allow the task role ecs:UpdateTaskProtection, and read the agent's warnings in the container's log.".into(),
+            Self::JobsNotWatched => "It is not known yet how long jobs run, so no task is stopped while one may be running.".into(),
+            Self::JobsUnseen => "No task is stopped, since running jobs cannot be seen and one that is cut off is lost. To scale in, \
+                 let headroom hear the workers, run them under headroom-agent, or state service_time if jobs are far \
+                 shorter than the stop timeout.".into(),
+            Self::Leaving { tasks } => format!("Tasks that are leaving take no new job, so {tasks} more are asked for."
             ),
-            Self::ProtectionUnknown => write!(
-                f,
-                "Task protection has not been read, so nothing is scaled in."
+            Self::Minimum { tasks } => format!("The minimum is {}.", Count(tasks)),
+            Self::Maximum { tasks } => format!("The maximum is {}.", Count(tasks)),
+            Self::Pinned { tasks, until } => format!("The service is pinned at {} or more until {until}.",
+                Count(tasks)
             ),
-            Self::Minimum { tasks } => write!(f, "The minimum is {}.", Count(tasks)),
-            Self::Maximum { tasks } => write!(f, "The maximum is {}.", Count(tasks)),
-            Self::Paused { by_tag } => {
-                write!(
-                    f,
-                    "The service is paused by {}.",
-                    if by_tag {
-                        "its headroom:paused tag"
-                    } else {
-                        "its configuration"
-                    }
-                )
+            Self::Capped { tasks, until } => format!("The service is capped at {} until {until}.",
+                Count(tasks)
+            ),
+            Self::Paused { by_tag: true } => {
+                "The service is paused by its headroom:paused tag.".into()
             }
-        }
+            Self::Paused { by_tag: false } => {
+                "The service is paused by its configuration.".into()
+            }
+            Self::PoolShare { tasks } => format!("Its pool is short of tasks, and this service's share is {tasks}."
+            ),
+            Self::PoolFull { tasks } => format!("Its pool has room for only {}.", Count(tasks)),
+            Self::Overflow { tasks } => format!("The service's tasks are not starting, so the one that it overflows to runs {}.",
+                Count(tasks)
+            ),
+        };
+        f.write_str(&sentence)
     }
 }
 
-/// So many tasks, in words.
+/// A count of tasks that is written with its noun: `1 task`, `2 tasks`.
 pub struct Count(pub u32);
 
 impl fmt::Display for Count {

@@ -1,78 +1,111 @@
-//! What a source saw of a queue. It holds no conclusions: `reconcile` draws those, alike for every kind of source.
+//! What a source saw of a queue. It holds no conclusions: `reconcile` draws those, in one way for every kind of source.
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::figure::Figure;
+use super::serialise::is_default;
 use crate::units::Seconds;
 
+/// The cohorts into which each factor of e in age is divided.
+pub const COHORTS_A_LOG: f64 = 2.5;
+
 /// So many messages or jobs, whose ages are spread evenly between `oldest` and `youngest`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Cohort {
     pub messages: f64,
     pub oldest: Seconds,
     pub youngest: Seconds,
 }
 
-/// Ages that differ by less than about half are one cohort, so that any number of them makes a short list.
+/// Groups ages that differ by less than about half into cohorts, so that any number of them makes a short list.
 pub fn cohorts(ages: impl IntoIterator<Item = Seconds>) -> Vec<Cohort> {
     let mut cohorts = BTreeMap::new();
-    for age in ages
-        .into_iter()
-        .map(|age| Seconds((age.0.max(0.0) * 10.0).round() / 10.0))
-    {
+    for exact in ages {
+        let age = Seconds((exact.0.max(0.0) * 10.0).round() / 10.0);
         let class = (age.0.ln_1p() * COHORTS_A_LOG) as u32;
         let cohort = cohorts.entry(class).or_insert(Cohort {
             messages: 0.0,
             oldest: age,
             youngest: age,
         });
-        *cohort = Cohort {
-            messages: cohort.messages + 1.0,
-            oldest: cohort.oldest.max(age),
-            youngest: cohort.youngest.min(age),
-        };
+        cohort.messages += 1.0;
+        cohort.oldest = cohort.oldest.max(age);
+        cohort.youngest = cohort.youngest.min(age);
     }
     cohorts.into_values().collect()
 }
 
-pub const COHORTS_A_LOG: f64 = 2.5;
+/// Returns the messages of all these cohorts.
+pub fn messages_in<'a>(cohorts: impl IntoIterator<Item = &'a Cohort>) -> f64 {
+    // `sum` would give -0.0 for no cohorts, which a record would show.
+    cohorts
+        .into_iter()
+        .fold(0.0, |sum, cohort| sum + cohort.messages)
+}
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Returns the highest age in these cohorts, or zero if there are none.
+pub fn oldest_in<'a>(cohorts: impl IntoIterator<Item = &'a Cohort>) -> Seconds {
+    let ages = cohorts.into_iter().map(|cohort| cohort.oldest);
+    ages.fold(Seconds::ZERO, Seconds::max)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Sample {
-    /// When it was read. A source that may be asked only once a minute repeats itself meanwhile.
+    /// The moment of the read. A source that may be asked only once a minute repeats its sample meanwhile.
     pub at: i64,
-    /// How old its figures may be by the time that newer ones come. It is zero where the queue itself is asked.
+    /// The age that the figures may reach before newer ones come. It is zero where the queue itself is asked.
+    #[serde(skip_serializing_if = "is_default")]
     pub lag: Seconds,
-    /// Messages that are due, and that no worker has been handed.
+    /// The messages that are due, and that no worker has been handed.
+    #[serde(skip_serializing_if = "is_default")]
     pub waiting: Figure,
-    /// Messages that are due, and that a worker holds but has not begun, where the source tells them from jobs.
+    /// The messages that a worker holds but has not begun, where the source tells them from jobs.
+    #[serde(skip_serializing_if = "is_default")]
     pub prefetched: f64,
-    /// Jobs. A count of the messages that are handed out is at most that, or at least that if jobs acknowledge as they begin.
+    /// The running jobs. A count of the messages in flight is an upper bound, or a lower one if jobs acknowledge as they begin.
+    #[serde(skip_serializing_if = "is_default")]
     pub running: Figure,
-    /// Of the running jobs.
+    /// The ages of the running jobs.
+    #[serde(skip_serializing_if = "is_default")]
     pub ages: Option<Vec<Cohort>>,
-    /// Messages that are handed out but are no work now, and that need a task all the same.
+    /// The messages that are handed out but are no work now, and that need a task all the same.
+    #[serde(skip_serializing_if = "is_default")]
     pub parked: f64,
-    /// Messages that will soon be due.
+    /// The messages that will soon be due.
+    #[serde(skip_serializing_if = "is_default")]
     pub delayed: f64,
-    /// Messages in a queue that is paused.
+    /// The messages in a queue that is paused.
+    #[serde(skip_serializing_if = "is_default")]
     pub paused: f64,
-    /// In seconds.
+    /// The longest wait of a waiting message, in seconds.
+    #[serde(skip_serializing_if = "is_default")]
     pub oldest_wait: Figure,
-    /// Jobs done, as a running total or for the last minute.
+    /// A running total of the jobs done.
+    #[serde(skip_serializing_if = "is_default")]
     pub done: Figure,
+    #[serde(skip_serializing_if = "is_default")]
     pub done_last_minute: Figure,
-    /// How long jobs seem to take. It stands in for a counter, and is otherwise only a first figure.
+    /// The service time as the source has timed it. It stands in for a counter, and is otherwise only a first guess.
+    #[serde(skip_serializing_if = "is_default")]
     pub timed: Option<Seconds>,
     /// The most jobs that the queue lets run at once.
+    #[serde(skip_serializing_if = "is_default")]
     pub limit: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
     pub presence: Presence,
+    #[serde(skip_serializing_if = "is_default")]
     pub delivery: Delivery,
+    #[serde(rename = "crew", skip_serializing_if = "is_default")]
     pub crew: Crew,
 }
 
-/// In the order of doubt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// The evidence that a queue exists, from the strongest to the weakest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Presence {
     #[default]
     Found,
@@ -82,44 +115,54 @@ pub enum Presence {
     Missing,
 }
 
-/// How the queue hands out its messages.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// How a queue hands out its messages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Delivery {
+    #[serde(skip_serializing_if = "is_default")]
     pub prefetch: Prefetch,
-    /// It has one message in flight for each group at most.
+    /// True if the queue has at most one message of each group in flight.
+    #[serde(skip_serializing_if = "is_default")]
     pub fifo: bool,
-    /// A job that is cut off is not delivered again.
+    /// True if a job that is cut off is not delivered again.
+    #[serde(skip_serializing_if = "is_default")]
     pub loses_cut_jobs: bool,
-    /// Seconds for which a failed message stays in flight.
+    /// The seconds for which a failed message stays in flight.
+    #[serde(skip_serializing_if = "is_default")]
     pub visibility_timeout: u32,
-    /// Its counters come by the minute from the store, and not with a sample.
+    /// True if the source keeps its own counters by the minute, so that none come with a sample.
+    #[serde(skip_serializing_if = "is_default")]
     pub keeps_history: bool,
 }
 
-/// Which prefetched messages are among the `running`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// The prefetched messages that a sample cannot tell from its running jobs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Prefetch {
     #[default]
     None,
-    /// A worker asks for a batch of up to so many, which only a backlog fills.
+    /// A worker asks for a batch of up to so many messages, which only a backlog fills.
     Batches(f64),
-    /// The server sends them as they come.
+    /// The server sends messages to the workers as they come.
     Pushed,
 }
 
-/// What the workers themselves say.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// What the workers say about themselves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Crew {
     /// The tasks whose workers the figures come from, where some may have been missed.
+    #[serde(skip_serializing_if = "is_default")]
     pub tasks_heard: Option<u32>,
-    /// The worker processes, and the jobs that each runs at once.
+    #[serde(skip_serializing_if = "is_default")]
     pub processes: Option<(u32, u32)>,
     /// The chance that a free worker takes from these queues while all have a backlog, unless it goes in order.
+    #[serde(skip_serializing_if = "is_default")]
     pub share: Option<f64>,
 }
 
 impl Sample {
-    /// From the messages that are visible, in flight and delayed. SQS, its simulation and its records all have just these.
+    /// Returns the sample of an SQS queue with so many messages visible, in flight and delayed.
     pub fn of_sqs(
         at: i64,
         [visible, in_flight, delayed]: [u64; 3],
@@ -127,14 +170,13 @@ impl Sample {
         fifo: bool,
     ) -> Self {
         const LARGEST_BATCH: f64 = 10.0;
-        let prefetch = Prefetch::Batches(LARGEST_BATCH);
         Self {
             at,
             waiting: Figure::count(visible),
             running: Figure::AtMost(in_flight as f64),
             delayed: delayed as f64,
             delivery: Delivery {
-                prefetch,
+                prefetch: Prefetch::Batches(LARGEST_BATCH),
                 fifo,
                 loses_cut_jobs: false,
                 visibility_timeout,
@@ -144,7 +186,7 @@ impl Sample {
         }
     }
 
-    /// Messages that are handed out and not done.
+    /// Returns the messages that are handed out and not done.
     pub fn in_flight(&self) -> f64 {
         self.running.or_zero() + self.prefetched + self.parked
     }
@@ -153,56 +195,54 @@ impl Sample {
         self.waiting.or_zero() + self.in_flight() + self.delayed + self.paused == 0.0
     }
 
-    fn most_jobs(&self) -> f64 {
+    /// Returns the jobs that could run at once: as many as the queue allows, or else one for each message.
+    fn possible_jobs(&self) -> f64 {
         self.limit
             .unwrap_or(self.waiting.or_zero() + self.in_flight())
     }
 
+    /// Returns the age of the oldest running job, where the source gives ages.
     pub fn longest_job(&self) -> Option<Seconds> {
-        Some(
-            self.ages
-                .as_ref()?
-                .iter()
-                .map(|cohort| cohort.oldest)
-                .fold(Seconds::ZERO, Seconds::max),
-        )
+        self.ages.as_ref().map(oldest_in)
     }
 
-    /// Queues as one workload. What a source cannot add up, such as `timed`, it gives for a queue and those before it.
+    /// Adds up the samples of several queues, given in the order in which workers take from them.
     pub fn sum(samples: &[Self]) -> Option<Self> {
-        samples.iter().cloned().reduce(|own, other| Self {
-            at: own.at.min(other.at),
-            lag: own.lag.max(other.lag),
-            limit: own
-                .limit
-                .or(other.limit)
-                .map(|_| own.most_jobs() + other.most_jobs()),
-            waiting: own.waiting.plus(other.waiting),
-            prefetched: own.prefetched + other.prefetched,
-            running: own.running.plus(other.running),
-            ages: own
-                .ages
-                .zip(other.ages)
-                .map(|(own, other)| [own, other].concat()),
-            parked: own.parked + other.parked,
-            delayed: own.delayed + other.delayed,
-            paused: own.paused + other.paused,
-            oldest_wait: own.oldest_wait.max(other.oldest_wait),
-            done: own.done.plus(other.done),
-            done_last_minute: own.done_last_minute.plus(other.done_last_minute),
-            timed: other.timed.or(own.timed),
-            presence: own.presence.min(other.presence),
+        samples.iter().cloned().reduce(Self::plus)
+    }
+
+    /// Adds a later queue's sample to this one. What cannot be added up, such as `timed`, a source gives for a queue
+    /// together with those before it, so the later figure wins.
+    fn plus(self, later: Self) -> Self {
+        let has_limit = self.limit.is_some() || later.limit.is_some();
+        // The shorter timeout takes fewer messages for failed, which errs towards more workers.
+        let visibility_timeout = u32::min(
+            self.delivery.visibility_timeout,
+            later.delivery.visibility_timeout,
+        );
+        Self {
+            at: self.at.min(later.at),
+            lag: self.lag.max(later.lag),
+            limit: has_limit.then(|| self.possible_jobs() + later.possible_jobs()),
+            waiting: self.waiting.plus(later.waiting),
+            prefetched: self.prefetched + later.prefetched,
+            running: self.running.plus(later.running),
+            ages: self.ages.zip(later.ages).map(|(a, b)| [a, b].concat()),
+            parked: self.parked + later.parked,
+            delayed: self.delayed + later.delayed,
+            paused: self.paused + later.paused,
+            oldest_wait: self.oldest_wait.max(later.oldest_wait),
+            done: self.done.plus(later.done),
+            done_last_minute: self.done_last_minute.plus(later.done_last_minute),
+            timed: later.timed.or(self.timed),
+            presence: self.presence.min(later.presence),
             delivery: Delivery {
-                fifo: own.delivery.fifo && other.delivery.fifo,
-                loses_cut_jobs: own.delivery.loses_cut_jobs || other.delivery.loses_cut_jobs,
-                // The shorter one takes fewer messages for failed, which errs towards more workers.
-                visibility_timeout: own
-                    .delivery
-                    .visibility_timeout
-                    .min(other.delivery.visibility_timeout),
-                ..other.delivery
+                fifo: self.delivery.fifo && later.delivery.fifo,
+                loses_cut_jobs: self.delivery.loses_cut_jobs || later.delivery.loses_cut_jobs,
+                visibility_timeout,
+                ..later.delivery
             },
-            crew: other.crew,
-        })
+            crew: later.crew,
+        }
     }
 }

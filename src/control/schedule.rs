@@ -17,9 +17,10 @@ pub struct Schedule {
     pub max_tasks: Option<u32>,
 }
 
+/// The times at which a schedule's window opens.
 #[derive(Clone, Debug)]
 pub enum Opening {
-    /// With its text as it was written.
+    /// A cron expression, with its text as the entry has it.
     Cron(Box<Cron>, String),
     Once(Timestamp),
 }
@@ -32,33 +33,36 @@ impl Schedule {
                 let after = Timestamp::from_second(after)
                     .ok()?
                     .to_zoned_datetime(self.time_zone.clone());
-                Some(
-                    cron.find_next_occurrence(&after, false)
-                        .ok()?
-                        .timestamp()
-                        .as_second(),
-                )
+                let next = cron.find_next_occurrence(&after, false).ok()?;
+                Some(next.timestamp().as_second())
             }
         }
     }
 
-    /// Whether a window is open at any time from now to `lead` ahead.
+    /// Returns true if a window is open at any time from now to `lead` ahead.
     pub fn open_within(&self, now: i64, lead: Seconds) -> bool {
-        self.next_opening(now - self.duration.0 as i64)
-            .is_some_and(|opening| opening <= now + lead.0 as i64)
+        self.next_opening(now - self.duration.whole())
+            .is_some_and(|opening| opening <= now + lead.whole())
     }
 }
 
-/// The highest active minimum and the lowest active maximum; the maximum wins. A minimum applies
-/// `lead` early, so that its tasks are running when the window opens.
+/// Returns `base`, narrowed by the schedules that are open. Where a minimum and a maximum clash, the maximum wins.
+///
+/// A minimum applies `lead` early, so that its tasks are running when the window opens.
 pub fn bounds_at(base: Bounds, schedules: &[Schedule], now: i64, lead: Seconds) -> Bounds {
-    let active = |limit: fn(&Schedule) -> Option<u32>, lead| {
-        schedules
-            .iter()
-            .filter_map(move |schedule| limit(schedule).filter(|_| schedule.open_within(now, lead)))
-    };
-    let max = active(|schedule| schedule.max_tasks, Seconds::ZERO).fold(base.max, u32::min);
-    let min = active(|schedule| schedule.min_tasks, lead).fold(base.min, u32::max);
+    let Bounds { mut min, mut max } = base;
+    for schedule in schedules {
+        if let Some(tasks) = schedule.min_tasks
+            && schedule.open_within(now, lead)
+        {
+            min = min.max(tasks);
+        }
+        if let Some(tasks) = schedule.max_tasks
+            && schedule.open_within(now, Seconds::ZERO)
+        {
+            max = max.min(tasks);
+        }
+    }
     Bounds {
         min: min.min(max),
         max,

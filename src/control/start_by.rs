@@ -7,7 +7,7 @@ use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::units::Seconds;
+use crate::units::{DAY, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StartBy {
@@ -18,9 +18,9 @@ pub struct StartBy {
 /// The occurrences of a [`StartBy`] on either side of a moment, in elapsed time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cutoff {
-    /// Since the last one. It is zero at the very time.
+    /// The time since the last occurrence, which is zero at the very moment of one.
     pub since: Seconds,
-    /// Until the next one. It is never zero.
+    /// The time until the next occurrence, which is never zero.
     pub until: Seconds,
 }
 
@@ -40,32 +40,35 @@ impl Cutoff {
     }
 }
 
-const DAY: i64 = 86_400;
-
 impl StartBy {
     /// The `max_wait` of an entry that states only the time of day.
-    pub const MAX_WAIT: Seconds = Seconds(DAY as f64);
+    pub const MAX_WAIT: Seconds = DAY;
 
+    /// Returns the occurrences on either side of `now`.
     pub fn around(&self, now: i64) -> Cutoff {
+        let day = DAY.whole();
         // Two days each way hold both neighbours, however long the local days are.
         let occurrences = (-2..=2).filter_map(|days| {
-            let moment = Timestamp::from_second(now + days * DAY).ok()?;
-            self.on(TimeZone::UTC.to_datetime(moment).date())
+            let moment = Timestamp::from_second(now + days * day).ok()?;
+            self.occurrence_on(TimeZone::UTC.to_datetime(moment).date())
         });
         let (past, future): (Vec<_>, Vec<_>) = occurrences.partition(|&at| at <= now);
         Cutoff {
-            since: Seconds::between(past.last().copied().unwrap_or(now - DAY), now),
-            until: Seconds::between(now, future.first().copied().unwrap_or(now + DAY)),
+            since: Seconds::between(past.last().copied().unwrap_or(now - day), now),
+            until: Seconds::between(now, future.first().copied().unwrap_or(now + day)),
         }
     }
 
-    /// As in a schedule, a time that the clocks skip comes right after the gap, and one that they repeat comes once.
-    fn on(&self, date: Date) -> Option<i64> {
+    /// Returns the moment at which this time of day comes on a date.
+    ///
+    /// As in a schedule, a time that the clocks skip comes right after the gap, and a time that they repeat comes once.
+    fn occurrence_on(&self, date: Date) -> Option<i64> {
         let local = date.to_datetime(self.time);
         let first = self.zone.to_ambiguous_timestamp(local).earlier().ok()?;
-        let at = match self.zone.to_datetime(first) == local {
-            true => first,
-            false => self.zone.following(first).next()?.timestamp(),
+        let at = if self.zone.to_datetime(first) == local {
+            first
+        } else {
+            self.zone.following(first).next()?.timestamp()
         };
         Some(at.as_second())
     }

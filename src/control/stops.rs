@@ -1,44 +1,57 @@
 //! The last day's scale-ins, which spend the guard's budget.
 
-const DAY: i64 = 86_400;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+use crate::units::DAY;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Stops {
-    /// From when they are known.
+    /// The moment from which all stops are known.
     pub since: Option<i64>,
     pub all: Vec<Stop>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A scale-in that stopped tasks while jobs were running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Stop {
     pub at: i64,
-    /// Those that the stopped tasks had.
+    /// The jobs that the stopped tasks had.
     pub jobs: f64,
-    /// Of each, to outlast the stop. It is not stored, so only the process that stopped them knows it.
+    /// The chance of each job to outlast the stop timeout, where it is known. The state metrics do not hold it.
     pub chance: Option<f64>,
 }
 
 impl Stops {
-    /// With the busy workers and the running tasks of that moment.
+    /// Notes that so many of the `running` tasks were stopped, with their share of the `busy` workers' jobs.
     pub fn add(&mut self, at: i64, tasks: u32, (busy, running): (f64, u32), chance: Option<f64>) {
         let jobs = f64::from(tasks) * busy / f64::from(running.max(1));
         self.since = Some(self.since.map_or(at, |since| since.min(at)));
-        self.all
-            .extend((jobs > 0.0).then_some(Stop { at, jobs, chance }));
+        if jobs > 0.0 {
+            self.all.push(Stop { at, jobs, chance });
+        }
     }
 
+    /// Forgets the stops that are over a day old, or that lie ahead of a clock that was set back.
     pub fn align(&mut self, now: i64) {
-        self.since = self.since.map(|at| at.clamp(now - DAY, now));
-        self.all.retain(|stop| (0..=DAY).contains(&(now - stop.at)));
+        let day_ago = now - DAY.whole();
+        self.since = self.since.map(|at| at.clamp(day_ago, now));
+        self.all.retain(|stop| (day_ago..=now).contains(&stop.at));
     }
 
-    /// The jobs that are expected to have been cut off where the chance is known, and the jobs of the other stops.
-    pub fn totals(&self) -> (f64, f64) {
-        self.all
+    /// Returns the jobs that the stops with a known chance are expected to have cut off.
+    pub fn expected_cuts(&self) -> f64 {
+        let cuts = self
+            .all
             .iter()
-            .fold((0.0, 0.0), |(cut, others), stop| match stop.chance {
-                Some(chance) => (cut + stop.jobs * chance, others),
-                None => (cut, others + stop.jobs),
-            })
+            .filter_map(|stop| Some(stop.jobs * stop.chance?));
+        cuts.fold(0.0, |sum, jobs| sum + jobs)
+    }
+
+    /// Returns the jobs of the stops whose chance is not known.
+    pub fn jobs_at_unknown_risk(&self) -> f64 {
+        let stops = self.all.iter().filter(|stop| stop.chance.is_none());
+        stops.fold(0.0, |sum, stop| sum + stop.jobs)
     }
 }

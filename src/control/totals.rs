@@ -1,140 +1,153 @@
-//! A broker's running totals, turned into minutes.
+//! The counters of a source that keeps none by the minute, worked out from its samples.
+//!
+//! Each sample adds to running totals of the messages done and sent. What was sent is what was done, plus what the queue
+//! grew by. A minute's counters are the difference between the totals at its start and at its end.
 
-use std::collections::VecDeque;
+use serde::{Deserialize, Serialize};
 
 use super::figure::Figure;
 use super::minute::Minute;
 use super::sample::Sample;
 use super::tuning::Tuning;
-use crate::units::{MINUTE, Seconds};
+use crate::units::{MINUTE, Seconds, start_of};
 
-/// Seconds. Totals further apart than this are not spread over the minutes between them.
+/// Samples that are more seconds apart than this say nothing about the minutes between them.
 const LONGEST_GAP: i64 = 300;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The messages sent and done from some start until the moment `at`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Total {
     at: i64,
     sent: f64,
     done: f64,
 }
 
-/// The messages sent and done since some start, at each of the last few readings.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Totals {
-    totals: VecDeque<Total>,
-    /// At the last reading: the broker's own total, and the messages waiting or running.
-    last: (Option<f64>, f64),
+    /// The totals at each of the last few samples, oldest first.
+    recent: Vec<Total>,
+    /// The source's own total of the jobs done, at the last sample.
+    last_counter: Option<f64>,
+    /// The messages that were waiting or in flight at the last sample.
+    last_outstanding: f64,
+    /// True if the source's counter rose implausibly fast at the last sample.
     has_jumped: bool,
 }
 
-/// What one reading says about the jobs that get done.
-pub struct Step<'a> {
+/// A sample, with what is needed to tell from it how many jobs were done.
+pub struct Evidence<'a> {
     pub sample: &'a Sample,
-    /// The messages that wait or are in flight, and the jobs that run, as they are believed.
-    pub present: f64,
+    /// The messages that are believed to be waiting or in flight.
+    pub outstanding: f64,
+    /// The jobs that are believed to be running, and the age of the oldest.
     pub jobs: Option<f64>,
-    /// The ready tasks, over those that the sample's rate comes from.
-    pub unheard: f64,
-    /// Service times: the one in the configuration, and the one measured so far.
-    pub stated: Option<Seconds>,
-    pub known: Option<Seconds>,
+    pub longest_job: Option<Seconds>,
+    /// The started tasks, over those whose workers the sample's rate comes from.
+    pub unheard_factor: f64,
+    pub stated_service_time: Option<Seconds>,
+    pub measured_service_time: Option<Seconds>,
     pub tuning: &'a Tuning,
 }
 
 impl Totals {
-    /// The jobs done since a reading so long ago, at which the broker's total was `before`.
-    fn done_since(&mut self, step: &Step, before: Option<f64>, elapsed: Seconds) -> Option<f64> {
-        let (sample, jobs) = (step.sample, step.jobs);
-        // Little's law.
-        let at = |service_time: Option<Seconds>| Some(jobs? * (elapsed / service_time?));
-        let by_counter = before
-            .zip(sample.done.value())
-            .map(|(before, now)| now - before);
-        let by_rate = sample
-            .done_last_minute
-            .value()
-            .map(|done| done * step.unheard * (elapsed / MINUTE));
-        let Some(counted) = by_counter.or(by_rate) else {
+    /// Takes in a sample, and adds the minutes that have ended since the last one to `minutes`.
+    pub fn add(&mut self, evidence: &Evidence, minutes: &mut Vec<Minute>) {
+        let at = evidence.sample.at;
+        let last = self.recent.last().copied();
+        if last.is_some_and(|last| last.at == at) {
+            return;
+        }
+        if let Some(last) = last
+            && (1..=LONGEST_GAP).contains(&(at - last.at))
+            && let Some(done) = self.done_within(Seconds::between(last.at, at), evidence)
+        {
+            // This is negative where it makes up for an earlier overestimate of the jobs done.
+            let sent = done + evidence.outstanding - self.last_outstanding;
+            self.recent.push(Total {
+                at,
+                sent: last.sent + sent,
+                done: last.done + done,
+            });
+            self.count_minutes(last.at, evidence, minutes);
+            self.recent.retain(|total| at - total.at <= 2 * LONGEST_GAP);
+        } else {
+            self.recent = vec![Total {
+                at,
+                ..Total::default()
+            }];
+        }
+        self.last_counter = evidence.sample.done.value();
+        self.last_outstanding = evidence.outstanding;
+    }
+
+    /// Returns the jobs done in the time `elapsed` since the last sample, and notes whether the counter jumped.
+    fn done_within(&mut self, elapsed: Seconds, evidence: &Evidence) -> Option<f64> {
+        let sample = evidence.sample;
+        let jobs = evidence.jobs;
+        let tuning = evidence.tuning;
+        let by_littles_law =
+            |service_time: Option<Seconds>| Some(jobs? * (elapsed / service_time?));
+        let counted = match (
+            self.last_counter,
+            sample.done.value(),
+            sample.done_last_minute.value(),
+        ) {
+            (Some(before), Some(now), _) => now - before,
+            (_, _, Some(per_minute)) => per_minute * evidence.unheard_factor * (elapsed / MINUTE),
             // Without a counter, a service time still gives the history that the forecast and reports need.
-            return at(step.stated.or(sample.timed));
+            _ => return by_littles_law(evidence.stated_service_time.or(sample.timed)),
         };
-        let usual = at(step.known);
-        let last_rate = self.totals.iter().rev().nth(1).zip(self.totals.back());
-        let as_before =
-            last_rate.map(|(a, b)| (b.done - a.done) * (elapsed / Seconds::between(a.at, b.at)));
-        let jumps = usual.is_some_and(|usual| {
-            let expected = usual.max(as_before.unwrap_or(0.0));
-            counted > (expected + step.tuning.least_jobs) * step.tuning.far_off
+
+        let usual = by_littles_law(evidence.measured_service_time);
+        let at_last_rate = match self.recent[..] {
+            [.., a, b] => (b.done - a.done) * (elapsed / Seconds::between(a.at, b.at)),
+            _ => 0.0,
+        };
+        let is_jump = usual.is_some_and(|usual| {
+            counted > (usual.max(at_last_rate) + tuning.least_jobs) * tuning.outlier_factor
         });
-        // Jobs may truly have become short, so only the first of several jumps is refused.
-        if counted < 0.0 || (jumps && !std::mem::replace(&mut self.has_jumped, true)) {
+        if counted < 0.0 {
             return usual.or(Some(0.0));
         }
-        self.has_jumped = jumps;
-        let by_ages = at(sample.timed).filter(|_| matches!(sample.done, Figure::AtMost(_)));
-        Some(
-            by_ages
-                .filter(|&done| counted > done * step.tuning.clear_factor)
-                .unwrap_or(counted),
-        )
+        // Jobs may truly have become short, so only the first of several jumps is refused.
+        let is_first_jump = is_jump && !self.has_jumped;
+        self.has_jumped = is_jump;
+        if is_first_jump {
+            return usual;
+        }
+        // A counter that is only an upper bound gives way to the jobs' timing, where that explains clearly fewer.
+        match (sample.done, by_littles_law(sample.timed)) {
+            (Figure::AtMost(_), Some(done)) if counted > done * tuning.clear_factor => Some(done),
+            _ => Some(counted),
+        }
     }
 
-    /// Adds the minutes that have ended since the last reading.
-    pub fn add(&mut self, step: &Step, longest_job: Option<Seconds>, minutes: &mut Vec<Minute>) {
-        let (sample, earlier) = (step.sample, self.totals.back().copied());
-        if earlier.is_some_and(|total| total.at == sample.at) {
-            return;
-        }
-        let present = step.present;
-        let (counter, were_present) =
-            std::mem::replace(&mut self.last, (sample.done.value(), present));
-        let earlier = earlier.filter(|total| (1..=LONGEST_GAP).contains(&(sample.at - total.at)));
-        let step = earlier.and_then(|earlier| {
-            Some((
-                earlier,
-                self.done_since(step, counter, Seconds::between(earlier.at, sample.at))?,
-            ))
-        });
-        let Some((earlier, done)) = step else {
-            self.totals = [Total {
-                at: sample.at,
-                sent: 0.0,
-                done: 0.0,
-            }]
-            .into();
-            return;
-        };
-        // It may be negative, where it makes up for a step whose jobs were overestimated.
-        let sent = done + present - were_present;
-        self.totals.push_back(Total {
-            at: sample.at,
-            sent: earlier.sent + sent,
-            done: earlier.done + done,
-        });
-
-        for end in
-            (earlier.at.div_euclid(60) + 1..=sample.at.div_euclid(60)).map(|minute| minute * 60)
+    /// Sets the counters of each minute that has ended between the moment `since` and the sample.
+    fn count_minutes(&self, since: i64, evidence: &Evidence, minutes: &mut Vec<Minute>) {
+        let length = MINUTE.whole();
+        let rounded = |messages: f64| (messages.max(0.0) * 100.0).round() / 100.0;
+        for start in
+            (start_of(MINUTE, since)..=evidence.sample.at - length).step_by(length as usize)
         {
-            if let Some((first, last)) = self.at(end - 60).zip(self.at(end)) {
-                let count = |messages: f64| Some((messages.max(0.0) * 100.0).round() / 100.0);
-                let minute = Minute::entry(minutes, end - 60);
-                (minute.sent, minute.done) =
-                    (count(last.sent - first.sent), count(last.done - first.done));
-                minute.longest_job = longest_job;
+            if let (Some(first), Some(last)) = (self.at(start), self.at(start + length)) {
+                let minute = Minute::entry(minutes, start);
+                minute.sent = Some(rounded(last.sent - first.sent));
+                minute.done = Some(rounded(last.done - first.done));
+                minute.longest_job = evidence.longest_job;
             }
         }
-        self.totals
-            .retain(|total| sample.at - total.at <= 2 * LONGEST_GAP);
     }
 
+    /// Returns the totals at a moment, interpolated between the samples on either side of it.
     fn at(&self, at: i64) -> Option<Total> {
-        let next = self.totals.iter().position(|total| total.at >= at)?;
-        let after = self.totals[next];
-        let before = if after.at == at {
+        let next = self.recent.iter().position(|total| total.at >= at)?;
+        let after = self.recent[next];
+        if after.at == at {
             return Some(after);
-        } else {
-            self.totals[next.checked_sub(1)?]
-        };
+        }
+        let before = self.recent[next.checked_sub(1)?];
         let share = (at - before.at) as f64 / (after.at - before.at) as f64;
         let between = |before: f64, after: f64| before + (after - before) * share;
         Some(Total {

@@ -5,6 +5,7 @@
 
 use crate::units::Seconds;
 
+/// A value that the benchmark can halve and double.
 trait Scaled {
     fn scaled(self, factor: f64) -> Self;
 }
@@ -27,12 +28,13 @@ impl Scaled for usize {
     }
 }
 
+/// Declares `Tuning` from a list of values, so that the benchmark can go through them by name.
 macro_rules! tuning {
     ($($(#[$doc:meta])* $name:ident: $type:ty = $value:expr,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub struct Tuning {
             $($(#[$doc])* pub $name: $type,)*
-            /// Only the benchmark switches a mechanism off.
+            /// The mechanism that is switched off. Only the benchmark and tests set one.
             pub without: Option<Mechanism>,
         }
 
@@ -54,38 +56,38 @@ tuning! {
     smoothing: f64 = 1.2,
     /// A rise of the load within this many standard deviations is no trend. Fewer launch tasks for chance.
     trend_noise: f64 = 2.0,
-    /// Spare workers for each unit of margin and of the load's square root. More cost more, and are late less.
+    /// The spare workers for each unit of margin and of the load's square root. More cost more, and are late less.
     spare: f64 = 1.5,
     /// The share of `max_wait` that the backlog may fill at no margin, and within which a batch is to begin. More is
     /// cheaper, and closer to late.
     aim: f64 = 0.9,
-    /// How fast each unit of margin shrinks the aim. More makes a late queue keep a shorter backlog.
-    caution: f64 = 0.25,
+    /// The exponential rate at which each unit of margin shrinks the aim. More makes a late queue keep a shorter backlog.
+    aim_shrinkage: f64 = 0.25,
     /// The share of `max_wait` in which an excess of backlog is worked off. Less costs launches.
     catch_up: f64 = 0.6,
     /// A backlog below the aim spares launches, at this share of the rate at which one above it adds workers. More is
     /// cheaper, and closer to late.
-    ease: f64 = 0.4,
+    sparing: f64 = 0.4,
     /// The reaction times that messages must have left for tasks to be launched for their deadline. Fewer save more of
     /// them, with ever more tasks for ever less time.
     least_notice: f64 = 2.0,
     /// The reaction times within which overdue messages are to begin. Fewer pay more for the tasks' start-up.
-    hurry: f64 = 10.0,
+    overdue_notice: f64 = 10.0,
     /// The count falls only to the highest need of this time. More pays for idle tasks, and less for launches.
     stabilisation: Seconds = Seconds(60.0),
     /// The share of a tick that counts as reaction time. More runs more spare workers at one tick a minute.
     tick_in_reaction: f64 = 0.25,
-    /// Idle workers for each message that may come in a reaction time. More buys tasks that long jobs cannot use.
+    /// The idle workers for each message that may come in a reaction time. More buys tasks that long jobs cannot use.
     idle_allowance: f64 = 2.0,
-    /// How long an empty queue keeps its last task under a tight promise, and how long jobs of unknown length are taken
-    /// to run. Less makes more messages wait for a start, and risks a cut.
+    /// The time for which an empty queue keeps its last task under a tight promise, and for which jobs of unknown length
+    /// are taken to run. Less makes more messages wait for a start, and risks a cut.
     longest_idle: Seconds = Seconds(1800.0),
-    /// The start-up times that a task is given: ahead of a schedule, and before an overflow service stands in. More
+    /// The start-up times that a task is given: ahead of a schedule, and before a fallback stands in. More
     /// lets slow starters make it.
     startup_allowance: f64 = 1.5,
 
     // The margin.
-    /// Margin for each factor of e by which the promise allows fewer late messages than 5%.
+    /// The margin that is added for each factor of e by which the promise allows fewer late messages than 5%.
     strictness: f64 = 0.35,
     /// The margin of a new service. More keeps the first rush on time, at a cost for some hours.
     first_margin: f64 = 1.0,
@@ -99,7 +101,7 @@ tuning! {
     margin_rise: Seconds = Seconds(14_400.0),
     /// The share of `max_wait` from which a wait is taken for late, since readings miss its peak.
     nearly_late: f64 = 0.95,
-    /// A late moment weighs as its load against the usual load, up to this. More lets one freak rush cost a day.
+    /// The most that a late moment weighs, as its load over the usual load. More lets one freak rush cost a day.
     heaviest_moment: f64 = 3.0,
 
     // The forecast.
@@ -109,53 +111,53 @@ tuning! {
     least_skill: f64 = 0.15,
     /// The earlier repeats that a cycle of up to two hours consults. Fewer follow a new one sooner, and an odd one too.
     short_repeats: usize = 5,
-    /// The minutes on which such a cycle is tried. Fewer believe it sooner, and by chance.
-    short_trial: usize = 180,
+    /// The minutes against which a cycle of up to two hours is checked. Fewer believe it sooner, and by chance.
+    short_validation: usize = 180,
 
     // What counts as evidence.
-    /// The standard deviations by which a difference must stand out. It is also the means after which a job or a start is
-    /// overdue, since such times scatter by about their mean. Fewer act sooner, and on chance.
-    beyond_chance: f64 = 3.0,
+    /// The standard deviations by which a difference must stand out. Jobs and launches scatter by about their mean, so
+    /// they are also taken to be over after so many means. Fewer act sooner, and on chance.
+    sigmas: f64 = 3.0,
     /// The share by which a figure may be off without meaning anything. Less acts on smaller differences.
     tolerance: f64 = 0.1,
-    /// The factor from which two counts or costs differ clearly. Less finds a limit sooner, and by chance.
+    /// The factor from which two counts or costs differ clearly. Less finds a bottleneck sooner, and by chance.
     clear_factor: f64 = 1.4,
     /// The factor by which one figure must contradict the others to be set aside. It also bounds how far the pause between
     /// trials grows, and how far below one job a task may be found to hold. Less refuses true changes.
-    far_off: f64 = 4.0,
-    /// So many minutes, messages or tasks of a kind are no accident. Fewer keep a last task for a stray message, and take
-    /// a task that never starts its workers for a limit.
-    habit: usize = 3,
+    outlier_factor: f64 = 4.0,
+    /// The fewest minutes, messages or tasks of a kind that are no accident. Fewer keep a last task for a stray message, and take
+    /// a task that never starts its workers for a bottleneck.
+    least_cases: usize = 3,
 
     // What a task gets done.
     /// The jobs on which the cost of a message rests. Fewer follow a change sooner, and chance too.
     measured_jobs: f64 = 200.0,
-    /// The least minutes on which that cost rests, and the minutes that count as recent.
+    /// The fewest minutes on which the cost of a message rests, and the minutes that count as recent.
     measured_minutes: usize = 10,
     /// The fewest jobs that say anything, and what an earlier cost counts for. More steadies a sparse queue.
     least_jobs: f64 = 10.0,
     /// A message that is this many job lengths old may be parked, and a hidden job has surely ended. Less distrusts the
     /// messages in flight sooner, and risks a cut.
-    longest_job: f64 = 25.0,
+    longest_job_factor: f64 = 25.0,
     /// The share of the last cost that is believed where only a backlog can confirm it. Less finds a lower cost sooner,
     /// and makes backlogs to do so.
     unconfirmed_share: f64 = 0.95,
     /// The longest that a running task may take to load or to stop. Less gives up on slow loaders, and more pays longer
-    /// for tasks that a limit keeps idle.
+    /// for tasks that a bottleneck keeps idle.
     longest_boot: Seconds = Seconds(600.0),
 
     // The ceiling.
-    /// The factor by which a trial raises the count. More recovers sooner, and wastes more on a limit.
+    /// The factor by which a trial raises the count. More recovers sooner, and wastes more on a bottleneck.
     trial_step: f64 = 2.0,
     /// Added tasks are futile below this share of the work that they should bring. More stops growth that still helps.
     least_return: f64 = 0.3,
     /// The time until the first trial, which doubles after each that fails. Less recovers sooner, and costs tasks.
-    trial_every: Seconds = Seconds(600.0),
+    trial_pause: Seconds = Seconds(600.0),
 
     // The guard.
     /// The minutes of ages before the guard trusts them. Fewer scale in sooner, and may miss a long job.
     watched_minutes: usize = 5,
-    /// Workers beyond the load, for each unit of it, that stay while the budget of cuts is scarce. Fewer waste it on
+    /// The workers beyond the load, for each unit of it, that stay while the budget of cuts is scarce. Fewer waste it on
     /// small surpluses.
     scarce_reserve: f64 = 0.7,
     /// A budget that is not far above this many jobs is scarce even while it is unspent. More leaves large budgets unused.
@@ -165,6 +167,7 @@ tuning! {
     mostly_outlast: f64 = 0.367,
 }
 
+/// Declares `Mechanism` together with the list of its variants.
 macro_rules! mechanisms {
     ($($name:ident,)*) => {
         /// The parts of the controller that can be left out whole. The manual's page on the model has a sentence for each.
@@ -200,8 +203,18 @@ impl Tuning {
     }
 
     /// Returns how far chance may move a count whose mean is `expected`.
-    pub fn chance_in(&self, expected: f64) -> f64 {
-        self.beyond_chance * expected.sqrt()
+    pub fn noise(&self, expected: f64) -> f64 {
+        self.sigmas * expected.sqrt()
+    }
+
+    /// Returns how far chance may set two counts apart that both have the mean `expected`.
+    pub fn noise_in_difference(&self, expected: f64) -> f64 {
+        self.noise(expected + expected)
+    }
+
+    /// Returns true if either figure is clearly higher than the other.
+    pub fn differ_clearly(&self, a: f64, b: f64) -> bool {
+        (a / b).max(b / a) >= self.clear_factor
     }
 
     /// Returns true if more tasks are missing than are usually being replaced.
@@ -209,8 +222,18 @@ impl Tuning {
         missing > (f64::from(asked) * self.tolerance) as u32
     }
 
-    /// Returns how many more tasks are asked for, to see whether tasks start again.
-    pub fn trial_tasks(&self, tasks: u32) -> u32 {
+    /// Returns the count to which a trial raises so many tasks.
+    pub fn trial_count(&self, tasks: f64) -> u32 {
+        (tasks * self.trial_step).ceil() as u32
+    }
+
+    /// Returns the lowest count that is clearly more than so many tasks.
+    pub fn clearly_more(&self, tasks: u32) -> u32 {
+        (f64::from(tasks) * self.clear_factor).ceil() as u32
+    }
+
+    /// Returns how many more tasks to ask of a target that has failed to start some, to see whether it can again.
+    pub fn retried_launches(&self, tasks: u32) -> u32 {
         (f64::from(tasks) / self.tolerance.recip().round()).ceil() as u32
     }
 }

@@ -124,10 +124,15 @@ impl Readings {
                 old_backlog: memory.old_backlog.clone(),
                 load: memory.load,
                 lagging_load: memory.lagging_load,
-                stops: memory
-                    .stops
-                    .since
-                    .map(|at| (age(at), memory.stops.totals())),
+                stops: memory.stops.since.map(|at| {
+                    (
+                        age(at),
+                        (
+                            memory.stops.expected_cuts(),
+                            memory.stops.jobs_at_unknown_risk(),
+                        ),
+                    )
+                }),
             },
             last_desired: memory.last_desired,
             scaled_out: memory.scaled_out_at.map(age),

@@ -120,7 +120,8 @@ enum ReasonShape {
         #[serde(rename = "linger")]
         stays_for: Seconds,
     },
-    Patience {
+    #[serde(rename = "patience")]
+    Stabilisation {
         tasks: u32,
         span: Seconds,
     },

@@ -232,7 +232,7 @@ impl Situation {
             stop: snapshot.targets[0].stop,
             claims: Claims {
                 ahead: ahead.unwrap_or_default(),
-                neediest: plan.neediest.clone(),
+                neediest: plan.neediest.clone().map(|need| (need.queue, need.tasks)),
                 pin: plan.limits.pin,
                 cap: plan.limits.cap,
                 pool: plan.decision.allotment,
@@ -311,7 +311,9 @@ impl Estimate {
             caution: workload.margin.map_or(0.0, |margin| margin.0),
             load: workload.smoothed_load(),
             trend: workload.load.map_or(0.0, |load| load.trend),
-            late: workload.lateness.map_or(0.0, |lateness| lateness.a_minute),
+            late: workload
+                .lateness
+                .map_or(0.0, |lateness| lateness.per_minute),
             on_time: workload
                 .lateness
                 .filter(|lateness| !lateness.is_unknown)

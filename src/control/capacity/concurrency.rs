@@ -3,195 +3,206 @@
 //! What the entry or the workers state is the first guess. Under a backlog, the messages in flight for each task bound it
 //! from above. It is raised by what tasks have been seen to hold, as far as that cannot be parked or prefetched.
 
-use super::output::{oldest_among, traffic};
+use super::counted;
+use super::parked::{has_message_older_than, oldest_among};
 use crate::control::concurrency::Concurrency;
 use crate::control::doubt::Doubt;
 use crate::control::figure::Figure;
-use crate::control::memory::Point;
+use crate::control::learnt::Limit;
 use crate::control::observation::Observation;
+use crate::control::point::{Point, rounded};
 use crate::control::rules::MAX_CONCURRENCY;
 use crate::control::sample::Prefetch;
-use crate::control::tuning::Mechanism;
+use crate::control::tuning::{Mechanism, Tuning};
 use crate::units::{MINUTE, Seconds, mean};
 
+/// The jobs that the throughput explains are a product of two measured figures, each of which may be off by a tolerance.
+const MEASURED_FACTORS: f64 = 2.0;
+
 /// Returns the concurrency that the entry states, or else the one that the workers do.
-pub fn stated(seen: &Observation) -> Option<u32> {
-    if seen.rules.finds_concurrency {
-        stated_by_workers(seen).or(seen.memory.stated_concurrency)
+pub fn stated(observation: &Observation) -> Option<u32> {
+    if observation.rules.finds_concurrency {
+        stated_by_workers(observation).or(observation.memory.stated_concurrency)
     } else {
-        Some(seen.rules.concurrency)
+        Some(observation.rules.concurrency)
     }
 }
 
-/// A task may run several processes, which shows only while no task is starting or stopping.
-fn stated_by_workers(seen: &Observation) -> Option<u32> {
-    let (processes, each) = seen.reading.processes?;
-    let tasks = seen.tasks;
+/// Returns a task's concurrency by what its workers say. A task may run several processes, and their number shows only
+/// while no task is starting or stopping.
+fn stated_by_workers(observation: &Observation) -> Option<u32> {
+    let (count, concurrency) = observation.reading.processes?;
+    let tasks = observation.tasks;
     let is_steady = tasks.running > 0
         && tasks.surplus == 0
         && tasks.rollout_age.is_none()
-        && seen.most_tasks(seen.rules.tuning.longest_boot) == tasks.running;
-    match seen.memory.stated_concurrency {
-        _ if is_steady => Some(each * (processes / tasks.running).max(1)),
-        Some(earlier) if earlier % each == 0 => Some(earlier),
-        _ => Some(each),
+        && observation.most_tasks(observation.tuning.longest_boot) == tasks.running;
+    if is_steady {
+        return Some(concurrency * (count / tasks.running).max(1));
+    }
+    match observation.memory.stated_concurrency {
+        Some(earlier) if earlier % concurrency == 0 => Some(earlier),
+        _ => Some(concurrency),
     }
 }
 
-/// Returns the concurrency to go by. `seen` is of all the service's queues, with the concurrency of the last tick.
-pub fn learn(seen: &Observation) -> Concurrency {
-    let stated = stated(seen);
+/// Returns the concurrency to go by. The observation is of the whole tier, and has the last tick's concurrency.
+pub fn learn(observation: &Observation) -> Concurrency {
+    let memory = observation.memory;
+    let tasks = observation.tasks;
+    let tuning = observation.tuning;
+    let stated = stated(observation);
+    // A newly stated concurrency replaces what was learnt.
     let guess = match stated {
-        Some(jobs) if stated != seen.memory.stated_concurrency => f64::from(jobs),
-        _ => seen.concurrency.0,
+        Some(jobs) if stated != memory.stated_concurrency => f64::from(jobs),
+        _ => observation.concurrency.0,
     };
-    let tuning = seen.rules.tuning;
-    let is_telling = tuning.has(Mechanism::LearntConcurrency)
-        && seen.reading.shows_jobs()
-        && seen.tasks.running > 0
-        && seen.tasks.rollout_age.is_none();
-    if !is_telling {
+    let can_learn = tuning.has(Mechanism::LearntConcurrency)
+        && observation.reading.shows_jobs()
+        && tasks.running > 0
+        && tasks.rollout_age.is_none();
+    if !can_learn {
         return Concurrency(guess);
     }
 
-    let first_guess = stated.map_or(0.0, f64::from);
-    let learnt = if seen.memory.limit.is_some_and(|limit| limit.is_proven()) {
-        // A limit keeps tasks idle, which says nothing about what they can hold.
-        let earlier = seen.memory.points.iter().map(|point| point.concurrency.0);
-        earlier.fold(guess.max(first_guess), f64::max)
-    } else if stated.is_some() && guess > first_guess && seen.may_have_parked {
-        first_guess
+    let stated_jobs = stated.map_or(0.0, f64::from);
+    let learnt = if memory.limit.is_some_and(Limit::is_proven) {
+        // A bottleneck keeps tasks idle, which says nothing about what they can hold.
+        let earlier = memory.points.iter().map(|point| point.concurrency.0);
+        earlier.fold(guess.max(stated_jobs), f64::max)
+    } else if stated.is_some() && guess > stated_jobs && observation.parking.is_likely {
+        // Parked messages may have been taken for jobs.
+        stated_jobs
     } else {
-        let raised = guess.max(least(seen, stated));
-        most(seen).map_or(raised, |most| raised.min(most))
+        let raised = guess.max(lower_bound(observation, stated));
+        upper_bound(observation).map_or(raised, |bound| raised.min(bound))
     };
-    let bounded = learnt.clamp(tuning.far_off.recip(), MAX_CONCURRENCY.into());
-    Concurrency((bounded * 1000.0).round() / 1000.0)
+    let lowest = tuning.outlier_factor.recip();
+    Concurrency(rounded(learnt.clamp(lowest, MAX_CONCURRENCY.into())))
 }
 
 /// Returns the jobs that each task is seen to run.
-fn least(seen: &Observation, stated: Option<u32>) -> f64 {
-    let tuning = seen.rules.tuning;
+fn lower_bound(observation: &Observation, stated: Option<u32>) -> f64 {
     // A stopped task may still be finishing its jobs.
-    let tasks = f64::from(seen.most_tasks(MINUTE + seen.job_length() * tuning.beyond_chance));
-    let in_flight = seen.reading.in_flight.or_zero();
-    let service_times = seen
-        .memory
-        .points
-        .iter()
-        .filter_map(|point| point.service_time);
-    let by_traffic = traffic(seen)
-        .zip(service_times.reduce(Seconds::min))
-        .map(|(rate, job)| rate * job);
-    let had_backlog = seen.reading.waiting > 0.0
-        || seen
-            .lately(seen.recent())
-            .any(|point| point.saturated > 0.0);
-
-    // Beyond what is stated, messages in flight are taken for jobs only as far as the traffic explains them.
-    let as_stated = in_flight.min(tasks * f64::from(stated.unwrap_or(0)));
-    let jobs = match by_traffic {
-        _ if seen.reading.counts_jobs() => in_flight,
-        _ if stated.is_some() && (had_backlog || in_flight < as_stated + tuning.habit as f64) => {
-            as_stated
-        }
-        None if stated.is_none() && had_backlog => in_flight,
-        // A rise may be parked messages that pile up.
-        None if stated.is_none() => {
-            let so_far = seen.memory.points.iter().map(|point| point.in_flight);
-            mean(so_far.chain([in_flight])).unwrap_or_default()
-        }
-        Some(jobs) if are_all_jobs(seen, jobs) && had_backlog => {
-            in_flight.min(jobs * (1.0 + 2.0 * tuning.tolerance))
-        }
-        Some(jobs) if are_all_jobs(seen, jobs) => in_flight,
-        _ => as_stated,
-    };
-    jobs / tasks
+    let span = MINUTE + observation.last_service_time() * observation.tuning.sigmas;
+    let tasks = f64::from(observation.most_tasks(span));
+    let stated_workers = stated.map(|jobs| tasks * f64::from(jobs));
+    certain_jobs(observation, stated_workers) / tasks
 }
 
-/// Returns true if no more messages are in flight than the `jobs` that the traffic keeps running, and none is too old for one.
-fn are_all_jobs(seen: &Observation, jobs: f64) -> bool {
-    let tuning = seen.rules.tuning;
-    let lately = mean(seen.lately(seen.recent()).map(|point| point.in_flight)).unwrap_or(0.0);
-    !seen.may_have_parked
-        && !seen.has_message_older_than(oldest_among(jobs) * tuning.clear_factor)
-        && seen.reading.in_flight.or_zero() <= jobs + tuning.chance_in(jobs)
-        && lately <= jobs * (1.0 + 2.0 * tuning.tolerance)
+/// Returns the messages in flight that are taken for jobs. Beyond the stated workers, only the throughput can vouch for them.
+fn certain_jobs(observation: &Observation, stated_workers: Option<f64>) -> f64 {
+    let memory = observation.memory;
+    let reading = &observation.reading;
+    let tuning = observation.tuning;
+    let in_flight = reading.in_flight.or_zero();
+    if reading.counts_jobs() {
+        return in_flight;
+    }
+    let mut recent = observation.points_within(observation.recent_span());
+    let had_backlog = reading.waiting > 0.0 || recent.any(|point| point.saturated > 0.0);
+    let as_stated = in_flight.min(stated_workers.unwrap_or(0.0));
+    if stated_workers.is_some()
+        && (had_backlog || in_flight < as_stated + tuning.least_cases as f64)
+    {
+        return as_stated;
+    }
+
+    let shortest = memory.service_times().reduce(Seconds::min);
+    let explained = counted::throughput(observation).zip(shortest);
+    match explained.map(|(throughput, service_time)| throughput * service_time) {
+        Some(jobs) if !are_all_jobs(observation, jobs) => as_stated,
+        Some(jobs) if had_backlog => in_flight.min(with_error(jobs, tuning)),
+        Some(_) => in_flight,
+        None if stated_workers.is_some() => as_stated,
+        None if had_backlog => in_flight,
+        // A rise may be parked messages that pile up, so only the mean is believed.
+        None => {
+            let earlier = memory.points.iter().map(|point| point.in_flight);
+            mean(earlier.chain([in_flight])).unwrap_or_default()
+        }
+    }
 }
 
-/// Returns the messages in flight over the fewest tasks that have held as many, if their number is steady beside a backlog.
-///
-/// Tasks that were added since may be loading, or a limit may keep them idle.
-fn most(seen: &Observation) -> Option<f64> {
-    let tuning = seen.rules.tuning;
+/// Returns the most jobs that may be running where the throughput explains so many.
+fn with_error(jobs: f64, tuning: &Tuning) -> f64 {
+    jobs * (1.0 + MEASURED_FACTORS * tuning.tolerance)
+}
+
+/// Returns true if no more messages are in flight than the `jobs` that the throughput explains, and none is too old for a job.
+fn are_all_jobs(observation: &Observation, jobs: f64) -> bool {
+    let tuning = observation.tuning;
+    let recent = observation.points_within(observation.recent_span());
+    let usually_in_flight = mean(recent.map(|point| point.in_flight)).unwrap_or(0.0);
+    !observation.parking.is_likely
+        && !has_message_older_than(observation, oldest_among(jobs) * tuning.clear_factor)
+        && observation.reading.in_flight.or_zero() <= jobs + tuning.noise(jobs)
+        && usually_in_flight <= with_error(jobs, tuning)
+}
+
+/// Returns the messages in flight for each task, if their number has been steady beside a backlog for a minute.
+fn upper_bound(observation: &Observation) -> Option<f64> {
+    let memory = observation.memory;
+    let reading = &observation.reading;
+    let tuning = observation.tuning;
     // A task that polls in rounds holds all that it can only if a whole batch waits.
-    let batch = match seen.reading.prefetch {
-        Prefetch::Batches(size) if seen.rules.finds_concurrency => size,
+    let batch = match reading.prefetch {
+        Prefetch::Batches(size) if observation.rules.finds_concurrency => size,
         _ => 0.0,
     };
-    let last_minute = seen.memory.covering(MINUTE, seen.now)?;
-    let was_full = |point: &Point| point.saturated == 1.0 && point.waiting >= batch;
-    if !seen.is_saturated()
-        || seen.reading.waiting < batch
-        || !last_minute.iter().all(was_full)
-        || seen.reading.limit.is_some()
-    {
+    let last_minute = observation.covering(MINUTE)?;
+    let is_full = observation.is_saturated() && reading.waiting >= batch;
+    let was_full = |point: &Point| point.was_saturated() && point.waiting >= batch;
+    if !is_full || !last_minute.iter().all(was_full) || reading.job_limit.is_some() {
         return None;
     }
 
-    let readings = || {
-        last_minute
-            .iter()
-            .map(|point| point.in_flight)
-            .chain([seen.reading.in_flight.or_zero()])
-    };
-    let held = mean(readings())?;
-    let is_near = |messages: f64| {
-        messages * tuning.clear_factor > held && messages < held * tuning.clear_factor
-    };
-    let held_as_many = seen
-        .memory
+    let in_flight = reading.in_flight.or_zero();
+    let earlier = last_minute.iter().map(|point| point.in_flight);
+    let mut counts = earlier.chain([in_flight]);
+    let level = mean(counts.clone())?;
+    let is_steady = counts
+        .all(|count| count * tuning.clear_factor > level && count < level * tuning.clear_factor);
+    // The fewest tasks that have held as many count, since those added later may be loading, or idle under a bottleneck.
+    let held_as_many = |point: &&Point| point.in_flight >= level * (1.0 - tuning.tolerance);
+    let running = memory
         .points
         .iter()
-        .filter(|point| point.in_flight >= held * (1.0 - tuning.tolerance));
-    let tasks = held_as_many
-        .map(|point| point.running)
-        .fold(seen.fewest_tasks(tuning.longest_boot), u32::min);
+        .filter(held_as_many)
+        .map(|point| point.running);
+    let tasks = f64::from(running.fold(observation.fewest_tasks(tuning.longest_boot), u32::min));
     // Where workers have hung, the last long jobs end one by one.
-    let is_running_out = seen.reading.in_flight.or_zero()
-        < last_minute[0].in_flight * (1.0 - tuning.tolerance)
-        || held * tuning.far_off < f64::from(tasks) * seen.concurrency.0.min(tuning.far_off);
-    (readings().all(is_near) && tasks > 0 && !is_running_out).then(|| held / f64::from(tasks))
+    let is_running_out = in_flight < last_minute[0].in_flight * (1.0 - tuning.tolerance)
+        || level * tuning.outlier_factor
+            < tasks * observation.concurrency.0.min(tuning.outlier_factor);
+    (is_steady && tasks > 0.0 && !is_running_out).then(|| level / tasks)
 }
 
 /// Returns a warning if the entry's concurrency is clearly not what the tasks show.
-pub fn doubt(seen: &Observation) -> Option<Doubt> {
-    let stated = seen.rules.concurrency;
-    if seen.rules.finds_concurrency {
+pub fn doubt(observation: &Observation, Concurrency(learnt): Concurrency) -> Option<Doubt> {
+    let rules = observation.rules;
+    let reading = &observation.reading;
+    let tasks = observation.tasks;
+    let tuning = observation.tuning;
+    if rules.finds_concurrency {
         return None;
     }
-    let learnt = seen.concurrency.0;
-    let ratio = (learnt / f64::from(stated)).max(f64::from(stated) / learnt);
-    let measured =
-        (ratio >= seen.rules.tuning.clear_factor).then_some(learnt.round().max(1.0) as u32);
-    if let Some(shown) = stated_by_workers(seen)
-        .or(measured)
-        .filter(|&jobs| jobs != stated)
+    let stated = rules.concurrency;
+    let differs = tuning.differ_clearly(learnt, stated.into());
+    let measured = differs.then_some(learnt.round().max(1.0) as u32);
+    if let Some(found) = stated_by_workers(observation).or(measured)
+        && found != stated
     {
-        return Some(Doubt::Concurrency {
-            stated,
-            seen: shown,
-        });
+        return Some(Doubt::Concurrency { stated, found });
     }
 
-    let Figure::AtMost(in_flight) = seen.reading.in_flight else {
+    let Figure::AtMost(in_flight) = reading.in_flight else {
         return None;
     };
-    let each = in_flight / f64::from(seen.tasks.running);
-    let holds_many = seen.tasks.running > 0
-        && seen.reading.waiting == 0.0
-        && !seen.reading.is_pushed()
-        && each >= (learnt + 1.0) * seen.rules.tuning.clear_factor;
-    holds_many.then_some(Doubt::ManyInFlight { stated, each })
+    let per_task = in_flight / f64::from(tasks.running);
+    let holds_many = tasks.running > 0
+        && reading.waiting == 0.0
+        && reading.prefetch != Prefetch::Pushed
+        && per_task >= (learnt + 1.0) * tuning.clear_factor;
+    holds_many.then_some(Doubt::ManyInFlight { stated, per_task })
 }

@@ -6,14 +6,18 @@
 //!
 //! | File | Figure |
 //! |---|---|
+//! | `counted.rs` | Each counted minute beside the tasks of that minute, and the throughput |
+//! | `parked.rs` | The signs that messages are parked |
 //! | `concurrency.rs` | The messages that a full task holds, which turns messages in flight into tasks |
 //! | `boot.rs` | Whether new tasks are still loading, and how long that takes |
-//! | `in_use.rs` | The tasks in use now, and the messages in flight that are no jobs |
-//! | `output.rs` | Each counted minute, beside the tasks of that minute |
 //! | `cost.rs` | The task-seconds that a message takes |
+//! | `excess.rs` | The messages in flight beyond one for each worker |
+//! | `in_use.rs` | The tasks in use now |
 
 pub mod boot;
 pub mod concurrency;
 pub mod cost;
+pub mod counted;
+pub mod excess;
 pub mod in_use;
-pub mod output;
+pub mod parked;

@@ -1,19 +1,19 @@
-//! What every policy gives.
+//! The band of counts that a policy is content with.
 
 use crate::control::reason::Reason;
 use crate::units::Seconds;
 
-/// Between `wanted` and `keep` the count holds: that band is the hysteresis.
+/// What a policy calls for. Between `wanted` and `keep` the count holds: that band is the hysteresis.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Demand {
-    /// With fewer tasks, scale out to this.
+    /// The count to scale out to.
     pub wanted: u32,
-    /// The tasks that are worth keeping by this tick's readings.
+    /// The tasks that are worth keeping by this tick's reading.
     pub needed: u32,
-    /// The same, with the needs of the last ticks. With more tasks, scale in to this.
+    /// The count to scale in to, which takes in the needs of earlier ticks.
     pub keep: u32,
-    /// For how long an earlier need still counts.
-    pub patience: Seconds,
+    /// The time for which an earlier tick's need still counts.
+    pub stabilisation_window: Seconds,
     /// The longest wait, as a share of what is promised.
     pub urgency: f64,
     /// The waiting messages, smoothed, where the policy goes by that.
@@ -22,19 +22,18 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub(super) fn new(wanted: u32, needed: u32, patience: Seconds, reasons: Vec<Reason>) -> Self {
-        Self {
-            wanted,
-            needed,
-            patience,
-            reasons,
-            ..Self::default()
-        }
+    /// Returns the count that this demand alone makes of the `current` one.
+    pub fn count_from(&self, current: u32) -> u32 {
+        current.min(self.keep).max(self.wanted)
     }
 
-    /// The count that this demand alone makes of the current one.
-    pub fn count_from(&self, desired: u32) -> u32 {
-        desired.min(self.keep).max(self.wanted)
+    pub(super) fn want_at_least(&mut self, tasks: u32, reason: Reason) {
+        if self.wanted < tasks {
+            self.wanted = tasks;
+            self.needed = self.needed.max(tasks);
+            self.keep = self.keep.max(tasks);
+            self.reasons.push(reason);
+        }
     }
 
     pub(super) fn keep_at_least(&mut self, tasks: u32, reason: Reason) {

@@ -2,13 +2,14 @@
 //!
 //! Messages begin in order, so a cohort and all older ones must have begun when its youngest is due. Workers that run
 //! have all of that time. New ones have it only once they have started, so they cannot help the oldest messages. Those,
-//! and the ones that are overdue already, are hurried: they get a new deadline of a few reaction times.
+//! and the ones that are overdue already, get a new deadline of a few reaction times.
 
 use crate::control::estimate::Workload;
 use crate::control::observation::Observation;
 use crate::control::tuning::Mechanism;
 use crate::units::Seconds;
 
+/// The oldest `messages` must have begun `within` this time, which takes so many `workers`.
 pub struct Deadline {
     pub messages: f64,
     pub within: Seconds,
@@ -17,25 +18,27 @@ pub struct Deadline {
 
 /// Returns the deadline that takes the most workers.
 pub fn most_pressing(
-    seen: &Observation,
+    observation: &Observation,
     workload: &Workload,
     max_wait: Seconds,
     service_time: Seconds,
 ) -> Option<Deadline> {
-    let tuning = seen.rules.tuning;
+    let tuning = observation.tuning;
     if !tuning.has(Mechanism::Deadlines) {
         return None;
     }
-    let running = workload.concurrency.workers(seen.tasks.running);
-    let reaction_time = seen.reaction_time();
+    let running = observation.workers();
+    let reaction_time = observation.reaction_time();
     let mut messages = 0.0;
-    let deadlines = workload.backlog.0.iter().map(|cohort| {
+    let mut deadlines = Vec::new();
+    for cohort in &workload.backlog.0 {
         messages += cohort.messages;
-        let time_left = seen.allowed_wait(max_wait, cohort.youngest) * tuning.aim - cohort.youngest;
+        let age = cohort.youngest;
+        let time_left = observation.allowed_wait(max_wait, age) * tuning.aim - age;
         let within = if time_left >= reaction_time * tuning.least_notice {
             time_left
         } else {
-            reaction_time * tuning.hurry + service_time
+            reaction_time * tuning.overdue_notice + service_time
         };
         let left_over = messages - running * (within / service_time);
         let workers = if left_over > 0.0 {
@@ -43,11 +46,13 @@ pub fn most_pressing(
         } else {
             messages * (service_time / within)
         };
-        Deadline {
+        deadlines.push(Deadline {
             messages,
             within,
             workers,
-        }
-    });
-    deadlines.max_by(|a, b| a.workers.total_cmp(&b.workers))
+        });
+    }
+    deadlines
+        .into_iter()
+        .max_by(|a, b| a.workers.total_cmp(&b.workers))
 }

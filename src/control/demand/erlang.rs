@@ -3,6 +3,9 @@
 //! Assumes Poisson arrivals, exponential service times, one first-come-first-served queue and nobody
 //! giving up. `load` is arrival rate x mean service time: the workers that are busy on average.
 
+/// The standard deviations below the load from which the recurrence for Erlang B has forgotten its first value.
+const RUN_UP: f64 = 12.0;
+
 /// A steady stream of messages.
 #[derive(Clone, Copy, Debug)]
 pub struct Steady {
@@ -11,7 +14,7 @@ pub struct Steady {
 }
 
 impl Steady {
-    /// The chance that a message finds every worker busy.
+    /// Returns the chance that a message finds every worker busy.
     pub fn wait_chance(self, workers: u32) -> f64 {
         if self.load <= 0.0 {
             return if workers == 0 { 1.0 } else { 0.0 };
@@ -24,15 +27,15 @@ impl Steady {
             .blocking()
             .take_while(|&(_, chance)| chance > 0.0)
             .find(|&(count, _)| count == workers);
-        self.delay(workers, blocking.map_or(0.0, |(_, chance)| chance))
+        self.erlang_c(workers, blocking.map_or(0.0, |(_, chance)| chance))
     }
 
-    /// The chance that a message waits longer than `max_wait`.
+    /// Returns the chance that a message waits longer than `max_wait`.
     pub fn late_chance(self, workers: u32, max_wait: f64) -> f64 {
-        self.wait_chance(workers) * self.outwaits(workers, max_wait)
+        self.wait_chance(workers) * self.still_waits_after(workers, max_wait)
     }
 
-    /// The fewest workers with which at most the share `late` of messages waits longer than `max_wait`.
+    /// Returns the fewest workers with which at most the share `late` of messages waits longer than `max_wait`.
     pub fn workers(self, max_wait: f64, late: f64) -> u32 {
         if self.load.is_nan() || self.load <= 0.0 {
             return 0;
@@ -43,54 +46,59 @@ impl Steady {
         self.blocking()
             .filter(|&(workers, _)| f64::from(workers) > self.load)
             .find(|&(workers, blocking)| {
-                self.delay(workers, blocking) * self.outwaits(workers, max_wait) <= late
+                self.erlang_c(workers, blocking) * self.still_waits_after(workers, max_wait) <= late
             })
             .map_or(u32::MAX, |(workers, _)| workers)
     }
 
-    /// The same as a fraction, between the last count that is too few and the first that is enough. So it grows
-    /// smoothly with the load, and is rounded only once, to whole tasks.
+    /// Returns [`Self::workers`] as a fraction, between the last count that is too few and the first that is enough. So it
+    /// grows smoothly with the load, and is rounded only once, to whole tasks.
     pub fn fractional_workers(self, max_wait: f64, late: f64) -> f64 {
         if self.load.is_nan() || self.load <= 0.0 || self.load >= f64::from(u32::MAX) {
             return self.load.max(0.0);
         }
         // With as many workers as the load, every message is late. From there the chance falls about exponentially.
-        let mut too_few = (self.load, 0.0);
-        for (workers, blocking) in self
-            .blocking()
-            .filter(|&(workers, _)| f64::from(workers) > self.load)
-        {
-            let spare = f64::from(workers) - self.load;
-            let log_chance =
-                self.delay(workers, blocking).ln() - spare * max_wait / self.service_time;
-            if log_chance <= late.ln() {
-                return too_few.0
-                    + (f64::from(workers) - too_few.0) * (late.ln() - too_few.1)
-                        / (log_chance - too_few.1);
+        let mut too_few = self.load;
+        let mut log_chance_with_too_few = 0.0;
+        for (count, blocking) in self.blocking() {
+            let workers = f64::from(count);
+            if workers <= self.load {
+                continue;
             }
-            too_few = (f64::from(workers), log_chance);
+            let spare = workers - self.load;
+            let log_chance =
+                self.erlang_c(count, blocking).ln() - spare * max_wait / self.service_time;
+            if log_chance <= late.ln() {
+                let needed_fall = late.ln() - log_chance_with_too_few;
+                return too_few
+                    + (workers - too_few) * needed_fall / (log_chance - log_chance_with_too_few);
+            }
+            too_few = workers;
+            log_chance_with_too_few = log_chance;
         }
         self.load
     }
 
-    /// Erlang B for each count of workers in turn. The recurrence stays within 0 to 1, where the
-    /// textbook's powers and factorials overflow at 171 workers. It forgets its first value, so it can
-    /// begin twelve standard deviations below the load and takes time in the load's square root.
+    /// Returns each count of workers in turn with Erlang B: the chance that a queue with no room to wait refuses a message.
+    ///
+    /// The recurrence stays within 0 to 1, where the textbook's powers and factorials overflow at 171 workers. It begins
+    /// a little below the load, and so takes time in the load's square root.
     fn blocking(self) -> impl Iterator<Item = (u32, f64)> {
-        let first = (self.load - 12.0 * self.load.sqrt()).max(0.0) as u32;
+        let first = (self.load - RUN_UP * self.load.sqrt()).max(0.0) as u32;
         (first.saturating_add(1)..u32::MAX).scan(1.0, move |chance: &mut f64, workers| {
             *chance = self.load * *chance / (f64::from(workers) + self.load * *chance);
             Some((workers, *chance))
         })
     }
 
-    fn delay(self, workers: u32, blocking: f64) -> f64 {
+    /// Returns Erlang C, the chance of waiting, from Erlang B.
+    fn erlang_c(self, workers: u32, blocking: f64) -> f64 {
         let workers = f64::from(workers);
         workers * blocking / (workers - self.load * (1.0 - blocking))
     }
 
-    /// The chance that a message which has to wait is still waiting after `max_wait`.
-    fn outwaits(self, workers: u32, max_wait: f64) -> f64 {
+    /// Returns the chance that a message which has to wait is still waiting after `max_wait`.
+    fn still_waits_after(self, workers: u32, max_wait: f64) -> f64 {
         let spare = (f64::from(workers) - self.load).max(0.0);
         (-spare * max_wait / self.service_time).exp()
     }

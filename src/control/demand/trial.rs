@@ -4,7 +4,7 @@
 //! The ceiling ends that growth once it brings no more done.
 
 use super::band::Demand;
-use crate::control::capacity::output::traffic;
+use crate::control::capacity::counted;
 use crate::control::estimate::Workload;
 use crate::control::observation::Observation;
 use crate::control::reason::Reason;
@@ -12,151 +12,139 @@ use crate::control::rules::Promise;
 use crate::control::tuning::Mechanism;
 use crate::units::{MINUTE, Rate, Seconds};
 
-/// The `wait` policy while the cost of a message is unknown.
-pub fn without_cost(seen: &Observation, workload: &Workload, promise: &Promise) -> Demand {
-    let tuning = seen.rules.tuning;
-    let desired = seen.tasks.desired;
-    let useful = workload.concurrency.tasks(workload.busy + workload.waiting);
-    let time_left = (promise.max_wait - workload.backlog.oldest_wait()) * tuning.catch_up;
+/// Returns the demand of the `wait` policy while the cost of a message is unknown.
+pub fn without_cost(observation: &Observation, workload: &Workload, promise: &Promise) -> Demand {
+    let Observation { memory, tuning, .. } = *observation;
+    let desired = observation.tasks.desired;
+    let useful = workload.tasks_for_all_messages();
+    let waited = workload.backlog.oldest_wait();
+    let time_left = (promise.max_wait - waited) * tuning.catch_up;
     let grows = workload.waiting > 0.0
-        && is_pressing(seen, promise, workload.backlog.oldest_wait())
-        && !clears_within(seen, workload, time_left)
-        && has_settled(seen, Seconds::ZERO);
+        && is_pressing(observation, promise, waited)
+        && !clears_within(observation, workload, time_left)
+        && has_settled(observation, Seconds::ZERO);
     let wanted = if grows {
-        step(desired, tuning.trial_step).min(useful)
+        tuning.trial_count(desired.into()).min(useful)
     } else {
         0
     };
 
     let needed = if workload.waiting > 0.0 {
         desired.min(useful)
-    } else if seen.reading.shows_jobs() {
-        // Square-root staffing.
-        workload
-            .concurrency
-            .tasks(workload.busy + tuning.trend_noise * workload.busy.sqrt())
+    } else if observation.reading.shows_jobs() {
+        // The spare workers grow with the square root of the busy ones.
+        let spare = tuning.trend_noise * workload.busy.sqrt();
+        workload.concurrency.tasks(workload.busy + spare)
     } else {
-        // Only a backlog can show how many are busy, so they go a few at a time. What a pin added was never needed.
-        let last_needed = seen
-            .memory
-            .points
-            .last()
-            .map_or(u32::MAX, |point| point.needed);
-        ((f64::from(desired) / tuning.clear_factor) as u32).min(last_needed)
+        // Only a backlog can show how many are busy, so tasks go a few at a time. What a pin added was never needed.
+        let last_needed = memory.points.last().map_or(u32::MAX, |point| point.needed);
+        last_needed.min((f64::from(desired) / tuning.clear_factor) as u32)
     };
     let reason = Reason::FromDepth {
-        rate_known: seen
-            .memory
-            .minutes
-            .iter()
-            .any(|minute| minute.done.is_some()),
+        rate_known: !memory.counted_minutes().is_empty(),
         tasks: wanted.max(needed.min(desired)),
     };
-    Demand::new(wanted, needed, tuning.trial_every, vec![reason])
+    Demand {
+        wanted,
+        needed,
+        stabilisation_window: tuning.trial_pause,
+        reasons: vec![reason],
+        ..Demand::default()
+    }
 }
 
 /// Raises the demand if the backlog is late and not clearing, or if messages wait and no task takes any.
-pub fn overrule(seen: &Observation, workload: &Workload, promise: &Promise, demand: &mut Demand) {
-    let tuning = seen.rules.tuning;
-    let Some(last_minute) = seen.memory.covering(MINUTE, seen.now) else {
+pub fn overrule(
+    observation: &Observation,
+    workload: &Workload,
+    promise: &Promise,
+    demand: &mut Demand,
+) {
+    let tuning = observation.tuning;
+    let current = observation.tasks;
+    let Some(last_minute) = observation.covering(MINUTE) else {
         return;
     };
-    // No new task can take what a worker holds.
-    let has_stood = workload.waiting > seen.reading.in_hand
+    // No new task can take what a worker has prefetched.
+    let has_standing_backlog = workload.waiting > observation.reading.prefetched
         && last_minute.iter().all(|point| point.waiting > 0.0);
-    if !has_stood || !tuning.has(Mechanism::Overdue) {
+    if !has_standing_backlog || !tuning.has(Mechanism::Overdue) {
         return;
     }
 
-    let waited = workload
-        .backlog
-        .oldest_wait()
-        .max(beyond_the_cap(seen))
-        .max(untouched_for(seen));
-    let is_late = waited > seen.overdue_from(promise.max_wait);
-    let none_is_taken = seen.tasks_holding_messages() == Some(0.0)
-        && last_minute.iter().all(|point| point.in_flight == 0.0)
+    let waited = longest_wait(observation, workload);
+    let is_late = waited > observation.overdue_from(promise.max_wait);
+    let none_is_taken = observation.filled_tasks() == Some(0.0)
         && last_minute
             .iter()
-            .all(|point| point.waiting <= workload.waiting);
-    let time_allowed =
-        (promise.max_wait + seen.reaction_time() + seen.job_length()) * tuning.trial_step;
-    let is_stuck = none_is_taken && is_pressing(seen, promise, waited);
-    if !(is_late || is_stuck) || clears_within(seen, workload, time_allowed) {
+            .all(|point| point.in_flight == 0.0 && point.waiting <= workload.waiting);
+    let is_stuck = none_is_taken && is_pressing(observation, promise, waited);
+    let response_time =
+        promise.max_wait + observation.reaction_time() + observation.last_service_time();
+    if !(is_late || is_stuck)
+        || clears_within(observation, workload, response_time * tuning.trial_step)
+    {
         return;
     }
 
-    let desired = seen.tasks.desired;
-    // A task for each message cannot be too many, unless the tasks take none.
-    let useful = workload
-        .concurrency
-        .tasks(workload.busy + workload.waiting)
-        .saturating_add(u32::from(is_stuck) * seen.tasks.running);
-    let tasks = if has_settled(seen, MINUTE) && seen.tasks.running >= desired {
-        step(desired, tuning.clear_factor).min(useful).max(desired)
-    } else {
-        desired
-    };
-    if tasks > demand.wanted {
-        demand.wanted = tasks;
-        demand.needed = demand.needed.max(tasks);
-        demand.reasons.push(Reason::Overdue { waited, tasks });
+    let mut tasks = current.desired;
+    if has_settled(observation, MINUTE) && current.running >= current.desired {
+        // A worker for each message is enough, but tasks that take no message do not count towards that.
+        let useless = if is_stuck { current.running } else { 0 };
+        let useful = workload.tasks_for_all_messages().saturating_add(useless);
+        tasks = tasks.max(tuning.clearly_more(tasks).min(useful));
     }
-}
-
-fn step(tasks: u32, factor: f64) -> u32 {
-    (f64::from(tasks) * factor).ceil() as u32
+    demand.want_at_least(tasks, Reason::Overdue { waited, tasks });
 }
 
 /// Returns true if the backlog has waited for so long that the time left may be needed for several steps.
-fn is_pressing(seen: &Observation, promise: &Promise, waited: Seconds) -> bool {
-    let tuning = seen.rules.tuning;
-    let patience = (promise.max_wait * tuning.far_off.recip()).min(tuning.trial_every);
-    waited + seen.reaction_time() >= patience
+fn is_pressing(observation: &Observation, promise: &Promise, waited: Seconds) -> bool {
+    let tuning = observation.tuning;
+    let harmless_wait = (promise.max_wait * tuning.outlier_factor.recip()).min(tuning.trial_pause);
+    waited + observation.reaction_time() >= harmless_wait
 }
 
-fn clears_within(seen: &Observation, workload: &Workload, time: Seconds) -> bool {
-    let earlier = seen
-        .memory
-        .covering(MINUTE + seen.reading.lag, seen.now)
-        .and_then(<[_]>::first);
-    earlier.is_some_and(|point| {
-        let shrinking = Rate::of(point.waiting - workload.waiting, seen.age(point.at));
-        shrinking > Rate::ZERO && shrinking * time >= workload.waiting
-    })
+/// Returns true if the backlog will be gone within `time`, at the rate at which it shrank in the last minute.
+fn clears_within(observation: &Observation, workload: &Workload, time: Seconds) -> bool {
+    let Some([earlier, ..]) = observation.covering(MINUTE + observation.reading.lag) else {
+        return false;
+    };
+    let shrinking = Rate::of(
+        earlier.waiting - workload.waiting,
+        observation.age(earlier.at),
+    );
+    shrinking > Rate::ZERO && shrinking * time >= workload.waiting
 }
 
 /// Returns true if most tasks of the last scale-out have started, and have had `time` to show their effect.
-fn has_settled(seen: &Observation, time: Seconds) -> bool {
-    let tasks = seen.tasks;
-    match seen.memory.scaled_out_at {
+fn has_settled(observation: &Observation, time: Seconds) -> bool {
+    let tasks = observation.tasks;
+    let pace = observation.pace;
+    let reading = &observation.reading;
+    let missing = tasks.desired.saturating_sub(tasks.running);
+    match observation.memory.scaled_out_at {
         Some(at) => {
-            seen.age(at) >= seen.pace.startup_time + seen.reading.lag + time
-                && tasks.running * 2 > tasks.desired
+            observation.age(at) >= pace.startup_time + reading.lag + time && missing < tasks.running
         }
-        None => tasks.running >= tasks.desired,
+        None => missing == 0,
     }
 }
 
-/// While a count is cut short, nothing shows that any message has begun in its turn.
-fn beyond_the_cap(seen: &Observation) -> Seconds {
-    let points = seen.memory.points.iter().rev();
-    let capped =
-        points.take_while(|point| seen.reading.is_capped && point.waiting >= seen.reading.waiting);
-    capped
-        .last()
-        .map_or(Seconds::ZERO, |point| seen.age(point.at))
-}
-
-/// Returns the time for which messages have waited while none was in flight or done. The backlog's ages miss that, since
-/// they suppose that tasks work as fast as a stated `service_time` says.
-fn untouched_for(seen: &Observation) -> Seconds {
-    if !seen.reading.shows_jobs() || traffic(seen) != Some(Rate::ZERO) {
-        return Seconds::ZERO;
+/// Returns the longest wait, including the two kinds that the backlog's ages miss.
+fn longest_wait(observation: &Observation, workload: &Workload) -> Seconds {
+    let reading = &observation.reading;
+    let mut wait = workload.backlog.oldest_wait();
+    // While the source stops counting at a cap, nothing shows that any message has begun in its turn.
+    if reading.is_capped {
+        let points = &observation.memory.points;
+        wait = wait.max(observation.held_for(points, |point| point.waiting >= reading.waiting));
     }
-    let points = seen.memory.unbroken(seen.now).iter().rev();
-    let untouched = points.take_while(|point| point.waiting > 0.0 && point.in_flight == 0.0);
-    untouched
-        .last()
-        .map_or(Seconds::ZERO, |point| seen.age(point.at))
+    // The ages suppose that tasks work as fast as a stated `service_time` says, even while none is in flight or done.
+    if reading.shows_jobs() && counted::throughput(observation) == Some(Rate::ZERO) {
+        let points = observation.unbroken();
+        wait = wait.max(observation.held_for(points, |point| {
+            point.waiting > 0.0 && point.in_flight == 0.0
+        }));
+    }
+    wait
 }

@@ -8,170 +8,265 @@
 //!
 //! The *tightness* is 1 where no message may wait at all, and near 0 where messages may wait for many start-up times.
 
-use std::cmp::Ordering;
-
 use super::band::Demand;
-use super::deadline::most_pressing;
+use super::deadline::{Deadline, most_pressing};
 use super::erlang::Steady;
-use crate::control::estimate::{Load, Workload};
+use crate::control::estimate::Workload;
 use crate::control::observation::Observation;
 use crate::control::reason::Reason;
 use crate::control::rules::Promise;
 use crate::control::tuning::Mechanism;
 use crate::units::Seconds;
 
-pub fn demand(
-    seen: &Observation,
-    workload: &Workload,
-    promise: &Promise,
-    Load {
-        smoothed: load,
-        trend,
-        ..
-    }: Load,
+/// Tasks stop standing by this many reaction times before a silent queue loses its last task.
+const STANDBY_LEAD: f64 = 2.0;
+
+/// The figures from which one tick's workers are worked out.
+struct Model<'a> {
+    observation: &'a Observation<'a>,
+    workload: &'a Workload,
+    promise: &'a Promise,
+    /// The smoothed load.
+    load: f64,
     service_time: Seconds,
-) -> Demand {
-    let tuning = seen.rules.tuning;
-    let concurrency = workload.concurrency;
-    let reaction_time = seen.reaction_time();
+    reaction_time: Seconds,
+    /// The time that a message which comes now may wait. A `start_by` can make it shorter than the promise's.
+    max_wait: Seconds,
+    margin: f64,
+}
+
+/// Returns the demand of the `wait` policy, or `None` while the service time is unknown.
+pub fn demand(observation: &Observation, workload: &Workload, promise: &Promise) -> Option<Demand> {
+    let Observation { tuning, pace, .. } = *observation;
     // Under a long promise the load remembers a batch for hours, and that is no reason to stand ready for the cutoff.
-    let has_ended = workload
-        .quiet_for
-        .is_some_and(|quiet| quiet >= seen.recent());
-    let max_wait = if has_ended {
-        promise.max_wait
-    } else {
-        seen.allowed_wait(promise.max_wait, Seconds::ZERO)
+    let has_ended = workload.quiet_for >= Some(observation.recent_span());
+    let model = Model {
+        observation,
+        workload,
+        promise,
+        load: workload.smoothed_load()?,
+        service_time: workload.service_time?,
+        reaction_time: observation.reaction_time(),
+        max_wait: if has_ended {
+            promise.max_wait
+        } else {
+            observation.allowed_wait(promise.max_wait, Seconds::ZERO)
+        },
+        margin: workload
+            .margin
+            .map_or(0.0, |margin| margin.for_sizing(promise, tuning)),
     };
-    let tightness = reaction_time / (reaction_time + max_wait);
-    let margin = workload
-        .margin
-        .map_or(0.0, |margin| margin.for_sizing(promise, tuning));
-    let tasks = |workers: f64| concurrency.nearest_tasks(workers);
 
-    let with_spares = |load: f64| {
-        let erlang = Steady {
+    let mut reasons = Vec::new();
+    let steady = model.steady(workload.load?.trend, &mut reasons);
+    let workers = model.with_backlog(steady, &mut reasons);
+    let workers = model.with_deadlines(workers, &mut reasons);
+    let workers = model.with_standby(workers, &mut reasons);
+    let workers = model.usable(workers, &mut reasons);
+
+    let wanted = model.tasks(workers);
+    // This tick is one of those in the window, and never the only one.
+    let window = tuning.stabilisation + observation.reading.lag - pace.tick;
+    Some(Demand {
+        wanted,
+        // A sliver of a task is no reason to keep one: the last task has its own rule.
+        needed: if wanted == 0 {
+            0
+        } else {
+            workload.concurrency.tasks(workers)
+        },
+        stabilisation_window: window.max(pace.tick),
+        reasons,
+        ..Demand::default()
+    })
+}
+
+/// Each step returns a number of workers, and adds its reason if it changes the count of tasks.
+impl Model<'_> {
+    fn tasks(&self, workers: f64) -> u32 {
+        self.workload.concurrency.nearest_tasks(workers)
+    }
+
+    fn tightness(&self, max_wait: Seconds) -> f64 {
+        self.reaction_time / (self.reaction_time + max_wait)
+    }
+
+    /// Returns a load together with its spare workers.
+    fn with_spares(&self, load: f64) -> f64 {
+        let steady = Steady {
             load,
-            service_time: service_time.0,
-        }
-        .fractional_workers(max_wait.0, promise.allowance());
-        (load + tightness * (erlang - load + tuning.spare * margin * load.sqrt())).max(0.0)
-    };
-    let ahead = load + trend;
-    let mut steady = with_spares(ahead);
-    let mut reasons = vec![Reason::Steady {
-        load: ahead,
-        tasks: tasks(steady),
-    }];
-    // The forecast's messages are of the length that the last day's were.
-    let usual_length = seen
-        .outlook
-        .usual
-        .filter(|rate| rate.0 > 0.0)
-        .map(|rate| Seconds(workload.usual_load / rate.0));
-    let rise = seen.outlook.rise * usual_length.unwrap_or(service_time) * tightness;
-    let forecast = if rise > trend {
-        with_spares(load + rise)
-    } else {
-        0.0
-    };
-    if tasks(forecast) > tasks(steady) {
-        let rate = workload.arrival_rate().unwrap_or_default() + seen.outlook.rise;
-        reasons.push(Reason::Forecast {
-            rate,
-            tasks: tasks(forecast),
+            service_time: self.service_time.0,
+        };
+        let by_erlang = steady.fractional_workers(self.max_wait.0, self.promise.allowance()) - load;
+        let by_margin = self.observation.tuning.spare * self.margin * load.sqrt();
+        (load + self.tightness(self.max_wait) * (by_erlang + by_margin)).max(0.0)
+    }
+
+    /// Returns the load that the forecast adds. Its messages are taken to be as long as the last day's were.
+    fn forecast_rise(&self) -> f64 {
+        let outlook = self.observation.outlook;
+        let service_time = match outlook.usual {
+            Some(rate) if rate.0 > 0.0 => Seconds(self.workload.usual_load / rate.0),
+            _ => self.service_time,
+        };
+        outlook.rise * service_time * self.tightness(self.max_wait)
+    }
+
+    /// Returns the workers for the load with its trend, or with the forecast's rise if that is higher.
+    fn steady(&self, trend: f64, reasons: &mut Vec<Reason>) -> f64 {
+        let load = self.load + trend;
+        let workers = self.with_spares(load);
+        reasons.push(Reason::Steady {
+            load,
+            tasks: self.tasks(workers),
         });
-    }
-    steady = steady.max(forecast);
-
-    // Jobs beyond the steady workers are a backlog too, which matters where jobs are long.
-    // New tasks come too late for a message that is in a worker's hand, so it counts twice.
-    // Waits in batches scatter, so that the promised share of them is several times the mean.
-    let in_batches = workload.excess.prefetched * (-promise.allowance().ln() - 1.0).max(0.0);
-    let backlog =
-        workload.waiting + seen.reading.in_hand + in_batches + (workload.busy - steady).max(0.0);
-    let aim = load * (max_wait / service_time) * tuning.aim * (-tuning.caution * margin).exp();
-    let excess = backlog - aim;
-    // A backlog cannot be steered faster than its source shows it.
-    let catch_up = max_wait * tuning.catch_up + service_time + seen.reading.lag;
-    let steered = |share: f64| steady + share * excess * (service_time / catch_up);
-    let mut workers = if excess > 0.0 {
-        steered(1.0)
-    } else if seen.reading.is_capped {
-        steady
-    } else {
-        // A task that is stopped to let the backlog grow has to be launched again once it has.
-        let kept = concurrency
-            .workers(seen.tasks.desired)
-            .min(steady - concurrency.workers(1));
-        steered(tuning.ease).max(kept).max(0.0)
-    };
-    match tasks(workers).cmp(&tasks(steady)) {
-        Ordering::Greater => reasons.push(Reason::CatchUp {
-            excess,
-            tasks: tasks(workers),
-        }),
-        Ordering::Less => reasons.push(Reason::RoomToWait {
-            messages: -excess,
-            tasks: tasks(workers),
-        }),
-        Ordering::Equal => {}
+        let rise = self.forecast_rise();
+        let forecast = if rise > trend {
+            self.with_spares(self.load + rise)
+        } else {
+            0.0
+        };
+        let tasks = self.tasks(forecast);
+        if tasks > self.tasks(workers) {
+            let rate =
+                self.workload.arrival_rate().unwrap_or_default() + self.observation.outlook.rise;
+            reasons.push(Reason::Forecast { rate, tasks });
+        }
+        workers.max(forecast)
     }
 
-    // The aim supposes that the backlog came little by little, but a batch is all of one age.
-    if let Some(due) = most_pressing(seen, workload, promise.max_wait, service_time)
-        .filter(|due| due.workers > workers)
-    {
-        if tasks(due.workers) > tasks(workers) {
-            reasons.push(Reason::Deadlines {
-                messages: due.messages,
-                within: due.within,
-                tasks: tasks(due.workers),
+    /// Returns the messages by which the backlog is above its aim, which is negative where it is below.
+    fn excess_backlog(&self, steady: f64) -> f64 {
+        let observation = self.observation;
+        let workload = self.workload;
+        let tuning = observation.tuning;
+        // New tasks come too late for a message that the source reports as prefetched, so it counts a second time.
+        let prefetched = observation.reading.prefetched;
+        // Waits in batches scatter, so that the promised share of them takes several times the mean.
+        let in_batches =
+            workload.excess.prefetched * (-self.promise.allowance().ln() - 1.0).max(0.0);
+        // Jobs beyond the steady workers are a backlog too, which matters where jobs are long.
+        let running = (workload.busy - steady).max(0.0);
+        let done_in_time = self.load * (self.max_wait / self.service_time);
+        let aim = done_in_time * tuning.aim * (-tuning.aim_shrinkage * self.margin).exp();
+        workload.waiting + prefetched + in_batches + running - aim
+    }
+
+    /// Returns the `steady` workers, with more or fewer to steer the backlog towards its aim.
+    fn with_backlog(&self, steady: f64, reasons: &mut Vec<Reason>) -> f64 {
+        let reading = &self.observation.reading;
+        let tuning = self.observation.tuning;
+        let concurrency = self.observation.concurrency;
+        let excess = self.excess_backlog(steady);
+        // A backlog cannot be steered faster than its source shows it.
+        let catch_up_time = self.max_wait * tuning.catch_up + self.service_time + reading.lag;
+        let workers_per_message = self.service_time / catch_up_time;
+        let workers = if excess > 0.0 {
+            steady + excess * workers_per_message
+        } else if reading.is_capped {
+            steady
+        } else {
+            // A task that is stopped to let the backlog grow has to be launched again once it has.
+            let current = concurrency.workers(self.observation.tasks.desired);
+            let kept = current.min(steady - concurrency.workers(1));
+            (steady + tuning.sparing * excess * workers_per_message)
+                .max(kept)
+                .max(0.0)
+        };
+        let tasks = self.tasks(workers);
+        if tasks > self.tasks(steady) {
+            reasons.push(Reason::CatchUp { excess, tasks });
+        } else if tasks < self.tasks(steady) {
+            reasons.push(Reason::RoomToWait {
+                messages: -excess,
+                tasks,
             });
         }
-        workers = due.workers;
+        workers
     }
 
-    // On a queue that has fallen silent, only what lateness has taught keeps tasks standing by.
-    let is_silent = workload
-        .quiet_for
-        .is_some_and(|quiet| quiet + reaction_time * 2.0 >= tuning.longest_idle);
-    let standby = (margin - if is_silent { tuning.first_margin } else { 0.0 }).max(0.0)
-        // A cutoff hurries the messages that come, and brings no more of them.
-        * (reaction_time / (reaction_time + promise.max_wait))
-        * workload.usual_load
-        * f64::from(tuning.has(Mechanism::Standby));
-    if tasks(standby) > tasks(workers) {
-        reasons.push(Reason::Standby {
-            usual_load: workload.usual_load,
-            tasks: tasks(standby),
-        });
+    /// Returns at least the workers that start each cohort in time. The aim supposes that the backlog came little by
+    /// little, but a batch is all of one age.
+    fn with_deadlines(&self, workers: f64, reasons: &mut Vec<Reason>) -> f64 {
+        let deadline = most_pressing(
+            self.observation,
+            self.workload,
+            self.promise.max_wait,
+            self.service_time,
+        );
+        let Some(Deadline {
+            messages,
+            within,
+            workers: in_time,
+        }) = deadline
+        else {
+            return workers;
+        };
+        let tasks = self.tasks(in_time);
+        if tasks > self.tasks(workers) {
+            reasons.push(Reason::Deadlines {
+                messages,
+                within,
+                tasks,
+            });
+        }
+        workers.max(in_time)
     }
-    workers = workers.max(standby);
 
-    // A worker with no message is of use only as far as starting one later would take too long.
-    // It also needs a message to come in that time, which a single batch of long jobs does not promise.
-    let may_come =
-        tuning.idle_allowance * ((load + rise) * (reaction_time / service_time) + load.sqrt());
-    let idle = (workers * (reaction_time / max_wait).min(1.0))
-        .min(may_come.max(standby).max(tuning.idle_allowance * rise));
-    let mut useful = workload.busy + workload.waiting + idle;
-    if workload.empties_between_ticks && !workload.backlog.has_waited(max_wait) {
-        useful = useful.min(concurrency.workers(seen.tasks.desired));
+    /// Returns the workers that stand by for a sudden rush.
+    fn standby(&self) -> f64 {
+        let tuning = self.observation.tuning;
+        if !tuning.has(Mechanism::Standby) {
+            return 0.0;
+        }
+        // On a queue that has fallen silent, only the margin that lateness has added keeps tasks standing by.
+        let lead = self.reaction_time * STANDBY_LEAD;
+        let is_silent = self
+            .workload
+            .quiet_for
+            .is_some_and(|quiet| quiet + lead >= tuning.longest_idle);
+        let margin = if is_silent {
+            self.margin - tuning.first_margin
+        } else {
+            self.margin
+        };
+        // A cutoff brings no more messages, so it does not tighten the promise here.
+        margin.max(0.0) * self.tightness(self.promise.max_wait) * self.workload.usual_load
     }
-    if tasks(useful) < tasks(workers) {
-        reasons.push(Reason::EnoughForNow {
-            tasks: tasks(useful),
-        });
+
+    fn with_standby(&self, workers: f64, reasons: &mut Vec<Reason>) -> f64 {
+        let standby = self.standby();
+        let tasks = self.tasks(standby);
+        if tasks > self.tasks(workers) {
+            reasons.push(Reason::Standby {
+                usual_load: self.workload.usual_load,
+                tasks,
+            });
+        }
+        workers.max(standby)
     }
-    workers = workers.min(useful);
-    // A sliver of a task is no reason to keep one: the last task has its own rule.
-    let needed = if tasks(workers) == 0 {
-        0
-    } else {
-        concurrency.tasks(workers)
-    };
-    // This tick is one of those that count, and never the only one.
-    let patience = (tuning.stabilisation + seen.reading.lag - seen.pace.tick).max(seen.pace.tick);
-    Demand::new(tasks(workers), needed, patience, reasons)
+
+    /// Returns as many of these workers as the messages can use, with those that may soon come.
+    fn usable(&self, workers: f64, reasons: &mut Vec<Reason>) -> f64 {
+        let observation = self.observation;
+        let workload = self.workload;
+        let load = self.load;
+        let allowance = observation.tuning.idle_allowance;
+        let rise = self.forecast_rise();
+        // A worker with no message is of use only as far as starting one later would take too long.
+        let too_late_to_start = workers * (self.reaction_time / self.max_wait).min(1.0);
+        // It also needs a message to come in that time, which a single batch of long jobs does not promise.
+        let may_come =
+            allowance * ((load + rise) * (self.reaction_time / self.service_time) + load.sqrt());
+        let idle = too_late_to_start.min(may_come.max(self.standby()).max(allowance * rise));
+        let mut usable = workload.busy + workload.waiting + idle;
+        if workload.empties_between_ticks && !workload.backlog.has_waited(self.max_wait) {
+            usable = usable.min(workload.concurrency.workers(observation.tasks.desired));
+        }
+        let tasks = self.tasks(usable);
+        if tasks < self.tasks(workers) {
+            reasons.push(Reason::EnoughForNow { tasks });
+        }
+        workers.min(usable)
+    }
 }

@@ -9,35 +9,41 @@ use crate::control::reason::Reason;
 use crate::control::rules::Rules;
 use crate::units::{Rate, Seconds};
 
-/// Raises the demand of the earlier queues. `whole` is the workload of all queues.
-pub fn allow_for(share: f64, rules: &Rules, own: &Workload, whole: &Workload, demand: &mut Demand) {
-    let (Some(promise), Some(rate), Some(mean)) =
-        (rules.promise(), own.arrival_rate(), whole.service_time)
+/// No queue's share is taken to be lower than this, so that the demand stays finite.
+const LEAST_SHARE: f64 = 0.01;
+
+/// Raises the demand of an `earlier` tier, from which a free worker takes with the chance `share`. `whole` is the workload
+/// of all queues.
+pub fn allow_for(
+    share: f64,
+    rules: &Rules,
+    earlier: &Workload,
+    whole: &Workload,
+    demand: &mut Demand,
+) {
+    let (Some(max_wait), Some(rate), Some(service_time)) =
+        (rules.max_wait(), earlier.arrival_rate(), whole.service_time)
     else {
         return;
     };
-    let later_waiting = whole.waiting - own.waiting;
-    if share >= 1.0 || later_waiting <= 0.0 {
+    if share >= 1.0 || whole.waiting <= earlier.waiting {
         return;
     }
-    let later_load = whole.smoothed_load().unwrap_or(0.0) - own.smoothed_load().unwrap_or(0.0);
+    let load = earlier.smoothed_load().unwrap_or(0.0);
+    let later_load = whole.smoothed_load().unwrap_or(0.0) - load;
     let later_rate = whole.arrival_rate().unwrap_or_default() - rate;
-    let later_time = if later_rate > Rate::ZERO {
-        Seconds(later_load / later_rate.0).max(mean)
+    let later_service_time = if later_rate > Rate::ZERO {
+        Seconds(later_load / later_rate.0).max(service_time)
     } else {
-        mean
+        service_time
     };
 
-    let turns = rate + Rate::of(own.waiting, promise.max_wait.max(later_time));
-    let on_later_jobs =
-        turns * later_time * (rules.tuning.clear_factor * (1.0 - share) / share.max(0.01));
+    let starts = rate + Rate::of(earlier.waiting, max_wait.max(later_service_time));
+    let later_jobs_per_start = rules.tuning.clear_factor * (1.0 - share) / share.max(LEAST_SHARE);
+    let workers = load + starts * later_service_time * later_jobs_per_start;
     // With a worker for every message, no order matters.
-    let workers =
-        (own.smoothed_load().unwrap_or(0.0) + on_later_jobs).min(whole.busy + whole.waiting);
-    let tasks = whole.concurrency.tasks(workers);
-    if tasks > demand.wanted {
-        (demand.wanted, demand.needed, demand.keep) =
-            (tasks, demand.needed.max(tasks), demand.keep.max(tasks));
-        demand.reasons.push(Reason::Weights { share, tasks });
-    }
+    let tasks = whole
+        .concurrency
+        .tasks(workers.min(whole.busy + whole.waiting));
+    demand.want_at_least(tasks, Reason::Weights { share, tasks });
 }

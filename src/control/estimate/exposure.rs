@@ -5,29 +5,30 @@
 //! the mean m, the largest among n jobs is about m (1 + 1/2 + ... + 1/n). That gives m, even where a short
 //! mean hides a few long jobs, and a job outlasts a timeout T with the chance exp(-T / m).
 
-use super::backlog::wait_at_end;
-use crate::control::capacity::output::{oldest_among, redeliveries};
-use crate::control::memory::{Point, points_of};
+use super::waits::wait_at_end;
+use crate::control::capacity::parked::oldest_among;
 use crate::control::minute::Minute;
 use crate::control::observation::Observation;
+use crate::control::point::{Point, points_of};
 use crate::control::rules::Guard;
 use crate::units::{MINUTE, Rate, Seconds};
 
-/// The oldest message may be the same one as a minute ago if it was sent within this of that one.
+/// Two minutes' oldest messages may be the same one if they were sent within this time of each other.
 const SAME_MESSAGE: Seconds = Seconds(5.0);
 /// SQS leaves a message out of the oldest age once it has been received this often.
 const RECEIVES_REPORTED: f64 = 3.0;
 
+/// How far the running jobs are exposed to being cut off.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Exposure {
-    /// The mean time that a running job has left. `None` until that has been watched.
+    /// The mean time that a running job has left. It is `None` until jobs have been watched for long enough.
     pub time_left: Option<Seconds>,
     /// The longest that a job of the last hour may have run.
     pub longest_job: Option<Seconds>,
 }
 
 impl Exposure {
-    /// Of exponential jobs, for when nothing but their mean is known.
+    /// Returns the exposure of exponential jobs, for when nothing but their mean is known.
     pub fn of_mean(service_time: Seconds) -> Self {
         Self {
             time_left: Some(service_time),
@@ -35,139 +36,152 @@ impl Exposure {
         }
     }
 
-    /// Of a running job, to be cut off by a stop. What is unknown counts as certain.
+    /// Returns the chance that a stop cuts off a running job, if that is known.
+    pub fn known_chance(self, stop_timeout: Seconds) -> Option<f64> {
+        Some(stop_timeout.decay(self.time_left?))
+    }
+
+    /// Returns the chance that a stop cuts off a running job. What is unknown counts as certain.
     pub fn chance(self, stop_timeout: Seconds) -> f64 {
-        self.time_left
-            .map_or(1.0, |time_left| stop_timeout.fading(time_left))
+        self.known_chance(stop_timeout).unwrap_or(1.0)
     }
 }
 
-/// With the messages done a second, by which a guard's budget grows.
-pub fn measure(seen: &Observation, service_time: Option<Seconds>) -> (Exposure, Rate) {
-    if matches!(
-        seen.rules.guard,
-        Guard::None | Guard::InFlight | Guard::Idle
-    ) {
-        return Default::default();
+/// What the oldest jobs of the last hour's minutes add up to.
+#[derive(Default)]
+struct OldestJobs {
+    /// The minutes whose oldest job could be told.
+    minutes: usize,
+    /// The sum of those jobs' ages, and the sum of the mean lengths that they were expected to have run.
+    ages: Seconds,
+    expected_lengths: f64,
+    longest: Option<Seconds>,
+}
+
+/// Returns the exposure, which is left unknown under a guard that has no use for it.
+pub fn measure(observation: &Observation, service_time: Option<Seconds>) -> Exposure {
+    let memory = observation.memory;
+    let reading = &observation.reading;
+    let rules = observation.rules;
+    if matches!(rules.guard, Guard::None | Guard::InFlight | Guard::Idle) {
+        return Exposure::default();
     }
-    let (mut minutes, mut oldest_jobs, mut harmonics) = (0, Seconds::ZERO, 0.0);
-    let mut longest_job: Option<Seconds> = None;
-    let points = seen.memory.unbroken(seen.now);
-    let redelivers = redeliveries(seen).is_some() || seen.memory.excess.parked >= 1.0;
-    for (index, minute) in seen.memory.minutes.iter().enumerate() {
-        let Some([first, .., point]) = points_of(points, minute) else {
-            continue;
-        };
-        let waiting = [first.waiting, point.waiting];
-        let Some(job) = minute
-            .longest_job
-            .or_else(|| oldest_job(&seen.memory.minutes[..=index], waiting))
-        else {
-            continue;
-        };
-        // No job is older than the last moment at which none ran, however long messages had waited by then.
-        let none_ran = |point: &&Point| {
-            seen.reading.shows_jobs() && point.at <= first.at && point.in_flight == 0.0
-        };
-        let job = points
-            .iter()
-            .rfind(none_ran)
-            .map_or(job, |then| job.min(Seconds::between(then.at, minute.end())));
-        minutes += 1;
-        if redelivers
-            && came_back(
-                &seen.memory.minutes[index..],
-                seen.reading.visibility_timeout,
-            )
-        {
-            continue;
-        }
-        oldest_jobs = oldest_jobs + job;
-        harmonics += oldest_among(point.busy);
-        longest_job = Some(longest_job.map_or(job, |longest| longest.max(job)));
-    }
-    let from_ages = oldest_jobs * (1.0 / harmonics.max(1.0));
-    let done = || seen.memory.minutes.iter().filter_map(|minute| minute.done);
-    // A source with no ages leaves only the mean to go by.
-    let has_ages = seen
-        .memory
-        .minutes
-        .iter()
-        .any(|minute| minute.oldest_age.or(minute.longest_job).is_some());
-    let watched = if has_ages { minutes } else { done().count() };
-    // Beside a limit, the service time of earlier ticks takes in tasks that had no job.
-    let limit = seen.memory.limit.filter(|limit| {
-        limit.is_proven() && limit.throughput > Rate::ZERO && seen.reading.shows_jobs()
-    });
-    let earlier = match limit {
-        Some(limit) => Seconds(seen.reading.in_flight.or_zero() / limit.throughput.0),
-        None => seen.memory.cautious_service_time().unwrap_or_default(),
+    let oldest = oldest_jobs(observation);
+    let has_age = |minute: &Minute| minute.oldest_age.is_some() || minute.longest_job.is_some();
+    let (watched_minutes, least_time_left) = if memory.minutes.iter().any(has_age) {
+        (
+            oldest.minutes,
+            oldest.ages * oldest.expected_lengths.max(1.0).recip(),
+        )
+    } else {
+        (memory.done_counts().count(), cautious_mean(observation))
     };
     // A job that would be lost is not risked on a length that is only inferred.
-    let stated = seen
-        .rules
-        .promise()
-        .and_then(|promise| promise.service_time);
-    let is_inferred = seen.reading.loses_cut_jobs && !seen.reading.shows_jobs();
-    let mean = if is_inferred { stated } else { service_time };
-    let time_left = mean
-        .filter(|_| watched >= seen.rules.tuning.watched_minutes)
-        .map(|mean| mean.max(if has_ages { from_ages } else { earlier }));
-    (
-        Exposure {
-            time_left,
-            longest_job,
-        },
-        Rate::of(done().sum(), MINUTE * done().count().max(1) as f64),
-    )
+    let is_inferred = reading.loses_cut_jobs && !reading.shows_jobs();
+    let mean = if is_inferred {
+        rules.stated_service_time()
+    } else {
+        service_time
+    };
+    let time_left = match mean {
+        Some(mean) if watched_minutes >= observation.tuning.watched_minutes => {
+            Some(mean.max(least_time_left))
+        }
+        _ => None,
+    };
+    Exposure {
+        time_left,
+        longest_job: oldest.longest,
+    }
+}
+
+/// Returns a second opinion on the jobs' mean length, for a source that gives no ages.
+fn cautious_mean(observation: &Observation) -> Seconds {
+    let memory = observation.memory;
+    let reading = &observation.reading;
+    // Beside a bottleneck, the service time of earlier ticks takes in tasks that had no job. Little's law does not.
+    if let Some(bottleneck) = memory.limit
+        && bottleneck.is_proven()
+        && bottleneck.throughput > Rate::ZERO
+        && let Some(jobs) = reading.in_flight.upper_bound()
+    {
+        return Seconds(jobs / bottleneck.throughput.0);
+    }
+    memory.cautious_service_time().unwrap_or_default()
+}
+
+fn oldest_jobs(observation: &Observation) -> OldestJobs {
+    let memory = observation.memory;
+    let reading = &observation.reading;
+    let points = observation.unbroken();
+    let messages_come_back =
+        observation.parking.redeliveries.is_some() || memory.excess.parked >= 1.0;
+    let mut oldest = OldestJobs::default();
+    for (index, minute) in memory.minutes.iter().enumerate() {
+        let Some([first, .., last]) = points_of(points, minute) else {
+            continue;
+        };
+        let inferred = || infer_oldest_job(&memory.minutes[..=index], first, last);
+        let Some(mut age) = minute.longest_job.or_else(inferred) else {
+            continue;
+        };
+        oldest.minutes += 1;
+        if messages_come_back && came_back(&memory.minutes[index..], reading.visibility_timeout) {
+            continue;
+        }
+        // No job is older than the last moment at which none ran, however long messages had waited by then.
+        let was_idle = |point: &&Point| point.at <= first.at && point.in_flight == 0.0;
+        if reading.shows_jobs()
+            && let Some(idle) = points.iter().rfind(was_idle)
+        {
+            age = age.min(Seconds::between(idle.at, minute.end()));
+        }
+        oldest.ages = oldest.ages + age;
+        oldest.expected_lengths += oldest_among(last.busy);
+        oldest.longest = Some(oldest.longest.map_or(age, |longest| longest.max(age)));
+    }
+    oldest
 }
 
 /// Returns true if the oldest message of the first of `minutes` stayed until its visibility timeout, and no longer than SQS
-/// reports the age of one that fails. A message that has come back is no running job.
+/// reports the age of a message that fails. A message that has come back is no running job.
 fn came_back(minutes: &[Minute], visibility_timeout: Seconds) -> bool {
-    let ages = minutes.iter().map_while(|minute| minute.oldest_age);
-    let stays = |age: Seconds, next: Seconds| (next - age - MINUTE).0.abs() < SAME_MESSAGE.0;
-    let mut last = None;
+    let mut ages = minutes.iter().map_while(|minute| minute.oldest_age);
+    let Some(mut final_age) = ages.next() else {
+        return false;
+    };
     for age in ages {
-        if last.is_some_and(|last| !stays(last, age)) {
+        let is_same_message = (age - final_age - MINUTE).0.abs() < SAME_MESSAGE.0;
+        if !is_same_message {
             break;
         }
-        last = Some(age);
+        final_age = age;
     }
-    let reported = visibility_timeout - MINUTE..visibility_timeout * RECEIVES_REPORTED + MINUTE;
-    last.is_some_and(|age| reported.contains(&age))
+    (visibility_timeout - MINUTE..visibility_timeout * RECEIVES_REPORTED + MINUTE)
+        .contains(&final_age)
 }
 
-/// At the end of the last of `minutes`. Messages that were sent together are all of one age, so in their
-/// backlog the oldest may be one job for as long as its time of sending has stood still.
-fn oldest_job(minutes: &[Minute], [at_start, at_end]: [f64; 2]) -> Option<Seconds> {
-    let age = minutes.last()?.oldest_age?;
+/// Returns the age of the oldest job at the end of the last of `minutes`, from that of the oldest message. `first` and
+/// `last` are the points at that minute's start and end.
+fn infer_oldest_job(minutes: &[Minute], first: &Point, last: &Point) -> Option<Seconds> {
+    let (minute, earlier) = minutes.split_last()?;
+    let age = minute.oldest_age?;
     // A backlog from before these minutes has waited for an unknown time, so its age tells nothing of any job.
     let sent: f64 = minutes.iter().filter_map(|minute| minute.sent).sum();
-    if at_end > sent && age > MINUTE * minutes.len() as f64 {
+    if last.waiting > sent && age > MINUTE * minutes.len() as f64 {
         return None;
     }
-    let mut earlier = minutes
-        .iter()
-        .rev()
-        .skip(1)
-        .zip(1..)
-        .map(|(minute, back)| (minute, MINUTE * f64::from(back)));
+    // Messages that were sent together are all of one age. In their backlog, the oldest may be one and the same job for
+    // as long as its time of sending has stood still.
     let mut stood_still = Seconds::ZERO;
-    while let Some((
-        Minute {
-            oldest_age: Some(then),
-            ..
-        },
-        back,
-    )) = earlier.next()
-        && *then + back - age < SAME_MESSAGE
-        && back <= age
-    {
+    for earlier_age in earlier.iter().rev().map_while(|minute| minute.oldest_age) {
+        let back = stood_still + MINUTE;
+        if earlier_age + back - age >= SAME_MESSAGE || back > age {
+            break;
+        }
         stood_still = back;
     }
-    // Where a backlog shrinks, the oldest job has waited longer than those that wait now.
-    let waited =
-        wait_at_end(minutes, at_end).max(wait_at_end(&minutes[..minutes.len() - 1], at_start));
+    // Where a backlog shrinks, the oldest job has waited longer than the messages that wait now.
+    let waited = wait_at_end(minutes, last.waiting).max(wait_at_end(earlier, first.waiting));
     Some((age - waited).max(stood_still))
 }

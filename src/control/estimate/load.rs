@@ -5,11 +5,10 @@
 
 use super::present::Present;
 use crate::control::learnt::UsualLoad;
-use crate::control::memory::WINDOW;
 use crate::control::observation::Observation;
 use crate::control::rules::Rules;
 use crate::control::tuning::Mechanism;
-use crate::units::{DAY, Seconds, follow, mean};
+use crate::units::{DAY, HOUR, Seconds, follow, mean};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
@@ -20,107 +19,100 @@ pub struct Load {
     pub trend: f64,
 }
 
+/// Returns the time constant with which the load is smoothed.
 pub fn smoothing(rules: &Rules, reaction_time: Seconds, service_time: Seconds) -> Seconds {
-    let max_wait = rules
-        .promise()
-        .map_or(Seconds::ZERO, |promise| promise.max_wait);
+    let max_wait = rules.max_wait().unwrap_or_default();
     (reaction_time + service_time + max_wait) * rules.tuning.smoothing
 }
 
 /// Returns the factor that turns the last tick's workers into this tick's, for the same tasks.
-fn rescaling(seen: &Observation) -> f64 {
-    let last = seen.memory.points.last();
-    last.map_or(1.0, |point| seen.concurrency.0 / point.concurrency.0)
+fn rescaling(observation: &Observation) -> f64 {
+    let last = observation.memory.concurrency();
+    last.map_or(1.0, |last| observation.concurrency.0 / last.0)
 }
 
 impl Load {
-    pub(super) fn measure(seen: &Observation, now: Present) -> Option<Self> {
-        let service_time = now.service_time?;
-        let memory = seen.memory;
-        let tuning = seen.rules.tuning;
+    /// Returns the remembered load with this tick taken in, or `None` while the service time is unknown.
+    pub(super) fn measure(observation: &Observation, present: Present) -> Option<Self> {
+        let Observation { memory, tuning, .. } = *observation;
+        let Present { waiting, busy, .. } = present;
+        let service_time = present.service_time?;
         let (Some(earlier), Some(last)) = (memory.load, memory.points.last()) else {
             return Some(Self {
-                smoothed: now.busy,
-                lagging: now.busy,
+                smoothed: busy,
+                lagging: busy,
                 trend: 0.0,
             });
         };
 
-        let smoothing = smoothing(seen.rules, seen.reaction_time(), service_time);
-        let mut smoothed = earlier * rescaling(seen);
-        let mut lagging = memory.lagging_load.unwrap_or(earlier) * rescaling(seen);
-        if !memory.is_repeat(seen.now) {
-            let elapsed = seen.age(last.at);
-            let was_busy = last.busy * rescaling(seen);
-            let growth = now.waiting + now.busy - last.waiting - was_busy;
-            let arrived = (now.busy + was_busy) / 2.0 + growth * (service_time / elapsed);
+        let smoothing = smoothing(observation.rules, observation.reaction_time(), service_time);
+        let rescaling = rescaling(observation);
+        let mut smoothed = earlier * rescaling;
+        let mut lagging = memory.lagging_load.unwrap_or(earlier) * rescaling;
+        if !memory.is_repeat(observation.now) {
+            let elapsed = observation.age(last.at);
+            let was_busy = last.busy * rescaling;
+            let growth = waiting + busy - last.waiting - was_busy;
+            let arrived = busy.midpoint(was_busy) + growth * (service_time / elapsed);
             smoothed = follow(smoothed, arrived, elapsed, smoothing).max(0.0);
             lagging = follow(lagging, smoothed, elapsed, smoothing);
         }
+        // This is the standard deviation of Poisson arrivals after such a smoothing.
         let noise = (smoothed * (service_time / smoothing) / 2.0).sqrt();
-        let trend = (smoothed - lagging - tuning.trend_noise * noise).max(0.0);
+        let rise = smoothed - lagging - tuning.trend_noise * noise;
+        let trend = if tuning.has(Mechanism::Trend) {
+            rise.max(0.0)
+        } else {
+            0.0
+        };
         Some(Self {
             smoothed,
             lagging,
-            trend: if tuning.has(Mechanism::Trend) {
-                trend
-            } else {
-                0.0
-            },
+            trend,
         })
     }
 }
 
 impl UsualLoad {
-    /// A new service starts from the last day's traffic, at the job length that its first hour shows.
-    pub(super) fn after(seen: &Observation, now: Present) -> Self {
-        let earlier = seen.memory.usual_load;
-        let elapsed = seen.since_last_tick().min(seen.recent());
-        let span = (earlier.span + elapsed).min(DAY).max(seen.pace.tick);
-        let hour = Seconds(WINDOW as f64);
-        let done: f64 = seen
-            .memory
-            .minutes
-            .iter()
-            .filter_map(|minute| minute.done)
-            .sum();
-        let is_firm = seen
-            .rules
-            .promise()
-            .is_some_and(|promise| promise.service_time.is_some())
-            || done >= seen.rules.tuning.measured_jobs
-            || earlier.span >= seen.recent();
-        let so_far = seen
-            .memory
-            .points
-            .iter()
-            .filter_map(|point| Some(point.service_time?.0));
-        let job = mean(so_far.chain(now.service_time.map(|job| job.0))).map(Seconds);
-        match seen.outlook.usual.zip(job) {
-            Some((rate, job)) if is_firm && earlier.span < hour => Self {
-                workers: rate * job,
-                span: if span < hour { span } else { DAY },
-            },
-            _ => {
-                let workers = earlier.workers * rescaling(seen);
-                Self {
-                    workers: workers + (now.busy - workers) * (elapsed / span),
-                    span,
-                }
-            }
+    /// Returns the remembered usual load with this tick taken in.
+    pub(super) fn updated(observation: &Observation, present: Present) -> Self {
+        let earlier = observation.memory.usual_load;
+        let elapsed = observation.since_last_tick().min(observation.recent_span());
+        let span = (earlier.span + elapsed).min(DAY).max(observation.pace.tick);
+        // In its first hour a service takes the figure from its history, which then counts for the whole day.
+        if earlier.span < HOUR
+            && let Some(workers) = from_history(observation, present)
+        {
+            let span = if span < HOUR { span } else { DAY };
+            return Self { workers, span };
+        }
+        let workers = earlier.workers * rescaling(observation);
+        Self {
+            workers: workers + (present.busy - workers) * (elapsed / span),
+            span,
         }
     }
 
-    /// Returns the last day's traffic at today's job length, unless that is clearly more than the workers really did.
+    /// Returns the last day's traffic at today's service time, unless that is far more than the workers really did.
     /// Messages may have become fewer and longer, and what was purged was no work.
-    pub(super) fn to_go_by(self, seen: &Observation, service_time: Option<Seconds>) -> f64 {
-        let by_traffic = seen
-            .outlook
-            .usual
-            .zip(service_time)
-            .map(|(rate, job)| rate * job);
-        by_traffic.map_or(self.workers, |workers| {
-            workers.min(self.workers * seen.rules.tuning.trial_step)
-        })
+    pub(super) fn to_go_by(self, observation: &Observation, service_time: Option<Seconds>) -> f64 {
+        match (observation.outlook.usual, service_time) {
+            (Some(rate), Some(time)) => {
+                (rate * time).min(self.workers * observation.tuning.trial_step)
+            }
+            _ => self.workers,
+        }
     }
+}
+
+/// Returns the load of the last day's traffic at the mean service time so far, once that time can be relied on.
+fn from_history(observation: &Observation, present: Present) -> Option<f64> {
+    let memory = observation.memory;
+    let rate = observation.outlook.usual?;
+    let is_firm = observation.rules.stated_service_time().is_some()
+        || memory.done_counts().sum::<f64>() >= observation.tuning.measured_jobs
+        || memory.usual_load.span >= observation.recent_span();
+    let service_times = memory.service_times().chain(present.service_time);
+    let service_time = Seconds(mean(service_times.map(|time| time.0))?);
+    is_firm.then(|| rate * service_time)
 }

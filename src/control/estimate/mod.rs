@@ -1,4 +1,4 @@
-//! The second step: what the work on one queue is like.
+//! The second step: what the work on one tier is like.
 
 mod backlog;
 mod exposure;
@@ -6,52 +6,58 @@ mod lateness;
 mod load;
 mod margin;
 mod present;
+mod waits;
 
-use super::capacity::{boot, cost, in_use, output};
+use super::capacity::counted::{self, CountedMinute};
+use super::capacity::{boot, cost, excess, in_use};
 use super::ceiling::{self, Ceiling};
 use super::concurrency::Concurrency;
-use super::learnt::{Backlog, Excess, Limit, UsualLoad};
-use super::memory::{Lateness, Point, points_of};
+use super::learnt::{Backlog, Excess, Lateness, Limit, UsualLoad};
 use super::minute::{COUNTERS_LAG, Minute};
 use super::observation::Observation;
-use super::rules::Promise;
+use super::point::{Point, points_of};
 use crate::units::{Rate, Seconds};
 pub use exposure::Exposure;
 pub use load::{Load, smoothing};
 pub use margin::Margin;
 use present::Present;
 
-/// Loads and busy workers are tasks in use, times the concurrency.
+/// A source whose oldest message is no older than this has no backlog.
+const NO_WAIT: Seconds = Seconds(1.0);
+/// A minute's arrivals explain the backlog that a tick sees if they come to this share of it.
+const EXPLAINED_SHARE: f64 = 0.5;
+
+/// A tier's estimates. Its loads and busy workers are tasks in use, times the concurrency.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
     pub concurrency: Concurrency,
-    /// Messages that no worker has begun, and the same by age.
+    /// The messages that no worker has begun, and the same messages by age.
     pub waiting: f64,
     pub backlog: Backlog,
     pub excess: Excess,
-    /// Enough messages wait to keep every task in use.
+    /// True if enough messages wait to keep every task in use.
     pub is_saturated: bool,
     pub busy: f64,
     /// The cost of a message, times the concurrency.
     pub service_time: Option<Seconds>,
     pub boot_time: Seconds,
-    /// It is known once the service time is.
+    /// True if tasks are running but take no messages yet.
+    pub tasks_are_loading: bool,
+    /// The load, which is known once the service time is.
     pub load: Option<Load>,
     /// The usual load as it is remembered, and as it is used.
     pub remembered_load: UsualLoad,
     pub usual_load: f64,
-    /// Only a promise has these two.
+    /// The lateness and the margin, which only a tier with a promise has.
     pub lateness: Option<Lateness>,
     pub margin: Option<Margin>,
-    /// The ticks show a backlog, but only because they come just after a sender that runs once a minute.
+    /// True if the ticks show a backlog only because they come just after a sender that runs once a minute.
     pub empties_between_ticks: bool,
-    /// Since the last sign of a message; `None` while there is one.
+    /// The time since the last sign of a message. It is `None` while there is a message.
     pub quiet_for: Option<Seconds>,
     pub ceiling: Option<Ceiling>,
-    pub limit: Option<Limit>,
+    pub bottleneck: Option<Limit>,
     pub exposure: Exposure,
-    /// Messages done, over the last hour.
-    pub throughput: Rate,
 }
 
 impl Workload {
@@ -62,125 +68,122 @@ impl Workload {
     pub fn arrival_rate(&self) -> Option<Rate> {
         Some(Rate::of(self.smoothed_load()?, self.service_time?))
     }
+
+    /// Returns the tasks that give every message a worker. More cannot help.
+    pub fn tasks_for_all_messages(&self) -> u32 {
+        self.concurrency.tasks(self.busy + self.waiting)
+    }
 }
 
-pub fn estimate(seen: &Observation) -> Workload {
-    let promise = seen.rules.promise();
-    let minutes = output::minutes(seen);
-    let (ceiling, limit) = ceiling::find(seen, &minutes);
-    // Tasks that a limit holds back would measure as ever slower, and so ask for ever more.
-    let proven = limit.filter(|limit| limit.is_proven());
-    let cost = match proven {
-        Some(limit) if limit.throughput > Rate::ZERO => {
-            Some(Seconds(limit.tasks / limit.throughput.0))
-        }
-        Some(limit) => Some(limit.cost).filter(|&cost| cost > Seconds::ZERO),
-        None => cost::find(seen, &minutes),
-    };
-    let service_time = cost.map(|cost| cost * seen.concurrency.0);
+pub fn estimate(observation: &Observation) -> Workload {
+    let reading = &observation.reading;
+    let concurrency = observation.concurrency;
+    let promise = observation.rules.promise();
+    let minutes = counted::minutes(observation);
+    let tasks_are_loading = boot::are_loading(observation);
+    let bottleneck = ceiling::bottleneck(observation, &minutes);
+    let ceiling = ceiling::find(observation, bottleneck, tasks_are_loading);
+    let proven = bottleneck.filter(|bottleneck| bottleneck.is_proven());
+    let cost = cost_of_a_message(observation, &minutes, proven);
 
-    let excess = in_use::excess(seen);
-    let tasks_in_use =
-        in_use::tasks(seen, excess, cost).min(proven.map_or(f64::INFINITY, |limit| limit.tasks));
-    let busy = tasks_in_use * seen.concurrency.0;
-    // The policies by depth are told a count of visible messages.
+    let excess = excess::measure(observation);
+    let tasks_in_use = in_use::tasks(observation, excess, cost, tasks_are_loading);
+    let useful_tasks = proven.map_or(f64::INFINITY, |bottleneck| bottleneck.tasks);
+    // The policies by depth go by the visible messages alone.
     let prefetched = if promise.is_some() {
         excess.prefetched
     } else {
         0.0
     };
-    let waiting = seen.reading.waiting + prefetched;
     let present = Present {
-        waiting,
-        in_batches: prefetched,
-        busy,
-        service_time,
+        waiting: reading.waiting + prefetched,
+        prefetched,
+        busy: tasks_in_use.min(useful_tasks) * concurrency.0,
+        service_time: cost.map(|cost| cost * concurrency.0),
     };
 
-    let backlog = Backlog::measure(seen, present);
-    let remembered_load = UsualLoad::after(seen, present);
-    let usual_load = remembered_load.to_go_by(seen, service_time);
-    let margin = |promise: &Promise| {
-        let weight = margin::weight(seen, present, usual_load).filter(|_| ceiling.is_none());
-        margin::steer(seen, promise, &backlog, present, weight)
-    };
-    let (exposure, throughput) = exposure::measure(seen, service_time);
+    let backlog = waits::backlog(observation, present);
+    let remembered_load = UsualLoad::updated(observation, present);
+    let usual_load = remembered_load.to_go_by(observation, present.service_time);
+    let margin = promise.map(|promise| match ceiling {
+        // More spare workers would not have helped a message that is late under a ceiling.
+        Some(_) => Margin::remembered(observation, promise),
+        None => Margin::updated(observation, promise, &backlog, present, usual_load),
+    });
+    let is_empty = reading.is_empty() && present.busy == 0.0;
     Workload {
-        concurrency: seen.concurrency,
-        waiting,
+        concurrency,
+        waiting: present.waiting,
         excess,
-        is_saturated: seen.is_saturated()
-            || (prefetched >= 1.0 && !seen.may_have_parked)
-            || (!seen.reading.shows_jobs() && waiting > 0.0),
-        busy,
-        service_time,
-        boot_time: boot::learn(seen),
-        load: Load::measure(seen, present),
+        is_saturated: observation.is_saturated()
+            || (prefetched >= 1.0 && !observation.parking.is_likely)
+            || (!reading.shows_jobs() && present.waiting > 0.0),
+        busy: present.busy,
+        service_time: present.service_time,
+        boot_time: boot::learn(observation),
+        tasks_are_loading,
+        load: Load::measure(observation, present),
         remembered_load,
         usual_load,
-        lateness: promise.map(|promise| lateness::count(seen, promise, &backlog, present)),
-        margin: promise.map(margin),
-        empties_between_ticks: empties_between_ticks(seen),
-        quiet_for: (seen.reading.is_empty() && busy == 0.0).then(|| quiet_for(seen)),
+        lateness: promise.map(|promise| lateness::count(observation, promise, &backlog, present)),
+        margin,
+        empties_between_ticks: empties_between_ticks(observation),
+        quiet_for: is_empty.then(|| quiet_for(observation)),
         backlog,
         ceiling,
-        limit,
-        exposure,
-        throughput,
+        bottleneck,
+        exposure: exposure::measure(observation, present.service_time),
     }
 }
 
-/// With one tick a minute, each tick meets the same phase of such a sender. The source's own look at the oldest
-/// message falls at another moment, and gives that away when it finds none between two ticks with a backlog.
-fn empties_between_ticks(seen: &Observation) -> bool {
+/// Returns the cost to go by. A `proven` bottleneck gives it, since tasks that are held back would measure as ever
+/// slower, and so ask for ever more.
+fn cost_of_a_message(
+    observation: &Observation,
+    minutes: &[CountedMinute],
+    proven: Option<Limit>,
+) -> Option<Seconds> {
+    match proven {
+        Some(Limit {
+            tasks, throughput, ..
+        }) if throughput > Rate::ZERO => Some(Seconds(tasks / throughput.0)),
+        Some(Limit { cost, .. }) => (cost > Seconds::ZERO).then_some(cost),
+        None => cost::find(observation, minutes),
+    }
+}
+
+/// Returns true if the backlog that the ticks see is gone between them.
+///
+/// With one tick a minute, each tick meets the same phase of a sender that runs once a minute. The source's own look at
+/// the oldest message falls at another moment, and gives that away when it finds none between two ticks with a backlog.
+fn empties_between_ticks(observation: &Observation) -> bool {
     let had_backlog = |points: &[Point]| points.iter().all(|point| point.waiting > 0.0);
     let emptied = |minute: &Minute| {
-        minute.oldest_age.is_some_and(|age| age <= Seconds(1.0))
-            && minute.sent >= Some(seen.reading.waiting / 2.0)
-            && points_of(&seen.memory.points, minute).is_some_and(had_backlog)
+        minute.oldest_age.is_some_and(|age| age <= NO_WAIT)
+            && minute.sent >= Some(observation.reading.waiting * EXPLAINED_SHARE)
+            && points_of(&observation.memory.points, minute).is_some_and(had_backlog)
     };
-    let mut recent = seen
-        .memory
-        .minutes
-        .iter()
-        .rev()
-        .take(seen.rules.tuning.measured_minutes);
-    !seen.pace.has_several_ticks_a_minute() && recent.any(emptied)
+    !observation.pace.has_several_ticks_a_minute() && observation.recent_minutes().any(emptied)
 }
 
-/// Since the first of the empty readings. Short jobs can come and go between readings, so the counters have a say too.
-fn quiet_for(seen: &Observation) -> Seconds {
-    let empty = seen
-        .memory
-        .unbroken(seen.now)
-        .iter()
-        .rev()
-        .take_while(|point| point.waiting + point.busy == 0.0);
-    let empty_for = empty
-        .last()
-        .map_or(Seconds::ZERO, |point| seen.age(point.at));
-    let had_messages = |minute: &Minute| minute.done > Some(0.0);
-    let counted = seen
-        .memory
-        .minutes
-        .iter()
-        .rposition(|minute| minute.done.is_some())
-        .map_or(0, |index| index + 1);
-    let newest = seen.memory.minutes[..counted]
-        .rchunks_exact(seen.rules.tuning.habit)
-        .next();
-    // Traffic in each of the newest minutes has hardly ended in those that are not counted yet.
-    let flows = |minutes: &[Minute]| {
-        minutes.iter().all(had_messages)
-            && seen.age(minutes[minutes.len() - 1].end()) <= COUNTERS_LAG
-    };
-    if newest.is_some_and(flows) {
+/// Returns the time for which the readings have been empty. Short jobs can come and go between readings, so the counters
+/// have a say too.
+fn quiet_for(observation: &Observation) -> Seconds {
+    let memory = observation.memory;
+    // Traffic in each of the newest counted minutes has hardly ended in those that are not counted yet.
+    let mut counted = memory
+        .counted_minutes()
+        .rchunks_exact(observation.tuning.least_cases);
+    if let Some(newest @ [.., last]) = counted.next()
+        && newest.iter().all(|minute| minute.done > Some(0.0))
+        && observation.age(last.end()) <= COUNTERS_LAG
+    {
         return Seconds::ZERO;
     }
-    let last = seen
-        .memory
-        .minutes
-        .iter()
-        .rfind(|minute| had_messages(minute));
-    last.map_or(empty_for, |minute| empty_for.min(seen.age(minute.end())))
+    let empty_for = observation.held_for(observation.unbroken(), |point| {
+        point.waiting + point.busy == 0.0
+    });
+    memory
+        .last_done_at()
+        .map_or(empty_for, |at| empty_for.min(observation.age(at)))
 }

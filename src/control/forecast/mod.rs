@@ -7,28 +7,56 @@ mod cycle;
 mod months;
 mod series;
 
+use serde::{Deserialize, Serialize};
+
 use super::minute::Minute;
-use super::observation::Outlook;
 use super::pace::Pace;
 use super::rules::Promise;
 use super::tuning::{Mechanism, Tuning};
-use crate::units::{Rate, Seconds};
+use crate::units::{DAY, HOUR, MINUTE, Rate, Seconds};
 use cycle::Cycle;
 pub use months::Months;
 use series::Series;
 
-const DAY: i64 = 86_400;
-/// (seconds kept, seconds a bin) for days and weeks, and for cycles of up to two hours.
-pub const COARSE: (i64, i64) = (21 * DAY + 3600, 300);
-pub const FINE: (i64, i64) = (13 * 3600, 60);
-/// Seconds between looks at which cycle fits.
-const REFIT: i64 = 1800;
+/// The history that shows days and weeks.
+pub const COARSE: (i64, i64) = (21 * DAY.whole() + HOUR.whole(), 300);
+/// The history that shows cycles of up to two hours.
+pub const FINE: (i64, i64) = (13 * HOUR.whole(), MINUTE.whole());
+/// The lengths that a short cycle may have, in minutes.
+const SHORT_CYCLES: std::ops::RangeInclusive<usize> = 5..=120;
+/// The coarse bins of a day, a week, and the half hour after which a queue counts as silent.
+const DAY_BINS: usize = (DAY.whole() / COARSE.1) as usize;
+const WEEK_BINS: usize = 7 * DAY_BINS;
+const SILENT_BINS: usize = (1800 / COARSE.1) as usize;
+/// The earlier days that the daily cycle consults, and the earlier weeks that the weekly one does.
+const EARLIER_DAYS: usize = 7;
+const EARLIER_WEEKS: usize = 3;
+/// The seconds after which the cycles are chosen anew.
+const REFIT_AFTER: i64 = 1800;
+/// The period that is reported for a monthly rise.
+const MONTH: Seconds = Seconds(30.0 * DAY.0);
 
+/// What a queue's history comes to for one tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outlook {
+    /// The arrivals that recurring traffic is about to add.
+    pub rise: Rate,
+    /// The period of the cycle that expects the rise.
+    pub period: Option<Seconds>,
+    /// The mean arrival rate of the last day.
+    pub usual: Option<Rate>,
+    /// The share of the last day's messages that came after half an hour of silence.
+    pub waking_share: f64,
+}
+
+/// The messages sent in the last weeks, and the patterns that have been found in them.
 #[derive(Clone, Debug)]
 pub struct History {
     pub months: Months,
     coarse: Series,
     fine: Series,
+    /// The moment at which the fields below were worked out.
     fitted_at: Option<i64>,
     long_cycle: Option<Cycle>,
     short_cycle: Option<Cycle>,
@@ -37,7 +65,7 @@ pub struct History {
 }
 
 impl History {
-    /// From (start, messages sent) at the resolutions of [`COARSE`] and [`FINE`], oldest first.
+    /// Takes in the bins of [`COARSE`] and of [`FINE`], oldest first: each one's start, and the messages sent in it.
     pub fn new(coarse: &[(i64, f64)], fine: &[(i64, f64)]) -> Self {
         Self {
             months: Months::default(),
@@ -51,86 +79,100 @@ impl History {
         }
     }
 
-    /// Grows by the minutes that every tick reads anyway, so history is read only once in a process.
-    pub fn learn(&mut self, now: i64, traffic: &[Minute], tuning: &Tuning) {
-        let known = self.fine.end().unwrap_or(i64::MIN);
-        for minute in traffic
-            .iter()
-            .filter(|minute| minute.end() > known.saturating_sub(COARSE.1))
-        {
+    /// Takes in the minutes that every tick reads anyway, so that a process reads the history only once.
+    pub fn learn(&mut self, now: i64, minutes: &[Minute], tuning: &Tuning) {
+        let step = self.coarse.step;
+        // The newest known minutes are taken in again, since their counts may have been incomplete.
+        let settled_until = self.fine.end().map(|end| end - step);
+        for minute in minutes {
             let Some(sent) = minute.sent else { continue };
+            if Some(minute.end()) <= settled_until {
+                continue;
+            }
             self.fine.set(minute.start, sent);
-            let bin = minute.end() - COARSE.1;
-            if let Some(total) = self
-                .fine
-                .total(bin, minute.end())
-                .filter(|_| bin % COARSE.1 == 0)
-            {
-                self.coarse.set(bin, total);
+            let ends_a_bin = minute.end() % step == 0;
+            let start = minute.end() - step;
+            if ends_a_bin && let Some(total) = self.fine.total(start, minute.end()) {
+                self.coarse.set(start, total);
             }
         }
-        if self.fitted_at.is_none_or(|at| (now - at).abs() >= REFIT) {
+        if self
+            .fitted_at
+            .is_none_or(|at| (now - at).abs() >= REFIT_AFTER)
+        {
             self.fitted_at = Some(now);
-            self.refit(tuning);
+            self.fit_cycles(tuning);
+            self.measure_last_day(tuning);
         }
     }
 
-    fn refit(&mut self, tuning: &Tuning) {
-        let day = (DAY / COARSE.1) as usize;
-        self.long_cycle = Cycle::best(
-            &self.coarse,
-            [(day, 7), (7 * day, 3)],
-            7 * day,
-            tuning.least_skill,
-        );
-        let short_cycles = (5..=120).map(|minutes| (minutes, tuning.short_repeats));
+    fn fit_cycles(&mut self, tuning: &Tuning) {
+        let long = [
+            Cycle::candidate(DAY_BINS, EARLIER_DAYS),
+            Cycle::candidate(WEEK_BINS, EARLIER_WEEKS),
+        ];
+        self.long_cycle = Cycle::best(&self.coarse, long, WEEK_BINS, tuning.least_skill);
+        let short = SHORT_CYCLES.map(|minutes| Cycle::candidate(minutes, tuning.short_repeats));
         self.short_cycle = Cycle::best(
             &self.fine,
-            short_cycles,
-            tuning.short_trial,
+            short,
+            tuning.short_validation,
             tuning.least_skill,
         );
+    }
 
+    /// Works out the last day's mean rate, and the share of its messages that found the queue silent.
+    fn measure_last_day(&mut self, tuning: &Tuning) {
         let counts = self.coarse.counts();
-        let last_day = &counts[counts.len().saturating_sub(day)..];
+        let last_day = &counts[counts.len().saturating_sub(DAY_BINS)..];
         let messages: f64 = last_day.iter().copied().map(f64::from).sum();
-        let wakes = |bins: &&[f32]| matches!(bins, [silence @ .., next] if *next > 0.0 && silence.iter().all(|&count| count == 0.0));
-        let wakings = last_day.windows(7).filter(wakes).count();
-        self.waking_share = if wakings >= tuning.habit {
+        let ends_a_silence = |bins: &&[f32]| {
+            bins[SILENT_BINS] > 0.0 && bins[..SILENT_BINS].iter().all(|&count| count == 0.0)
+        };
+        let wakings = last_day
+            .windows(SILENT_BINS + 1)
+            .filter(ends_a_silence)
+            .count();
+        self.waking_share = if wakings >= tuning.least_cases {
             (wakings as f64 / messages).min(1.0)
         } else {
             0.0
         };
         // Less than an hour is no better than what the ticks remember.
-        self.usual = (last_day.len() >= day / 24)
-            .then(|| Rate::of(messages, Seconds((last_day.len() as i64 * COARSE.1) as f64)));
+        let span = Seconds((last_day.len() as i64 * self.coarse.step) as f64);
+        self.usual = (span >= HOUR).then(|| Rate::of(messages, span));
     }
 
+    /// Returns the outlook, with the highest rise that any pattern expects before new tasks could be ready.
     pub fn outlook(&self, promise: &Promise, pace: Pace, tuning: &Tuning, now: i64) -> Outlook {
-        let (tick, lead) = (pace.tick, pace.startup_time * tuning.forecast_lead);
-        // A rise that begins between two ticks cannot wait for the second, unless the promise allows it.
-        let until = now + (tick + lead + (tick - promise.max_wait).max(Seconds::ZERO)).0 as i64;
-        let cycles = [
-            (&self.long_cycle, &self.coarse),
-            (&self.short_cycle, &self.fine),
-        ];
-        let rises = cycles.into_iter().filter_map(|(cycle, series)| {
-            let cycle = cycle.as_ref()?;
-            Some((
-                cycle.rise(series, now, until, promise.max_wait, pace.startup_time),
-                cycle.period(series),
-            ))
-        });
-        let monthly = (self.months.rise(now, until, tuning).0, (30 * DAY) as f64);
-        let rises = rises
-            .chain([monthly])
-            .filter(|&(rise, _)| promise.forecast && tuning.has(Mechanism::Forecast) && rise > 0.0);
-        let highest = rises.max_by(|a, b| a.0.total_cmp(&b.0));
-        Outlook {
-            rise: Rate(highest.map_or(0.0, |(rise, _)| rise)),
-            period: highest.map(|(_, period)| Seconds(period)),
+        let mut outlook = Outlook {
             usual: self.usual,
             waking_share: self.waking_share,
+            ..Outlook::default()
+        };
+        if !promise.forecast || !tuning.has(Mechanism::Forecast) {
+            return outlook;
         }
+        // A rise that begins between two ticks cannot wait for the second, unless the promise allows it.
+        let between_ticks = (pace.tick - promise.max_wait).max(Seconds::ZERO);
+        let until =
+            now + (pace.tick + pace.startup_time * tuning.forecast_lead + between_ticks).whole();
+        let mut expect = |rise: Rate, period: Seconds| {
+            if rise > Rate::ZERO && rise >= outlook.rise {
+                outlook.rise = rise;
+                outlook.period = Some(period);
+            }
+        };
+        for (cycle, series) in [
+            (self.long_cycle, &self.coarse),
+            (self.short_cycle, &self.fine),
+        ] {
+            if let Some(cycle) = cycle {
+                let rise = cycle.rise(series, now, until, promise.max_wait, pace.startup_time);
+                expect(rise, cycle.period(series));
+            }
+        }
+        expect(self.months.rise(now, until, tuning), MONTH);
+        outlook
     }
 }

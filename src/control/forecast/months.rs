@@ -9,88 +9,101 @@ use jiff::{Timestamp, ToSpan};
 
 use super::series::Series;
 use crate::control::tuning::Tuning;
-use crate::units::{Rate, Seconds};
+use crate::units::{DAY, HOUR, MINUTE, Rate, Seconds, start_of};
 
-const DAY: i64 = 86_400;
-const STEP: i64 = 300;
-/// What is read of the days on either side, for a rush at midnight.
-const MARGIN: i64 = 3600;
+/// The seconds that are read of the days on either side, for a rush at midnight.
+const OVERLAP: i64 = HOUR.whole();
+/// The earlier months that are consulted, by how far back they lie.
+const MONTHS_BACK: [i32; 2] = [1, 2];
 
+/// The days of earlier months that correspond to one day.
 #[derive(Clone, Debug, Default)]
 pub struct Months {
-    /// The start of the day that they are for.
+    /// The start of the day that they correspond to.
     day: Option<i64>,
-    /// In pairs: how long before that day each earlier one was, and its counts.
-    earlier: Vec<(i64, Series)>,
+    /// The same day of each earlier month, followed by each month's last day if this day is a last one.
+    earlier: Vec<EarlierDay>,
+}
+
+#[derive(Clone, Debug)]
+struct EarlierDay {
+    /// The seconds by which this day came before the one that it corresponds to.
+    offset: i64,
+    sent: Series,
 }
 
 impl Months {
-    pub const STEP: i64 = STEP;
+    /// The seconds that each count holds.
+    pub const STEP: i64 = 300;
 
+    /// Returns true if these are the days that correspond to the day of `now`.
     pub fn is_for(&self, now: i64) -> bool {
-        self.day == Some(now - now.rem_euclid(DAY))
+        self.day == Some(start_of(DAY, now))
     }
 
-    /// The (start, end) of each stretch to read for the day of `now`.
+    /// Returns the start and the end of each stretch of time to read for the day of `now`.
     pub fn stretches(now: i64) -> Vec<(i64, i64)> {
-        let Ok(today) =
-            Timestamp::from_second(now).map(|time| TimeZone::UTC.to_datetime(time).date())
-        else {
+        let Ok(time) = Timestamp::from_second(now) else {
             return Vec::new();
         };
-        let back = [1, 2].map(|months: i32| today.saturating_sub(months.months()));
-        let same_day = back
-            .iter()
-            .all(|date| date.day() == today.day())
-            .then_some(back);
-        let last_day = (today == today.last_of_month()).then(|| back.map(Date::last_of_month));
-        let start = |date: Date| now - now.rem_euclid(DAY) - today.duration_since(date).as_secs();
-        same_day
-            .into_iter()
-            .chain(last_day)
-            .flatten()
-            .map(|date| (start(date) - MARGIN, start(date) + DAY + MARGIN))
-            .collect()
+        let today = TimeZone::UTC.to_datetime(time).date();
+        let months_ago = MONTHS_BACK.map(|months| today.saturating_sub(months.months()));
+        let mut dates = Vec::new();
+        if months_ago.iter().all(|date| date.day() == today.day()) {
+            dates.extend(months_ago);
+        }
+        if today == today.last_of_month() {
+            dates.extend(months_ago.map(Date::last_of_month));
+        }
+        let stretch = |date: Date| {
+            let start = start_of(DAY, now) - today.duration_since(date).as_secs();
+            (start - OVERLAP, start + DAY.whole() + OVERLAP)
+        };
+        dates.into_iter().map(stretch).collect()
     }
 
-    /// From the (start, messages sent) of each of the [`Months::stretches`].
+    /// Takes in what was read for each of the [`Months::stretches`]: each bin's start, and the messages sent in it.
     pub fn new(now: i64, counts: &[Vec<(i64, f64)>]) -> Self {
-        let day = now - now.rem_euclid(DAY);
-        let earlier = Self::stretches(now)
-            .into_iter()
-            .zip(counts)
-            .map(|((start, end), counts)| {
-                // A queue that slept reported nothing, so the series is made to span the whole stretch.
-                let edges = [(start, 0.0), (end - STEP, 0.0)];
-                (
-                    day - start - MARGIN,
-                    Series::new((end - start, STEP), &[&edges, &counts[..]].concat()),
-                )
+        let day = start_of(DAY, now);
+        let mut earlier = Vec::new();
+        for ((start, end), counts) in Self::stretches(now).into_iter().zip(counts) {
+            // A queue that slept reported nothing, so the series is made to span the whole stretch.
+            let edges = [(start, 0.0), (end - Self::STEP, 0.0)];
+            earlier.push(EarlierDay {
+                offset: day - start - OVERLAP,
+                sent: Series::new((end - start, Self::STEP), &[&edges, &counts[..]].concat()),
             });
+        }
         Self {
             day: Some(day),
-            earlier: earlier.collect(),
+            earlier,
         }
     }
 
-    /// The largest rise between just before `now` and any time up to `until`.
+    /// Returns the largest rise that came in both months, between just before `now` and any time up to `until`.
     pub fn rise(&self, now: i64, until: i64, tuning: &Tuning) -> Rate {
-        let rise = |(back, series): &(i64, Series)| {
-            let bin = |at: i64| usize::try_from(series.index(at - back)).ok();
-            let (&level, later) = series
-                .counts()
-                .get(bin(now - 60)?..=bin(until)?)?
-                .split_first()?;
-            let (level, rise) = (
-                f64::from(level),
-                f64::from(later.iter().copied().fold(level, f32::max) - level),
-            );
-            (rise >= level.max(tuning.chance_in(level + rise))).then_some(rise)
+        let rise_in_all = |days: &[EarlierDay]| {
+            let rises = days
+                .iter()
+                .map(|day| day.rise(now, until, tuning).unwrap_or(0.0));
+            rises.fold(f64::INFINITY, f64::min)
         };
-        let of_both = self
+        let rises = self
             .earlier
-            .chunks(2)
-            .filter_map(|pair| Some(rise(&pair[0])?.min(rise(pair.get(1)?)?)));
-        Rate::of(of_both.fold(0.0, f64::max), Seconds(STEP as f64))
+            .chunks_exact(MONTHS_BACK.len())
+            .map(rise_in_all);
+        Rate::of(rises.fold(0.0, f64::max), Seconds(Self::STEP as f64))
+    }
+}
+
+impl EarlierDay {
+    /// Returns the messages by which a bin rose at this time of day, if that doubled the traffic and was beyond chance.
+    fn rise(&self, now: i64, until: i64, tuning: &Tuning) -> Option<f64> {
+        let from = self.sent.bin(now - MINUTE.whole() - self.offset)?;
+        let to = self.sent.bin(until - self.offset)?;
+        let (&before, later) = self.sent.counts().get(from..=to)?.split_first()?;
+        let rise = f64::from(later.iter().copied().fold(before, f32::max) - before);
+        let level = f64::from(before);
+        (rise >= level.max(tuning.noise(level + rise))).then_some(rise)
     }
 }

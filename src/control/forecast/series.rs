@@ -2,14 +2,16 @@
 
 #[derive(Clone, Debug)]
 pub struct Series {
-    /// Seconds a bin.
+    /// The seconds that each bin holds.
     pub step: i64,
+    /// The most bins that are kept.
     capacity: usize,
     start: i64,
     counts: Vec<f32>,
 }
 
 impl Series {
+    /// Returns a series that keeps `span` seconds, from each bin's start and count.
     pub fn new((span, step): (i64, i64), bins: &[(i64, f64)]) -> Self {
         let capacity = (span / step) as usize;
         let mut series = Self {
@@ -24,7 +26,8 @@ impl Series {
         series
     }
 
-    /// Bins that are skipped count as empty: SQS reports nothing for a queue that sleeps.
+    /// Sets the count of the bin that holds a moment, and forgets the oldest bins to make room. Bins that are skipped
+    /// count as empty, since SQS reports nothing for a queue that sleeps.
     pub fn set(&mut self, at: i64, count: f64) {
         let at = at - at.rem_euclid(self.step);
         if self
@@ -34,7 +37,7 @@ impl Series {
             self.counts.clear();
             self.start = at;
         }
-        let Ok(index) = usize::try_from(self.index(at)) else {
+        let Some(index) = self.bin(at) else {
             return;
         };
         let expired = (index + 1).saturating_sub(self.capacity);
@@ -49,19 +52,24 @@ impl Series {
         &self.counts
     }
 
-    /// The bin that holds a time; it may lie outside the series.
-    pub fn index(&self, at: i64) -> i64 {
+    /// Returns the index of the bin that holds a moment. It may lie outside the series.
+    fn index(&self, at: i64) -> i64 {
         (at - self.start).div_euclid(self.step)
     }
 
+    /// Returns the index of the bin that holds a moment, unless that comes before the series.
+    pub fn bin(&self, at: i64) -> Option<usize> {
+        self.index(at).try_into().ok()
+    }
+
+    /// Returns the end of the newest bin.
     pub fn end(&self) -> Option<i64> {
         (!self.counts.is_empty()).then(|| self.start + self.counts.len() as i64 * self.step)
     }
 
+    /// Returns the messages between two moments, if the series holds all of that time.
     pub fn total(&self, from: i64, to: i64) -> Option<f64> {
-        let bins = self
-            .counts
-            .get(usize::try_from(self.index(from)).ok()?..usize::try_from(self.index(to)).ok()?)?;
+        let bins = self.counts.get(self.bin(from)?..self.bin(to)?)?;
         Some(bins.iter().copied().map(f64::from).sum())
     }
 }
@@ -72,10 +80,10 @@ fn the_oldest_bins_make_room_and_a_long_silence_leaves_none() {
         (240, 60),
         &[(0, 1.0), (70, 2.0), (180, 4.0), (300, 6.0), (0, 9.0)],
     );
-    assert_eq!(
-        (series.counts(), series.index(120), series.end()),
-        (&[0.0, 4.0, 0.0, 6.0][..], 0, Some(360))
-    );
+    assert_eq!(series.counts(), [0.0, 4.0, 0.0, 6.0]);
+    assert_eq!(series.bin(120), Some(0));
+    assert_eq!(series.end(), Some(360));
     series.set(600, 7.0);
-    assert_eq!((series.counts(), series.end()), (&[7.0][..], Some(660)));
+    assert_eq!(series.counts(), [7.0]);
+    assert_eq!(series.end(), Some(660));
 }

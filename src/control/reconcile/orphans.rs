@@ -3,60 +3,53 @@
 use crate::control::doubt::Doubt;
 use crate::control::memory::WINDOW;
 use crate::control::observation::Observation;
-use crate::control::sample::{Cohort, Sample};
+use crate::control::sample::{Cohort, Sample, messages_in, oldest_in};
 use crate::units::Seconds;
 
 #[derive(Default)]
 pub struct Orphans {
     pub jobs: f64,
+    /// The age of the youngest orphan.
     youngest: Option<Seconds>,
-    /// Of the others.
-    pub longest_job: Option<Seconds>,
+    /// The age of the oldest job that is no orphan.
+    pub longest_live_job: Option<Seconds>,
 }
 
-pub fn find(sample: &Sample, seen: &Observation) -> Orphans {
+/// Returns the jobs that no task can be running. A source that gives no ages shows none.
+pub fn find(sample: &Sample, observation: &Observation) -> Orphans {
     let Some(ages) = &sample.ages else {
         return Orphans::default();
     };
-    let is_older_than_all_tasks = |cohort: &Cohort| {
-        seen.tasks.running == 0 || seen.tasks.oldest.is_some_and(|task| cohort.youngest > task)
+    let tasks = observation.tasks;
+    let outlasts_all_tasks = |cohort: &Cohort| {
+        tasks.running == 0 || tasks.oldest.is_some_and(|age| cohort.youngest > age)
     };
-    // What has run for the whole hour had to fit on the fewest tasks of that hour.
-    let fewest_tasks = seen
-        .memory
-        .points
-        .iter()
-        .map(|point| point.running)
-        .fold(seen.tasks.running, u32::min);
-    let is_ancient = |cohort: &Cohort| cohort.youngest.0 > WINDOW as f64;
-    let ancient: f64 = ages
-        .iter()
-        .filter(|cohort| is_ancient(cohort))
-        .map(|cohort| cohort.messages)
-        .sum();
-    let too_many = ancient > seen.concurrency.workers(fewest_tasks);
+    // Jobs that have run for the whole hour had to fit on the fewest tasks of that hour.
+    let outlasts_memory = |cohort: &Cohort| cohort.youngest.0 > WINDOW as f64;
+    let running = observation.memory.points.iter().map(|point| point.running);
+    let room = observation
+        .concurrency
+        .workers(running.fold(tasks.running, u32::min));
+    let old_jobs_do_not_fit =
+        messages_in(ages.iter().filter(|cohort| outlasts_memory(cohort))) > room;
 
-    let (orphans, live): (Vec<&Cohort>, Vec<&Cohort>) = ages.iter().partition(|cohort| {
-        cohort.youngest > seen.rules.tuning.longest_boot
-            && (is_older_than_all_tasks(cohort) || (too_many && is_ancient(cohort)))
+    // A younger job may be on a task that is still stopping.
+    let (orphans, live): (Vec<Cohort>, Vec<Cohort>) = ages.iter().partition(|cohort| {
+        cohort.youngest > observation.tuning.longest_boot
+            && (outlasts_all_tasks(cohort) || (old_jobs_do_not_fit && outlasts_memory(cohort)))
     });
     Orphans {
-        jobs: orphans
-            .iter()
-            .fold(0.0, |jobs, cohort| jobs + cohort.messages),
+        jobs: messages_in(&orphans),
         youngest: orphans
             .iter()
             .map(|cohort| cohort.youngest)
             .reduce(Seconds::min),
-        longest_job: Some(
-            live.iter()
-                .map(|cohort| cohort.oldest)
-                .fold(Seconds::ZERO, Seconds::max),
-        ),
+        longest_live_job: Some(oldest_in(&live)),
     }
 }
 
 impl Orphans {
+    /// Returns the warning about these orphans, if there are any.
     pub fn doubt(&self) -> Option<Doubt> {
         Some(Doubt::Orphans {
             jobs: self.jobs,

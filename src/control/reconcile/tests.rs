@@ -1,12 +1,13 @@
 use super::*;
 use crate::config::testing::service;
-use crate::control::capacity::in_use;
+use crate::control::assess::observe;
 use crate::control::estimate::estimate;
+use crate::control::observation::Parking;
 use crate::control::{Concurrency, Minute, Outlook, Pace, Point, Tasks, Workload};
 
 const NOW: i64 = 1_772_582_400;
 
-/// Ten tasks, which have had jobs of 10 s for an hour, at 30 a minute.
+/// Reconciles a sample for ten tasks that have had jobs of 10 s for an hour, at 30 a minute. `kept` takes the counters in.
 fn read(keys: &str, kept: &mut Memory, sample: Sample, in_flight: f64) -> (Reading, Workload) {
     let now = sample.at;
     let point = |ago: i64| Point {
@@ -26,37 +27,32 @@ fn read(keys: &str, kept: &mut Memory, sample: Sample, in_flight: f64) -> (Readi
     let unread = Observation {
         now,
         rules,
+        tuning: rules.tuning,
         reading: Reading::default(),
+        parking: Parking::default(),
         tasks: Tasks {
             desired: 10,
             running: 10,
             ..Tasks::default()
         },
         concurrency: Concurrency(1.0),
-        least: 0,
+        least_count: 0,
         pace: Pace::new(rules, None, &memory, now),
         outlook: Outlook::default(),
         cutoff: None,
         load_ahead: 0.0,
         waiting_ahead: 0.0,
         is_whole: true,
-        may_have_parked: false,
-        in_charge: true,
+        can_scale_out: true,
         memory: &memory,
     };
-    let reconciled = reconcile(&sample, &unread);
-    *kept = reconciled.memory;
-    let seen = in_use::observe(
-        Observation {
-            memory: kept,
-            ..unread
-        },
-        reconciled.reading.unwrap(),
-    );
-    (seen.reading, estimate(&seen))
+    let reconciled = reconcile(Some(&sample), &unread);
+    *kept = reconciled.memory.clone();
+    let observation = observe(&reconciled, &unread).unwrap();
+    (observation.reading, estimate(&observation))
 }
 
-fn of_sqs(keys: &str, visible: u64, in_flight: u64, usually_in_flight: f64) -> Workload {
+fn workload_on_sqs(keys: &str, visible: u64, in_flight: u64, usually_in_flight: f64) -> Workload {
     let minute = |ago: i64| Minute {
         start: NOW - 60 * ago,
         sent: Some(30.0),
@@ -73,22 +69,22 @@ fn of_sqs(keys: &str, visible: u64, in_flight: u64, usually_in_flight: f64) -> W
 
 #[test]
 fn messages_in_a_batch_are_waiting_and_what_no_batch_can_hold_is_parked() {
-    let seen = |keys, in_flight| {
-        let workload = of_sqs(keys, 500, in_flight, 5.0);
+    let figures = |keys, in_flight| {
+        let workload = workload_on_sqs(keys, 500, in_flight, 5.0);
         (workload.waiting, workload.busy, workload.excess.parked)
     };
-    assert_eq!(seen("", 60), (550.0, 10.0, 0.0));
-    assert_eq!(seen("", 150), (590.0, 10.0, 50.0));
-    // The policies by depth are told a count of visible messages.
+    assert_eq!(figures("", 60), (550.0, 10.0, 0.0));
+    assert_eq!(figures("", 150), (590.0, 10.0, 50.0));
+    // The policies by depth go by the visible messages alone.
     assert_eq!(
-        seen("policy: backlog, backlog_per_task: 100", 60),
+        figures("policy: backlog, backlog_per_task: 100", 60),
         (500.0, 10.0, 0.0)
     );
 }
 
 #[test]
 fn among_parked_messages_the_jobs_are_those_that_the_traffic_explains() {
-    let workload = of_sqs("service_time: 10s", 0, 40, 40.0);
+    let workload = workload_on_sqs("service_time: 10s", 0, 40, 40.0);
     assert_eq!((workload.waiting, workload.busy), (0.0, 5.0));
 }
 

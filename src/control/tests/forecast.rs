@@ -2,9 +2,9 @@ use rand::{RngExt, SeedableRng};
 
 use super::*;
 
-const DAY: i64 = 86_400;
+const DAY: i64 = crate::units::DAY.whole();
 
-/// `sent` gives the messages in the minute that begins so many seconds after `NOW`.
+/// Returns three weeks of history. `sent` gives the messages in the minute that begins so many seconds after `NOW`.
 fn history(sent: impl Fn(i64) -> f64) -> History {
     let bins = |(span, step): (i64, i64)| -> Vec<(i64, f64)> {
         let total = |start: i64| (start..start + step).step_by(60).map(&sent).sum();
@@ -39,12 +39,12 @@ fn outlook(history: &History, max_wait: f64, startup_time: f64, now: i64) -> Out
     )
 }
 
-/// Scatter from -1 to 1 that has no period.
+/// Returns a scatter from -1 to 1 that has no period.
 fn noise(index: i64) -> f64 {
     rand::rngs::ChaCha8Rng::seed_from_u64(index as u64).random_range(-1.0..1.0)
 }
 
-/// Ten minutes of `high` in every half hour, the next from `NOW` + 60 s.
+/// Returns a minute's messages: `high` for ten minutes in every half hour, the next time from `NOW` + 60 s.
 fn half_hourly(high: f64, second: i64) -> f64 {
     if (second - 60).rem_euclid(1800) < 600 {
         high

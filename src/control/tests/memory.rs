@@ -1,5 +1,6 @@
 use super::*;
 
+/// Returns a memory with an empty point at each of these times.
 fn ticks(seconds_ago: impl IntoIterator<Item = i64>) -> Memory {
     let points = seconds_ago.into_iter().map(|ago| Point {
         at: NOW - ago,
@@ -35,15 +36,15 @@ fn what_lies_before_a_silence_of_over_five_minutes_is_no_evidence() {
 #[test]
 fn another_process_s_figures_count_only_if_they_are_newer() {
     let absorbed = |ago| {
-        let mut own = Memory {
+        let mut memory = Memory {
             margin: Some(1.0),
             ..ticks([120])
         };
-        own.absorb(Memory {
+        memory.absorb(Memory {
             margin: Some(2.0),
             ..ticks([ago])
         });
-        own.margin
+        memory.margin
     };
     assert_eq!((absorbed(120), absorbed(60)), (Some(1.0), Some(2.0)));
 }

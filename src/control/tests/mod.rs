@@ -25,26 +25,15 @@ fn durations_are_written_as_people_write_them() {
 
 #[test]
 fn the_stop_timeout_that_is_offered_cuts_off_one_job_in_a_hundred() {
-    let (stop, jobs) = (
-        StopFacts {
-            timeout: Some(Seconds(30.0)),
-            ..StopFacts::default()
-        },
-        Exposure::of_mean(MINUTE),
-    );
+    let mut stop = StopFacts {
+        timeout: Some(Seconds(30.0)),
+        ..StopFacts::default()
+    };
+    let jobs = Exposure::of_mean(MINUTE);
     let Remedy::StopTimeout { timeout } = remedies(stop, jobs, false)[0] else {
         panic!("no timeout is offered")
     };
     assert_near(jobs.chance(timeout), 0.00989);
-    assert_eq!(
-        remedies(
-            StopFacts {
-                ambiguous: true,
-                ..stop
-            },
-            jobs,
-            false
-        )[0],
-        Remedy::NameContainer
-    );
+    stop.ambiguous = true;
+    assert_eq!(remedies(stop, jobs, false)[0], Remedy::NameContainer);
 }
