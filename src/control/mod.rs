@@ -59,6 +59,7 @@ pub use reason::{Count, Reason, Remedy, Stall};
 pub use rules::{Bounds, Guard, MAX_CONCURRENCY, MAX_TASKS, Policy, Promise, Rules, Step};
 pub use sample::{COHORTS_A_LOG, Cohort, Crew, Delivery, Prefetch, Presence, Sample, cohorts};
 pub use schedule::{Opening, Schedule, bounds_at};
+pub use serialise::is_default;
 pub use snapshot::{
     Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tasks, Tier,
 };

@@ -1,20 +1,21 @@
 //! What is stored: decision records, state metrics and tags. Whatever a release has stored, every later one opens.
 //!
-//! A field or a kind may be added, with a default. None is renamed or removed, so what the core no longer has lives on here.
+//! A record holds the core's own types where their shape is the stored one, and the types here where it is not. A field
+//! or a kind may be added, with a default. No stored name changes, and `tests/` fails if one does.
 
-mod depth;
+mod counts;
+mod estimate;
 pub mod packed;
 mod readings;
 mod reasons;
 mod record;
 mod replay;
-mod sample;
-mod shapes;
 mod situation;
 pub mod state;
-pub mod stored;
+mod summary;
 pub mod tags;
+#[cfg(test)]
+mod tests;
 
 pub use record::{Action, Decided, Failing, RECORD_FORMAT, Record};
 pub use situation::Situation;
-pub use stored::Stored;

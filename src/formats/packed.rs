@@ -2,13 +2,14 @@
 //!
 //! CloudWatch bills by the metric, and keeps a high-resolution one by the second for three hours. So each value
 //! of a minute stands in a second of its own. The first seconds stand in for the state's other metrics under
-//! `metrics: essential`, and always for the margin. The later ones hold what has no metric of its own, and a value that says nothing is left out.
+//! `metrics: essential`, and always for the margin. The later ones hold what has no metric of its own, and a value that
+//! says nothing is left out.
 
 use crate::control::{
     Backlog, Cohort, Limit, MAX_CONCURRENCY, MAX_TASKS, Memory, Phase, Point, UsualLoad,
 };
 use crate::series::Series;
-use crate::units::{DAY, Rate, Seconds};
+use crate::units::{DAY, HOUR, MINUTE, Rate, Seconds, start_of};
 
 pub const NAME: &str = "State";
 
@@ -24,21 +25,24 @@ pub enum Second {
     BootTime,
     StatedConcurrency,
     Parked,
-    LimitedUntil,
-    LimitThroughput,
-    LimitTasks,
-    LimitCost,
-    LimitPhase,
-    LimitSetAt,
-    LimitTrialAt,
-    LimitPause,
+    BottleneckUntil,
+    BottleneckThroughput,
+    BottleneckTasks,
+    BottleneckCost,
+    BottleneckPhase,
+    BottleneckSetAt,
+    BottleneckTrialAt,
+    BottleneckPause,
     JobBeganAt,
 }
 
 /// From this second on stand the messages, the oldest age and the youngest age of each cohort of the old backlog.
 const OLD_BACKLOG: usize = 30;
+const VALUES_PER_COHORT: usize = 3;
 const MOST_COHORTS: usize = 10;
-/// A limit's phase is stored as its index here.
+/// No message is believed to be older than this, which is the longest that SQS keeps one.
+const OLDEST_MESSAGE: Seconds = Seconds(14.0 * DAY.0);
+/// A bottleneck's phase is stored as its index here.
 const PHASES: [Phase; 4] = [
     Phase::Suspected,
     Phase::TakenBack,
@@ -46,18 +50,20 @@ const PHASES: [Phase; 4] = [
     Phase::Settled,
 ];
 
-/// Returns the time at which the value with this index is kept.
-pub fn slot(at: i64, index: usize) -> i64 {
-    at - at.rem_euclid(60) + index as i64
+/// Returns the moment at which this second's value is kept, in the minute of the moment `at`.
+pub fn slot(at: i64, second: usize) -> i64 {
+    start_of(MINUTE, at) + second as i64
 }
 
-/// Returns `by_minute` with the minutes that only `packed` has, so that the setting can change either way.
-pub fn merge(by_minute: &Series, packed: &Series, index: usize) -> Series {
-    let own = packed
-        .iter()
-        .filter(|&&(at, _)| at == slot(at, index))
-        .map(|&(at, value)| (slot(at, 0), value));
-    let mut merged: Series = by_minute.iter().copied().chain(own).collect();
+/// Returns the series `by_minute`, with the minutes that only this `second` of `packed` has. So the setting `metrics` can
+/// change either way.
+pub fn merge(by_minute: &Series, packed: &Series, second: usize) -> Series {
+    let mut merged = by_minute.clone();
+    for &(at, value) in packed {
+        if at == slot(at, second) {
+            merged.push((start_of(MINUTE, at), value));
+        }
+    }
     merged.sort_by_key(|&(minute, _)| minute);
     merged.dedup_by_key(|&mut (minute, _)| minute);
     merged
@@ -66,62 +72,54 @@ pub fn merge(by_minute: &Series, packed: &Series, index: usize) -> Series {
 /// Returns the values that have no metric of their own, each with its second.
 pub fn values(minute: &Point, memory: &Memory) -> Vec<(usize, f64)> {
     let mut values = vec![
-        (Second::Concurrency, minute.concurrency.0),
-        (Second::RunningTasks, minute.running.into()),
+        (Second::Concurrency as usize, minute.concurrency.0),
+        (Second::RunningTasks as usize, minute.running.into()),
     ];
-    let mut unless_zero = vec![
+    let stated_concurrency = memory.stated_concurrency.unwrap_or(0);
+    let bottleneck_until = memory.limited_until.unwrap_or(0);
+    for (second, value) in [
         (Second::InFlight, minute.in_flight),
         (Second::Saturated, minute.saturated),
         (Second::UsualLoad, memory.usual_load.workers),
         (Second::UsualLoadSpan, memory.usual_load.span.0),
         (Second::BootTime, memory.boot_time.0),
-        (
-            Second::StatedConcurrency,
-            memory.stated_concurrency.unwrap_or(0).into(),
-        ),
+        (Second::StatedConcurrency, stated_concurrency.into()),
         (Second::Parked, memory.excess.parked),
-        (
-            Second::LimitedUntil,
-            memory.limited_until.unwrap_or(0) as f64,
-        ),
+        (Second::BottleneckUntil, bottleneck_until as f64),
         (Second::JobBeganAt, memory.job_began_at.unwrap_or(0) as f64),
-    ];
-    unless_zero.retain(|&(_, value)| value != 0.0);
-    values.extend(unless_zero);
-    if let Some(limit) = memory.limit {
-        values.extend([
-            (Second::LimitThroughput, limit.throughput.0),
-            (Second::LimitTasks, limit.tasks),
-            (
-                Second::LimitPhase,
-                PHASES
-                    .iter()
-                    .position(|&phase| phase == limit.phase)
-                    .unwrap_or(0) as f64,
-            ),
-            (Second::LimitCost, limit.cost.0),
-            (Second::LimitSetAt, limit.set_at as f64),
-            (Second::LimitTrialAt, limit.trial_at as f64),
-            (Second::LimitPause, limit.pause.0),
-        ]);
+    ] {
+        if value != 0.0 {
+            values.push((second as usize, value));
+        }
+    }
+    if let Some(bottleneck) = memory.limit {
+        let phase = PHASES.iter().position(|&phase| phase == bottleneck.phase);
+        let named = [
+            (Second::BottleneckThroughput, bottleneck.throughput.0),
+            (Second::BottleneckTasks, bottleneck.tasks),
+            (Second::BottleneckCost, bottleneck.cost.0),
+            (Second::BottleneckPhase, phase.unwrap_or(0) as f64),
+            (Second::BottleneckSetAt, bottleneck.set_at as f64),
+            (Second::BottleneckTrialAt, bottleneck.trial_at as f64),
+            (Second::BottleneckPause, bottleneck.pause.0),
+        ];
+        values.extend(named.map(|(second, value)| (second as usize, value)));
     }
 
     let cohorts = memory.old_backlog.0.iter().take(MOST_COHORTS);
-    let ages = cohorts.flat_map(|cohort| [cohort.messages, cohort.oldest.0, cohort.youngest.0]);
-    let named = values
-        .into_iter()
-        .map(|(second, value)| (second as usize, value));
-    named.chain((OLD_BACKLOG..).zip(ages)).collect()
+    let figures = cohorts.flat_map(|cohort| [cohort.messages, cohort.oldest.0, cohort.youngest.0]);
+    values.extend((OLD_BACKLOG..).zip(figures));
+    values
 }
 
-/// One minute of the metric.
+/// One minute of the metric, with the whole series that it is part of.
 pub struct PackedMinute<'a> {
     pub series: &'a Series,
     pub start: i64,
 }
 
 impl PackedMinute<'_> {
-    /// Anyone can write to a metric, so a value above `most` is left out.
+    /// Returns a second's value. Anyone can write to a metric, so a value above `most` is left out.
     pub fn value(&self, second: Second, most: f64) -> Option<f64> {
         self.at(second as usize, most)
     }
@@ -137,47 +135,52 @@ impl PackedMinute<'_> {
 
     /// Sets what the memory has learnt, as of this minute. `most_busy` and `most_waiting` bound what is believed.
     pub fn recall(&self, memory: &mut Memory, most_busy: f64, most_waiting: f64) {
-        let usual = self
-            .value(Second::UsualLoadSpan, DAY.0)
-            .map(|span| UsualLoad {
-                workers: self.value(Second::UsualLoad, most_busy).unwrap_or(0.0),
-                span: Seconds(span),
-            });
-        memory.usual_load = usual.unwrap_or_default();
-        memory.boot_time = Seconds(self.value(Second::BootTime, 3600.0).unwrap_or(0.0));
+        memory.usual_load = self.usual_load(most_busy).unwrap_or_default();
+        memory.boot_time = Seconds(self.value(Second::BootTime, HOUR.0).unwrap_or(0.0));
         memory.stated_concurrency = self
             .value(Second::StatedConcurrency, MAX_CONCURRENCY.into())
             .map(|jobs| jobs as u32);
         memory.excess.parked = self.value(Second::Parked, most_waiting).unwrap_or(0.0);
-        memory.limited_until = self.time(Second::LimitedUntil);
-        memory.job_began_at = self.time(Second::JobBeganAt);
-        memory.limit = self.limit(most_waiting);
-        let cohort = |second: usize| {
-            let longest = (DAY * 14.0).0;
-            let oldest = self.at(second + 1, longest)?;
-            Some(Cohort {
-                messages: self.at(second, most_waiting)?,
-                oldest: Seconds(oldest),
-                youngest: Seconds(self.at(second + 2, oldest)?),
-            })
-        };
-        memory.old_backlog = Backlog((OLD_BACKLOG..60).step_by(3).map_while(cohort).collect());
+        memory.limited_until = self.moment(Second::BottleneckUntil);
+        memory.job_began_at = self.moment(Second::JobBeganAt);
+        memory.limit = self.bottleneck(most_waiting);
+        let cohorts = (0..MOST_COHORTS).map_while(|index| self.cohort(index, most_waiting));
+        memory.old_backlog = Backlog(cohorts.collect());
     }
 
-    fn time(&self, second: Second) -> Option<i64> {
+    fn usual_load(&self, most_busy: f64) -> Option<UsualLoad> {
+        Some(UsualLoad {
+            workers: self.value(Second::UsualLoad, most_busy).unwrap_or(0.0),
+            span: Seconds(self.value(Second::UsualLoadSpan, DAY.0)?),
+        })
+    }
+
+    /// Returns the old backlog's cohort with this index.
+    fn cohort(&self, index: usize, most_waiting: f64) -> Option<Cohort> {
+        let second = OLD_BACKLOG + index * VALUES_PER_COHORT;
+        let oldest = self.at(second + 1, OLDEST_MESSAGE.0)?;
+        Some(Cohort {
+            messages: self.at(second, most_waiting)?,
+            oldest: Seconds(oldest),
+            youngest: Seconds(self.at(second + 2, oldest)?),
+        })
+    }
+
+    /// Returns a value that is a moment. None lies more than a day ahead.
+    fn moment(&self, second: Second) -> Option<i64> {
         self.value(second, self.start as f64 + DAY.0)
             .map(|at| at as i64)
     }
 
-    fn limit(&self, most_waiting: f64) -> Option<Limit> {
+    fn bottleneck(&self, most_waiting: f64) -> Option<Limit> {
         Some(Limit {
-            throughput: Rate(self.value(Second::LimitThroughput, most_waiting)?),
-            tasks: self.value(Second::LimitTasks, MAX_TASKS.into())?,
-            cost: Seconds(self.value(Second::LimitCost, DAY.0)?),
-            phase: *PHASES.get(self.value(Second::LimitPhase, f64::MAX)? as usize)?,
-            set_at: self.time(Second::LimitSetAt)?,
-            trial_at: self.time(Second::LimitTrialAt)?,
-            pause: Seconds(self.value(Second::LimitPause, DAY.0)?),
+            throughput: Rate(self.value(Second::BottleneckThroughput, most_waiting)?),
+            tasks: self.value(Second::BottleneckTasks, MAX_TASKS.into())?,
+            cost: Seconds(self.value(Second::BottleneckCost, DAY.0)?),
+            phase: *PHASES.get(self.value(Second::BottleneckPhase, f64::MAX)? as usize)?,
+            set_at: self.moment(Second::BottleneckSetAt)?,
+            trial_at: self.moment(Second::BottleneckTrialAt)?,
+            pause: Seconds(self.value(Second::BottleneckPause, DAY.0)?),
         })
     }
 }

@@ -1,32 +1,26 @@
 //! A record turned back into the snapshot that it was made from.
 
 use super::record::{Decided, Record};
-use crate::control::{Membership, Memory, Pace, Rules, Snapshot, Tier, plan};
+use crate::control::{Membership, Pace, Snapshot, Tier, plan};
 
 impl Record {
-    /// What this version decides from the record's readings.
+    /// Returns what this version decides from the record's inputs, or `None` if it lacks some.
     pub fn replay(&self) -> Option<Decided> {
         Some(plan(&[self.snapshot()?]).remove(0).decision.into())
     }
 
-    /// The schedules and the target's own sizes are already applied to the recorded bounds.
     fn snapshot(&self) -> Option<Snapshot> {
         let situation = self.situation.as_ref()?;
-        let (tick, startup_time) = (situation.estimate.tick, situation.estimate.startup_time);
+        let targets = &situation.inputs.as_ref()?.targets;
+        if !matches!(targets[..], [_] | [_, _]) {
+            return None;
+        }
         Some(Snapshot {
             name: self.service.clone(),
             now: self.time.as_second(),
-            targets: situation
-                .inputs
-                .as_ref()
-                .map(|inputs| inputs.targets.clone())
-                .filter(|targets| (1..=2).contains(&targets.len()))?,
-            tiers: self
-                .earlier_queues
-                .iter()
-                .chain([self])
-                .map(Self::tier)
-                .collect::<Option<_>>()?,
+            targets: targets.clone(),
+            tiers: self.tiers().map(Self::tier).collect::<Option<_>>()?,
+            // The schedules and the target's own sizes are already applied to the recorded bounds.
             bounds: situation.bounds,
             schedules: Default::default(),
             sizes: None,
@@ -34,8 +28,8 @@ impl Record {
             cap: situation.claims.cap,
             pool: situation.claims.pool.map(Membership::Allotted),
             pace: Pace {
-                tick,
-                startup_time,
+                tick: situation.estimate.tick,
+                startup_time: situation.estimate.startup_time,
                 launch_time: situation.readings.as_ref()?.launch_time,
             },
             cutoff: situation.cutoff,
@@ -44,26 +38,23 @@ impl Record {
         })
     }
 
+    /// Returns the tier that this record is about.
     fn tier(&self) -> Option<Tier> {
+        let now = self.time.as_second();
         let situation = self.situation.as_ref()?;
-        let inputs = situation.inputs.as_ref()?;
-        let memory = situation.readings.as_ref()?.memory(self.time.as_second());
+        let mut memory = situation.readings.as_ref()?.memory(now);
+        memory.pool_was_short = situation.inputs.as_ref()?.pool_was_short;
+        let mut rules = situation.rules.clone();
+        // The record shows the learnt concurrency in place of the one that the entry leaves out.
+        if rules.finds_concurrency {
+            rules.concurrency = 1;
+        }
         Some(Tier {
             queue: self.queue.clone(),
-            rules: Rules {
-                concurrency: if situation.rules.finds_concurrency {
-                    1
-                } else {
-                    situation.rules.concurrency
-                },
-                ..situation.rules.clone()
-            },
-            sample: situation.sample(self.time.as_second()),
-            outlook: situation.estimate.outlook.into(),
-            memory: Memory {
-                pool_was_short: inputs.pool_was_short,
-                ..memory
-            },
+            rules,
+            sample: situation.sample(now),
+            outlook: situation.estimate.outlook,
+            memory,
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::cli::access::choose;
 use crate::cli::output::{Output, percent, table};
 use crate::config::ServiceConfig;
 use crate::control::Reason;
-use crate::formats::{Record, Stored, state};
+use crate::formats::{Record, state};
 use crate::metrics::Metrics;
 use crate::series::Range;
 use crate::units::Seconds;
@@ -302,13 +302,13 @@ impl Status<'_> {
             "desired": situation.map(|situation| situation.tasks.desired),
             "running": situation.map(|situation| situation.tasks.running),
             "waiting": self.waiting(),
-            "promise": situation.and_then(|situation| situation.rules.promise()).map(Stored),
+            "promise": situation.and_then(|situation| situation.rules.promise()),
             "late": record.late().next().is_some(),
             "on_time": record.earlier_queues.iter().chain([record]).filter_map(|own| own.situation.as_ref()?.estimate.on_time).reduce(f64::min),
             "failing": record.failing,
             "paused": self.is_paused(),
-            "pin": situation.map(|situation| Stored(&situation.claims.pin)),
-            "cap": situation.map(|situation| Stored(&situation.claims.cap)),
+            "pin": situation.map(|situation| situation.claims.pin),
+            "cap": situation.map(|situation| situation.claims.cap),
             "notes": record.notes,
             "dry_run": record.dry_run,
             "last_ran": self.last_ran,

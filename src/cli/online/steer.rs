@@ -13,7 +13,6 @@ use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
 use crate::config::{Config, ServiceConfig};
 use crate::control::Override;
 use crate::failure::Answer;
-use crate::formats::Stored;
 use crate::formats::tags::{CAP, NOTE, Overrides, PAUSED, PIN, count_text, note_text};
 use crate::scaler::{Mode, Target};
 use crate::units::Seconds;
@@ -238,7 +237,7 @@ async fn set_count(
         .chain([TERRAFORM.into()]);
     Output::new(
         Vec::from_iter(lines).join("\n"),
-        json!({ "service": id.to_string(), name: Stored(&Override { tasks, until }), "desired": desired }),
+        json!({ "service": id.to_string(), name: Override { tasks, until }, "desired": desired }),
     )
 }
 

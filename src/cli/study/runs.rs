@@ -5,7 +5,6 @@ use serde::Serialize;
 
 use crate::cli::prices;
 use crate::control::{Exposure, Guard, MAX_TASKS, Policy, Remedy, remedies};
-use crate::formats::stored;
 use crate::sim::peers::Peer;
 use crate::sim::{MOST_WORKERS, Played, Scenario, Score, Shield};
 use crate::units::Seconds;
@@ -45,7 +44,6 @@ pub struct PromiseRun {
 /// Headroom's run with a remedy for a costly guard.
 #[derive(Serialize)]
 pub struct RemedyRun {
-    #[serde(with = "stored")]
     pub remedy: Remedy,
     #[serde(flatten)]
     pub run: PricedRun,

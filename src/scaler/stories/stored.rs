@@ -6,7 +6,7 @@ use super::{START, Story};
 use crate::config::testing::service;
 use crate::control::{Backlog, Cohort, Concurrency, Limit, Memory, Phase, Point, Tasks, UsualLoad};
 use crate::formats::state::Present;
-use crate::formats::{Action, Record, packed, state};
+use crate::formats::{Record, packed, state};
 use crate::series::Series;
 use crate::units::{Rate, Seconds};
 
@@ -264,83 +264,4 @@ fn a_new_process_for_a_large_fleet_reads_only_the_end_of_state_and_still_has_wha
     let mut seconds = Vec::from_iter(of_state.map(|query| query.range.end - query.range.start));
     seconds.sort();
     assert_eq!(seconds[298..], [360, 3660]);
-}
-
-#[test]
-fn a_record_of_format_1_opens_whole() {
-    let mut sample: serde_json::Value =
-        serde_json::from_str(include_str!("../../../docs/samples/record-1.json")).unwrap();
-    let record: Record = serde_json::from_value(sample.clone()).unwrap();
-    assert_eq!((record.action, record.replay()), (Action::Changed, None));
-    sample
-        .as_object_mut()
-        .unwrap()
-        .retain(|key, _| key != "level" && key != "message");
-    assert_contains(&serde_json::to_value(record).unwrap(), &sample);
-}
-
-#[test]
-fn a_record_with_readings_opens_whole_and_still_tells_its_story() {
-    let sample = include_str!("../../../docs/samples/record-1-readings.json");
-    let record: Record = serde_json::from_str(sample).unwrap();
-    assert_eq!((record.counts(), record.replay()), (Some((21, 49)), None));
-    assert!(record.why().contains("49 tasks"), "{}", record.why());
-    assert_contains(
-        &serde_json::to_value(record).unwrap(),
-        &serde_json::from_str(sample).unwrap(),
-    );
-}
-
-#[test]
-fn records_with_inputs_open_whole_and_still_tell_their_story() {
-    for (sample, counts) in [
-        (
-            include_str!("../../../docs/samples/record-1-inputs.json"),
-            (25, 29),
-        ),
-        (
-            include_str!("../../../docs/samples/record-1-sample.json"),
-            (18, 30),
-        ),
-        (
-            include_str!("../../../docs/samples/record-1-capacity.json"),
-            (20, 21),
-        ),
-    ] {
-        let record: Record = serde_json::from_str(sample).unwrap();
-        assert_eq!(record.counts(), Some(counts));
-        let why = record.why();
-        assert!(why.contains(&format!("takes {} tasks", counts.1)), "{why}");
-        assert_contains(
-            &serde_json::to_value(record).unwrap(),
-            &serde_json::from_str(sample).unwrap(),
-        );
-    }
-}
-
-/// Later formats may add fields, but may lose none.
-fn assert_contains(actual: &serde_json::Value, stored: &serde_json::Value) {
-    match stored {
-        serde_json::Value::Object(fields) => fields
-            .iter()
-            .for_each(|(key, value)| assert_contains(&actual[key], value)),
-        serde_json::Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .for_each(|(index, value)| assert_contains(&actual[index], value)),
-        _ => assert_eq!(actual, stored),
-    }
-}
-
-#[test]
-fn the_decision_that_the_manual_works_by_hand_is_still_this_versions() {
-    let record: Record =
-        serde_json::from_str(include_str!("../../../docs/samples/record-1-capacity.json")).unwrap();
-    let decision = record.replay().unwrap();
-    let sentences = Vec::from_iter(decision.reasons.iter().map(ToString::to_string));
-    assert_eq!(decision.desired, 21);
-    assert!(
-        sentences[0].contains("69.8 workers") && sentences[1].starts_with("35 more"),
-        "{sentences:?}"
-    );
 }
