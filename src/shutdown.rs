@@ -35,7 +35,7 @@ pub fn limit(facts: StopFacts, config: &ServiceConfig, commands: &[WorkerCommand
     }
     StopFacts {
         timeout,
-        impatient: true,
+        is_shutdown_timeout: true,
         ..facts
     }
 }
@@ -73,11 +73,11 @@ mod tests {
     fn the_remedy_is_the_workers_own_timeout_with_time_to_put_jobs_back() {
         let stop = StopFacts {
             timeout: Some(Seconds(25.0)),
-            impatient: true,
+            is_shutdown_timeout: true,
             fargate: true,
             ..StopFacts::default()
         };
-        let remedy = remedies(stop, Exposure::of_mean(Seconds(40.0)), false)[0];
+        let remedy = remedies(stop, Exposure::from_mean(Seconds(40.0)), false)[0];
         assert_eq!(
             remedy,
             Remedy::WorkerTimeout {
@@ -129,7 +129,7 @@ mod tests {
             };
             let facts = limit(facts, &config.services[0], &[worker]);
             assert_eq!(
-                (facts.timeout, facts.impatient),
+                (facts.timeout, facts.is_shutdown_timeout),
                 (Some(Seconds(expected)), expected < 120.0),
                 "{keys}: {command}"
             );

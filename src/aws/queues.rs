@@ -110,7 +110,7 @@ impl Aws {
         let visibility_timeout = number(&Attribute::VisibilityTimeout)
             .unwrap_or(0)
             .min(LONGEST_VISIBILITY_TIMEOUT);
-        let sample = Sample::of_sqs(now, counts, visibility_timeout as u32, queue.is_fifo());
+        let sample = Sample::from_sqs(now, counts, visibility_timeout as u32, queue.is_fifo());
         Ok((sample, dead_letter_queue(&attributes)))
     }
 

@@ -73,6 +73,6 @@ fn add_stops(
         let busy = busy_by_minute.get(&minute).copied().unwrap_or(all_workers);
         memory
             .stops
-            .add(minute, from.saturating_sub(to), (busy, from), None);
+            .add(minute, from.saturating_sub(to), busy, from, None);
     }
 }

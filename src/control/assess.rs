@@ -140,7 +140,7 @@ fn allow_for_weights(snapshot: &Snapshot, works: &mut [Option<Work>]) {
         return;
     };
     for (tier, work) in zip(&snapshot.tiers, earlier) {
-        let share = tier.sample.as_ref().and_then(|sample| sample.crew.share);
+        let share = tier.sample.as_ref().and_then(|sample| sample.workers.share);
         if let (Some(share), Some(work)) = (share, work) {
             let demand = &mut work.demand;
             weights::allow_for(share, &tier.rules, &work.workload, &whole.workload, demand);

@@ -44,7 +44,7 @@ pub struct Lateness {
 /// Something outside the workers that bounds the throughput, as far as it has been measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Limit {
+pub struct Bottleneck {
     pub phase: Phase,
     /// The tasks that are taken to be enough for `throughput`.
     pub tasks: f64,
@@ -74,7 +74,7 @@ pub enum Phase {
     Settled,
 }
 
-impl Limit {
+impl Bottleneck {
     /// Returns true if a trial has brought nothing.
     pub fn is_proven(self) -> bool {
         self.phase != Phase::Suspected

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::concurrency::Concurrency;
-use super::learnt::{Backlog, Excess, Lateness, Limit, UsualLoad};
+use super::learnt::{Backlog, Bottleneck, Excess, Lateness, UsualLoad};
 use super::minute::Minute;
 use super::point::Point;
 use super::stops::Stops;
@@ -38,15 +38,15 @@ pub struct Memory {
     pub lateness: Option<Lateness>,
     pub margin: Option<f64>,
     /// The time from a launch until the task is running.
-    pub startup_time: Option<Seconds>,
+    pub launch_time: Option<Seconds>,
     /// The time from when a task is running until it takes messages.
     pub boot_time: Seconds,
     /// The concurrency that the entry or the workers stated, from which the true one was learnt.
     pub stated_concurrency: Option<u32>,
     pub excess: Excess,
-    pub limit: Option<Limit>,
+    pub bottleneck: Option<Bottleneck>,
     /// The last moment at which there was a bottleneck. What was measured before that says nothing about a task.
-    pub limited_until: Option<i64>,
+    pub bottleneck_until: Option<i64>,
     /// The last moment at which a job may have begun, where the source does not show the running jobs.
     pub job_began_at: Option<i64>,
     /// The waiting messages that are about to be older than every point.
@@ -81,12 +81,12 @@ impl Memory {
             self.usual_load = other.usual_load;
             self.lateness = other.lateness;
             self.margin = other.margin;
-            self.startup_time = other.startup_time;
+            self.launch_time = other.launch_time;
             self.boot_time = other.boot_time;
             self.stated_concurrency = other.stated_concurrency;
             self.excess = other.excess;
-            self.limit = other.limit;
-            self.limited_until = other.limited_until;
+            self.bottleneck = other.bottleneck;
+            self.bottleneck_until = other.bottleneck_until;
             self.job_began_at = other.job_began_at;
             self.old_backlog = other.old_backlog;
         }
@@ -107,8 +107,9 @@ impl Memory {
     pub fn align(&mut self, now: i64) {
         let is_in_window = |at: i64| (0..=WINDOW).contains(&(now - at));
         self.stops.align(now);
-        self.limit.take_if(|bottleneck| bottleneck.set_at > now);
-        self.limited_until.take_if(|at| !is_in_window(*at));
+        self.bottleneck
+            .take_if(|bottleneck| bottleneck.set_at > now);
+        self.bottleneck_until.take_if(|at| !is_in_window(*at));
         self.points.retain(|point| is_in_window(point.at));
         self.minutes.retain(|minute| is_in_window(minute.end()));
         self.scaled_out_at = self.scaled_out_at.map(|at| at.min(now));

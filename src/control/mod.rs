@@ -49,7 +49,7 @@ pub use demand::erlang;
 pub use estimate::{Exposure, Margin, Workload, smoothing};
 pub use figure::Figure;
 pub use forecast::{COARSE, FINE, History, Months, Outlook};
-pub use learnt::{Backlog, Excess, Limit, Phase, UsualLoad};
+pub use learnt::{Backlog, Bottleneck, Excess, Phase, UsualLoad};
 pub use memory::{Memory, WINDOW};
 pub use minute::Minute;
 pub use pace::Pace;
@@ -57,11 +57,13 @@ pub use plan::{Plan, plan};
 pub use point::Point;
 pub use reason::{Count, Reason, Remedy, Stall};
 pub use rules::{Bounds, Guard, MAX_CONCURRENCY, MAX_TASKS, Policy, Promise, Rules, Step};
-pub use sample::{COHORTS_A_LOG, Cohort, Crew, Delivery, Prefetch, Presence, Sample, cohorts};
+pub use sample::{
+    COHORTS_A_LOG, Cohort, Delivery, Prefetch, Presence, Processes, Sample, WorkerReport, cohorts,
+};
 pub use schedule::{Opening, Schedule, bounds_at};
 pub use serialise::is_default;
 pub use snapshot::{
-    Allotment, Hold, Membership, Override, Snapshot, StopFacts, Target, Tasks, Tier,
+    Allotment, Hold, Membership, Override, Snapshot, StopFacts, TargetSnapshot, Tasks, TierSnapshot,
 };
 pub use start_by::{Cutoff, StartBy};
 pub use stops::{Stop, Stops};

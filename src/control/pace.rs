@@ -23,7 +23,7 @@ pub struct Pace {
 impl Pace {
     /// Returns a service's pace. A `launch_time` that this process has measured wins over the remembered one.
     pub fn new(rules: &Rules, launch_time: Option<Seconds>, memory: &Memory, now: i64) -> Self {
-        let launch_time = launch_time.or(memory.startup_time);
+        let launch_time = launch_time.or(memory.launch_time);
         let measured = launch_time.unwrap_or(DEFAULT_STARTUP_TIME) + memory.boot_time;
         Self {
             tick: memory.tick(now),

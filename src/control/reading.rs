@@ -1,7 +1,7 @@
 //! A queue right now, as far as its source can be believed.
 
 use super::figure::Figure;
-use super::sample::Prefetch;
+use super::sample::{Prefetch, Processes};
 use crate::units::Seconds;
 
 /// A sample that has been checked against the tasks and the past.
@@ -32,7 +32,7 @@ pub struct Reading {
     pub service_time: Option<Seconds>,
     /// The most jobs that the queue lets run at once.
     pub job_limit: Option<f64>,
-    pub processes: Option<(u32, u32)>,
+    pub processes: Option<Processes>,
     /// The greatest age that these figures may have.
     pub lag: Seconds,
     /// The time for which a failed message stays in flight.

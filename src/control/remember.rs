@@ -41,7 +41,7 @@ impl Plan {
         let chance = timeout.and_then(|timeout| workload.exposure.known_chance(timeout));
         memory
             .stops
-            .add(now, stopped, (workload.busy, self.tasks.running), chance);
+            .add(now, stopped, workload.busy, self.tasks.running, chance);
 
         let max_wait = snapshot.tiers[index].rules.max_wait().unwrap_or_default();
         memory.old_backlog = workload
@@ -53,16 +53,16 @@ impl Plan {
         memory.usual_load = workload.remembered_load;
         memory.lateness = workload.lateness;
         memory.margin = workload.margin.map(|margin| margin.0);
-        memory.startup_time = snapshot.pace.launch_time;
+        memory.launch_time = snapshot.pace.launch_time;
         memory.boot_time = workload.boot_time;
         memory.stated_concurrency = tier.stated_concurrency;
         memory.excess = workload.excess;
-        if let Some(earlier) = memory.limit
+        if let Some(earlier) = memory.bottleneck
             && (earlier.is_proven() || workload.bottleneck.is_none())
         {
-            memory.limited_until = Some(now);
+            memory.bottleneck_until = Some(now);
         }
-        memory.limit = workload.bottleneck;
+        memory.bottleneck = workload.bottleneck;
         memory
     }
 

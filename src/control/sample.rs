@@ -100,7 +100,7 @@ pub struct Sample {
     #[serde(skip_serializing_if = "is_default")]
     pub delivery: Delivery,
     #[serde(rename = "crew", skip_serializing_if = "is_default")]
-    pub crew: Crew,
+    pub workers: WorkerReport,
 }
 
 /// The evidence that a queue exists, from the strongest to the weakest.
@@ -150,20 +150,48 @@ pub enum Prefetch {
 /// What the workers say about themselves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Crew {
+pub struct WorkerReport {
     /// The tasks whose workers the figures come from, where some may have been missed.
     #[serde(skip_serializing_if = "is_default")]
     pub tasks_heard: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
-    pub processes: Option<(u32, u32)>,
+    pub processes: Option<Processes>,
     /// The chance that a free worker takes from these queues while all have a backlog, unless it goes in order.
     #[serde(skip_serializing_if = "is_default")]
     pub share: Option<f64>,
 }
 
+/// The worker processes of all tasks. A record holds them as a row.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "[u32; 2]", into = "[u32; 2]")]
+pub struct Processes {
+    pub count: u32,
+    /// The jobs that each process runs at once.
+    pub concurrency: u32,
+}
+
+impl Processes {
+    /// Returns the jobs that one task runs at once, if these processes are spread over so many `tasks`.
+    pub fn task_concurrency(self, tasks: u32) -> u32 {
+        self.concurrency * (self.count / tasks.max(1)).max(1)
+    }
+}
+
+impl From<[u32; 2]> for Processes {
+    fn from([count, concurrency]: [u32; 2]) -> Self {
+        Self { count, concurrency }
+    }
+}
+
+impl From<Processes> for [u32; 2] {
+    fn from(processes: Processes) -> Self {
+        [processes.count, processes.concurrency]
+    }
+}
+
 impl Sample {
     /// Returns the sample of an SQS queue with so many messages visible, in flight and delayed.
-    pub fn of_sqs(
+    pub fn from_sqs(
         at: i64,
         [visible, in_flight, delayed]: [u64; 3],
         visibility_timeout: u32,
@@ -242,7 +270,7 @@ impl Sample {
                 visibility_timeout,
                 ..later.delivery
             },
-            crew: later.crew,
+            workers: later.workers,
         }
     }
 }

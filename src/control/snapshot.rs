@@ -21,9 +21,9 @@ pub struct Snapshot {
     pub name: String,
     pub now: i64,
     /// The service's target, followed by its fallback if it has one.
-    pub targets: Vec<Target>,
+    pub targets: Vec<TargetSnapshot>,
     /// A tier for each promise, in the order in which workers take from the queues.
-    pub tiers: Vec<Tier>,
+    pub tiers: Vec<TierSnapshot>,
     /// The bounds on all targets together, without the schedules.
     pub bounds: Bounds,
     pub schedules: Arc<[Schedule]>,
@@ -42,7 +42,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Returns the last tier, which holds all queues.
-    pub fn whole(&self) -> &Tier {
+    pub fn whole(&self) -> &TierSnapshot {
         &self.tiers[self.tiers.len() - 1]
     }
 
@@ -57,7 +57,7 @@ impl Snapshot {
 
 /// A queue, together with those that workers take from before it.
 #[derive(Clone, Debug)]
-pub struct Tier {
+pub struct TierSnapshot {
     /// The queue's name, if each queue has a promise of its own.
     pub queue: Option<String>,
     pub rules: Rules,
@@ -69,7 +69,7 @@ pub struct Tier {
 
 /// A target, as one tick read it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Target {
+pub struct TargetSnapshot {
     pub tasks: Tasks,
     /// The bounds on this target alone, without the schedules.
     pub bounds: Bounds,
@@ -138,7 +138,7 @@ pub struct StopFacts {
     pub timeout: Option<Seconds>,
     /// True if `timeout` is the worker's shutdown timeout.
     #[serde(rename = "impatient", skip_serializing_if = "is_default")]
-    pub impatient: bool,
+    pub is_shutdown_timeout: bool,
     pub protected_tasks: Option<u32>,
     /// True if the tasks run on Fargate, which limits the stop timeout.
     pub fargate: bool,

@@ -62,7 +62,7 @@ impl QueueCounts {
     /// Returns the sample that these counts stand for, in a record of the moment `at`.
     pub fn sample(&self, at: i64) -> Sample {
         let counts = [self.visible, self.in_flight, self.delayed];
-        let as_sqs = Sample::of_sqs(at, counts, self.visibility_timeout, self.fifo);
+        let as_sqs = Sample::from_sqs(at, counts, self.visibility_timeout, self.fifo);
         let Some(broker) = self.broker else {
             return as_sqs;
         };

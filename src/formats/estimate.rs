@@ -23,9 +23,8 @@ pub struct Estimate {
     pub cohorts: Backlog,
     /// The busy workers.
     pub busy: f64,
-    /// The parked messages.
     #[serde(rename = "failed")]
-    pub failed: f64,
+    pub parked: f64,
     /// The concurrency as it has been learnt.
     pub concurrency: Option<f64>,
     pub quiet_for: Seconds,
@@ -36,7 +35,7 @@ pub struct Estimate {
     pub startup_time: Seconds,
     pub starting: Vec<Launch>,
     #[serde(rename = "caution")]
-    pub caution: f64,
+    pub margin: f64,
     /// The smoothed load.
     pub load: Option<f64>,
     pub stall: Option<Stall>,
@@ -107,7 +106,7 @@ impl Estimate {
                 .backlog
                 .condensed(tier.rules.max_wait().unwrap_or_default()),
             busy: workload.busy,
-            failed: workload.excess.parked,
+            parked: workload.excess.parked,
             concurrency: work.map(|work| work.workload.concurrency.0),
             quiet_for: workload.quiet_for.unwrap_or_default(),
             arrivals: Arrivals::new(workload),
@@ -116,7 +115,7 @@ impl Estimate {
             longest_job: workload.exposure.longest_job,
             startup_time: snapshot.pace.startup_time,
             starting: Vec::from_iter(Launch::new(snapshot, plan, memory)),
-            caution: workload.margin.map_or(0.0, |margin| margin.0),
+            margin: workload.margin.map_or(0.0, |margin| margin.0),
             load: workload.smoothed_load(),
             stall: workload.ceiling.map(|ceiling| ceiling.stall),
             trend: workload.load.map_or(0.0, |load| load.trend),

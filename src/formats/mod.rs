@@ -17,5 +17,5 @@ pub mod tags;
 #[cfg(test)]
 mod tests;
 
-pub use record::{Action, Decided, Failing, RECORD_FORMAT, Record};
+pub use record::{Action, Failing, RECORD_FORMAT, Record, RecordedDecision};
 pub use situation::Situation;

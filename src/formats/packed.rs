@@ -6,7 +6,7 @@
 //! says nothing is left out.
 
 use crate::control::{
-    Backlog, Cohort, Limit, MAX_CONCURRENCY, MAX_TASKS, Memory, Phase, Point, UsualLoad,
+    Backlog, Bottleneck, Cohort, MAX_CONCURRENCY, MAX_TASKS, Memory, Phase, Point, UsualLoad,
 };
 use crate::series::Series;
 use crate::units::{DAY, HOUR, MINUTE, Rate, Seconds, start_of};
@@ -76,7 +76,7 @@ pub fn values(minute: &Point, memory: &Memory) -> Vec<(usize, f64)> {
         (Second::RunningTasks as usize, minute.running.into()),
     ];
     let stated_concurrency = memory.stated_concurrency.unwrap_or(0);
-    let bottleneck_until = memory.limited_until.unwrap_or(0);
+    let bottleneck_until = memory.bottleneck_until.unwrap_or(0);
     for (second, value) in [
         (Second::InFlight, minute.in_flight),
         (Second::Saturated, minute.saturated),
@@ -92,7 +92,7 @@ pub fn values(minute: &Point, memory: &Memory) -> Vec<(usize, f64)> {
             values.push((second as usize, value));
         }
     }
-    if let Some(bottleneck) = memory.limit {
+    if let Some(bottleneck) = memory.bottleneck {
         let phase = PHASES.iter().position(|&phase| phase == bottleneck.phase);
         let named = [
             (Second::BottleneckThroughput, bottleneck.throughput.0),
@@ -141,9 +141,9 @@ impl PackedMinute<'_> {
             .value(Second::StatedConcurrency, MAX_CONCURRENCY.into())
             .map(|jobs| jobs as u32);
         memory.excess.parked = self.value(Second::Parked, most_waiting).unwrap_or(0.0);
-        memory.limited_until = self.moment(Second::BottleneckUntil);
+        memory.bottleneck_until = self.moment(Second::BottleneckUntil);
         memory.job_began_at = self.moment(Second::JobBeganAt);
-        memory.limit = self.bottleneck(most_waiting);
+        memory.bottleneck = self.bottleneck(most_waiting);
         let cohorts = (0..MOST_COHORTS).map_while(|index| self.cohort(index, most_waiting));
         memory.old_backlog = Backlog(cohorts.collect());
     }
@@ -172,8 +172,8 @@ impl PackedMinute<'_> {
             .map(|at| at as i64)
     }
 
-    fn bottleneck(&self, most_waiting: f64) -> Option<Limit> {
-        Some(Limit {
+    fn bottleneck(&self, most_waiting: f64) -> Option<Bottleneck> {
+        Some(Bottleneck {
             throughput: Rate(self.value(Second::BottleneckThroughput, most_waiting)?),
             tasks: self.value(Second::BottleneckTasks, MAX_TASKS.into())?,
             cost: Seconds(self.value(Second::BottleneckCost, DAY.0)?),

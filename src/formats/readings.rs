@@ -7,7 +7,8 @@ use std::iter::zip;
 use serde::{Deserialize, Serialize};
 
 use crate::control::{
-    Backlog, Concurrency, Excess, Limit, Memory, Minute, Point, Stop, Stops, UsualLoad, is_default,
+    Backlog, Bottleneck, Concurrency, Excess, Memory, Minute, Point, Stop, Stops, UsualLoad,
+    is_default,
 };
 use crate::units::Seconds;
 
@@ -65,7 +66,7 @@ struct Learnt {
     #[serde(skip_serializing_if = "is_default")]
     excess: Excess,
     #[serde(rename = "limit", skip_serializing_if = "is_default")]
-    bottleneck: Option<Limit>,
+    bottleneck: Option<Bottleneck>,
     #[serde(rename = "limited_until", skip_serializing_if = "is_default")]
     bottleneck_until: Option<i64>,
     #[serde(skip_serializing_if = "is_default")]
@@ -118,7 +119,7 @@ impl Readings {
             capacity,
             minutes,
             learnt: Learnt {
-                launch_time: memory.startup_time,
+                launch_time: memory.launch_time,
                 margin: memory.margin,
                 load: memory.load,
                 lagging_load: memory.lagging_load,
@@ -127,8 +128,8 @@ impl Readings {
                 boot_time: memory.boot_time,
                 stated_concurrency: memory.stated_concurrency,
                 excess: memory.excess,
-                bottleneck: memory.limit,
-                bottleneck_until: memory.limited_until,
+                bottleneck: memory.bottleneck,
+                bottleneck_until: memory.bottleneck_until,
                 job_began_at: memory.job_began_at,
                 old_backlog: memory.old_backlog.clone(),
             },
@@ -149,12 +150,12 @@ impl Readings {
             lagging_load: learnt.lagging_load,
             usual_load: learnt.usual_load,
             margin: learnt.margin,
-            startup_time: learnt.launch_time,
+            launch_time: learnt.launch_time,
             boot_time: learnt.boot_time,
             stated_concurrency: learnt.stated_concurrency,
             excess: learnt.excess,
-            limit: learnt.bottleneck,
-            limited_until: learnt.bottleneck_until,
+            bottleneck: learnt.bottleneck,
+            bottleneck_until: learnt.bottleneck_until,
             job_began_at: learnt.job_began_at,
             old_backlog: learnt.old_backlog.clone(),
             last_desired: self.last_desired,

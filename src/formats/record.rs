@@ -51,7 +51,7 @@ pub struct Record {
     #[serde(skip)]
     pub opens_minute: bool,
     /// The decision and its situation, which are `None` if the target could not be read.
-    pub decision: Option<Decided>,
+    pub decision: Option<RecordedDecision>,
     pub situation: Option<Situation>,
 }
 
@@ -72,7 +72,7 @@ pub enum Action {
 
 /// A [`Decision`] as a record holds it. Unlike a new decision, it may have reasons that only earlier versions gave.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Decided {
+pub struct RecordedDecision {
     pub desired: u32,
     pub needed: u32,
     pub reasons: Vec<RecordedReason>,
@@ -85,7 +85,7 @@ pub struct Decided {
     pub allotment: Option<Allotment>,
 }
 
-impl From<Decision> for Decided {
+impl From<Decision> for RecordedDecision {
     fn from(decision: Decision) -> Self {
         let reasons = decision.reasons.into_iter().map(RecordedReason::Current);
         Self {

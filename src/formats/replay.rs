@@ -1,11 +1,11 @@
 //! A record turned back into the snapshot that it was made from.
 
-use super::record::{Decided, Record};
-use crate::control::{Membership, Pace, Snapshot, Tier, plan};
+use super::record::{Record, RecordedDecision};
+use crate::control::{Membership, Pace, Snapshot, TierSnapshot, plan};
 
 impl Record {
     /// Returns what this version decides from the record's inputs, or `None` if it lacks some.
-    pub fn replay(&self) -> Option<Decided> {
+    pub fn replay(&self) -> Option<RecordedDecision> {
         Some(plan(&[self.snapshot()?]).remove(0).decision.into())
     }
 
@@ -39,7 +39,7 @@ impl Record {
     }
 
     /// Returns the tier that this record is about.
-    fn tier(&self) -> Option<Tier> {
+    fn tier(&self) -> Option<TierSnapshot> {
         let now = self.time.as_second();
         let situation = self.situation.as_ref()?;
         let mut memory = situation.readings.as_ref()?.memory(now);
@@ -49,7 +49,7 @@ impl Record {
         if rules.finds_concurrency {
             rules.concurrency = 1;
         }
-        Some(Tier {
+        Some(TierSnapshot {
             queue: self.queue.clone(),
             rules,
             sample: situation.sample(now),

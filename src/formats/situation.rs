@@ -6,8 +6,8 @@ use super::counts::QueueCounts;
 use super::estimate::{Estimate, Recent};
 use super::readings::Readings;
 use crate::control::{
-    Allotment, Bounds, Cutoff, Override, Plan, Rules, Sample, Snapshot, StopFacts, Target, Tasks,
-    is_default,
+    Allotment, Bounds, Cutoff, Override, Plan, Rules, Sample, Snapshot, StopFacts, TargetSnapshot,
+    Tasks, is_default,
 };
 use crate::units::Rate;
 
@@ -41,7 +41,7 @@ pub struct Situation {
 /// The parts of a snapshot that the rest of the situation does not hold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
-    pub targets: Vec<Target>,
+    pub targets: Vec<TargetSnapshot>,
     /// The whole sample, where it says more than `depth`.
     #[serde(skip_serializing_if = "is_default")]
     sample: Option<Sample>,

@@ -163,7 +163,7 @@ pub fn data(tier: &Tier, at: i64, desired: u32, found: Option<(&Work, &Memory)>)
         (BUSY, Some(minute.busy)),
         (NEEDED, Some(minute.needed.into())),
         (SERVICE_TIME, workload.service_time.map(|time| time.0)),
-        (STARTUP_TIME, memory.startup_time.map(|time| time.0)),
+        (STARTUP_TIME, memory.launch_time.map(|time| time.0)),
         (CAUTION, workload.margin.map(|margin| margin.0)),
         (ARRIVAL_RATE, workload.arrival_rate().map(|rate| rate.0)),
         (
@@ -335,14 +335,14 @@ impl StoredState<'_> {
         let stopped = previous_desired.saturating_sub(desired);
         memory
             .stops
-            .add(at.min(self.now), stopped, (point.busy, point.running), None);
+            .add(at.min(self.now), stopped, point.busy, point.running, None);
         memory.points.push(point);
         memory.saw_desired(at, desired);
 
         self.packed_minute(minute)
             .recall(memory, most_busy, self.most_waiting);
         let startup_time = self.value(STARTUP_TIME, minute, limits::STARTUP_TIME);
-        memory.startup_time = startup_time.map(Seconds).or(memory.startup_time);
+        memory.launch_time = startup_time.map(Seconds).or(memory.launch_time);
         memory.margin = self.value(CAUTION, minute, MARGINS).or(memory.margin);
         memory.load = service_time.and_then(|time| self.load(minute, time, most_busy));
         memory.lagging_load = service_time.and_then(|time| self.lagging_load(memory, time));

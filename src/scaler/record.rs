@@ -10,7 +10,7 @@ use super::service::{Service, Undescribed};
 use crate::config::ServiceConfig;
 use crate::control::{Decision, Plan, Reason, Snapshot};
 use crate::failure::FailureKind;
-use crate::formats::{Action, Decided, RECORD_FORMAT, Record, Situation};
+use crate::formats::{Action, RECORD_FORMAT, Record, RecordedDecision, Situation};
 
 /// Everything that one tick found and did for one service.
 pub struct Ticked<'a> {
@@ -102,7 +102,7 @@ impl Ticked<'_> {
     fn of_tier(&self, tier: usize, decision: Decision) -> Record {
         Record {
             queue: self.snapshot.tiers[tier].queue.clone(),
-            decision: Some(Decided::from(decision)),
+            decision: Some(RecordedDecision::from(decision)),
             situation: Some(Situation::new(self.snapshot, self.plan, tier)),
             ..blank(self.service.config, self.snapshot.now)
         }

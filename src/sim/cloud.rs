@@ -146,7 +146,7 @@ impl<'a> SimCloud<'a> {
         }
         let at = self.now();
         if is_sqs {
-            return Sample::of_sqs(at, [0; 3], 0, false);
+            return Sample::from_sqs(at, [0; 3], 0, false);
         }
         Sample {
             at,

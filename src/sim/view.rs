@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::plant::Plant;
 use super::source::SourceModel;
-use crate::control::{Crew, Delivery, Figure, Prefetch, Sample, cohorts};
+use crate::control::{Delivery, Figure, Prefetch, Processes, Sample, WorkerReport, cohorts};
 use crate::units::Seconds;
 
 /// A point of a custom metric can be read so many seconds after it was taken.
@@ -63,7 +63,7 @@ impl Plant<'_> {
             counts =
                 counts.map(|count| count * (1.0 + workers.noise * rng.random_range(-1.0..1.0)));
         }
-        Sample::of_sqs(
+        Sample::from_sqs(
             truth.at,
             counts.map(|count| count.round() as u64),
             workers.visibility_timeout.0 as u32,
@@ -115,9 +115,12 @@ impl Plant<'_> {
             SourceModel::Sidekiq => Sample {
                 done: Figure::Exact(done + sim_queue.failed as f64),
                 timed: (done > 0.0).then_some(self.workers.service_time),
-                crew: Crew {
-                    processes: (tasks > 0).then_some((tasks, self.tasks.concurrency)),
-                    ..Crew::default()
+                workers: WorkerReport {
+                    processes: (tasks > 0).then_some(Processes {
+                        count: tasks,
+                        concurrency: self.tasks.concurrency,
+                    }),
+                    ..WorkerReport::default()
                 },
                 ..with_job_ages
             },
@@ -133,9 +136,9 @@ impl Plant<'_> {
             SourceModel::Celery => Sample {
                 running: truth.running,
                 done_last_minute: log.done_a_minute(at, 60),
-                crew: Crew {
+                workers: WorkerReport {
                     tasks_heard: Some(tasks),
-                    ..Crew::default()
+                    ..WorkerReport::default()
                 },
                 ..celery_on_redis()
             },

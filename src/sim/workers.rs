@@ -160,7 +160,7 @@ impl Workers {
         };
         StopFacts {
             timeout: Some(timeout),
-            impatient: timeout < self.stop_timeout,
+            is_shutdown_timeout: timeout < self.stop_timeout,
             fargate: self.fargate,
             agent,
             hold: self.hold,

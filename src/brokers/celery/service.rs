@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::bindings::DeclaredQueues;
 use super::held::{HeldMessage, HeldMessages};
 use super::workers::{Worker, Workers};
-use crate::control::{Crew, Delivery, Figure, Presence, Sample};
+use crate::control::{Delivery, Figure, Presence, Sample, WorkerReport};
 use crate::scaler::{SampleRequest, Samples};
 use crate::units::MINUTE;
 
@@ -151,7 +151,7 @@ impl<'a> Database<'a> {
                 ..Delivery::default()
             };
             // By default, a worker takes from its queues in turn.
-            sample.crew.share = Some((index + 1) as f64 / queues.len() as f64);
+            sample.workers.share = Some((index + 1) as f64 / queues.len() as f64);
         }
 
         let together = Sample::sum(&samples).map(|sum| Sample {
@@ -159,9 +159,9 @@ impl<'a> Database<'a> {
             done_last_minute: Figure::if_known(
                 heard.as_ref().and_then(ServiceWorkers::done_last_minute),
             ),
-            crew: Crew {
+            workers: WorkerReport {
                 tasks_heard: reporting.map(|workers| workers.tasks),
-                ..sum.crew
+                ..sum.workers
             },
             ..sum
         });

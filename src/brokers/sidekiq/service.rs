@@ -6,7 +6,7 @@ use super::capsules::Mix;
 use super::processes::{Process, RunningJob};
 use super::timings::Timings;
 use crate::brokers::lengths::JobLengths;
-use crate::control::{Crew, Figure, Sample, cohorts};
+use crate::control::{Figure, Processes, Sample, WorkerReport, cohorts};
 use crate::redact;
 use crate::scaler::Samples;
 use crate::units::Seconds;
@@ -143,10 +143,13 @@ impl Notes {
         for (index, sample) in samples.iter_mut().enumerate() {
             let tier = &queues[..=index];
             sample.timed = self.update_service_time(tier, processes);
-            sample.crew = Crew {
-                processes: concurrency.map(|jobs| (service.processes.len() as u32, jobs)),
+            sample.workers = WorkerReport {
+                processes: concurrency.map(|concurrency| Processes {
+                    count: service.processes.len() as u32,
+                    concurrency,
+                }),
                 share: capsules.and_then(|capsules| capsules.share_of(tier)),
-                ..Crew::default()
+                ..WorkerReport::default()
             };
         }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::control::{Count, Limit, Margin};
+use crate::control::{Bottleneck, Count, Margin};
 use crate::formats::{Record, Situation};
 use crate::units::Seconds;
 
@@ -170,10 +170,10 @@ fn messages(situation: &Situation) -> Vec<String> {
             depth.visible, depth.in_flight
         )
     }));
-    if estimate.failed >= 1.0 {
+    if estimate.parked >= 1.0 {
         sentences.push(format!(
             "About {:.0} of those in flight had failed or were parked, and occupied no worker.",
-            estimate.failed
+            estimate.parked
         ));
     }
     sentences
@@ -252,18 +252,18 @@ fn learnt(situation: &Situation, time: Timestamp) -> Vec<String> {
             memory.boot_time
         ));
     }
-    sentences.extend(memory.limit.map(|limit| ceiling(limit, now)));
+    sentences.extend(memory.bottleneck.map(|bottleneck| ceiling(bottleneck, now)));
     sentences
 }
 
 /// Describes a ceiling and its next trial.
-fn ceiling(limit: Limit, now: i64) -> String {
-    let verdict = if limit.is_proven() {
+fn ceiling(bottleneck: Bottleneck, now: i64) -> String {
+    let verdict = if bottleneck.is_proven() {
         "found"
     } else {
         "suspected"
     };
-    let trial = match limit.trial_at.saturating_sub(now) {
+    let trial = match bottleneck.trial_at.saturating_sub(now) {
         left @ 1.. => format!(
             "The next trial of more tasks was due in {}.",
             Seconds(left as f64)
@@ -272,8 +272,8 @@ fn ceiling(limit: Limit, now: i64) -> String {
     };
     format!(
         "A limit outside the workers was {verdict}: about {:.2} messages a second got done, for which {} would do. {trial}",
-        limit.throughput.0,
-        Count(limit.tasks.ceil().max(1.0) as u32)
+        bottleneck.throughput.0,
+        Count(bottleneck.tasks.ceil().max(1.0) as u32)
     )
 }
 
@@ -288,6 +288,6 @@ fn margin(
         .filter(|_| estimate.service_time.is_some())?;
     Some(format!(
         "The margin stood at {:.1}.",
-        Margin(estimate.caution).for_sizing(promise, rules.tuning)
+        Margin(estimate.margin).for_sizing(promise, rules.tuning)
     ))
 }

@@ -209,8 +209,7 @@ pub async fn workers_concurrency(
             (situation.sample(now)?, situation.tasks.running)
         }
     };
-    let (processes, each) = sample.crew.processes?;
-    Some(each * (processes / running.max(1)).max(1))
+    Some(sample.workers.processes?.task_concurrency(running))
 }
 
 async fn startup_time(

@@ -70,7 +70,7 @@ impl Runner<'_> {
         let budget = self.scenario.service.rules.max_interrupted;
         let mut remedies = remedies(
             workers.stop_facts(),
-            Exposure::of_mean(workers.service_time),
+            Exposure::from_mean(workers.service_time),
             false,
         );
         remedies.retain(|&remedy| {

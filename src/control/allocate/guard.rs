@@ -9,7 +9,7 @@ use super::request::{Request, Work};
 use crate::control::estimate::{Exposure, Workload};
 use crate::control::reason::Reason;
 use crate::control::rules::{Guard, Rules};
-use crate::control::snapshot::{Hold, StopFacts, Target};
+use crate::control::snapshot::{Hold, StopFacts, TargetSnapshot};
 use crate::units::{MINUTE, Seconds};
 
 /// The count below which a target may not go, and why.
@@ -40,12 +40,13 @@ pub fn lacks_stop_facts(request: &Request) -> bool {
     let Some(work) = request.work() else {
         return false;
     };
-    let has_tasks_to_hand_back = |fallback: &Target| fallback.tasks.desired > fallback.bounds.min;
+    let has_tasks_to_hand_back =
+        |fallback: &TargetSnapshot| fallback.tasks.desired > fallback.bounds.min;
     let may_fall = work.demand.keep.max(request.limits.bounds.min) < request.tasks.desired
         || snapshot.pool.is_some()
         || snapshot.targets[1..].iter().any(has_tasks_to_hand_back);
     let may_have_jobs = work.workload.quiet_for.is_none() || work.reading.most_jobs > 0.0;
-    let lacks_count = |target: &Target| {
+    let lacks_count = |target: &TargetSnapshot| {
         target.tasks.running > 0
             && target.stop.protected_tasks.is_none()
             && needs_protection_count(request.rules(), target.stop)
@@ -54,7 +55,7 @@ pub fn lacks_stop_facts(request: &Request) -> bool {
 }
 
 /// Returns the tasks of a target that its guard keeps.
-pub fn kept(request: &Request, work: &Work, target: &Target) -> Kept {
+pub fn kept(request: &Request, work: &Work, target: &TargetSnapshot) -> Kept {
     let rules = request.rules();
     let reading = &work.reading;
     let all = target.tasks.desired;
@@ -89,7 +90,7 @@ pub fn kept(request: &Request, work: &Work, target: &Target) -> Kept {
 fn may_stop_blindly(rules: &Rules, stop: StopFacts) -> bool {
     let jobs_end_in_time = match (rules.stated_service_time(), stop.timeout) {
         (Some(mean), Some(timeout)) => {
-            Exposure::of_mean(mean).chance(timeout) <= harmless_chance(true)
+            Exposure::from_mean(mean).chance(timeout) <= harmless_chance(true)
         }
         _ => false,
     };
@@ -100,10 +101,15 @@ fn may_stop_blindly(rules: &Rules, stop: StopFacts) -> bool {
 }
 
 /// Returns the tasks that stay so that the stops cut off no more of the unprotected jobs than the budget allows.
-fn kept_within_budget(request: &Request, work: &Work, target: &Target, timeout: Seconds) -> Kept {
+fn kept_within_budget(
+    request: &Request,
+    work: &Work,
+    target: &TargetSnapshot,
+    timeout: Seconds,
+) -> Kept {
     let reading = &work.reading;
     let workload = &work.workload;
-    let Target { tasks, stop, .. } = *target;
+    let TargetSnapshot { tasks, stop, .. } = *target;
     let rules = request.rules();
     let has_agent = stop.has_agent(rules);
     // Parked messages would make it seem that tasks with jobs are unprotected.
@@ -152,7 +158,7 @@ fn kept_within_budget(request: &Request, work: &Work, target: &Target, timeout: 
 fn is_too_early_to_warn(request: &Request, workload: &Workload, timeout: Seconds) -> bool {
     let tuning = request.rules().tuning;
     let minutes = request.memory().watched_for(request.snapshot.now) / MINUTE;
-    let chance_at = |mean| Exposure::of_mean(mean).chance(timeout);
+    let chance_at = |mean| Exposure::from_mean(mean).chance(timeout);
     workload.exposure.time_left.is_none()
         && workload.service_time.map_or(0.0, chance_at) <= harmless_chance(false)
         && minutes < (tuning.measured_minutes + tuning.watched_minutes) as f64
@@ -169,7 +175,7 @@ pub fn occupied(request: &Request, workload: &Workload) -> u32 {
 /// Returns the tasks' worth of workers that stand idle in tasks which the agent has told to leave. ECS starts no task while
 /// as many exist as are desired, so a scale-out must ask for these on top.
 pub fn idle_while_leaving(request: &Request, workload: &Workload) -> u32 {
-    let Target { tasks, stop, .. } = request.snapshot.targets[0];
+    let TargetSnapshot { tasks, stop, .. } = request.snapshot.targets[0];
     if !stop.has_agent(request.rules()) || stop.hold != Hold::ByProtection {
         return 0;
     }

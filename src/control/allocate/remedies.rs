@@ -9,7 +9,7 @@ use crate::units::Seconds;
 /// Returns the remedies that suit a target and its jobs, cheapest first.
 pub fn remedies(stop: StopFacts, exposure: Exposure, loses_cut_jobs: bool) -> Vec<Remedy> {
     let longer = helpful_timeout(stop, exposure, loses_cut_jobs);
-    let by_timeout = if stop.impatient {
+    let by_timeout = if stop.is_shutdown_timeout {
         longer.map(|timeout| Remedy::WorkerTimeout { timeout })
     } else if stop.hold == Hold::ByHook {
         None
@@ -41,7 +41,7 @@ fn helpful_timeout(stop: StopFacts, exposure: Exposure, loses_cut_jobs: bool) ->
     };
     let mut timeout = Seconds((exposure.time_left?.0 * -negligible.ln()).ceil());
     if stop.fargate {
-        let for_requeueing = if stop.impatient {
+        let for_requeueing = if stop.is_shutdown_timeout {
             StopFacts::REQUEUE_TIME
         } else {
             Seconds::ZERO

@@ -8,7 +8,7 @@ use super::parked::{has_message_older_than, oldest_among};
 use crate::control::concurrency::Concurrency;
 use crate::control::doubt::Doubt;
 use crate::control::figure::Figure;
-use crate::control::learnt::Limit;
+use crate::control::learnt::Bottleneck;
 use crate::control::observation::Observation;
 use crate::control::point::{Point, rounded};
 use crate::control::rules::MAX_CONCURRENCY;
@@ -31,18 +31,18 @@ pub fn stated(observation: &Observation) -> Option<u32> {
 /// Returns a task's concurrency by what its workers say. A task may run several processes, and their number shows only
 /// while no task is starting or stopping.
 fn stated_by_workers(observation: &Observation) -> Option<u32> {
-    let (count, concurrency) = observation.reading.processes?;
+    let processes = observation.reading.processes?;
     let tasks = observation.tasks;
     let is_steady = tasks.running > 0
         && tasks.surplus == 0
         && tasks.rollout_age.is_none()
         && observation.most_tasks(observation.tuning.longest_boot) == tasks.running;
     if is_steady {
-        return Some(concurrency * (count / tasks.running).max(1));
+        return Some(processes.task_concurrency(tasks.running));
     }
     match observation.memory.stated_concurrency {
-        Some(earlier) if earlier % concurrency == 0 => Some(earlier),
-        _ => Some(concurrency),
+        Some(earlier) if earlier % processes.concurrency == 0 => Some(earlier),
+        _ => Some(processes.concurrency),
     }
 }
 
@@ -66,7 +66,7 @@ pub fn learn(observation: &Observation) -> Concurrency {
     }
 
     let stated_jobs = stated.map_or(0.0, f64::from);
-    let learnt = if memory.limit.is_some_and(Limit::is_proven) {
+    let learnt = if memory.bottleneck.is_some_and(Bottleneck::is_proven) {
         // A bottleneck keeps tasks idle, which says nothing about what they can hold.
         let earlier = memory.points.iter().map(|point| point.concurrency.0);
         earlier.fold(guess.max(stated_jobs), f64::max)

@@ -84,7 +84,7 @@ pub fn find(observation: &Observation, minutes: &[CountedMinute]) -> Option<Seco
 /// Returns the cost that these minutes show, as far as they came after the last bottleneck.
 fn measure(observation: &Observation, minutes: &[CountedMinute]) -> Option<Seconds> {
     let tuning = observation.tuning;
-    let since = observation.memory.limited_until.unwrap_or(i64::MIN);
+    let since = observation.memory.bottleneck_until.unwrap_or(i64::MIN);
     let mut usages = Vec::new();
     let mut done = 0.0;
     for minute in newest_while(minutes, |minute| minute.counters.start >= since) {

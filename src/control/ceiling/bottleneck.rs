@@ -3,13 +3,13 @@
 use super::backlog;
 use super::stretch::Stretch;
 use crate::control::capacity::counted::{CountedMinute, newest_while};
-use crate::control::learnt::{Limit, Phase};
+use crate::control::learnt::{Bottleneck, Phase};
 use crate::control::minute::COUNTERS_LAG;
 use crate::control::observation::Observation;
 use crate::control::tuning::Tuning;
 use crate::units::{MINUTE, Rate, Seconds};
 
-impl Limit {
+impl Bottleneck {
     /// Returns this bottleneck as the newest minutes leave it, or `None` if it has gone.
     pub(super) fn updated(
         self,

@@ -16,7 +16,7 @@ mod suspicion;
 mod trial;
 
 use super::capacity::counted::CountedMinute;
-use super::learnt::Limit;
+use super::learnt::Bottleneck;
 use super::memory::remaining;
 use super::minute::COUNTERS_LAG;
 use super::observation::Observation;
@@ -34,11 +34,11 @@ pub struct Ceiling {
 }
 
 /// Returns the bottleneck as the newest minutes leave it, or `None` if there is no sign of one.
-pub fn bottleneck(observation: &Observation, minutes: &[CountedMinute]) -> Option<Limit> {
+pub fn bottleneck(observation: &Observation, minutes: &[CountedMinute]) -> Option<Bottleneck> {
     if !observation.tuning.has(Mechanism::Ceiling) {
         return None;
     }
-    match observation.memory.limit {
+    match observation.memory.bottleneck {
         Some(bottleneck) => bottleneck.updated(observation, minutes),
         None => suspicion::suspect(observation, minutes),
     }
@@ -47,7 +47,7 @@ pub fn bottleneck(observation: &Observation, minutes: &[CountedMinute]) -> Optio
 /// Returns the lowest of the ceilings that hold on this tick.
 pub fn find(
     observation: &Observation,
-    bottleneck: Option<Limit>,
+    bottleneck: Option<Bottleneck>,
     are_loading: bool,
 ) -> Option<Ceiling> {
     if !observation.tuning.has(Mechanism::Ceiling) {
@@ -73,7 +73,7 @@ pub fn find(
         .min_by_key(|ceiling| ceiling.tasks)
 }
 
-fn from_bottleneck(observation: &Observation, bottleneck: Limit) -> Ceiling {
+fn from_bottleneck(observation: &Observation, bottleneck: Bottleneck) -> Ceiling {
     let until_trial = Seconds::between(observation.now, bottleneck.trial_at);
     Ceiling {
         stall: if bottleneck.is_proven() {

@@ -1,10 +1,10 @@
 //! What fewer tasks have shown, between two trials.
 
 use super::stretch::{FINE_SHARE, Stretch};
-use crate::control::learnt::{Limit, Phase};
+use crate::control::learnt::{Bottleneck, Phase};
 use crate::control::observation::Observation;
 
-impl Limit {
+impl Bottleneck {
     /// Returns this bottleneck as a stretch at the lowered count leaves it.
     pub(super) fn after_retreat(self, observation: &Observation, stretch: Stretch) -> Self {
         let tuning = observation.tuning;

@@ -3,7 +3,7 @@
 use super::backlog;
 use super::stretch::Stretch;
 use crate::control::capacity::counted::{CountedMinute, newest_while};
-use crate::control::learnt::Limit;
+use crate::control::learnt::Bottleneck;
 use crate::control::observation::Observation;
 use crate::control::point::Point;
 use crate::units::{Seconds, median};
@@ -12,9 +12,9 @@ use crate::units::{Seconds, median};
 const MOSTLY_SATURATED: f64 = 0.5;
 
 /// Returns a suspected bottleneck if tasks under a backlog do clearly less than they have shown that they can.
-pub fn suspect(observation: &Observation, minutes: &[CountedMinute]) -> Option<Limit> {
+pub fn suspect(observation: &Observation, minutes: &[CountedMinute]) -> Option<Bottleneck> {
     let Observation { memory, tuning, .. } = *observation;
-    let since = memory.limited_until.unwrap_or(i64::MIN);
+    let since = memory.bottleneck_until.unwrap_or(i64::MIN);
     let since_last_bottleneck = newest_while(minutes, |minute| minute.counters.start >= since);
     let newest = Stretch::newest(
         observation,
@@ -42,7 +42,7 @@ pub fn suspect(observation: &Observation, minutes: &[CountedMinute]) -> Option<L
     let cost_when_full =
         |point: &Point| Some(point.service_time? * point.concurrency.0.max(stated).recip());
     let best_cost = median_time(points.iter().filter_map(cost_when_full));
-    Some(Limit::suspected(
+    Some(Bottleneck::suspected(
         observation,
         stretch,
         best_cost.unwrap_or_default(),

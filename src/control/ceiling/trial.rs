@@ -1,7 +1,7 @@
 //! What a trial of more tasks has shown.
 
 use super::stretch::{FINE_SHARE, Stretch};
-use crate::control::learnt::{Limit, Phase};
+use crate::control::learnt::{Bottleneck, Phase};
 use crate::control::minute::COUNTERS_LAG;
 use crate::control::observation::Observation;
 use crate::units::{MINUTE, Rate, Seconds, mean};
@@ -9,7 +9,7 @@ use crate::units::{MINUTE, Rate, Seconds, mean};
 /// The factor by which each trial that brings nothing lengthens the pause before the next.
 const BACKOFF: f64 = 2.0;
 
-impl Limit {
+impl Bottleneck {
     /// Returns this bottleneck as a trial leaves it, or `None` if the trial has shown that there is none.
     pub(super) fn after_trial(
         self,

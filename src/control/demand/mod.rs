@@ -10,7 +10,7 @@ pub mod weights;
 
 use super::ceiling::Ceiling;
 use super::estimate::Workload;
-use super::learnt::Limit;
+use super::learnt::Bottleneck;
 use super::memory::{LONGEST_SPAN, SHORTEST_TICK, TICK_JITTER};
 use super::minute::COUNTERS_LAG;
 use super::observation::Observation;
@@ -33,7 +33,7 @@ pub fn demand(observation: &Observation, workload: &Workload) -> Demand {
         apply_ceiling(ceiling, &mut demand);
     }
     // A task that is stopped may be one of the few that have loaded.
-    if workload.tasks_are_loading && !workload.bottleneck.is_some_and(Limit::is_proven) {
+    if workload.tasks_are_loading && !workload.bottleneck.is_some_and(Bottleneck::is_proven) {
         demand.needed = demand.needed.max(observation.tasks.desired);
     }
     stabilise(observation, &mut demand);

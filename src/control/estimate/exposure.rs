@@ -29,7 +29,7 @@ pub struct Exposure {
 
 impl Exposure {
     /// Returns the exposure of exponential jobs, for when nothing but their mean is known.
-    pub fn of_mean(service_time: Seconds) -> Self {
+    pub fn from_mean(service_time: Seconds) -> Self {
         Self {
             time_left: Some(service_time),
             longest_job: None,
@@ -100,7 +100,7 @@ fn cautious_mean(observation: &Observation) -> Seconds {
     let memory = observation.memory;
     let reading = &observation.reading;
     // Beside a bottleneck, the service time of earlier ticks takes in tasks that had no job. Little's law does not.
-    if let Some(bottleneck) = memory.limit
+    if let Some(bottleneck) = memory.bottleneck
         && bottleneck.is_proven()
         && bottleneck.throughput > Rate::ZERO
         && let Some(jobs) = reading.in_flight.upper_bound()

@@ -12,7 +12,7 @@ use super::capacity::counted::{self, CountedMinute};
 use super::capacity::{boot, cost, excess, in_use};
 use super::ceiling::{self, Ceiling};
 use super::concurrency::Concurrency;
-use super::learnt::{Backlog, Excess, Lateness, Limit, UsualLoad};
+use super::learnt::{Backlog, Bottleneck, Excess, Lateness, UsualLoad};
 use super::minute::{COUNTERS_LAG, Minute};
 use super::observation::Observation;
 use super::point::{Point, points_of};
@@ -56,7 +56,7 @@ pub struct Workload {
     /// The time since the last sign of a message. It is `None` while there is a message.
     pub quiet_for: Option<Seconds>,
     pub ceiling: Option<Ceiling>,
-    pub bottleneck: Option<Limit>,
+    pub bottleneck: Option<Bottleneck>,
     pub exposure: Exposure,
 }
 
@@ -141,13 +141,13 @@ pub fn estimate(observation: &Observation) -> Workload {
 fn cost_of_a_message(
     observation: &Observation,
     minutes: &[CountedMinute],
-    proven: Option<Limit>,
+    proven: Option<Bottleneck>,
 ) -> Option<Seconds> {
     match proven {
-        Some(Limit {
+        Some(Bottleneck {
             tasks, throughput, ..
         }) if throughput > Rate::ZERO => Some(Seconds(tasks / throughput.0)),
-        Some(Limit { cost, .. }) => (cost > Seconds::ZERO).then_some(cost),
+        Some(Bottleneck { cost, .. }) => (cost > Seconds::ZERO).then_some(cost),
         None => cost::find(observation, minutes),
     }
 }

@@ -16,18 +16,25 @@ use super::tuning::{Mechanism, Tuning};
 use crate::units::{DAY, HOUR, MINUTE, Rate, Seconds};
 use cycle::Cycle;
 pub use months::Months;
+pub use series::Resolution;
 use series::Series;
 
 /// The history that shows days and weeks.
-pub const COARSE: (i64, i64) = (21 * DAY.whole() + HOUR.whole(), 300);
+pub const COARSE: Resolution = Resolution {
+    span: 21 * DAY.whole() + HOUR.whole(),
+    step: 300,
+};
 /// The history that shows cycles of up to two hours.
-pub const FINE: (i64, i64) = (13 * HOUR.whole(), MINUTE.whole());
+pub const FINE: Resolution = Resolution {
+    span: 13 * HOUR.whole(),
+    step: MINUTE.whole(),
+};
 /// The lengths that a short cycle may have, in minutes.
 const SHORT_CYCLES: std::ops::RangeInclusive<usize> = 5..=120;
 /// The coarse bins of a day, a week, and the half hour after which a queue counts as silent.
-const DAY_BINS: usize = (DAY.whole() / COARSE.1) as usize;
+const DAY_BINS: usize = (DAY.whole() / COARSE.step) as usize;
 const WEEK_BINS: usize = 7 * DAY_BINS;
-const SILENT_BINS: usize = (1800 / COARSE.1) as usize;
+const SILENT_BINS: usize = (1800 / COARSE.step) as usize;
 /// The earlier days that the daily cycle consults, and the earlier weeks that the weekly one does.
 const EARLIER_DAYS: usize = 7;
 const EARLIER_WEEKS: usize = 3;

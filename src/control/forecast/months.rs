@@ -3,11 +3,13 @@
 //! CloudWatch keeps five-minute points for 63 days, which holds two earlier months. Only those days are read,
 //! and a rise is expected only if it stood out on both. Days are those of UTC.
 
+use std::ops::Range;
+
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use super::series::Series;
+use super::series::{Resolution, Series};
 use crate::control::tuning::Tuning;
 use crate::units::{DAY, HOUR, MINUTE, Rate, Seconds, start_of};
 
@@ -41,8 +43,8 @@ impl Months {
         self.day == Some(start_of(DAY, now))
     }
 
-    /// Returns the start and the end of each stretch of time to read for the day of `now`.
-    pub fn stretches(now: i64) -> Vec<(i64, i64)> {
+    /// Returns each stretch of time to read for the day of `now`.
+    pub fn stretches(now: i64) -> Vec<Range<i64>> {
         let Ok(time) = Timestamp::from_second(now) else {
             return Vec::new();
         };
@@ -57,7 +59,7 @@ impl Months {
         }
         let stretch = |date: Date| {
             let start = start_of(DAY, now) - today.duration_since(date).as_secs();
-            (start - OVERLAP, start + DAY.whole() + OVERLAP)
+            start - OVERLAP..start + DAY.whole() + OVERLAP
         };
         dates.into_iter().map(stretch).collect()
     }
@@ -66,12 +68,16 @@ impl Months {
     pub fn new(now: i64, counts: &[Vec<(i64, f64)>]) -> Self {
         let day = start_of(DAY, now);
         let mut earlier = Vec::new();
-        for ((start, end), counts) in Self::stretches(now).into_iter().zip(counts) {
+        for (Range { start, end }, counts) in Self::stretches(now).into_iter().zip(counts) {
             // A queue that slept reported nothing, so the series is made to span the whole stretch.
             let edges = [(start, 0.0), (end - Self::STEP, 0.0)];
+            let resolution = Resolution {
+                span: end - start,
+                step: Self::STEP,
+            };
             earlier.push(EarlierDay {
                 offset: day - start - OVERLAP,
-                sent: Series::new((end - start, Self::STEP), &[&edges, &counts[..]].concat()),
+                sent: Series::new(resolution, &[&edges, &counts[..]].concat()),
             });
         }
         Self {

@@ -1,5 +1,12 @@
 //! Messages sent in equal bins of time, for a limited while.
 
+/// The seconds that a series keeps, and those that each of its bins holds.
+#[derive(Clone, Copy)]
+pub struct Resolution {
+    pub span: i64,
+    pub step: i64,
+}
+
 #[derive(Clone, Debug)]
 pub struct Series {
     /// The seconds that each bin holds.
@@ -11,8 +18,8 @@ pub struct Series {
 }
 
 impl Series {
-    /// Returns a series that keeps `span` seconds, from each bin's start and count.
-    pub fn new((span, step): (i64, i64), bins: &[(i64, f64)]) -> Self {
+    /// Returns a series from each bin's start and count.
+    pub fn new(Resolution { span, step }: Resolution, bins: &[(i64, f64)]) -> Self {
         let capacity = (span / step) as usize;
         let mut series = Self {
             step,
@@ -77,7 +84,10 @@ impl Series {
 #[test]
 fn the_oldest_bins_make_room_and_a_long_silence_leaves_none() {
     let mut series = Series::new(
-        (240, 60),
+        Resolution {
+            span: 240,
+            step: 60,
+        },
         &[(0, 1.0), (70, 2.0), (180, 4.0), (300, 6.0), (0, 9.0)],
     );
     assert_eq!(series.counts(), [0.0, 4.0, 0.0, 6.0]);

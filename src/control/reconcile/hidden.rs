@@ -23,7 +23,7 @@ pub fn most_jobs(sample: &Sample, in_flight: Figure, observation: &Observation) 
     };
 
     let reported = sample.running.or_zero();
-    let possible = match (sample.crew.tasks_heard, &sample.ages) {
+    let possible = match (sample.workers.tasks_heard, &sample.ages) {
         // A task that was not heard may be full.
         (Some(heard), _) => {
             reported + concurrency * f64::from(observation.started_tasks().saturating_sub(heard))

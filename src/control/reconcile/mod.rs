@@ -130,7 +130,7 @@ fn read(sample: &Sample, orphans: &Orphans, observation: &Observation) -> Readin
         },
         service_time: sample.timed,
         job_limit: sample.limit,
-        processes: sample.crew.processes,
+        processes: sample.workers.processes,
         lag: sample.lag,
         visibility_timeout: Seconds(sample.delivery.visibility_timeout.into()),
         has_groups: sample.delivery.fifo,
@@ -152,7 +152,7 @@ fn in_flight(sample: &Sample, observation: &Observation) -> Figure {
 
 /// Returns the started tasks, over those whose workers were heard. The unheard tasks are taken to be as busy as the others.
 fn unheard_factor(sample: &Sample, observation: &Observation) -> f64 {
-    match sample.crew.tasks_heard {
+    match sample.workers.tasks_heard {
         None | Some(0) => 1.0,
         Some(heard) => (f64::from(observation.started_tasks()) / f64::from(heard)).max(1.0),
     }

@@ -63,7 +63,7 @@ fn workload_on_sqs(keys: &str, visible: u64, in_flight: u64, usually_in_flight: 
         minutes: (2..10).rev().map(minute).collect(),
         ..Memory::default()
     };
-    let sample = Sample::of_sqs(NOW, [visible, in_flight, 0], 30, false);
+    let sample = Sample::from_sqs(NOW, [visible, in_flight, 0], 30, false);
     read(keys, &mut kept, sample, usually_in_flight).1
 }
 
@@ -131,6 +131,6 @@ fn a_source_is_blind_only_if_it_counts_neither_the_running_jobs_nor_those_that_a
 
 #[test]
 fn queues_are_fifo_together_only_if_each_is() {
-    let queues = [true, false].map(|fifo| Sample::of_sqs(NOW, [0; 3], 30, fifo));
+    let queues = [true, false].map(|fifo| Sample::from_sqs(NOW, [0; 3], 30, fifo));
     assert!(!Sample::sum(&queues).unwrap().delivery.fifo);
 }

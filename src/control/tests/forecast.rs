@@ -1,12 +1,13 @@
 use rand::{RngExt, SeedableRng};
 
 use super::*;
+use crate::control::forecast::Resolution;
 
 const DAY: i64 = crate::units::DAY.whole();
 
 /// Returns three weeks of history. `sent` gives the messages in the minute that begins so many seconds after `NOW`.
 fn history(sent: impl Fn(i64) -> f64) -> History {
-    let bins = |(span, step): (i64, i64)| -> Vec<(i64, f64)> {
+    let bins = |Resolution { span, step }| -> Vec<(i64, f64)> {
         let total = |start: i64| (start..start + step).step_by(60).map(&sent).sum();
         (-span..0)
             .step_by(step as usize)
@@ -140,8 +141,8 @@ fn a_monthly_rise_must_double_the_traffic_beyond_chance_in_both_months() {
         let counts = Months::stretches(NOW)
             .into_iter()
             .zip(peaks)
-            .map(|((start, end), peak)| {
-                (start..end)
+            .map(|(stretch, peak)| {
+                stretch
                     .step_by(300)
                     .map(|at| (at, if at % DAY == 7200 { peak } else { level }))
                     .collect()

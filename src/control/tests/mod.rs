@@ -29,7 +29,7 @@ fn the_stop_timeout_that_is_offered_cuts_off_one_job_in_a_hundred() {
         timeout: Some(Seconds(30.0)),
         ..StopFacts::default()
     };
-    let jobs = Exposure::of_mean(MINUTE);
+    let jobs = Exposure::from_mean(MINUTE);
     let Remedy::StopTimeout { timeout } = remedies(stop, jobs, false)[0] else {
         panic!("no timeout is offered")
     };

@@ -87,7 +87,7 @@ fn every_field_of_a_memory_keeps_its_name_and_may_be_missing() {
     assert_round_trip::<Memory>(&parse(include_str!("memory.json")));
     assert_eq!(parse::<Memory>("{}"), Memory::default());
     let sparse: Memory = parse(
-        r#"{"points": [{}], "minutes": [{}], "usual_load": {}, "lateness": {}, "excess": {}, "limit": {},
+        r#"{"points": [{}], "minutes": [{}], "usual_load": {}, "lateness": {}, "excess": {}, "bottleneck": {},
             "old_backlog": [{}], "totals": {"recent": [{}]}, "stops": {"all": [{}]}, "from_a_later_version": 1}"#,
     );
     assert_eq!(sparse.points, [Default::default()]);

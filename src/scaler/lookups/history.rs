@@ -115,17 +115,17 @@ fn missing_ranges(tier: &Tier, facts: &TierFacts, now: i64) -> Vec<Range> {
         return ranges;
     }
     if facts.history.is_none() {
-        ranges.extend([COARSE, FINE].map(|(span, period)| Range::last(span, period, now)));
+        ranges.extend([COARSE, FINE].map(|bins| Range::last(bins.span, bins.step, now)));
     }
     let has_months = facts
         .history
         .as_ref()
         .is_some_and(|history| history.months.is_for(now));
     if promise.forecast && !has_months {
-        for (start, end) in Months::stretches(now) {
+        for stretch in Months::stretches(now) {
             ranges.push(Range {
-                start,
-                end,
+                start: stretch.start,
+                end: stretch.end,
                 period: Months::STEP,
             });
         }

@@ -35,7 +35,7 @@ pub async fn look_up<'a>(
 /// Keeps the mean time that the launches took.
 pub fn keep(candidate: Candidate, launches: &Launches, facts: &mut Facts, now: i64) {
     let config = candidate.service.config;
-    let usual = facts.launch_time.or(candidate.memory().startup_time);
+    let usual = facts.launch_time.or(candidate.memory().launch_time);
     // A fallback stands in for pending tasks, and would wait ever longer if they counted.
     let measured = match config.overflow {
         Some(_) => launches.mean(),
@@ -59,7 +59,7 @@ fn is_due(candidate: &Candidate, facts: &Facts, now: i64) -> bool {
     let tasks = candidate.service.targets[0].tasks;
     let tuning = config.rules.tuning;
     let memory = candidate.memory();
-    let known = facts.launch_time.or(memory.startup_time);
+    let known = facts.launch_time.or(memory.launch_time);
     let falls_short_of =
         |asked: u32| tuning.are_too_many_missing(asked.saturating_sub(tasks.running), asked);
     let has_launched = memory

@@ -1,6 +1,6 @@
 //! Putting together what was read, remembered and looked up, for the core.
 
-use crate::control::{Membership, Memory, Outlook, Pace, Snapshot, Target, Tier};
+use crate::control::{Membership, Memory, Outlook, Pace, Snapshot, TargetSnapshot, TierSnapshot};
 use crate::scaler::facts::{Facts, StopSettings};
 use crate::scaler::service::Service;
 use crate::units::Seconds;
@@ -25,7 +25,7 @@ pub fn new(
             }
             _ => Outlook::default(),
         };
-        tiers.push(Tier {
+        tiers.push(TierSnapshot {
             queue: tier.promised_queue().map(ToString::to_string),
             rules: tier.rules.clone(),
             sample: service.sample(index),
@@ -62,14 +62,14 @@ pub fn with_stop_facts(snapshot: &Snapshot, service: &Service, facts: &Facts) ->
     }
 }
 
-fn targets(service: &Service, facts: &Facts, now: i64) -> Vec<Target> {
+fn targets(service: &Service, facts: &Facts, now: i64) -> Vec<TargetSnapshot> {
     let mut targets = Vec::new();
     for (index, config) in service.config.targets().enumerate() {
         let state = &service.targets[index];
         let mut tasks = state.tasks;
         tasks.paused_by_tag |= service.overrides[index].paused;
         tasks.oldest = facts.task_list.oldest.map(|at| Seconds::between(at, now));
-        targets.push(Target {
+        targets.push(TargetSnapshot {
             tasks,
             bounds: config.bounds,
             stop: facts.stops[index].facts(&StopSettings::new(config, state)),

@@ -2,7 +2,7 @@
 
 use super::{START, Story};
 use crate::config::testing::load;
-use crate::control::{Crew, Delivery, Figure, Presence, Sample, cohorts};
+use crate::control::{Delivery, Figure, Presence, Processes, Sample, WorkerReport, cohorts};
 use crate::formats::{Record, state};
 use crate::units::Seconds;
 
@@ -140,9 +140,12 @@ fn concurrency_is_found_from_the_workers_word_or_from_a_backlog_and_a_new_proces
     let concurrency = |story: &mut Story| story.tick().situation.unwrap().rules.concurrency;
     let mut story = on_a_broker("max_tasks: 4", 4);
     story.shows(1, |_| Sample {
-        crew: Crew {
-            processes: Some((8, 5)),
-            ..Crew::default()
+        workers: WorkerReport {
+            processes: Some(Processes {
+                count: 8,
+                concurrency: 5,
+            }),
+            ..WorkerReport::default()
         },
         ..working(0, 1)
     });
@@ -214,9 +217,9 @@ fn a_weighted_queue_gets_workers_for_the_later_jobs_that_take_its_turns() {
         story.cloud.queue("bulk").sample = Some(slow);
         *story
             .shows(6, |_| Sample {
-                crew: Crew {
+                workers: WorkerReport {
                     share,
-                    ..Crew::default()
+                    ..WorkerReport::default()
                 },
                 ..working(0, 2)
             })

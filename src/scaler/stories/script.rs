@@ -153,12 +153,12 @@ impl Script {
             in_flight,
             delayed,
         } = scripted.depth;
-        let of_sqs = Sample::of_sqs(self.now, [visible, in_flight, delayed], 30, queue.is_fifo());
+        let as_sqs = Sample::from_sqs(self.now, [visible, in_flight, delayed], 30, queue.is_fifo());
         self.unless_failing(
             ["depth", &queue.name],
             Sample {
                 at: self.now,
-                ..scripted.sample.clone().unwrap_or(of_sqs)
+                ..scripted.sample.clone().unwrap_or(as_sqs)
             },
         )
     }

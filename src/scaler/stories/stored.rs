@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{START, Story};
 use crate::config::testing::service;
-use crate::control::{Backlog, Cohort, Concurrency, Limit, Memory, Phase, Point, Tasks, UsualLoad};
+use crate::control::{
+    Backlog, Bottleneck, Cohort, Concurrency, Memory, Phase, Point, Tasks, UsualLoad,
+};
 use crate::formats::state::Present;
 use crate::formats::{Record, packed, state};
 use crate::series::Series;
@@ -64,7 +66,7 @@ fn state_metrics_of_format_1_are_recalled_whole() {
         (2, newest, Some(NOW - 60))
     );
     assert_eq!(
-        (memory.startup_time, memory.margin),
+        (memory.launch_time, memory.margin),
         (Some(Seconds(48.0)), Some(1.3))
     );
 }
@@ -99,11 +101,11 @@ fn state_with_what_was_learnt_is_recalled_whole_and_is_still_written_so() {
         (
             memory.stated_concurrency,
             memory.excess.parked,
-            memory.limited_until
+            memory.bottleneck_until
         ),
         (Some(10), 4.5, Some(1_772_625_667))
     );
-    let limit = Limit {
+    let bottleneck = Bottleneck {
         phase: Phase::Settled,
         tasks: 5.2,
         throughput: Rate(7.5),
@@ -118,8 +120,8 @@ fn state_with_what_was_learnt_is_recalled_whole_and_is_still_written_so() {
         youngest: Seconds(3500.0),
     };
     assert_eq!(
-        (memory.limit, &memory.old_backlog),
-        (Some(limit), &Backlog(vec![cohort]))
+        (memory.bottleneck, &memory.old_backlog),
+        (Some(bottleneck), &Backlog(vec![cohort]))
     );
 
     let stored = &serde_json::from_str::<BTreeMap<String, Series>>(sample).unwrap()[packed::NAME];
@@ -223,9 +225,9 @@ fn the_manuals_bill_counts_the_metrics_that_are_written_and_read() {
     assert_eq!(names.len(), 10, "{names:?}");
     assert_eq!(story.cloud.reads.take().len() as f64 / 20.0, 1.35);
 
-    let margin = story.tick().situation.unwrap().estimate.caution;
+    let margin = story.tick().situation.unwrap().estimate.margin;
     story.cold = true;
-    let recalled = story.tick().situation.unwrap().estimate.caution;
+    let recalled = story.tick().situation.unwrap().estimate.margin;
     assert!((recalled - margin).abs() < 0.01, "{recalled} {margin}");
 }
 

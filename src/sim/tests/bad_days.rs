@@ -303,7 +303,7 @@ fn when_the_only_task_never_takes_work_another_is_tried() {
 }
 
 #[test]
-fn a_batch_that_is_older_than_its_promise_is_hurried() {
+fn a_batch_that_is_older_than_its_promise_gets_a_new_deadline() {
     // The scaler first runs when the batch is 7.5 hours old. Fifty tasks take nearly two hours for it.
     let mut day = day(
         "",

@@ -109,7 +109,7 @@ fn stop_timeout(
     mean: Seconds,
     findings: &mut Findings,
 ) {
-    let (rules, exposure) = (&config.rules, Exposure::of_mean(mean));
+    let (rules, exposure) = (&config.rules, Exposure::from_mean(mean));
     let is_lost = sample.delivery.loses_cut_jobs;
     let Some(timeout) = stop
         .timeout
@@ -141,7 +141,7 @@ fn stop_timeout(
             "and a scale-in can cut them off".into()
         }
     };
-    let limit = match stop.impatient {
+    let limit = match stop.is_shutdown_timeout {
         true => "worker's own timeout",
         false => "stop timeout",
     };

@@ -171,7 +171,7 @@ pub fn assess(
     let (saving, score) = play_with(Bounds { min, max }, replay.workers);
     let (stop, jobs) = (
         replay.workers.stop_timeout,
-        Exposure::of_mean(replay.workers.service_time),
+        Exposure::from_mean(replay.workers.service_time),
     );
     let is_held_back =
         replay.workers.shield == Shield::None && jobs.chance(stop) > harmless_chance(false).powi(2);

@@ -494,7 +494,7 @@ impl Reader<'_> {
                 )
             });
         Some(
-            (stopped_jobs.sum::<f64>() * Exposure::of_mean(service_time).chance(stop.timeout?))
+            (stopped_jobs.sum::<f64>() * Exposure::from_mean(service_time).chance(stop.timeout?))
                 .round()
                 .abs(),
         )
