@@ -319,8 +319,12 @@ fn a_large_fleet_stays_within_the_batch_limits_and_updates_that_find_no_room_are
             .filter(|line| line["action"] == action)
             .count()
     };
-    // ECS allows a burst of 50 updates, and then 5 a second. How many of those a busy machine gets to is not the point.
-    assert!(count("changed") <= 50 + 5 * 12, "{}", count("changed"));
+    // ECS allows a burst of 50 updates, and then 5 a second. A busy machine may not get through the whole burst.
+    assert!(
+        (10..=50 + 5 * 12).contains(&count("changed")),
+        "{}",
+        count("changed")
+    );
     assert_eq!(
         invocation
             .log
