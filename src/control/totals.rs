@@ -13,6 +13,8 @@ use crate::units::{MINUTE, Seconds, start_of};
 
 /// Samples that are more seconds apart than this say nothing about the minutes between them.
 const LONGEST_GAP: i64 = 300;
+/// The seconds of a minute that must have been seen for it to be counted.
+const LEAST_SEEN: i64 = 10;
 
 /// The messages sent and done from some start until the moment `at`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,13 +133,25 @@ impl Totals {
         for start in
             (start_of(MINUTE, since)..=evidence.sample.at - length).step_by(length as usize)
         {
-            if let (Some(first), Some(last)) = (self.at(start), self.at(start + length)) {
+            let end = start + length;
+            // A service's very first minute was seen only in part. It is counted at that part's rate, since it may
+            // hold the only jobs for a long time.
+            let partial = self.recent.first().copied();
+            let partial =
+                partial.filter(|first| minutes.is_empty() && end - first.at >= LEAST_SEEN);
+            if let (Some(first), Some(last)) = (self.at(start).or(partial), self.at(end)) {
+                let scale = length as f64 / (end - first.at) as f64;
                 let minute = Minute::entry(minutes, start);
-                minute.sent = Some(rounded(last.sent - first.sent));
-                minute.done = Some(rounded(last.done - first.done));
+                minute.sent = Some(rounded((last.sent - first.sent) * scale));
+                minute.done = Some(rounded((last.done - first.done) * scale));
                 minute.longest_job = evidence.longest_job;
             }
         }
+    }
+
+    /// Returns the jobs done since the samples began, or since their last long gap.
+    pub fn done(&self) -> Option<f64> {
+        Some(self.recent.last()?.done)
     }
 
     /// Returns the totals at a moment, interpolated between the samples on either side of it.
