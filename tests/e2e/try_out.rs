@@ -212,8 +212,8 @@ fn carries_through_a_rush(worker: Worker, kind: &str, words: &[&str]) {
     }
 
     let summary = interrupt(run);
+    println!("{}\n{summary}", lines(&screen).join("\n"));
     let shown = lines(&screen).join("\n");
-    println!("{shown}\n{summary}");
     assert!(has_scaled_in(), "{shown}");
     assert_eq!(ended(), HashSet::from_iter(sent));
     assert_eq!(lines(&jobs).len(), 2 * (RUSH + 4), "a job was begun twice");

@@ -1,52 +1,90 @@
 //! What a run came to.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
 
 use crate::cli::output::{Output, percent};
 use crate::config::ServiceConfig;
-use crate::control::{Memory, Minute};
+use crate::control::Memory;
 use crate::local::Tally;
-use crate::units::Seconds;
+use crate::units::{MINUTE, Seconds};
 
-/// The scaler's own count of late messages, over the whole run. Its memory goes back only an hour.
+/// The scaler's own count of late messages, added up over the run.
 #[derive(Default)]
 pub struct Lateness {
-    /// Every tick and every minute of each tier.
-    tiers: Vec<Memory>,
+    tiers: Vec<Counts>,
     /// At some tick, messages may have been late where no figure showed them.
     is_unknown: bool,
     /// The seconds for which the queue could not be read.
     pub unread_seconds: u64,
 }
 
+#[derive(Default)]
+struct Counts {
+    first_tick: Option<i64>,
+    last_tick: Option<i64>,
+    late: f64,
+    /// The jobs done, from the running total of a broker, and that total at the last tick.
+    done: f64,
+    last_total: f64,
+    /// The jobs done in each minute, where the source itself counts them.
+    done_by_minute: BTreeMap<i64, f64>,
+    /// The running jobs and the overdue messages, which are not done but are known to be on time or late.
+    unfinished: f64,
+}
+
 impl Lateness {
     /// Adds the tick that has just been remembered.
     pub fn add(&mut self, memories: &[Memory]) {
-        self.tiers.resize_with(memories.len(), Memory::default);
-        for (run, memory) in self.tiers.iter_mut().zip(memories) {
-            if let Some(point) = memory.points.last()
-                && run.points.last().is_none_or(|last| last.at < point.at)
-            {
-                run.points.push(*point);
-            }
-            for minute in &memory.minutes {
-                *Minute::entry(&mut run.minutes, minute.start) = *minute;
-            }
-            self.is_unknown |= memory.lateness.is_none_or(|lateness| lateness.is_unknown);
+        self.tiers.resize_with(memories.len(), Counts::default);
+        for (counts, memory) in self.tiers.iter_mut().zip(memories) {
+            counts.add(memory);
+            self.is_unknown |= memory.lateness.is_some_and(|lateness| lateness.is_unknown);
         }
     }
 
-    /// Returns the share on time of the tier that did worst, unless no whole minute with a message was counted.
+    /// Returns the share on time of the tier that did worst, unless that is unknown.
     fn on_time(&self) -> Option<f64> {
-        let share = |run: &Memory| {
-            let (first, last) = (run.points.first()?, run.points.last()?);
-            run.minutes.iter().find(|minute| minute.done.is_some())?;
-            run.share_on_time(Seconds::between(first.at, last.at) + Seconds(60.0), last.at)
-        };
-        let worst = self.tiers.iter().filter_map(share).reduce(f64::min);
+        let worst = self
+            .tiers
+            .iter()
+            .filter_map(Counts::on_time)
+            .reduce(f64::min);
         worst.filter(|_| !self.is_unknown)
+    }
+}
+
+impl Counts {
+    fn add(&mut self, memory: &Memory) {
+        let (Some(point), Some(lateness)) = (memory.points.last(), memory.lateness) else {
+            return;
+        };
+        let elapsed = Seconds::between(self.last_tick.unwrap_or(point.at), point.at);
+        self.last_tick = Some(point.at);
+        let first_tick = *self.first_tick.get_or_insert(point.at);
+        self.late += point.late * (elapsed / MINUTE);
+        self.unfinished = point.busy + lateness.counted;
+        if let Some(total) = memory.totals.done() {
+            self.done += (total - self.last_total).max(0.0);
+            self.last_total = total;
+        }
+        let minutes = memory
+            .minutes
+            .iter()
+            .filter(|minute| minute.start >= first_tick);
+        self.done_by_minute
+            .extend(minutes.filter_map(|minute| Some((minute.start, minute.done?))));
+    }
+
+    fn on_time(&self) -> Option<f64> {
+        let done = if self.done > 0.0 {
+            self.done
+        } else {
+            self.done_by_minute.values().sum()
+        };
+        (done > 0.0).then(|| (1.0 - self.late / (done + self.unfinished)).max(0.0))
     }
 }
 
@@ -101,7 +139,7 @@ impl Summary {
             ),
             (_, None) => "unknown, since the entry makes no promise".into(),
             (None, _) => {
-                "unknown, since the scaler saw no whole minute of messages and their waits".into()
+                "unknown, since no finished job was counted, or some waits could not be seen".into()
             }
         };
         let mut lines = vec![
