@@ -63,8 +63,8 @@ fn the_generated_schema_is_current() {
 fn every_key_has_a_row_in_the_manual() {
     let schema = schema();
     let manual = [
-        include_str!("../../docs/configuration.md"),
-        include_str!("../../docs/brokers.md"),
+        include_str!("../../docs/reference/configuration.md"),
+        include_str!("../../docs/reference/brokers.md"),
     ]
     .concat();
     for entry in schema["definitions"]

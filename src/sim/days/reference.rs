@@ -1,4 +1,4 @@
-//! The reference scaler, which the real one is judged against. It follows the five sentences of `docs/model.md`, but is
+//! The reference scaler, which the real one is judged against. It follows the five sentences of `docs/explanation/model.md`, but is
 //! told the truth: every wait, what a task gets done, when it is ready, and how many tasks are of use. It has its own
 //! constants, so that tuning the real scaler does not move the measure.
 
@@ -13,7 +13,7 @@ use crate::sim::plant::{Plant, STARTING_SURPLUS};
 use crate::sim::source::SourceModel;
 use crate::sim::workers::{Shield, Workers};
 
-// Each has the meaning that its name has in `docs/model.md`.
+// Each has the meaning that its name has in `docs/explanation/model.md`.
 const SMOOTHING: f64 = 1.2;
 const TREND_NOISE: f64 = 2.0;
 const SPARE: f64 = 1.5;

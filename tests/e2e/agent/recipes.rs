@@ -8,7 +8,7 @@ use crate::support::{read, wait_until};
 
 /// Returns the image for a row of the manual's table.
 pub fn recipe(row: &str, worker: Worker, server: &Server) -> Image {
-    let manual = read("docs/agent.md");
+    let manual = read("docs/how-to/agent.md");
     let cell = manual
         .lines()
         .find_map(|line| line.strip_prefix(&format!("| {row} | `")))

@@ -21,7 +21,7 @@ const PASSWORD: &str = "p@ss:/w%rd#?&é=1";
 
 /// The line of the manual that begins so.
 fn from_manual(start: &str) -> String {
-    read("docs/brokers.md")
+    read("docs/reference/brokers.md")
         .lines()
         .find(|line| line.starts_with(start))
         .unwrap()
