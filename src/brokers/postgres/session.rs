@@ -178,15 +178,15 @@ fn explain(error: tokio_postgres::Error) -> Failure {
     let message = server_error.message();
     let class = &code.code()[..2];
     let quotes_no_row = CLASSES_WITHOUT_DATA.contains(&class);
-    Failure::other(match code {
-        &SqlState::QUERY_CANCELED => return Failure::new(FailureKind::Deferred, "the query passes its statement timeout"),
+    Failure::other(match *code {
+        SqlState::QUERY_CANCELED => return Failure::new(FailureKind::Deferred, "the query passes its statement timeout"),
         _ if message.contains("no encryption") || message.contains("SSL off") || message.contains("SSL required") => {
             "it wants TLS, or does not admit this user; add ?sslmode=verify-full to url, and check pg_hba.conf".into()
         }
         _ if class == AUTHORIZATION_CLASS || message.contains("authentication failed") => {
             "it refuses the user or the password; check secret and the user in url (IAM authentication is not supported)".into()
         }
-        &SqlState::UNDEFINED_TABLE if redact::is_name(message) => return Failure::missing(message),
+        SqlState::UNDEFINED_TABLE if redact::is_name(message) => return Failure::missing(message),
         _ if quotes_no_row && redact::is_name(message) => message.into(),
         _ => format!("the query fails with SQLSTATE {}", code.code()),
     })
