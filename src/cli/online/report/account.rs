@@ -7,14 +7,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::baseline::Baseline;
+use super::dry_run::{DryRun, Verdict};
 use super::punctuality::{self, Evidence, Punctuality};
-use super::readiness::{self, Concurrency, Promised};
 use crate::aws::Aws;
 use crate::cli::online::fargate::{self, SMALLEST_TASK};
 use crate::cli::online::past::{
     Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts,
 };
-use crate::cli::online::replay::workers_concurrency;
 use crate::cli::prices;
 use crate::cloudwatch::counters::{Origin, SENT};
 use crate::cloudwatch::dead_letters;
@@ -84,31 +83,12 @@ pub struct Timeline {
     pub waits: Vec<Option<f64>>,
 }
 
-/// On a dry run.
-#[derive(Serialize)]
-pub struct Verdict {
-    pub proposed_task_hours: f64,
-    pub actual_task_hours: f64,
-    pub proposed_dollars: f64,
-    /// In which it would have run fewer tasks than did run, while messages were late.
-    pub minutes_fewer_while_late: usize,
-    pub ready: bool,
-    pub verdict: String,
-}
-
 struct Reader<'a> {
     aws: &'a Aws,
     config: &'a ServiceConfig,
     namespace: &'a str,
-    log_group: &'a str,
     service: TargetState,
     price: f64,
-}
-
-/// What is needed beyond the period's totals, and is too large to keep.
-struct Detail {
-    whole: Past,
-    late_minutes: Vec<i64>,
 }
 
 pub async fn read(
@@ -127,7 +107,6 @@ pub async fn read(
         aws,
         config,
         namespace,
-        log_group,
         service,
         price: price.unwrap_or(fargate::task_hour(&size.unwrap_or(SMALLEST_TASK))),
     };
@@ -136,7 +115,7 @@ pub async fn read(
     let Some(start) = own.first().map(|first| first.0.max(from)) else {
         bail!("headroom has not scaled it in this period")
     };
-    let (mut period, detail) = reader.period((start, to), &tasks).await?;
+    let (mut period, whole) = reader.period((start, to), &tasks).await?;
     if let Some(second) = &config.overflow
         && tasks != own
     {
@@ -169,14 +148,18 @@ pub async fn read(
         jobs_cut_off: if config.dry_run {
             None
         } else {
-            reader.jobs_cut_off(&own, &detail.whole).await
+            reader.jobs_cut_off(&own, &whole).await
         },
         dry_run: if config.dry_run {
-            Some(
-                reader
-                    .verdict(&own, &detail, period.hours, (start, to))
-                    .await?,
-            )
+            let dry_run = DryRun {
+                aws,
+                config,
+                service: &reader.service,
+                namespace,
+                log_group,
+                price: reader.price,
+            };
+            Some(dry_run.verdict(start, to).await?)
         } else {
             None
         },
@@ -242,7 +225,7 @@ impl Reader<'_> {
         &self,
         (start, end): (i64, i64),
         tasks: &Series,
-    ) -> anyhow::Result<(Period, Detail)> {
+    ) -> anyhow::Result<(Period, Past)> {
         let (config, range, hours) = (
             self.config,
             minutes((start, end)),
@@ -268,7 +251,7 @@ impl Reader<'_> {
             .values()
             .fold(0.0, |sum, letters| sum + letters);
 
-        let (mut late_minutes, mut verdicts, mut waits) = (Vec::new(), Vec::new(), Series::new());
+        let (mut verdicts, mut waits) = (Vec::new(), Series::new());
         let mut sent_to_earlier = BTreeMap::new();
         for mut tier in config.tiers() {
             let (Some(promise), is_last) = (tier.rules.promise().cloned(), tier.is_last()) else {
@@ -334,13 +317,6 @@ impl Reader<'_> {
                 estimated,
             };
             let mut found = punctuality::of(evidence, (start, end));
-            late_minutes.extend(
-                found
-                    .arrived
-                    .iter()
-                    .filter(|own| own.late > own.messages * promise.allowance())
-                    .map(|own| own.minute),
-            );
             // A message that failed for good was not on time.
             for minute in found.arrived.iter_mut().filter(|_| is_last) {
                 minute.late += dead_letters.get(&minute.minute).unwrap_or(&0.0);
@@ -378,14 +354,7 @@ impl Reader<'_> {
             },
             tasks,
         };
-        late_minutes.sort_unstable();
-        Ok((
-            period,
-            Detail {
-                whole,
-                late_minutes,
-            },
-        ))
+        Ok((period, whole))
     }
 
     /// Where none is stated, as many as the tasks were seen to run.
@@ -498,109 +467,6 @@ impl Reader<'_> {
                 .round()
                 .abs(),
         )
-    }
-
-    /// For each minute in which the queue was read. Where the scaler stored no workers, SQS's messages in flight stand in.
-    async fn busy(
-        &self,
-        tier: &Tier<'_>,
-        past: &Past,
-        proposed: &BTreeMap<i64, f64>,
-        times: (i64, i64),
-    ) -> anyhow::Result<BTreeMap<i64, f64>> {
-        let query = state::query(
-            self.namespace,
-            state::metric(tier, state::BUSY),
-            minutes(times),
-        );
-        let stored = by_the_minute(self.aws, vec![query]).await?.remove(0);
-        if !stored.is_empty() || !self.config.source().keeps_history() {
-            return Ok(stored.into_iter().collect());
-        }
-        let in_flight = BTreeMap::from_iter(
-            past.minutes
-                .iter()
-                .filter_map(|minute| Some((minute.start, minute.in_flight?))),
-        );
-        Ok(proposed
-            .keys()
-            .map(|&at| (at, in_flight.get(&at).copied().unwrap_or(0.0)))
-            .collect())
-    }
-
-    async fn verdict(
-        &self,
-        actual: &Series,
-        detail: &Detail,
-        hours: f64,
-        times: (i64, i64),
-    ) -> anyhow::Result<Verdict> {
-        let (tier, bounds) = (self.config.last_tier(), self.config.whole_bounds());
-        // Version 0.2 stored only the need.
-        let queries = [state::NEEDED, state::PROPOSED]
-            .map(|name| state::query(self.namespace, state::metric(&tier, name), minutes(times)));
-        let proposed: BTreeMap<i64, f64> = by_the_minute(self.aws, queries.into())
-            .await?
-            .into_iter()
-            .flatten()
-            .collect();
-        let minute = |&(at, ran): &(i64, f64)| readiness::Minute {
-            ran,
-            proposed: proposed.get(&at).map_or(ran, |tasks| {
-                tasks.clamp(bounds.min.into(), bounds.max.into())
-            }),
-            is_at_maximum: proposed.get(&at) >= Some(&bounds.max.into()),
-            was_late: detail.late_minutes.binary_search(&at).is_ok(),
-        };
-        let all = Vec::from_iter(actual.iter().map(minute));
-        let task_hours = |of: fn(&readiness::Minute) -> f64| {
-            all.iter().map(of).sum::<f64>() / all.len().max(1) as f64 * hours
-        };
-        let (ran, would) = (
-            task_hours(|minute| minute.ran),
-            task_hours(|minute| minute.proposed),
-        );
-
-        let mut queues = Vec::new();
-        for tier in self.config.tiers() {
-            let own = match tier.is_last() {
-                true => None,
-                false => Some(Past::read(self.aws, self.origin(&tier), minutes(times)).await?),
-            };
-            let past = own.as_ref().unwrap_or(&detail.whole);
-            let busy = self.busy(&tier, past, &proposed, times).await?;
-            queues.push(Promised {
-                queue: tier.promised_queue().map(|queue| queue.name.clone()),
-                promise: tier.rules.promise().cloned().unwrap_or_default(),
-                busy: actual.iter().map(|(at, _)| busy.get(at).copied()).collect(),
-                messages: past.minutes.iter().filter_map(|minute| minute.sent).sum(),
-            });
-        }
-        let (rules, now) = (&self.config.rules, Timestamp::now().as_second());
-        let concurrency = Concurrency {
-            stated: (!rules.finds_concurrency).then_some(rules.concurrency),
-            workers_word: workers_concurrency(
-                self.aws,
-                self.config,
-                &self.service,
-                self.log_group,
-                now,
-            )
-            .await,
-        };
-        let (ready, advice) = readiness::judge(&all, &queues, concurrency);
-        Ok(Verdict {
-            proposed_task_hours: would,
-            actual_task_hours: ran,
-            proposed_dollars: would * self.price,
-            minutes_fewer_while_late: readiness::fewer_while_late(&all),
-            ready,
-            verdict: format!(
-                "{advice} It proposed {:.1} tasks on average, where {:.1} ran.",
-                would / hours,
-                ran / hours
-            ),
-        })
     }
 }
 

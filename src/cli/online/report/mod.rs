@@ -2,6 +2,7 @@
 
 mod account;
 mod baseline;
+mod dry_run;
 mod punctuality;
 mod readiness;
 mod sheet;
