@@ -2,7 +2,9 @@
 
 mod account;
 mod baseline;
+mod chart;
 mod dry_run;
+mod page;
 mod punctuality;
 mod readiness;
 mod sheet;
@@ -15,8 +17,6 @@ use futures::{StreamExt, stream};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use minijinja::Environment;
-use minijinja::value::Serde;
 use serde::Serialize;
 use serde_json::json;
 
@@ -26,7 +26,7 @@ use crate::cli::output::{Output, percent, progress, table};
 use crate::cli::values;
 use crate::cloudwatch::DEFAULT_NAMESPACE;
 use crate::units::Seconds;
-use account::{Account, KEPT, Timeline};
+use account::{Account, KEPT};
 
 const AT_ONCE: usize = 4;
 /// Stretches of late hours that a line names.
@@ -289,15 +289,17 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         Some(notes.iter().map(|note| format!("- {note}\n")).collect()),
     ];
     let page = args.report.as_ref().map(|path| {
-        let context = json!({
-            "rows": rows, "owners": owner_rows, "verdicts": verdicts, "totals": totals, "span": span, "notes": notes,
-            "charts": live.iter().copied().map(chart).collect::<Vec<_>>(),
+        let tables = json!({
+            "rows": rows,
+            "owners": owner_rows,
+            "verdicts": verdicts,
+            "totals": totals,
+            "span": span,
+            "notes": notes,
             "cost": dollars(Some(totals.dollars)),
             "saved": dollars(totals.saving),
         });
-        // The name's ending turns escaping on.
-        let page = Environment::new().render_named_str("page.html", include_str!("page.html"), Serde(&context))?;
-        std::fs::write(path, page).with_context(|| format!("cannot write the report {}", path.display()))
+        page::write(path, tables, &live)
     });
     let csv = args.csv.as_ref().map(|path| {
         std::fs::write(path, sheet::csv(&accounts)?)
@@ -379,34 +381,4 @@ fn row(
         named.chain(more).collect::<Vec<_>>().join(", "),
         jobs_cut_off.map_or("-".into(), |jobs| format!("{jobs:.0}")),
     ]
-}
-
-/// Drawn in boxes of 1,000 by 100, which the page stretches. The promise is halfway up that of the waits.
-fn chart(
-    Account {
-        service, period, ..
-    }: &Account,
-) -> serde_json::Value {
-    let Timeline { work, tasks, waits } = &period.timeline;
-    let top = tasks.iter().copied().fold(1.0, f64::max).ceil();
-    let area = |values: &[f64], top: f64| {
-        let step = |(value, index): (&f64, i32)| {
-            format!(
-                "V{:.1}H{:.1}",
-                100.0 * (1.0 - value / top).max(0.0),
-                f64::from(index) * 1000.0 / values.len() as f64
-            )
-        };
-        format!(
-            "M0 100{}V100Z",
-            values.iter().zip(1..).map(step).collect::<String>()
-        )
-    };
-    let unseen = Vec::from_iter(waits.iter().map(|wait| f64::from(wait.is_none())));
-    let waits = Vec::from_iter(waits.iter().map(|wait| wait.unwrap_or(0.0)));
-    json!({
-        "service": service, "top": top as u32, "start": period.start.strftime("%b %d %H:%M").to_string(),
-        "work": area(work, top), "tasks": area(tasks, top),
-        "waits": (!waits.is_empty()).then(|| area(&waits, 2.0)), "unseen": area(&unseen, 1.0),
-    })
 }
