@@ -4,9 +4,6 @@ use crate::config::{self, limits};
 use crate::control::Guard;
 use crate::units::Seconds;
 
-/// The highest price, in dollars a task-hour.
-const MAX_PRICE: f64 = 10_000.0;
-
 pub fn max_wait(text: &str) -> Result<Seconds, String> {
     config::duration(limits::MAX_WAIT)(&text.into())
 }
@@ -56,7 +53,7 @@ pub fn tasks(text: &str) -> Result<u32, String> {
 }
 
 pub fn price(text: &str) -> Result<f64, String> {
-    config::number(0.0..=MAX_PRICE)(&text.trim_start_matches('$').into())
+    config::number(limits::PRICE)(&text.trim_start_matches('$').into())
 }
 
 /// Parses `200/h`, `5/min`, `100/5m` or `3/s` into messages a second.

@@ -93,6 +93,7 @@ ranged! {
     PoolTasks(u32) = count(0..=1_000_000) as "integer";
     Concurrency(u32) = count(limits::CONCURRENCY) as "integer";
     Percentile(f64) = number(limits::PERCENTILE) as "number";
+    Price(f64) = number(limits::PRICE) as "number";
     Messages(f64) = number(0.0..=1e9) as "number";
     MessagesPerTask(f64) = number(0.01..=1e9) as "number";
 }

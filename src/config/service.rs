@@ -48,6 +48,8 @@ pub struct ServiceConfig {
     pub overflow: Option<Box<Self>>,
     /// The entries of `groups` that wait for the work on this group's instances.
     pub drains: Vec<GroupConfig>,
+    /// The dollars that a task-hour costs, where the entry states that.
+    pub task_price: Option<f64>,
     /// True if only the metrics that decisions need are stored.
     pub essential_metrics: bool,
     pub dry_run: bool,
@@ -231,6 +233,7 @@ pub fn read(value: &Value, context: &Context) -> Result<ServiceConfig, String> {
         pool: keys.pool.map(|name| context.pool(&name.0)).transpose()?,
         overflow: None,
         drains: Vec::new(),
+        task_price: keys.task_price.map(|price| price.0),
         essential_metrics: keys.metrics.is_some_and(|essential| essential.0),
         dry_run: keys.dry_run.is_some_and(|flag| flag.0),
         address,
@@ -380,7 +383,7 @@ fn ecs_service(
     Ok(address)
 }
 
-/// Reads `overflow_to`. The fallback has the primary's settings, apart from its address and its bounds.
+/// Reads `overflow_to`. The fallback has the primary's settings, apart from its address, bounds and price.
 fn fallback(value: &Value, primary: &ServiceConfig) -> Parsed<ServiceConfig> {
     let (keys, entry) = Entry::read::<OverflowKeys>(value, &Value::Null)?;
     let Address::EcsService(primary_address) = &primary.address else {
@@ -401,6 +404,7 @@ fn fallback(value: &Value, primary: &ServiceConfig) -> Parsed<ServiceConfig> {
     Ok(ServiceConfig {
         address,
         bounds,
+        task_price: keys.task_price.map(|price| price.0),
         ..primary.clone()
     })
 }

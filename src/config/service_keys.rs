@@ -144,6 +144,8 @@ pub struct Keys {
     /// A second service that runs what this one cannot.
     #[schemars(with = "Option<OverflowKeys>")]
     pub overflow_to: Option<Value>,
+    /// The dollars that one task or instance costs for an hour. It changes no decision.
+    pub task_price: Option<Price>,
     /// With essential, only the state that decisions need is stored.
     pub metrics: Option<EssentialMetrics>,
     /// Leave the count alone.
@@ -184,4 +186,6 @@ pub struct OverflowKeys {
     pub min_tasks: Option<Tasks>,
     /// The most tasks that it runs.
     pub max_tasks: Option<Tasks>,
+    /// The dollars that one of its tasks costs for an hour.
+    pub task_price: Option<Price>,
 }

@@ -27,6 +27,7 @@ export interface Overflow {
   readonly service: IBaseService;
   readonly minTasks?: number;
   readonly maxTasks: number;
+  readonly taskPrice?: number;
 }
 
 export interface ScaledService {
@@ -63,6 +64,8 @@ export interface ScaledService {
   readonly schedules?: readonly Schedule[];
   readonly pool?: string;
   readonly overflowTo?: Overflow;
+  /** The dollars that one task or instance costs for an hour. */
+  readonly taskPrice?: number;
   readonly metrics?: "full" | "essential";
   readonly paused?: boolean;
   readonly dryRun?: boolean;

@@ -7,7 +7,6 @@ mod check;
 mod discover;
 mod explain;
 mod explanation;
-mod fargate;
 mod past;
 mod plan;
 mod records;
@@ -16,6 +15,7 @@ mod replay;
 mod report;
 mod status;
 mod steer;
+mod task_price;
 mod yearly;
 
 use super::output::Output;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
 
-use super::fargate::{self, SMALLEST_TASK};
 use super::past::Past;
 use super::records::last_record;
+use super::task_price::{self, SMALLEST_TASK};
 use crate::aws::Aws;
 use crate::cli::trace;
 use crate::cli::workload::Workload;
@@ -138,7 +138,7 @@ impl Replay {
             Some(stated) => stated,
             None => startup_time(aws, service.map(|_| config), &mut assumptions).await?,
         };
-        let price = match flags.task_price {
+        let price = match flags.task_price.or(config.task_price) {
             Some(stated) => stated,
             None => price(aws, service, &mut assumptions).await?,
         };
@@ -246,7 +246,7 @@ async fn price(
         "the smallest size, for want of a definition"
     };
     let size = defined.unwrap_or(SMALLEST_TASK);
-    let (vcpu, gigabytes, price) = (size.vcpu, size.gigabytes, fargate::task_hour(&size));
+    let (vcpu, gigabytes, price) = (size.vcpu, size.gigabytes, task_price::fargate_hour(&size));
     assumptions.push(format!(
         "A task has {vcpu} vCPU and {gigabytes} GB ({origin}), at Fargate's us-east-1 list price of ${price:.4} an hour; \
          --task-price replaces it."

@@ -10,10 +10,10 @@ use super::baseline::Baseline;
 use super::dry_run::{DryRun, Verdict};
 use super::punctuality::{self, Evidence, Punctuality};
 use crate::aws::Aws;
-use crate::cli::online::fargate::{self, SMALLEST_TASK};
 use crate::cli::online::past::{
     Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts,
 };
+use crate::cli::online::task_price::{self, SMALLEST_TASK};
 use crate::cli::prices;
 use crate::cloudwatch::counters::{Origin, SENT};
 use crate::cloudwatch::dead_letters;
@@ -99,16 +99,13 @@ pub async fn read(
 ) -> anyhow::Result<Account> {
     let now = Timestamp::now().as_second();
     let service = aws.describe(&[&config.address], now).await.remove(0)?;
-    let size = match service.revision.as_ref().filter(|_| price.is_none()) {
-        Some(definition) => aws.task_size(definition).await?,
-        None => None,
-    };
+    let price = task_price::find(aws, config, Some(&service), price).await?;
     let reader = Reader {
         aws,
         config,
         namespace,
         service,
-        price: price.unwrap_or(fargate::task_hour(&size.unwrap_or(SMALLEST_TASK))),
+        price: price.unwrap_or(task_price::fargate_hour(&SMALLEST_TASK)),
     };
 
     let (tasks, own) = reader.tasks(config, (from, to)).await?;
