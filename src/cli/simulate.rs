@@ -119,7 +119,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         &scenario,
         args.compare || workload.report.is_some(),
         &[],
-        workload.task_price,
+        workload.task_price.or(scenario.service.task_price),
     )?;
     Ok(Output {
         note: input.note,

@@ -35,7 +35,7 @@ fn a_queue_and_a_wait_are_enough_and_the_assumptions_are_said() {
     run.says("was kept")
         .says("95% within 5m")
         .says("KEDA (model)")
-        .says("dollars");
+        .says("no dollars are shown");
     run.says("service time is estimated")
         .says("--task-price")
         .says("what really ran is not shown");

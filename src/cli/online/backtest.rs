@@ -114,7 +114,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         &scenario,
         true,
         &others,
-        Some(replay.price),
+        replay.price,
     )?;
     let (task_hours, how) = replay.actual_task_hours().unzip();
     let on_time = replay
@@ -123,7 +123,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         .filter(|_| replay.played.len() == 1);
     study.actual = task_hours.map(|task_hours| Actual {
         task_hours,
-        dollars: task_hours * replay.price,
+        dollars: replay.price.map(|price| price * task_hours),
         on_time,
         interrupted: None,
     });

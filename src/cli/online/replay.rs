@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 
 use super::past::Past;
 use super::records::last_record;
-use super::task_price::{self, SMALLEST_TASK};
+use super::task_price;
 use crate::aws::Aws;
 use crate::cli::trace;
 use crate::cli::workload::Workload;
@@ -23,8 +23,8 @@ pub struct Replay {
     pub past: Past,
     pub played: Vec<Played>,
     pub workers: Workers,
-    /// In dollars a task-hour.
-    pub price: f64,
+    /// The dollars that a task-hour costs, if that is known.
+    pub price: Option<f64>,
     pub assumptions: Vec<String>,
 }
 
@@ -138,10 +138,10 @@ impl Replay {
             Some(stated) => stated,
             None => startup_time(aws, service.map(|_| config), &mut assumptions).await?,
         };
-        let price = match flags.task_price.or(config.task_price) {
-            Some(stated) => stated,
-            None => price(aws, service, &mut assumptions).await?,
-        };
+        let price = task_price::find(aws, config, service, flags.task_price).await?;
+        if flags.task_price.or(config.task_price).is_none() {
+            assumptions.push(task_price::assumption(price));
+        }
         let mut workers = Workers::new(service_time, startup_time);
         workers.visibility_timeout =
             visibility_timeout.map_or(workers.visibility_timeout, |time| Seconds(time.into()));
@@ -229,27 +229,4 @@ async fn startup_time(
         ),
     });
     Ok(measured.unwrap_or(DEFAULT_STARTUP_TIME))
-}
-
-async fn price(
-    aws: &Aws,
-    service: Option<&TargetState>,
-    assumptions: &mut Vec<String>,
-) -> anyhow::Result<f64> {
-    let defined = match service.and_then(|service| service.revision.as_ref()) {
-        Some(definition) => aws.task_size(definition).await?,
-        None => None,
-    };
-    let origin = if defined.is_some() {
-        "as defined"
-    } else {
-        "the smallest size, for want of a definition"
-    };
-    let size = defined.unwrap_or(SMALLEST_TASK);
-    let (vcpu, gigabytes, price) = (size.vcpu, size.gigabytes, task_price::fargate_hour(&size));
-    assumptions.push(format!(
-        "A task has {vcpu} vCPU and {gigabytes} GB ({origin}), at Fargate's us-east-1 list price of ${price:.4} an hour; \
-         --task-price replaces it."
-    ));
-    Ok(price)
 }

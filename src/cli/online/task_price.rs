@@ -25,14 +25,16 @@ pub async fn find(
     Ok(aws.task_size(definition).await?.as_ref().map(fargate_hour))
 }
 
-pub const SMALLEST_TASK: TaskSize = TaskSize {
-    vcpu: 0.25,
-    gigabytes: 0.5,
-    arm: false,
-};
+/// Returns the sentence that tells what [`find`] found where no price was stated.
+pub fn assumption(price: Option<f64>) -> String {
+    match price {
+        Some(price) => format!("A task costs ${price:.4} an hour, at Fargate's list price in us-east-1; --task-price replaces it."),
+        None => "The price of a task is unknown, so no dollars are shown. Pass --task-price, or state task_price in the entry.".into(),
+    }
+}
 
 /// Returns Fargate's list price for Linux in us-east-1.
-pub fn fargate_hour(size: &TaskSize) -> f64 {
+fn fargate_hour(size: &TaskSize) -> f64 {
     if size.arm {
         size.vcpu * 0.03238 + size.gigabytes * 0.00356
     } else {

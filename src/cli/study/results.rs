@@ -52,7 +52,7 @@ pub struct Actual {
     /// This is always `None`, because AWS does not count the jobs that are cut off.
     pub interrupted: Option<u64>,
     pub task_hours: f64,
-    pub dollars: f64,
+    pub dollars: Option<f64>,
 }
 
 /// A rush of last year whose date is coming up again.
@@ -207,7 +207,7 @@ impl Study {
                 format!("about {:.0}%", share * 100.0)
             }),
             task_hours: actual.task_hours,
-            dollars: Some(format!("${:.2}", actual.dollars)),
+            dollars: actual.dollars.map(|dollars| format!("${dollars:.2}")),
             ..Row::default()
         });
         let peers = self

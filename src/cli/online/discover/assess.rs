@@ -28,6 +28,9 @@ pub struct Found {
     /// Dollars a month: what runs today, and the saving net of headroom's own bill. A pair in doubt has no saving.
     pub dollars_now: Option<f64>,
     pub saving: Option<f64>,
+    /// The task-hours a month that run today, and those that headroom would save. They need no price.
+    pub task_hours_now: Option<f64>,
+    pub task_hours_saved: Option<f64>,
     pub worth_moving: Option<bool>,
     pub min_tasks: u32,
     pub max_tasks: u32,
@@ -126,6 +129,8 @@ pub fn assess(
         pairing,
         dollars_now,
         saving,
+        task_hours_now: None,
+        task_hours_saved: None,
         worth_moving,
         min_tasks: min,
         max_tasks: max,
@@ -144,8 +149,8 @@ pub fn assess(
         }
     };
     let hours = replay.played[0].traffic.duration() as f64 / 3600.0;
-    let a_month = |task_hours: f64| task_hours / hours * replay.price * HOURS_A_MONTH;
-    let dollars_now = a_month(
+    let a_month = |task_hours: f64| task_hours / hours * HOURS_A_MONTH;
+    let task_hours_now = a_month(
         replay
             .actual_task_hours()
             .map_or(f64::from(desired) * hours, |(task_hours, _)| task_hours),
@@ -154,21 +159,30 @@ pub fn assess(
         found.pairing.doubt =
             Some("the queue was worked off while this service ran no task".into());
     }
-    found.dollars_now = Some(dollars_now);
+    found.task_hours_now = Some(task_hours_now);
+    found.dollars_now = replay.price.map(|price| price * task_hours_now);
     if found.pairing.doubt.is_some() {
         return found;
     }
 
     config.rules.max_scale_in = Some(Step::Share(MAX_SCALE_IN));
-    let own_bill = prices::headroom_hour(&config) * HOURS_A_MONTH;
+    let own_bill = prices::service_a_month(&config);
+    // A further saving is worth a note from a dollar a month, or without a price from a task-hour.
+    let amount = |task_hours: f64| match replay.price {
+        Some(price) if price * task_hours >= 1.0 => Some(format!("${:.0}", price * task_hours)),
+        None if task_hours >= 1.0 => Some(format!("{task_hours:.0} task-hours")),
+        _ => None,
+    };
     let mut play_with = |bounds, workers| {
         config.bounds = bounds;
         let score = workload
             .scenario(&replay.played, &config, workers)
             .run(drop);
-        (dollars_now - a_month(score.task_hours) - own_bill, score)
+        (task_hours_now - a_month(score.task_hours), score)
     };
-    let (saving, score) = play_with(Bounds { min, max }, replay.workers);
+    let (hours_saved, score) = play_with(Bounds { min, max }, replay.workers);
+    let saving = replay.price.map(|price| price * hours_saved - own_bill);
+    let worth_moving = saving.unwrap_or(hours_saved) > 0.0;
     let (stop, jobs) = (
         replay.workers.stop_timeout,
         Exposure::from_mean(replay.workers.service_time),
@@ -186,13 +200,13 @@ pub fn assess(
         .0
     });
     let mut play = |bounds| play_with(bounds, replay.workers);
-    let mut notes = Vec::from_iter((saving <= 0.0).then(|| "not worth moving".to_owned()));
-    let by_agent = with_agent
-        .map(|dollars| dollars - saving)
-        .filter(|&more| more >= 1.0);
-    notes.extend(by_agent.map(|more| {
-        format!("its jobs outlast a stop, and headroom-agent would save ${more:.0} more")
-    }));
+    let mut notes = Vec::from_iter((!worth_moving).then(|| "not worth moving".to_owned()));
+    let by_agent = with_agent.and_then(|hours| amount(hours - hours_saved));
+    notes.extend(
+        by_agent.map(|more| {
+            format!("its jobs outlast a stop, and headroom-agent would save {more} more")
+        }),
+    );
     if !score.promise_kept {
         let wider = max.saturating_mul(3).min(crate::control::MAX_TASKS);
         let helps = if play(Bounds { min, max: wider }).1.promise_kept {
@@ -203,14 +217,15 @@ pub fn assess(
         notes.push(format!("the promise would be broken{helps}"));
     }
     let more = if min > 1 {
-        play(Bounds { min: 1, max }).0 - saving
+        play(Bounds { min: 1, max }).0 - hours_saved
     } else {
         0.0
     };
-    notes.extend((more >= 1.0).then(|| format!("min_tasks: 1 would save ${more:.0} more")));
+    notes.extend(amount(more).map(|more| format!("min_tasks: 1 would save {more} more")));
     Found {
-        saving: Some(saving),
-        worth_moving: Some(saving > 0.0),
+        saving,
+        task_hours_saved: Some(hours_saved),
+        worth_moving: Some(worth_moving),
         note: notes.join("; "),
         ..found
     }

@@ -117,6 +117,8 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         .iter()
         .filter_map(|one| one.saving)
         .fold(0.0, |total, saving| total + saving.max(0.0));
+    // Each saving is net of what its service adds to the bill. The scaler itself is paid for once.
+    let total = (total - crate::cli::prices::SCALER_A_MONTH).max(0.0);
     let mut text = describe(&found, &survey, total, &args);
     let written = args
         .write
@@ -142,7 +144,11 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
 }
 
 fn describe(found: &[Found], survey: &Survey, total: f64, args: &Args) -> String {
-    let dollars = |amount: Option<f64>| amount.map_or("-".into(), |amount| format!("{amount:.0}"));
+    let dollars = |dollars: Option<f64>, task_hours: Option<f64>| match (dollars, task_hours) {
+        (Some(dollars), _) => format!("{dollars:.0}"),
+        (None, Some(hours)) => format!("{hours:.0} task-hours"),
+        (None, None) => "-".into(),
+    };
     let rows = found.iter().map(|one| {
         vec![
             format!("{}/{}", one.cluster, one.service),
@@ -153,8 +159,8 @@ fn describe(found: &[Found], survey: &Survey, total: f64, args: &Args) -> String
                 one.pairing.evidence
             ),
             format!("{} to {}", one.min_tasks, one.max_tasks),
-            dollars(one.dollars_now),
-            dollars(one.saving),
+            dollars(one.dollars_now, one.task_hours_now),
+            dollars(one.saving, one.task_hours_saved),
             one.pairing
                 .doubt
                 .as_ref()
@@ -175,7 +181,7 @@ fn describe(found: &[Found], survey: &Survey, total: f64, args: &Args) -> String
     );
     text += &format!(
         "\nIn all, those worth moving would save ${total:.0} a month. Savings are estimates from {} days, for 95% within {} and one message \
-         at a time in each task, at Fargate's list prices and net of headroom's own bill.\n",
+         at a time in each task, at Fargate's list prices and net of headroom's own bill. A service that is not on Fargate has no known price, so it shows task-hours and is not in that sum.\n",
         args.days, args.max_wait
     );
     if !survey.left.is_empty() {

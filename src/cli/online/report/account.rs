@@ -13,7 +13,7 @@ use crate::aws::Aws;
 use crate::cli::online::past::{
     Past, by_the_hour, by_the_minute, hourly_tasks, on_time, task_counts,
 };
-use crate::cli::online::task_price::{self, SMALLEST_TASK};
+use crate::cli::online::task_price;
 use crate::cli::prices;
 use crate::cloudwatch::counters::{Origin, SENT};
 use crate::cloudwatch::dead_letters;
@@ -68,7 +68,8 @@ pub struct Period {
     /// The starts of the hours in which too many were late.
     pub late_hours: Vec<Timestamp>,
     pub task_hours: f64,
-    pub dollars: f64,
+    /// The cost of the tasks, or `None` if their price is unknown.
+    pub dollars: Option<f64>,
     #[serde(skip)]
     pub timeline: Timeline,
 }
@@ -88,24 +89,24 @@ struct Reader<'a> {
     config: &'a ServiceConfig,
     namespace: &'a str,
     service: TargetState,
-    price: f64,
+    price: Option<f64>,
 }
 
 pub async fn read(
     aws: &Aws,
     config: &ServiceConfig,
-    (namespace, log_group, price): (&str, &str, Option<f64>),
+    (namespace, log_group, price_flag): (&str, &str, Option<f64>),
     (from, to): (i64, i64),
 ) -> anyhow::Result<Account> {
     let now = Timestamp::now().as_second();
     let service = aws.describe(&[&config.address], now).await.remove(0)?;
-    let price = task_price::find(aws, config, Some(&service), price).await?;
+    let price = task_price::find(aws, config, Some(&service), price_flag).await?;
     let reader = Reader {
         aws,
         config,
         namespace,
         service,
-        price: price.unwrap_or(task_price::fargate_hour(&SMALLEST_TASK)),
+        price,
     };
 
     let (tasks, own) = reader.tasks(config, (from, to)).await?;
@@ -113,20 +114,30 @@ pub async fn read(
         bail!("headroom has not scaled it in this period")
     };
     let (mut period, whole) = reader.period((start, to), &tasks).await?;
-    if let Some(second) = &config.overflow
-        && tasks != own
-    {
-        period.task_hours += mean(&reader.tasks(second, (start, to)).await?.0) * period.hours;
-        period.dollars = period.task_hours * reader.price;
+    if let Some(fallback) = &config.overflow {
+        let fallback_hours = mean(&reader.tasks(fallback, (start, to)).await?.0) * period.hours;
+        // The scaler's count is that of both targets, and AWS's is only the primary's.
+        if tasks != own {
+            period.task_hours += fallback_hours;
+        }
+        if fallback_hours > 0.0 {
+            let state = aws.describe(&[&fallback.address], now).await.remove(0)?;
+            let fallback_price = task_price::find(aws, fallback, Some(&state), price_flag).await?;
+            let primary_hours = (period.task_hours - fallback_hours).max(0.0);
+            period.dollars = price.zip(fallback_price).map(|(price, fallback_price)| {
+                primary_hours * price + fallback_hours * fallback_price
+            });
+        }
     }
     let (before, baseline) = if config.dry_run {
         (None, None)
     } else {
         reader.before(now).await?.unzip()
     };
-    let baseline_dollars =
-        baseline.map(|baseline| baseline.task_hours(period.hours, period.messages) * reader.price);
-    let own_bill = prices::headroom_hour(config) * period.hours;
+    let baseline_dollars = baseline
+        .zip(price)
+        .map(|(baseline, price)| baseline.task_hours(period.hours, period.messages) * price);
+    let own_bill = prices::service_a_month(config) * period.hours / prices::HOURS_A_MONTH;
     Ok(Account {
         service: config.address.to_string(),
         owner: config.owner.clone(),
@@ -141,7 +152,9 @@ pub async fn read(
                 Some(time) => format!("{promise}, and by {time}"),
                 None => promise,
             }),
-        saving: baseline_dollars.map(|dollars| dollars - period.dollars - own_bill),
+        saving: baseline_dollars
+            .zip(period.dollars)
+            .map(|(baseline, dollars)| baseline - dollars - own_bill),
         jobs_cut_off: if config.dry_run {
             None
         } else {
@@ -165,6 +178,21 @@ pub async fn read(
         baseline_dollars,
         own_bill,
     })
+}
+
+/// Adds the scaler's fixed cost to the accounts' bills. It is counted once, and shared in proportion to their hours.
+pub fn share_fixed_bill(accounts: &mut [Account]) {
+    let hours = accounts.iter().map(|account| account.period.hours);
+    let all_hours: f64 = hours.clone().sum();
+    let fixed = prices::SCALER_A_MONTH * hours.fold(0.0, f64::max) / prices::HOURS_A_MONTH;
+    for account in accounts
+        .iter_mut()
+        .filter(|account| account.period.hours > 0.0)
+    {
+        let share = fixed * account.period.hours / all_hours;
+        account.own_bill += share;
+        account.saving = account.saving.map(|saving| saving - share);
+    }
 }
 
 fn mean(series: &[(i64, f64)]) -> f64 {
@@ -238,7 +266,7 @@ impl Reader<'_> {
             start: Timestamp::from_second(start)?,
             hours,
             task_hours,
-            dollars: task_hours * self.price,
+            dollars: self.price.map(|price| price * task_hours),
             ..Period::default()
         };
         let whole = Past::read(self.aws, self.origin(&config.last_tier()), range).await?;

@@ -20,7 +20,7 @@ use crate::series::Range;
 pub struct Verdict {
     pub proposed_task_hours: f64,
     pub actual_task_hours: f64,
-    pub proposed_dollars: f64,
+    pub proposed_dollars: Option<f64>,
     /// In which it would have run fewer tasks than did run, while messages were late.
     pub minutes_fewer_while_late: usize,
     pub ready: bool,
@@ -34,8 +34,8 @@ pub struct DryRun<'a> {
     pub service: &'a TargetState,
     pub namespace: &'a str,
     pub log_group: &'a str,
-    /// The dollars that a task costs an hour.
-    pub price: f64,
+    /// The dollars that a task costs an hour, if that is known.
+    pub price: Option<f64>,
 }
 
 fn minutes((start, end): (i64, i64)) -> Range {
@@ -165,7 +165,7 @@ impl DryRun<'_> {
         Ok(Verdict {
             proposed_task_hours: would,
             actual_task_hours: ran,
-            proposed_dollars: would * self.price,
+            proposed_dollars: self.price.map(|price| price * would),
             minutes_fewer_while_late: readiness::fewer_while_late(&all),
             ready,
             verdict: format!(

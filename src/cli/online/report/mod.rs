@@ -37,7 +37,8 @@ const METHOD: [&str; 3] = [
     "The scaler counts a message as late once its wait passes the promise, whether it starts or not. Dead letters count too. \
      It knows a wait only to within a tick. A share marked as an estimate is partly from before the scaler counted, and rests on the \
      queue's counts by the minute, which miss short waits. A promise is UNKNOWN where time that was not seen could have broken it.",
-    "Dollars are estimates at Fargate's list prices, unless --task-price is given. Jobs cut off are estimated from each scale-in, the \
+    "Dollars are at --task-price, or the entry's task_price, or else Fargate's list price for a service on Fargate. A service with none of \
+     these shows no dollars, and nor does a total that includes it; state its task_price. Jobs cut off are estimated from each scale-in, the \
      jobs in flight and the stop timeout.",
     "A saving is against the tasks that ran for the same traffic in the four weeks before headroom took over. It is net of headroom's own bill.",
 ];
@@ -120,7 +121,9 @@ struct Totals {
     broken: usize,
     unknown: usize,
     task_hours: f64,
-    dollars: f64,
+    /// The cost of the tasks, or `None` if any service's price is unknown.
+    dollars: Option<f64>,
+    own_bill: f64,
     /// Of the services that have an earlier period.
     saving: Option<f64>,
     jobs_cut_off: f64,
@@ -144,11 +147,16 @@ impl Totals {
                 .filter(|account| account.period.is_unknown())
                 .count(),
             task_hours: sum(|account| account.period.task_hours),
-            dollars: sum(|account| account.period.dollars),
+            dollars: accounts
+                .iter()
+                .try_fold(0.0, |sum, account| Some(sum + account.period.dollars?)),
+            own_bill: sum(|account| account.own_bill),
             saving: accounts
                 .iter()
-                .filter_map(|account| account.saving)
-                .reduce(|a, b| a + b),
+                .filter(|account| account.before.is_some())
+                .map(|account| account.saving)
+                .reduce(|a, b| Some(a? + b?))
+                .flatten(),
             jobs_cut_off: sum(|account| account.jobs_cut_off.unwrap_or(0.0)),
         }
     }
@@ -167,7 +175,7 @@ impl Totals {
             kept,
             format!("{:.0}", self.jobs_cut_off),
             hours,
-            dollars(Some(self.dollars)),
+            dollars(self.dollars),
             dollars(self.saving),
         ]
     }
@@ -208,6 +216,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             .unwrap_or_else(|why| left_out.push(why));
     }
     drop(bar);
+    account::share_fixed_bill(&mut accounts);
     accounts.sort_by_cached_key(|account| {
         (
             account.period.promise_kept != Some(false),
@@ -296,7 +305,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             "totals": totals,
             "span": span,
             "notes": notes,
-            "cost": dollars(Some(totals.dollars)),
+            "cost": dollars(totals.dollars),
             "saved": dollars(totals.saving),
         });
         page::write(path, tables, &live)
@@ -375,7 +384,7 @@ fn row(
         format!("{}{verdict}", promise.as_deref().unwrap_or("none")),
         share.into_iter().flatten().collect::<Vec<_>>().join(" "),
         format!("{:.0}", period.task_hours),
-        dollars(Some(period.dollars)),
+        dollars(period.dollars),
         dollars(*baseline_dollars),
         dollars(*saving),
         named.chain(more).collect::<Vec<_>>().join(", "),

@@ -65,7 +65,7 @@ pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
             number(Some(period.dead_letters)),
             number(account.jobs_cut_off),
             number(Some(period.task_hours)),
-            number(Some(period.dollars)),
+            number(period.dollars),
             number(account.baseline_dollars),
             number(Some(account.own_bill)),
             number(account.saving),

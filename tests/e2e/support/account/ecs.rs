@@ -9,6 +9,8 @@ use super::{ID, Outcome, State, name, page, text};
 pub struct Service {
     pub desired: u64,
     pub daemon: bool,
+    /// Its launch type is EC2, and not Fargate.
+    pub on_ec2: bool,
     pub tags: BTreeMap<String, String>,
     pub variables: Vec<(&'static str, String)>,
     pub load_balanced: bool,
@@ -192,6 +194,7 @@ impl State {
             "clusterArn": arn("cluster", "prod"),
             "taskDefinition": arn("task-definition", format!("{name}:1")),
             "status": "ACTIVE",
+            "launchType": if service.on_ec2 { "EC2" } else { "FARGATE" },
             "schedulingStrategy": if service.daemon { "DAEMON" } else { "REPLICA" },
             "desiredCount": service.desired,
             "runningCount": if service.complaint.is_some() { 0 } else { service.desired },
