@@ -28,6 +28,8 @@ mod lambda;
 pub mod last;
 #[cfg(all(feature = "try", unix))]
 mod local;
+#[cfg(test)]
+mod manual;
 pub mod metrics;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;

@@ -5,7 +5,11 @@ mod files;
 #[cfg(feature = "cli")]
 mod online;
 mod output;
+#[cfg(test)]
+mod picture;
 mod prices;
+#[cfg(all(test, feature = "cli", unix))]
+mod reference;
 mod simulate;
 mod size;
 mod study;

@@ -380,16 +380,8 @@ fn a_group_needs_a_check_and_a_signal_needs_a_process() {
 
 #[test]
 fn every_example_of_the_manual_loads() {
-    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    let files_in = |folder: std::path::PathBuf| {
-        let entries = std::fs::read_dir(folder).into_iter().flatten();
-        entries.map(|entry| entry.unwrap().path())
-    };
-    let pages = files_in(root.join("docs"))
-        .flat_map(files_in)
-        .chain([root.join("README.md")]);
     let mut examples = 0;
-    for page in pages.filter(|page| page.is_file()) {
+    for page in crate::manual::pages() {
         let text = std::fs::read_to_string(&page).unwrap();
         let blocks = text
             .split("```yaml\n")

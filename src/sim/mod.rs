@@ -10,8 +10,6 @@ mod events;
 mod faults;
 mod metrics;
 pub mod peers;
-#[cfg(test)]
-mod picture;
 mod plant;
 mod queue;
 mod scenario;
