@@ -1324,7 +1324,34 @@ Resources:
                         ["${Namespace}", "DeadlinesReached", "Function", "drainer", {"stat": "Sum"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Longest drain in seconds", "region": "${AWS::Region}", "period": 60,
-            "metrics": [["${Namespace}", "LongestWait", "Function", "drainer", {"stat": "Maximum"}]]}}
+            "metrics": [["${Namespace}", "LongestWait", "Function", "drainer", {"stat": "Maximum"}]]}},
+          {"type": "text", "width": 24, "height": 2, "properties": {
+            "markdown": "## One service\nChoose its cluster and its name at the top of the page. A gap is time that the scaler did not see."}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Longest wait, in percent of max_wait", "region": "${AWS::Region}", "period": 60,
+            "annotations": {"horizontal": [{"label": "The promise", "value": 100}]},
+            "metrics": [["${Namespace}", "WaitVsPromise", "Cluster", "CHOSEN_CLUSTER", "Service", "CHOSEN_SERVICE", {"stat": "Maximum"}]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Tasks or instances, desired and needed", "region": "${AWS::Region}", "period": 60,
+            "metrics": [["${Namespace}", "DesiredTasks", "Cluster", "CHOSEN_CLUSTER", "Service", "CHOSEN_SERVICE", {"stat": "Maximum"}],
+                        ["${Namespace}", "NeededTasks", "Cluster", "CHOSEN_CLUSTER", "Service", "CHOSEN_SERVICE", {"stat": "Maximum"}]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties": {
+            "title": "Late messages a minute", "region": "${AWS::Region}", "period": 60,
+            "metrics": [["${Namespace}", "LateMessages", "Cluster", "CHOSEN_CLUSTER", "Service", "CHOSEN_SERVICE", {"stat": "Average"}]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties": {
+            "title": "Waiting messages", "region": "${AWS::Region}", "period": 60,
+            "metrics": [["${Namespace}", "WaitingMessages", "Cluster", "CHOSEN_CLUSTER", "Service", "CHOSEN_SERVICE", {"stat": "Maximum"}]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties": {
+            "title": "Arrivals a second", "region": "${AWS::Region}", "period": 60,
+            "metrics": [["${Namespace}", "ArrivalRate", "Cluster", "CHOSEN_CLUSTER", "Service", "CHOSEN_SERVICE", {"stat": "Maximum"}]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties": {
+            "title": "Service time in seconds", "region": "${AWS::Region}", "period": 60,
+            "metrics": [["${Namespace}", "ServiceTime", "Cluster", "CHOSEN_CLUSTER", "Service", "CHOSEN_SERVICE", {"stat": "Maximum"}]]}}
+        ], "variables": [
+          {"type": "pattern", "pattern": "CHOSEN_CLUSTER", "id": "cluster", "label": "Cluster", "inputType": "select", "visible": true,
+            "search": "{\"${Namespace}\",Cluster,Service} MetricName=\"DesiredTasks\"", "populateFrom": "Cluster", "defaultValue": "__FIRST"},
+          {"type": "pattern", "pattern": "CHOSEN_SERVICE", "id": "service", "label": "Service", "inputType": "select", "visible": true,
+            "search": "{\"${Namespace}\",Cluster,Service} MetricName=\"DesiredTasks\"", "populateFrom": "Service", "defaultValue": "__FIRST"}
         ]}
       # End
 

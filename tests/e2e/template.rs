@@ -316,12 +316,19 @@ fn every_metric_of_the_dashboard_and_the_alarms_is_one_that_the_code_writes() {
         .as_array()
         .unwrap()
         .iter()
+        .filter(|widget| widget["type"] == "metric")
         .flat_map(|widget| widget["properties"]["metrics"].as_array().unwrap());
     let shown = lines.map(|line| match line[0]["expression"].as_str() {
         Some(expression) => search
             .captures(expression)
             .map(|found| format!("{} {}", &found[2], &found[1]))
             .unwrap(),
+        None if line[2] == "Cluster" => {
+            let variables = &dashboard["variables"];
+            assert_eq!(line[3], variables[0]["pattern"]);
+            assert_eq!(line[5], variables[1]["pattern"]);
+            format!("{} Cluster,{}", text(&line[1]), text(&line[4]))
+        }
         None => format!("{} {}={}", text(&line[1]), text(&line[2]), text(&line[3])),
     });
     let named: BTreeSet<String> = alarmed.chain(shown).collect();
