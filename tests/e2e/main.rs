@@ -14,6 +14,7 @@ mod generated;
 mod groups;
 mod imports;
 mod journey;
+mod money;
 mod moto;
 mod on_call;
 mod plan_and_explain;
