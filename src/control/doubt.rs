@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use super::reason::counted;
 use crate::units::Seconds;
 
-/// A warning for the record and for `check`. Its sentence below says what each kind means.
+/// A warning about a source's figures. The sentence that `Display` writes for a kind says what it means.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Doubt {
     Vanished,
@@ -23,26 +24,38 @@ impl fmt::Display for Doubt {
                 f,
                 "The queue's keys have vanished from the broker, so its backlog is unknown. Check whether the broker was flushed or replaced."
             ),
+            Self::Orphans { jobs, age } if jobs.round() == 1.0 => write!(
+                f,
+                "1 job has been marked as running for over {age}, and no task can be running it, so it is left out. \
+                 Have your queue library put it back on the queue."
+            ),
             Self::Orphans { jobs, age } => write!(
                 f,
                 "{jobs:.0} jobs have been marked as running for over {age}, and no task can be running them, so they are left out. \
-                 Have the library rescue them."
+                 Have your queue library put them back on the queue."
             ),
             Self::Capped { counted } => {
                 write!(
                     f,
-                    "At least {counted:.0} jobs wait, and counting them all takes too long. Jobs may be late."
+                    "At least {counted:.0} jobs are waiting, and it takes too long to count them all. The backlog may be longer, and jobs may be late."
+                )
+            }
+            Self::Paused { messages } if messages.round() == 1.0 => {
+                write!(
+                    f,
+                    "1 job is in a paused queue, so no task is started for it."
                 )
             }
             Self::Paused { messages } => {
                 write!(
                     f,
-                    "{messages:.0} jobs are in a paused queue, so they do not count as waiting."
+                    "{messages:.0} jobs are in a paused queue, so no task is started for them."
                 )
             }
             Self::Concurrency { stated, found } => write!(
                 f,
-                "concurrency is {stated}, but each task runs {found} jobs at once. Correct it, or leave it out to have it found."
+                "concurrency is {stated}, but each task runs {} at once. Correct the setting, or leave it out to have it measured.",
+                counted(found.into(), "job")
             ),
             Self::WaitsUnknown => write!(
                 f,
@@ -51,8 +64,8 @@ impl fmt::Display for Doubt {
             ),
             Self::ManyInFlight { stated, per_task } => write!(
                 f,
-                "Each task holds about {per_task:.0} messages, but concurrency is {stated}. That is as it should be if they have failed \
-                 or count down, and wait for their next delivery. But if a task works on that many at once, set concurrency, \
+                "Each task holds about {per_task:.0} messages, but concurrency is {stated}. That is fine if they have failed \
+                 or been put off, and are waiting to be delivered again. But if a task works on that many at once, set concurrency, \
                  since the length of jobs is measured wrongly without it."
             ),
         }

@@ -46,6 +46,7 @@ mod tuning;
 pub use allocate::{Decision, Work, harmless_chance, needs_protection_count, remedies};
 pub use concurrency::Concurrency;
 pub use demand::erlang;
+pub use doubt::Doubt;
 pub use estimate::{Exposure, Margin, Workload, smoothing};
 pub use figure::Figure;
 pub use forecast::{COARSE, FINE, History, Months, Outlook};
@@ -55,7 +56,7 @@ pub use minute::Minute;
 pub use pace::Pace;
 pub use plan::{Plan, plan};
 pub use point::Point;
-pub use reason::{Count, Reason, Remedy, Stall};
+pub use reason::{Count, Reason, Remedy, Stall, counted};
 pub use rules::{Bounds, Guard, MAX_CONCURRENCY, MAX_TASKS, Policy, Promise, Rules, Step};
 pub use sample::{
     COHORTS_A_LOG, Cohort, Delivery, Prefetch, Presence, Processes, Sample, WorkerReport, cohorts,

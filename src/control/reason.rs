@@ -28,13 +28,17 @@ impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotStarting { missing } => {
-                write!(f, "Tasks that were asked for are not starting ({missing})")
+                write!(f, "{} did not start", Count(*missing))
             }
             Self::Loading => write!(f, "New tasks are running but take no messages yet"),
             Self::Slowdown => write!(f, "Each task gets less done than before"),
             Self::NoProgress => write!(f, "More tasks have not got more messages done"),
             Self::FewGroups { workers } => {
-                write!(f, "The queue keeps only {workers:.0} workers busy")
+                write!(
+                    f,
+                    "The queue lets only {} run at once",
+                    counted(*workers, "job")
+                )
             }
         }
     }
@@ -71,16 +75,20 @@ impl fmt::Display for Remedy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::StopTimeout { timeout } => {
-                write!(f, "raise the container's stopTimeout to {}", timeout.0)
+                write!(
+                    f,
+                    "raise the container's stopTimeout to {} seconds",
+                    timeout.0
+                )
             }
             Self::WorkerTimeout { timeout } => write!(
                 f,
-                "raise the worker's own timeout to {} (with -t, or in its file and as shutdown_timeout) within a stop timeout of at least {}",
+                "raise the worker's own timeout to {} seconds (with -t, or in its file and as shutdown_timeout) and the stop timeout to at least {} seconds",
                 timeout.0,
                 (*timeout + StopFacts::REQUEUE_TIME).0
             ),
             Self::Agent => write!(f, "run the worker under headroom-agent"),
-            Self::TaskProtection => write!(f, "have the worker set ECS task protection"),
+            Self::TaskProtection => write!(f, "have the worker set task protection"),
             Self::TerminateHook => write!(f, "give the group a terminate hook and a drainer entry"),
             Self::LateAcknowledgement => {
                 write!(
@@ -88,7 +96,7 @@ impl fmt::Display for Remedy {
                     "acknowledge each job after it has run (acks_late), since one that is cut off is now lost"
                 )
             }
-            Self::NameContainer => write!(f, "set container to the worker's name"),
+            Self::NameContainer => write!(f, "name the worker's container with the key container"),
             Self::Budget => write!(f, "allow more jobs to be redone with max_interrupted"),
         }
     }
@@ -261,6 +269,26 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// Returns the tasks that the policy called for at this step, before any ceiling or limit.
+    pub fn tasks_called_for(&self) -> Option<u32> {
+        match *self {
+            Self::Steady { tasks, .. }
+            | Self::Forecast { tasks, .. }
+            | Self::CatchUp { tasks, .. }
+            | Self::RoomToWait { tasks, .. }
+            | Self::Deadlines { tasks, .. }
+            | Self::Standby { tasks, .. }
+            | Self::EnoughForNow { tasks }
+            | Self::FromDepth { tasks, .. }
+            | Self::Overdue { tasks, .. }
+            | Self::Weights { tasks, .. }
+            | Self::Queue { tasks, .. }
+            | Self::Backlog { tasks, .. }
+            | Self::Threshold { tasks, .. } => Some(tasks),
+            _ => None,
+        }
+    }
+
     /// Returns true if this reason gives the operator something to look into.
     pub fn is_warning(&self) -> bool {
         matches!(
@@ -277,170 +305,130 @@ impl Reason {
 }
 
 impl fmt::Display for Reason {
+    // One kind to a line reads better than what rustfmt makes of long sentences.
+    #[rustfmt::skip]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sentence: String = match *self {
-            Self::Steady { load, tasks } => format!("The traffic keeps {load:.1} workers busy, which takes {} under this promise.",
-                Count(tasks)
-            ),
-            Self::Forecast {
-                rate: Rate(rate),
-                tasks,
-            } => format!("Recurring traffic is about to bring {rate:.2} messages a second, which takes {}.",
-                Count(tasks)
-            ),
-            Self::CatchUp { excess, tasks } => format!("{excess:.0} more messages are waiting than the promise leaves room for. Working them off as well takes {}.",
-                Count(tasks)
-            ),
-            Self::RoomToWait { messages, tasks } => format!("The promise leaves room for {messages:.0} more messages to wait, so the need is {}.",
-                Count(tasks)
-            ),
-            Self::Deadlines {
-                messages,
-                within,
-                tasks,
-            } => format!("It takes {} to start {messages:.0} waiting messages within {within}.",
-                Count(tasks)
-            ),
-            Self::Standby { usual_load, tasks } => format!("In case of a rush, {} stand by, for a usual load of {usual_load:.1} workers.",
-                Count(tasks)
-            ),
-            Self::EnoughForNow { tasks } => format!("The messages that are there now can use only {}.",
-                Count(tasks)
-            ),
-            Self::FromDepth { rate_known, tasks } => format!("{}, so depth alone decides: {}.",
-                if rate_known {
-                    "The service time is not measured yet"
-                } else {
-                    "Nothing counts the queue's finished jobs"
-                },
-                Count(tasks)
-            ),
-            Self::Overdue { waited, tasks } => format!("Messages have waited for {waited} and the backlog is not clearing, so whatever the model says, the count is {tasks}."
-            ),
-            Self::Weights { share, tasks } => format!("Workers take only {:.0}% of their jobs from this queue while later ones have a backlog, so its promise takes {}.",
-                share * 100.0,
-                Count(tasks)
-            ),
-            Self::Queue { ref queue, tasks } => {
-                format!("The promise for queue {queue} takes {}.", Count(tasks))
+        match *self {
+            Self::Steady { load, tasks } =>
+                write!(f, "The traffic keeps {load:.1} workers busy, which takes {} under this promise.", Count(tasks)),
+            Self::Forecast { rate: Rate(rate), tasks } =>
+                write!(f, "Recurring traffic is about to bring {rate:.2} messages a second, which takes {}.", Count(tasks)),
+            Self::CatchUp { excess, tasks } =>
+                write!(f, "The backlog is {} longer than the promise allows. Catching up takes {}.", counted(excess.max(1.0), "message"), Count(tasks)),
+            Self::RoomToWait { messages, tasks } =>
+                write!(f, "The promise leaves room for another {} to wait, so {} will do.", counted(messages.max(1.0), "message"), Count(tasks)),
+            Self::Deadlines { messages, within, tasks } =>
+                write!(f, "It takes {} to start {} within {within}.", Count(tasks), counted(messages.max(1.0), "waiting message")),
+            Self::Standby { usual_load, tasks } =>
+                write!(f, "Keeping {} ready for a rush, since the traffic usually keeps {usual_load:.1} workers busy.", Count(tasks)),
+            Self::EnoughForNow { tasks: 0 } =>
+                write!(f, "There is no work now, so no task is needed."),
+            Self::EnoughForNow { tasks } =>
+                write!(f, "There is only enough work for {} now.", Count(tasks)),
+            Self::FromDepth { rate_known: true, tasks } =>
+                write!(f, "The length of a job has not been measured yet. Going by the queue's depth alone, it takes {}.", Count(tasks)),
+            Self::FromDepth { rate_known: false, tasks } =>
+                write!(f, "No finished jobs have been counted so far. Going by the queue's depth alone, it takes {}.", Count(tasks)),
+            Self::Overdue { waited, tasks } =>
+                write!(f, "Messages have waited for {waited} and the backlog is not clearing, so the scaler wants {}.", Count(tasks)),
+            Self::Weights { share, tasks } =>
+                write!(f, "Workers take only {:.0}% of their jobs from this queue while later queues have a backlog, so its promise takes {}.", share * 100.0, Count(tasks)),
+            Self::Queue { ref queue, tasks } =>
+                write!(f, "The promise for queue {queue} takes {}.", Count(tasks)),
+            Self::Backlog { messages, per_task, tasks } =>
+                write!(f, "{} on average, at {per_task} for each task: that takes {}.", counted(messages, "visible message"), Count(tasks)),
+            Self::Threshold { messages, above, below, tasks } =>
+                write!(f, "{} on average: that takes {}, since tasks are added above {above} and removed below {below}.", counted(messages, "visible message"), Count(tasks)),
+            Self::FewGroups { tasks } =>
+                write!(f, "The queue limits how many jobs run at once, so it has work for at most {}.", Count(tasks)),
+            Self::Stalled { stall, retry_in: Some(left) } =>
+                write!(f, "{stall}, so no more are added for now. The next trial of more tasks is in {left}."),
+            Self::Stalled { stall: stall @ Stall::Loading, retry_in: None } =>
+                write!(f, "{stall}, so no more are added until they do."),
+            Self::Stalled { stall, retry_in: None } =>
+                write!(f, "{stall}, so only a few more are tried at a time."),
+            Self::Wake =>
+                write!(f, "There is a message and no task, so one task starts."),
+            Self::LastTask { quiet_for: Seconds::ZERO, stays_for } =>
+                write!(f, "The last task stays until the queue has been empty for {stays_for}."),
+            Self::LastTask { quiet_for, stays_for } =>
+                write!(f, "The last task stays until the queue has been empty for {stays_for}. So far it has been empty for {quiet_for}."),
+            Self::LoneMessages { share } =>
+                write!(f, "The last task stays, since {:.0}% of the messages come after a long silence, and would be late without it.", (share * 100.0).ceil()),
+            Self::Stabilisation { tasks, span } =>
+                write!(f, "Not scaling in further yet: the work took {} within the last {span}.", Count(tasks)),
+            Self::Repeated =>
+                write!(f, "The scaler decided a moment ago, so that count stands."),
+            Self::ScaleOutCooldown { left } =>
+                write!(f, "Not scaling out for another {left}, because of scale_out_cooldown."),
+            Self::ScaleInCooldown { left } =>
+                write!(f, "Not scaling in for another {left}, because of scale_in_cooldown."),
+            Self::MaxScaleIn { tasks } =>
+                write!(f, "The count may fall only to {} in this minute, because of max_scale_in.", Count(tasks)),
+            Self::NoDepth =>
+                write!(f, "The queue could not be read, so the count stays as it is."),
+            Self::NoMetrics =>
+                write!(f, "Not scaling in: the service's recent history could not be read."),
+            Self::NoHistory { watched_for: Seconds::ZERO } =>
+                write!(f, "Not scaling in yet: the scaler has only just begun to watch this service."),
+            Self::NoHistory { watched_for } =>
+                write!(f, "Not scaling in yet: the scaler has watched this service for only {watched_for}."),
+            Self::QueueNotFound =>
+                write!(f, "The broker has never shown a sign of this queue, so the count stays as it is. Make sure that the queue's name and the broker's address are right."),
+            Self::Rollout { age } =>
+                write!(f, "Not scaling in: a deployment began {age} ago, and has not finished."),
+            Self::GuardInFlight { tasks } =>
+                write!(f, "Not scaling in further: running jobs fill {}.", Count(tasks)),
+            Self::GuardProtected { protected, occupied } =>
+                write!(f, "Not scaling in further: protection is on for {}, and running jobs fill {}. To scale in sooner, have workers drop their protection as soon as they are idle.", Count(protected), Count(occupied)),
+            Self::GuardIdle { in_flight, chosen } => {
+                let cause = if chosen { "scale_in_guard is idle" } else { "jobs are not known to end within the stop timeout" };
+                let remedies = Remedy::list(&[Remedy::Agent, Remedy::TaskProtection]);
+                write!(f, "Not scaling in: the queue has {} in flight, and {cause}. To scale in sooner, {remedies}.", counted(in_flight as f64, "message"))
             }
-            Self::Backlog {
-                messages,
-                per_task,
-                tasks,
-            } => format!("{messages:.0} visible messages (smoothed) at {per_task} a task ask for {}.",
-                Count(tasks)
-            ),
-            Self::Threshold {
-                messages,
-                above,
-                below,
-                tasks,
-            } => format!("{messages:.0} visible messages (smoothed), with out above {above} and in below {below}, ask for {}.",
-                Count(tasks)
-            ),
-            Self::FewGroups { tasks } => format!("The queue limits its running jobs, so it can use at most {}.",
-                Count(tasks)
-            ),
-            Self::Stalled {
-                stall,
-                retry_in: Some(left),
-            } => format!("{stall}, so the count is held down. More are tried in {left}."
-            ),
-            Self::Stalled {
-                stall: Stall::Loading,
-                ..
-            } => format!("{}, so no more are added until they do.", Stall::Loading),
-            Self::Stalled {
-                stall,
-                retry_in: None,
-            } => format!("{stall}, so only a step is tried."),
-            Self::Wake => "There is a message and no task, so one starts.".into(),
-            Self::LastTask {
-                quiet_for,
-                stays_for,
-            } => format!("The last task stays until the queue has been quiet for {stays_for} (so far {quiet_for})."
-            ),
-            Self::LoneMessages { share } => format!("The last task stays, since {:.0}% of the messages come after a long silence, and would be late without it.",
-                share * 100.0
-            ),
-            Self::Stabilisation { tasks, span } => {
-                format!("The need was {} within the last {span}.", Count(tasks))
-            }
-            Self::Repeated => "This tick has run already, so its count stands.".into(),
-            Self::ScaleOutCooldown { left } => format!("The scale-out cooldown has {left} left."),
-            Self::ScaleInCooldown { left } => format!("The scale-in cooldown has {left} left."),
-            Self::MaxScaleIn { tasks } => format!("max_scale_in lets the count fall only to {tasks} in this minute."
-            ),
-            Self::NoDepth => "The queue's depth could not be read, so the count holds.".into(),
-            Self::NoMetrics => "CloudWatch could not be read, so nothing is scaled in.".into(),
-            Self::NoHistory { watched_for } => format!("The service has been watched for only {watched_for}, so nothing is scaled in."
-            ),
-            Self::QueueNotFound => "The broker has never shown a sign of this queue, so the count holds. Run headroom check to see what it has.".into(),
-            Self::Rollout { age } => {
-                format!("A deployment began {age} ago, so nothing is scaled in.")
-            }
-            Self::GuardInFlight { tasks } => {
-                format!("Not scaling in: running jobs fill {}.", Count(tasks))
-            }
-            Self::GuardProtected {
-                protected,
-                occupied,
-            } => format!("The guard keeps the protected tasks ({protected}) and the occupied ones ({occupied}); \
-                 workers that drop protection as soon as they idle make this cheaper."
-            ),
-            Self::GuardIdle { in_flight, chosen } => format!("The guard keeps every task while messages are in flight ({in_flight}){}. To scale in sooner, {}.",
-                if chosen {
-                    ""
-                } else {
-                    ", as jobs are not known to end within the stop timeout"
-                },
-                Remedy::list(&[Remedy::Agent, Remedy::TaskProtection])
-            ),
-            Self::GuardCuts {
-                held,
-                chance,
-                timeout,
-                ref remedies,
-            } => format!("The guard keeps {} more than needed, as up to {:.0}% of the running jobs would outlast the stop \
-                 timeout of {timeout}. To scale in sooner, {}.",
-                Count(held),
-                (chance * 100.0).ceil(),
-                Remedy::list(remedies)
-            ),
-            Self::StopTimeoutUnknown => "The stop timeout has not been read, so nothing is scaled in.".into(),
-            Self::ProtectionUnknown => "Task protection has not been read, so nothing is scaled in.".into(),
-            Self::AgentNotProtecting => "headroom-agent should protect every task, but none is protected, so nothing is scaled in while a job runs. \
-                 Allow the task role ecs:UpdateTaskProtection, and read the agent's warnings in the container's log.".into(),
-            Self::JobsNotWatched => "It is not known yet how long jobs run, so no task is stopped while one may be running.".into(),
-            Self::JobsUnseen => "No task is stopped, since running jobs cannot be seen and one that is cut off is lost. To scale in, \
-                 let headroom hear the workers, run them under headroom-agent, or state service_time if jobs are far \
-                 shorter than the stop timeout.".into(),
-            Self::Leaving { tasks } => format!("Tasks that are leaving take no new job, so {tasks} more are asked for."
-            ),
-            Self::Minimum { tasks } => format!("The minimum is {}.", Count(tasks)),
-            Self::Maximum { tasks } => format!("The maximum is {}.", Count(tasks)),
-            Self::Pinned { tasks, until } => format!("The service is pinned at {} or more until {until}.",
-                Count(tasks)
-            ),
-            Self::Capped { tasks, until } => format!("The service is capped at {} until {until}.",
-                Count(tasks)
-            ),
-            Self::Paused { by_tag: true } => {
-                "The service is paused by its headroom:paused tag.".into()
-            }
-            Self::Paused { by_tag: false } => {
-                "The service is paused by its configuration.".into()
-            }
-            Self::PoolShare { tasks } => format!("Its pool is short of tasks, and this service's share is {tasks}."
-            ),
-            Self::PoolFull { tasks } => format!("Its pool has room for only {}.", Count(tasks)),
-            Self::Overflow { tasks } => format!("The service's tasks are not starting, so the one that it overflows to runs {}.",
-                Count(tasks)
-            ),
-        };
-        f.write_str(&sentence)
+            Self::GuardCuts { held, chance, timeout, ref remedies } =>
+                write!(f, "Keeping {} more than needed, since up to {:.0}% of the running jobs would outlast the stop timeout of {timeout} and be cut off. To scale in sooner, {}.", Count(held), (chance * 100.0).ceil(), Remedy::list(remedies)),
+            Self::StopTimeoutUnknown =>
+                write!(f, "Not scaling in: the stop timeout has not been read, so it is not known whether jobs would be cut off."),
+            Self::ProtectionUnknown =>
+                write!(f, "Not scaling in: it is not known which tasks are protected."),
+            Self::AgentNotProtecting =>
+                write!(f, "Not scaling in while a job runs: headroom-agent should protect every task, but none is protected. Allow the task role ecs:UpdateTaskProtection, and read the agent's warnings in the container's log."),
+            Self::JobsNotWatched =>
+                write!(f, "Not scaling in while a job may be running: it is not known yet how long jobs run."),
+            Self::JobsUnseen =>
+                write!(f, "Not scaling in: running jobs cannot be seen, and a job that is cut off is lost. To scale in, let headroom hear the workers, run them under headroom-agent, or state service_time if jobs are far shorter than the stop timeout."),
+            Self::Leaving { tasks } =>
+                write!(f, "Adding {} in place of those that are leaving and take no new jobs.", Count(tasks)),
+            Self::Minimum { tasks } =>
+                write!(f, "The minimum is {}.", Count(tasks)),
+            Self::Maximum { tasks } =>
+                write!(f, "The maximum is {}.", Count(tasks)),
+            Self::Pinned { tasks, until } =>
+                write!(f, "The service is pinned at {} or more until {until}.", Count(tasks)),
+            Self::Capped { tasks, until } =>
+                write!(f, "The service is capped at {} until {until}.", Count(tasks)),
+            Self::Paused { by_tag: true } =>
+                write!(f, "Someone has paused the service, so its count stays as it is."),
+            Self::Paused { by_tag: false } =>
+                write!(f, "The service is paused by its configuration, so its count stays as it is."),
+            Self::PoolShare { tasks } =>
+                write!(f, "The service's pool is short of tasks, and its share is {}.", Count(tasks)),
+            Self::PoolFull { tasks: 0 } =>
+                write!(f, "The service's pool has no room for a task."),
+            Self::PoolFull { tasks } =>
+                write!(f, "The service's pool leaves it room for only {}.", Count(tasks)),
+            Self::Overflow { tasks } =>
+                write!(f, "The service's own tasks are not starting, so its overflow service runs {}.", Count(tasks)),
+        }
     }
+}
+
+/// Writes a rounded number with its noun, which must have a plural in s: `1 job`, `2 jobs`.
+pub fn counted(number: f64, noun: &str) -> String {
+    let number = number.round();
+    let ending = if number == 1.0 { "" } else { "s" };
+    format!("{number} {noun}{ending}")
 }
 
 /// A count of tasks that is written with its noun: `1 task`, `2 tasks`.
@@ -448,6 +436,6 @@ pub struct Count(pub u32);
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} task{}", self.0, if self.0 == 1 { "" } else { "s" })
+        f.write_str(&counted(self.0.into(), "task"))
     }
 }

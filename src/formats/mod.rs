@@ -19,3 +19,4 @@ mod tests;
 
 pub use record::{Action, Failing, RECORD_FORMAT, Record, RecordedDecision};
 pub use situation::Situation;
+pub use summary::Standing;

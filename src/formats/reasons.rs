@@ -49,7 +49,7 @@ impl fmt::Display for RetiredReason {
         match *self {
             Self::BaseLoad { load, tasks } => write!(
                 f,
-                "The promise leaves time to react, so lasting traffic ({load:.1} busy workers) asks for only {}.",
+                "The promise leaves time to react, so lasting traffic ({load:.1} busy workers) takes only {}.",
                 Count(tasks)
             ),
             Self::Reserve {
@@ -63,7 +63,7 @@ impl fmt::Display for RetiredReason {
             ),
             Self::Keep { tasks } => write!(
                 f,
-                "The chance of being late stays low down to {}.",
+                "Messages are unlikely to be late with as few as {}.",
                 Count(tasks)
             ),
             Self::Settling { left } => write!(

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reasons::RecordedReason;
 use super::situation::Situation;
-use crate::control::{Allotment, Decision};
+use crate::control::{Allotment, Decision, counted};
 
 /// The version of the format. It rises only when a field changes its meaning.
 pub const RECORD_FORMAT: u32 = 1;
@@ -110,15 +110,16 @@ pub struct Failing {
 
 impl fmt::Display for Failing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.dead_lettered {
-            "messages went to the dead-letter queue"
+        let failures = if self.dead_lettered {
+            counted(self.failed, "message") + " went to the dead-letter queue"
         } else {
-            "deliveries failed"
+            // A service counts as failing only after several failures.
+            format!("{:.0} deliveries failed", self.failed)
         };
         write!(
             f,
-            "In 15 minutes, {:.0} {what}, and {:.0} messages were done. Read the workers' log.",
-            self.failed, self.done
+            "In the last 15 minutes, {failures}, and {:.0} succeeded. Read the workers' log.",
+            self.done
         )
     }
 }

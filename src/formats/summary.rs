@@ -2,7 +2,21 @@
 
 use super::reasons::RecordedReason;
 use super::record::{Action, Record};
-use crate::control::{Cutoff, Reason};
+use crate::control::{Cutoff, Doubt, Reason};
+
+/// How a tier's promise stands, by the scaler's record.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// Messages are late now.
+    Late,
+    /// No message is late now, but only this share of the last quarter of an hour's were on time.
+    Behind(f64),
+    /// The last quarter of an hour kept the promise, with this share on time.
+    Kept(f64),
+    /// The queue is empty, and no recent message has been counted.
+    Idle,
+    Unknown,
+}
 
 impl Record {
     /// Returns the record of each tier: those of the earlier queues, and then this one.
@@ -25,7 +39,7 @@ impl Record {
         let outcome = match (self.action, &decision.counts[..]) {
             (Action::Held, _) => format!("held at {from}"),
             (Action::Changed, [primary, fallback, ..]) if from == to => {
-                format!("changed to {primary} and {fallback} on its overflow")
+                format!("changed to {primary}, with {fallback} more on its overflow service")
             }
             (Action::Changed, _) => format!("changed from {from} to {to}"),
             (Action::Proposed, _) => format!("would change from {from} to {to}"),
@@ -34,7 +48,9 @@ impl Record {
             }
         };
         match self.changed_from {
-            Some(left) => format!("{name}: found changed from {left} to {from}, and {outcome}."),
+            Some(left) => format!(
+                "{name}: found changed from {left} to {from} by someone else, then {outcome}."
+            ),
             None => format!("{name}: {outcome}."),
         }
     }
@@ -89,6 +105,38 @@ impl Record {
             }
         }
         late.into_iter()
+    }
+
+    /// Returns how the promise of one of this record's tiers stands, or `None` if the tier has no promise.
+    pub fn standing(&self, tier: &Self) -> Option<Standing> {
+        let situation = tier.situation.as_ref()?;
+        let promised = situation.rules.promise()?.percentile / 100.0;
+        if self.late().any(|late| late.queue == tier.queue) {
+            return Some(Standing::Late);
+        }
+        if !self.has_read_its_queue() || self.doubts.contains(&Doubt::WaitsUnknown.to_string()) {
+            return Some(Standing::Unknown);
+        }
+        let estimate = &situation.estimate;
+        Some(match estimate.on_time {
+            Some(share) if share < promised => Standing::Behind(share),
+            Some(share) => Standing::Kept(share),
+            None if estimate.waiting + estimate.busy == 0.0 => Standing::Idle,
+            None => Standing::Unknown,
+        })
+    }
+
+    /// Returns the lowest share on time among the tiers in the last quarter of an hour, unless the waits are unknown.
+    pub fn share_on_time(&self) -> Option<f64> {
+        self.tiers()
+            .filter(|tier| self.standing(tier) != Some(Standing::Unknown))
+            .filter_map(|tier| tier.situation.as_ref()?.estimate.on_time)
+            .reduce(f64::min)
+    }
+
+    /// Returns the tasks that the policy called for, before any ceiling or limit. A paused service has no such count.
+    pub fn tasks_called_for(&self) -> Option<u32> {
+        self.reasons().filter_map(Reason::tasks_called_for).last()
     }
 
     /// Returns true if the tick could read the queue, and the source knows of it.

@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::control::{Bottleneck, Count, Margin};
+use crate::control::{Bottleneck, Count, counted};
 use crate::formats::{Record, Situation};
 use crate::units::Seconds;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A record with the sentences that explain it.
 #[derive(Serialize)]
@@ -20,8 +22,12 @@ pub struct Explanation {
 #[serde(tag = "result", rename_all = "snake_case")]
 enum Replay {
     Same,
-    Differs { desired: u32 },
+    Differs {
+        desired: u32,
+    },
+    /// Another version remembers other things, so deciding from its record would not show what this one would do.
     OtherVersion,
+    Incomplete,
     NoDecision,
 }
 
@@ -39,7 +45,10 @@ impl Explanation {
             sentences.push("This is a dry run, which changes nothing.".into());
         }
         for (subject, note) in &record.notes {
-            sentences.push(format!("The note on {subject}: {note}"));
+            sentences.push(format!(
+                "The {} has this note: {note}",
+                subject.replace("paused", "pause")
+            ));
         }
         let warnings = record.warnings.iter().chain(&record.gaps);
         let new_warnings: Vec<String> = warnings
@@ -73,11 +82,11 @@ impl Replay {
         let Some((_, recorded)) = record.counts() else {
             return Self::NoDecision;
         };
-        if !is_of_this_version(record) {
+        if record.version != VERSION {
             return Self::OtherVersion;
         }
         match record.replay().map(|decision| decision.desired) {
-            None => Self::OtherVersion,
+            None => Self::Incomplete,
             Some(desired) if desired == recorded => Self::Same,
             Some(desired) => Self::Differs { desired },
         }
@@ -85,21 +94,19 @@ impl Replay {
 
     fn sentence(self, record: &Record) -> Option<String> {
         match self {
-            Self::Same => Some("Replayed: the same count.".into()),
+            Self::Same => Some("Replayed: the same count follows from these inputs.".into()),
             Self::Differs { desired } => Some(format!(
-                "Replayed: the result differs; these inputs now give {desired}."
+                "Replayed: the result differs; these inputs now give {}.",
+                Count(desired)
             )),
+            Self::Incomplete => Some("Not replayed: the record lacks some of its inputs.".into()),
             Self::OtherVersion => Some(format!(
-                "Not replayed: version {} decided this.",
+                "Not replayed: version {} decided this. It is not known whether this version, {VERSION}, would decide otherwise.",
                 record.version
             )),
             Self::NoDecision => None,
         }
     }
-}
-
-fn is_of_this_version(record: &Record) -> bool {
-    record.version == env!("CARGO_PKG_VERSION")
 }
 
 /// Describes what the record's decision was made from.
@@ -114,12 +121,8 @@ fn inputs(record: &Record) -> Vec<String> {
     }
     if let Some(queue) = &record.queue {
         sentences.push(format!(
-            "That promise is queue {queue}'s. Its figures take in the earlier queues, and are smoothed to suit it."
+            "That is the promise of queue {queue}. The figures include the queues that workers take from before it."
         ));
-    }
-    // Earlier versions stored the same margin, but sized by other rules.
-    if is_of_this_version(record) {
-        sentences.extend(record.situation.as_ref().and_then(margin));
     }
     sentences
 }
@@ -148,8 +151,11 @@ fn earlier_queues(record: &Record) -> Vec<String> {
 fn tasks(situation: &Situation) -> String {
     let Situation { tasks, bounds, .. } = situation;
     format!(
-        "{} of {} tasks were running; the bounds were {} to {}.",
-        tasks.running, tasks.desired, bounds.min, bounds.max
+        "The service had {} running, of {} asked for. It was allowed between {} and {}.",
+        Count(tasks.running),
+        tasks.desired,
+        bounds.min,
+        bounds.max
     )
 }
 
@@ -172,8 +178,8 @@ fn messages(situation: &Situation) -> Vec<String> {
     }));
     if estimate.parked >= 1.0 {
         sentences.push(format!(
-            "About {:.0} of those in flight had failed or were parked, and occupied no worker.",
-            estimate.parked
+            "No worker was busy with about {} in flight, which had failed or been put off.",
+            counted(estimate.parked, "message")
         ));
     }
     sentences
@@ -200,7 +206,7 @@ fn promise(situation: &Situation, time: Timestamp) -> Vec<String> {
         )
     });
     sentences.push(format!(
-        "The promise: {}% of messages start within {}{by_cutoff}.",
+        "The promise was that {}% of messages start within {}{by_cutoff}.",
         promise.percentile, promise.max_wait
     ));
     if estimate.waiting > 0.0 {
@@ -215,7 +221,7 @@ fn promise(situation: &Situation, time: Timestamp) -> Vec<String> {
     }
     if let (Some(arrivals), Some(service_time)) = (estimate.arrivals, estimate.service_time) {
         sentences.push(format!(
-            "{:.2} messages a second were arriving, each took {service_time}, and a task started in {}.",
+            "{:.2} messages a second were arriving, each took {service_time}, and a new task took {} to start.",
             arrivals.rate.0, estimate.startup_time
         ));
     }
@@ -226,7 +232,8 @@ fn promise(situation: &Situation, time: Timestamp) -> Vec<String> {
 fn concurrency(situation: &Situation) -> Option<String> {
     let rules = &situation.rules;
     let jobs = (situation.estimate.concurrency? * 10.0).round() / 10.0;
-    let found = format!("A full task was found to run about {jobs} jobs at once");
+    let noun = if jobs == 1.0 { "job" } else { "jobs" };
+    let found = format!("A full task was found to run about {jobs} {noun} at once");
     if rules.finds_concurrency {
         return (jobs != 1.0).then(|| format!("{found}."));
     }
@@ -275,19 +282,4 @@ fn ceiling(bottleneck: Bottleneck, now: i64) -> String {
         bottleneck.throughput.0,
         Count(bottleneck.tasks.ceil().max(1.0) as u32)
     )
-}
-
-/// Describes the margin, if it had a part in the count.
-fn margin(
-    Situation {
-        estimate, rules, ..
-    }: &Situation,
-) -> Option<String> {
-    let promise = rules
-        .promise()
-        .filter(|_| estimate.service_time.is_some())?;
-    Some(format!(
-        "The margin stood at {:.1}.",
-        Margin(estimate.margin).for_sizing(promise, rules.tuning)
-    ))
 }

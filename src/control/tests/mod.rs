@@ -2,6 +2,7 @@
 
 mod forecast;
 mod memory;
+mod reasons;
 
 use super::*;
 use crate::units::{MINUTE, Rate, Seconds};

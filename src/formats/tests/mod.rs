@@ -197,7 +197,7 @@ fn the_decision_that_the_manual_works_by_hand_is_still_this_versions() {
     let sentences = Vec::from_iter(decision.reasons.iter().map(ToString::to_string));
     assert_eq!(decision.desired, 21);
     assert!(
-        sentences[0].contains("69.8 workers") && sentences[1].starts_with("35 more"),
+        sentences[0].contains("69.8 workers") && sentences[1].contains("35 messages"),
         "{sentences:?}"
     );
 }

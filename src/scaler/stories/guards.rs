@@ -17,7 +17,7 @@ fn with_defaults_three_half_hour_jobs_on_ten_tasks_lose_no_job() {
     assert_eq!(story.run(30), [10; 30]);
     let warning = story.tick().warnings.remove(0);
     assert!(
-        warning.contains("keeps 3 tasks more") && warning.contains("headroom-agent"),
+        warning.contains("Keeping 3 tasks more") && warning.contains("headroom-agent"),
         "{warning}"
     );
     story.depth(0, 0);
