@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context, ensure};
 
 use crate::control::Tuning;
+#[cfg(test)]
+pub use draw::day as drawn_day;
 pub use judge::{Summary, Verdict};
 #[cfg(test)]
 pub use play::{Day, Outcome, WARM_UP};

@@ -6,6 +6,7 @@ mod estimates;
 mod guards;
 mod plant;
 mod policy;
+mod status;
 
 use futures::FutureExt;
 use rand::rngs::ChaCha8Rng;
