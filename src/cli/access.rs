@@ -62,6 +62,25 @@ impl Access {
             .or_else(|| variable("HEADROOM_CONFIG_PATH"))
     }
 
+    /// Returns the words of the flags that were given, so that a suggested command can repeat them.
+    #[cfg(feature = "cli")]
+    pub fn flags(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        for file in &self.config {
+            words.extend(["--config".into(), file.display().to_string()]);
+        }
+        for (flag, value) in [
+            ("--config-path", &self.config_path),
+            ("--profile", &self.account.profile),
+            ("--region", &self.account.region),
+        ] {
+            if let Some(value) = value {
+                words.extend([flag.into(), value.clone()]);
+            }
+        }
+        words
+    }
+
     pub fn has_config(&self) -> bool {
         !self.config.is_empty() || self.config_path.is_some()
     }

@@ -5,6 +5,8 @@ use std::fmt;
 
 use super::broker::Server;
 use super::group::GroupConfig;
+use super::invalid_service::InvalidService;
+use super::pool::Pool;
 use super::service::ServiceConfig;
 
 #[derive(Clone, Debug, Default)]
@@ -12,6 +14,9 @@ pub struct Config {
     /// The servers that the deployer's own documents pair with a secret, each with its document's name.
     pub pairings: Vec<(String, Server)>,
     pub services: Vec<ServiceConfig>,
+    /// The entries of `services` that are at fault. Only the commands that steer by hand use them.
+    pub invalid_services: Vec<InvalidService>,
+    pub pools: Vec<Pool>,
     pub groups: Vec<GroupConfig>,
     /// Groups whose entries are at fault, but whose hooks must not time out.
     pub held_groups: Vec<GroupConfig>,

@@ -10,6 +10,7 @@ use super::broker_scope::{BrokerScope, Definition, Origin};
 use super::configuration::{Config, List, Problem};
 use super::document::{Author, Document, Part};
 use super::entry::items;
+use super::invalid_service::InvalidService;
 use super::names::last_part;
 use super::pool::{InvalidMember, Pool};
 use super::service::ServiceConfig;
@@ -50,6 +51,7 @@ impl Config {
             loader.finish_pool(pool, place, &pool_names);
         }
         loader.link_drains();
+        loader.config.pools = pools;
         loader.config
     }
 }
@@ -289,6 +291,8 @@ impl Loader {
                         place,
                         message,
                     };
+                    let invalid = InvalidService::new(value, &part.defaults, problem.to_string());
+                    self.config.invalid_services.push(invalid);
                     self.reject_member(problem, InvalidMember::from_entry(value, &part.defaults));
                 }
             }

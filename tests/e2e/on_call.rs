@@ -1,5 +1,7 @@
 //! `status`, `pin`, `pause`, `resume`, `release` and `explain --since`.
 
+use serde_json::{Value, json};
+
 use crate::cli::{Run, headroom};
 use crate::support::account::{Account, Fault, Group, Instance, Task};
 use crate::support::lambda::{Function, Invocation, SCALER};
@@ -284,4 +286,160 @@ fn explain_since_lists_only_the_changes() {
             .count(),
         1
     );
+}
+
+fn configure(account: &Account, config: &str) {
+    account
+        .state()
+        .parameters
+        .insert("/headroom/all".into(), config.into());
+}
+
+/// Runs a tick, and puts its record of `orders` into the log, changed by `edit`.
+fn log_record(account: &Account, edit: impl FnOnce(&mut Value)) {
+    let mut record = tick(account).record("orders").clone();
+    edit(&mut record);
+    account.state().log_events = vec![record.to_string()];
+}
+
+/// Makes a record say that messages are late, and that 23 tasks would do but for `obstacle`.
+fn make_late(record: &mut Value, obstacle: Value) {
+    let estimate = &mut record["situation"]["estimate"];
+    estimate["waiting"] = 500.into();
+    estimate["late"] = 50.into();
+    estimate["on_time"] = 0.4.into();
+    record["decision"]["reasons"] =
+        json!([{ "kind": "catch_up", "excess": 400, "tasks": 23 }, obstacle]);
+}
+
+#[test]
+fn status_gives_the_scalers_reason_from_one_query_and_says_what_it_rehearsed() {
+    let account = account();
+    let stall = json!({ "kind": "stalled", "stall": { "kind": "no_progress" }, "retry_in": 600 });
+    log_record(&account, |record| {
+        record["decision"]["reasons"] = json!([stall])
+    });
+    account.state().calls.clear();
+    let status = run(&account, "status --json").json();
+    let [orders, mail] = [&status["services"][0], &status["services"][1]];
+    assert!(
+        orders["reason"]
+            .to_string()
+            .contains("More tasks have not got more messages done")
+    );
+    assert_eq!([&orders["rehearsed"], &mail["rehearsed"]], [false, true]);
+    assert_eq!(account.inputs("logs:FilterLogEvents").len(), 1);
+    run(&account, "pause orders");
+    run(&account, "status")
+        .says("The minimum is 15 tasks. (rehearsed)")
+        .says("paused");
+}
+
+#[test]
+fn a_late_services_line_says_what_is_in_the_way_and_has_a_command_that_works() {
+    let cap = json!({ "kind": "capped", "tasks": 5, "until": "2030-01-01T00:00:00Z" });
+    for (obstacle, words) in [
+        (
+            json!({ "kind": "maximum", "tasks": 20 }),
+            "pin prod/orders --tasks 23 --for 1h --force",
+        ),
+        (cap, "resume prod/orders --cap"),
+        (
+            json!({ "kind": "paused", "by_tag": true }),
+            "resume prod/orders --pause",
+        ),
+    ] {
+        let account = account();
+        log_record(&account, |record| make_late(record, obstacle));
+        run(&account, "status orders")
+            .says("LATE")
+            .says("Only 40.0% of the messages were on time")
+            .says("It would take 23 tasks.")
+            .says(&format!("`headroom {words} --config-path /headroom`"));
+        assert!(run(&account, words).succeeded);
+    }
+}
+
+#[test]
+fn status_fails_while_the_scaler_is_not_running() {
+    let account = account();
+    run(&account, "status")
+        .says("NOT RUNNING")
+        .fails_in_one_sentence("not running");
+    tick(&account);
+    assert!(run(&account, "status").succeeded);
+    account.pass(3600.0);
+    run(&account, "status")
+        .says("NOT RUNNING")
+        .fails_in_one_sentence("not running");
+}
+
+#[test]
+fn resume_ends_one_override_and_leaves_the_others() {
+    let account = account();
+    let has = |key: &str| account.state().services["orders"].tags.contains_key(key);
+    for words in [
+        "pin orders --tasks 9 --for 1h",
+        "cap orders --tasks 5 --for 1h",
+        "pause orders",
+    ] {
+        assert!(run(&account, words).succeeded);
+    }
+    run(&account, "resume orders --cap")
+        .says("The cap of prod/orders has ended.")
+        .says("The pin of prod/orders still holds");
+    assert!(!has("headroom:cap") && !has("headroom:cap:note") && has("headroom:paused"));
+    run(&account, "resume orders --pause");
+    assert!(!has("headroom:paused") && has("headroom:pin") && has("headroom:pin:note"));
+    run(&account, "resume orders --pin").says("scaled as usual");
+}
+
+#[test]
+fn a_service_with_a_typo_in_its_entry_can_still_be_steered() {
+    for (right, wrong, name) in [
+        ("queue: orders", "queue: orders, max_wiat: 1m", "orders"),
+        (
+            "queue: orders, max_tasks: 20",
+            "queue: orders, max_tasks: lots",
+            "orders",
+        ),
+        ("service: orders", "servcie: orders", "orders"),
+        ("services:", "services: {", "prod/orders"),
+    ] {
+        let account = account();
+        configure(&account, &CONFIG.replace(right, wrong));
+        let steer = |verb: &str, flags: &str| {
+            let run = run(&account, &format!("{verb} {name}{flags}"));
+            assert!(
+                run.says("leaves prod/orders alone until this is corrected")
+                    .succeeded
+            );
+        };
+        steer("pin", " --tasks 12 --for 1h");
+        assert_eq!(account.desired("orders"), 12);
+        steer("cap", " --tasks 3 --for 1h");
+        assert_eq!(account.desired("orders"), 3);
+        steer("pause", "");
+        assert!(
+            account.state().services["orders"]
+                .tags
+                .contains_key("headroom:paused")
+        );
+        steer("resume", "");
+        assert!(account.state().services["orders"].tags.is_empty());
+    }
+}
+
+#[test]
+fn a_typo_lets_no_pin_past_the_maximum_the_pool_or_a_dry_run() {
+    let account = account();
+    configure(&account, &CONFIG.replace("queue: orders", "queu: orders"));
+    run(&account, "pin orders --tasks 30 --for 1h").fails_in_one_sentence("pass --force");
+    run(&account, "pin orders --tasks 30 --for 1h --force").says("pool is full");
+    assert_eq!(account.desired("orders"), 25);
+    configure(
+        &account,
+        &CONFIG.replace("queue: orders", "queue: orders, dry_rnu: true"),
+    );
+    run(&account, "cap orders --tasks 3 --for 1h").fails_in_one_sentence("dry run");
 }

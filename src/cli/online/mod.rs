@@ -55,9 +55,9 @@ pub enum Command {
     /// Leave a service's count alone
     #[command(after_help = example!("pause orders-worker --for 1h"))]
     Pause(steer::PauseArgs),
-    /// End a pause, a pin or a cap
+    /// End a service's pause, pin and cap, or only one of them
     #[command(after_help = example!("resume orders-worker"))]
-    Resume(steer::Chosen),
+    Resume(steer::ResumeArgs),
     /// Let a held instance go
     #[command(after_help = example!("release i-0123456789abcdef0"))]
     Release(release::Args),

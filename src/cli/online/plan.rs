@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::calendar;
-use crate::aws::{Aws, DEFAULT_PROBE_DOCUMENT};
+use crate::aws::DEFAULT_PROBE_DOCUMENT;
 use crate::cli::access::Access;
 use crate::cli::output::{Output, progress, table};
 use crate::cloudwatch::{DEFAULT_NAMESPACE, Process};
@@ -29,7 +29,6 @@ pub struct Args {
 
 /// What the scaler and the drainer would do now.
 pub struct Rehearsal {
-    pub aws: Aws,
     pub now: i64,
     pub services: Vec<Record>,
     instances: Vec<InstanceRecord>,
@@ -82,7 +81,6 @@ impl Rehearsal {
             .flat_map(|group| group.instances)
             .collect();
         Ok(Self {
-            aws,
             now,
             services,
             instances,

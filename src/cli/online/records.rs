@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, RangeInclusive};
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::aws::Aws;
-use crate::config::Address;
+use crate::config::{Address, ServiceConfig};
 use crate::failure::Answer;
 use crate::formats::{RECORD_FORMAT, Record};
 
@@ -56,45 +55,68 @@ pub async fn last_record(
         .max_by_key(|record| record.time)
 }
 
-/// What the scaler has logged as errors in the last 90 seconds.
-#[derive(Default)]
-pub struct FreshErrors {
-    /// Each service's newest record with an error, by cluster and service.
-    pub records: BTreeMap<(String, String), Record>,
-    /// The errors that belong to no service's record, such as a configuration that cannot be read.
-    pub others: BTreeSet<String>,
+/// Returns the name of a record's service, as an address writes it.
+pub fn name_of(record: &Record) -> String {
+    format!("{}/{}", record.cluster, record.service)
 }
 
-impl FreshErrors {
-    /// Adds a line of the log if it is an error, unless it is a record from before `since`.
-    fn add(&mut self, line: &str, since: i64) {
-        let line: Value = serde_json::from_str(line).unwrap_or_default();
-        if line["level"] != "ERROR" {
-            return;
+/// What the scaler has logged in the last 90 seconds, in which each service has had a record.
+#[derive(Default)]
+pub struct RecentLog {
+    /// Each service's newest record, by the service's name.
+    pub records: BTreeMap<String, Record>,
+    /// The errors that belong to no service's record, such as a configuration that cannot be read.
+    pub errors: BTreeSet<String>,
+}
+
+impl RecentLog {
+    const SECONDS: i64 = 90;
+
+    /// Reads the log with one query for all services. For a single service, two narrow queries read less.
+    pub async fn read(
+        aws: &Aws,
+        log_group: &str,
+        services: &[ServiceConfig],
+        now: i64,
+    ) -> Answer<Self> {
+        let terms = match services {
+            [] => vec!["ERROR".into()],
+            [service] => vec!["ERROR".into(), format!("{}: ", service.address)],
+            // Every record and every error has this key.
+            _ => vec!["level".into()],
+        };
+        let since = now - Self::SECONDS;
+        let mut log = Self::default();
+        for term in terms {
+            let visit = |line: &str| {
+                log.add(line, since);
+                ControlFlow::Continue(())
+            };
+            aws.log_messages(log_group, &term, since..=now + CLOCK_SLACK, visit)
+                .await?;
         }
-        match Record::deserialize(&line) {
-            Ok(record) if record.time.as_second() < since => {}
-            Ok(record) => {
-                let key = (record.cluster.clone(), record.service.clone());
-                self.records.insert(key, record);
+        Ok(log)
+    }
+
+    /// Takes in a line that is an error, or a record from `since` on.
+    fn add(&mut self, line: &str, since: i64) {
+        let Ok(record) = serde_json::from_str::<Record>(line) else {
+            let line: Value = serde_json::from_str(line).unwrap_or_default();
+            if line["level"] == "ERROR" {
+                self.errors
+                    .extend(line["message"].as_str().map(String::from));
             }
-            Err(_) => self
-                .others
-                .extend(line["message"].as_str().map(String::from)),
+            return;
+        };
+        let name = name_of(&record);
+        let is_newest = self
+            .records
+            .get(&name)
+            .is_none_or(|other| other.time <= record.time);
+        if is_newest && record.format <= RECORD_FORMAT && record.time.as_second() >= since {
+            self.records.insert(name, record);
         }
     }
-}
-
-pub async fn fresh_errors(aws: &Aws, log_group: &str, now: i64) -> Answer<FreshErrors> {
-    let since = now - 90;
-    let mut errors = FreshErrors::default();
-    let visit = |line: &str| {
-        errors.add(line, since);
-        ControlFlow::Continue(())
-    };
-    aws.log_messages(log_group, "ERROR", since..=now + CLOCK_SLACK, visit)
-        .await?;
-    Ok(errors)
 }
 
 impl<'a> Search<'a> {
