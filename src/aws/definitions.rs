@@ -17,14 +17,9 @@ impl Aws {
                 .task_definition(name)
                 .send()
         };
-        let answer = self
-            .call(
-                Limit::Other,
-                Stage::LookUp,
-                &format!("describe task definition {name}"),
-                send,
-            )
-            .await?;
+        let what = &format!("describe task definition {name}");
+        let read = self.call(Limit::Other, Stage::LookUp, what, send);
+        let answer = self.memo.once(what, read).await?;
         answer
             .task_definition
             .ok_or_else(|| Failure::missing(format!("task definition {name} does not exist")))

@@ -39,7 +39,8 @@ pub(super) fn timing(hook: &LifecycleHook) -> Hook {
 
 impl Aws {
     pub(super) async fn group(&self, name: &str, stage: Stage) -> Answer<AutoScalingGroup> {
-        self.groups(&[name], stage).await?.remove(0)
+        let read = async { self.groups(&[name], stage).await?.remove(0) };
+        self.memo.once(&format!("group {name}"), read).await
     }
 
     /// Describes groups, and returns an answer for each name.
@@ -166,10 +167,10 @@ impl Groups<'_> {
             .autoscaling
             .describe_lifecycle_hooks()
             .auto_scaling_group_name(name);
-        let answer = self
+        let read = self
             .0
-            .call(Limit::Groups, Stage::LookUp, &what, || request.send())
-            .await?;
+            .call(Limit::Groups, Stage::LookUp, &what, || request.send());
+        let answer = self.0.memo.once(&what, read).await?;
         let mut hooks = answer.lifecycle_hooks.unwrap_or_default();
         hooks.retain(|hook| hook.lifecycle_transition() == Some(TERMINATING));
         Ok(hooks)
@@ -214,6 +215,9 @@ impl Target for Groups<'_> {
         let describe_batch = async |batch: Vec<&&Address>| {
             let names: Vec<&str> = batch.iter().map(|address| address.name()).collect();
             let groups = self.0.groups(&names, Stage::Observe).await?;
+            for (name, group) in names.iter().zip(&groups) {
+                self.0.memo.keep(&format!("group {name}"), group);
+            }
             let states = groups
                 .into_iter()
                 .map(async |group| self.target_state(group?, now).await);

@@ -11,6 +11,7 @@ mod groups;
 mod hosts;
 #[cfg(feature = "cli")]
 pub mod inventory;
+mod memo;
 mod metrics;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod own_client;
@@ -56,6 +57,7 @@ pub struct Aws {
     tries_again: bool,
     queue_urls: RefCell<HashMap<Queue, String>>,
     new_tags: tags::NewTags,
+    memo: memo::Memo,
     pub brokers: Brokers,
     /// The name of our SSM document.
     pub probe_document: String,
@@ -91,6 +93,7 @@ impl Aws {
             tries_again: true,
             queue_urls: RefCell::default(),
             new_tags: tags::NewTags::default(),
+            memo: memo::Memo::default(),
             brokers: Brokers::default(),
             probe_document: DEFAULT_PROBE_DOCUMENT.into(),
         }

@@ -18,6 +18,16 @@ use crate::series::Series;
 /// SQS's limit on a visibility timeout, in seconds.
 const LONGEST_VISIBILITY_TIMEOUT: u64 = 12 * 3600;
 
+/// The attributes that headroom reads of a queue.
+pub(super) const ATTRIBUTES: [Attribute; 6] = [
+    Attribute::ApproximateNumberOfMessages,
+    Attribute::ApproximateNumberOfMessagesNotVisible,
+    Attribute::ApproximateNumberOfMessagesDelayed,
+    Attribute::VisibilityTimeout,
+    Attribute::RedrivePolicy,
+    Attribute::QueueArn,
+];
+
 /// A message that SQS is to deliver after a delay.
 pub struct DelayedMessage {
     pub delay_seconds: i32,
@@ -86,14 +96,7 @@ impl Aws {
 
     /// Returns a queue's sample, and the ARN of its dead-letter queue.
     async fn sample_queue(&self, queue: &Queue, now: i64) -> Answer<(Sample, Option<String>)> {
-        let wanted = [
-            Attribute::ApproximateNumberOfMessages,
-            Attribute::ApproximateNumberOfMessagesNotVisible,
-            Attribute::ApproximateNumberOfMessagesDelayed,
-            Attribute::VisibilityTimeout,
-            Attribute::RedrivePolicy,
-        ];
-        let attributes = self.queue_attributes(queue, &wanted).await?;
+        let attributes = self.queue_attributes(queue, &ATTRIBUTES).await?;
         let number = |name: &Attribute| {
             let number = attributes
                 .get(name)
@@ -115,6 +118,17 @@ impl Aws {
     }
 
     pub(super) async fn queue_attributes(
+        &self,
+        queue: &Queue,
+        wanted: &[Attribute],
+    ) -> Answer<HashMap<Attribute, String>> {
+        let key = format!("attributes {wanted:?} of {queue:?}");
+        self.memo
+            .once(&key, self.read_attributes(queue, wanted))
+            .await
+    }
+
+    async fn read_attributes(
         &self,
         queue: &Queue,
         wanted: &[Attribute],

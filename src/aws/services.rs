@@ -11,7 +11,7 @@ use futures::future::try_join_all;
 use super::call::{Cause, all_pages, in_batches};
 use super::pacing::{Limit, Stage};
 use super::tags::headroom_tags;
-use super::tasks::{TasksOf, host_names};
+use super::tasks::{TasksOf, host_names, launches};
 use super::{Aws, account_of, definitions};
 use crate::config::{Address, EcsService, ServiceConfig};
 use crate::control::Tasks;
@@ -33,6 +33,11 @@ impl Aws {
         &self,
         services: &[&EcsService],
     ) -> Vec<Answer<types::Service>> {
+        let key = |service: &EcsService| format!("service {service}");
+        let remembered = services.iter().map(|service| self.memo.get(&key(service)));
+        if let Some(answers) = remembered.collect() {
+            return answers;
+        }
         let describe = async |batch: Vec<&&EcsService>| {
             let answer = self.describe_batch(&batch, Stage::Observe).await;
             // IAM refuses a whole call for one service that the role lacks, so find out which.
@@ -46,13 +51,17 @@ impl Aws {
             }
             answer
         };
-        in_batches(
+        let answers = in_batches(
             services,
             SERVICES_A_CALL,
             |address| &address.cluster,
             describe,
         )
-        .await
+        .await;
+        for (service, answer) in services.iter().zip(&answers) {
+            self.memo.keep(&key(service), answer);
+        }
+        answers
     }
 
     /// Describes services of one cluster in a single call.
@@ -132,8 +141,10 @@ impl EcsServices<'_> {
         let service = ecs_service(&config.address)?;
         let owner = TasksOf::Service(service.name());
         let (arns, next_page) = self.0.task_page(&service.cluster, owner, None).await?;
+        let key = format!("tasks of {service}");
+        let tasks = self.0.tasks(&service.cluster, &arns);
         Ok(SomeTasks {
-            tasks: self.0.tasks(&service.cluster, &arns).await?,
+            tasks: self.0.memo.once(&key, tasks).await?,
             is_complete: next_page.is_none(),
         })
     }
@@ -159,14 +170,7 @@ impl Target for EcsServices<'_> {
     }
 
     async fn launches(&self, config: &ServiceConfig) -> Answer<Launches> {
-        let mut tasks = self.some_tasks(config).await?.tasks;
-        // A task that was stopped before it ran is not pending.
-        tasks.retain(|task| task.started_at.is_some() || task.stopping_at.is_none());
-        let times = tasks.iter().filter_map(|task| {
-            let started = task.started_at.map(|time| time.as_secs_f64());
-            Some((task.created_at?.as_secs_f64(), started))
-        });
-        Ok(times.collect())
+        Ok(launches(&self.some_tasks(config).await?.tasks))
     }
 
     async fn task_list(&self, config: &ServiceConfig) -> Answer<TaskList> {
@@ -214,7 +218,7 @@ impl Target for EcsServices<'_> {
             let send = || request.set_tasks(Some(arns.to_vec())).send();
             self.0.call(Limit::Protection, Stage::LookUp, what, send)
         });
-        let batches = try_join_all(batches).await?;
+        let batches = self.0.memo.once(what, try_join_all(batches)).await?;
         let tasks = batches.iter().flat_map(|batch| batch.protected_tasks());
         Ok(tasks.filter(|task| task.protection_enabled).count() as u32)
     }

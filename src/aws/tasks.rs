@@ -5,13 +5,16 @@ use futures::future::try_join_all;
 
 use super::Aws;
 use super::pacing::{Limit, Stage};
+use crate::control::pace::Launches;
 use crate::failure::Answer;
 
 const TASKS_A_CALL: usize = 100;
 
 /// Whose tasks are listed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum TasksOf<'a> {
+    #[cfg(feature = "cli")]
+    Cluster,
     Service(&'a str),
     ContainerInstance(&'a str, &'a DesiredStatus),
 }
@@ -41,6 +44,19 @@ pub(super) fn host_names(task: &Task) -> Vec<String> {
     network_names.chain(ids).collect()
 }
 
+/// Returns when the tasks were launched, and when they began to run.
+pub(super) fn launches(tasks: &[Task]) -> Launches {
+    // A task that was stopped before it ran is not pending.
+    let launched = tasks
+        .iter()
+        .filter(|task| task.started_at.is_some() || task.stopping_at.is_none());
+    let times = launched.filter_map(|task| {
+        let started = task.started_at.map(|time| time.as_secs_f64());
+        Some((task.created_at?.as_secs_f64(), started))
+    });
+    times.collect()
+}
+
 impl Aws {
     /// Returns one page of task ARNs, and the token of the next page.
     pub(super) async fn task_page(
@@ -49,21 +65,19 @@ impl Aws {
         owner: TasksOf<'_>,
         token: Option<String>,
     ) -> Answer<(Vec<String>, Option<String>)> {
+        let key = format!("page {token:?} of {owner:?} in {cluster}");
         let request = self.ecs.list_tasks().cluster(cluster).set_next_token(token);
         let request = match owner {
+            #[cfg(feature = "cli")]
+            TasksOf::Cluster => request,
             TasksOf::Service(name) => request.service_name(name),
             TasksOf::ContainerInstance(arn, status) => request
                 .container_instance(arn)
                 .desired_status(status.clone()),
         };
-        let page = self
-            .call(
-                Limit::Tasks,
-                Stage::LookUp,
-                &format!("list tasks in cluster {cluster}"),
-                || request.send(),
-            )
-            .await?;
+        let what = &format!("list tasks in cluster {cluster}");
+        let read = self.call(Limit::Tasks, Stage::LookUp, what, || request.send());
+        let page = self.memo.once(&key, read).await?;
         Ok((page.task_arns.unwrap_or_default(), page.next_token))
     }
 

@@ -9,7 +9,8 @@ impl Record {
         Some(plan(&[self.snapshot()?]).remove(0).decision.into())
     }
 
-    fn snapshot(&self) -> Option<Snapshot> {
+    /// Returns the snapshot that the record was made from, or `None` if it lacks some inputs.
+    pub fn snapshot(&self) -> Option<Snapshot> {
         let situation = self.situation.as_ref()?;
         let targets = &situation.inputs.as_ref()?.targets;
         if !matches!(targets[..], [_] | [_, _]) {

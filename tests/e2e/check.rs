@@ -1,7 +1,7 @@
 //! `check`: a sound account, and then one fault at a time.
 
 use crate::cli::{Run, with_file};
-use crate::support::account::{Account, Fault, Group, Host, Instance, State};
+use crate::support::account::{Account, Fault, Group, Host, Instance, State, Task};
 
 const CONFIG: &str = "
 services:
@@ -342,5 +342,101 @@ fn the_probe_sends_no_signal_and_catches_a_mistyped_pid_file() {
     assert!(
         !run.says("\"/run/app.pid\" matches no live process on i-1")
             .succeeded
+    );
+}
+
+#[test]
+fn a_max_wait_that_makes_start_by_pointless() {
+    let nightly =
+        |max_wait: &str| CONFIG.replace("30s,", &format!("{max_wait}, start_by: '06:00',"));
+    let (run, _) = check("--offline ", &nightly("30s"), |_| {});
+    run.says("max_wait is 30s, so start_by makes no difference")
+        .says("max_wait: 1d");
+    let (run, _) = check("--offline ", &nightly("1d"), |_| {});
+    run.says("Warnings: 0.");
+}
+
+#[test]
+fn each_guard_is_described_by_what_it_does_with_long_jobs() {
+    for (keys, consequence) in [
+        (
+            "service_time: 10m",
+            "the guard stops no task while a job runs",
+        ),
+        (
+            "service_time: 10m, scale_in_guard: protected",
+            "the guard stops no task while a job runs",
+        ),
+        (
+            "service_time: 15s",
+            "as fast as its budget of interrupted jobs allows",
+        ),
+        (
+            "service_time: 15s, max_interrupted: 0",
+            "the guard stops no task while a job runs",
+        ),
+        (
+            "service_time: 10m, scale_in_guard: none",
+            "a scale-in can cut them off",
+        ),
+    ] {
+        let config = CONFIG.replace("30s,", &format!("30s, {keys},"));
+        finds(
+            "warning",
+            ["outlast the stop timeout of 30s", consequence],
+            &config,
+            |state| state.metrics.steady.clear(),
+        );
+    }
+}
+
+#[test]
+fn a_fleet_is_read_in_batches_and_no_call_is_made_twice() {
+    let account = Account::new();
+    let mut config = String::from("services:\n");
+    for number in 0..60 {
+        let name = format!("s{number}");
+        account.add_worker(&name, 2, 0);
+        let mut state = account.state();
+        state.metrics.steady_traffic(&name, 3600, 2.0, 3.0);
+        state.services.get_mut(&name).unwrap().scaling_policy = Some("on-cpu");
+        state.tasks.push(Task {
+            service: Some(name.clone()),
+            startup_time: 100.0,
+            ends_at: f64::MAX,
+            ..Task::default()
+        });
+        config += &format!(
+            "- {{cluster: prod, service: {name}, queue: {name}, min_tasks: 0, max_tasks: 9}}\n"
+        );
+    }
+    let run = with_file(&account, "check --config", config);
+    for finding in [
+        "policy on-cpu",
+        "outlast the stop timeout",
+        "a task takes 1m 40s to start",
+    ] {
+        assert_eq!(run.out.matches(finding).count(), 60, "{finding}: {run:#?}");
+    }
+    assert_eq!(account.inputs("ecs:DescribeServices").len(), 6);
+    assert_eq!(
+        account
+            .inputs("application-autoscaling:DescribeScalingPolicies")
+            .len(),
+        2
+    );
+    let calls = account.state().calls.clone();
+    for (index, call) in calls.iter().enumerate() {
+        assert!(!calls[..index].contains(call), "{call:?} was made twice");
+    }
+}
+
+#[test]
+fn long_jobs_are_found_in_tasks_that_run_twenty_at_once() {
+    finds(
+        "warning",
+        ["jobs take 1m on average", "outlast the stop timeout"],
+        CONFIG,
+        |state| state.metrics.steady_traffic("orders", 3600, 40.0, 40.0),
     );
 }

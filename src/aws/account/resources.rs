@@ -10,6 +10,7 @@ use crate::aws::Aws;
 use crate::aws::call::all_pages;
 use crate::aws::definitions::runs_agent;
 use crate::aws::pacing::{Limit, Stage};
+use crate::aws::queues::ATTRIBUTES;
 use crate::aws::services::ecs_service;
 use crate::config::{Queue, ServiceConfig};
 use crate::failure::{Answer, Failure};
@@ -48,7 +49,7 @@ pub struct ManagedHost {
 impl Aws {
     pub async fn queue_arn(&self, queue: &Queue) -> Answer<String> {
         let arn = self
-            .queue_attributes(queue, &[QueueAttributeName::QueueArn])
+            .queue_attributes(queue, &ATTRIBUTES)
             .await?
             .remove(&QueueAttributeName::QueueArn);
         arn.ok_or_else(|| Failure::other(format!("SQS gave no ARN for queue {queue}")))

@@ -1,5 +1,7 @@
 //! Finds the scaling policies and scheduled actions that would compete with headroom for a target's count.
 
+use std::collections::HashMap;
+
 use aws_sdk_applicationautoscaling::types::{ScheduledAction, ServiceNamespace};
 
 use crate::aws::Aws;
@@ -16,16 +18,35 @@ pub struct GroupRivals {
     pub suspended_processes: Vec<String>,
 }
 
+/// Names that belong to ECS services, by Application Auto Scaling's id of the service.
+#[derive(Default)]
+pub struct NamesByService(HashMap<String, Vec<String>>);
+
+impl NamesByService {
+    fn new(ids_and_names: Vec<(String, String)>) -> Self {
+        let mut names: HashMap<String, Vec<String>> = HashMap::new();
+        for (id, name) in ids_and_names {
+            names.entry(id).or_default().push(name);
+        }
+        Self(names)
+    }
+
+    pub fn get(&self, service: &Address) -> &[String] {
+        self.0
+            .get(&format!("service/{service}"))
+            .map_or(&[], Vec::as_slice)
+    }
+}
+
 impl Aws {
-    /// Returns the names of an ECS service's scaling policies.
-    pub async fn scaling_policies(&self, service: &Address) -> Answer<Vec<String>> {
+    /// Returns the names of all ECS services' scaling policies.
+    pub async fn scaling_policies(&self) -> Answer<NamesByService> {
         let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
-        let what = &format!("list the scaling policies of service {service}");
+        let what = "list the scaling policies of ECS services";
         all_pages(async |token| {
             let request = scaling
                 .describe_scaling_policies()
                 .service_namespace(ServiceNamespace::Ecs)
-                .resource_id(format!("service/{service}"))
                 .set_next_token(token);
             let page = self
                 .call(Limit::Other, Stage::LookUp, what, || request.send())
@@ -33,29 +54,33 @@ impl Aws {
             let names = page
                 .scaling_policies()
                 .iter()
-                .map(|policy| policy.policy_name.clone());
+                .map(|policy| (policy.resource_id.clone(), policy.policy_name.clone()));
             Ok((names.collect(), page.next_token))
         })
         .await
+        .map(NamesByService::new)
     }
 
-    /// Returns a description of each of an ECS service's scheduled actions.
-    pub async fn scheduled_actions(&self, service: &Address) -> Answer<Vec<String>> {
+    /// Returns a description of each scheduled action of any ECS service.
+    pub async fn scheduled_actions(&self) -> Answer<NamesByService> {
         let scaling = aws_sdk_applicationautoscaling::Client::new(&self.config);
-        let what = &format!("list the scheduled actions of service {service}");
+        let what = "list the scheduled actions of ECS services";
         all_pages(async |token| {
             let request = scaling
                 .describe_scheduled_actions()
                 .service_namespace(ServiceNamespace::Ecs)
-                .resource_id(format!("service/{service}"))
                 .set_next_token(token);
             let page = self
                 .call(Limit::Other, Stage::LookUp, what, || request.send())
                 .await?;
-            let actions = page.scheduled_actions().iter().map(describe_action);
+            let actions = page
+                .scheduled_actions()
+                .iter()
+                .map(|action| (action.resource_id.clone(), describe_action(action)));
             Ok((actions.collect(), page.next_token))
         })
         .await
+        .map(NamesByService::new)
     }
 
     pub async fn group_rivals(&self, name: &str) -> Answer<GroupRivals> {

@@ -52,6 +52,11 @@ impl Aws {
         Ok(aws)
     }
 
+    /// Makes each read of a queue, a service, a group, its tasks or a task definition only once from here on.
+    pub fn remember_reads(&self) {
+        self.memo.is_on.set(true);
+    }
+
     /// Returns the region that `connect` found.
     pub fn region(&self) -> &str {
         self.config.region().map_or("", Region::as_ref)

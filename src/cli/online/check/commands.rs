@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+pub const USUAL_STACK: &str = "headroom";
 /// The most that a parameter of SSM's standard tier holds, in bytes.
 const STANDARD_PARAMETER: u64 = 4096;
 /// The most that any SSM parameter holds, in bytes.
@@ -18,7 +19,7 @@ pub struct Deployment<'a> {
     pub stack: &'a str,
     /// The SSM path of the configuration, with a slash only at its start.
     pub path: String,
-    /// None for the template's default.
+    /// The metric namespace, unless it is the template's default.
     pub namespace: Option<&'a str>,
 }
 
@@ -53,6 +54,7 @@ impl Deployment<'_> {
         text
     }
 
+    /// Returns the command that deploys the stack with these lists.
     pub fn sam_deploy(&self, lists: &Lists) -> String {
         let mut text = format!(
             "sam deploy {} --stack-name {} --resolve-s3 --capabilities CAPABILITY_IAM --parameter-overrides",
@@ -81,14 +83,15 @@ impl Deployment<'_> {
         if let Some(namespace) = self.namespace {
             text += &format!(" --namespace {}", shell_word(namespace));
         }
-        if self.stack != super::USUAL_STACK {
+        if self.stack != USUAL_STACK {
             let log_group = format!("/aws/lambda/{}-scaler", self.stack);
             text += &format!(" --log-group {}", shell_word(&log_group));
         }
         text + "\n"
     }
 
-    /// The region is always named, since SAM ignores `AWS_REGION` and could choose another than the AWS CLI.
+    /// Returns the flags that choose the account. The region is always named,
+    /// since SAM ignores `AWS_REGION` and could choose another than the AWS CLI.
     fn account_flags(&self) -> String {
         let mut flags = format!("--region {}", shell_word(self.region));
         if let Some(profile) = &self.profile {
@@ -154,6 +157,8 @@ pub fn policy_patterns(list: &str, item: &str) -> Vec<String> {
     }
 }
 
+/// Returns one of SAM's parameter overrides.
+///
 /// SAM parses an override again after the shell, and ends its value at a space or a quote unless it has quotes of its own.
 fn sam_override(name: &str, value: &str) -> String {
     if value.contains([' ', '"', '\'']) {

@@ -6,25 +6,29 @@ use super::findings::{Findings, Level};
 use crate::aws::Aws;
 use crate::config::{GroupConfig, HostCheck};
 use crate::drainer::{
-    Access, Finding, Fleet, HostChecker, HostToCheck, never_idle_warning, warnings,
+    Access, Finding, Fleet, HostChecker, HostToCheck, never_idle_warning, signal_warning, warnings,
 };
 use crate::failure::FailureKind;
 
-/// With `must_probe`, a probe that cannot be run is an error.
+/// Checks what needs no account.
+pub fn check_offline(config: &GroupConfig) -> Findings {
+    let mut findings = Findings::about(format!("group {}", config.group));
+    findings.add_all(Level::Warning, signal_warning(config));
+    findings.add_all(Level::Warning, never_idle_warning(config));
+    findings
+}
+
+/// Checks a group that the drainer looks after. With `must_probe`, a probe that cannot be run is an error.
 pub async fn check(aws: &Aws, config: &GroupConfig, must_probe: bool) -> Findings {
     let mut findings = Findings::about(format!("group {}", config.group));
     let Some(listing) = findings.answered(aws.group_instances(&config.group).await) else {
         return findings;
     };
-    findings.lists.push(("GroupNames", config.group.clone()));
+    findings.grant("GroupNames", config.group.clone());
     if let Some(hook) = findings.answered(aws.hook(config).await) {
-        warnings(config, hook)
-            .into_iter()
-            .for_each(|warning| findings.add(Level::Warning, warning));
+        findings.add_all(Level::Warning, warnings(config, hook));
     }
-    if let Some(warning) = never_idle_warning(config) {
-        findings.add(Level::Warning, warning);
-    }
+    findings.add_all(Level::Warning, never_idle_warning(config));
     let in_service: Vec<&str> = listing
         .instances
         .iter()
@@ -33,13 +37,15 @@ pub async fn check(aws: &Aws, config: &GroupConfig, must_probe: bool) -> Finding
         .collect();
     if let Some(cluster) = &config.ecs_cluster {
         let arn = findings.answered(aws.cluster_arn_beside(&config.group, cluster).await);
-        findings.lists.extend(arn.map(|arn| ("ClusterArns", arn)));
+        if let Some(arn) = arn {
+            findings.grant("ClusterArns", arn);
+        }
         let registered = findings.answered(aws.container_instances(cluster, &in_service).await);
         if !in_service.is_empty() && registered.is_some_and(|registered| registered.is_empty()) {
             findings.add(
                 Level::Error,
                 format!(
-                    "none of its instances is in cluster {cluster}, so each would read as idle; correct ecs_cluster"
+                    "none of its instances is in cluster {cluster}, so each would be taken for idle; correct ecs_cluster"
                 ),
             );
         }
@@ -53,13 +59,14 @@ pub async fn check(aws: &Aws, config: &GroupConfig, must_probe: bool) -> Finding
                 } else {
                     Level::Note
                 },
-                "no in-service host can be probed; try again when one is running".into(),
+                "no in-service host can be probed; try again when one is running",
             ),
         }
     }
     findings
 }
 
+/// Returns a Linux host that SSM can reach, and reports the hosts on which the host check cannot run.
 async fn reachable_host<'a>(
     aws: &Aws,
     instances: &[&'a str],
@@ -97,24 +104,26 @@ async fn reachable_host<'a>(
 struct Setting {
     label: String,
     check: HostCheck,
-    /// How grave it is to find nothing. What is told to stop should run on any host in service, but a job need not.
+    /// The level of the finding if the probe finds nothing. A process that gets the signal should run on every host in
+    /// service, but a job need not.
     if_idle: Level,
 }
 
+/// Splits a host check into its settings.
 fn settings(check: &HostCheck) -> Vec<Setting> {
+    type List = fn(&mut HostCheck) -> &mut Vec<String>;
     let mut settings = Vec::new();
-    let mut add =
-        |key: &str, texts: &[String], list: fn(&mut HostCheck) -> &mut Vec<String>, if_idle| {
-            for text in texts {
-                let mut check = HostCheck::default();
-                list(&mut check).push(text.clone());
-                settings.push(Setting {
-                    label: format!("{key} {text:?}"),
-                    check,
-                    if_idle,
-                });
-            }
-        };
+    let mut add = |key: &str, texts: &[String], list: List, if_idle| {
+        for text in texts {
+            let mut check = HostCheck::default();
+            list(&mut check).push(text.clone());
+            settings.push(Setting {
+                label: format!("{key} {text:?}"),
+                check,
+                if_idle,
+            });
+        }
+    };
     let level = |gets_signal| {
         if gets_signal {
             Level::Error
@@ -163,7 +172,7 @@ fn settings(check: &HostCheck) -> Vec<Setting> {
     settings
 }
 
-/// Each setting is probed alone, since one that is right would hide another that is mistyped.
+/// Probes each setting alone on one host, since one that is right would hide another that is mistyped.
 async fn probe(
     aws: &Aws,
     check: &HostCheck,
@@ -204,7 +213,7 @@ async fn probe(
             Ok(Finding::Idle | Finding::IdleWithNote(_)) => (
                 if must_probe { Level::Error } else { if_idle },
                 format!(
-                    "matches no live process on {host}, so a host would read as idle; correct it, unless it runs only during a job"
+                    "matches no live process on {host}, so a busy host would be taken for idle; correct it, unless it runs only during a job"
                 ),
             ),
             Err(failure) => {

@@ -218,6 +218,7 @@ impl State {
     fn is_listed(&self, task: &Task, input: &Value) -> bool {
         let owned = match input["serviceName"].as_str() {
             Some(service) => task.service.as_deref() == Some(service),
+            None if input["containerInstance"].is_null() => true,
             None => task.instance == name(&input["containerInstance"]),
         };
         owned && self.should_stop(task) == (input["desiredStatus"] == "STOPPED")
@@ -244,8 +245,15 @@ impl State {
     }
 
     pub(super) fn scheduled_actions(&self, input: &Value) -> Value {
-        let action = |schedule| json!({ "ScheduledActionName": "morning", "Schedule": schedule, "ScalableTargetAction": { "MinCapacity": 8 } });
-        json!({ "ScheduledActions": Vec::from_iter(self.services[name(&input["ResourceId"])].scheduled_action.map(action)) })
+        let actions = self.services.iter().filter_map(|(name, service)| {
+            Some(json!({
+                "ScheduledActionName": "morning",
+                "ResourceId": format!("service/prod/{name}"),
+                "Schedule": service.scheduled_action?,
+                "ScalableTargetAction": { "MinCapacity": 8 },
+            }))
+        });
+        page(actions, "ScheduledActions", 50, "NextToken", input)
     }
 
     pub(super) fn scalable_targets(&self, input: &Value) -> Value {
