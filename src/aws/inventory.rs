@@ -45,7 +45,69 @@ pub struct Listed {
     pub load_balanced: bool,
 }
 
+/// An EC2 Auto Scaling group that was found in the account.
+pub struct ListedGroup {
+    pub name: String,
+    /// The keys and values of its tags.
+    pub tags: Vec<(String, String)>,
+    pub load_balanced: bool,
+}
+
 impl Aws {
+    /// Returns the account's EC2 Auto Scaling groups in this region.
+    pub async fn listed_groups(&self) -> Answer<Vec<ListedGroup>> {
+        let groups = all_pages(async |token| {
+            let request = self
+                .autoscaling
+                .describe_auto_scaling_groups()
+                .set_next_token(token);
+            let page = self
+                .call(Limit::Groups, Stage::LookUp, "list the groups", || {
+                    request.send()
+                })
+                .await?;
+            Ok((
+                page.auto_scaling_groups.unwrap_or_default(),
+                page.next_token,
+            ))
+        });
+        let listed = groups.await?.into_iter().filter_map(|group| {
+            let tags = group.tags().iter().filter_map(|tag| {
+                Some((tag.key()?.into(), tag.value().unwrap_or_default().into()))
+            });
+            Some(ListedGroup {
+                name: group.auto_scaling_group_name()?.into(),
+                tags: tags.collect(),
+                load_balanced: !group.load_balancer_names().is_empty()
+                    || !group.target_group_arns().is_empty(),
+            })
+        });
+        Ok(listed.collect())
+    }
+
+    /// Returns pairs of a group and a queue that an alarm of that group's scaling policies watches.
+    pub async fn queues_in_group_policies(&self) -> Answer<BTreeSet<(String, String)>> {
+        let policies = all_pages(async |token| {
+            let request = self.autoscaling.describe_policies().set_next_token(token);
+            let what = "list the groups' scaling policies";
+            let page = self
+                .call(Limit::Groups, Stage::LookUp, what, || request.send())
+                .await?;
+            Ok((page.scaling_policies.unwrap_or_default(), page.next_token))
+        });
+        let policies = policies.await?;
+        let mut alarms = Vec::new();
+        for policy in &policies {
+            let target = policy.auto_scaling_group_name().unwrap_or_default();
+            let names = policy
+                .alarms()
+                .iter()
+                .filter_map(|alarm| alarm.alarm_name());
+            alarms.extend(names.map(|name| PolicyAlarm { name, target }));
+        }
+        self.queues_in_alarms(&alarms).await
+    }
+
     pub async fn cluster_names(&self) -> Answer<Vec<String>> {
         all_pages(async |token| {
             let page = self
@@ -268,12 +330,20 @@ impl Aws {
         let policies = policies.await?;
         let mut alarms = Vec::new();
         for policy in &policies {
-            let service = policy.resource_id().trim_start_matches("service/");
+            let target = policy.resource_id().trim_start_matches("service/");
             alarms.extend(policy.alarms().iter().map(|alarm| PolicyAlarm {
                 name: alarm.alarm_name(),
-                service,
+                target,
             }));
         }
+        self.queues_in_alarms(&alarms).await
+    }
+
+    /// Returns pairs of an alarm's target and a queue that the alarm watches.
+    async fn queues_in_alarms(
+        &self,
+        alarms: &[PolicyAlarm<'_>],
+    ) -> Answer<BTreeSet<(String, String)>> {
         let mut pairs = BTreeSet::new();
         for batch in alarms.chunks(ALARMS_A_CALL) {
             let names = batch.iter().map(|alarm| alarm.name.to_owned()).collect();
@@ -292,7 +362,7 @@ impl Aws {
                     .iter()
                     .filter(|described| described.alarm_name() == Some(alarm.name));
                 for queue in described.flat_map(watched_queues) {
-                    pairs.insert((alarm.service.to_owned(), queue.to_owned()));
+                    pairs.insert((alarm.target.to_owned(), queue.to_owned()));
                 }
             }
         }
@@ -300,10 +370,10 @@ impl Aws {
     }
 }
 
-/// An alarm that triggers one of a service's scaling policies.
+/// An alarm that triggers one of a service's or a group's scaling policies.
 struct PolicyAlarm<'a> {
     name: &'a str,
-    service: &'a str,
+    target: &'a str,
 }
 
 /// Returns the names of the queues whose metrics an alarm watches, directly or in metric math.

@@ -87,7 +87,9 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     } else {
         plain_service("simulated", "worker", &["jobs".into()])?
     };
-    let service = workload.apply(service)?;
+    let mut service = workload.apply(service)?;
+    // No history shows a concurrency here, so the default of 1 counts as stated.
+    service.rules.finds_concurrency = false;
     args.access
         .guard_inputs(workload.report.as_deref(), &args.trace)?;
     let promises = service.tier_count();

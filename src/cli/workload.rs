@@ -25,7 +25,7 @@ pub struct Workload {
     /// The mean time that a task takes to start; the scaler measures this too
     #[arg(long, value_name = "DURATION", value_parser = values::startup_time)]
     startup_time: Option<Seconds>,
-    /// Messages that one task works on at once [default: 1]
+    /// Messages that one task works on at once [default: what the history shows, or 1]
     #[arg(long, value_parser = values::concurrency)]
     pub concurrency: Option<u32>,
     /// The fewest tasks; 0 scales to zero [default: 1]
@@ -57,7 +57,7 @@ pub struct Workload {
     pub report: Option<PathBuf>,
 }
 
-/// A service with every default, for when there is no configuration.
+/// Returns a service with every default, for when there is no configuration.
 pub fn plain_service(
     cluster: &str,
     service: &str,
@@ -65,6 +65,19 @@ pub fn plain_service(
 ) -> anyhow::Result<ServiceConfig> {
     let entry =
         json!({ "cluster": cluster, "service": service, "queue": queues, "max_tasks": MAX_TASKS });
+    service_from_flags(json!({ "services": [entry] }))
+}
+
+/// Returns an ECS service or a group with every default.
+#[cfg(feature = "cli")]
+pub fn plain_target(
+    address: &crate::config::Address,
+    queues: &[String],
+) -> anyhow::Result<ServiceConfig> {
+    let crate::config::Address::Group(group) = address else {
+        return plain_service(address.scope(), address.name(), queues);
+    };
+    let entry = json!({ "group": group, "queue": queues, "max_tasks": MAX_TASKS });
     service_from_flags(json!({ "services": [entry] }))
 }
 
@@ -82,7 +95,7 @@ pub fn service_from_flags(document: serde_json::Value) -> anyhow::Result<Service
 }
 
 impl Workload {
-    /// As the flags' defaults are, but for the promise.
+    /// Returns the flags' defaults, with this promise.
     #[cfg(feature = "cli")]
     pub fn promising(max_wait: Seconds) -> Self {
         Self {
@@ -93,18 +106,20 @@ impl Workload {
         }
     }
 
-    /// The service as it is simulated: live, and with the flags applied.
+    /// Returns the service as it is simulated: live, and with the flags applied.
     pub fn apply(&self, mut service: ServiceConfig) -> anyhow::Result<ServiceConfig> {
-        (service.dry_run, service.rules.paused) = (false, false);
+        service.dry_run = false;
+        service.rules.paused = false;
         // The flags bound the whole, and so take the place of an overflow's own bounds.
         if self.min_tasks.or(self.max_tasks).is_some() {
-            (service.bounds, service.overflow) = (service.whole_bounds(), None);
+            service.bounds = service.whole_bounds();
+            service.overflow = None;
         }
         if let Some(pool) = &mut service.pool {
             pool.invalid_member = None;
         }
         service.rules.concurrency = self.concurrency.unwrap_or(service.rules.concurrency);
-        service.rules.finds_concurrency = false;
+        service.rules.finds_concurrency &= self.concurrency.is_none();
         service.bounds.max = self.max_tasks.unwrap_or(service.bounds.max);
         service.bounds.min = self
             .min_tasks
@@ -147,7 +162,7 @@ impl Workload {
             .or_else(|| service.rules.promise()?.startup_time)
     }
 
-    /// From one traffic, or one for each promise. A policy without a promise is scored against the flags' promise.
+    /// Pairs each queue's traffic with its promise. A policy without a promise is scored against the flags' promise.
     pub fn played(&self, traffic: Vec<Traffic>, service: &ServiceConfig) -> Vec<Played> {
         let promises = service
             .earlier_promises
@@ -174,7 +189,7 @@ impl Workload {
             .collect()
     }
 
-    /// A guard that counts on a shield is taken to have it.
+    /// Returns the run to simulate. A guard that counts on a shield is taken to have it.
     pub fn scenario<'a>(
         &self,
         queues: &'a [Played],

@@ -1,10 +1,11 @@
-//! `headroom backtest`.
+//! `headroom backtest` replays a queue's history through the scaler.
 
 use anyhow::bail;
 use jiff::Timestamp;
 
+use super::capacity::jobs_in_words;
 use super::records::DEFAULT_LOG_GROUP;
-use super::replay::{Replay, workers_concurrency};
+use super::replay::{Replay, queue_names, workers_concurrency};
 use super::yearly;
 use crate::cli::access::Access;
 use crate::cli::output::{Output, progress};
@@ -12,9 +13,10 @@ use crate::cli::study::{Actual, Study};
 use crate::cli::workload::{Workload, plain_service};
 use crate::cloudwatch::DEFAULT_NAMESPACE;
 use crate::cloudwatch::counters::Origin;
+use crate::config::ServiceConfig;
 use crate::scaler::Target;
 use crate::series::Range;
-use crate::units::Seconds;
+use crate::units::{DAY, MINUTE, Seconds};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,22 +44,22 @@ pub struct Args {
     access: Access,
 }
 
+/// Returns the configuration's service, or one that is made from the flags.
+async fn chosen_service(args: &Args) -> anyhow::Result<ServiceConfig> {
+    let service = args.service.as_deref();
+    if args.access.has_config() || (args.queue.is_empty() && service.is_some()) {
+        return args.access.service(service).await;
+    }
+    if args.queue.is_empty() {
+        bail!("there is nothing to replay; pass --queue NAME, or a configuration");
+    }
+    plain_service(&args.cluster, service.unwrap_or("worker"), &args.queue)
+}
+
 pub async fn run(args: Args) -> anyhow::Result<Output> {
     let workload = &args.workload;
     args.access.guard_inputs(workload.report.as_deref(), &[])?;
-    let config = match (
-        args.access.has_config() || (args.queue.is_empty() && args.service.is_some()),
-        args.queue.is_empty(),
-    ) {
-        (true, _) => args.access.service(args.service.as_deref()).await?,
-        (false, false) => plain_service(
-            &args.cluster,
-            args.service.as_deref().unwrap_or("worker"),
-            &args.queue,
-        )?,
-        (false, true) => bail!("there is nothing to replay; pass --queue NAME, or a configuration"),
-    };
-    let mut config = workload.apply(config)?;
+    let mut config = workload.apply(chosen_service(&args).await?)?;
     let aws = args.access.connect().await?;
     let reading = progress("Reading history", None);
     let now = Timestamp::now().as_second();
@@ -68,14 +70,17 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         None
     };
     let stated = config.rules.concurrency;
-    let workers_word = match &service {
+    let stated_by_workers = match &service {
         Some(service) if workload.concurrency.is_none() => {
             workers_concurrency(&aws, &config, service, &args.log_group, now).await
         }
         _ => None,
     };
-    config.rules.concurrency = workers_word.unwrap_or(stated);
-    let range = Range::last(args.days * 86_400, 60, now);
+    if let Some(jobs) = stated_by_workers {
+        config.rules.concurrency = jobs;
+        config.rules.finds_concurrency = false;
+    }
+    let range = Range::last(args.days * DAY.whole(), MINUTE.whole(), now);
     let replay = Replay::read(
         &aws,
         &config,
@@ -84,6 +89,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         workload,
     )
     .await?;
+    config.rules.concurrency = replay.capacity.concurrency;
     let account = service
         .as_ref()
         .and_then(|service| service.account.as_deref());
@@ -103,14 +109,8 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let scenario = workload.scenario(&replay.played, &config, replay.workers);
     let promise = config.rules.promise().filter(|_| replay.played.len() == 1);
     let others = promise.map_or(Vec::new(), |promise| other_promises(promise.max_wait));
-    let queues = config
-        .queues
-        .iter()
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(", ");
     let mut study = Study::run(
-        format!("Queue {queues}"),
+        format!("Queue {}", queue_names(&config)),
         &scenario,
         true,
         &others,
@@ -128,12 +128,14 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         interrupted: None,
     });
     study.rushes_last_year = rushes;
-    study.assumptions.extend(match workers_word {
+    study.assumptions.extend(match stated_by_workers {
         Some(jobs) if jobs != stated => Some(format!(
-            "A task runs {jobs} jobs at once, as its workers say, and not {stated}; --concurrency replaces it."
+            "A task runs {} at once, as its workers say, and not {stated}; --concurrency replaces it.",
+            jobs_in_words(jobs)
         )),
         None if !config.source().keeps_history() && workload.concurrency.is_none() => {
-            Some(format!("No worker has confirmed the concurrency of {stated}; --concurrency replaces it."))
+            let jobs = config.rules.concurrency;
+            Some(format!("No worker has confirmed the concurrency of {jobs}; --concurrency replaces it."))
         }
         _ => None,
     });
@@ -145,6 +147,7 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     study.present(workload.report.as_deref())
 }
 
+/// Returns the promises that are priced beside this one.
 fn other_promises(Seconds(max_wait): Seconds) -> Vec<Seconds> {
     let others = if max_wait < 4.0 {
         [10.0, 60.0, 300.0]

@@ -2,6 +2,7 @@
 
 mod backtest;
 mod calendar;
+mod capacity;
 mod changes;
 mod check;
 mod discover;

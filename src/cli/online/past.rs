@@ -82,6 +82,11 @@ impl Past {
         Ok(self)
     }
 
+    /// Returns the messages that waited in the minute that begins at `start`, or 0 if that is unknown.
+    pub fn waiting(&self, start: i64) -> f64 {
+        self.visible.get(&start).copied().unwrap_or(0.0)
+    }
+
     /// By Little's law, less the time that failed messages spent waiting for their next delivery.
     pub fn service_time(&self, concurrency: u32, visibility_timeout: u32) -> Option<Seconds> {
         let (mut held, mut at_most_busy, mut deleted, mut undeleted) = (0.0, 0.0, 0.0, 0.0);

@@ -1,9 +1,10 @@
-//! `headroom discover`.
+//! `headroom discover` pairs an account's services and groups with their queues, and ranks them by the saving.
 
 mod assess;
 mod command;
 mod evidence;
 mod file;
+mod groups;
 mod on_redis;
 mod pairing;
 mod survey;
@@ -11,10 +12,12 @@ mod survey;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use futures::future::join_all;
 use serde_json::json;
 
+use super::capacity::jobs_in_words;
+use crate::aws::Aws;
 use crate::cli::access::Account;
 use crate::cli::output::{Output, progress, table};
 use crate::cli::study::side_by_side;
@@ -22,20 +25,20 @@ use crate::cli::values;
 use crate::cli::workload::Workload;
 use crate::config::Queue;
 use crate::units::Seconds;
-use assess::{Found, assess};
+use assess::{Candidate, DEFAULT_MAX_WAIT, Found};
 use survey::{Left, Survey};
 
 /// Services whose history is in memory at once.
 const AT_ONCE: usize = 8;
-const METRICS_A_SERVICE: f64 = 9.0;
+const METRICS_A_SERVICE: f64 = 15.0;
 const DOLLARS_A_METRIC: f64 = 0.01 / 1000.0;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only these clusters
+    /// Only these clusters, and no groups but those of --pair
     #[arg(long, value_name = "NAME")]
     cluster: Vec<String>,
-    /// A service and a queue that it works off; it may be repeated
+    /// A service or a group, and a queue that it works off; it may be repeated
     #[arg(long, value_name = "SERVICE=QUEUE", value_parser = pair)]
     pair: Vec<(String, String)>,
     /// Log in to each Redis whose URL and password stand in a task definition, and ask it for its workers
@@ -44,9 +47,9 @@ pub struct Args {
     /// Write a configuration for a dry run; the file must not exist
     #[arg(long, value_name = "FILE")]
     write: Option<PathBuf>,
-    /// The promise to try on each
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = values::max_wait)]
-    max_wait: Seconds,
+    /// The promise to try on each [default: the one that its queue has been keeping, and at least 60s]
+    #[arg(long, value_name = "DURATION", value_parser = values::max_wait)]
+    max_wait: Option<Seconds>,
     /// How far back to read
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(i64).range(1..=14))]
     days: i64,
@@ -76,114 +79,141 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         metrics * DOLLARS_A_METRIC
     );
 
-    let (bar, workload, mut found) = (
-        progress("Backtesting", Some(survey.paired.len() as u64)),
-        Workload::promising(args.max_wait),
-        Vec::new(),
-    );
-    for batch in survey.paired.chunks(AT_ONCE) {
-        let mut readable = Vec::new();
-        for (read, (id, pairing)) in join_all(
-            batch
-                .iter()
-                .map(|(id, pairing)| assess::read(&aws, id, pairing, &workload, args.days)),
-        )
-        .await
-        .into_iter()
-        .zip(batch)
-        {
-            match read {
-                Ok(read) => readable.push((
-                    id.clone(),
-                    pairing.clone(),
-                    read,
-                    survey.bounds.get(&id.to_string()).copied(),
-                )),
-                Err(error) => survey.left.push(Left {
-                    service: id.to_string(),
-                    reason: format!("{error:#}"),
-                }),
-            }
-        }
-        found.extend(side_by_side(readable, |(id, pairing, read, bounds)| {
-            assess(id, pairing, read, bounds, &workload)
-        }));
-        bar.inc(batch.len() as u64);
-    }
-    drop(bar);
-    found.sort_by(|a, b| b.saving.unwrap_or(0.0).total_cmp(&a.saving.unwrap_or(0.0)));
-
-    let total = found
-        .iter()
-        .filter_map(|one| one.saving)
-        .fold(0.0, |total, saving| total + saving.max(0.0));
+    let found = assess_all(&aws, &mut survey, &args).await;
+    let savings = found.iter().filter_map(|pair| pair.saving);
+    let total = savings.fold(0.0, |total, saving| total + saving.max(0.0));
     // Each saving is net of what its service adds to the bill. The scaler itself is paid for once.
     let total = (total - crate::cli::prices::SCALER_A_MONTH).max(0.0);
-    let mut text = describe(&found, &survey, total, &args);
-    let written = args
-        .write
-        .as_ref()
-        .filter(|_| found.len() + survey.other_workers.len() > 0)
-        .map(|path| {
-            text += &format!(
-                "\nThe configuration is in {}. It changes nothing until you remove dry_run.\n",
-                path.display()
-            );
-            std::fs::write(path, file::configuration(&found, &survey, args.max_wait))
-                .with_context(|| format!("cannot write {}", path.display()))
-        });
+    let mut text = describe(&found, &survey, total, args.days);
+    let mut failure = None;
+    if let Some(path) = &args.write
+        && found.len() + survey.other_workers.len() > 0
+    {
+        let max_wait = args.max_wait.unwrap_or(DEFAULT_MAX_WAIT);
+        let shown_path = path.display();
+        match std::fs::write(path, file::configuration(&found, &survey, max_wait)) {
+            Ok(()) => {
+                text += &format!(
+                    "\nThe configuration is in {shown_path}. It changes nothing until you remove dry_run.\n"
+                );
+            }
+            Err(error) => failure = Some(format!("cannot write {shown_path}: {error}")),
+        }
+    }
     let json = json!({
         "services": found, "left_out": survey.left, "other_workers": survey.other_workers, "unclaimed_queues": survey.unclaimed,
         "total_saving": total, "notes": survey.notes, "needs_log_in": survey.needs_log_in,
     });
-    Ok(Output::new(text, json)?.failing_with(
-        written
-            .and_then(Result::err)
-            .map(|error| format!("{error:#}")),
-    ))
+    Ok(Output::new(text, json)?.failing_with(failure))
 }
 
-fn describe(found: &[Found], survey: &Survey, total: f64, args: &Args) -> String {
-    let dollars = |dollars: Option<f64>, task_hours: Option<f64>| match (dollars, task_hours) {
-        (Some(dollars), _) => format!("{dollars:.0}"),
+/// Replays every pair, and returns them with the largest saving first. A pair that cannot be read is left out.
+async fn assess_all(aws: &Aws, survey: &mut Survey, args: &Args) -> Vec<Found> {
+    let bar = progress("Backtesting", Some(survey.paired.len() as u64));
+    let workload = Workload::promising(args.max_wait.unwrap_or(DEFAULT_MAX_WAIT));
+    let mut found = Vec::new();
+    for batch in survey.paired.chunks(AT_ONCE) {
+        let reads = batch
+            .iter()
+            .map(|(address, pairing)| Candidate::read(aws, address, pairing, &workload, args.days));
+        let mut candidates = Vec::new();
+        for (read, (address, _)) in join_all(reads).await.into_iter().zip(batch) {
+            match read {
+                Ok(candidate) => candidates.push(candidate),
+                Err(error) => survey.left.push(Left {
+                    service: address.to_string(),
+                    reason: format!("{error:#}"),
+                }),
+            }
+        }
+        let max_wait = args.max_wait;
+        found.extend(side_by_side(candidates, |candidate| {
+            let bounds = survey.bounds.get(&candidate.address().to_string()).copied();
+            candidate.assess(bounds, max_wait, &workload)
+        }));
+        bar.inc(batch.len() as u64);
+    }
+    let dollars = |pair: &Found| pair.saving.unwrap_or(0.0);
+    let hours = |pair: &Found| pair.task_hours_saved.unwrap_or(0.0);
+    found.sort_by(|a, b| {
+        dollars(b)
+            .total_cmp(&dollars(a))
+            .then(hours(b).total_cmp(&hours(a)))
+    });
+    found
+}
+
+/// Returns an amount in dollars, or in task-hours where there is no price.
+fn amount(dollars: Option<f64>, task_hours: Option<f64>) -> String {
+    match (dollars, task_hours) {
+        (Some(dollars), _) if dollars < 0.0 => format!("-${:.0}", -dollars),
+        (Some(dollars), _) => format!("${dollars:.0}"),
         (None, Some(hours)) => format!("{hours:.0} task-hours"),
         (None, None) => "-".into(),
+    }
+}
+
+fn row(found: &Found) -> Vec<String> {
+    let pairing = &found.pairing;
+    let at_least = if found.at_least { "at least " } else { "" };
+    let jobs = match found.concurrency.zip(found.service_time) {
+        Some((jobs, time)) => format!("{at_least}{} of {time}", jobs_in_words(jobs)),
+        None => "-".into(),
     };
-    let rows = found.iter().map(|one| {
-        vec![
-            format!("{}/{}", one.cluster, one.service),
-            one.pairing.queues.join(", "),
-            format!(
-                "{}: {}",
-                json!(one.pairing.confidence).as_str().unwrap_or_default(),
-                one.pairing.evidence
-            ),
-            format!("{} to {}", one.min_tasks, one.max_tasks),
-            dollars(one.dollars_now, one.task_hours_now),
-            dollars(one.saving, one.task_hours_saved),
-            one.pairing
-                .doubt
-                .as_ref()
-                .map_or(one.note.clone(), |doubt| format!("not safe: {doubt}")),
-        ]
-    });
-    let mut text = table(
-        &[
-            "service",
-            "queue",
-            "paired",
-            ">tasks",
-            ">$ a month now",
-            ">$ saved",
-            "",
-        ],
-        rows,
-    );
+    let confidence = json!(pairing.confidence);
+    vec![
+        found.address.to_string(),
+        pairing.queues.join(", "),
+        format!(
+            "{}: {}",
+            confidence.as_str().unwrap_or_default(),
+            pairing.evidence
+        ),
+        found.max_wait.to_string(),
+        jobs,
+        format!("{} to {}", found.min_tasks, found.max_tasks),
+        amount(found.dollars_now, found.task_hours_now),
+        format!("{at_least}{}", amount(found.saving, found.task_hours_saved)),
+        match &pairing.doubt {
+            Some(doubt) => format!("not safe: {doubt}"),
+            None => found.note.clone(),
+        },
+    ]
+}
+
+fn describe(found: &[Found], survey: &Survey, total: f64, days: i64) -> String {
+    let headings = [
+        "service",
+        "queue",
+        "paired",
+        ">max_wait",
+        "a task runs",
+        ">tasks",
+        ">a month now",
+        ">saved",
+        "",
+    ];
+    let mut text = table(&headings, found.iter().map(row));
+    let has_bound = found.iter().any(|pair| pair.at_least);
+    let at_least = if has_bound { "at least " } else { "" };
+    let period = if days == 1 {
+        "day".into()
+    } else {
+        format!("{days} days")
+    };
     text += &format!(
-        "\nIn all, those worth moving would save ${total:.0} a month. Savings are estimates from {} days, for 95% within {} and one message \
-         at a time in each task, at Fargate's list prices and net of headroom's own bill. A service that is not on Fargate has no known price, so it shows task-hours and is not in that sum.\n",
-        args.days, args.max_wait
+        "\nIn all, those worth moving would save {at_least}${total:.0} a month. Savings are estimates from the last {period}, with 95% \
+         of messages starting within max_wait, at Fargate's list prices and net of headroom's own bill.\n"
     );
+    if has_bound {
+        text += "\"At least\" means that the tasks were never seen full, so each may run more jobs at once.\n";
+    }
+    if found
+        .iter()
+        .any(|pair| pair.task_hours_now.is_some() && pair.dollars_now.is_none())
+    {
+        text += "Task-hours are shown where the price is not known, and are not in the total. For dollars, give the entry a task_price and run backtest.\n";
+    }
     if !survey.left.is_empty() {
         text += &format!(
             "\n{}",
@@ -192,7 +222,7 @@ fn describe(found: &[Found], survey: &Survey, total: f64, args: &Args) -> String
                 survey
                     .left
                     .iter()
-                    .map(|one| vec![one.service.clone(), one.reason.clone()])
+                    .map(|left| vec![left.service.clone(), left.reason.clone()])
             )
         );
     }

@@ -10,6 +10,8 @@ pub struct Group {
     pub instances: BTreeMap<String, Instance>,
     pub desired: usize,
     pub policy: Option<&'static str>,
+    /// The queue that its policy's alarm watches.
+    pub alarm_on: Option<&'static str>,
     /// Of the instance types in its mixed instances policy.
     pub weights: Vec<&'static str>,
 }
@@ -61,6 +63,7 @@ impl Group {
             desired: instances.len(),
             instances,
             policy: None,
+            alarm_on: None,
             weights: Vec::new(),
         }
     }
@@ -110,6 +113,20 @@ impl State {
                 .get("AutoScalingGroupName")
                 .unwrap_or(&input["AutoScalingGroupNames.member.1"]),
         );
+        if name.is_empty() && operation == "DescribeAutoScalingGroups" {
+            let groups = self
+                .groups
+                .keys()
+                .map(|name| json!({ "AutoScalingGroupName": name }));
+            return Ok(page(groups, "AutoScalingGroups", 50, "NextToken", input));
+        }
+        if name.is_empty() && operation == "DescribePolicies" {
+            let policies = self.groups.iter().filter_map(|(name, group)| {
+                let alarms = Vec::from_iter(group.alarm_on.map(|queue| json!({ "AlarmName": queue })));
+                Some(json!({ "PolicyName": group.policy?, "AutoScalingGroupName": name, "Alarms": alarms }))
+            });
+            return Ok(page(policies, "ScalingPolicies", 50, "NextToken", input));
+        }
         let group = match self.groups.get_mut(name) {
             Some(group) => group,
             None if operation == "DescribeAutoScalingGroups" => {
