@@ -134,15 +134,15 @@ impl Totals {
             (start_of(MINUTE, since)..=evidence.sample.at - length).step_by(length as usize)
         {
             let end = start + length;
-            // A service's very first minute was seen only in part. It is counted at that part's rate, since it may
-            // hold the only jobs for a long time.
+            // A service's very first minute was seen only in part. Its jobs are counted at that part's rate, since
+            // they may be the only ones for a long time.
             let partial = self.recent.first().copied();
             let partial =
                 partial.filter(|first| minutes.is_empty() && end - first.at >= LEAST_SEEN);
             if let (Some(first), Some(last)) = (self.at(start).or(partial), self.at(end)) {
                 let scale = length as f64 / (end - first.at) as f64;
                 let minute = Minute::entry(minutes, start);
-                minute.sent = Some(rounded((last.sent - first.sent) * scale));
+                minute.sent = (first.at == start).then(|| rounded(last.sent - first.sent));
                 minute.done = Some(rounded((last.done - first.done) * scale));
                 minute.longest_job = evidence.longest_job;
             }
