@@ -4,6 +4,7 @@ use super::counters::{self, Counter, DELETED, Origin, SENT};
 use super::warm::{Warm, WarmTier};
 use crate::config::Tier;
 use crate::failure::{Answer, Failure};
+use crate::formats::sparse::Terms;
 use crate::formats::state;
 use crate::last::Last;
 use crate::metrics::{Metrics, Query, read_together};
@@ -109,5 +110,6 @@ fn take_state(
     let recalled = state::recall(request.config, series, &present, now);
     tier.memory.absorb(recalled);
     tier.memory.align(now);
+    tier.stored_terms = series.last().and_then(Terms::last_packed);
     tier.is_current = true;
 }

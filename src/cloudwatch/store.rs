@@ -2,11 +2,12 @@
 
 use async_trait::async_trait;
 
-use super::warm::{Left, Warm};
+use super::warm::{Left, Warm, WarmTier};
 use super::{history, recall, stops};
 use crate::config::ServiceConfig;
 use crate::control::{Memory, Reason};
 use crate::failure::Answer;
+use crate::formats::sparse::{self, Terms};
 use crate::formats::state;
 use crate::metrics::{Datum, Metrics};
 use crate::scaler::{HistoryRequest, LoadRequest, Loaded, SaveRequest, Store};
@@ -83,7 +84,10 @@ impl Store for CloudWatchStore<'_> {
                 reasons.any(|reason| matches!(reason, Reason::GuardCuts { .. }));
         }
 
-        let lists = Vec::from_iter(requests.iter().map(|request| data(request, now)));
+        let mut lists = Vec::new();
+        for request in requests {
+            lists.push(data(request, &self.warm.service(request.config).tiers, now));
+        }
         let written = self
             .metrics
             .write_metrics(&self.warm.namespace, &lists.concat())
@@ -91,11 +95,19 @@ impl Store for CloudWatchStore<'_> {
         stops::read_past(self.metrics, self.warm, requests, now).await;
 
         let mut written = written.into_iter();
-        let of_service = |list: &Vec<Datum>| {
-            let answers = Vec::from_iter(written.by_ref().take(list.len()));
-            answers.into_iter().collect()
-        };
-        lists.iter().map(of_service).collect()
+        let mut answers = Vec::new();
+        for (request, list) in requests.iter().zip(&lists) {
+            let parts = Vec::from_iter(written.by_ref().take(list.len()));
+            let answer: Answer<()> = parts.into_iter().collect();
+            if request.opens_minute {
+                let warm_tiers = &mut self.warm.service(request.config).tiers;
+                for (warm_tier, tier) in warm_tiers.iter_mut().zip(request.tiers) {
+                    warm_tier.stored_terms = answer.is_ok().then(|| Terms::configured(tier));
+                }
+            }
+            answers.push(answer);
+        }
+        answers
     }
 
     async fn history(&self, requests: &[HistoryRequest<'_>], now: i64) -> Vec<Answer<Vec<Series>>> {
@@ -131,10 +143,14 @@ fn highest_of_last_two(hours: &Series) -> u32 {
 }
 
 /// Returns the values that this tick writes for a service.
-fn data(request: &SaveRequest, now: i64) -> Vec<Datum> {
-    let mut data = Vec::new();
+fn data(request: &SaveRequest, warm_tiers: &[WarmTier], now: i64) -> Vec<Datum> {
+    let whole = &request.tiers[request.tiers.len() - 1];
+    let mut data = sparse::cuts(whole, request.cuts, now);
     if !request.opens_minute {
         return data;
+    }
+    for (tier, warm_tier) in request.tiers.iter().zip(warm_tiers) {
+        data.extend(sparse::promise(tier, warm_tier.stored_terms, now));
     }
     let plan = request.plan;
     let before = plan.tasks.desired;

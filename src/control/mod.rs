@@ -15,6 +15,7 @@ mod assess;
 mod capacity;
 mod ceiling;
 mod concurrency;
+mod cuts;
 mod demand;
 mod doubt;
 mod estimate;
@@ -45,6 +46,7 @@ mod tuning;
 
 pub use allocate::{Decision, Work, harmless_chance, needs_protection_count, remedies};
 pub use concurrency::Concurrency;
+pub use cuts::Cuts;
 pub use demand::erlang;
 pub use doubt::Doubt;
 pub use estimate::{Exposure, Margin, Workload, smoothing};

@@ -11,6 +11,7 @@ mod reasons;
 mod record;
 mod replay;
 mod situation;
+pub mod sparse;
 pub mod state;
 mod summary;
 pub mod tags;

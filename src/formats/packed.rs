@@ -34,6 +34,8 @@ pub enum Second {
     BottleneckTrialAt,
     BottleneckPause,
     JobBeganAt,
+    PromisedWait,
+    PromisedPercent,
 }
 
 /// From this second on stand the messages, the oldest age and the youngest age of each cohort of the old backlog.

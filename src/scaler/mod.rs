@@ -99,7 +99,7 @@ impl Scaler {
             save(
                 seams,
                 read,
-                plans,
+                &planned,
                 &outcomes,
                 &memories,
                 &opens_minute,
@@ -277,12 +277,13 @@ fn next_memories(planned: &Planned, outcomes: &[Outcome]) -> Vec<Vec<Memory>> {
 async fn save(
     seams: &mut Seams<'_>,
     read: &Read<'_>,
-    plans: &[Plan],
+    planned: &Planned<'_>,
     outcomes: &[Outcome],
     memories: &[Vec<Memory>],
     opens_minute: &[bool],
     problems: &mut FleetProblems,
 ) {
+    let plans = &planned.plans;
     let requests =
         Vec::from_iter(
             read.services
@@ -295,6 +296,7 @@ async fn save(
                     memories: &memories[index],
                     counts: &outcomes[index].counts,
                     desired: outcomes[index].desired(&plans[index]),
+                    cuts: plans[index].cuts(&planned.snapshots[index], &outcomes[index].counts),
                     opens_minute: opens_minute[service.place],
                 }),
         );

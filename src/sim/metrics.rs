@@ -26,6 +26,7 @@ struct StoredMetric {
 struct Point {
     /// The highest value that was written for the period.
     value: f64,
+    sum: f64,
     readable_at: i64,
 }
 
@@ -46,9 +47,11 @@ impl SimMetrics {
         };
         let point = stored.points.entry(start).or_insert(Point {
             value: datum.value,
+            sum: 0.0,
             readable_at,
         });
         point.value = point.value.max(datum.value);
+        point.sum += datum.value;
         if stored.points.len() > KEPT_POINTS {
             stored.points.pop_first();
         }
@@ -74,7 +77,10 @@ impl SimMetrics {
             .flat_map(|stored| stored.points.range(query.range.start..query.range.end));
         let points: Series = in_range
             .filter(|(_, point)| point.readable_at <= now)
-            .map(|(&start, point)| (start, point.value))
+            .map(|(&start, point)| match query.statistic {
+                Statistic::Sum => (start, point.sum),
+                _ => (start, point.value),
+            })
             .collect();
         if query.statistic != Statistic::Total {
             return points;

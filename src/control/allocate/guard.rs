@@ -100,6 +100,12 @@ fn may_stop_blindly(rules: &Rules, stop: StopFacts) -> bool {
         || jobs_end_in_time
 }
 
+/// Returns the share of the `occupied` tasks that were not seen to be protected.
+pub fn unprotected_share(stop: StopFacts, occupied: u32) -> f64 {
+    let protected = stop.protected_tasks.unwrap_or(0);
+    1.0 - (f64::from(protected) / f64::from(occupied.max(1))).min(1.0)
+}
+
 /// Returns the tasks that stay so that the stops cut off no more of the unprotected jobs than the budget allows.
 fn kept_within_budget(
     request: &Request,
@@ -117,9 +123,8 @@ fn kept_within_budget(
     let share_of_tasks = f64::from(tasks.running) / f64::from(request.tasks.running);
     let occupied = workload.concurrency.tasks(jobs * share_of_tasks);
     let protected = stop.protected_tasks.unwrap_or(0);
-    let unprotected_share = 1.0 - (f64::from(protected) / f64::from(occupied.max(1))).min(1.0);
     let chance = workload.exposure.chance(timeout);
-    let stops = budget::affordable_stops(request, work, chance, unprotected_share);
+    let stops = budget::affordable_stops(request, work, chance, unprotected_share(stop, occupied));
     let kept = tasks.desired.saturating_sub(stops);
 
     match stop.protected_tasks {

@@ -31,7 +31,7 @@ use super::reason::Reason;
 use super::rules::Guard;
 use super::snapshot::{Allotment, Override};
 pub use budget::harmless_chance;
-pub use guard::{lacks_stop_facts, needs_protection_count};
+pub use guard::{lacks_stop_facts, needs_protection_count, unprotected_share};
 use overflow::Pair;
 pub use overflow::combined_tasks;
 use range::Range;

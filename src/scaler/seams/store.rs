@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::source::{Counters, HistoryRequest, Samples};
 use super::target::TargetState;
 use crate::config::{ServiceConfig, Tier};
-use crate::control::{Memory, Plan};
+use crate::control::{Cuts, Memory, Plan};
 use crate::failure::{Answer, Failure};
 use crate::series::Series;
 
@@ -62,6 +62,8 @@ pub struct SaveRequest<'a> {
     pub counts: &'a [u32],
     /// The desired count that the memories hold, which is that of all targets as one.
     pub desired: u32,
+    /// What this tick's scale-in did to running jobs.
+    pub cuts: Cuts,
     /// This is the service's first tick in a minute.
     pub opens_minute: bool,
 }
