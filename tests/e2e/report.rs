@@ -217,3 +217,33 @@ fn a_tenth_of_the_messages_dying_breaks_the_promise_though_the_dead_letter_queue
     assert!((0.89..0.91).contains(&on_time), "{service}");
     assert_eq!(service["promise_kept"], false);
 }
+
+#[test]
+fn a_period_that_begins_or_ends_with_a_dead_scaler_is_not_called_kept() {
+    let account = Account::new();
+    let mut config = "services:\n".to_owned();
+    for (name, dead) in [("begins", 240..700), ("ends", 0..360), ("whole", 0..700)] {
+        account.add_worker(name, 9, 0);
+        config += &format!("- {{cluster: prod, service: {name}, queue: {name}, max_tasks: 9}}\n");
+        let mut state = account.state();
+        let now = state.now() as i64 / 60 * 60;
+        state.metrics.steady_traffic(name, 20 * 3600, 60.0, 5.0);
+        for (metric, value) in [("DesiredTasks", 9.0), ("LateMessages", 0.0)] {
+            let alive = (0..1200).filter(|ago| !dead.contains(ago));
+            let points = alive.map(|ago| (now - 60 * ago, value)).collect();
+            let key = format!("Headroom {metric} prod {name}");
+            state.metrics.written.insert(key, points);
+        }
+    }
+    let report = with_file(&account, "report --json --since 10h --config", &config).json();
+    for (index, unseen) in [6.0, 6.0, 10.0].into_iter().enumerate() {
+        let service = &report["services"][index];
+        let number = |name: &str| service[name].as_f64().unwrap();
+        assert!((number("unseen_hours") - unseen).abs() < 0.1, "{service}");
+        assert!((number("task_hours") - 90.0).abs() < 1.0, "{service}");
+        assert!(service["on_time"].is_null(), "{service}");
+    }
+    assert_eq!(report["totals"]["unknown"], 3);
+    // These metrics are those of version 0.4, which stored no cuts.
+    assert!(report["totals"]["jobs_cut_off"].is_null());
+}

@@ -128,6 +128,38 @@ impl Day {
         })
     }
 
+    /// Plays the day with the scaler under the entry that `in_charge` gives for each minute, and down where it gives none.
+    /// Returns the outcome, and what `read` finds in the cloud at the last tick.
+    #[cfg(all(test, feature = "cli"))]
+    pub fn play_and_read<'a, T>(
+        &self,
+        in_charge: impl Fn(usize) -> Option<&'a ServiceConfig>,
+        read: impl Fn(&SimCloud) -> T,
+    ) -> (Outcome, T) {
+        let start = |_| Process::new(DEFAULT_NAMESPACE, Mode::Live).ticking_every(Some(self.tick));
+        let mut processes = Vec::from_iter((0..self.processes).map(start));
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        let mut found = None;
+        let outcome = self.run(&self.entry(), |cloud, events| {
+            let now = cloud.plant(0).time();
+            let elapsed = now - self.traffic.start;
+            let service = in_charge(elapsed as usize / 60);
+            if service.is_none() || events.iter().any(|&(_, event)| event == Event::NewProcess) {
+                processes = (0..self.processes).map(start).collect();
+            }
+            if let Some(service) = service {
+                let scaler = &mut processes[rng.random_range(0..self.processes)];
+                let tick = scaler.tick(cloud, std::slice::from_ref(service), now);
+                tick.now_or_never()
+                    .expect("the simulated cloud answers at once");
+            }
+            if elapsed + self.tick >= self.traffic.duration() {
+                found = Some(read(cloud));
+            }
+        });
+        (outcome, found.expect("a day has a last tick"))
+    }
+
     /// Plays the day with the reference in charge.
     pub fn play_reference(&self) -> Outcome {
         let mut reference = None;

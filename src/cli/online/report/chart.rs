@@ -5,7 +5,8 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::account::{Account, Timeline};
+use super::account::Account;
+use super::timeline::Timeline;
 use crate::units::Seconds;
 
 const LEFT: f64 = 70.0;

@@ -2,44 +2,55 @@
 
 mod account;
 mod baseline;
+mod batch;
+mod before;
 mod chart;
 mod dry_run;
+mod fleet;
 mod page;
+mod period;
 mod punctuality;
 mod readiness;
+mod row;
 mod sheet;
+mod stored;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod totals;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use futures::{StreamExt, stream};
+use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::access::Access;
 use crate::cli::online::records::DEFAULT_LOG_GROUP;
-use crate::cli::output::{Output, percent, progress, table};
+use crate::cli::output::{Output, table};
 use crate::cli::values;
 use crate::cloudwatch::DEFAULT_NAMESPACE;
+use crate::series::Range;
 use crate::units::Seconds;
-use account::{Account, KEPT};
+use account::{Account, Request};
+use batch::Batched;
+use fleet::Fleet;
+use row::{dollars, row};
+use stored::KEPT;
+use totals::Totals;
 
-const AT_ONCE: usize = 4;
-/// Stretches of late hours that a line names.
-const NAMED: usize = 3;
 const LONGEST_PERIOD: i64 = 93 * 86_400;
 
-const METHOD: [&str; 3] = [
+const METHOD: [&str; 4] = [
     "The scaler counts a message as late once its wait passes the promise, whether it starts or not. Dead letters count too. \
      It knows a wait only to within a tick. A share marked as an estimate is partly from before the scaler counted, and rests on the \
      queue's counts by the minute, which miss short waits. A promise is UNKNOWN where time that was not seen could have broken it.",
     "Dollars are at --task-price, or the entry's task_price, or else Fargate's list price for a service on Fargate. A service with none of \
-     these shows no dollars, and nor does a total that includes it; state its task_price. Jobs cut off are estimated from each scale-in, the \
-     jobs in flight and the stop timeout.",
+     these shows no dollars, and nor does a total that includes it; state its task_price.",
+    "The jobs cut off are those that the scaler expected at each scale-in. They are unknown where it did not know the risk, and for time \
+     before version 0.5. That time is also judged by an assumed promise: the first that was stored, or else today's.",
     "A saving is against the tasks that ran for the same traffic in the four weeks before headroom took over. It is net of headroom's own bill.",
 ];
 
@@ -115,107 +126,33 @@ impl Args {
     }
 }
 
-#[derive(Serialize)]
-struct Totals {
-    kept: usize,
-    broken: usize,
-    unknown: usize,
-    task_hours: f64,
-    /// The cost of the tasks, or `None` if any service's price is unknown.
-    dollars: Option<f64>,
-    own_bill: f64,
-    /// Of the services that have an earlier period.
-    saving: Option<f64>,
-    jobs_cut_off: f64,
-}
-
-impl Totals {
-    fn of(accounts: &[&Account]) -> Self {
-        let count = |kept| {
-            accounts
-                .iter()
-                .filter(|account| account.period.promise_kept == Some(kept))
-                .count()
-        };
-        let sum =
-            |of: fn(&Account) -> f64| accounts.iter().fold(0.0, |sum, account| sum + of(account));
-        Self {
-            kept: count(true),
-            broken: count(false),
-            unknown: accounts
-                .iter()
-                .filter(|account| account.period.is_unknown())
-                .count(),
-            task_hours: sum(|account| account.period.task_hours),
-            dollars: accounts
-                .iter()
-                .try_fold(0.0, |sum, account| Some(sum + account.period.dollars?)),
-            own_bill: sum(|account| account.own_bill),
-            saving: accounts
-                .iter()
-                .filter(|account| account.before.is_some())
-                .map(|account| account.saving)
-                .reduce(|a, b| Some(a? + b?))
-                .flatten(),
-            jobs_cut_off: sum(|account| account.jobs_cut_off.unwrap_or(0.0)),
-        }
-    }
-
-    fn row(&self, name: &str) -> Vec<String> {
-        let (kept, hours) = (
-            format!(
-                "{} of {}",
-                self.kept,
-                self.kept + self.broken + self.unknown
-            ),
-            format!("{:.0}", self.task_hours),
-        );
-        vec![
-            name.into(),
-            kept,
-            format!("{:.0}", self.jobs_cut_off),
-            hours,
-            dollars(self.dollars),
-            dollars(self.saving),
-        ]
-    }
-}
-
 pub async fn run(args: Args) -> anyhow::Result<Output> {
     [&args.report, &args.csv]
         .into_iter()
         .try_for_each(|output| args.access.guard_inputs(output.as_deref(), &[]))?;
-    let (from, to) = args.period(Timestamp::now().as_second())?;
-    let (config, aws) = (
-        args.access.config_of(args.owner.as_deref()).await?,
-        args.access.connect().await?,
-    );
-    let bar = progress("Reading history", Some(config.services.len() as u64));
-    let read = config.services.iter().map(async |service| {
-        let account = account::read(
-            &aws,
-            service,
-            (&args.namespace, &args.log_group, args.task_price),
-            (from, to),
-        )
-        .await;
-        bar.inc(1);
-        account.map_err(|error| format!("{} is left out: {error:#}", service.address))
-    });
-    let (mut accounts, mut left_out) = (
-        Vec::new(),
-        Vec::from_iter(config.problems.iter().map(ToString::to_string)),
-    );
-    for account in stream::iter(read)
-        .buffered(AT_ONCE)
-        .collect::<Vec<_>>()
-        .await
-    {
-        account
-            .map(|account| accounts.push(account))
-            .unwrap_or_else(|why| left_out.push(why));
-    }
-    drop(bar);
+    let now = Timestamp::now().as_second();
+    let (from, to) = args.period(now)?;
+    let config = args.access.config_of(args.owner.as_deref()).await?;
+    let aws = args.access.connect().await?;
+    let request = Request {
+        aws: &aws,
+        metrics: Batched::new(&aws),
+        namespace: &args.namespace,
+        log_group: &args.log_group,
+        price: args.task_price,
+        range: Range {
+            start: from / 60 * 60,
+            end: to,
+            period: 60,
+        },
+        now,
+    };
+    let Fleet {
+        mut accounts,
+        unread,
+        mut left_out,
+    } = fleet::read(&request, &config.services).await;
+    left_out.extend(config.problems.iter().map(ToString::to_string));
     account::share_fixed_bill(&mut accounts);
     accounts.sort_by_cached_key(|account| {
         (
@@ -227,24 +164,8 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let (live, dry): (Vec<&Account>, Vec<&Account>) = accounts
         .iter()
         .partition(|account| account.dry_run.is_none());
-    let mut by_owner: BTreeMap<&str, Vec<&Account>> = BTreeMap::new();
-    for account in live
-        .iter()
-        .filter(|_| live.iter().any(|account| account.owner.is_some()))
-    {
-        by_owner
-            .entry(account.owner.as_deref().unwrap_or("(no owner)"))
-            .or_default()
-            .push(account);
-    }
-    let (totals, owners) = (
-        Totals::of(&live),
-        BTreeMap::from_iter(
-            by_owner
-                .iter()
-                .map(|(&owner, own)| (owner, Totals::of(own))),
-        ),
-    );
+    let totals = Totals::new(&live, unread.len());
+    let owners = totals::by_owner(&live, &unread);
     let rows: Vec<Vec<String>> = live.iter().copied().map(row).collect();
     let owner_rows: Vec<Vec<String>> = owners
         .iter()
@@ -260,7 +181,8 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         })
         .collect();
     let notes: Vec<&str> = left_out.iter().map(String::as_str).chain(METHOD).collect();
-    let (start, end) = (Timestamp::from_second(from)?, Timestamp::from_second(to)?);
+    let start = Timestamp::from_second(from)?;
+    let end = Timestamp::from_second(to)?;
     let span = format!(
         "From {} to {} UTC",
         start.strftime("%Y-%m-%d %H:%M"),
@@ -328,66 +250,4 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
         json,
     )?
     .failing_with(failure))
-}
-
-fn dollars(amount: Option<f64>) -> String {
-    amount.map_or("-".into(), |amount| {
-        format!(
-            "{}${:.2}",
-            if amount < 0.0 { "-" } else { "" },
-            amount.abs()
-        )
-    })
-}
-
-fn row(
-    Account {
-        service,
-        promise,
-        period,
-        baseline_dollars,
-        saving,
-        jobs_cut_off,
-        ..
-    }: &Account,
-) -> Vec<String> {
-    let hour = SignedDuration::from_hours(1);
-    let stretches: Vec<&[Timestamp]> = period
-        .late_hours
-        .chunk_by(|a, b| b.duration_since(*a) == hour)
-        .collect();
-    let named = stretches
-        .iter()
-        .take(NAMED)
-        .map(|hours| format!("{} for {}h", hours[0].strftime("%b %d %H:%M"), hours.len()));
-    let more = (stretches.len() > NAMED).then(|| format!("and {} more", stretches.len() - NAMED));
-    let undecided = if period.is_unknown() { ", UNKNOWN" } else { "" };
-    let verdict = period
-        .promise_kept
-        .map_or(undecided, |kept| if kept { ", kept" } else { ", BROKEN" });
-    let share = [
-        Some(period.on_time.map_or("-".into(), percent)),
-        period
-            .worst_queue
-            .as_ref()
-            .map(|queue| format!("in {queue}")),
-        (period.estimated_hours > 0.05).then(|| "(estimate)".into()),
-        (period.unseen_hours > 0.0).then(|| {
-            format!(
-                "({} not seen)",
-                Seconds((period.unseen_hours * 3600.0).round())
-            )
-        }),
-    ];
-    vec![
-        service.clone(),
-        format!("{}{verdict}", promise.as_deref().unwrap_or("none")),
-        share.into_iter().flatten().collect::<Vec<_>>().join(" "),
-        format!("{:.0}", period.task_hours),
-        dollars(period.dollars),
-        dollars(*baseline_dollars),
-        dollars(*saving),
-        named.chain(more).collect::<Vec<_>>().join(", "),
-        jobs_cut_off.map_or("-".into(), |jobs| format!("{jobs:.0}")),
-    ]
 }

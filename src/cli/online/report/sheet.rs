@@ -2,7 +2,7 @@
 
 use super::account::Account;
 
-const HEADINGS: [&str; 20] = [
+const HEADINGS: [&str; 24] = [
     "service",
     "owner",
     "mode",
@@ -23,6 +23,10 @@ const HEADINGS: [&str; 20] = [
     "unseen_hours",
     "estimated_hours",
     "worst_queue",
+    "on_time_at_least_percent",
+    "on_time_at_most_percent",
+    "jobs_cut_off_at_least",
+    "assumed_promise_hours",
 ];
 
 /// A spreadsheet would run a cell that begins like a formula, and turn one that looks like a number or a date into that.
@@ -39,6 +43,8 @@ pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
     writer.write_record(HEADINGS)?;
     let number =
         |value: Option<f64>| value.map_or(String::new(), |value| format!("{:.2}", value + 0.0));
+    let percent =
+        |share: Option<f64>| number(share.map(|share| (share * 10_000.0).floor() / 100.0));
     for account @ Account { period, .. } in accounts {
         writer.write_record([
             text(&account.service),
@@ -53,19 +59,15 @@ pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
             number(Some(period.hours)),
             account.promise.clone().unwrap_or_default(),
             number(Some(period.messages)),
-            number(
-                period
-                    .on_time
-                    .map(|share| (share * 10_000.0).floor() / 100.0),
-            ),
+            percent(period.on_time),
             period
                 .promise_kept
                 .map_or("", |kept| if kept { "yes" } else { "no" })
                 .into(),
             number(Some(period.dead_letters)),
-            number(account.jobs_cut_off),
+            number(period.jobs_cut_off),
             number(Some(period.task_hours)),
-            number(period.dollars),
+            number(account.dollars),
             number(account.baseline_dollars),
             number(Some(account.own_bill)),
             number(account.saving),
@@ -76,6 +78,10 @@ pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
             number(Some(period.unseen_hours)),
             number(Some(period.estimated_hours)),
             text(period.worst_queue.as_deref().unwrap_or_default()),
+            percent(period.on_time_at_least),
+            percent(period.on_time_at_most),
+            number(Some(period.jobs_cut_off_at_least)),
+            number(Some(period.assumed_promise_hours)),
         ])?;
     }
     Ok(writer.into_inner()?)
