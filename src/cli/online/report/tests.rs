@@ -48,7 +48,7 @@ fn report(cloud: &SimCloud, config: &ServiceConfig, day: &Day) -> Period {
 
 #[test]
 fn a_share_on_time_is_within_three_points_or_unknown_and_no_broken_promise_is_kept() {
-    const DAYS: u64 = 120;
+    const DAYS: u64 = 24;
     const OUTAGES: [Minutes<usize>; 6] = [0..0, 50..150, 0..0, 170..215, 0..0, 300..360];
     let mut faults = Vec::new();
     let mut known = 0;

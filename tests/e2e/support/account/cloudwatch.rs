@@ -122,7 +122,7 @@ impl State {
             };
             let starts = (start..end.min(now - LAG)).step_by(period as usize);
             return starts
-                .filter(|&start| start >= now - seconds)
+                .filter(|&start| start + period - 60 >= now - seconds)
                 .map(|start| (start, value))
                 .collect();
         }
