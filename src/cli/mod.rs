@@ -8,6 +8,8 @@ mod output;
 #[cfg(test)]
 mod picture;
 mod prices;
+#[cfg(any(feature = "cli", test))]
+mod readiness;
 #[cfg(all(test, feature = "cli", unix))]
 mod reference;
 mod simulate;

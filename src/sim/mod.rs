@@ -12,6 +12,8 @@ mod metrics;
 pub mod peers;
 mod plant;
 mod queue;
+#[cfg(any(feature = "cli", test))]
+mod rerun;
 mod scenario;
 mod score;
 mod sensitivity;
@@ -32,9 +34,13 @@ pub use days::run_days_benchmark;
 #[cfg(all(test, feature = "cli"))]
 pub use days::{Day, drawn_day};
 #[cfg(test)]
+pub use days::{Day, OldScaler, Outcome, drawn_day};
+#[cfg(test)]
 pub use metrics::SimMetrics;
 #[cfg(test)]
 pub use plant::Plant;
+#[cfg(any(feature = "cli", test))]
+pub use rerun::Rerun;
 pub use scenario::{Played, Scenario};
 pub use score::{Bin, Score};
 pub use sensitivity::run_tuning_benchmark;

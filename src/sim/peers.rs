@@ -157,7 +157,7 @@ pub fn steer(
 /// Models Application Auto Scaling on backlog per task, published each minute and seen a minute later. Its
 /// alarms fire after 3 points above the target, and after 15 below 90% of it. AWS does not publish the
 /// step: here it is proportional going out, and at most a tenth every two minutes going in.
-fn target_tracking(target: f64) -> impl FnMut(&Plant) -> u32 {
+pub(super) fn target_tracking(target: f64) -> impl FnMut(&Plant) -> u32 {
     let mut points: Vec<f64> = Vec::new();
     let mut changed_at = i64::MIN / 2;
     move |plant| {

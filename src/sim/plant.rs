@@ -29,6 +29,8 @@ pub struct Plant<'a> {
     pub paused_until: f64,
     /// A job that begins before this time makes no progress until then.
     pub frozen_until: f64,
+    /// The factor by which each queue's jobs are longer than `workers` says.
+    pub job_scales: Vec<f64>,
     /// The time up to which messages have been served. It catches up with `now` one delivery at a time.
     clock: f64,
     /// The bits of the time at which each running job ends. They are kept only under a limit or a database.
@@ -92,6 +94,7 @@ impl<'a> Plant<'a> {
                 .collect(),
             paused_until: 0.0,
             frozen_until: 0.0,
+            job_scales: vec![1.0; scenario.queues.len()],
             clock: 0.0,
             job_ends: BinaryHeap::new(),
             round: Vec::new(),
@@ -221,7 +224,8 @@ impl<'a> Plant<'a> {
         let slowness = workers
             .database
             .map_or(1.0, |most| (jobs / f64::from(most)).max(1.0));
-        let stretch = |length: f64| frozen_for + length * slowness;
+        let scale = self.job_scales[message.queue];
+        let stretch = |length: f64| frozen_for + length * scale * slowness;
         let job = self.queues[message.queue].begin(message, self.clock, workers, stretch);
         if workers.limit.or(workers.database).is_some() {
             let blocks_its_group = job.fails && workers.fifo;

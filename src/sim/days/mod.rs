@@ -2,6 +2,8 @@
 //! scaler is judged beside a reference that is told everything. Only tests and benchmarks use this.
 
 mod draw;
+#[cfg(test)]
+mod dry;
 mod judge;
 mod play;
 mod reference;
@@ -14,6 +16,8 @@ use anyhow::{Context, ensure};
 use crate::control::Tuning;
 #[cfg(test)]
 pub use draw::day as drawn_day;
+#[cfg(test)]
+pub use dry::OldScaler;
 pub use judge::{Summary, Verdict};
 #[cfg(test)]
 pub use play::{Day, Outcome, WARM_UP};

@@ -173,7 +173,7 @@ impl Day {
     }
 
     /// Plays the day, and calls `tick` at every tick with the events since the last one.
-    fn run(
+    pub(super) fn run(
         &self,
         service: &ServiceConfig,
         mut tick: impl FnMut(&SimCloud, &[(usize, Event)]),

@@ -10,7 +10,6 @@ mod fleet;
 mod page;
 mod period;
 mod punctuality;
-mod readiness;
 mod row;
 mod sheet;
 mod stored;
