@@ -31,8 +31,6 @@ pub use arrivals::Traffic;
 pub use cloud::SimCloud;
 pub use day::generated_day;
 pub use days::run_days_benchmark;
-#[cfg(all(test, feature = "cli"))]
-pub use days::{Day, drawn_day};
 #[cfg(test)]
 pub use days::{Day, OldScaler, Outcome, drawn_day};
 #[cfg(test)]
