@@ -111,5 +111,8 @@ fn take_state(
     tier.memory.absorb(recalled);
     tier.memory.align(now);
     tier.stored_terms = series.last().and_then(Terms::last_packed);
+    if let Some(packed) = series.last() {
+        tier.cut_writes.recall(packed, now);
+    }
     tier.is_current = true;
 }

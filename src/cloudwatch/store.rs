@@ -7,7 +7,7 @@ use super::{history, recall, stops};
 use crate::config::ServiceConfig;
 use crate::control::{Memory, Reason};
 use crate::failure::Answer;
-use crate::formats::sparse::{self, Terms};
+use crate::formats::sparse::{self, CutWrites, Terms};
 use crate::formats::state;
 use crate::metrics::{Datum, Metrics};
 use crate::scaler::{HistoryRequest, LoadRequest, Loaded, SaveRequest, Store};
@@ -86,7 +86,11 @@ impl Store for CloudWatchStore<'_> {
 
         let mut lists = Vec::new();
         for request in requests {
-            lists.push(data(request, &self.warm.service(request.config).tiers, now));
+            lists.push(data(
+                request,
+                &mut self.warm.service(request.config).tiers,
+                now,
+            ));
         }
         let written = self
             .metrics
@@ -103,6 +107,12 @@ impl Store for CloudWatchStore<'_> {
                 let warm_tiers = &mut self.warm.service(request.config).tiers;
                 for (warm_tier, tier) in warm_tiers.iter_mut().zip(request.tiers) {
                     warm_tier.stored_terms = answer.is_ok().then(|| Terms::configured(tier));
+                }
+            }
+            if answer.is_err() {
+                // The point that marks the day as unknown may be among those that were lost.
+                for warm_tier in &mut self.warm.service(request.config).tiers {
+                    warm_tier.cut_writes = CutWrites::default();
                 }
             }
             answers.push(answer);
@@ -143,9 +153,15 @@ fn highest_of_last_two(hours: &Series) -> u32 {
 }
 
 /// Returns the values that this tick writes for a service.
-fn data(request: &SaveRequest, warm_tiers: &[WarmTier], now: i64) -> Vec<Datum> {
-    let whole = &request.tiers[request.tiers.len() - 1];
-    let mut data = sparse::cuts(whole, request.cuts, now);
+fn data(request: &SaveRequest, warm_tiers: &mut [WarmTier], now: i64) -> Vec<Datum> {
+    let last = request.tiers.len() - 1;
+    let cut_writes = &mut warm_tiers[last].cut_writes;
+    let mut data = cut_writes.data(
+        &request.tiers[last],
+        request.cuts,
+        request.opens_minute,
+        now,
+    );
     if !request.opens_minute {
         return data;
     }

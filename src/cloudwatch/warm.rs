@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::last_tick::LastTick;
 use crate::config::{ServiceConfig, ServiceKey};
 use crate::control::Memory;
-use crate::formats::sparse::Terms;
+use crate::formats::sparse::{CutWrites, Terms};
 use crate::last::Last;
 
 pub struct Warm {
@@ -28,6 +28,8 @@ pub struct WarmTier {
     pub memory: Memory,
     /// The promise that CloudWatch is known to have.
     pub stored_terms: Option<Terms>,
+    /// The writes of the service's cuts, which its last tier keeps.
+    pub cut_writes: CutWrites,
     /// The memory has everything that CloudWatch has.
     pub is_current: bool,
     /// When the counters that the scaler keeps for a broker were last read back.

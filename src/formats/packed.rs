@@ -36,6 +36,7 @@ pub enum Second {
     JobBeganAt,
     PromisedWait,
     PromisedPercent,
+    CutWrites,
 }
 
 /// From this second on stand the messages, the oldest age and the youngest age of each cohort of the old backlog.

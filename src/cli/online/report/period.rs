@@ -44,7 +44,7 @@ pub struct Period {
     pub jobs_cut_off: Option<f64>,
     /// The cuts of those scale-ins for which they are known.
     pub jobs_cut_off_at_least: f64,
-    /// The jobs of stopped tasks whose chance of being cut off is not known.
+    /// The jobs of each day's first scale-in whose cuts are not known.
     pub jobs_at_unknown_risk: f64,
     pub task_hours: f64,
     /// The part of the task-hours that ran in the fallback.

@@ -85,15 +85,21 @@ impl<M: Metrics> Reader<'_, M> {
     pub async fn first_minute(&self, tier: &Tier<'_>, name: &'static str) -> Answer<Option<i64>> {
         let mut query = self.query(tier, name, Statistic::Maximum);
         query.range = Range::last(KEPT, DAY, self.now);
+        let mut first = None;
         for finer in [HOUR, 60] {
-            let Some(&(at, _)) = self.read(&query).await?.first() else {
-                return Ok(None);
-            };
-            query.range = period_around(at, query.range.period, finer);
+            first = self
+                .read(&query)
+                .await?
+                .first()
+                .map(|&(at, _)| at)
+                .or(first);
+            // The period before is searched too, in case one that the metric covers only in part has no answer.
+            let length = query.range.period;
+            query.range = period_around(first.unwrap_or(self.now), length, finer);
+            query.range.start -= length;
         }
-        let hour = query.range.start;
         let minutes = by_the_minute(self.metrics, vec![query]).await?.remove(0);
-        Ok(Some(minutes.first().map_or(hour, |&(minute, _)| minute)))
+        Ok(minutes.first().map(|&(minute, _)| minute).or(first))
     }
 
     async fn read(&self, query: &Query) -> Answer<Series> {
@@ -175,9 +181,11 @@ impl<M: Metrics> Reader<'_, M> {
     /// Returns the sum of the cuts that were stored in the period.
     pub async fn cuts(&self) -> Answer<Cuts> {
         let tier = self.config.last_tier();
-        let queries = [sparse::EXPECTED_CUTS, sparse::JOBS_AT_UNKNOWN_RISK]
-            .map(|name| self.query(&tier, name, Statistic::Sum));
-        let series = by_the_minute(self.metrics, queries.into()).await?;
+        let expected = self.query(&tier, sparse::EXPECTED_CUTS, Statistic::Sum);
+        // A point of this metric leaves the rest of its day unknown.
+        let mut unknown = self.query(&tier, sparse::JOBS_AT_UNKNOWN_RISK, Statistic::Sum);
+        unknown.range.start = self.range.start / DAY * DAY;
+        let series = by_the_minute(self.metrics, vec![expected, unknown]).await?;
         let total = |series: &Series| series.iter().fold(0.0, |sum, &(_, jobs)| sum + jobs);
         Ok(Cuts {
             expected: total(&series[0]),
