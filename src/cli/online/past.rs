@@ -168,7 +168,10 @@ impl Past {
 
     /// An estimate, from 0 to 1.
     pub fn on_time(&self, max_wait: Seconds) -> Option<f64> {
-        on_time(&self.arrived(max_wait))
+        let arrived = self.arrived(max_wait);
+        let all: f64 = arrived.iter().map(|minute| minute.messages).sum();
+        let late: f64 = arrived.iter().map(|minute| minute.late).sum();
+        (all > 0.0).then(|| (1.0 - late / all).max(0.0))
     }
 }
 
@@ -224,13 +227,6 @@ pub async fn by_the_minute(cloud: &impl Metrics, queries: Vec<Query>) -> Answer<
         }));
     }
     Ok(series)
-}
-
-pub fn on_time(arrived: &[Arrived]) -> Option<f64> {
-    let (all, late) = arrived.iter().fold((0.0, 0.0), |(all, late), minute| {
-        (all + minute.messages, late + minute.late)
-    });
-    (all + late > 0.0).then(|| (1.0 - late / all).max(0.0))
 }
 
 /// The mean of each hour, by its start. CloudWatch keeps hours for 455 days.
