@@ -1,4 +1,4 @@
-//! Finds the minutes of a dry run in which more tasks would not have helped.
+//! Finds lateness in a dry run that more tasks would not have cured, or were not seen to cure.
 
 use super::recording::RecordedMinute;
 use super::replay::Replay;
@@ -8,6 +8,13 @@ use crate::units::{MINUTE, Seconds};
 /// Tasks get this long beyond their start-up time to show what they can do, and at least the time of `LEAST_JOBS`.
 const LEAST_TIME: Seconds = Seconds(300.0);
 const LEAST_JOBS: f64 = 3.0;
+/// Workers stayed late if a backlog stood in more than this share of the minutes that had messages, and more than this
+/// share of the messages was late.
+const MOST_OF_THE_DAY: f64 = 0.75;
+/// Two counts can be compared if the greater is at least this many times the smaller.
+const CLEARLY_MORE: f64 = 1.25;
+/// Added tasks help if each does at least this share of what the others did.
+const LEAST_GAIN: f64 = 0.5;
 
 /// Returns the verdict if the real workers were late in a way that the replay's healthy workers cannot show.
 pub fn objection(replay: &Replay, rerun: &Rerun, concurrency: u32) -> Option<String> {
@@ -39,7 +46,51 @@ pub fn objection(replay: &Replay, rerun: &Rerun, concurrency: u32) -> Option<Str
             ));
         }
     }
-    None
+    standing_backlog(replay)
+}
+
+/// Returns the verdict if the workers stayed late under a backlog, and never showed that more tasks get more done.
+///
+/// Too few tasks look the same then as a rate limit or a FIFO queue's groups, so the replay proves nothing.
+fn standing_backlog(replay: &Replay) -> Option<String> {
+    let minutes = replay.minutes();
+    let is_behind = |minute: &&RecordedMinute| minute.waiting >= Some(1.0) || minute.late > 0.0;
+    let behind = Vec::from_iter(minutes.iter().filter(is_behind));
+    let is_active = |minute: &&RecordedMinute| minute.sent > 0.0 || is_behind(minute);
+    let active = minutes.iter().filter(is_active).count();
+    let mut tiers = replay.queues.iter().zip(&replay.recording.tiers);
+    let is_mostly_late = tiers.any(|(queue, tier)| {
+        let late = super::total(&tier[replay.stretch.clone()], |minute| minute.late);
+        late > MOST_OF_THE_DAY * queue.traffic.messages() as f64
+    });
+    let stayed_late = is_mostly_late && behind.len() as f64 > MOST_OF_THE_DAY * active as f64;
+    if !stayed_late || more_tasks_did_more(&behind) {
+        return None;
+    }
+    Some(format!(
+        "NOT READY: a backlog stood for {} and most messages were late, and nothing showed that more tasks get more done. \
+         A rate limit, a database or FIFO groups may hold the workers up. \
+         Run more tasks until the backlog is gone, and let it run dry for another day.",
+        MINUTE * behind.len() as f64
+    ))
+}
+
+/// Returns true if the quarter of these minutes with the most tasks ended clearly more jobs than that with the fewest.
+fn more_tasks_did_more(minutes: &[&RecordedMinute]) -> bool {
+    let mut counted = minutes.to_vec();
+    counted.retain(|minute| minute.tasks >= Some(1.0) && minute.done.is_some());
+    let tasks = |minute: &RecordedMinute| minute.tasks.unwrap_or(0.0);
+    counted.sort_by(|a, b| tasks(a).total_cmp(&tasks(b)));
+    let quarter = counted.len() / 4;
+    let fewest = &counted[..quarter];
+    let most = &counted[counted.len() - quarter..];
+    let growth = |figure: fn(&RecordedMinute) -> f64| {
+        let sum = |minutes: &[&RecordedMinute]| minutes.iter().copied().map(figure).sum::<f64>();
+        sum(most) / sum(fewest).max(1.0)
+    };
+    let task_growth = growth(tasks);
+    let job_growth = growth(|minute| minute.done.unwrap_or(0.0));
+    task_growth >= CLEARLY_MORE && job_growth - 1.0 >= LEAST_GAIN * (task_growth - 1.0)
 }
 
 /// Marks each run of at least `least` minutes in which tasks ran and messages waited, but no job ended.
