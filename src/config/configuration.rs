@@ -14,7 +14,7 @@ pub struct Config {
     /// The servers that the deployer's own documents pair with a secret, each with its document's name.
     pub pairings: Vec<(String, Server)>,
     pub services: Vec<ServiceConfig>,
-    /// The entries of `services` that are at fault. Only the commands that steer by hand use them.
+    /// The entries of `services` that are at fault. Only `status` and the commands that steer by hand use them.
     pub invalid_services: Vec<InvalidService>,
     pub pools: Vec<Pool>,
     pub groups: Vec<GroupConfig>,

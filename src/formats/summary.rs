@@ -134,9 +134,13 @@ impl Record {
             .reduce(f64::min)
     }
 
-    /// Returns the tasks that the policy called for, before any ceiling or limit. A paused service has no such count.
+    /// Returns the tasks that the policy called for, before any ceiling or limit, if the need is known. It is not for
+    /// a paused service, nor where the policy counted no task although messages wait.
     pub fn tasks_called_for(&self) -> Option<u32> {
-        self.reasons().filter_map(Reason::tasks_called_for).last()
+        let tasks = self.reasons().filter_map(Reason::tasks_called_for).last()?;
+        let is_empty =
+            self.situation.as_ref()?.estimate.waiting == 0.0 && self.late().next().is_none();
+        (tasks > 0 || is_empty).then_some(tasks)
     }
 
     /// Returns true if the tick could read the queue, and the source knows of it.

@@ -350,6 +350,9 @@ fn a_late_services_line_says_what_is_in_the_way_and_has_a_command_that_works() {
         ),
     ] {
         let account = account();
+        if obstacle["kind"] == "capped" {
+            run(&account, "cap orders --tasks 5 --for 1h");
+        }
         log_record(&account, |record| make_late(record, obstacle));
         run(&account, "status orders")
             .says("LATE")
@@ -358,6 +361,77 @@ fn a_late_services_line_says_what_is_in_the_way_and_has_a_command_that_works() {
             .says(&format!("`headroom {words} --config-path /headroom`"));
         assert!(run(&account, words).succeeded);
     }
+}
+
+/// Logs a record in which `orders` is late at its maximum, and the policy calls for this many tasks.
+fn log_need(account: &Account, tasks: u32) {
+    log_record(account, |record| {
+        make_late(record, json!({ "kind": "maximum", "tasks": 20 }));
+        record["decision"]["reasons"][0]["tasks"] = tasks.into();
+    });
+}
+
+#[test]
+fn status_suggests_no_count_for_an_unknown_need_and_at_most_twice_the_maximum() {
+    let account = account();
+    configure(
+        &account,
+        "services: [{cluster: prod, service: orders, queue: orders, max_tasks: 3}]",
+    );
+    log_need(&account, 0);
+    run(&account, "status orders")
+        .says("It is not known how many tasks")
+        .says("--tasks N --for 1h");
+    log_need(&account, 1789);
+    run(&account, "status orders")
+        .says("--tasks 6 --for 1h --force")
+        .says("--force goes past max_tasks, which is 3");
+}
+
+#[test]
+fn status_gives_no_advice_from_a_record_that_is_older_than_the_overrides() {
+    for words in [
+        "pin orders --tasks 23 --for 1h --force",
+        "resume orders --cap",
+    ] {
+        let account = account();
+        run(&account, "cap orders --tasks 5 --for 1h");
+        log_need(&account, 23);
+        let advice = run(&account, "status orders").out;
+        assert!(advice.find("headroom resume").unwrap() < advice.find("headroom pin").unwrap());
+        assert!(run(&account, words).succeeded);
+        let status = run(&account, "status orders");
+        assert!(
+            !status
+                .says("applies that on its next tick")
+                .out
+                .contains("`headroom")
+        );
+    }
+}
+
+#[test]
+fn an_entry_with_a_typo_has_a_row_and_does_not_fail_another_services_status() {
+    let account = account();
+    configure(
+        &account,
+        "services:
+- {cluster: prod, service: orders, queue: orders, max_tasks: 20}
+- {cluster: prod, service: mail, queue: mail, max_tasks: 20, max_wiat: 1m}",
+    );
+    account.state().log_events = tick(&account).log.iter().map(ToString::to_string).collect();
+    assert!(
+        run(&account, "status orders")
+            .says("max_wiat")
+            .says("The scaler ran less than")
+            .succeeded
+    );
+    let status = run(&account, "status");
+    let is_its_row = |line: &str| line.contains("prod/mail") && line.contains("leaves it alone");
+    assert!(
+        !status.succeeded && status.out.lines().any(is_its_row),
+        "{status:#?}"
+    );
 }
 
 #[test]

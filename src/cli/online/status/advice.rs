@@ -4,11 +4,22 @@
 use crate::cli::output::percent;
 use crate::config::ServiceConfig;
 use crate::control::{Count, MAX_TASKS, Reason, Stall};
+use crate::formats::tags::Overrides;
 use crate::formats::{Action, Record};
+
+/// This sentence replaces the advice while the record is older than the overrides.
+pub const OVERRIDES_CHANGED: &str =
+    "The overrides have changed since this record, and the scaler applies that on its next tick.";
+/// A suggested pin is at most this many times `max_tasks`, since the owner had a reason for that limit.
+const LARGEST_PIN_FACTOR: u32 = 2;
 
 pub struct Advice<'a> {
     pub record: &'a Record,
     pub service: &'a ServiceConfig,
+    /// The overrides that are in force now.
+    pub overrides: &'a Overrides,
+    /// True if the record was made under other overrides.
+    pub overrides_have_changed: bool,
     /// The flags that end each suggested command.
     pub flags: &'a [String],
 }
@@ -21,15 +32,19 @@ impl Advice<'_> {
         if sentences.is_empty() {
             return None;
         }
-        if let Some(tasks) = record.tasks_called_for() {
-            sentences.push(format!("It would take {}.", Count(tasks)));
-        }
+        sentences.push(match record.tasks_called_for() {
+            Some(tasks) => format!("It would take {}.", Count(tasks)),
+            None => "It is not known how many tasks it would take.".into(),
+        });
         if record.dry_run {
             sentences.push(record.why());
             sentences.push("This is a dry run, so set the count with your present scaler.".into());
         } else if let Some(unscaled) = unscaled {
             sentences.push(unscaled);
+            sentences.extend(self.cap_advice());
             sentences.push(format!("To set the count now, run {}.", self.pin_command()));
+        } else if self.overrides_have_changed {
+            sentences.push(OVERRIDES_CHANGED.into());
         } else {
             sentences.extend(self.obstacles());
         }
@@ -39,7 +54,7 @@ impl Advice<'_> {
     /// Returns each reason that keeps the count down with its way out, or says that there is none.
     fn obstacles(&self) -> Vec<String> {
         let record = self.record;
-        let mut sentences = Vec::new();
+        let mut sentences = Vec::from_iter(self.cap_advice());
         for reason in record.reasons() {
             if let Some(way_out) = self.way_out(reason) {
                 sentences.push(format!("{reason} {way_out}"));
@@ -64,14 +79,22 @@ impl Advice<'_> {
         sentences
     }
 
-    /// Returns what to do about a reason, if it is one that keeps the count down.
+    /// Says how to end the cap, if there is one. That comes before any other advice, since a cap beats a pin.
+    fn cap_advice(&self) -> Option<String> {
+        let cap = self.overrides.cap?;
+        Some(format!(
+            "A cap allows at most {} until {}, and no pin goes past it. To end the cap, run {}.",
+            Count(cap.tasks),
+            cap.until,
+            self.command("resume", "--cap")
+        ))
+    }
+
+    /// Returns what to do about a reason other than the cap, if it is one that keeps the count down.
     fn way_out(&self, reason: &Reason) -> Option<String> {
         let pin = self.pin_command();
         Some(match reason {
             Reason::Maximum { .. } => format!("To go above it, run {pin}."),
-            Reason::Capped { .. } => {
-                format!("To end the cap, run {}.", self.command("resume", "--cap"))
-            }
             Reason::Paused { by_tag: true } => format!(
                 "To end the pause, run {}.",
                 self.command("resume", "--pause")
@@ -101,17 +124,40 @@ impl Advice<'_> {
         })
     }
 
-    /// Returns the command that pins the service at the tasks that it would take, as far as its pool has that many.
-    fn pin_command(&self) -> String {
-        let max = self.service.whole_bounds().max;
-        let limit = self
+    /// Returns the count to suggest for a pin, unless the need is unknown or a pin already asks for that many.
+    fn tasks_to_pin(&self) -> Option<u32> {
+        let largest = self
+            .service
+            .whole_bounds()
+            .max
+            .saturating_mul(LARGEST_PIN_FACTOR);
+        let pool_limit = self
             .service
             .pool
             .as_ref()
             .map_or(MAX_TASKS, |pool| pool.max_tasks);
-        let tasks = self.record.tasks_called_for().unwrap_or(max).min(limit);
-        let force = if tasks > max { " --force" } else { "" };
-        self.command("pin", &format!("--tasks {tasks} --for 1h{force}"))
+        let tasks = self.record.tasks_called_for()?.min(largest).min(pool_limit);
+        let pinned = self.overrides.pin.map_or(0, |pin| pin.tasks);
+        (tasks > pinned).then_some(tasks)
+    }
+
+    /// Returns the command that pins the service, and says what `--force` does where that may be needed.
+    fn pin_command(&self) -> String {
+        let max = self.service.whole_bounds().max;
+        let force = format!("--force goes past max_tasks, which is {max}");
+        match self.tasks_to_pin() {
+            Some(tasks) if tasks <= max => {
+                self.command("pin", &format!("--tasks {tasks} --for 1h"))
+            }
+            Some(tasks) => {
+                let pin = self.command("pin", &format!("--tasks {tasks} --for 1h --force"));
+                format!("{pin}. The flag {force}")
+            }
+            None => {
+                let pin = self.command("pin", "--tasks N --for 1h");
+                format!("{pin} with a count of your choice for N. Adding {force}")
+            }
+        }
     }
 
     /// Returns a command in backquotes, with the service's name between the words `before` and `after`.

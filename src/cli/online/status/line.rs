@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::advice::Advice;
+use super::advice::{Advice, OVERRIDES_CHANGED};
 use crate::cli::output::percent;
 use crate::config::ServiceConfig;
+use crate::control::Override;
 use crate::formats::tags::Overrides;
 use crate::formats::{Record, Standing};
 use crate::units::Seconds;
@@ -47,6 +48,18 @@ impl Line<'_> {
         self.overrides.paused || self.service.rules.paused
     }
 
+    /// Returns true if a pause, a pin or a cap has begun, ended or changed since the record was made.
+    fn overrides_have_changed(&self) -> bool {
+        let recorded = recorded_overrides(self.record);
+        let current = &self.overrides;
+        // Counts are not compared, since a record has them brought within a group's own sizes.
+        let end = |count: Option<Override>| count.map(|count| count.until);
+        let differs = recorded.paused != current.paused
+            || end(recorded.pin) != end(current.pin)
+            || end(recorded.cap) != end(current.cap);
+        differs && !self.is_rehearsed && self.record.situation.is_some()
+    }
+
     fn is_late(&self) -> bool {
         self.record.late().next().is_some()
     }
@@ -66,6 +79,9 @@ impl Line<'_> {
     /// Returns the reason for the count, or says that nothing sets the count.
     fn reason(&self) -> String {
         match self.last_ran {
+            _ if self.is_scaled() && self.overrides_have_changed() => {
+                format!("{} {OVERRIDES_CHANGED}", self.record.why())
+            }
             _ if self.is_scaled() || self.record.decision.is_none() => self.record.why(),
             Some(age) => format!("Not scaled for {age}."),
             None => "Not being scaled.".into(),
@@ -77,6 +93,8 @@ impl Line<'_> {
         let advice = Advice {
             record: self.record,
             service: self.service,
+            overrides: &self.overrides,
+            overrides_have_changed: self.overrides_have_changed(),
             flags: &self.flags,
         };
         advice.text((!self.is_scaled()).then(|| self.reason()))

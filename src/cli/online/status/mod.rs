@@ -11,10 +11,11 @@ use serde_json::json;
 
 use super::plan::{self, Rehearsal};
 use super::records::{DEFAULT_LOG_GROUP, RecentLog, name_of};
+use super::steer::Subject;
 use crate::aws::Aws;
 use crate::cli::access::choose;
 use crate::cli::output::{Output, progress, table};
-use crate::config::{Config, ServiceConfig};
+use crate::config::{Config, List, Problem, ServiceConfig};
 use crate::formats::tags::Overrides;
 use crate::formats::{Record, state};
 use crate::metrics::Metrics;
@@ -46,12 +47,18 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let access = &args.plan.access;
     let mut config = access.config_of(args.owner.as_deref()).await?;
     let mut shown = config.services.clone();
+    let mut invalid = Vec::new();
+    let mut unrelated_problems = Vec::new();
     if let Some(name) = &args.service {
         let service = choose(&config, Some(name))?.clone();
         config
             .groups
             .retain(|group| group.group == service.address.name());
+        unrelated_problems = take_unrelated_problems(&mut config, &service);
         shown = vec![service];
+    } else if args.owner.is_none() {
+        invalid = Subject::all(&config);
+        invalid.retain(|subject| subject.problem.is_some());
     }
 
     let aws = access.connect().await?;
@@ -65,7 +72,13 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     .await;
     drop(reading);
     let log_failure = log.as_ref().err().map(ToString::to_string);
-    let log = log.unwrap_or_default();
+    let mut log = log.unwrap_or_default();
+    // The scaler logs the same problems, though it may know their document by another name.
+    log.errors.retain(|error| {
+        !unrelated_problems
+            .iter()
+            .any(|problem| error.ends_with(&problem.message))
+    });
 
     let is_logged =
         |service: &ServiceConfig| log.records.contains_key(&service.address.to_string());
@@ -76,6 +89,9 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             "The scaler's own errors are not shown, nor are its records: {failure}"
         ));
     }
+    rehearsal
+        .warnings
+        .extend(unrelated_problems.iter().map(ToString::to_string));
     add_scalers_errors(&mut rehearsal, &log, args.owner.is_some());
     rehearsal.services = record_of_each(&shown, &log, std::mem::take(&mut rehearsal.services));
 
@@ -94,7 +110,20 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
             flags: access.flags(),
         });
     }
-    present(&rehearsal, lines)
+    present(&rehearsal, lines, &invalid)
+}
+
+/// Removes and returns the configuration's problems that are not about this service, whose own entry is valid.
+fn take_unrelated_problems(config: &mut Config, service: &ServiceConfig) -> Vec<Problem> {
+    let has_invalid_group = config
+        .held_groups
+        .iter()
+        .any(|group| group.group == service.address.name());
+    let (related, unrelated) = std::mem::take(&mut config.problems)
+        .into_iter()
+        .partition(|problem| has_invalid_group && problem.list == Some(List::Groups));
+    config.problems = related;
+    unrelated
 }
 
 /// Runs a pass of the drainer, and a tick for these services. Neither changes anything.
@@ -230,15 +259,27 @@ async fn tagged_overrides(
         .collect()
 }
 
-fn present(rehearsal: &Rehearsal, mut lines: Vec<Line>) -> anyhow::Result<Output> {
+fn present(
+    rehearsal: &Rehearsal,
+    mut lines: Vec<Line>,
+    invalid: &[Subject],
+) -> anyhow::Result<Output> {
     let last_ran = lines
         .iter()
         .filter_map(|line| line.last_ran)
         .reduce(Seconds::min);
     let services = Vec::from_iter(lines.iter().map(Line::json));
     let json = json!({ "services": services, "schedules": [], "last_ran": last_ran });
+    let columns = [
+        "service", ">tasks", ">waiting", "promise", "override", "reason",
+    ];
+    let invalid_rows = invalid.iter().map(invalid_row);
     if lines.is_empty() {
-        return rehearsal.present(Vec::new(), json);
+        let mut parts = Vec::new();
+        if !invalid.is_empty() {
+            parts.push(table(&columns, invalid_rows));
+        }
+        return rehearsal.present(parts, json);
     }
     lines.sort_by_cached_key(Line::rank);
     let heading = format!(
@@ -246,10 +287,7 @@ fn present(rehearsal: &Rehearsal, mut lines: Vec<Line>) -> anyhow::Result<Output
         scaler_sentence(last_ran),
         origin_sentence(&lines)
     );
-    let columns = [
-        "service", ">tasks", ">waiting", "promise", "override", "reason",
-    ];
-    let rows = table(&columns, lines.iter().map(Line::row));
+    let rows = table(&columns, invalid_rows.chain(lines.iter().map(Line::row)));
     let mut output = rehearsal.present(vec![heading, rows], json)?;
     if last_ran.is_none_or(|age| age > STOPPED) {
         output
@@ -259,12 +297,25 @@ fn present(rehearsal: &Rehearsal, mut lines: Vec<Line>) -> anyhow::Result<Output
     Ok(output)
 }
 
+/// Returns the row of a service whose entry has a mistake. The mistake itself is among the errors.
+fn invalid_row(subject: &Subject) -> Vec<String> {
+    vec![
+        subject.service.address.to_string(),
+        "-".into(),
+        "-".into(),
+        "unknown".into(),
+        String::new(),
+        "Its entry has a mistake, so the scaler leaves it alone. Correct the error below.".into(),
+    ]
+}
+
 /// Says whether the scaler runs.
 fn scaler_sentence(last_ran: Option<Seconds>) -> String {
     match last_ran {
+        Some(age) if age < MINUTE => "The scaler ran less than a minute ago.".into(),
         Some(age) if age <= STOPPED => {
             let minutes = (age / MINUTE).floor() + 1.0;
-            format!("The scaler last ran within the last {}.", MINUTE * minutes)
+            format!("The scaler ran less than {minutes} minutes ago.")
         }
         Some(age) => format!(
             "The scaler is NOT RUNNING: it last ran {age} ago, so no count is being set. Look at its schedule and its log."

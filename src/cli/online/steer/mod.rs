@@ -17,7 +17,7 @@ use crate::formats::tags::{CAP, NOTE, Overrides, PAUSED, PIN};
 use crate::scaler::Target;
 use crate::units::Seconds;
 pub use count::{CountArgs, PinArgs, cap, pin};
-use subject::Subject;
+pub(super) use subject::Subject;
 use tagging::{TERRAFORM, after, note, store};
 
 #[derive(clap::Args)]
