@@ -37,4 +37,4 @@ pub use service::{ServiceConfig, ServiceKey, Tier};
 pub use service_keys::guard;
 pub use values::{count, duration, flag, number, parse_duration, parse_tick, share};
 
-pub use configuration::{Config, List};
+pub use configuration::{Config, List, Problem};
