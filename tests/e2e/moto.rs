@@ -136,6 +136,8 @@ async fn a_secret_is_read_from_secrets_manager_by_its_arn() {
             Function::start(SCALER, &server.url, &[("HEADROOM_CONFIG", &config)]).scheduled();
         tick.record("worker")["errors"].to_string()
     };
+    // moto loads each service on its first call, which on a busy machine takes longer than a broker may.
+    errors("REDIS_URL");
     let (right, wrong) = (errors("REDIS_URL"), errors("OTHER"));
     assert!(!right.contains("broker"), "{right}");
     assert!(
