@@ -16,7 +16,10 @@ pub struct Cuts {
 impl Plan {
     /// Returns the cuts of a tick that has left the targets at these `counts`.
     pub fn cuts(&self, snapshot: &Snapshot, counts: &[u32]) -> Cuts {
-        let mut cuts = Cuts::default();
+        let mut cuts = Cuts {
+            jobs_at_unknown_risk: jobs_stopped_by_cap(snapshot),
+            ..Cuts::default()
+        };
         let rules = snapshot.rules();
         let workload = self.whole().work.as_ref().map(|work| &work.workload);
         for (target, &count) in snapshot.targets.iter().zip(counts) {
@@ -42,6 +45,23 @@ impl Plan {
             }
         }
         cuts
+    }
+}
+
+/// Returns the jobs of the tasks that `headroom cap` has itself stopped since the last tick.
+fn jobs_stopped_by_cap(snapshot: &Snapshot) -> f64 {
+    let desired: u32 = snapshot
+        .targets
+        .iter()
+        .map(|target| target.tasks.desired)
+        .sum();
+    let is_capped = snapshot.cap.is_some_and(|cap| desired == cap.tasks);
+    match snapshot.whole().memory.points.last() {
+        Some(last) if is_capped && !finishes_jobs(snapshot.rules(), snapshot.targets[0].stop) => {
+            let stopped = last.desired.min(last.running).saturating_sub(desired);
+            f64::from(stopped) * last.busy / f64::from(last.running.max(1))
+        }
+        _ => 0.0,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::Story;
 use crate::control::Reason;
+use crate::formats::sparse::JOBS_AT_UNKNOWN_RISK;
 
 fn tagged(story: &Story, key: &str, value: &str) {
     story.service().tags = vec![(format!("headroom:{key}"), value.into())];
@@ -72,4 +73,20 @@ fn a_cap_acts_at_once_beats_a_pin_and_a_guard_and_ends_by_itself() {
     .into();
     assert_eq!(story.tick().notes["cap"], "ana: database");
     assert_eq!(story.run(3), [5, 5, 30]);
+}
+
+#[test]
+fn the_jobs_that_the_cap_command_itself_stops_are_stored_as_at_risk() {
+    let mut story = Story::new("max_tasks: 10", 10);
+    story.steady(2.0, 10);
+    story.run(5);
+    tagged(&story, "cap", "2 until 2030-01-01T00:00Z");
+    story.service().tasks.desired = 2;
+    story.steady(0.4, 2);
+    story.run(24 * 60);
+    let written = story.cloud.written.borrow();
+    let at_risk = written
+        .iter()
+        .filter(|datum| datum.metric.name == JOBS_AT_UNKNOWN_RISK);
+    assert_eq!(at_risk.map(|datum| datum.value).sum::<f64>(), 8.0);
 }
