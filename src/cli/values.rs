@@ -23,13 +23,23 @@ pub fn stop_timeout(text: &str) -> Result<Seconds, String> {
 /// Parses how long an override lasts, which is from a minute to 30 days.
 #[cfg(feature = "cli")]
 pub fn override_length(text: &str) -> Result<Seconds, String> {
-    config::duration(60.0..=30.0 * crate::units::DAY.0)(&text.into())
+    up_to_days(text, 30.0)
 }
 
 /// Parses how far to look back. CloudWatch keeps five-minute points for 62 whole days.
 #[cfg(feature = "cli")]
 pub fn since(text: &str) -> Result<Seconds, String> {
-    config::duration(60.0..=62.0 * crate::units::DAY.0)(&text.into())
+    up_to_days(text, 62.0)
+}
+
+/// Parses a duration from a minute to a number of days. The error gives that limit in days, as the help does.
+#[cfg(feature = "cli")]
+fn up_to_days(text: &str, days: f64) -> Result<Seconds, String> {
+    let seconds = config::parse_duration(text)?;
+    if !(60.0..=days * crate::units::DAY.0).contains(&seconds) {
+        return Err(format!("write a duration from 1m to {days}d"));
+    }
+    Ok(Seconds(seconds))
 }
 
 pub fn guard(text: &str) -> Result<Guard, String> {
