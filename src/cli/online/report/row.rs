@@ -27,11 +27,16 @@ pub fn row(account: &Account) -> Vec<String> {
     ]
 }
 
+/// Rounds a number to two decimal places. Adding zero takes the sign from a negative zero.
+pub fn to_hundredths(number: f64) -> f64 {
+    (number * 100.0).round() / 100.0 + 0.0
+}
+
 pub fn dollars(amount: Option<f64>) -> String {
-    match amount {
+    match amount.map(to_hundredths) {
         None => "-".into(),
         Some(amount) if amount < 0.0 => format!("-${:.2}", -amount),
-        Some(amount) => format!("${:.2}", amount.abs()),
+        Some(amount) => format!("${amount:.2}"),
     }
 }
 
@@ -96,4 +101,10 @@ fn late_hours(period: &Period) -> String {
         words.push(format!("and {} more", stretches.len() - NAMED_STRETCHES));
     }
     words.join(", ")
+}
+
+#[test]
+fn a_loss_of_less_than_half_a_cent_has_no_sign() {
+    assert_eq!(dollars(Some(-0.004)), "$0.00");
+    assert_eq!(dollars(Some(-0.006)), "-$0.01");
 }

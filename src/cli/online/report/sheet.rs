@@ -1,6 +1,7 @@
 //! The report as CSV, for a spreadsheet.
 
 use super::account::Account;
+use super::row::to_hundredths;
 
 const HEADINGS: [&str; 24] = [
     "service",
@@ -41,8 +42,11 @@ fn text(cell: &str) -> String {
 pub fn csv(accounts: &[Account]) -> anyhow::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(HEADINGS)?;
-    let number =
-        |value: Option<f64>| value.map_or(String::new(), |value| format!("{:.2}", value + 0.0));
+    let number = |value: Option<f64>| {
+        value.map_or(String::new(), |value| {
+            format!("{:.2}", to_hundredths(value))
+        })
+    };
     let percent =
         |share: Option<f64>| number(share.map(|share| (share * 10_000.0).floor() / 100.0));
     for account @ Account { period, .. } in accounts {
