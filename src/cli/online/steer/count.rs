@@ -114,8 +114,12 @@ async fn set(
     let tasks = args.tasks;
     let until = after(args.length)?;
     ensure!(
-        !service.dry_run && !service.rules.paused,
-        "headroom does not set the count of {address}, which is paused or a dry run in its configuration"
+        !service.dry_run,
+        "headroom does not set the count of {address}, which is a dry run in its configuration"
+    );
+    ensure!(
+        !service.rules.paused,
+        "headroom does not set the count of {address}, which is paused in its configuration"
     );
     let aws = &args.access.connect().await?;
     let _working = progress("Setting the count", None);

@@ -156,7 +156,7 @@ async fn end_overrides(aws: &Aws, subject: &Subject, keys: &[&str]) -> Answer<Ch
         sentences.push(format!("The {name} of {address} has ended."));
     }
     if sentences.is_empty() {
-        sentences.push("There was nothing to end.".into());
+        sentences.push(format!("{address} had nothing to end."));
     }
     let remaining = Overrides::read(&kept, max, now);
     let remaining_names = names(&remaining);
@@ -170,6 +170,10 @@ async fn end_overrides(aws: &Aws, subject: &Subject, keys: &[&str]) -> Answer<Ch
     } else if service.rules.paused {
         sentences.push(format!(
             "{address} is not scaled, since its configuration still pauses it."
+        ));
+    } else if service.dry_run {
+        sentences.push(format!(
+            "{address} is not scaled, since its configuration makes it a dry run."
         ));
     } else if remaining_names.is_empty() {
         sentences.push(format!("{address} is scaled as usual from the next tick."));
