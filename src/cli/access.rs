@@ -3,11 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use serde_json::json;
 
 use super::files::read_text;
 #[cfg(feature = "cli")]
 use crate::aws::Aws;
-use crate::config::{Author, Config, Document, List, ServiceConfig, last_part};
+use crate::config::{
+    Address, Author, Config, Document, InvalidService, List, ServiceConfig, last_part,
+};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Configuration and account")]
@@ -154,9 +157,10 @@ impl Access {
             .services
             .retain(|service| service.owner.as_deref() == Some(owner));
         config.groups.retain(|group| {
-            config.services.iter().any(|service| {
-                service.address == crate::config::Address::Group(group.group.clone())
-            })
+            config
+                .services
+                .iter()
+                .any(|service| service.address == Address::Group(group.group.clone()))
         });
         Ok(config)
     }
@@ -173,7 +177,64 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Returns a valid entry for the service of an invalid one, if its name can be read.
+pub fn stand_in(invalid: &InvalidService) -> Option<ServiceConfig> {
+    invalid.stand_in(|entry| {
+        let document = Document {
+            name: String::new(),
+            text: json!({ "services": [entry] }).to_string(),
+            author: Author::Team,
+        };
+        Config::load(&[document]).services.pop()
+    })
+}
+
+/// Returns a problem of a document or an entry in which not even the services' names can be read.
+pub fn nameless_problem(config: &Config) -> Option<String> {
+    let document = config
+        .problems_of(List::Services)
+        .find(|problem| problem.list.is_none());
+    let entry = config
+        .invalid_services
+        .iter()
+        .find(|entry| stand_in(entry).is_none());
+    document
+        .map(ToString::to_string)
+        .or(entry.map(|entry| entry.problem.clone()))
+}
+
+/// Refuses a name that no entry has, whether valid or not, and offers the nearest name if there is any.
+fn refuse_unlisted(config: &Config, name: &str) -> anyhow::Result<()> {
+    let stand_ins = Vec::from_iter(config.invalid_services.iter().filter_map(stand_in));
+    let listed = config.services.iter().chain(&stand_ins);
+    let addresses = Vec::from_iter(listed.map(|service| &service.address));
+    if addresses
+        .iter()
+        .any(|address| is_named(address.scope(), address.name(), name))
+    {
+        return Ok(());
+    }
+    let likeness = |address: &Address| strsim::jaro_winkler(last_part(name), address.name());
+    let Some(nearest) = addresses
+        .into_iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    else {
+        return Ok(());
+    };
+    let refusal = format!("the configuration has no service {name}; did you mean {nearest}?");
+    match nameless_problem(config) {
+        Some(problem) => {
+            bail!("{refusal} It may also be listed in a part that cannot be read: {problem}")
+        }
+        None => bail!(refusal),
+    }
+}
+
+/// Returns the valid service of that name, or the only one if no name is given.
 pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a ServiceConfig> {
+    if let Some(name) = name {
+        refuse_unlisted(config, name)?;
+    }
     let is_meant = |service: &&ServiceConfig| {
         name.is_none_or(|name| is_named(service.address.scope(), service.address.name(), name))
     };
@@ -182,24 +243,10 @@ pub fn choose<'a>(config: &'a Config, name: Option<&str>) -> anyhow::Result<&'a 
         .problems_of(List::Services)
         .map(ToString::to_string)
         .collect();
-    let likeness = |service: &&ServiceConfig| {
-        (strsim::jaro_winkler(last_part(name.unwrap_or_default()), service.address.name()) * 1000.0)
-            as u32
-    };
-    match (
-        &chosen[..],
-        name,
-        config.services.iter().max_by_key(likeness),
-    ) {
-        (&[service], ..) if name.is_some() || problems.is_empty() => Ok(service),
-        ([] | [_], ..) if !problems.is_empty() => bail!("{}", problems.join("\n")),
-        (_, _, None) => bail!("the configuration lists no service; add one under `services:`"),
-        ([], Some(name), Some(nearest)) => {
-            bail!(
-                "the configuration has no service {name}; did you mean {}?",
-                nearest.address
-            )
-        }
+    match chosen[..] {
+        [service] if name.is_some() || problems.is_empty() => Ok(service),
+        [] | [_] if !problems.is_empty() => bail!("{}", problems.join("\n")),
+        [] => bail!("the configuration lists no service; add one under `services:`"),
         _ => {
             let names: Vec<String> = chosen
                 .iter()

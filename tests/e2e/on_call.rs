@@ -517,3 +517,24 @@ fn a_typo_lets_no_pin_past_the_maximum_the_pool_or_a_dry_run() {
     );
     run(&account, "cap orders --tasks 3 --for 1h").fails_in_one_sentence("dry run");
 }
+
+#[test]
+fn a_mistyped_name_is_offered_the_nearest_though_an_entry_has_a_typo() {
+    let account = account();
+    configure(&account, &CONFIG.replace("queue: orders", "queu: orders"));
+    run(&account, "status mial").fails_in_one_sentence("no service mial; did you mean prod/mail?");
+    run(&account, "pin ordres --tasks 3 --for 1h")
+        .fails_in_one_sentence("did you mean prod/orders?");
+}
+
+#[test]
+fn resume_names_the_service_first_and_promises_no_scaling_of_a_dry_run() {
+    let account = account();
+    configure(
+        &account,
+        &CONFIG.replace("queue: orders", "queue: orders, dry_run: true"),
+    );
+    run(&account, "resume --all --cap").says("prod/mail had nothing to end.");
+    run(&account, "resume orders")
+        .says("is not scaled, since its configuration makes it a dry run");
+}

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cli::access::{choose, is_named};
-use crate::config::{Address, Author, Config, Document, InvalidService, List, ServiceConfig};
+use crate::cli::access::{choose, is_named, nameless_problem, stand_in};
+use crate::config::{Address, Config, InvalidService, ServiceConfig};
 
 /// A service to be steered.
 pub struct Subject {
@@ -66,7 +66,7 @@ impl Subject {
     }
 
     fn invalid(config: &Config, entry: &InvalidService) -> Option<Self> {
-        let mut service = entry.stand_in(load_entry)?;
+        let mut service = stand_in(entry)?;
         service.pool = config
             .pools
             .iter()
@@ -97,27 +97,4 @@ impl Subject {
             self.service.address
         ))
     }
-}
-
-/// Returns a problem of a document or an entry in which not even the services' names can be read.
-fn nameless_problem(config: &Config) -> Option<String> {
-    let document = config
-        .problems_of(List::Services)
-        .find(|problem| problem.list.is_none());
-    let entry = config
-        .invalid_services
-        .iter()
-        .find(|entry| entry.stand_in(load_entry).is_none());
-    document
-        .map(ToString::to_string)
-        .or(entry.map(|entry| entry.problem.clone()))
-}
-
-fn load_entry(entry: &Value) -> Option<ServiceConfig> {
-    let document = Document {
-        name: String::new(),
-        text: json!({ "services": [entry] }).to_string(),
-        author: Author::Team,
-    };
-    Config::load(&[document]).services.pop()
 }
