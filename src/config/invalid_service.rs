@@ -1,4 +1,4 @@
-//! What can still be made out of an invalid entry of `services`, so that its service can be steered by hand.
+//! What can still be made out of an invalid entry of `services`, so that its service can be steered by hand, and counted in a report.
 
 use std::fmt;
 
@@ -16,7 +16,7 @@ const LIMITING_KEYS: [&str; 4] = ["max_tasks", "dry_run", "paused", "overflow_to
 #[derive(Clone)]
 pub struct InvalidService {
     pub problem: String,
-    /// The keys that steering needs, under their right names.
+    /// The keys that the commands need, under their right names.
     keys: Map<String, Value>,
 }
 
@@ -31,7 +31,11 @@ impl InvalidService {
     /// Picks the keys out of an entry and its defaults. The mistake may be in one of them, so one slip is allowed for.
     pub fn new(entry: &Value, defaults: &Value, problem: String) -> Self {
         let mut keys = Map::new();
-        for key in NAMING_KEYS.into_iter().chain(LIMITING_KEYS).chain(["pool"]) {
+        for key in NAMING_KEYS
+            .into_iter()
+            .chain(LIMITING_KEYS)
+            .chain(["pool", "owner"])
+        {
             let is_meant =
                 |written: &str| strsim::damerau_levenshtein(&written.to_lowercase(), key) <= 1;
             let mut written = [entry, defaults]
@@ -52,6 +56,11 @@ impl InvalidService {
     /// Returns the name of the pool that the entry joins.
     pub fn pool(&self) -> Option<&str> {
         self.keys.get("pool")?.as_str()
+    }
+
+    /// Returns the team that owns the service.
+    pub fn owner(&self) -> Option<&str> {
+        self.keys.get("owner")?.as_str()
     }
 
     /// Returns a valid entry for the same target, if its name can be read, with each limiting key that is valid.

@@ -216,6 +216,12 @@ fn a_tenth_of_the_messages_dying_breaks_the_promise_though_the_dead_letter_queue
     let on_time = service["on_time"].as_f64().unwrap();
     assert!((0.89..0.91).contains(&on_time), "{service}");
     assert_eq!(service["promise_kept"], false);
+
+    let with_typo = config.replace("}]", "}, {cluster: prod, service: mail, queu: mail}]");
+    let words = "report --json --since 4h --task-price 1 --config";
+    let report = with_file(&account, words, &with_typo).json();
+    assert_eq!(report["totals"]["unknown"], 1);
+    assert!(report["totals"]["dollars"].is_null());
 }
 
 #[test]

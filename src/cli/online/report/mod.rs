@@ -163,6 +163,11 @@ pub async fn run(args: Args) -> anyhow::Result<Output> {
     let (live, dry): (Vec<&Account>, Vec<&Account>) = accounts
         .iter()
         .partition(|account| account.dry_run.is_none());
+    let mut unread = Vec::from_iter(unread.iter().map(|service| service.owner.as_deref()));
+    unread.extend(totals::owners_of_invalid(&config));
+    if let Some(owner) = args.owner.as_deref() {
+        unread.retain(|&other| other == Some(owner));
+    }
     let totals = Totals::new(&live, unread.len());
     let owners = totals::by_owner(&live, &unread);
     let rows: Vec<Vec<String>> = live.iter().copied().map(row).collect();

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::account::Account;
 use super::row::{cuts, dollars};
-use crate::config::ServiceConfig;
+use crate::cli::access::stand_in;
+use crate::config::Config;
 
 const NO_OWNER: &str = "(no owner)";
 
@@ -27,7 +28,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// Adds up the accounts. `unread` is the number of further services whose history could not be read.
+    /// Adds up the accounts. `unread` is the number of further services whose entry or history could not be read.
     pub fn new(accounts: &[&Account], unread: usize) -> Self {
         let count =
             |test: fn(&Account) -> bool| accounts.iter().filter(|account| test(account)).count();
@@ -77,13 +78,41 @@ impl Totals {
     }
 }
 
-/// Returns the totals of each owner, or none if no service has an owner.
+/// Returns the owner of each live service whose entry has a mistake. A document that cannot be read counts as one
+/// service without an owner, since nothing says how many it lists.
+pub fn owners_of_invalid(config: &Config) -> Vec<Option<&str>> {
+    let mut counted = Vec::from_iter(
+        config
+            .services
+            .iter()
+            .map(|service| service.address.clone()),
+    );
+    let mut owners = Vec::new();
+    for entry in &config.invalid_services {
+        if let Some(service) = stand_in(entry) {
+            if service.dry_run || counted.contains(&service.address) {
+                continue;
+            }
+            counted.push(service.address);
+        }
+        owners.push(entry.owner());
+    }
+    let documents = config
+        .problems
+        .iter()
+        .filter(|problem| problem.list.is_none());
+    owners.extend(documents.map(|_| None));
+    owners
+}
+
+/// Returns the totals of each owner, or none if no service has an owner. `unread` has the owner of each service that
+/// could not be read.
 pub fn by_owner<'a>(
     accounts: &[&'a Account],
-    unread: &[&'a ServiceConfig],
+    unread: &[Option<&'a str>],
 ) -> BTreeMap<&'a str, Totals> {
-    let mut owners = BTreeSet::from_iter(accounts.iter().map(|account| &account.owner));
-    owners.extend(unread.iter().map(|config| &config.owner));
+    let mut owners = BTreeSet::from_iter(accounts.iter().map(|account| account.owner.as_deref()));
+    owners.extend(unread);
     if owners.iter().all(|owner| owner.is_none()) {
         return BTreeMap::new();
     }
@@ -93,16 +122,10 @@ pub fn by_owner<'a>(
             accounts
                 .iter()
                 .copied()
-                .filter(|account| account.owner == *owner),
+                .filter(|account| account.owner.as_deref() == owner),
         );
-        let unread = unread
-            .iter()
-            .filter(|config| config.owner == *owner)
-            .count();
-        totals.insert(
-            owner.as_deref().unwrap_or(NO_OWNER),
-            Totals::new(&owned, unread),
-        );
+        let unread = unread.iter().filter(|&&other| other == owner).count();
+        totals.insert(owner.unwrap_or(NO_OWNER), Totals::new(&owned, unread));
     }
     totals
 }
