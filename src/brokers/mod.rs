@@ -19,9 +19,11 @@ mod sidekiq;
 mod tls;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
 use async_trait::async_trait;
+use tokio::sync::Mutex;
 
 use crate::config::SourceConfig;
 use crate::failure::Answer;
@@ -34,7 +36,7 @@ pub use reader::{Worker, host_of};
 /// What a process remembers of the brokers that it has read.
 #[derive(Default)]
 pub struct Brokers {
-    clients: RefCell<HashMap<SourceConfig, Client>>,
+    clients: RefCell<HashMap<SourceConfig, Rc<Mutex<Client>>>>,
 }
 
 impl Brokers {
@@ -57,22 +59,65 @@ pub struct Broker<'a> {
 #[async_trait(?Send)]
 impl Source for Broker<'_> {
     async fn sample(&self, requests: &[SampleRequest<'_>], now: i64) -> Vec<Answer<Samples>> {
-        // The client leaves the map while it waits for its server, so that other brokers can be read meanwhile.
-        let known = self.brokers.clients.borrow_mut().remove(self.config);
-        let mut client = match known.map_or_else(|| Client::new(self.config), Ok) {
-            Ok(client) => client,
-            Err(failure) => return vec![Err(failure); requests.len()],
-        };
-        let answers = client.sample(self.access, requests, now).await;
-        self.brokers
-            .clients
-            .borrow_mut()
-            .insert(self.config.clone(), client);
-        answers
+        match self.client() {
+            Ok(client) => client.lock().await.sample(self.access, requests, now).await,
+            Err(failure) => vec![Err(failure); requests.len()],
+        }
     }
 }
 
 impl Broker<'_> {
+    /// Returns the client that remembers this broker's earlier polls.
+    fn client(&self) -> Answer<Rc<Mutex<Client>>> {
+        let mut clients = self.brokers.clients.borrow_mut();
+        if let Some(client) = clients.get(self.config) {
+            return Ok(client.clone());
+        }
+        let client = Rc::new(Mutex::new(Client::new(self.config)?));
+        clients.insert(self.config.clone(), client.clone());
+        Ok(client)
+    }
+
+    /// Returns the running jobs of each host, as [`host_of`] names it. A host whose jobs are not known is absent.
+    ///
+    /// Sidekiq is read now. For Celery, the answer comes from the heartbeats that the last poll heard.
+    pub async fn jobs_by_host(&self, now: i64) -> Answer<BTreeMap<String, u32>> {
+        let client = self.client()?;
+        let mut client = client.lock().await;
+        let jobs = client
+            .poll(self.access, now, async |reader, poll| {
+                reader.jobs_by_host(poll).await
+            })
+            .await;
+        jobs.map_err(|failure| client.explain(failure))
+    }
+
+    /// Returns one of `hosts` at the moment at which a new heartbeat shows it with no job, or `None` after a few seconds.
+    ///
+    /// The client is free during the wait, so several services can wait on one broker at once.
+    pub async fn await_idle_host(
+        &self,
+        hosts: &BTreeSet<String>,
+        now: i64,
+    ) -> Answer<Option<String>> {
+        let client = self.client()?;
+        let watch = client
+            .lock()
+            .await
+            .poll(self.access, now, async |reader, poll| {
+                reader.watch_for_idle_host(poll, hosts).await
+            })
+            .await;
+        let host = match watch {
+            Ok(watch) => watch.await,
+            Err(failure) => Err(failure),
+        };
+        match host {
+            Ok(host) => Ok(host),
+            Err(failure) => Err(client.lock().await.explain(failure)),
+        }
+    }
+
     /// Returns the names of some of the broker's queues, to offer in place of a name that matches none.
     pub async fn known_queues(&self, now: i64) -> Answer<Vec<String>> {
         let mut client = Client::new(self.config)?;

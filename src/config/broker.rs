@@ -127,6 +127,11 @@ impl SourceConfig {
         matches!(self.kind, SourceKind::Celery(_))
     }
 
+    /// Returns true if the workers' heartbeats show how many jobs each host runs.
+    pub fn shows_jobs_by_host(&self) -> bool {
+        matches!(self.kind, SourceKind::Sidekiq(_) | SourceKind::Celery(_))
+    }
+
     pub fn server(&self) -> Option<&Server> {
         match &self.kind {
             SourceKind::Sidekiq(server)

@@ -148,6 +148,12 @@ pub struct StopFacts {
     pub hold: Hold,
     /// True if several containers may be the worker, and another of them has a longer stop timeout.
     pub ambiguous: bool,
+    /// True if the target can stop one task that the source has just shown idle.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stops_idle_task: bool,
+    /// True if the tasks are pods. Their stop timeout is called the grace period, and nothing can protect them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_kubernetes: bool,
 }
 
 /// The way in which a target can keep a task until its job is done. A record holds `ByHook` as true.

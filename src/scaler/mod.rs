@@ -96,16 +96,11 @@ impl Scaler {
         let outcomes = if self.mode == Mode::Live {
             let outcomes = apply::apply(seams.target, &read.services, plans).await;
             let memories = next_memories(&planned, &outcomes);
-            save(
-                seams,
-                read,
-                &planned,
-                &outcomes,
-                &memories,
-                &opens_minute,
-                &mut problems,
-            )
-            .await;
+            let requests = self.save_requests(read, &planned, &outcomes, &memories, &opens_minute);
+            let answers = seams.store.save(&requests, now).await;
+            for (service, answer) in read.services.iter().zip(answers) {
+                problems[service.place].note(answer);
+            }
             self.prepare_next_tick(seams, read, &planned, &memories, &mut problems, budget)
                 .await;
             outcomes
@@ -208,6 +203,34 @@ impl Scaler {
         }
     }
 
+    /// Returns what this tick leaves of each service, for the store.
+    fn save_requests<'a>(
+        &'a self,
+        read: &'a Read<'_>,
+        planned: &'a Planned<'_>,
+        outcomes: &'a [Outcome],
+        memories: &'a [Vec<Memory>],
+        opens_minute: &[bool],
+    ) -> Vec<SaveRequest<'a>> {
+        let requests = read.services.iter().enumerate().map(|(index, service)| {
+            let plan = &planned.plans[index];
+            let outcome = &outcomes[index];
+            let tiers = &self.facts[service.place].tiers;
+            SaveRequest {
+                config: service.config,
+                tiers: &service.tiers,
+                plan,
+                memories: &memories[index],
+                histories: tiers.iter().map(|tier| tier.history.as_ref()).collect(),
+                counts: &outcome.counts,
+                desired: outcome.desired(plan),
+                cuts: plan.cuts(&planned.snapshots[index], &outcome.counts),
+                opens_minute: opens_minute[service.place],
+            }
+        });
+        requests.collect()
+    }
+
     /// Makes the look-ups that no change had to wait for.
     async fn prepare_next_tick(
         &mut self,
@@ -271,37 +294,4 @@ fn next_memories(planned: &Planned, outcomes: &[Outcome]) -> Vec<Vec<Memory>> {
     services
         .map(|((snapshot, plan), outcome)| plan.next_memories(snapshot, outcome.desired(plan)))
         .collect()
-}
-
-/// Hands each service's next memories to the store.
-async fn save(
-    seams: &mut Seams<'_>,
-    read: &Read<'_>,
-    planned: &Planned<'_>,
-    outcomes: &[Outcome],
-    memories: &[Vec<Memory>],
-    opens_minute: &[bool],
-    problems: &mut FleetProblems,
-) {
-    let plans = &planned.plans;
-    let requests =
-        Vec::from_iter(
-            read.services
-                .iter()
-                .enumerate()
-                .map(|(index, service)| SaveRequest {
-                    config: service.config,
-                    tiers: &service.tiers,
-                    plan: &plans[index],
-                    memories: &memories[index],
-                    counts: &outcomes[index].counts,
-                    desired: outcomes[index].desired(&plans[index]),
-                    cuts: plans[index].cuts(&planned.snapshots[index], &outcomes[index].counts),
-                    opens_minute: opens_minute[service.place],
-                }),
-        );
-    let answers = seams.store.save(&requests, read.now).await;
-    for (service, answer) in read.services.iter().zip(answers) {
-        problems[service.place].note(answer);
-    }
 }

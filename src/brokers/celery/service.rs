@@ -7,13 +7,11 @@ use std::collections::BTreeSet;
 
 use super::bindings::DeclaredQueues;
 use super::held::{HeldMessage, HeldMessages};
-use super::workers::{Worker, Workers};
+use super::workers::{MAX_HEARTBEAT_AGE, Worker, Workers, hide_jobs};
 use crate::control::{Delivery, Figure, Presence, Sample, WorkerReport};
 use crate::scaler::{SampleRequest, Samples};
 use crate::units::MINUTE;
 
-/// The seconds for which earlier heartbeats stand in, when a poll hears none of a service's workers.
-const MAX_HEARTBEAT_AGE: i64 = 65;
 /// The most by which the votes for late acknowledgement may lead or trail those against.
 const MAX_VOTE_LEAD: i32 = 5;
 /// With fewer held messages than this for each running job, the running jobs cannot be among the held messages.
@@ -217,7 +215,7 @@ impl<'a> Database<'a> {
             tasks: tasks as u32,
             active: workers.iter().map(|worker| worker.active).sum(),
             one_is_full: workers.iter().any(|worker| worker.active >= most_active),
-            hides_jobs: most_active == 0.0 && remembered.iter().any(|worker| worker.has_worked),
+            hides_jobs: hide_jobs(remembered.iter().copied()),
             workers,
         })
     }

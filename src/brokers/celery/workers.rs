@@ -3,11 +3,11 @@
 //! A poll misses some heartbeats, so each worker is followed separately. A missed worker is not taken to have stopped,
 //! nor to have started afresh when it is heard again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use base64::Engine;
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use serde_json::Value;
 
 use crate::brokers::reader::host_of;
@@ -19,6 +19,8 @@ use crate::units::{Rate, Seconds};
 const LISTEN_TIME: Duration = Duration::from_millis(2300);
 /// The seconds after which a silent worker is forgotten.
 const FORGET_AFTER: i64 = 300;
+/// The seconds for which a worker's last heartbeat stands in, when later polls do not hear the worker.
+pub const MAX_HEARTBEAT_AGE: i64 = 65;
 
 pub struct Heartbeat {
     /// The worker's name and its process id.
@@ -34,15 +36,19 @@ pub struct Heartbeat {
 
 /// Returns the heartbeats that arrive within `LISTEN_TIME`.
 pub async fn listen(redis: &Link, prefix: &str) -> Answer<Vec<Heartbeat>> {
+    Ok(subscribe(redis, prefix).await?.collect().await)
+}
+
+/// Returns a stream of the heartbeats as they arrive, which ends after `LISTEN_TIME`.
+pub async fn subscribe(
+    redis: &Link,
+    prefix: &str,
+) -> Answer<impl Stream<Item = Heartbeat> + use<>> {
     let channel = format!("{prefix}/{}.celeryev/worker.heartbeat", redis.database());
-    let mut subscription = redis.subscribe(&channel).await?;
-    let messages = subscription
-        .on_message()
-        .take_until(tokio::time::sleep(LISTEN_TIME));
+    let messages = redis.subscribe(&channel).await?.into_on_message();
     Ok(messages
-        .filter_map(async |message| parse_heartbeat(message.get_payload_bytes()))
-        .collect()
-        .await)
+        .take_until(tokio::time::sleep(LISTEN_TIME))
+        .filter_map(async |message| parse_heartbeat(message.get_payload_bytes())))
 }
 
 fn parse_heartbeat(message: &[u8]) -> Option<Heartbeat> {
@@ -90,6 +96,10 @@ impl Worker {
             begun: heartbeat.begun,
             sent_at: heartbeat.sent_at,
         }
+    }
+
+    fn is_recent(&self, now: i64) -> bool {
+        now - self.heard_at <= MAX_HEARTBEAT_AGE
     }
 
     fn jobs_done(&self) -> f64 {
@@ -140,9 +150,85 @@ impl Workers {
         }
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Worker> {
+    pub fn all(&self) -> impl Iterator<Item = &Worker> + Clone {
         self.0.values()
     }
+
+    /// Returns the running jobs of each host at its workers' last heartbeats. A host whose workers hide them is absent.
+    pub fn jobs_by_host(&self, now: i64) -> BTreeMap<String, u32> {
+        let mut jobs = BTreeMap::<String, u32>::new();
+        for worker in self.all().filter(|worker| worker.is_recent(now)) {
+            let sum = jobs.entry(worker.host.clone()).or_default();
+            *sum = sum.saturating_add(worker.active as u32);
+        }
+        jobs.retain(|host, _| !hide_jobs(self.all().filter(|worker| worker.host == *host)));
+        jobs
+    }
+
+    /// Returns what is known of the workers on `hosts`, to be followed from heartbeat to heartbeat.
+    pub fn on_hosts(&self, hosts: &BTreeSet<String>, now: i64) -> WatchedHosts {
+        let mut watched = WatchedHosts::default();
+        if hide_jobs(self.all().filter(|worker| hosts.contains(&worker.host))) {
+            return watched;
+        }
+        for (id, worker) in &self.0 {
+            if hosts.contains(&worker.host) && worker.is_recent(now) {
+                let processes = watched.0.entry(worker.host.clone()).or_default();
+                processes.insert(id.clone(), worker.active);
+            }
+        }
+        watched
+    }
+}
+
+/// Returns true if these workers begin jobs but have never reported one as running, as with the solo pool.
+pub fn hide_jobs<'a>(mut workers: impl Iterator<Item = &'a Worker> + Clone) -> bool {
+    workers.clone().all(|worker| worker.most_active == 0.0)
+        && workers.any(|worker| worker.has_worked)
+}
+
+/// The running jobs of each process, by its host and then by its heartbeats' id.
+#[derive(Default)]
+pub struct WatchedHosts(HashMap<String, HashMap<String, f64>>);
+
+impl WatchedHosts {
+    /// Takes in a heartbeat, and returns its host if that is watched and none of its processes has a job.
+    pub fn shown_idle_by(&mut self, heartbeat: Heartbeat) -> Option<String> {
+        let processes = self.0.get_mut(&heartbeat.host)?;
+        processes.insert(heartbeat.id, heartbeat.active);
+        let is_idle = processes.values().all(|&jobs| jobs == 0.0);
+        is_idle.then_some(heartbeat.host)
+    }
+}
+
+#[test]
+fn a_host_is_idle_only_if_no_process_has_a_job_and_its_workers_show_their_jobs() {
+    let beat = |host: &str, process: u32, active, begun| Heartbeat {
+        id: format!("{host}/{process}"),
+        host: host.into(),
+        active,
+        begun,
+        sent_at: 0.0,
+    };
+    let mut workers = Workers::default();
+    workers.update(vec![beat("solo", 1, 0.0, 1.0)], 0);
+    let heard = vec![
+        beat("solo", 1, 0.0, 2.0),
+        beat("pod", 1, 2.0, 5.0),
+        beat("pod", 2, 1.0, 5.0),
+    ];
+    workers.update(heard, 5);
+    assert_eq!(workers.jobs_by_host(5), [("pod".into(), 3)].into());
+
+    let mut watched = workers.on_hosts(&["pod".into()].into(), 5);
+    assert_eq!(watched.shown_idle_by(beat("other", 1, 0.0, 5.0)), None);
+    assert_eq!(watched.shown_idle_by(beat("pod", 1, 0.0, 5.0)), None);
+    assert_eq!(
+        watched.shown_idle_by(beat("pod", 2, 0.0, 5.0)),
+        Some("pod".into())
+    );
+    let mut watched = workers.on_hosts(&["solo".into()].into(), 5);
+    assert_eq!(watched.shown_idle_by(beat("solo", 1, 0.0, 2.0)), None);
 }
 
 #[test]

@@ -46,16 +46,22 @@ fn nested_job<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Optio
     })
 }
 
-/// Reads the live processes. The set `processes` also keeps the names of dead ones, whose hashes have expired.
+/// Reads the names of the processes. The set also keeps those of dead ones, whose hashes have expired.
+pub async fn names(keys: &Keys<'_>) -> Answer<Vec<String>> {
+    let set = keys.key("processes");
+    keys.redis
+        .get(cmd("SRANDMEMBER").arg(set).arg(MAX_PROCESSES))
+        .await
+}
+
+/// Returns the host that a process's `info` names.
+pub fn host_in(info: &Value) -> String {
+    host_of(info["hostname"].as_str().unwrap_or_default())
+}
+
+/// Reads the live processes.
 pub async fn read_all(keys: &Keys<'_>) -> Answer<Vec<Process>> {
-    let names: Vec<String> = keys
-        .redis
-        .get(
-            cmd("SRANDMEMBER")
-                .arg(keys.key("processes"))
-                .arg(MAX_PROCESSES),
-        )
-        .await?;
+    let names = names(keys).await?;
     let processes = try_join_all(names.iter().map(|name| read_process(keys, name))).await?;
     Ok(processes.into_iter().flatten().collect())
 }
@@ -113,7 +119,7 @@ impl Process {
     fn from_info(info: &Value) -> Self {
         let capsules = Capsules::from_info(info);
         Self {
-            host: host_of(info["hostname"].as_str().unwrap_or_default()),
+            host: host_in(info),
             queues: serde_json::from_value(info["queues"].clone())
                 .unwrap_or_else(|_| capsules.queues()),
             capsules,

@@ -86,6 +86,11 @@ impl History {
         }
     }
 
+    /// Returns the coarse and the fine bins, as [`History::new`] takes them.
+    pub fn bins(&self) -> [Vec<(i64, f64)>; 2] {
+        [self.coarse.bins(), self.fine.bins()]
+    }
+
     /// Takes in the minutes that every tick reads anyway, so that a process reads the history only once.
     pub fn learn(&mut self, now: i64, minutes: &[Minute], tuning: &Tuning) {
         let step = self.coarse.step;

@@ -59,6 +59,14 @@ impl Series {
         &self.counts
     }
 
+    /// Returns each bin's start and count, oldest first.
+    pub fn bins(&self) -> Vec<(i64, f64)> {
+        let starts = (0..).map(|index| self.start + index * self.step);
+        starts
+            .zip(self.counts.iter().copied().map(f64::from))
+            .collect()
+    }
+
     /// Returns the index of the bin that holds a moment. It may lie outside the series.
     fn index(&self, at: i64) -> i64 {
         (at - self.start).div_euclid(self.step)
@@ -91,6 +99,10 @@ fn the_oldest_bins_make_room_and_a_long_silence_leaves_none() {
         &[(0, 1.0), (70, 2.0), (180, 4.0), (300, 6.0), (0, 9.0)],
     );
     assert_eq!(series.counts(), [0.0, 4.0, 0.0, 6.0]);
+    assert_eq!(
+        series.bins(),
+        [(120, 0.0), (180, 4.0), (240, 0.0), (300, 6.0)]
+    );
     assert_eq!(series.bin(120), Some(0));
     assert_eq!(series.end(), Some(360));
     series.set(600, 7.0);

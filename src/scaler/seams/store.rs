@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::source::{Counters, HistoryRequest, Samples};
 use super::target::TargetState;
 use crate::config::{ServiceConfig, Tier};
-use crate::control::{Cuts, Memory, Plan};
+use crate::control::{Cuts, History, Memory, Plan};
 use crate::failure::{Answer, Failure};
 use crate::series::Series;
 
@@ -58,6 +58,8 @@ pub struct SaveRequest<'a> {
     pub plan: &'a Plan,
     /// The next memory of each tier.
     pub memories: &'a [Memory],
+    /// The history of each tier, once it has been read.
+    pub histories: Vec<Option<&'a History>>,
     /// Each target's desired count now.
     pub counts: &'a [u32],
     /// The desired count that the memories hold, which is that of all targets as one.

@@ -31,6 +31,12 @@ pub trait Target {
 
     /// Sets the desired count. It fails as superseded if the count is seen to be no longer `from`.
     async fn set_desired(&self, config: &ServiceConfig, from: u32, to: u32) -> Answer<()>;
+
+    /// Stops one task at the moment at which the source shows it idle. Returns true if the count is now `from - 1`, and
+    /// false if no task was idle in time. It is called only where [`StopFacts::stops_idle_task`] holds.
+    async fn stop_idle_task(&self, _config: &ServiceConfig, _from: u32) -> Answer<bool> {
+        Ok(false)
+    }
 }
 
 /// What a target says of itself.

@@ -1,0 +1,150 @@
+//! Tells which hosts have jobs, and catches the moment at which a heartbeat shows a host with none.
+//!
+//! Sidekiq writes a process's running jobs only with its heartbeat, so that count is true only as it arrives.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use redis::cmd;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::keys::Keys;
+use super::processes::{host_in, names};
+use crate::brokers::redis::Link;
+use crate::failure::Answer;
+
+/// How long a watch lasts. A process beats every five or ten seconds, by its version.
+const WATCH_TIME: Duration = Duration::from_millis(5500);
+const READ_INTERVAL: Duration = Duration::from_millis(50);
+/// The most hosts that are watched at once, which limits the load on Redis.
+const MAX_WATCHED_HOSTS: usize = 32;
+
+/// A live process, with its last heartbeat.
+pub struct Beating {
+    key: String,
+    host: String,
+    last: Heartbeat,
+}
+
+#[derive(Default)]
+struct Heartbeat {
+    /// The time by the worker's clock, of which only a change means anything. It is `None` once the process has gone.
+    sent_at: Option<String>,
+    busy: u32,
+    /// The process has been told to take no more jobs.
+    is_quiet: bool,
+}
+
+/// Reads the host and the last heartbeat of each live process.
+pub async fn read_all(keys: &Keys<'_>) -> Answer<Vec<Beating>> {
+    let names = names(keys).await?;
+    let reads = names
+        .iter()
+        .map(|name| read_process(keys.redis, keys.key(name)));
+    Ok(try_join_all(reads).await?.into_iter().flatten().collect())
+}
+
+async fn read_process(redis: &Link, key: String) -> Answer<Option<Beating>> {
+    let (info,): (Option<String>,) = redis.get(cmd("HMGET").arg(&key).arg("info")).await?;
+    let Some(info) = info.and_then(|info| serde_json::from_str::<Value>(&info).ok()) else {
+        return Ok(None);
+    };
+    Ok(Some(Beating {
+        host: host_in(&info),
+        last: read_heartbeat(redis, &key).await?,
+        key,
+    }))
+}
+
+async fn read_heartbeat(redis: &Link, key: &str) -> Answer<Heartbeat> {
+    let (sent_at, busy, quiet): (Option<String>, Option<u32>, Option<String>) = redis
+        .get(cmd("HMGET").arg(key).arg(&["beat", "busy", "quiet"]))
+        .await?;
+    Ok(Heartbeat {
+        sent_at,
+        busy: busy.unwrap_or(0),
+        is_quiet: matches!(quiet.as_deref(), Some("true" | "1")),
+    })
+}
+
+/// Adds up the running jobs of each host's processes.
+pub fn jobs_by_host(processes: &[Beating]) -> BTreeMap<String, u32> {
+    let mut jobs = BTreeMap::<String, u32>::new();
+    for process in processes {
+        let sum = jobs.entry(process.host.clone()).or_default();
+        *sum = sum.saturating_add(process.last.busy);
+    }
+    jobs
+}
+
+/// Returns the processes of those `hosts` that had fewest jobs, and so are likeliest to be shown idle.
+pub fn worth_watching(mut processes: Vec<Beating>, hosts: &BTreeSet<String>) -> Vec<Beating> {
+    processes.retain(|process| hosts.contains(&process.host));
+    let mut ranked = Vec::from_iter(jobs_by_host(&processes));
+    ranked.sort_by_key(|&(_, jobs)| jobs);
+    ranked.truncate(MAX_WATCHED_HOSTS);
+    processes.retain(|process| ranked.iter().any(|(host, _)| *host == process.host));
+    processes
+}
+
+/// Returns the first host that a new heartbeat of these processes shows with no job, or `None` after `WATCH_TIME`.
+pub async fn watch(redis: Link, mut processes: Vec<Beating>) -> Answer<Option<String>> {
+    if processes.is_empty() {
+        return Ok(None);
+    }
+    let until_idle = async {
+        loop {
+            sleep(READ_INTERVAL).await;
+            let reads = processes
+                .iter()
+                .map(|process| read_heartbeat(&redis, &process.key));
+            let heartbeats = try_join_all(reads).await?;
+            if let Some(host) = take_in(&mut processes, heartbeats) {
+                return Ok(Some(host));
+            }
+        }
+    };
+    timeout(WATCH_TIME, until_idle).await.unwrap_or(Ok(None))
+}
+
+/// Takes in a reading of each process's heartbeat, and returns a host that a new one shows with no job.
+fn take_in(processes: &mut [Beating], heartbeats: Vec<Heartbeat>) -> Option<String> {
+    let mut just_heard = Vec::new();
+    for (process, heartbeat) in processes.iter_mut().zip(heartbeats) {
+        let is_new = heartbeat.sent_at.is_some() && heartbeat.sent_at != process.last.sent_at;
+        if is_new && !heartbeat.is_quiet {
+            just_heard.push(process.host.clone());
+        }
+        process.last = heartbeat;
+    }
+    let jobs = jobs_by_host(processes);
+    just_heard.into_iter().find(|host| jobs[host] == 0)
+}
+
+#[test]
+fn a_host_is_idle_only_at_a_new_heartbeat_and_with_no_job_in_any_process() {
+    let beat = |sent_at: &str, busy| Heartbeat {
+        sent_at: Some(sent_at.into()),
+        busy,
+        is_quiet: false,
+    };
+    let mut processes = [0, 1].map(|busy| Beating {
+        key: String::new(),
+        host: "pod".into(),
+        last: beat("1", busy),
+    });
+    let quiet = Heartbeat {
+        is_quiet: true,
+        ..beat("2", 0)
+    };
+    let mut read = |heartbeats: [Heartbeat; 2]| take_in(&mut processes, heartbeats.into());
+    assert_eq!(read([beat("2", 0), beat("1", 1)]), None);
+    assert_eq!(read([beat("2", 0), quiet]), None);
+    assert_eq!(read([beat("2", 0), Heartbeat::default()]), None);
+    assert_eq!(
+        read([beat("0", 0), Heartbeat::default()]),
+        Some("pod".into())
+    );
+}
