@@ -33,8 +33,6 @@ pub use day::generated_day;
 pub use days::run_days_benchmark;
 #[cfg(test)]
 pub use days::{Day, OldScaler, Outcome, drawn_day};
-#[cfg(all(test, feature = "cli"))]
-pub use days::{Day, drawn_day};
 #[cfg(test)]
 pub use metrics::SimMetrics;
 #[cfg(test)]
