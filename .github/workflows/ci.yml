@@ -46,6 +46,7 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v3
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --no-self-update --profile minimal --target aarch64-unknown-linux-gnu
       - run: deploy/release x86_64 arm64
       # An artifact's own zip drops the run bit, and a tar keeps it.
