@@ -28,9 +28,13 @@ mod lambda;
 pub mod last;
 #[cfg(all(feature = "try", unix))]
 mod local;
+#[cfg(feature = "aws")]
+mod log;
 #[cfg(test)]
 mod manual;
 pub mod metrics;
+#[cfg(all(feature = "operator", unix))]
+mod operator;
 #[cfg(all(feature = "agent", target_os = "linux"))]
 mod processes;
 mod redact;
@@ -51,6 +55,8 @@ pub use agent::run_agent;
 pub use cli::run as run_cli;
 #[cfg(feature = "aws")]
 pub use lambda::{run_drainer, run_scaler};
+#[cfg(all(feature = "operator", unix))]
+pub use operator::run_operator;
 #[cfg(feature = "simulator")]
 pub use sim::{run_days_benchmark, run_tuning_benchmark};
 

@@ -37,8 +37,8 @@ impl Aws {
 
     fn target(&self, address: &Address) -> Box<dyn Target + '_> {
         match address {
-            Address::EcsService(_) => Box::new(EcsServices(self)),
             Address::Group(_) => Box::new(Groups(self)),
+            _ => Box::new(EcsServices(self)),
         }
     }
 

@@ -10,6 +10,18 @@ pub enum Address {
     EcsService(EcsService),
     /// An EC2 Auto Scaling group, by its name.
     Group(String),
+    Workload(Workload),
+}
+
+/// Something in Kubernetes with a scale subresource.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Workload {
+    pub namespace: String,
+    /// The name of its QueueScaler, by which records and metrics know it.
+    pub resource: String,
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
 }
 
 /// An ECS service. An ARN goes to ECS whole, so that one of another account or region finds nothing.
@@ -37,6 +49,7 @@ impl Address {
         match self {
             Self::EcsService(service) => service.name(),
             Self::Group(name) => name,
+            Self::Workload(workload) => &workload.resource,
         }
     }
 
@@ -46,6 +59,7 @@ impl Address {
             Self::EcsService(service) => service.cluster_name(),
             // No ECS cluster can have this name.
             Self::Group(_) => "ec2:groups",
+            Self::Workload(workload) => &workload.namespace,
         }
     }
 }

@@ -27,9 +27,10 @@ pub mod testing;
 mod tests;
 mod values;
 
-pub use address::{Address, EcsService};
+pub use address::{Address, EcsService, Workload};
 pub use broker::{Protocol, Published, Secret, Server, SourceConfig, SourceKind};
 pub use document::{Author, Document};
+pub use entry::unknown_key;
 pub use group::{GroupConfig, HostCheck, OnDeadline, hook, path, process, signal, unit};
 pub use invalid_service::InvalidService;
 pub use names::{Queue, last_part};

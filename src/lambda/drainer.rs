@@ -24,7 +24,7 @@ use crate::units::Seconds;
 
 /// Serves Lambda's invocations of the drainer until the process is ended.
 pub async fn run_drainer() -> Result<(), Error> {
-    log::start();
+    crate::log::start();
     let mut aws = Aws::from_env().await;
     if let Some(document) = variable("HEADROOM_PROBE_DOCUMENT") {
         aws.probe_document = document;
@@ -183,7 +183,7 @@ fn log_report(report: &GroupReport) {
             Level::INFO
         };
         let message = format!("{} in {}: {}", record.instance, record.group, record.why());
-        log::record(level, &message, record);
+        crate::log::record(level, &message, record);
     }
 }
 

@@ -7,7 +7,6 @@ use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
-use tracing::Level;
 
 use super::environment::{namespace, time_allowed, variable};
 use super::log;
@@ -22,7 +21,7 @@ use crate::scaler::Mode;
 
 /// Serves Lambda's invocations of the scaler until the process is ended.
 pub async fn run_scaler() -> Result<(), Error> {
-    log::start();
+    crate::log::start();
     // A bad interval is reported by each minute's invocation.
     let further_ticks = FurtherTicks::from_env().ok().flatten();
     let interval = further_ticks.map(|ticks| ticks.interval.as_secs() as i64);
@@ -181,7 +180,7 @@ impl Function {
     /// Logs the records that are worth it and, once a minute, the metrics of the services in trouble.
     fn log_records(&mut self, records: &[Record], now: i64) {
         for record in records.iter().filter(|record| record.is_worth_logging()) {
-            log_record(record);
+            crate::log::decision(record);
         }
         if records.iter().any(|record| record.opens_minute) {
             let has_alarms = variable("HEADROOM_ALARMS").is_some_and(|value| value == "true");
@@ -206,17 +205,4 @@ impl Function {
 
 fn time_until(deadline: Instant) -> Duration {
     deadline.saturating_duration_since(Instant::now())
-}
-
-/// Logs a record at the level of the worst thing that it reports.
-fn log_record(record: &Record) {
-    let level = if !record.errors.is_empty() {
-        Level::ERROR
-    } else if !record.warnings.is_empty() {
-        Level::WARN
-    } else {
-        Level::INFO
-    };
-    let message = format!("{} {}", record.headline(), record.why());
-    log::record(level, &message, record);
 }

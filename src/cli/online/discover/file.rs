@@ -53,7 +53,7 @@ pub fn configuration(found: &[Found], survey: &Survey, max_wait: Seconds) -> Str
 fn entry(found: &Found, default_wait: Seconds) -> String {
     let target = match &found.address {
         Address::Group(name) => format!("group: {}", json!(name)),
-        Address::EcsService(_) => format!(
+        _ => format!(
             "cluster: {}, service: {}",
             json!(found.cluster),
             json!(found.service)

@@ -1,0 +1,330 @@
+//! ConfigMaps beside each resource as a [`Store`]. The process holds the memories, and writes a copy now and then.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use futures::future::join_all;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::api::{Api, Write};
+use super::resource::Resource;
+use super::stored::{Arrivals, Stored};
+use crate::config::{Address, ServiceConfig, ServiceKey};
+use crate::control::{COARSE, FINE, Memory};
+use crate::failure::{Answer, Failure, FailureKind};
+use crate::last::Last;
+use crate::scaler::{HistoryRequest, LoadRequest, Loaded, SaveRequest, Store};
+use crate::series::{Range, Series};
+
+/// The ConfigMaps are called after these and the resource's UID. Each write stores all of one anew, so they are two.
+const MEMORY: &str = "headroom-memory";
+const HISTORY: &str = "headroom-history";
+const KEY: &str = "json.gz";
+/// The seconds between writes of the memory while there is work, and while there is none.
+const ACTIVE_EVERY: i64 = 60;
+const IDLE_EVERY: i64 = 1800;
+const HISTORY_EVERY: i64 = 3600;
+
+/// The resources of one group, by the addresses of their services.
+pub type Members = HashMap<Address, Rc<Resource>>;
+
+pub struct ClusterStore {
+    api: Api,
+    members: Members,
+    services: HashMap<ServiceKey, Kept>,
+}
+
+/// What the process holds of one service.
+#[derive(Default)]
+struct Kept {
+    memories: Vec<Memory>,
+    /// The count that the last tick left, once this process has run one.
+    counts: Option<Vec<u32>>,
+    /// The stored memory has been read, so it may be written over.
+    is_loaded: bool,
+    memory_written: Last,
+    history_written: Last,
+    /// There has been work since the memory was written, and since the history was.
+    memory_has_news: bool,
+    history_has_news: bool,
+}
+
+impl ClusterStore {
+    pub fn new(api: Api) -> Self {
+        Self {
+            api,
+            members: Members::new(),
+            services: HashMap::new(),
+        }
+    }
+
+    /// Takes the resources of the next tick, and forgets all others.
+    pub fn set_members(&mut self, members: Members) {
+        let is_member = |key: &ServiceKey| {
+            let services = members
+                .values()
+                .filter_map(|resource| resource.service.as_ref().ok());
+            services
+                .map(ServiceConfig::key)
+                .any(|member| member == *key)
+        };
+        if self.services.len() > members.len() {
+            self.services.retain(|key, _| is_member(key));
+        }
+        self.members = members;
+    }
+
+    pub fn memories(&self, service: &ServiceConfig) -> &[Memory] {
+        self.services
+            .get(&service.key())
+            .map_or(&[], |kept| &kept.memories)
+    }
+
+    /// Writes the memories that have news, as the process ends.
+    pub async fn flush(&self) {
+        let services = self
+            .members
+            .values()
+            .filter_map(|resource| resource.service.as_ref().ok());
+        let has_news = |service: &&ServiceConfig| {
+            self.services
+                .get(&service.key())
+                .is_some_and(|kept| kept.is_loaded && kept.memory_has_news)
+        };
+        let writes = services
+            .filter(has_news)
+            .map(|service| self.write(MEMORY, service, self.memories(service).to_vec()));
+        for failure in join_all(writes).await.into_iter().filter_map(Result::err) {
+            tracing::warn!("{failure}");
+        }
+    }
+
+    fn path(&self, name: &str, service: &ServiceConfig) -> String {
+        let resource = &self.members[&service.address];
+        format!(
+            "/api/v1/namespaces/{}/configmaps/{name}-{}",
+            resource.namespace, resource.uid
+        )
+    }
+
+    /// Returns what is stored about a service. What cannot be understood counts as nothing, and is written over.
+    async fn read<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        service: &ServiceConfig,
+    ) -> Answer<Option<Stored<T>>> {
+        let map: ConfigMap = match self
+            .api
+            .get(
+                &self.path(name, service),
+                &format!("read the ConfigMap {name}"),
+            )
+            .await
+        {
+            Err(failure) if failure.kind == FailureKind::Missing => return Ok(None),
+            answer => answer?,
+        };
+        let packed = map
+            .binary_data
+            .and_then(|mut data| data.remove(KEY))
+            .unwrap_or_default();
+        match Stored::unpack(&packed.0) {
+            Ok(stored) => Ok(Some(stored).filter(|stored| stored.is_about(service))),
+            Err(error) => {
+                tracing::warn!(
+                    "{} starts afresh, since its {name} cannot be read: {error}",
+                    service.address
+                );
+                Ok(None)
+            }
+        }
+    }
+
+    /// Writes a ConfigMap that the resource owns, so that the cluster deletes it with the resource.
+    async fn write<T: Serialize>(
+        &self,
+        name: &str,
+        service: &ServiceConfig,
+        tiers: Vec<T>,
+    ) -> Answer<()> {
+        let resource = &self.members[&service.address];
+        let packed = Stored::new(service, tiers)
+            .pack()
+            .map_err(|error| Failure::other(error.to_string()))?;
+        let map = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": { "name": format!("{name}-{}", resource.uid), "ownerReferences": [resource.reference()] },
+            "binaryData": { KEY: ByteString(packed) },
+        });
+        self.api
+            .write(
+                Write::Apply,
+                &self.path(name, service),
+                &map,
+                &format!("write the ConfigMap {name}"),
+            )
+            .await
+    }
+
+    /// Writes what is due of one service.
+    async fn write_due(&self, request: &SaveRequest<'_>, due: Due) -> Answer<()> {
+        if due.memory {
+            self.write(MEMORY, request.config, request.memories.to_vec())
+                .await?;
+        }
+        if due.history {
+            let histories = request.histories.iter().flatten();
+            let tiers = histories
+                .map(|history| Arrivals::new(history.bins()))
+                .collect();
+            self.write(HISTORY, request.config, tiers).await?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Due {
+    memory: bool,
+    history: bool,
+}
+
+impl Kept {
+    /// Takes in what a tick has left, and returns which copies are due. One that fails waits for its next turn.
+    fn update(&mut self, request: &SaveRequest, now: i64) -> Due {
+        self.memories = request.memories.to_vec();
+        let earlier_counts = self.counts.replace(request.counts.to_vec());
+        let has_changed = earlier_counts.is_some_and(|counts| counts != request.counts);
+        let newest = request
+            .memories
+            .last()
+            .and_then(|memory| memory.points.last());
+        let mut minutes = request
+            .memories
+            .iter()
+            .filter_map(|memory| memory.minutes.last());
+        let has_work = newest.is_some_and(|point| point.waiting + point.in_flight > 0.0)
+            || minutes.any(|minute| minute.sent > Some(0.0));
+        self.memory_has_news |= has_work || has_changed;
+        self.history_has_news |= has_work;
+
+        let interval = if self.memory_has_news {
+            ACTIVE_EVERY
+        } else {
+            IDLE_EVERY
+        };
+        let keeps_history = !request.config.source().keeps_history()
+            && request.histories.iter().all(Option::is_some);
+        let due = Due {
+            memory: self.is_loaded && (has_changed || self.memory_written.is_due(interval, now)),
+            history: keeps_history
+                && self.history_has_news
+                && self.history_written.is_due(HISTORY_EVERY, now),
+        };
+        if due.memory {
+            self.memory_written = Last::at(now);
+            self.memory_has_news = false;
+        }
+        if due.history {
+            self.history_written = Last::at(now);
+            self.history_has_news = false;
+        }
+        due
+    }
+}
+
+#[async_trait(?Send)]
+impl Store for ClusterStore {
+    async fn load(&mut self, requests: &[LoadRequest<'_>], now: i64) -> Vec<Loaded> {
+        let read = async |request: &LoadRequest<'_>| match self.services.get(&request.config.key())
+        {
+            Some(kept) if kept.is_loaded => Ok(None),
+            _ => self.read::<Memory>(MEMORY, request.config).await,
+        };
+        let answers = join_all(requests.iter().map(read)).await;
+
+        let mut loaded = Vec::new();
+        for (request, answer) in requests.iter().zip(answers) {
+            let kept = self
+                .services
+                .entry(request.config.key())
+                .or_insert_with(|| Kept {
+                    // A new process has nothing new to say, so its first write waits like any other.
+                    memory_written: Last::at(now),
+                    ..Kept::default()
+                });
+            kept.is_loaded |= answer.is_ok();
+            if let Ok(Some(stored)) = &answer
+                && stored.has_mode_of(request.config)
+            {
+                kept.memories.clone_from(&stored.tiers);
+            }
+            loaded.push(Loaded {
+                memories: kept.memories.clone(),
+                previous_counts: kept.counts.clone(),
+                failures: Vec::from_iter(answer.err()),
+            });
+        }
+        loaded
+    }
+
+    async fn save(&mut self, requests: &[SaveRequest<'_>], now: i64) -> Vec<Answer<()>> {
+        let update = |request: &SaveRequest| {
+            self.services
+                .entry(request.config.key())
+                .or_default()
+                .update(request, now)
+        };
+        let due = Vec::from_iter(requests.iter().map(update));
+        join_all(
+            requests
+                .iter()
+                .zip(due)
+                .map(|(request, due)| self.write_due(request, due)),
+        )
+        .await
+    }
+
+    /// Returns the last weeks. The months before them are not kept.
+    async fn history(&self, requests: &[HistoryRequest<'_>], now: i64) -> Vec<Answer<Vec<Series>>> {
+        let read = async |request: &HistoryRequest<'_>| {
+            let service = request.tier.config;
+            let is_recent = |range: &Range| range.end > now;
+            let mut arrivals = Arrivals::default();
+            if request.ranges.iter().any(is_recent)
+                && let Some(mut stored) = self.read::<Arrivals>(HISTORY, service).await?
+            {
+                let index = if request.tier.is_last() {
+                    service.tier_count()
+                } else {
+                    request.tier.queues.len()
+                };
+                arrivals = stored.tiers.swap_remove(index - 1);
+            }
+            let in_range = |range: &Range| {
+                let bins = match range.period {
+                    period if is_recent(range) && period == COARSE.step => &arrivals.coarse[..],
+                    period if is_recent(range) && period == FINE.step => &arrivals.fine[..],
+                    _ => &[],
+                };
+                bins.iter()
+                    .copied()
+                    .filter(|(start, _)| (range.start..range.end).contains(start))
+                    .collect()
+            };
+            Ok(request.ranges.iter().map(in_range).collect())
+        };
+        join_all(requests.iter().map(read)).await
+    }
+
+    /// Returns no counts. They are asked only about the members of a pool, and a resource is in none.
+    async fn last_counts(&self, services: &[&ServiceConfig], _now: i64) -> Vec<Option<u32>> {
+        vec![None; services.len()]
+    }
+}
