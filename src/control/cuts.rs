@@ -36,8 +36,9 @@ impl Plan {
             let occupied = workload
                 .concurrency
                 .tasks(jobs_per_task * f64::from(tasks.running));
-            let jobs =
+            let jobs_if_unchosen =
                 f64::from(stopped) * jobs_per_task * unprotected_share(target.stop, occupied);
+            let jobs = self.decision.idle_stop().unwrap_or(jobs_if_unchosen);
             let timeout = target.stop.timeout;
             match timeout.and_then(|timeout| workload.exposure.known_chance(timeout)) {
                 Some(chance) => cuts.expected += jobs * chance,

@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::serialise::is_default;
 use super::snapshot::StopFacts;
 use crate::units::{Rate, Seconds};
 
@@ -68,6 +69,23 @@ impl Remedy {
     /// Returns the remedies as alternatives, for use within a sentence.
     pub fn list(remedies: &[Self]) -> String {
         Vec::from_iter(remedies.iter().map(Self::to_string)).join(", or ")
+    }
+
+    /// Returns the same list in the words of Kubernetes and of a QueueScaler.
+    fn list_for_kubernetes(remedies: &[Self]) -> String {
+        let phrases = remedies.iter().map(|remedy| match *remedy {
+            Self::StopTimeout { timeout } => {
+                format!("raise the pod's terminationGracePeriodSeconds to {}", timeout.0)
+            }
+            Self::WorkerTimeout { timeout } => format!(
+                "raise the worker's own timeout to {} seconds (with -t, or in its file and as shutdownTimeout) and the pod's terminationGracePeriodSeconds to at least {}",
+                timeout.0,
+                (timeout + StopFacts::REQUEUE_TIME).0
+            ),
+            Self::Budget => "allow more jobs to be redone with maxInterrupted".into(),
+            other => other.to_string(),
+        });
+        Vec::from_iter(phrases).join(", or ")
     }
 }
 
@@ -229,12 +247,21 @@ pub enum Reason {
         chance: f64,
         timeout: Seconds,
         remedies: Vec<Remedy>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        on_kubernetes: bool,
+    },
+    /// `jobs_at_risk` is the number of jobs that the stopped task is expected to have all the same.
+    IdleTaskOnly {
+        jobs_at_risk: f64,
     },
     StopTimeoutUnknown,
     ProtectionUnknown,
     AgentNotProtecting,
     JobsNotWatched,
-    JobsUnseen,
+    JobsUnseen {
+        #[serde(default, skip_serializing_if = "is_default")]
+        on_kubernetes: bool,
+    },
     Leaving {
         tasks: u32,
     },
@@ -297,7 +324,7 @@ impl Reason {
                 stall: Stall::NoProgress | Stall::NotStarting { .. },
                 ..
             } | Self::GuardCuts { .. }
-                | Self::JobsUnseen
+                | Self::JobsUnseen { .. }
                 | Self::QueueNotFound
                 | Self::Overflow { .. }
         )
@@ -381,13 +408,17 @@ impl fmt::Display for Reason {
                 write!(f, "Not scaling in further: running jobs fill {}.", Count(tasks)),
             Self::GuardProtected { protected, occupied } =>
                 write!(f, "Not scaling in further: protection is on for {}, and running jobs fill {}. To scale in sooner, have workers drop their protection as soon as they are idle.", Count(protected), Count(occupied)),
-            Self::GuardIdle { in_flight, chosen } => {
-                let cause = if chosen { "scale_in_guard is idle" } else { "jobs are not known to end within the stop timeout" };
-                let remedies = Remedy::list(&[Remedy::Agent, Remedy::TaskProtection]);
-                write!(f, "Not scaling in: the queue has {} in flight, and {cause}. To scale in sooner, {remedies}.", counted(in_flight as f64, "message"))
+            Self::GuardIdle { in_flight, chosen: true } =>
+                write!(f, "Not scaling in: the queue has {} in flight, and scale_in_guard is idle. To scale in sooner, choose another guard.", counted(in_flight as f64, "message")),
+            Self::GuardIdle { in_flight, chosen: false } =>
+                write!(f, "Not scaling in: the queue has {} in flight, and jobs are not known to end within the stop timeout. To scale in sooner, {}.", counted(in_flight as f64, "message"), Remedy::list(&[Remedy::Agent, Remedy::TaskProtection])),
+            Self::GuardCuts { held, chance, timeout, ref remedies, on_kubernetes } => {
+                let limit = if on_kubernetes { "grace period" } else { "stop timeout" };
+                let remedies = if on_kubernetes { Remedy::list_for_kubernetes(remedies) } else { Remedy::list(remedies) };
+                write!(f, "Keeping {} more than needed, since up to {:.0}% of the running jobs would outlast the {limit} of {timeout} and be cut off. To scale in sooner, {remedies}.", Count(held), (chance * 100.0).ceil())
             }
-            Self::GuardCuts { held, chance, timeout, ref remedies } =>
-                write!(f, "Keeping {} more than needed, since up to {:.0}% of the running jobs would outlast the stop timeout of {timeout} and be cut off. To scale in sooner, {}.", Count(held), (chance * 100.0).ceil(), Remedy::list(remedies)),
+            Self::IdleTaskOnly { .. } =>
+                write!(f, "A running job might be cut off, so only an idle task is stopped: one at a time, just as its worker shows that it has no job."),
             Self::StopTimeoutUnknown =>
                 write!(f, "Not scaling in: the stop timeout has not been read, so it is not known whether jobs would be cut off."),
             Self::ProtectionUnknown =>
@@ -396,7 +427,9 @@ impl fmt::Display for Reason {
                 write!(f, "Not scaling in while a job runs: headroom-agent should protect every task, but none is protected. Allow the task role ecs:UpdateTaskProtection, and read the agent's warnings in the container's log."),
             Self::JobsNotWatched =>
                 write!(f, "Not scaling in while a job may be running: it is not known yet how long jobs run."),
-            Self::JobsUnseen =>
+            Self::JobsUnseen { on_kubernetes: true } =>
+                write!(f, "Not scaling in: running jobs cannot be seen, and a job that is cut off is lost. To scale in, let headroom hear the workers, or state serviceTime if jobs are far shorter than the grace period."),
+            Self::JobsUnseen { on_kubernetes: false } =>
                 write!(f, "Not scaling in: running jobs cannot be seen, and a job that is cut off is lost. To scale in, let headroom hear the workers, run them under headroom-agent, or state service_time if jobs are far shorter than the stop timeout."),
             Self::Leaving { tasks } =>
                 write!(f, "Adding {} in place of those that are leaving and take no new jobs.", Count(tasks)),

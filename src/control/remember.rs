@@ -36,9 +36,13 @@ impl Plan {
         let workload = &work.workload;
         let current = self.tasks.desired;
         let before = snapshot.tiers[index].memory.last_desired.unwrap_or(current);
-        let stopped = before.saturating_sub(current) + current.saturating_sub(desired);
+        let mut stopped = before.saturating_sub(current);
         let timeout = snapshot.targets[0].stop.timeout;
         let chance = timeout.and_then(|timeout| workload.exposure.known_chance(timeout));
+        match self.decision.idle_stop() {
+            Some(jobs) if desired < current => memory.stops.add_jobs(now, jobs, chance),
+            _ => stopped += current.saturating_sub(desired),
+        }
         memory
             .stops
             .add(now, stopped, workload.busy, self.tasks.running, chance);

@@ -26,7 +26,15 @@ pub struct Stop {
 impl Stops {
     /// Notes that so many of the `running` tasks were stopped, with their share of the `busy` workers' jobs.
     pub fn add(&mut self, at: i64, tasks: u32, busy: f64, running: u32, chance: Option<f64>) {
-        let jobs = f64::from(tasks) * busy / f64::from(running.max(1));
+        self.add_jobs(
+            at,
+            f64::from(tasks) * busy / f64::from(running.max(1)),
+            chance,
+        );
+    }
+
+    /// Notes a stop of tasks that are expected to have had so many `jobs`.
+    pub fn add_jobs(&mut self, at: i64, jobs: f64, chance: Option<f64>) {
         self.since = Some(self.since.map_or(at, |since| since.min(at)));
         if jobs > 0.0 {
             self.all.push(Stop { at, jobs, chance });

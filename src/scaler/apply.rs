@@ -103,11 +103,18 @@ async fn change(target: &dyn Target, service: &Service<'_>, plan: &Plan) -> Outc
         if rises && !has_room {
             break;
         }
-        match target
-            .set_desired(config, before[index], wanted[index])
-            .await
-        {
-            Ok(()) => outcome.counts[index] = wanted[index],
+        let changed = if plan.decision.idle_stop().is_some() {
+            target.stop_idle_task(config, before[index]).await
+        } else {
+            let answer = target
+                .set_desired(config, before[index], wanted[index])
+                .await;
+            answer.map(|()| true)
+        };
+        match changed {
+            Ok(true) => outcome.counts[index] = wanted[index],
+            // No task was idle in time.
+            Ok(false) => outcome.action = Action::Held,
             Err(failure) => {
                 has_room &= rises;
                 outcome.action = match failure.kind {

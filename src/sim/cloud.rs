@@ -286,6 +286,11 @@ impl Target for SimCloud<'_> {
         plant.set_target(target, count);
         Ok(())
     }
+
+    async fn stop_idle_task(&self, config: &ServiceConfig, _: u32) -> Answer<bool> {
+        let (mut plant, _) = self.find_target(&config.address);
+        Ok(plant.stop_idle_task())
+    }
 }
 
 #[async_trait(?Send)]

@@ -15,6 +15,8 @@ use crate::control::{Concurrency, Tasks};
 
 /// A run begins with this many times the workers that its first minutes keep busy.
 pub const STARTING_SURPLUS: f64 = 1.5;
+/// The seconds from the heartbeat that shows a task idle until the task gets `TERM`.
+const TIME_TO_TERM: f64 = 0.5;
 
 pub struct Plant<'a> {
     pub workers: Workers,
@@ -111,7 +113,7 @@ impl<'a> Plant<'a> {
         while self.now < until.min(self.scenario.duration()) {
             let exit = (self.tasks.next_exit().ceil() as i64).max(self.now + 1);
             self.now = until.min((self.now / 60 + 1) * 60).min(exit);
-            self.serve();
+            self.serve(self.now as f64);
             self.tasks.reconcile(self.now as f64);
             if self.now % 60 == 0 {
                 for queue in 0..self.queues.len() {
@@ -121,9 +123,8 @@ impl<'a> Plant<'a> {
         }
     }
 
-    /// Starts every message that gets a worker before now.
-    fn serve(&mut self) {
-        let now = self.now as f64;
+    /// Starts every message that gets a worker before `now`.
+    fn serve(&mut self, now: f64) {
         loop {
             let free = self.tasks.slots.next_free();
             let allowed_at = self.next_job_allowed_at();
@@ -321,6 +322,19 @@ impl<'a> Plant<'a> {
     pub fn set_target(&mut self, target: usize, count: u32) {
         let cut = self.tasks.set_desired(target, count, self.now as f64);
         self.cut_off(cut);
+    }
+
+    /// Stops a task of the primary that is idle now, if there is one. The task takes jobs until `TERM` reaches it, so this
+    /// plays on for that time.
+    pub fn stop_idle_task(&mut self) -> bool {
+        let Some(task) = self.tasks.choose_idle(self.now as f64) else {
+            return false;
+        };
+        let term_at = self.now as f64 + TIME_TO_TERM;
+        self.serve(term_at);
+        let cut = self.tasks.stop_chosen(task, term_at);
+        self.cut_off(cut);
+        true
     }
 
     /// Returns the number of jobs that have been cut off.

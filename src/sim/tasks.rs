@@ -7,6 +7,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use rand::rngs::ChaCha8Rng;
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::queue::Job;
@@ -20,6 +21,8 @@ pub const MOST_WORKERS: u32 = 1_000_000;
 const LEAST_BILLED_SECONDS: f64 = 60.0;
 /// Start-up times are uniform within this share of their mean.
 const STARTUP_SPREAD: f64 = 0.25;
+/// The chance that a cluster stops another task than the chosen one.
+const WRONG_TASK_CHANCE: f64 = 1.0 / 300.0;
 /// This task id stands for workers that someone runs by hand, outside any task.
 const GUEST: u32 = u32::MAX;
 
@@ -251,6 +254,25 @@ impl TaskSet {
         self.stop(target, to_stop, now)
     }
 
+    /// Returns the id of a task of the primary that takes messages and has no job, if there is one.
+    pub fn choose_idle(&mut self, now: f64) -> Option<u32> {
+        let busy = self.busy_until(now);
+        let is_idle = |task: &&Task| task.ready <= now && !busy.contains_key(&task.id);
+        let idle = Vec::from_iter(self.staying(0).filter(is_idle).map(|task| task.id));
+        idle.choose(&mut self.rng).copied()
+    }
+
+    /// Lowers the primary's count by one so that `task` goes, and returns the jobs that this cuts off. As in a cluster, a
+    /// task that is still starting goes first, and now and then the choice is missed.
+    pub fn stop_chosen(&mut self, task: u32, now: f64) -> Vec<Cut> {
+        self.targets[0].desired -= 1;
+        let one_is_starting = self.staying(0).any(|task| task.running > now);
+        if one_is_starting || happens(WRONG_TASK_CHANCE, &mut self.rng) {
+            return self.stop(0, 1, now);
+        }
+        self.stop_tasks(0, vec![task], now)
+    }
+
     /// Takes every task of a target away, as Spot does.
     #[cfg(test)]
     pub fn reclaim(&mut self, target: usize, now: f64) -> Vec<Cut> {
@@ -393,9 +415,14 @@ impl TaskSet {
         if count == 0 {
             return Vec::new();
         }
+        let chosen = self.choose_to_stop(target, count, now);
+        self.stop_tasks(target, chosen, now)
+    }
+
+    /// Stops the target's tasks with the `chosen` ids, and returns the jobs that this cuts off.
+    fn stop_tasks(&mut self, target: usize, chosen: Vec<u32>, now: f64) -> Vec<Cut> {
         let busy_until = self.busy_until(now);
         let shield = self.targets[target].shield;
-        let chosen = self.choose_to_stop(target, count, now);
         let mut stopped: HashMap<u32, Vec<Slot>> =
             chosen.into_iter().map(|id| (id, Vec::new())).collect();
         for slot in self.slots.remove(|task| stopped.contains_key(&task)) {

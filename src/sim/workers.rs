@@ -39,6 +39,8 @@ pub struct Workers {
     /// How the agent keeps a busy task from being stopped.
     pub hold: Hold,
     pub shield: Shield,
+    /// If true, the tasks are pods, and the target can stop one that a heartbeat has just shown idle.
+    pub stops_idle_task: bool,
     /// The share of deliveries that fail, and stay in flight until the visibility timeout.
     pub failing: f64,
     /// The share of messages that fail every time.
@@ -116,6 +118,7 @@ impl Workers {
             fargate: true,
             hold: Hold::ByProtection,
             shield: Shield::None,
+            stops_idle_task: false,
             failing: 0.0,
             parked: Portion {
                 share: 0.0,
@@ -164,6 +167,8 @@ impl Workers {
             fargate: self.fargate,
             agent,
             hold: self.hold,
+            stops_idle_task: self.stops_idle_task,
+            on_kubernetes: self.stops_idle_task,
             ..StopFacts::default()
         }
     }

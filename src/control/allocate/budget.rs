@@ -39,9 +39,8 @@ pub fn affordable_stops(
         return u32::MAX;
     }
 
-    let stops = &request.memory().stops;
     let budget = accrued(request, work);
-    let spent = unprotected_share * (stops.expected_cuts() + chance * stops.jobs_at_unknown_risk());
+    let spent = unprotected_share * spent(request, chance);
     let mut left = budget - spent;
     // The default fades as more jobs outlast a stop, so that those which mostly do are never cut off.
     if rules.max_interrupted.is_none() {
@@ -55,22 +54,60 @@ pub fn affordable_stops(
     ((left / cuts_per_stop) as u32).min(worthwhile_stops(request, workload, scarcity))
 }
 
+/// Returns true if the share of a day's jobs that may be cut off has room for a stop with these `jobs_at_risk`.
+pub fn affords_idle_stop(
+    request: &Request,
+    work: &Work,
+    jobs_at_risk: f64,
+    jobs_in_a_day: f64,
+) -> bool {
+    let chance = chance_of_a_cut(request, work);
+    let budget = allowed_cuts(request, work, jobs_in_a_day);
+    let spent = spent(request, chance);
+    spent + jobs_at_risk * chance < budget
+        && worthwhile_stops(request, &work.workload, spent / budget) > 0
+}
+
+/// Returns the chance that a job outlasts the stop timeout of the service's first target. What is unknown counts as certain.
+pub fn chance_of_a_cut(request: &Request, work: &Work) -> f64 {
+    let timeout = request.snapshot.targets[0].stop.timeout;
+    timeout.map_or(1.0, |timeout| work.workload.exposure.chance(timeout))
+}
+
+/// Returns the jobs that the last day's stops are expected to have cut off. `chance` stands in where theirs was not known.
+fn spent(request: &Request, chance: f64) -> f64 {
+    let stops = &request.memory().stops;
+    stops.expected_cuts() + chance * stops.jobs_at_unknown_risk()
+}
+
 /// Returns the jobs that may be cut off in the time whose stops are known.
 fn accrued(request: &Request, work: &Work) -> f64 {
-    let snapshot = request.snapshot;
-    let rules = request.rules();
+    let now = request.snapshot.now;
+    let since = request.memory().stops.since.unwrap_or(now);
+    allowed_cuts(
+        request,
+        work,
+        usual_rate(request) * Seconds::between(since, now),
+    )
+}
+
+/// Returns the last day's mean rate of messages, or that of the last hour's finished jobs while the day's is not known.
+pub fn usual_rate(request: &Request) -> Rate {
     let memory = request.memory();
-    let since = memory.stops.since.unwrap_or(snapshot.now);
     let counted = MINUTE * memory.done_counts().count().max(1) as f64;
     let last_hour = Rate::of(memory.done_counts().sum(), counted);
-    let rate = snapshot.whole().outlook.usual.unwrap_or(last_hour);
-    let messages = rate * Seconds::between(since, snapshot.now);
+    request.snapshot.whole().outlook.usual.unwrap_or(last_hour)
+}
+
+/// Returns how many of so many `jobs` may be cut off.
+fn allowed_cuts(request: &Request, work: &Work, jobs: f64) -> f64 {
+    let rules = request.rules();
     let default = if work.reading.loses_cut_jobs {
         BUDGET_IF_LOST
     } else {
         DEFAULT_BUDGET
     };
-    messages * rules.max_interrupted.unwrap_or(default) * (1.0 - rules.tuning.tolerance)
+    jobs * rules.max_interrupted.unwrap_or(default) * (1.0 - rules.tuning.tolerance)
 }
 
 /// Returns the stops that are worth their share of a budget with this `scarcity`, from 0 to 1. A scarce budget is saved

@@ -63,7 +63,8 @@ pub fn kept(request: &Request, work: &Work, target: &TargetSnapshot) -> Kept {
         return Kept::default();
     }
     if reading.is_blind && reading.loses_cut_jobs && !may_stop_blindly(rules, target.stop) {
-        return Kept::because(all, Reason::JobsUnseen);
+        let on_kubernetes = target.stop.on_kubernetes;
+        return Kept::because(all, Reason::JobsUnseen { on_kubernetes });
     }
     let may_have_jobs = reading.most_jobs > 0.0 || !reading.is_empty();
     match (rules.guard, target.stop.timeout) {
@@ -153,6 +154,7 @@ fn kept_within_budget(
                     chance,
                     timeout,
                     remedies,
+                    on_kubernetes: stop.on_kubernetes,
                 },
             )
         }

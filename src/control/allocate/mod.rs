@@ -18,6 +18,7 @@
 mod budget;
 mod guard;
 mod holds;
+mod idle;
 mod overflow;
 mod pool;
 mod range;
@@ -86,6 +87,7 @@ fn decide(request: &Request, allotment: Option<Allotment>) -> Decision {
         decision.reasons.push(Reason::NoDepth);
     }
     apply_limits(request, &ranges, &mut decision);
+    idle::stop_one(request, &mut decision);
     match Pair::new(request, &ranges) {
         Some(pair) => pair.divide(&mut decision),
         None => decision.counts = vec![decision.desired],

@@ -20,6 +20,7 @@ pub fn remedies(stop: StopFacts, exposure: Exposure, loses_cut_jobs: bool) -> Ve
     };
     let mut remedies = Vec::from_iter(by_timeout);
     match stop.hold {
+        _ if stop.on_kubernetes => {}
         Hold::ByHook => remedies.push(Remedy::TerminateHook),
         Hold::ByProtection => remedies.extend([Remedy::Agent, Remedy::TaskProtection]),
     }

@@ -127,6 +127,14 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// Returns the jobs at risk if the count may fall only by stopping an idle task, and otherwise `None`.
+    pub fn idle_stop(&self) -> Option<f64> {
+        match self.reasons.last()? {
+            Reason::IdleTaskOnly { jobs_at_risk } => Some(*jobs_at_risk),
+            _ => None,
+        }
+    }
+
     /// Raises the count to `floor` for this reason, if it is lower.
     pub(super) fn at_least(&mut self, floor: u32, reason: Reason) {
         if self.desired < floor {

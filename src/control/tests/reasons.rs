@@ -51,6 +51,7 @@ const REASONS: &str = r#"
 "guard_protected", "protected": 6, "occupied": 4 | See [long jobs](../how-to/long-jobs.md).
 "guard_idle", "in_flight": 3, "chosen": true | See [long jobs](../how-to/long-jobs.md).
 "guard_cuts", "held": 5, "chance": 0.25, "timeout": 30, "remedies": [{"kind": "agent"}] | Choose one of the [remedies](#remedies) that it names.
+"idle_task_only", "jobs_at_risk": 0.01 | Nothing. The count stays while every task has a job.
 "stop_timeout_unknown" | If it lasts, run `headroom check`.
 "protection_unknown" | If it lasts, run `headroom check`.
 "agent_not_protecting" | See [the agent](../how-to/agent.md).

@@ -4,6 +4,7 @@ mod bad_days;
 mod days;
 mod estimates;
 mod guards;
+mod idle;
 mod plant;
 mod policy;
 mod status;
