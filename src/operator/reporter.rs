@@ -138,19 +138,19 @@ fn interval(old: &Status, new: &Status, is_idle: bool) -> i64 {
     {
         return 0;
     }
-    let without_digits = |text: &str| {
-        text.replace(
-            |character: char| !character.is_alphabetic() || "smh".contains(character),
-            "",
-        )
-    };
     if old.waiting != new.waiting || old.wait != new.wait {
         FIGURES_EVERY
-    } else if is_idle && without_digits(&old.reason) == without_digits(&new.reason) {
+    } else if is_idle && words(&old.reason).eq(words(&new.reason)) {
         IDLE_WORDS_EVERY
     } else {
         WORDS_EVERY
     }
+}
+
+/// Returns the words of a sentence, without its numbers and durations.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(' ')
+        .filter(|word| !word.contains(char::is_numeric))
 }
 
 /// Logs a failure, unless the resource has simply been deleted.

@@ -220,7 +220,10 @@ impl Kept {
             IDLE_EVERY
         };
         let keeps_history = !request.config.source().keeps_history()
-            && request.histories.iter().all(Option::is_some);
+            && request
+                .histories
+                .iter()
+                .all(|history| history.is_some_and(|history| history.has_minutes()));
         let due = Due {
             memory: self.is_loaded && (has_changed || self.memory_written.is_due(interval, now)),
             history: keeps_history

@@ -72,6 +72,11 @@ pub struct History {
 }
 
 impl History {
+    /// Returns true once a minute has been counted.
+    pub fn has_minutes(&self) -> bool {
+        self.fine.end().is_some()
+    }
+
     /// Takes in the bins of [`COARSE`] and of [`FINE`], oldest first: each one's start, and the messages sent in it.
     pub fn new(coarse: &[(i64, f64)], fine: &[(i64, f64)]) -> Self {
         Self {
