@@ -47,7 +47,7 @@ tests:
         eval_time: 10m
         exp_samples: [{ labels: '{alertname="HeadroomLateQueue",name="ill"}', value: 1 }]
 
-  - name: 6% are late, or 4%, or one of the few on a quiet queue
+  - name: 6% are late, or 4%, or one of the few on a quiet queue, or an unknown share
     interval: 1m
     input_series:
       - { series: 'headroom_late_messages_total{namespace="shop",name="ill"}', values: 0+6x60 }
@@ -56,6 +56,9 @@ tests:
       - { series: 'headroom_late_messages_total{namespace="shop",name="well"}', values: 0+4x60 }
       - { series: 'headroom_done_messages_total{namespace="shop",name="well"}', values: 0+100x60 }
       - { series: 'headroom_promised_ratio{namespace="shop",name="well"}', values: 0.95+0x60 }
+      - { series: 'headroom_late_messages_total{namespace="uncounted",name="well"}', values: 0+1x60 }
+      - { series: 'headroom_done_messages_total{namespace="uncounted",name="well"}', values: 0+0x60 }
+      - { series: 'headroom_promised_ratio{namespace="uncounted",name="well"}', values: 0.95+0x60 }
       - { series: 'headroom_late_messages_total{namespace="quiet",name="well"}', values: 0+0x29 1+0x30 }
       - { series: 'headroom_done_messages_total{namespace="quiet",name="well"}', values: 0+0x29 2+0x30 }
       - { series: 'headroom_promised_ratio{namespace="quiet",name="well"}', values: 0.95+0x60 }

@@ -35,11 +35,12 @@ groups:
 
       - alert: HeadroomPromiseBroken
         # A few late messages on a quiet queue are chance, so at least five must be late.
+        # Where no message was counted as done, the share is unknown.
         expr: |
           sum by (namespace, name) (increase(headroom_late_messages_total[1h])) >= 5
           and
           sum by (namespace, name) (increase(headroom_late_messages_total[1h]))
-            > sum by (namespace, name) (increase(headroom_done_messages_total[1h]))
+            > (sum by (namespace, name) (increase(headroom_done_messages_total[1h])) > 0)
               * (1 - max by (namespace, name) (headroom_promised_ratio))
         for: 5m
         labels:
