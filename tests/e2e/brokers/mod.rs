@@ -3,6 +3,7 @@
 mod cloudwatch;
 mod connecting;
 mod faults;
+mod idle;
 mod postgres;
 mod rabbitmq;
 mod redis;
