@@ -89,6 +89,8 @@ fn observations_without_readings(
         cutoff: snapshot.cutoff,
         load_ahead: 0.0,
         waiting_ahead: 0.0,
+        done_ahead: 0.0,
+        service_time_ahead: None,
         is_whole: index + 1 == snapshot.tiers.len(),
         can_scale_out,
     }))
@@ -113,6 +115,7 @@ fn estimate_and_demand(
     concurrency: Concurrency,
 ) -> Vec<Option<Work>> {
     let mut works: Vec<Option<Work>> = Vec::new();
+    let mut done_ahead = 0.0;
     for observation in observations {
         let ahead = works.last().and_then(|work| Some(&work.as_ref()?.workload));
         let work = observation.map(|observation| {
@@ -120,6 +123,8 @@ fn estimate_and_demand(
                 concurrency,
                 load_ahead: ahead.and_then(Workload::smoothed_load).unwrap_or(0.0),
                 waiting_ahead: ahead.map_or(0.0, |workload| workload.waiting),
+                done_ahead,
+                service_time_ahead: ahead.and_then(|workload| workload.service_time),
                 ..observation
             };
             let workload = estimate(&observation);
@@ -130,6 +135,7 @@ fn estimate_and_demand(
             }
         });
         works.push(work);
+        done_ahead = observation.map_or(0.0, |observation| observation.memory.done_counts().sum());
     }
     works
 }

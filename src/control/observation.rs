@@ -32,6 +32,9 @@ pub struct Observation<'a> {
     /// The load and the backlog of the queues that workers take from before this tier's last one.
     pub load_ahead: f64,
     pub waiting_ahead: f64,
+    /// The jobs of those queues that were done in the last hour, and their mean length.
+    pub done_ahead: f64,
+    pub service_time_ahead: Option<Seconds>,
     /// True if the tier holds all of the service's queues, so that its workers have no other work.
     pub is_whole: bool,
     /// True if no maximum, pool, pause or dry run keeps the scaler from adding tasks.

@@ -210,7 +210,7 @@ fn each_queue_is_replayed_with_its_own_jobs_and_judged_by_its_own_promise() {
     };
     let judge = |most: u32| {
         let mut day = rush_day("");
-        day.keys = format!("max_wait: 2m, max_tasks: {most}, concurrency: 1");
+        day.keys = format!("max_wait: 2m, max_tasks: {most}, concurrency: 1, scale_in_guard: none");
         let mut config = day.entry();
         config.earlier_promises = vec![config.rules.promise().unwrap().clone()];
         config.queues.push(config.queues[0].clone());

@@ -35,6 +35,12 @@ struct Model<'a> {
     margin: f64,
 }
 
+/// The work among which a backlog stands.
+struct Queued {
+    load: f64,
+    service_time: Seconds,
+}
+
 /// Returns the demand of the `wait` policy, or `None` while the service time is unknown.
 pub fn demand(observation: &Observation, workload: &Workload, promise: &Promise) -> Option<Demand> {
     let Observation { tuning, pace, .. } = *observation;
@@ -135,6 +141,34 @@ impl Model<'_> {
         workers.max(forecast)
     }
 
+    /// Returns the tier's work, or only that of its last queue where that one's jobs are clearly longer.
+    ///
+    /// Workers take from the last queue last, so a backlog consists of its messages.
+    fn queued(&self) -> Queued {
+        let observation = self.observation;
+        let whole = Queued {
+            load: self.load,
+            service_time: self.service_time,
+        };
+        let done: f64 = observation.memory.done_counts().sum();
+        let done_in_last = done - observation.done_ahead;
+        let Some(time_ahead) = observation.service_time_ahead else {
+            return whole;
+        };
+        if done_in_last < observation.tuning.least_jobs {
+            return whole;
+        }
+        let work_in_last = self.service_time * done - time_ahead * observation.done_ahead;
+        let service_time = work_in_last * done_in_last.recip();
+        if service_time <= self.service_time * observation.tuning.clear_factor {
+            return whole;
+        }
+        Queued {
+            load: (self.load - observation.load_ahead).max(0.0),
+            service_time,
+        }
+    }
+
     /// Returns the messages by which the backlog is above its aim, which is negative where it is below.
     fn excess_backlog(&self, steady: f64) -> f64 {
         let observation = self.observation;
@@ -147,7 +181,8 @@ impl Model<'_> {
             workload.excess.prefetched * (-self.promise.allowance().ln() - 1.0).max(0.0);
         // Jobs beyond the steady workers are a backlog too, which matters where jobs are long.
         let running = (workload.busy - steady).max(0.0);
-        let done_in_time = self.load * (self.max_wait / self.service_time);
+        let queued = self.queued();
+        let done_in_time = queued.load * (self.max_wait / queued.service_time);
         let aim = done_in_time * tuning.aim * (-tuning.aim_shrinkage * self.margin).exp();
         workload.waiting + prefetched + in_batches + running - aim
     }
@@ -159,8 +194,9 @@ impl Model<'_> {
         let concurrency = self.observation.concurrency;
         let excess = self.excess_backlog(steady);
         // A backlog cannot be steered faster than its source shows it.
-        let catch_up_time = self.max_wait * tuning.catch_up + self.service_time + reading.lag;
-        let workers_per_message = self.service_time / catch_up_time;
+        let service_time = self.queued().service_time;
+        let catch_up_time = self.max_wait * tuning.catch_up + service_time + reading.lag;
+        let workers_per_message = service_time / catch_up_time;
         let workers = if excess > 0.0 {
             steady + excess * workers_per_message
         } else if reading.is_capped {
@@ -192,7 +228,7 @@ impl Model<'_> {
             self.observation,
             self.workload,
             self.promise.max_wait,
-            self.service_time,
+            self.queued().service_time,
         );
         let Some(Deadline {
             messages,

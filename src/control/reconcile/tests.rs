@@ -42,6 +42,8 @@ fn read(keys: &str, kept: &mut Memory, sample: Sample, in_flight: f64) -> (Readi
         cutoff: None,
         load_ahead: 0.0,
         waiting_ahead: 0.0,
+        done_ahead: 0.0,
+        service_time_ahead: None,
         is_whole: true,
         can_scale_out: true,
         memory: &memory,
