@@ -64,6 +64,7 @@ test("values become the operator's flags, and it never takes the node's role", (
       namespaces: ["shop"],
       allowQueues: { "*": ["common"], shop: ["shop-*", "012345678901/orders"] },
       allowMetrics: { shop: ["Shop: #1/*"] },
+      deletionCosts: false,
       aws: { region: "eu-west-1", account: "012345678901" },
     }),
     "Deployment",
@@ -78,6 +79,7 @@ test("values become the operator's flags, and it never takes the node's role", (
     "--allow-queue=shop=shop-*",
     "--allow-queue=shop=012345678901/orders",
     "--allow-metrics=shop=Shop: #1/*",
+    "--no-deletion-costs",
     "--aws-account=012345678901",
   ]);
   assert.deepEqual(container.env, [

@@ -1,4 +1,4 @@
-//! What each namespace may read with the operator's AWS role. Whoever installs the operator decides that.
+//! What whoever installs the operator has allowed: what each namespace may read with its AWS role, and writes to pods.
 
 use wildmatch::WildMatch;
 
@@ -15,6 +15,9 @@ pub struct Permissions {
     /// The account of the operator's AWS role, so that a URL or an ARN of its own queues is known for one
     #[arg(long, value_name = "ID")]
     pub aws_account: Option<String>,
+    /// Never write to a pod, and so leave the choice of which pod goes to Kubernetes
+    #[arg(long)]
+    pub no_deletion_costs: bool,
 }
 
 #[derive(Clone)]
@@ -89,6 +92,7 @@ fn a_namespace_reads_only_the_queues_that_it_was_granted() {
         queues: grants.map(|text| grant(text).unwrap()).into(),
         metrics: Vec::new(),
         aws_account: Some("111111111111".into()),
+        no_deletion_costs: false,
     };
     let arn = |account: &str, name: &str| {
         format!(

@@ -49,9 +49,14 @@ fn workload_at(address: &Address) -> Answer<&Workload> {
 
 impl ClusterTarget<'_> {
     async fn find(&self, address: &Address) -> Answer<Found> {
-        self.workloads
-            .find(self.context, workload_at(address)?)
-            .await
+        let workload = workload_at(address)?;
+        let mut found = self.workloads.find(self.context, workload).await?;
+        if self.context.permissions.no_deletion_costs {
+            for pod in &mut found.pods {
+                pod.heeds_cost = false;
+            }
+        }
+        Ok(found)
     }
 
     async fn state(&self, address: &Address, now: i64) -> Answer<TargetState> {

@@ -47,6 +47,9 @@ spec:
             - {{ printf "--allow-metrics=%s=%s" $namespace . | quote }}
             {{- end }}
             {{- end }}
+            {{- if not .Values.deletionCosts }}
+            - --no-deletion-costs
+            {{- end }}
             {{- with .Values.aws.account }}
             - --aws-account={{ . }}
             {{- end }}
