@@ -3,6 +3,17 @@
 /// The result of a call.
 pub type Answer<T> = Result<T, Failure>;
 
+/// Returns the innermost source of an error, such as "connection refused".
+#[cfg(feature = "aws")]
+pub fn root_cause<'a>(
+    mut error: &'a (dyn std::error::Error + 'static),
+) -> &'a (dyn std::error::Error + 'static) {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error
+}
+
 /// Why a call failed. The code goes by the kind, and the operator reads the message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

@@ -1,12 +1,29 @@
 //! The log of the functions and the operator, which has one JSON object on each line.
 
 use serde::Serialize;
-use tracing::Level;
+use tracing::{Level, Subscriber};
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::formats::Record;
 
 /// Makes `tracing` print its events to the log. A process calls this once.
 pub fn start() {
+    subscriber().init();
+}
+
+/// Does what [`start`] does, but leaves out the events of the crates whose names begin with `prefix`.
+#[cfg(feature = "operator")]
+pub fn start_without(prefix: &str) {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::layer::SubscriberExt;
+
+    let targets = Targets::new()
+        .with_default(Level::INFO)
+        .with_target(prefix, LevelFilter::OFF);
+    subscriber().with(targets).init();
+}
+
+fn subscriber() -> impl Subscriber + Send + Sync {
     tracing_subscriber::fmt()
         .json()
         .flatten_event(true)
@@ -14,7 +31,7 @@ pub fn start() {
         .with_span_list(false)
         .with_target(false)
         .with_max_level(Level::INFO)
-        .init();
+        .finish()
 }
 
 /// Logs a line with a message and all the fields of a record. The line is printed directly, because `tracing` would

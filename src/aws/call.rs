@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout_at};
 
 use super::Aws;
 use super::pacing::{Draw, Stage};
-use crate::failure::{Answer, Failure, FailureKind};
+use crate::failure::{Answer, Failure, FailureKind, root_cause};
 
 const MISSING_CODES: [&str; 6] = [
     "QueueDoesNotExist",
@@ -86,14 +86,6 @@ fn failure_kind(code: &str, message: &str, status: Option<u16>) -> FailureKind {
         _ if UNREACHABLE_CODES.contains(&code) => FailureKind::Unreachable,
         _ => FailureKind::Other,
     }
-}
-
-/// Returns the innermost source of an error, such as "connection refused".
-fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error
 }
 
 impl Aws {

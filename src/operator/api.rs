@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::failure::{Answer, Failure, FailureKind};
+use crate::failure::{Answer, Failure, FailureKind, root_cause};
 
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 /// The seconds after which the API server ends a watch, which then begins anew.
@@ -107,7 +107,7 @@ impl Api {
                 };
                 Err(cannot(kind, status.message))
             }
-            Ok(Err(error)) => Err(cannot(FailureKind::Other, error.to_string())),
+            Ok(Err(error)) => Err(cannot(FailureKind::Other, root_cause(&error).to_string())),
             Err(_) => Err(cannot(
                 FailureKind::Other,
                 "the API server did not answer in time".into(),

@@ -76,7 +76,8 @@ pub async fn run_operator() -> anyhow::Result<()> {
 }
 
 async fn run(args: Args) -> anyhow::Result<()> {
-    crate::log::start();
+    // The client logs every failed attempt, several a second in an outage. The operator says each cause once.
+    crate::log::start_without("kube");
     let listener = TcpListener::bind(args.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", args.listen))?;
     let api = Api::connect().await?;

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
 use super::api::{Api, WATCH_SECONDS};
-use crate::failure::{Answer, Failure};
+use crate::failure::{Answer, Failure, root_cause};
 
 /// The objects in one page of a list. A page is held whole while it is read.
 const PAGE: u32 = 100;
@@ -187,6 +187,6 @@ impl<T> Table<T> {
 fn cause(error: &watcher::Error) -> String {
     match error {
         watcher::Error::InitialListFailed(kube::Error::Api(status)) => status.message.clone(),
-        other => other.to_string(),
+        other => root_cause(other).to_string(),
     }
 }

@@ -73,6 +73,7 @@ pub fn in_cluster_words(text: &str) -> String {
         .replace("the tag ", "the annotation ")
         .replace("such tags", "such annotations")
         .replace("use headroom pin --force", "end it with the word forced")
+        .replace("the security groups", "the NetworkPolicies")
         .replace("with secret", "with secretKeyRef")
         .replace("check secret", "check secretKeyRef");
     let is_in_word = |character: char| character.is_alphanumeric() || "_-/".contains(character);
