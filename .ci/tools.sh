@@ -46,15 +46,15 @@ sam_tools() {
   echo "{\"lastVersionCheck\": $(date +%s)}" >"$__SAM_CLI_APP_DIR/metadata.json"
 }
 
-# A program that Debian lacks, and the packages for it. Only that program joins the PATH,
-# since its environment may hold a Python or an OpenSSL that would hide the machine's.
+# Programs that Debian lacks, with commas between them, and the packages for them. Only those programs join the PATH,
+# since their environment may hold a Python or an OpenSSL that would hide the machine's.
 conda_tool() {
-  local program=$1 folder="$PWD/target/tools/$1"
+  local program names=$1 folder="$PWD/target/tools/${1%%,*}"
   shift
   command -v micromamba >/dev/null || { echo "Install micromamba, and run this again for: $*" >&2; exit 1; }
   [ "$(cat "$folder/installed" 2>/dev/null)" = "$*" ] || micromamba create --quiet --yes -p "$folder" -c conda-forge "$@"
   echo "$*" >"$folder/installed"
   mkdir -p "$folder/path"
-  ln -sf "../bin/$program" "$folder/path/"
+  for program in ${names//,/ }; do ln -sf "../bin/$program" "$folder/path/"; done
   PATH="$folder/path:$PATH"
 }

@@ -17,6 +17,8 @@ mod journey;
 mod money;
 mod moto;
 mod on_call;
+#[cfg(feature = "operator")]
+mod operator;
 mod plan_and_explain;
 mod probe;
 mod report;

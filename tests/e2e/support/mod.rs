@@ -2,6 +2,8 @@
 
 pub mod account;
 pub mod http;
+#[cfg(feature = "operator")]
+pub mod kubernetes;
 pub mod lambda;
 pub mod servers;
 pub mod tables;
