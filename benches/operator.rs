@@ -62,7 +62,7 @@ fn main() {
 
     let megabytes = peak_memory(&operator.process.0).unwrap();
     println!("peak memory: {megabytes:.0} MB");
-    println!("processor: {:.0}% of a core", 100.0 * cpu_share);
+    println!("processor: {:.1}% of a core", 100.0 * cpu_share);
     report_ticks(&ticks, duration);
     println!("writes a minute, of all resources together:");
     for (kind, after) in writes_after {
@@ -114,8 +114,7 @@ fn count_ready(operator: &Operator) -> usize {
 fn watch_ticks(operator: &Operator, duration: Duration) -> Vec<Vec<f64>> {
     let mut ticks = BTreeMap::<String, Vec<f64>>::new();
     let start = Instant::now();
-    while start.elapsed() < duration {
-        std::thread::sleep(SCRAPE_PERIOD);
+    while start.elapsed() <= duration {
         let page = operator.get("/metrics").unwrap();
         for line in page.lines().filter(|line| line.starts_with(LAST_TICK)) {
             let (series, time) = line.rsplit_once(' ').unwrap();
@@ -123,22 +122,24 @@ fn watch_ticks(operator: &Operator, duration: Duration) -> Vec<Vec<f64>> {
             times.push(time.parse().unwrap());
             times.dedup();
         }
+        std::thread::sleep(SCRAPE_PERIOD);
     }
-    let end = Timestamp::now().as_second() as f64;
+    let end = (Timestamp::now() - SCRAPE_PERIOD).as_second() as f64;
     let with_end = |times: Vec<f64>| [times, vec![end]].concat();
     ticks.into_values().map(with_end).collect()
 }
 
 fn report_ticks(ticks: &[Vec<f64>], duration: Duration) {
     let due = duration.as_secs() / TICK.as_secs();
-    let fewest = ticks.iter().map(|times| times.len() - 1).min().unwrap();
+    // The first time is that of a tick before the watch, and the last is no tick's.
+    let fewest = ticks.iter().map(|times| times.len() - 2).min().unwrap();
     let longest_gap = |times: &Vec<f64>| {
         let gaps = times.windows(2).map(|pair| pair[1] - pair[0]);
         gaps.fold(0.0, f64::max)
     };
     let gaps = Vec::from_iter(ticks.iter().map(longest_gap));
     let missed_tick = 2.0 * TICK.as_secs_f64();
-    println!("fewest ticks of a resource: {fewest} of {due}");
+    println!("fewest ticks of a resource: {fewest} of {due}, give or take one");
     println!(
         "longest time between two ticks: {:.0} s",
         gaps.iter().copied().fold(0.0, f64::max)
