@@ -36,7 +36,7 @@ pub fn a_bad_field_is_named(_: &Site, namespace: &Namespace) {
         let message = wait_for_problem(namespace, name, "InvalidSpec");
         assert_contains(&message, part);
         assert!(!message.contains("_tasks"), "{message}");
-        assert_contains(&namespace.wait_for_event(name, "InvalidSpec"), part);
+        namespace.wait_for_event(name, "InvalidSpec", part);
         assert_eq!(namespace.replicas(name), 0);
     }
     let message = wait_for_problem(namespace, "absent", "TargetUnreadable");

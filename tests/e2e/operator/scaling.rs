@@ -38,7 +38,7 @@ pub fn a_backlog_scales_out_from_zero(site: &Site, namespace: &Namespace) {
     );
     assert_eq!(status["replicas"], 4);
     assert_eq!(status["observedGeneration"], 1);
-    assert_contains(&namespace.wait_for_event(WORKER, "Scaled"), "0 to ");
+    namespace.wait_for_event(WORKER, "Scaled", "from 0 to ");
 
     let table = site.cluster.kubectl(&namespace.name, &["get", "qs"]);
     for cell in [WORKER, " 4 ", " 500 ", " of 30s", "The maximum is 4"] {

@@ -102,7 +102,7 @@ pub fn a_confined_chart_keeps_to_its_namespace(site: &mut Site, namespace: &Name
     site.operator = site.start_operator(&release);
     scale_out(namespace, &broker, WORKER, 3);
     namespace.wait_for_condition(WORKER, "Ready", "True");
-    namespace.wait_for_event(WORKER, "Scaled");
+    namespace.wait_for_event(WORKER, "Scaled", "from 0 to 3");
     site.operator.get("/readyz").unwrap();
     throughout(1, || {
         assert_eq!(outside.replicas(WORKER), 0);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::{items, wait_for};
+use super::{items, text, wait_for};
 
 /// A kind of object, and where the API keeps it.
 #[derive(Clone, Copy)]
@@ -142,17 +142,17 @@ impl Namespace {
         find(&scaler_status).unwrap()
     }
 
-    /// Waits until a QueueScaler has an Event with this reason, and returns its message.
+    /// Waits until a QueueScaler has an Event with this reason, whose message contains `part`.
     #[track_caller]
-    pub fn wait_for_event(&self, name: &str, reason: &str) -> String {
-        let read = || {
-            self.list(EVENT).into_iter().find(|event| {
-                let object = &event["involvedObject"];
-                object["kind"] == SCALER.name && object["name"] == name && event["reason"] == reason
-            })
+    pub fn wait_for_event(&self, name: &str, reason: &str, part: &str) {
+        let is_wanted = |event: &Value| {
+            let object = &event["involvedObject"];
+            object["kind"] == SCALER.name
+                && object["name"] == name
+                && event["reason"] == reason
+                && text(&event["message"]).contains(part)
         };
-        let event = wait_for(read, Option::is_some).unwrap();
-        super::text(&event["message"]).into()
+        wait_for(|| self.list(EVENT), |events| events.iter().any(is_wanted));
     }
 
     /// Returns the path of an object, or with an empty name that of all objects of the kind.
