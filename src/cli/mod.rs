@@ -43,7 +43,7 @@ struct Cli {
 enum Command {
     /// Watch the scaler work on a generated day or on your own trace; needs no account
     #[command(after_help = simulate::HELP)]
-    Simulate(simulate::Args),
+    Simulate(Box<simulate::Args>),
     /// Scale copies of your own worker on this machine; with a broker it needs no account
     #[cfg(all(feature = "try", unix))]
     #[command(after_help = try_out::HELP)]
@@ -87,7 +87,7 @@ pub async fn run() -> ExitCode {
 
 async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     let output = match cli.command {
-        Command::Simulate(args) => simulate::run(args).await?,
+        Command::Simulate(args) => simulate::run(*args).await?,
         #[cfg(all(feature = "try", unix))]
         Command::Try(args) => try_out::run(args, cli.json).await?,
         #[cfg(all(feature = "try", unix))]

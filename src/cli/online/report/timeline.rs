@@ -29,7 +29,7 @@ impl Timeline {
     ) -> Self {
         let minutes = past.minutes.iter();
         let in_flight = minutes.filter_map(|minute| Some((minute.start, minute.in_flight?)));
-        let step_mean = |step: Vec<f64>| mean(step.into_iter()).unwrap_or(0.0);
+        let step_mean = |step: Vec<f64>| mean(step).unwrap_or(0.0);
         let means = |series: &Series| Vec::from_iter(in_steps(series, start, end).map(step_mean));
         let jobs = means(&in_flight.collect());
         let tasks = means(tasks);
