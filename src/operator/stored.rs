@@ -118,6 +118,25 @@ mod tests {
     use super::*;
     use crate::control::Memory;
 
+    const MEMORY: &str = include_str!("../../docs/samples/operator-memory-1.json");
+    const HISTORY: &str = include_str!("../../docs/samples/operator-history-1.json");
+
+    #[test]
+    fn the_samples_of_format_1_open_whole() {
+        let memory = Stored::<Memory>::from_json(MEMORY).unwrap();
+        assert!(memory.tiers[0].service_time().is_some());
+        assert_eq!(Stored::unpack(&memory.pack().unwrap()).unwrap(), memory);
+        assert_eq!(
+            serde_json::to_value(&memory).unwrap(),
+            MEMORY.parse::<Value>().unwrap()
+        );
+        let history = Stored::<Arrivals>::from_json(HISTORY).unwrap();
+        assert_eq!(
+            serde_json::to_value(&history).unwrap(),
+            HISTORY.parse::<Value>().unwrap()
+        );
+    }
+
     #[test]
     fn a_later_format_and_an_absurd_number_are_refused() {
         for text in [
