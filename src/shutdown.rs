@@ -84,7 +84,7 @@ mod tests {
                 timeout: Seconds(115.0)
             }
         );
-        assert!(remedy.to_string().ends_with("at least 120"));
+        assert!(remedy.to_string().ends_with("at least 120 seconds"));
     }
 
     #[test]
