@@ -89,8 +89,7 @@ fn read(value: &Value) -> Result<Schedule, String> {
 
 /// Parses a cron expression, and refuses one that matches no date.
 fn cron(value: &Value) -> Parsed<Opening> {
-    const REMEDY: &str =
-        "write five fields (minute hour day month weekday), such as \"30 11 * * MON-FRI\"";
+    const REMEDY: &str = "write five fields (minute hour day month weekday), each within its range, such as \"30 11 * * MON-FRI\"";
     // Fixed times open once on the night that the clocks go back, and still open when they go forward.
     let parser = CronParser::builder()
         .seconds(Seconds::Disallowed)

@@ -371,7 +371,7 @@ impl fmt::Display for Reason {
             Self::Stalled { stall, retry_in: Some(left) } =>
                 write!(f, "{stall}, so no more are added for now. The next trial of more tasks is in {left}."),
             Self::Stalled { stall: stall @ Stall::Loading, retry_in: None } =>
-                write!(f, "{stall}, so no more are added until they do."),
+                write!(f, "{stall}, so only a few more are tried until they do."),
             Self::Stalled { stall, retry_in: None } =>
                 write!(f, "{stall}, so only a few more are tried at a time."),
             Self::Wake =>
@@ -413,9 +413,9 @@ impl fmt::Display for Reason {
             Self::GuardIdle { in_flight, chosen: false } =>
                 write!(f, "Not scaling in: the queue has {} in flight, and jobs are not known to end within the stop timeout. To scale in sooner, {}.", counted(in_flight as f64, "message"), Remedy::list(&[Remedy::Agent, Remedy::TaskProtection])),
             Self::GuardCuts { held, chance, timeout, ref remedies, on_kubernetes } => {
-                let limit = if on_kubernetes { "grace period" } else { "stop timeout" };
+                let limit = if on_kubernetes { format!("{timeout} that a stopped pod gives them") } else { format!("stop timeout of {timeout}") };
                 let remedies = if on_kubernetes { Remedy::list_for_kubernetes(remedies) } else { Remedy::list(remedies) };
-                write!(f, "Keeping {} more than needed, since up to {:.0}% of the running jobs would outlast the {limit} of {timeout} and be cut off. To scale in sooner, {remedies}.", Count(held), (chance * 100.0).ceil())
+                write!(f, "Keeping {} more than needed, since up to {:.0}% of the running jobs would outlast the {limit} and be cut off. To scale in sooner, {remedies}.", Count(held), (chance * 100.0).ceil())
             }
             Self::IdleTaskOnly { .. } =>
                 write!(f, "A running job might be cut off, so only an idle task is stopped: one at a time, just as its worker shows that it has no job."),

@@ -70,9 +70,7 @@ impl Overrides {
                 .iter()
                 .any(|override_key| is_note_of(key, override_key)) => {}
             _ => {
-                return Err(format!(
-                    "the only such tags are {PAUSED}, {PIN}, {CAP} and {MANAGED}"
-                ));
+                return Err(format!("the overrides are {PAUSED}, {PIN} and {CAP}"));
             }
         }
         Ok(())

@@ -64,8 +64,13 @@ impl Changes {
             },
         ) in &self.dry_runs
         {
+            let counts = if least == most {
+                least.to_string()
+            } else {
+                format!("between {least} and {most}")
+            };
             text += &format!(
-                "{service}: a dry run, which would change the count in {minutes} minutes, to between {least} and {most}.\n"
+                "{service}: a dry run, which would change the count in {minutes} minutes, to {counts}.\n"
             );
         }
         if !self.dry_runs.is_empty() {

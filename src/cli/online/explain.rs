@@ -121,7 +121,7 @@ async fn list_changes(
             choose(config, Some(name))?;
         }
         bail!(
-            "there is no record of {name} in the last {since}; check its name, and with `headroom status` that the scaler runs"
+            "there is no record of {name} in the last {since}; check its name, that its entry is valid, and that the scaler runs"
         );
     }
     records.sort_by_key(|record| record.time);

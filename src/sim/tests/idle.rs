@@ -106,7 +106,7 @@ fn a_budget_of_nothing_allows_no_idle_stop_and_the_advice_is_for_pods() {
         .rfind(|warning| warning.starts_with("Keeping"))
         .unwrap();
     assert!(
-        advice.contains("the grace period of 30s")
+        advice.contains("the 30s that a stopped pod gives them")
             && advice.contains("terminationGracePeriodSeconds"),
         "{advice}"
     );
