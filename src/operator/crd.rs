@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::words::{BROKER_KEYS, ENTRY_KEYS, field, in_cluster_words};
+use super::words::{BROKER_KEYS, ENTRY_KEYS, field, with_pods};
 
 /// The domain `internal` is reserved, so this group claims nobody's.
 pub const GROUP: &str = "headroom.internal";
@@ -12,6 +12,11 @@ const CONFIG_SCHEMA: &str = include_str!("../../deploy/shared/config.schema.json
 
 pub fn definition() -> Value {
     let column = |name: &str, kind: &str, path: &str| json!({ "name": name, "type": kind, "jsonPath": path });
+    let wide_column = |name, kind, path| {
+        let mut column = column(name, kind, path);
+        column["priority"] = 1.into();
+        column
+    };
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -30,8 +35,11 @@ pub fn definition() -> Value {
                     column("Replicas", "integer", ".status.replicas"),
                     column("Waiting", "integer", ".status.waiting"),
                     column("Wait", "string", ".status.wait"),
-                    column("Reason", "string", ".status.reason"),
                     column("Age", "date", ".metadata.creationTimestamp"),
+                    wide_column("Target", "string", ".spec.scaleTargetRef.name"),
+                    wide_column("Max", "integer", ".spec.maxReplicas"),
+                    // A sentence may be long, so it comes last.
+                    column("Reason", "string", ".status.reason"),
                 ],
                 "schema": { "openAPIV3Schema": {
                     "type": "object",
@@ -82,7 +90,7 @@ fn fields(definition: &str, keys: &[&str]) -> Value {
     let mut fields = Map::new();
     for key in keys {
         let known = &schema["definitions"][definition]["properties"][key];
-        let description = in_cluster_words(known["description"].as_str().unwrap_or_default());
+        let description = with_pods(known["description"].as_str().unwrap_or_default());
         let mut property = json!({ "description": description });
         // A definition cannot allow several types, except by allowing any.
         match known["type"].as_str() {

@@ -22,7 +22,7 @@ use super::secrets::NamespaceSecrets;
 use super::status::Status;
 use super::store::{ClusterStore, Members};
 use super::target::{ClusterTarget, Workloads};
-use super::words::in_cluster_words;
+use super::words::why;
 use crate::brokers::{Access, Brokers};
 use crate::config::{Address, SourceConfig, SourceKind};
 use crate::control::Memory;
@@ -52,6 +52,14 @@ pub struct Group {
     workloads: Workloads,
     /// How far each resource's messages have been counted into the metrics.
     counted: HashMap<Address, Counted>,
+    logged: HashMap<Address, Logged>,
+}
+
+/// The minute and the errors of a resource's last record in the log.
+#[derive(Default)]
+struct Logged {
+    minute: i64,
+    errors: Vec<String>,
 }
 
 struct Counted {
@@ -71,6 +79,7 @@ impl Group {
             brokers: Brokers::default(),
             workloads: Workloads::default(),
             counted: HashMap::new(),
+            logged: HashMap::new(),
         }
     }
 
@@ -126,6 +135,8 @@ impl Group {
         self.store.set_members(members.clone());
         self.counted
             .retain(|address, _| members.contains_key(address));
+        self.logged
+            .retain(|address, _| members.contains_key(address));
 
         let config = &self.key.source;
         let aws = match config.server() {
@@ -162,9 +173,8 @@ impl Group {
 
         let mut reports = Vec::new();
         for (place, (resource, record)) in resources.into_iter().zip(&records).enumerate() {
-            if record.is_worth_logging() {
-                crate::log::decision(record);
-            }
+            let logged = self.logged.entry(services[place].address.clone());
+            logged.or_default().log(record);
             let status = status(resource, record, &read, place);
             let memories = self.store.memories(&services[place]);
             let counted = self.counted.entry(services[place].address.clone());
@@ -193,6 +203,21 @@ impl Group {
     }
 }
 
+impl Logged {
+    /// Logs a record, unless it only repeats errors that were logged in the same minute.
+    fn log(&mut self, record: &Record) {
+        let minute = record.time.as_second() / 60;
+        let is_repeat = !record.errors.is_empty()
+            && record.action != Action::Changed
+            && (minute, &record.errors) == (self.minute, &self.errors);
+        if record.is_worth_logging() && !is_repeat {
+            crate::log::decision(record);
+            self.minute = minute;
+            self.errors.clone_from(&record.errors);
+        }
+    }
+}
+
 fn status(resource: &Resource, record: &Record, read: &Read, place: usize) -> Status {
     let service = read.services.iter().find(|service| service.place == place);
     let no_overrides = Overrides::default();
@@ -204,10 +229,7 @@ fn status(resource: &Resource, record: &Record, read: &Read, place: usize) -> St
 /// Writes the Event of a change, and the status.
 async fn report(reporter: &Reporter, resource: &Resource, record: &Record, status: Status) {
     if let (Action::Changed, Some((from, to))) = (record.action, record.counts()) {
-        let note = format!(
-            "The count went from {from} to {to}. {}",
-            in_cluster_words(&record.why())
-        );
+        let note = format!("The count went from {from} to {to}. {}", why(record));
         reporter.event(resource, "Normal", "Scaled", &note).await;
     }
     let is_idle = record

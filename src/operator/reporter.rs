@@ -84,6 +84,12 @@ impl Reporter {
                 .iter()
                 .any(|earlier| earlier.agrees_with(condition))
             {
+                tracing::warn!(
+                    "{}/{}: {}",
+                    resource.namespace,
+                    resource.name,
+                    condition.message
+                );
                 self.event(resource, "Warning", &condition.reason, &condition.message)
                     .await;
             }

@@ -10,7 +10,7 @@ use super::crd::{GROUP, VERSION};
 use super::spec;
 use super::status::Status;
 use super::table::Row;
-use crate::config::ServiceConfig;
+use crate::config::{ServiceConfig, Workload};
 use crate::formats::tags;
 
 pub struct Resource {
@@ -24,6 +24,8 @@ pub struct Resource {
     pub overrides: Vec<(String, String)>,
     /// The entry that the spec stands for, or what is wrong with the spec.
     pub service: Result<ServiceConfig, String>,
+    /// The workload whose count this resource claims.
+    pub claim: Option<Workload>,
     pub status: Status,
 }
 
@@ -59,6 +61,7 @@ impl Row for Rc<Resource> {
         }
         Rc::new(Resource {
             service: spec::read(&namespace, &name, &object.spec),
+            claim: spec::claim(&namespace, &name, &object.spec),
             namespace,
             name,
             uid: object.uid().unwrap_or_default(),

@@ -7,7 +7,7 @@ use secrecy::SecretString;
 use super::api::Api;
 use super::spec::as_seen_from;
 use crate::brokers::Secrets;
-use crate::failure::{Answer, Failure};
+use crate::failure::{Answer, Failure, FailureKind};
 
 pub struct NamespaceSecrets<'a> {
     pub api: &'a Api,
@@ -27,7 +27,12 @@ impl Secrets for NamespaceSecrets<'_> {
             .api
             .get(&path, &format!("read the Secret {name}"))
             .await;
-        let secret = secret.map_err(|failure| Failure::other(failure.message))?;
+        let secret = secret.map_err(|failure| match failure.kind {
+            FailureKind::Refused => Failure::other(format!(
+                "the operator may not read the Secret {name}; have it added to the chart's value secrets"
+            )),
+            _ => Failure::other(failure.message),
+        })?;
         let bytes = secret.data.and_then(|mut data| data.remove(key));
         let bytes =
             bytes.ok_or_else(|| Failure::other(format!("the Secret {name} has no key {key}")))?;

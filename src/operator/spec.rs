@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use url::{Host, Url};
 
-use super::words::{BROKER_KEYS, ENTRY_KEYS, QUEUE_KEYS, SCHEDULE_KEYS, field, in_cluster_words};
+use super::words::{BROKER_KEYS, ENTRY_KEYS, QUEUE_KEYS, SCHEDULE_KEYS, field, with_fields};
 use crate::config::{Address, Author, Config, Document, ServiceConfig, Workload, unknown_key};
 use crate::control::Guard;
 
@@ -22,8 +22,10 @@ pub fn read(namespace: &str, name: &str, spec: &Value) -> Result<ServiceConfig, 
             Some(single) => std::slice::from_mut(single),
             None => continue,
         };
-        for item in items.iter_mut().filter(|item| item.is_object()) {
-            *item = to_keys(item, &format!("spec.{key}"), inner_keys, &[])?.into();
+        for (index, item) in items.iter_mut().enumerate() {
+            if item.is_object() {
+                *item = to_keys(item, &format!("spec.{key}[{index}]"), inner_keys, &[])?.into();
+            }
         }
     }
     let mut brokers = Vec::new();
@@ -47,7 +49,7 @@ pub fn read(namespace: &str, name: &str, spec: &Value) -> Result<ServiceConfig, 
         } else {
             "spec"
         };
-        return Err(format!("{parent}.{}", in_cluster_words(&problem.message)));
+        return Err(format!("{parent}.{}", with_fields(&problem.message)));
     }
     let mut service = config.services.remove(0);
     if matches!(service.rules.guard, Guard::Agent | Guard::Protected) {
@@ -55,6 +57,12 @@ pub fn read(namespace: &str, name: &str, spec: &Value) -> Result<ServiceConfig, 
     }
     service.address = Address::Workload(workload);
     Ok(service)
+}
+
+/// Returns the workload whose count a spec claims, even if the rest of that spec is invalid. A dry run claims none.
+pub fn claim(namespace: &str, name: &str, spec: &Value) -> Option<Workload> {
+    let workload = workload(namespace, name, &spec["scaleTargetRef"]).ok();
+    workload.filter(|_| spec["dryRun"] != true)
 }
 
 /// Returns an object's fields under an entry's `keys`. Its `other_fields` are left out, and any further one is an error.
@@ -72,6 +80,10 @@ fn to_keys(
     for (name, value) in object {
         if let Some(index) = fields.iter().position(|field| field == name) {
             renamed.insert(keys[index].into(), value.clone());
+        } else if name == "namespace" {
+            return Err(format!(
+                "{path}.namespace: a QueueScaler reaches only its own namespace; remove this field"
+            ));
         } else if !other_fields.contains(&name.as_str()) {
             let known = Vec::from_iter(
                 fields

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::words::in_cluster_words;
+use super::words::{as_annotation, why, with_fields};
 use crate::control::Reason;
 use crate::formats::tags::Overrides;
 use crate::formats::{Action, Record, Situation};
@@ -81,20 +81,21 @@ impl Status {
         overrides: &Overrides,
         complaint: Option<&str>,
     ) -> Self {
-        let ready = ready(record);
+        let ready = ready(record, overrides);
+        let proposed_replicas = record.counts().filter(|_| record.dry_run).map(|(_, to)| to);
         let situation = record.situation.as_ref();
         let read = situation.filter(|_| record.has_read_its_queue());
         Self {
             observed_generation: generation,
             replicas: replicas(record),
             ready_replicas: situation.map(|situation| situation.tasks.running),
-            proposed_replicas: record.counts().filter(|_| record.dry_run).map(|(_, to)| to),
+            proposed_replicas,
             waiting: read.map(|situation| situation.estimate.waiting.round() as u64),
             wait: read.and(most_urgent(record)).map(wait_text),
-            reason: if ready.is_bad() {
-                ready.message.clone()
-            } else {
-                in_cluster_words(&record.why())
+            reason: match proposed_replicas {
+                _ if ready.is_bad() => ready.message.clone(),
+                Some(count) => format!("This dry run would set {count}. {}", why(record)),
+                None => why(record),
             },
             conditions: vec![
                 ready,
@@ -147,46 +148,50 @@ fn wait_text(situation: &Situation) -> String {
     }
 }
 
-fn ready(record: &Record) -> Condition {
+fn ready(record: &Record, overrides: &Overrides) -> Condition {
+    let errors = record
+        .errors
+        .iter()
+        .filter(|error| !overrides.faults.contains(error));
+    let mut messages = Vec::from_iter(errors.map(|error| with_fields(error)));
+    if messages.is_empty() && !record.has_read_its_queue() {
+        let unknown_queue = record
+            .reasons()
+            .find(|reason| **reason == Reason::QueueNotFound);
+        messages.push(unknown_queue.map_or_else(|| why(record), Reason::to_string));
+    }
     let reason = if record.situation.is_none() {
         "TargetUnreadable"
     } else if !record.has_read_its_queue() {
         "SourceUnreadable"
-    } else if !record.errors.is_empty() {
+    } else if !messages.is_empty() {
         "Error"
+    } else if !overrides.faults.is_empty() {
+        "InvalidAnnotation"
     } else {
         let remarks = [&record.warnings[..], &record.gaps].concat().join(" ");
         let reason = if record.dry_run { "DryRun" } else { "Scaling" };
-        return Condition::new(READY, Some(true), reason, in_cluster_words(&remarks));
+        return Condition::new(READY, Some(true), reason, with_fields(&remarks));
     };
-    let is_unknown_queue = record
-        .reasons()
-        .any(|reason| *reason == Reason::QueueNotFound);
-    let message = match &record.errors[..] {
-        [] if is_unknown_queue => Reason::QueueNotFound.to_string(),
-        [] => record.why(),
-        errors => errors.join("; "),
-    };
-    Condition::new(READY, Some(false), reason, in_cluster_words(&message))
+    messages.extend(overrides.faults.iter().map(|fault| as_annotation(fault)));
+    Condition::new(READY, Some(false), reason, messages.join("; "))
 }
 
 fn on_time(record: &Record) -> Condition {
     const KIND: &str = "OnTime";
-    let promise = record
+    let Some(situation) = record
         .situation
         .as_ref()
-        .and_then(|situation| situation.rules.promise());
-    if promise.is_none() || !record.has_read_its_queue() {
-        return Condition::new(
-            KIND,
-            None,
-            "NotKnown",
-            "There is no promise, or the queue cannot be read.",
-        );
+        .filter(|_| record.has_read_its_queue())
+    else {
+        return Condition::new(KIND, None, "NotRead", "The queue has not been read.");
+    };
+    if situation.rules.promise().is_none() {
+        return Condition::new(KIND, None, "NoPromise", "This policy promises no wait.");
     }
     if record.late().next().is_some() {
-        let message = format!("Messages wait for longer than promised. {}", record.why());
-        return Condition::new(KIND, Some(false), "Late", in_cluster_words(&message));
+        let message = format!("Messages wait for longer than promised. {}", why(record));
+        return Condition::new(KIND, Some(false), "Late", message);
     }
     match record.failing {
         Some(failing) => Condition::new(KIND, Some(false), "Failing", failing.to_string()),

@@ -17,12 +17,15 @@ use super::reporter::Reporter;
 use super::resource::Resource;
 use super::status::Status;
 use super::store::Members;
-use crate::config::{Address, ServiceConfig};
+use crate::config::{Address, ServiceConfig, Workload};
 
 /// The time between looks at the resources.
 const EVERY: Duration = Duration::from_secs(1);
 /// The most resources in a group. A tick holds the snapshots and the records of all of them at once.
 const GROUP_SIZE: usize = 50;
+
+/// The name of the resource that may scale each target.
+type Owners<'a> = HashMap<[&'a str; 3], &'a str>;
 
 /// Why a resource gets no tick.
 struct Refusal {
@@ -70,15 +73,20 @@ impl Supervisor {
         let rows = self.context.cluster.resources.rows().clone();
         let mut resources = Vec::from_iter(rows.into_values().flat_map(|rows| rows.into_values()));
         resources.retain(|resource| !resource.is_deleted);
-        // Of two resources with one target, the older keeps it.
         resources.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
         self.forget_all_but(&resources);
 
-        let mut owners = HashMap::new();
+        // Of two resources with one target, the older keeps it, even while it has a mistake.
+        let mut owners = Owners::new();
+        for resource in &resources {
+            if let Some(workload) = &resource.claim {
+                owners.entry(target_of(workload)).or_insert(&resource.name);
+            }
+        }
         let mut accepted = HashMap::new();
         let mut refused = Vec::new();
         for resource in &resources {
-            match self.admit(resource, &mut owners) {
+            match self.admit(resource, &owners) {
                 Ok(service) => {
                     accepted.insert(service.address.clone(), resource.clone());
                 }
@@ -109,11 +117,11 @@ impl Supervisor {
         }
     }
 
-    /// Returns the resource's service if it may be scaled. `owners` has the resource that has each target so far.
+    /// Returns the resource's service if it may be scaled.
     fn admit<'a>(
         &self,
         resource: &'a Resource,
-        owners: &mut HashMap<[&'a str; 3], &'a str>,
+        owners: &Owners,
     ) -> Result<&'a ServiceConfig, Refusal> {
         let refusal = |reason| move |message| Refusal { reason, message };
         let service = resource
@@ -126,21 +134,16 @@ impl Supervisor {
             .check(&resource.namespace, service)
             .map_err(refusal("QueueNotAllowed"))?;
         // A dry run sets no count, so it may watch beside another scaler.
-        let Address::Workload(workload) = &service.address else {
+        let Some(workload) = &resource.claim else {
             return Ok(service);
         };
-        if service.dry_run {
-            return Ok(service);
-        }
         let rival = match self.context.cluster.rival_of(workload) {
             Ok(rival) => rival,
             // While the watches catch up, the last answer stands.
             Err(_) if self.is_ticking(&service.address) => None,
             Err(failure) => return Err(refusal("TargetUnreadable")(failure.message)),
         };
-        let owner = *owners
-            .entry([&workload.namespace, &workload.kind, &workload.name])
-            .or_insert(&resource.name);
+        let owner = owners[&target_of(workload)];
         let elder = (owner != resource.name).then(|| format!("QueueScaler {owner}"));
         match rival.or(elder) {
             Some(rival) => Err(refusal("Conflict")(format!(
@@ -204,6 +207,10 @@ impl Supervisor {
         self.groups.push(Running { key, members, task });
         self.groups.len() - 1
     }
+}
+
+fn target_of(workload: &Workload) -> [&str; 3] {
+    [&workload.namespace, &workload.kind, &workload.name]
 }
 
 fn key_of(resource: &Resource) -> Option<GroupKey> {

@@ -8,7 +8,7 @@ use kube::core::{Object, ObjectList};
 use serde_json::{Value, json};
 
 use crate::config::Workload;
-use crate::failure::{Answer, Failure};
+use crate::failure::{Answer, Failure, FailureKind};
 use crate::last::Last;
 use crate::operator::api::{Write, escaped, version_path};
 use crate::operator::cluster::Replicas;
@@ -73,10 +73,13 @@ impl Workloads {
 
     async fn find_by_scale(&self, context: &Context, workload: &Workload) -> Answer<Found> {
         let what = format!("read the scale of {} {}", workload.kind, workload.name);
-        let scale: Value = context
-            .api
-            .get(&self.scale_path(context, workload).await?, &what)
-            .await?;
+        let path = self.scale_path(context, workload).await?;
+        let scale: Value = context.api.get(&path, &what).await.map_err(|failure| match failure.kind {
+            FailureKind::Refused => Failure::other(format!(
+                "the operator may not {what}; have its kind added to the chart's value otherTargets"
+            )),
+            _ => failure,
+        })?;
         let Some(selector) = scale["status"]["selector"]
             .as_str()
             .filter(|selector| !selector.is_empty())
@@ -186,7 +189,14 @@ impl Workloads {
                 let list: APIResourceList = context
                     .api
                     .get(&root, &format!("find the API {}", workload.api_version))
-                    .await?;
+                    .await
+                    .map_err(|failure| match failure.kind {
+                        FailureKind::Missing => Failure::other(format!(
+                            "the cluster has no API {}; correct spec.scaleTargetRef.apiVersion",
+                            workload.api_version
+                        )),
+                        _ => failure,
+                    })?;
                 let is_the_kind =
                     |name: &str, kind: &str| kind == workload.kind && !name.contains('/');
                 let Some(found) = list

@@ -42,6 +42,8 @@ const PARALLEL_CASES: &[ParallelCase] = &[
     ("fields", problems::a_bad_field_is_named),
     ("brokers", problems::a_failed_broker_lowers_no_count),
     ("hpa", problems::an_hpa_is_reported_and_not_fought),
+    ("elder", problems::an_invalid_elder_keeps_its_target),
+    ("annotation", problems::a_mistaken_annotation_is_named),
     ("quota", problems::a_quota_is_quoted),
     ("scheduler", problems::the_scheduler_is_quoted),
     ("secret", tenants::a_secret_serves_only_its_namespace),

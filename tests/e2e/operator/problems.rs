@@ -105,6 +105,43 @@ pub fn an_hpa_is_reported_and_not_fought(_: &Site, namespace: &Namespace) {
     namespace.wait_for_condition(WORKER, "Ready", "True");
 }
 
+pub fn an_invalid_elder_keeps_its_target(_: &Site, namespace: &Namespace) {
+    let broker = Broker::start();
+    scale_out(namespace, &broker, WORKER, 3);
+    let mut rival = backlog_spec(broker.spec(), WORKER);
+    rival["scaleTargetRef"] = json!({ "name": WORKER });
+    rival["maxReplicas"] = 1.into();
+    namespace.add(SCALER, "younger", json!({ "spec": rival }));
+    wait_for_problem(namespace, "younger", "Conflict");
+
+    namespace.patch(SCALER, WORKER, json!({ "spec": { "maxWiat": "5s" } }));
+    wait_for_problem(namespace, WORKER, "InvalidSpec");
+    throughout(3, || assert_eq!(namespace.replicas(WORKER), 3));
+}
+
+pub fn a_mistaken_annotation_is_named(_: &Site, namespace: &Namespace) {
+    let broker = Broker::start();
+    // This name is also the scaler's word for pods.
+    scale_out(namespace, &broker, "tasks", 3);
+    let annotations = json!({ "headroom.internal/pause": "true" });
+    namespace.patch(
+        SCALER,
+        "tasks",
+        json!({ "metadata": { "annotations": annotations } }),
+    );
+    let message = wait_for_problem(namespace, "tasks", "InvalidAnnotation");
+    assert_contains(
+        &message,
+        "the annotation headroom.internal/pause is ignored",
+    );
+
+    namespace.delete(DEPLOYMENT, "tasks");
+    let condition = || namespace.wait_for_condition("tasks", "Ready", "False");
+    wait_for(condition, |condition| {
+        text(&condition["message"]).contains("no Deployment tasks")
+    });
+}
+
 pub fn a_quota_is_quoted(_: &Site, namespace: &Namespace) {
     let broker = Broker::start();
     namespace.add(
