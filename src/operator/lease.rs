@@ -8,15 +8,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::api::{Api, Write};
-use crate::failure::{Answer, Failure, FailureKind};
+use crate::failure::{Answer, FailureKind};
 
 const DURATION: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(4);
-/// The time for which a renewal is tried. With the pause before it, that is less than the lease's duration.
-const RENEW_WITHIN: Duration = Duration::from_secs(8);
+/// The time after a renewal at which the holder gives up, which is well within the lease's duration.
+const HELD_FOR: Duration = Duration::from_secs(12);
 const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Lease {
@@ -72,17 +72,24 @@ impl Lease {
         }
     }
 
-    /// Renews the lease, and returns when that has failed for too long.
+    /// Renews the lease, and returns once it may be another operator's.
     pub async fn hold(&self) {
+        let mut renewed = Instant::now();
         loop {
-            sleep(RENEW_EVERY).await;
+            // The deadline counts from the last renewal, so a process that was frozen gives up as it wakes.
             let renew = async {
-                while self.hand_to(&self.identity).await.is_err() {
-                    sleep(RETRY).await;
+                sleep_until(renewed + RENEW_EVERY).await;
+                loop {
+                    let attempt = Instant::now();
+                    match self.hand_to(&self.identity).await {
+                        Ok(is_held) => return is_held.then_some(attempt),
+                        Err(_) => sleep(RETRY).await,
+                    }
                 }
             };
-            if timeout(RENEW_WITHIN, renew).await.is_err() {
-                return;
+            match timeout_at(renewed + HELD_FOR, renew).await {
+                Ok(Some(attempt)) => renewed = attempt,
+                Ok(None) | Err(_) => return,
             }
         }
     }
@@ -92,13 +99,13 @@ impl Lease {
         let _ = self.hand_to("").await;
     }
 
-    /// Writes a holder into the lease, unless another process holds it.
-    async fn hand_to(&self, identity: &str) -> Answer<()> {
+    /// Writes a holder into the lease. Returns false if another process holds it.
+    async fn hand_to(&self, identity: &str) -> Answer<bool> {
         let lease = self.read().await?;
         if !["", &self.identity].contains(&holder(&lease)) {
-            return Err(Failure::other("another operator holds the lease"));
+            return Ok(false);
         }
-        self.write(lease, identity).await
+        self.write(lease, identity).await.map(|()| true)
     }
 
     fn collection(&self) -> String {

@@ -54,6 +54,7 @@ const PARALLEL_CASES: &[ParallelCase] = &[
 const SERIAL_CASES: &[SerialCase] = &[
     ("kill", restarts::a_kill_loses_neither_count_nor_memory),
     ("overlap", restarts::only_one_of_two_operators_acts),
+    ("frozen", restarts::a_leader_that_was_frozen_stands_by),
     ("confined", tenants::a_confined_chart_keeps_to_its_namespace),
     ("outage", restarts::an_outage_of_the_api_moves_no_count),
 ];

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{BACKLOG_PER_POD, Site, WORKER, add_backlog, assert_contains, scale_out};
@@ -71,6 +72,19 @@ pub fn only_one_of_two_operators_acts(site: &mut Site, namespace: &Namespace) {
     assert!(recent["watched_for"].as_f64() >= Some(10.0), "{recent}");
     scale_out(namespace, &broker, "later", 2);
     assert_eq!(generation(namespace), generation_before);
+}
+
+pub fn a_leader_that_was_frozen_stands_by(site: &mut Site, _: &Namespace) {
+    let standby = site.start_operator(&site.release);
+    let frozen = Pid::from_child(&site.operator.process.0);
+    kill_process(frozen, Signal::STOP).unwrap();
+    wait_for(|| standby.is_leader(), |&is_leader| is_leader);
+
+    kill_process(frozen, Signal::CONT).unwrap();
+    let start = Instant::now();
+    wait_for(|| site.operator.is_leader(), |&is_leader| !is_leader);
+    assert!(start.elapsed() < TICK, "two operators have acted");
+    site.operator = standby;
 }
 
 pub fn an_outage_of_the_api_moves_no_count(site: &mut Site, namespace: &Namespace) {
