@@ -115,7 +115,7 @@ pub fn a_confined_chart_keeps_to_its_namespace(site: &mut Site, namespace: &Name
     let login = json!({ "secretKeyRef": { "name": "login", "key": "password" } });
     namespace.patch(SCALER, WORKER, json!({ "spec": { "broker": login } }));
     let message = wait_for_problem(namespace, WORKER, "SourceUnreadable");
-    assert_contains(&message, "forbidden");
+    assert_contains(&message, "may not read the Secret login");
 
     outside.delete_scalers();
     site.operator = site.start_operator(&site.release);
