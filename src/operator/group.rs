@@ -34,6 +34,8 @@ use crate::units::MINUTE;
 const TICK_MILLISECONDS: i64 = 5000;
 /// The time that calls to AWS get in a tick, with their retries.
 const AWS_BUDGET: Duration = Duration::from_secs(20);
+/// The time that a tick gets to end, once the process is to end.
+const TIME_TO_FINISH: Duration = Duration::from_secs(1);
 
 /// What the resources of a group share.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -105,7 +107,16 @@ impl Group {
             if current.is_empty() {
                 return;
             }
-            self.tick(&current, time.div_euclid(1000)).await;
+            // A slow source must not keep the lease from the next operator.
+            let context = self.context.clone();
+            let out_of_time = async {
+                context.stopped().await;
+                sleep(TIME_TO_FINISH).await;
+            };
+            tokio::select! {
+                () = self.tick(&current, time.div_euclid(1000)) => {}
+                () = out_of_time => return self.store.flush().await,
+            }
             previous = current;
         }
     }
