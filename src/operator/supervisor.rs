@@ -99,7 +99,9 @@ impl Supervisor {
         let reports = refused.iter().map(|(resource, refusal)| {
             self.context.metrics.set(&labels(resource), false, None);
             let status = Status::refused(resource.generation, refusal.reason, &refusal.message);
-            self.reporter.report(resource, status, true, now)
+            // Without ticks, nothing happens that would be worth a frequent write.
+            let is_idle = true;
+            self.reporter.report(resource, status, is_idle, now)
         });
         join_all(reports).await;
     }

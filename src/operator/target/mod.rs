@@ -24,7 +24,7 @@ use crate::control::pace::Launches;
 use crate::failure::{Answer, Failure};
 use crate::scaler::{Stopping, Target, TargetState, TaskList};
 use crate::units::Seconds;
-use workload::Found;
+use workload::WorkloadState;
 pub use workload::Workloads;
 
 /// The time that the ReplicaSet's controller gets to see new deletion costs, since it ranks pods from a copy of its own.
@@ -48,7 +48,7 @@ fn workload_at(address: &Address) -> Answer<&Workload> {
 }
 
 impl ClusterTarget<'_> {
-    async fn find(&self, address: &Address) -> Answer<Found> {
+    async fn find(&self, address: &Address) -> Answer<WorkloadState> {
         let workload = workload_at(address)?;
         let mut found = self.workloads.find(self.context, workload).await?;
         if self.context.permissions.no_deletion_costs {
@@ -131,7 +131,7 @@ impl ClusterTarget<'_> {
 }
 
 /// Returns when the first pod of the newest revision was created, while pods of another are still wanted.
-fn rollout_start(found: &Found) -> Option<i64> {
+fn rollout_start(found: &WorkloadState) -> Option<i64> {
     let newest = found.wanted().max_by_key(|pod| pod.created)?;
     found.wanted().find(|pod| pod.revision != newest.revision)?;
     let of_newest = found.wanted().filter(|pod| pod.revision == newest.revision);
@@ -139,7 +139,7 @@ fn rollout_start(found: &Found) -> Option<i64> {
 }
 
 /// Returns the pods of which one can be made the next to go, as the workload's controller ranks them.
-fn next_to_go<'a>(workload: &Workload, found: &'a Found) -> Vec<&'a Pod> {
+fn next_to_go<'a>(workload: &Workload, found: &'a WorkloadState) -> Vec<&'a Pod> {
     if workload.kind == "StatefulSet" {
         let ordinal = |pod: &&Pod| {
             pod.name
@@ -235,8 +235,8 @@ impl Target for ClusterTarget<'_> {
         let wanted = found.wanted().count() as u32;
         let candidates = next_to_go(workload, &found);
         // No job is at stake where the pod that goes does not exist yet, or has not started.
-        let is_free = wanted < from || candidates.first().is_some_and(|pod| !pod.has_started);
-        if !is_free {
+        let is_harmless = wanted < from || candidates.first().is_some_and(|pod| !pod.has_started);
+        if !is_harmless {
             let hosts = BTreeSet::from_iter(candidates.iter().filter_map(|pod| pod.host.clone()));
             let Some(broker) = self.broker.filter(|_| wanted == from && !hosts.is_empty()) else {
                 return Ok(false);

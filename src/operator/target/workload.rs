@@ -20,7 +20,7 @@ use crate::operator::table::Row;
 const EVENTS_EVERY: i64 = 15;
 
 /// A workload as it is now.
-pub struct Found {
+pub struct WorkloadState {
     pub desired: u32,
     /// Its pods, without those that have ended.
     pub pods: Vec<Pod>,
@@ -28,7 +28,7 @@ pub struct Found {
     pub failure: Option<String>,
 }
 
-impl Found {
+impl WorkloadState {
     /// Returns the pods that count towards the desired count.
     pub fn wanted(&self) -> impl Iterator<Item = &Pod> + Clone {
         self.pods.iter().filter(|pod| pod.is_wanted())
@@ -46,7 +46,7 @@ pub struct Workloads {
 
 impl Workloads {
     /// Returns a Deployment or a StatefulSet from the operator's copy, and asks the API server about any other kind.
-    pub async fn find(&self, context: &Context, workload: &Workload) -> Answer<Found> {
+    pub async fn find(&self, context: &Context, workload: &Workload) -> Answer<WorkloadState> {
         let cluster = &context.cluster;
         let table = match (workload.api_version.as_str(), workload.kind.as_str()) {
             ("apps/v1", "Deployment") => &cluster.deployments,
@@ -64,14 +64,14 @@ impl Workloads {
         };
         let mut pods = cluster.pods_of(workload)?;
         pods.retain(|pod| !pod.has_ended);
-        Ok(Found {
+        Ok(WorkloadState {
             desired,
             pods,
             failure,
         })
     }
 
-    async fn find_by_scale(&self, context: &Context, workload: &Workload) -> Answer<Found> {
+    async fn find_by_scale(&self, context: &Context, workload: &Workload) -> Answer<WorkloadState> {
         let what = format!("read the scale of {} {}", workload.kind, workload.name);
         let path = self.scale_path(context, workload).await?;
         let scale: Value = context.api.get(&path, &what).await.map_err(|failure| match failure.kind {
@@ -95,7 +95,7 @@ impl Workloads {
         );
         let list: ObjectList<Object<pod::Spec, pod::Status>> =
             context.api.get(&path, "list the pods").await?;
-        Ok(Found {
+        Ok(WorkloadState {
             desired: scale["spec"]["replicas"].as_u64().unwrap_or(0) as u32,
             pods: list
                 .items
