@@ -1,6 +1,6 @@
 //! ConfigMaps beside each resource as a [`Store`]. The process holds the memories, and writes a copy now and then.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -29,6 +29,8 @@ const KEY: &str = "json.gz";
 const ACTIVE_EVERY: i64 = 60;
 const IDLE_EVERY: i64 = 1800;
 const HISTORY_EVERY: i64 = 3600;
+/// The seconds after its last work for which a service above its minimum may be waiting to scale in.
+const SETTLES_WITHIN: i64 = 3600;
 
 /// The resources of one group, by the addresses of their services.
 pub type Members = HashMap<Address, Rc<Resource>>;
@@ -36,12 +38,12 @@ pub type Members = HashMap<Address, Rc<Resource>>;
 pub struct ClusterStore {
     api: Api,
     members: Members,
-    services: HashMap<ServiceKey, Kept>,
+    services: HashMap<ServiceKey, Remembered>,
 }
 
 /// What the process holds of one service.
 #[derive(Default)]
-struct Kept {
+struct Remembered {
     memories: Vec<Memory>,
     /// The count that the last tick left, once this process has run one.
     counts: Option<Vec<u32>>,
@@ -49,7 +51,9 @@ struct Kept {
     is_loaded: bool,
     memory_written: Last,
     history_written: Last,
-    /// There has been work since the memory was written, and since the history was.
+    /// The last tick with work or a change, or else this process's first.
+    was_active: Last,
+    /// Something worth keeping has happened since the memory was written, and since the history was.
     memory_has_news: bool,
     history_has_news: bool,
 }
@@ -65,17 +69,11 @@ impl ClusterStore {
 
     /// Takes the resources of the next tick, and forgets all others.
     pub fn set_members(&mut self, members: Members) {
-        let is_member = |key: &ServiceKey| {
-            let services = members
-                .values()
-                .filter_map(|resource| resource.service.as_ref().ok());
-            services
-                .map(ServiceConfig::key)
-                .any(|member| member == *key)
-        };
-        if self.services.len() > members.len() {
-            self.services.retain(|key, _| is_member(key));
-        }
+        let services = members
+            .values()
+            .filter_map(|resource| resource.service.as_ref().ok());
+        let keys: HashSet<ServiceKey> = services.map(ServiceConfig::key).collect();
+        self.services.retain(|key, _| keys.contains(key));
         self.members = members;
     }
 
@@ -159,7 +157,11 @@ impl ClusterStore {
         let map = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": { "name": format!("{name}-{}", resource.uid), "ownerReferences": [resource.reference()] },
+            "metadata": {
+                "name": format!("{name}-{}", resource.uid),
+                "labels": { "app.kubernetes.io/managed-by": "headroom" },
+                "ownerReferences": [resource.reference()],
+            },
             "binaryData": { KEY: ByteString(packed) },
         });
         self.api
@@ -195,7 +197,7 @@ struct Due {
     history: bool,
 }
 
-impl Kept {
+impl Remembered {
     /// Takes in what a tick has left, and returns which copies are due. One that fails waits for its next turn.
     fn update(&mut self, request: &SaveRequest, now: i64) -> Due {
         self.memories = request.memories.to_vec();
@@ -211,7 +213,13 @@ impl Kept {
             .filter_map(|memory| memory.minutes.last());
         let has_work = newest.is_some_and(|point| point.waiting + point.in_flight > 0.0)
             || minutes.any(|minute| minute.sent > Some(0.0));
-        self.memory_has_news |= has_work || has_changed;
+        if has_work || has_changed {
+            self.was_active = Last::at(now);
+        }
+        // Before a scale-in, the time without work is itself what must survive a restart.
+        let is_settling = request.counts[0] > request.config.bounds.min
+            && !self.was_active.is_due(SETTLES_WITHIN, now);
+        self.memory_has_news |= has_work || has_changed || is_settling;
         self.history_has_news |= has_work;
 
         let interval = if self.memory_has_news {
@@ -257,10 +265,11 @@ impl Store for ClusterStore {
             let kept = self
                 .services
                 .entry(request.config.key())
-                .or_insert_with(|| Kept {
+                .or_insert_with(|| Remembered {
                     // A new process has nothing new to say, so its first write waits like any other.
                     memory_written: Last::at(now),
-                    ..Kept::default()
+                    was_active: Last::at(now),
+                    ..Remembered::default()
                 });
             kept.is_loaded |= answer.is_ok();
             if let Ok(Some(stored)) = &answer

@@ -50,6 +50,12 @@ pub fn only_one_of_two_operators_acts(site: &mut Site, namespace: &Namespace) {
     let broker = Broker::start();
     let standby = site.start_operator(&site.release);
     scale_out(namespace, &broker, WORKER, 3);
+    // This service has no work, and waits to scale in.
+    broker.send("idle", 0);
+    namespace.add_workload(DEPLOYMENT, "idle", 3);
+    let spec = json!({ "broker": broker.spec(), "queue": "idle", "maxReplicas": 3 });
+    namespace.add_scaler("idle", spec);
+    namespace.wait_for_condition("idle", "Ready", "True");
     let generation_before = generation(namespace);
     throughout(2, || {
         assert!(site.operator.is_leader() && !standby.is_leader());
@@ -63,13 +69,18 @@ pub fn only_one_of_two_operators_acts(site: &mut Site, namespace: &Namespace) {
     site.operator = standby;
     wait_for(|| site.operator.is_leader(), |&is_leader| is_leader);
     assert!(start.elapsed() < 2 * TICK, "the lease was not given up");
-    let records = wait_for(
-        || site.operator.records(namespace, WORKER),
-        |records| !records.is_empty(),
-    );
-    // The memory was saved on `TERM`.
-    let recent = &records[0]["situation"]["recent"];
-    assert!(recent["watched_for"].as_f64() >= Some(10.0), "{recent}");
+    // The memories were saved on `TERM`.
+    for name in [WORKER, "idle"] {
+        let records = wait_for(
+            || site.operator.records(namespace, name),
+            |records| !records.is_empty(),
+        );
+        let recent = &records[0]["situation"]["recent"];
+        assert!(
+            recent["watched_for"].as_f64() >= Some(10.0),
+            "{name}: {recent}"
+        );
+    }
     scale_out(namespace, &broker, "later", 2);
     assert_eq!(generation(namespace), generation_before);
 }
