@@ -24,7 +24,9 @@ pub fn tasks(
     // An earlier queue's backlog leaves some workers on the later queues' jobs, so only the whole tier's counts.
     // The policies by depth go by the counts as they are.
     let has_promise = observation.rules.promise().is_some();
-    if has_promise && observation.is_saturated() && observation.is_whole && !are_loading {
+    // It takes a minute to tell whether tasks are loading, and until then they may be if none holds a message.
+    let may_be_loading = are_loading || (filled == 0.0 && observation.covering(MINUTE).is_none());
+    if has_promise && observation.is_saturated() && observation.is_whole && !may_be_loading {
         return filled.max(observation.ready_tasks().into());
     }
     let excess_is_parked = excess.parked >= 1.0

@@ -16,7 +16,7 @@ fn on_broker(keys: &str) -> ServiceConfig {
     config.services.remove(0)
 }
 
-fn pods(source: SourceModel, service_time: f64, concurrency: u32) -> Workers {
+pub fn pods(source: SourceModel, service_time: f64, concurrency: u32) -> Workers {
     Workers {
         source,
         concurrency: Some(concurrency),
