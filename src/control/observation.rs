@@ -169,7 +169,19 @@ impl<'a> Observation<'a> {
 
     /// Returns true if enough messages wait to fill a task. A task that polls in rounds does less with fewer.
     pub fn is_saturated(&self) -> bool {
-        self.reading.waiting >= self.highest_concurrency()
+        self.waiting_for_any_task() >= self.highest_concurrency()
+    }
+
+    /// Returns the waiting messages that show a lack of tasks.
+    ///
+    /// One that a worker has prefetched may wait while other tasks are idle. But where jobs are hidden, it is the only sign.
+    pub fn waiting_for_any_task(&self) -> f64 {
+        let reading = &self.reading;
+        if reading.shows_jobs() {
+            reading.waiting - reading.prefetched
+        } else {
+            reading.waiting
+        }
     }
 
     /// Returns the running tasks that the messages in flight would fill, unless jobs may run that are not in flight.

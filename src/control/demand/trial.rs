@@ -19,14 +19,7 @@ pub fn without_cost(observation: &Observation, workload: &Workload, promise: &Pr
     let useful = workload.tasks_for_all_messages();
     let waited = workload.backlog.oldest_wait();
     let time_left = (promise.max_wait - waited) * tuning.catch_up;
-    // No new task can take what a worker has prefetched. But where jobs are hidden, nothing else shows a lack of tasks.
-    let reading = &observation.reading;
-    let out_of_reach = if reading.shows_jobs() {
-        reading.prefetched
-    } else {
-        0.0
-    };
-    let grows = workload.waiting > out_of_reach
+    let grows = observation.waiting_for_any_task() > 0.0
         && is_pressing(observation, promise, waited)
         && !clears_within(observation, workload, time_left)
         && has_settled(observation, Seconds::ZERO);
