@@ -371,7 +371,7 @@ impl fmt::Display for Reason {
             Self::Stalled { stall, retry_in: Some(left) } =>
                 write!(f, "{stall}, so no more are added for now. The next trial of more tasks is in {left}."),
             Self::Stalled { stall: stall @ Stall::Loading, retry_in: None } =>
-                write!(f, "{stall}, so only a few more are tried until they do."),
+                write!(f, "{stall}, so none is stopped, and only a few more are tried."),
             Self::Stalled { stall, retry_in: None } =>
                 write!(f, "{stall}, so only a few more are tried at a time."),
             Self::Wake =>

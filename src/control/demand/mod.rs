@@ -33,8 +33,18 @@ pub fn demand(observation: &Observation, workload: &Workload) -> Demand {
         apply_ceiling(ceiling, &mut demand);
     }
     // A task that is stopped may be one of the few that have loaded.
-    if workload.tasks_are_loading && !workload.bottleneck.is_some_and(Bottleneck::is_proven) {
-        demand.needed = demand.needed.max(observation.tasks.desired);
+    if workload.tasks_are_loading
+        && !workload.bottleneck.is_some_and(Bottleneck::is_proven)
+        && demand.needed < observation.tasks.desired
+    {
+        demand.needed = observation.tasks.desired;
+        let reason = Reason::Stalled {
+            stall: Stall::Loading,
+            retry_in: None,
+        };
+        if !demand.reasons.contains(&reason) {
+            demand.reasons.push(reason);
+        }
     }
     stabilise(observation, &mut demand);
     keep_a_task_while_needed(observation, workload, &mut demand);

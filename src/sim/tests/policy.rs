@@ -389,3 +389,18 @@ fn after_a_rush_a_small_service_keeps_no_second_task_for_a_fraction_of_a_spare_w
     let mean = later.iter().sum::<f64>() / later.len() as f64;
     assert!(mean < 1.4, "{mean}");
 }
+
+#[test]
+fn a_count_that_is_held_for_tasks_that_load_says_so() {
+    let workers = Workers {
+        boot: Seconds(600.0),
+        concurrency: Some(1),
+        ..workers(5.0)
+    };
+    let keys = "policy: backlog, backlog_per_task: 10, min_tasks: 0, scale_in_cooldown: 0s, \
+                schedules: [{from: '2026-03-04T00:50Z', duration: 3m, min_tasks: 12}]";
+    let (_, records) = play(keys, workers, &[(49, 0.0), (1, 20.0), (5, 0.0)]);
+    let last = records.last().unwrap();
+    assert_eq!(last.counts(), Some((12, 12)));
+    assert!(last.why().contains("so none is stopped"), "{}", last.why());
+}
