@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::api::Api;
-use super::crd::{GROUP, VERSION};
 use super::pod::{Condition, Pod};
 use super::resource::Resource;
 use super::table::{Kind, Row, Table};
+use super::words::{GROUP, VERSION};
 use crate::config::Workload;
 use crate::failure::Answer;
 

@@ -2,11 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::words::{BROKER_KEYS, ENTRY_KEYS, field, with_pods};
+use super::words::{BROKER_KEYS, ENTRY_KEYS, GROUP, VERSION, field, with_pods};
 
-/// The domain `internal` is reserved, so this group claims nobody's.
-pub const GROUP: &str = "headroom.internal";
-pub const VERSION: &str = "v1alpha1";
 /// The fields take their descriptions from the configuration's schema.
 const CONFIG_SCHEMA: &str = include_str!("../../deploy/shared/config.schema.json");
 

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::api::{Api, Write};
-use super::crd::{GROUP, VERSION};
 use super::resource::Resource;
 use super::status::Status;
+use super::words::{GROUP, VERSION};
 use crate::failure::{Answer, FailureKind};
 use crate::last::Last;
 

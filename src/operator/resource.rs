@@ -6,10 +6,10 @@ use kube::ResourceExt;
 use kube::core::Object;
 use serde_json::{Value, json};
 
-use super::crd::{GROUP, VERSION};
 use super::spec;
 use super::status::Status;
 use super::table::Row;
+use super::words::{GROUP, VERSION};
 use crate::config::{ServiceConfig, Workload};
 use crate::formats::tags;
 

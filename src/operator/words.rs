@@ -1,8 +1,11 @@
 //! An entry's keys and the scaler's sentences, in Kubernetes's spelling.
 
-use super::crd::GROUP;
 use crate::control::Reason;
 use crate::formats::{Record, tags};
+
+/// The domain `internal` is reserved, so this group claims nobody's.
+pub const GROUP: &str = "headroom.internal";
+pub const VERSION: &str = "v1alpha1";
 
 /// The keys of an entry that a spec has too. The others need ECS, or several entries.
 pub const ENTRY_KEYS: [&str; 27] = [
