@@ -56,6 +56,8 @@ struct Remembered {
     /// Something worth keeping has happened since the memory was written, and since the history was.
     memory_has_news: bool,
     history_has_news: bool,
+    /// Why the last write failed. It is reported on every tick until one succeeds.
+    failure: Option<Failure>,
 }
 
 impl ClusterStore {
@@ -294,13 +296,22 @@ impl Store for ClusterStore {
                 .update(request, now)
         };
         let due = Vec::from_iter(requests.iter().map(update));
-        join_all(
-            requests
-                .iter()
-                .zip(due)
-                .map(|(request, due)| self.write_due(request, due)),
-        )
-        .await
+        let writes = requests
+            .iter()
+            .zip(&due)
+            .map(|(request, &due)| self.write_due(request, due));
+        let answers = join_all(writes).await;
+
+        let mut saved = Vec::new();
+        for ((request, due), answer) in requests.iter().zip(due).zip(answers) {
+            let kept = self.services.entry(request.config.key()).or_default();
+            if due.memory || due.history {
+                kept.memory_has_news |= answer.is_err();
+                kept.failure = answer.err();
+            }
+            saved.push(kept.failure.clone().map_or(Ok(()), Err));
+        }
+        saved
     }
 
     /// Returns the last weeks. The months before them are not kept.

@@ -45,6 +45,10 @@ const PARALLEL_CASES: &[ParallelCase] = &[
     ("elder", problems::an_invalid_elder_keeps_its_target),
     ("annotation", problems::a_mistaken_annotation_is_named),
     ("quota", problems::a_quota_is_quoted),
+    (
+        "unsaved",
+        problems::a_memory_that_cannot_be_saved_stays_reported,
+    ),
     ("scheduler", problems::the_scheduler_is_quoted),
     ("secret", tenants::a_secret_serves_only_its_namespace),
     ("sqs", tenants::only_allowed_queues_are_read),

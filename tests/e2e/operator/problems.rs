@@ -167,6 +167,21 @@ pub fn a_quota_is_quoted(_: &Site, namespace: &Namespace) {
     }
 }
 
+pub fn a_memory_that_cannot_be_saved_stays_reported(_: &Site, namespace: &Namespace) {
+    let broker = Broker::start();
+    let quota = json!({ "spec": { "hard": { "configmaps": "0" } } });
+    namespace.add(QUOTA, "none", quota);
+    scale_out(namespace, &broker, WORKER, 2);
+    broker.send(WORKER, 3 * BACKLOG_PER_POD);
+    assert_contains(&wait_for_problem(namespace, WORKER, "Error"), "quota");
+    throughout(3, || {
+        assert_contains(text(&namespace.status(WORKER)["reason"]), "quota")
+    });
+
+    namespace.delete(QUOTA, "none");
+    namespace.wait_for_condition(WORKER, "Ready", "True");
+}
+
 pub fn the_scheduler_is_quoted(_: &Site, namespace: &Namespace) {
     let broker = Broker::start();
     let spec = add_backlog(namespace, &broker, WORKER, 1);
