@@ -182,10 +182,10 @@ fn orphans_a_pause_and_a_backlog_beyond_the_first_count_are_seen_for_what_they_a
     database.sql(
         "INSERT INTO river_job SELECT 'jobs', 'available', now() FROM generate_series(1, 250000)",
     );
-    // Under a backlog the one task counts as in use, with its two workers.
+    // The orphans make no worker busy, under a backlog either.
     let estimate = shop.record()["situation"]["estimate"].take();
     assert!(
-        estimate["waiting"] == 250_000.0 && estimate["busy"] == 2.0,
+        estimate["waiting"] == 250_000.0 && estimate["busy"] == 0.0,
         "{estimate}"
     );
     database.sql("INSERT INTO river_queue VALUES ('jobs', now())");
