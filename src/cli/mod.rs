@@ -47,7 +47,7 @@ enum Command {
     /// Scale copies of your own worker on this machine; with a broker it needs no account
     #[cfg(all(feature = "try", unix))]
     #[command(after_help = try_out::HELP)]
-    Try(try_out::Args),
+    Try(Box<try_out::Args>),
     /// Run one copy of the worker for `try`
     #[cfg(all(feature = "try", unix))]
     #[command(hide = true)]
@@ -89,7 +89,7 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     let output = match cli.command {
         Command::Simulate(args) => simulate::run(*args).await?,
         #[cfg(all(feature = "try", unix))]
-        Command::Try(args) => try_out::run(args, cli.json).await?,
+        Command::Try(args) => try_out::run(*args, cli.json).await?,
         #[cfg(all(feature = "try", unix))]
         Command::KeepTask { command } => return crate::local::keep(&command),
         Command::Size(args) => size::run(&args)?,
