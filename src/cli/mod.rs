@@ -40,14 +40,15 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "a process has one command")]
 enum Command {
     /// Watch the scaler work on a generated day or on your own trace; needs no account
     #[command(after_help = simulate::HELP)]
-    Simulate(Box<simulate::Args>),
+    Simulate(simulate::Args),
     /// Scale copies of your own worker on this machine; with a broker it needs no account
     #[cfg(all(feature = "try", unix))]
     #[command(after_help = try_out::HELP)]
-    Try(Box<try_out::Args>),
+    Try(try_out::Args),
     /// Run one copy of the worker for `try`
     #[cfg(all(feature = "try", unix))]
     #[command(hide = true)]
@@ -87,9 +88,9 @@ pub async fn run() -> ExitCode {
 
 async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     let output = match cli.command {
-        Command::Simulate(args) => simulate::run(*args).await?,
+        Command::Simulate(args) => simulate::run(args).await?,
         #[cfg(all(feature = "try", unix))]
-        Command::Try(args) => try_out::run(*args, cli.json).await?,
+        Command::Try(args) => try_out::run(args, cli.json).await?,
         #[cfg(all(feature = "try", unix))]
         Command::KeepTask { command } => return crate::local::keep(&command),
         Command::Size(args) => size::run(&args)?,
