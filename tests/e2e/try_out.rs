@@ -167,8 +167,7 @@ fn no_process_outlives_an_interrupt_or_a_kill() {
 }
 
 /// Sends a rush to a worker that runs two jobs at once, and holds the run against the jobs' own log.
-fn carries_through_a_rush(worker: Worker, kind: &str, words: &[&str]) {
-    const RUSH: usize = 240;
+fn carries_through_a_rush(worker: Worker, kind: &str, rush: usize, words: &[&str]) {
     let server = redis();
     let folder = TempDir::new().unwrap();
     let jobs = folder.path().join("jobs");
@@ -196,9 +195,9 @@ fn carries_through_a_rush(worker: Worker, kind: &str, words: &[&str]) {
     };
     let mut sent = worker.send(&server, 4, 1.0);
     wait_until(|| ended().len() == 4);
-    sent.extend(worker.send(&server, RUSH, 1.0));
+    sent.extend(worker.send(&server, rush, 1.0));
     for quarter in 1..=4 {
-        wait_until(|| ended().len() >= 4 + RUSH * quarter / 4);
+        wait_until(|| ended().len() >= 4 + rush * quarter / 4);
     }
     let has_scaled_in = || {
         lines(&screen)
@@ -216,23 +215,23 @@ fn carries_through_a_rush(worker: Worker, kind: &str, words: &[&str]) {
     let shown = lines(&screen).join("\n");
     assert!(has_scaled_in(), "{shown}");
     assert_eq!(ended(), HashSet::from_iter(sent));
-    assert_eq!(lines(&jobs).len(), 2 * (RUSH + 4), "a job was begun twice");
+    assert_eq!(lines(&jobs).len(), 2 * (rush + 4), "a job was begun twice");
     assert!(
         summary["most_processes"] == 5 && summary["jobs_cut_off"] == 0,
         "{summary}\n{shown}"
     );
-    // Ten workers take 24 s over the rush, so some of it must be late, and much of it need not be.
+    // Ten workers take longer than the promise over the rush, so some of it must be late, and much of it need not be.
     assert!(
         (0.1..0.95).contains(&summary["on_time"].as_f64().unwrap()),
         "{summary}\n{shown}"
     );
-    assert!(summary["process_minutes"].as_f64().unwrap() > RUSH as f64 / 2.0 / 60.0);
+    assert!(summary["process_minutes"].as_f64().unwrap() > rush as f64 / 2.0 / 60.0);
 }
 
 #[test]
 #[ignore = "needs the real workers"]
 fn sidekiq_is_carried_through_a_rush() {
-    carries_through_a_rush(Worker::Sidekiq, "sidekiq", &["sidekiq"]);
+    carries_through_a_rush(Worker::Sidekiq, "sidekiq", 300, &["sidekiq"]);
 }
 
 #[test]
@@ -241,6 +240,7 @@ fn celery_is_carried_through_a_rush() {
     carries_through_a_rush(
         Worker::Celery,
         "celery",
+        240,
         &["celery", "-A", "shop", "worker"],
     );
 }
@@ -248,5 +248,5 @@ fn celery_is_carried_through_a_rush() {
 #[test]
 #[ignore = "needs the real workers"]
 fn bullmq_is_carried_through_a_rush() {
-    carries_through_a_rush(Worker::BullMq, "bullmq", &["node", "worker.js"]);
+    carries_through_a_rush(Worker::BullMq, "bullmq", 300, &["node", "worker.js"]);
 }
