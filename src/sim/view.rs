@@ -6,12 +6,16 @@ use rand::{RngExt, SeedableRng};
 use super::plant::Plant;
 use super::source::SourceModel;
 use crate::control::{Delivery, Figure, Prefetch, Processes, Sample, WorkerReport, cohorts};
-use crate::units::Seconds;
+use crate::units::{Seconds, mean};
 
 /// A point of a custom metric can be read so many seconds after it was taken.
 const PUBLISHING_DELAY: i64 = 60;
 /// BullMQ's reader tells of the delayed jobs that are due within so many seconds.
 const DUE_SOON: f64 = 60.0;
+/// Sidekiq's reader knows the service time once so many jobs are done.
+const JOBS_TO_TIME: f64 = 10.0;
+/// The factor by which Sidekiq's reader first takes a job's length to exceed the running jobs' mean age.
+const LENGTH_OVER_AGE: f64 = 1.5;
 
 impl Plant<'_> {
     /// Returns the sample that the queue's source gives now.
@@ -71,6 +75,16 @@ impl Plant<'_> {
         )
     }
 
+    /// Returns the service time that a reader makes of the jobs' ages. Until it has seen some jobs end, it has only
+    /// the ages of those that run now, which may just have begun.
+    fn timed_by_reader(&self, queue: usize, done: f64) -> Option<Seconds> {
+        if done >= JOBS_TO_TIME {
+            return Some(self.workers.service_time);
+        }
+        let ages = self.jobs(queue).map(|job| self.now as f64 - job.start);
+        mean(ages).map(|age| Seconds(age * LENGTH_OVER_AGE))
+    }
+
     /// Reduces the true state to the figures that the simulated broker tells.
     fn broker_sample(&self, queue: usize, truth: Sample) -> Sample {
         let sim_queue = &self.queues[queue];
@@ -114,7 +128,7 @@ impl Plant<'_> {
             SourceModel::Plain => truth,
             SourceModel::Sidekiq => Sample {
                 done: Figure::Exact(done + sim_queue.failed as f64),
-                timed: (done > 0.0).then_some(self.workers.service_time),
+                timed: self.timed_by_reader(queue, done),
                 workers: WorkerReport {
                     processes: (tasks > 0).then_some(Processes {
                         count: tasks,

@@ -7,6 +7,7 @@
 
 use super::counted::{CountedMinute, LEAST_MINUTES, newest_while};
 use super::parked::{deliveries_failed_in, had_message_older_than};
+use crate::control::memory::LONGEST_SPAN;
 use crate::control::observation::Observation;
 use crate::control::point::Point;
 use crate::control::tuning::Mechanism;
@@ -98,12 +99,7 @@ fn measure(observation: &Observation, minutes: &[CountedMinute]) -> Option<Secon
     }
     let total = Usage::sum(&usages);
 
-    let mut points = observation
-        .memory
-        .points
-        .iter()
-        .filter(|point| point.at >= since);
-    let Some(earlier) = points.find_map(|point| cost_at(observation, point)) else {
+    let Some(earlier) = earlier_cost(observation, since) else {
         return first_cost(observation, total);
     };
     if let Some(usage) = since_a_change(observation, &usages) {
@@ -116,6 +112,20 @@ fn measure(observation: &Observation, minutes: &[CountedMinute]) -> Option<Secon
         return Some(Seconds(seconds / filled_in));
     }
     Some(cost_of(observation, seconds, total.jobs() + filled_in))
+}
+
+/// Returns the oldest cost since the moment `since`. In a service's first hour, that one is a guess from the first
+/// jobs, so the source's own guess takes its place, which has seen more jobs by now.
+fn earlier_cost(observation: &Observation, since: i64) -> Option<Seconds> {
+    let points = &observation.memory.points;
+    let mut since_bottleneck = points.iter().filter(|point| point.at >= since);
+    let oldest = since_bottleneck.find_map(|point| cost_at(observation, point))?;
+    match observation.reading.service_time {
+        Some(guess) if observation.age(points[0].at) < LONGEST_SPAN => {
+            Some(observation.concurrency.cost(guess))
+        }
+        _ => Some(oldest),
+    }
 }
 
 /// Returns false if the workers took nothing in a minute, or failed nearly every job. Neither says how long jobs are.
