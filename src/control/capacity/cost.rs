@@ -139,9 +139,18 @@ fn shows_cost(observation: &Observation, minute: &CountedMinute) -> bool {
             deliveries_failed_in(observation, minute.counters)
                 && minute.done <= received * observation.tuning.tolerance
         }
-        None => minute.done == 0.0 && observation.parking.deliveries_fail,
+        None => {
+            minute.done == 0.0
+                && (observation.parking.deliveries_fail || all_jobs_ended(observation, minute))
+        }
     };
     !took_nothing && !all_failed
+}
+
+/// Returns true if several jobs ran at a minute's start, and the ages at its end show that none of them still runs.
+fn all_jobs_ended(observation: &Observation, minute: &CountedMinute) -> bool {
+    minute.first().in_flight >= observation.tuning.least_cases as f64
+        && minute.counters.longest_job.is_some_and(|age| age < MINUTE)
 }
 
 /// Returns task-seconds over jobs. Where jobs are so short that no tick caught one, the next tick is taken to catch one.
