@@ -130,7 +130,8 @@ tuning! {
     least_cases: usize = 3,
 
     // What a task gets done.
-    /// The jobs on which the cost of a message rests. Fewer follow a change sooner, and chance too.
+    /// The jobs on which the cost of a message rests, and after which the guard trusts exact ages. Fewer follow a
+    /// change sooner, and chance too.
     measured_jobs: f64 = 200.0,
     /// The fewest minutes on which the cost of a message rests, and the minutes that count as recent.
     measured_minutes: usize = 10,

@@ -4,6 +4,10 @@
 //! the largest of those; in SQS it is the oldest message's age, less its wait. Taking that time to be exponential with
 //! the mean m, the largest among n jobs is about m (1 + 1/2 + ... + 1/n). That gives m, even where a short
 //! mean hides a few long jobs, and a job outlasts a timeout T with the chance exp(-T / m).
+//!
+//! Where jobs are all of about one length, that m is too low for a timeout within their length, so the mean length is a
+//! floor. For a timeout that no job has reached, the oldest jobs' own m is already on the safe side. Where the source
+//! gives exact ages, it then takes over from the floor as the minutes add up.
 
 use super::waits::wait_at_end;
 use crate::control::capacity::parked::oldest_among;
@@ -25,6 +29,8 @@ pub struct Exposure {
     pub time_left: Option<Seconds>,
     /// The longest that a job of the last hour may have run.
     pub longest_job: Option<Seconds>,
+    /// The figure that takes the place of `time_left` for a timeout above `longest_job`. It needs exact ages.
+    pub time_left_in_tail: Option<Seconds>,
 }
 
 impl Exposure {
@@ -32,13 +38,17 @@ impl Exposure {
     pub fn from_mean(service_time: Seconds) -> Self {
         Self {
             time_left: Some(service_time),
-            longest_job: None,
+            ..Self::default()
         }
     }
 
     /// Returns the chance that a stop cuts off a running job, if that is known.
     pub fn known_chance(self, stop_timeout: Seconds) -> Option<f64> {
-        Some(stop_timeout.decay(self.time_left?))
+        let time_left = self.time_left?;
+        let tail = self
+            .time_left_in_tail
+            .filter(|_| self.longest_job < Some(stop_timeout));
+        Some(stop_timeout.decay(tail.unwrap_or(time_left)))
     }
 
     /// Returns the chance that a stop cuts off a running job. What is unknown counts as certain.
@@ -63,6 +73,7 @@ pub fn measure(observation: &Observation, service_time: Option<Seconds>) -> Expo
     let memory = observation.memory;
     let reading = &observation.reading;
     let rules = observation.rules;
+    let tuning = observation.tuning;
     if matches!(rules.guard, Guard::None | Guard::InFlight | Guard::Idle) {
         return Exposure::default();
     }
@@ -83,14 +94,23 @@ pub fn measure(observation: &Observation, service_time: Option<Seconds>) -> Expo
     } else {
         service_time
     };
-    let time_left = match mean {
-        Some(mean) if watched_minutes >= observation.tuning.watched_minutes => {
-            Some(mean.max(least_time_left))
-        }
-        _ => None,
-    };
+    let has_exact_ages = memory
+        .minutes
+        .iter()
+        .any(|minute| minute.longest_job.is_some());
+    // Exact ages show a long job from the first minute on, so many short ones say as much as a long watch.
+    let has_seen_enough = watched_minutes >= tuning.watched_minutes
+        || (has_exact_ages && memory.done_counts().sum::<f64>() >= tuning.measured_jobs);
+    let time_left = mean
+        .filter(|_| has_seen_enough)
+        .map(|mean| mean.max(least_time_left));
+    let weight = tuning.least_jobs;
+    let time_left_in_tail = time_left.filter(|_| has_exact_ages).map(|time_left| {
+        (oldest.ages + time_left * weight) * (oldest.expected_lengths + weight).recip()
+    });
     Exposure {
         time_left,
+        time_left_in_tail,
         longest_job: oldest.longest,
     }
 }

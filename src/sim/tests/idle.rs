@@ -28,11 +28,15 @@ pub fn pods(source: SourceModel, service_time: f64, concurrency: u32) -> Workers
     }
 }
 
-/// Plays a rush of `peak` messages a minute, followed by a fifth of that.
-fn play_rush(keys: &str, workers: Workers, peak: f64, seed: u64) -> (Score, Vec<Record>) {
+/// Plays a service on a broker, with a tick every five seconds.
+pub fn play_on_pods(
+    keys: &str,
+    workers: Workers,
+    stretches: &[(usize, f64)],
+    seed: u64,
+) -> (Score, Vec<Record>) {
     let config = on_broker(keys);
-    let stretches = [(10, peak / 2.0), (15, peak), (20, peak / 5.0)];
-    let queues = played(traffic(seed, &stretches), &config);
+    let queues = played(traffic(seed, stretches), &config);
     let scenario = Scenario {
         tick: 5,
         seed,
@@ -41,6 +45,12 @@ fn play_rush(keys: &str, workers: Workers, peak: f64, seed: u64) -> (Score, Vec<
     let mut records = Vec::new();
     let score = scenario.run(|record| records.push(record));
     (score, records)
+}
+
+/// Plays a rush of `peak` messages a minute, followed by a fifth of that.
+fn play_rush(keys: &str, workers: Workers, peak: f64, seed: u64) -> (Score, Vec<Record>) {
+    let stretches = [(10, peak / 2.0), (15, peak), (20, peak / 5.0)];
+    play_on_pods(keys, workers, &stretches, seed)
 }
 
 /// Returns the mean count of the last five minutes.

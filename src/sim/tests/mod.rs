@@ -3,6 +3,7 @@
 mod bad_days;
 mod days;
 mod estimates;
+mod first_hour;
 mod first_minute;
 mod guards;
 mod idle;
