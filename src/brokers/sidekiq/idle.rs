@@ -17,8 +17,9 @@ use crate::failure::Answer;
 
 /// How long a watch lasts. A process beats every five or ten seconds, by its version.
 const WATCH_TIME: Duration = Duration::from_millis(5500);
-const READ_INTERVAL: Duration = Duration::from_millis(50);
-/// The most hosts that are watched at once, which limits the load on Redis.
+/// The pause between two reads, for each watched process. It limits the load on Redis.
+const PAUSE_PER_PROCESS: Duration = Duration::from_millis(2);
+/// The most hosts that are watched at once, so that a heartbeat is still new when it is read.
 const MAX_WATCHED_HOSTS: usize = 32;
 
 /// A live process, with its last heartbeat.
@@ -33,8 +34,6 @@ struct Heartbeat {
     /// The time by the worker's clock, of which only a change means anything. It is `None` once the process has gone.
     sent_at: Option<String>,
     busy: u32,
-    /// The process has been told to take no more jobs.
-    is_quiet: bool,
 }
 
 /// Reads the host and the last heartbeat of each live process.
@@ -59,13 +58,12 @@ async fn read_process(redis: &Link, key: String) -> Answer<Option<Beating>> {
 }
 
 async fn read_heartbeat(redis: &Link, key: &str) -> Answer<Heartbeat> {
-    let (sent_at, busy, quiet): (Option<String>, Option<u32>, Option<String>) = redis
-        .get(cmd("HMGET").arg(key).arg(&["beat", "busy", "quiet"]))
+    let (sent_at, busy): (Option<String>, Option<u32>) = redis
+        .get(cmd("HMGET").arg(key).arg(&["beat", "busy"]))
         .await?;
     Ok(Heartbeat {
         sent_at,
         busy: busy.unwrap_or(0),
-        is_quiet: matches!(quiet.as_deref(), Some("true" | "1")),
     })
 }
 
@@ -94,9 +92,10 @@ pub async fn watch(redis: Link, mut processes: Vec<Beating>) -> Answer<Option<St
     if processes.is_empty() {
         return Ok(None);
     }
+    let pause = PAUSE_PER_PROCESS * processes.len() as u32;
     let until_idle = async {
         loop {
-            sleep(READ_INTERVAL).await;
+            sleep(pause).await;
             let reads = processes
                 .iter()
                 .map(|process| read_heartbeat(&redis, &process.key));
@@ -113,8 +112,7 @@ pub async fn watch(redis: Link, mut processes: Vec<Beating>) -> Answer<Option<St
 fn take_in(processes: &mut [Beating], heartbeats: Vec<Heartbeat>) -> Option<String> {
     let mut just_heard = Vec::new();
     for (process, heartbeat) in processes.iter_mut().zip(heartbeats) {
-        let is_new = heartbeat.sent_at.is_some() && heartbeat.sent_at != process.last.sent_at;
-        if is_new && !heartbeat.is_quiet {
+        if heartbeat.sent_at.is_some() && heartbeat.sent_at != process.last.sent_at {
             just_heard.push(process.host.clone());
         }
         process.last = heartbeat;
@@ -128,20 +126,14 @@ fn a_host_is_idle_only_at_a_new_heartbeat_and_with_no_job_in_any_process() {
     let beat = |sent_at: &str, busy| Heartbeat {
         sent_at: Some(sent_at.into()),
         busy,
-        is_quiet: false,
     };
     let mut processes = [0, 1].map(|busy| Beating {
         key: String::new(),
         host: "pod".into(),
         last: beat("1", busy),
     });
-    let quiet = Heartbeat {
-        is_quiet: true,
-        ..beat("2", 0)
-    };
     let mut read = |heartbeats: [Heartbeat; 2]| take_in(&mut processes, heartbeats.into());
     assert_eq!(read([beat("2", 0), beat("1", 1)]), None);
-    assert_eq!(read([beat("2", 0), quiet]), None);
     assert_eq!(read([beat("2", 0), Heartbeat::default()]), None);
     assert_eq!(
         read([beat("0", 0), Heartbeat::default()]),

@@ -1,17 +1,13 @@
 //! A Kubernetes workload as a [`Target`]. A task is a pod.
 
 mod grace;
+mod idle;
 mod workload;
-
-use std::collections::BTreeSet;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use kube::core::ObjectList;
-use tokio::time::sleep;
 
 use super::context::Context;
 use super::deletion_cost;
@@ -26,11 +22,6 @@ use crate::scaler::{Stopping, Target, TargetState, TaskList};
 use crate::units::Seconds;
 use workload::WorkloadState;
 pub use workload::Workloads;
-
-/// The time that the ReplicaSet's controller gets to see new deletion costs, since it ranks pods from a copy of its own.
-const COSTS_SETTLE: Duration = Duration::from_millis(500);
-/// The same for a pod that was just seen idle, which may begin a job meanwhile.
-const IDLE_COST_SETTLES: Duration = Duration::from_millis(100);
 
 pub struct ClusterTarget<'a> {
     pub context: &'a Context,
@@ -98,36 +89,6 @@ impl ClusterTarget<'_> {
             deletion_cost::unmark(&self.context.api, &workload.namespace, &found.pods).await;
         }
     }
-
-    /// Marks the pods with the fewest jobs as those to go when the count falls to `to`.
-    async fn prefer_idle_pods(&self, address: &Address, to: u32) -> Answer<()> {
-        let Some(broker) = self.broker.filter(|_| to > 0) else {
-            return Ok(());
-        };
-        let found = self.find(address).await?;
-        let jobs = broker.jobs_by_host(Timestamp::now().as_second()).await?;
-        let jobs_of = |pod: &&Pod| {
-            pod.host
-                .as_ref()
-                .and_then(|host| jobs.get(host))
-                .copied()
-                .unwrap_or(u32::MAX)
-        };
-        // Pods that are not ready go first whatever their cost.
-        let mut ready = Vec::from_iter(
-            found
-                .wanted()
-                .filter(|pod| pod.heeds_cost && pod.ready_since.is_some()),
-        );
-        ready.sort_by_key(jobs_of);
-        let chosen = &ready[..ready.len().saturating_sub(to as usize)];
-        if chosen.is_empty() || ready.first().map(jobs_of) == ready.last().map(jobs_of) {
-            return Ok(());
-        }
-        deletion_cost::mark(&self.context.api, address.scope(), chosen, &found.pods).await?;
-        sleep(COSTS_SETTLE).await;
-        Ok(())
-    }
 }
 
 /// Returns when the first pod of the newest revision was created, while pods of another are still wanted.
@@ -136,31 +97,6 @@ fn rollout_start(found: &WorkloadState) -> Option<i64> {
     found.wanted().find(|pod| pod.revision != newest.revision)?;
     let of_newest = found.wanted().filter(|pod| pod.revision == newest.revision);
     of_newest.map(|pod| pod.created).min()
-}
-
-/// Returns the pods of which one can be made the next to go, as the workload's controller ranks them.
-fn next_to_go<'a>(workload: &Workload, found: &'a WorkloadState) -> Vec<&'a Pod> {
-    if workload.kind == "StatefulSet" {
-        let ordinal = |pod: &&Pod| {
-            pod.name
-                .rsplit('-')
-                .next()
-                .and_then(|digits| digits.parse::<u32>().ok())
-        };
-        return Vec::from_iter(found.wanted().max_by_key(ordinal));
-    }
-    if !found.wanted().all(|pod| pod.heeds_cost) {
-        return Vec::new();
-    }
-    let ranks = [
-        |pod: &&Pod| !pod.has_started,
-        |pod: &&Pod| pod.ready_since.is_none(),
-        |_: &&Pod| true,
-    ];
-    let mut by_rank = ranks
-        .into_iter()
-        .map(|rank| Vec::from_iter(found.wanted().filter(rank)));
-    by_rank.find(|pods| !pods.is_empty()).unwrap_or_default()
 }
 
 #[async_trait(?Send)]
@@ -231,30 +167,8 @@ impl Target for ClusterTarget<'_> {
 
     async fn stop_idle_task(&self, config: &ServiceConfig, from: u32) -> Answer<bool> {
         let workload = workload_at(&config.address)?;
-        let found = self.find(&config.address).await?;
-        let wanted = found.wanted().count() as u32;
-        let candidates = next_to_go(workload, &found);
-        // No job is at stake where the pod that goes does not exist yet, or has not started.
-        let is_harmless = wanted < from || candidates.first().is_some_and(|pod| !pod.has_started);
-        if !is_harmless {
-            let hosts = BTreeSet::from_iter(candidates.iter().filter_map(|pod| pod.host.clone()));
-            let Some(broker) = self.broker.filter(|_| wanted == from && !hosts.is_empty()) else {
-                return Ok(false);
-            };
-            let host = broker
-                .await_idle_host(&hosts, Timestamp::now().as_second())
-                .await?;
-            let Some(idle) = candidates
-                .into_iter()
-                .find(|pod| host.is_some() && pod.host == host)
-            else {
-                return Ok(false);
-            };
-            if idle.heeds_cost {
-                deletion_cost::mark(&self.context.api, &workload.namespace, &[idle], &found.pods)
-                    .await?;
-                sleep(IDLE_COST_SETTLES).await;
-            }
+        if !self.arrange_idle_stop(&config.address, from).await? {
+            return Ok(false);
         }
         self.workloads
             .scale(self.context, workload, from, from - 1)
