@@ -42,6 +42,10 @@ const PARALLEL_CASES: &[ParallelCase] = &[
     ("fields", problems::a_bad_field_is_named),
     ("brokers", problems::a_failed_broker_lowers_no_count),
     ("hpa", problems::an_hpa_is_reported_and_not_fought),
+    (
+        "keda",
+        problems::a_scaled_object_is_reported_and_a_dry_run_may_watch,
+    ),
     ("elder", problems::an_invalid_elder_keeps_its_target),
     ("annotation", problems::a_mistaken_annotation_is_named),
     ("quota", problems::a_quota_is_quoted),

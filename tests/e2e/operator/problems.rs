@@ -11,7 +11,7 @@ use super::{
 };
 use crate::support::kubernetes::broker::Broker;
 use crate::support::kubernetes::namespace::{
-    DEPLOYMENT, HPA, Namespace, QUOTA, SCALER, STATEFUL_SET,
+    DEPLOYMENT, HPA, Namespace, QUOTA, SCALED_OBJECT, SCALER, STATEFUL_SET,
 };
 use crate::support::kubernetes::{TICK, text, throughout, wait_for};
 
@@ -103,6 +103,38 @@ pub fn an_hpa_is_reported_and_not_fought(_: &Site, namespace: &Namespace) {
     namespace.delete(HPA, "by-cpu");
     namespace.wait_for_replicas(WORKER, 3);
     namespace.wait_for_condition(WORKER, "Ready", "True");
+}
+
+/// KEDA's kind comes to the cluster only after the operator has started. Its definition here has no schema.
+pub fn a_scaled_object_is_reported_and_a_dry_run_may_watch(site: &Site, namespace: &Namespace) {
+    let broker = Broker::start();
+    scale_out(namespace, &broker, WORKER, 3);
+    let schema = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+    let definition = json!({
+        "metadata": { "name": "scaledobjects.keda.sh" },
+        "spec": {
+            "group": "keda.sh",
+            "scope": "Namespaced",
+            "names": { "kind": SCALED_OBJECT.name, "plural": "scaledobjects" },
+            "versions": [{ "name": "v1alpha1", "served": true, "storage": true, "schema": { "openAPIV3Schema": schema } }],
+        },
+    });
+    let api = &site.cluster.api;
+    let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    api.create(definitions, &definition).unwrap();
+    let list = || api.get("/apis/keda.sh/v1alpha1/scaledobjects");
+    wait_for(list, Result::is_ok).unwrap();
+
+    let rival = json!({ "spec": { "scaleTargetRef": { "name": WORKER } } });
+    namespace.add(SCALED_OBJECT, "by-length", rival);
+    let message = wait_for_problem(namespace, WORKER, "Conflict");
+    assert_contains(&message, "ScaledObject by-length");
+
+    namespace.patch(DEPLOYMENT, WORKER, json!({ "spec": { "replicas": 1 } }));
+    namespace.patch(SCALER, WORKER, json!({ "spec": { "dryRun": true } }));
+    let status = || namespace.status(WORKER);
+    wait_for(status, |status| status["proposedReplicas"] == 3);
+    assert_eq!(namespace.replicas(WORKER), 1);
 }
 
 pub fn an_invalid_elder_keeps_its_target(_: &Site, namespace: &Namespace) {

@@ -19,6 +19,7 @@ pub const HPA: Kind = Kind::new("autoscaling/v2", "HorizontalPodAutoscaler");
 pub const POD: Kind = Kind::new("v1", "Pod");
 pub const QUOTA: Kind = Kind::new("v1", "ResourceQuota");
 pub const REPLICA_SET: Kind = Kind::new("apps/v1", "ReplicaSet");
+pub const SCALED_OBJECT: Kind = Kind::new("keda.sh/v1alpha1", "ScaledObject");
 pub const SCALER: Kind = Kind::new("headroom.internal/v1alpha1", "QueueScaler");
 pub const SECRET: Kind = Kind::new("v1", "Secret");
 pub const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet");
