@@ -5,14 +5,20 @@ use url::{Host, Url};
 
 use super::words::{BROKER_KEYS, ENTRY_KEYS, QUEUE_KEYS, SCHEDULE_KEYS, field, with_fields};
 use crate::config::{Address, Author, Config, Document, ServiceConfig, Workload, unknown_key};
-use crate::control::Guard;
 
 const LONGEST_NAME: usize = 253;
+/// The guards that need nothing to protect a pod from a scale-in, which nothing does.
+const GUARDS: [&str; 4] = ["auto", "in_flight", "idle", "none"];
 
 /// Returns the service that the spec of the resource `name` describes, or an error that names the field.
 pub fn read(namespace: &str, name: &str, spec: &Value) -> Result<ServiceConfig, String> {
     let mut entry = to_keys(spec, "spec", &ENTRY_KEYS, &["scaleTargetRef", "broker"])?;
     let workload = workload(namespace, name, &spec["scaleTargetRef"])?;
+    let guard = &spec["scaleInGuard"];
+    if !guard.is_null() && !GUARDS.iter().any(|name| guard == name) {
+        let names = GUARDS.join(", ");
+        return Err(format!("spec.scaleInGuard: write one of {names}"));
+    }
     for (key, inner_keys) in [
         ("schedules", &SCHEDULE_KEYS[..]),
         ("queue", &QUEUE_KEYS[..]),
@@ -52,9 +58,6 @@ pub fn read(namespace: &str, name: &str, spec: &Value) -> Result<ServiceConfig, 
         return Err(format!("{parent}.{}", with_fields(&problem.message)));
     }
     let mut service = config.services.remove(0);
-    if matches!(service.rules.guard, Guard::Agent | Guard::Protected) {
-        return Err("spec.scaleInGuard: nothing protects a pod from a scale-in; use auto".into());
-    }
     service.address = Address::Workload(workload);
     Ok(service)
 }
