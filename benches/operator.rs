@@ -1,6 +1,7 @@
-//! What many idle resources cost the operator and a real control plane.
+//! What many resources cost the operator and a real control plane.
 //!
 //! `RESOURCES` is their number, 1,000 by default, and `MINUTES` the time for which they are measured, 5 by default.
+//! `WAITING` is the number of messages that stand in each queue, 0 by default.
 //! `OPERATOR` is the path of the program, by default that of this build.
 
 #[allow(dead_code, unused_imports)]
@@ -33,6 +34,7 @@ const SCRAPE_PERIOD: Duration = Duration::from_secs(2);
 fn main() {
     let resources = setting("RESOURCES", 1000);
     let minutes = setting("MINUTES", 5);
+    let waiting = setting("WAITING", 0);
     let program = setting(
         "OPERATOR",
         PathBuf::from(env!("CARGO_BIN_EXE_headroom-operator")),
@@ -41,7 +43,7 @@ fn main() {
     let mut cluster = Cluster::start();
     let release = Release::install(&cluster, "headroom", &json!({}));
     cluster.start_controllers();
-    let _brokers = add_teams(&cluster, resources);
+    let _brokers = add_teams(&cluster, resources, waiting);
     let operator = release.run(&cluster, &program, NOWHERE);
     let start = Instant::now();
     wait_for(|| count_ready(&operator), |&ready| ready == resources);
@@ -80,8 +82,8 @@ fn setting<T: std::str::FromStr>(variable: &str, default: T) -> T {
     }
 }
 
-/// Adds namespaces with a Redis each, in which every resource has an empty queue and a Deployment of one ready pod.
-fn add_teams(cluster: &Cluster, resources: usize) -> Vec<Broker> {
+/// Adds namespaces with a Redis each, in which every resource has a queue and a Deployment of one ready pod.
+fn add_teams(cluster: &Cluster, resources: usize, waiting: usize) -> Vec<Broker> {
     let _kubelet = Kubelet::start(cluster);
     let names = Vec::from_iter((0..resources).map(|number| format!("worker-{number}")));
     let mut brokers = Vec::new();
@@ -89,9 +91,11 @@ fn add_teams(cluster: &Cluster, resources: usize) -> Vec<Broker> {
         let namespace = Namespace::create(&cluster.api, &format!("team-{team}"));
         let broker = Broker::start();
         for name in names {
-            broker.send(name, 0);
+            broker.send(name, waiting);
             namespace.add_workload(DEPLOYMENT, name, 1);
-            let spec = json!({ "broker": broker.spec(), "queue": name, "minReplicas": 1, "maxReplicas": 20 });
+            // No pod takes a message, so a backlog must not bring more of them.
+            let most = if waiting > 0 { 1 } else { 20 };
+            let spec = json!({ "broker": broker.spec(), "queue": name, "minReplicas": 1, "maxReplicas": most });
             namespace.add_scaler(name, spec);
         }
         let count_running = || {
