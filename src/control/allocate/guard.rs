@@ -4,6 +4,7 @@
 //! off as far as the `budget` allows. Each target goes by its own facts.
 
 use super::budget::{self, harmless_chance};
+use super::idle;
 use super::remedies::remedies;
 use super::request::{Request, Work};
 use crate::control::estimate::{Exposure, Workload};
@@ -51,7 +52,13 @@ pub fn lacks_stop_facts(request: &Request) -> bool {
             && target.stop.protected_tasks.is_none()
             && needs_protection_count(request.rules(), target.stop)
     };
-    may_fall && may_have_jobs && !snapshot.is_paused() && snapshot.targets.iter().any(lacks_count)
+    // Only the stop facts tell whether the target can wait for a task to be shown idle.
+    let may_want_idle_stop =
+        idle::had_recent_work(work) && snapshot.targets[0].stop.timeout.is_none();
+    may_fall
+        && (may_have_jobs || may_want_idle_stop)
+        && !snapshot.is_paused()
+        && snapshot.targets.iter().any(lacks_count)
 }
 
 /// Returns the tasks of a target that its guard keeps.

@@ -49,12 +49,17 @@ pub fn stop_one(request: &Request, decision: &mut Decision) {
     decision.reasons.push(Reason::IdleTaskOnly { jobs_at_risk });
 }
 
+/// Returns true unless the queue has been seen quiet for the last few minutes.
+pub fn had_recent_work(work: &Work) -> bool {
+    work.workload.quiet_for < Some(MINUTE * RECENT_MINUTES as f64)
+}
+
 /// Returns true if the guard lets tasks go only because no job shows, although messages have been coming and a stop would
 /// harm their jobs. A job shows only with its worker's next heartbeat, which is seconds away.
 fn may_miss_a_job(request: &Request, work: &Work) -> bool {
     let reading = &work.reading;
     reading.most_jobs == 0.0
-        && recent_rate(request) > Rate::ZERO
+        && had_recent_work(work)
         && budget::chance_of_a_cut(request, work) > budget::harmless_chance(reading.loses_cut_jobs)
 }
 

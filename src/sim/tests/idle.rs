@@ -138,18 +138,14 @@ fn no_idle_stop_goes_below_the_minimum_or_is_made_under_another_guard() {
 #[test]
 fn while_long_jobs_keep_coming_even_a_queue_that_shows_none_loses_only_idle_tasks() {
     let workers = pods(SourceModel::Sidekiq, 60.0, 1);
-    let (_, records) = play_rush("max_wait: 2m", workers, 4.0, 1);
-    let falls = |record: &&Record| record.counts().is_some_and(|(from, to)| to < from);
-    // In its first minutes, a new scaler may have counted no arrivals and looked up no stop facts.
-    let scale_ins = Vec::from_iter(records[60..].iter().filter(falls));
-    let shows_no_job = |record: &&Record| {
-        let sample = record.snapshot().unwrap().whole().sample.clone().unwrap();
-        sample.running.or_zero() == 0.0
-    };
-    assert!(scale_ins.iter().any(shows_no_job));
+    let runs = (1..=20).map(|seed| play_on_pods("max_wait: 2m", workers, &[(20, 1.5)], seed).1);
+    let falls = |record: &Record| record.counts().is_some_and(|(from, to)| to < from);
+    let scale_ins = Vec::from_iter(runs.flatten().filter(falls));
+    let quiet_for = |record: &Record| estimate(record, |situation| situation.estimate.quiet_for);
+    assert!(scale_ins.iter().any(|record| quiet_for(record).0 > 0.0));
     for record in scale_ins {
         assert!(
-            asks_for_idle_task(record),
+            asks_for_idle_task(&record) || quiet_for(&record) >= Seconds(300.0),
             "{}: {}",
             record.time,
             record.why()
