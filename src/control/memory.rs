@@ -154,9 +154,18 @@ impl Memory {
         self.service_times().next_back()
     }
 
-    /// Returns the longer of the newest and the oldest service time, since a wrong count shortens it within minutes.
-    pub fn cautious_service_time(&self) -> Option<Seconds> {
-        Some(self.service_time()?.max(self.service_times().next()?))
+    /// Returns the longer of the newest service time and an old one, since a wrong count shortens it within minutes.
+    /// The old one is from `minutes` after the oldest, which in a new service rests on few jobs.
+    pub fn cautious_service_time(&self, minutes: usize) -> Option<Seconds> {
+        let mut known = self
+            .points
+            .iter()
+            .filter(|point| point.service_time.is_some());
+        let oldest = known.next()?;
+        let is_firm =
+            |point: &&Point| Seconds::between(oldest.at, point.at) >= MINUTE * minutes as f64;
+        let old = known.find(is_firm).unwrap_or(oldest);
+        Some(self.service_time()?.max(old.service_time?))
     }
 
     /// Returns the messages done in each minute that has been counted, oldest first.

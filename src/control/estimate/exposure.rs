@@ -127,7 +127,9 @@ fn cautious_mean(observation: &Observation) -> Seconds {
     {
         return Seconds(jobs / bottleneck.throughput.0);
     }
-    memory.cautious_service_time().unwrap_or_default()
+    memory
+        .cautious_service_time(observation.tuning.watched_minutes)
+        .unwrap_or_default()
 }
 
 fn oldest_jobs(observation: &Observation) -> OldestJobs {

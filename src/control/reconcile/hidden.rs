@@ -42,7 +42,9 @@ pub fn most_jobs(sample: &Sample, in_flight: Figure, observation: &Observation) 
     // Without ages, only the throughput can contradict a count that is far too low.
     if sample.ages.is_none()
         && let Some(throughput) = counted::throughput(observation)
-        && let Some(service_time) = observation.memory.cautious_service_time()
+        && let Some(service_time) = observation
+            .memory
+            .cautious_service_time(observation.tuning.watched_minutes)
         && throughput * service_time
             > believed.max(NEARLY_NO_JOBS) * observation.tuning.outlier_factor
     {

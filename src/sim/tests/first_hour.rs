@@ -98,3 +98,15 @@ fn equal_jobs_that_outlast_the_grace_period_are_not_taken_for_short_ones() {
     let (score, _) = play_on_pods("max_wait: 2m", workers, &[(10, 400.0), (40, 100.0)], 1);
     assert_eq!(score.interrupted, 0);
 }
+
+#[test]
+fn a_length_that_the_first_few_jobs_gave_does_not_hold_the_guard_for_an_hour() {
+    let workers = pods(SourceModel::Celery, 8.0, 4);
+    for seed in 1..=20 {
+        let stretches = [(2, 2.0), (12, 180.0), (15, 45.0)];
+        let (_, records) = play_on_pods("max_wait: 30s", workers, &stretches, seed);
+        let (_, tasks) = records.last().unwrap().counts().unwrap();
+        // The last quarter of an hour keeps 1.5 tasks busy.
+        assert!(tasks <= 3, "seed {seed}: {tasks} tasks");
+    }
+}
