@@ -1,11 +1,13 @@
 //! What many resources cost the operator and a real control plane.
 //!
 //! `RESOURCES` is their number, 1,000 by default, and `MINUTES` the time for which they are measured, 5 by default.
-//! `WAITING` is the number of messages that stand in each queue, 0 by default.
+//! `WAITING` is the number of messages that stand in each queue, 0 by default. With any, each resource also has a
+//! stored hour and three weeks of history.
 //! `OPERATOR` is the path of the program, by default that of this build.
 
+mod past;
 #[allow(dead_code, unused_imports)]
-#[path = "../tests/e2e/support/mod.rs"]
+#[path = "../../tests/e2e/support/mod.rs"]
 mod support;
 
 use std::collections::BTreeMap;
@@ -97,6 +99,9 @@ fn add_teams(cluster: &Cluster, resources: usize, waiting: usize) -> Vec<Broker>
             let most = if waiting > 0 { 1 } else { 20 };
             let spec = json!({ "broker": broker.spec(), "queue": name, "minReplicas": 1, "maxReplicas": most });
             namespace.add_scaler(name, spec);
+            if waiting > 0 {
+                past::store(&namespace, name);
+            }
         }
         let count_running = || {
             let pods = namespace.list(POD).into_iter();
