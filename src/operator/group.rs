@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use jiff::Timestamp;
 use tokio::time::sleep;
 
@@ -62,6 +62,15 @@ pub struct Group {
 struct Logged {
     minute: i64,
     errors: Vec<String>,
+}
+
+/// What is to be written about one resource after its tick.
+struct Report<'a> {
+    resource: &'a Resource,
+    status: Status,
+    /// The note of the Event, if the count was changed.
+    change: Option<String>,
+    is_idle: bool,
 }
 
 struct Counted {
@@ -206,11 +215,15 @@ impl Group {
                     .metrics
                     .set(&labels(resource), status.is_ready(), Some(record));
                 context.metrics.count(&labels(resource), late, done);
-                reports.push(report(&self.reporter, resource, record, status));
+                reports.push(Report::new(resource, record, status));
             }
         }
-        drop(read);
-        join_all(reports).await;
+        // The writes may have to wait for the API server, and these two are most of a tick's memory.
+        drop((read, records));
+        let reports = reports
+            .into_iter()
+            .map(|report| report.write(&self.reporter, now));
+        join(join_all(reports), self.store.write_due()).await;
     }
 }
 
@@ -237,19 +250,30 @@ fn status(resource: &Resource, record: &Record, read: &Read, place: usize) -> St
     Status::of(resource.generation, record, overrides, complaint)
 }
 
-/// Writes the Event of a change, and the status.
-async fn report(reporter: &Reporter, resource: &Resource, record: &Record, status: Status) {
-    if let (Action::Changed, Some((from, to))) = (record.action, record.counts()) {
-        let note = format!("The count went from {from} to {to}. {}", why(record));
-        reporter.event(resource, "Normal", "Scaled", &note).await;
+impl<'a> Report<'a> {
+    fn new(resource: &'a Resource, record: &Record, status: Status) -> Self {
+        let changed = record.counts().filter(|_| record.action == Action::Changed);
+        let situation = record.situation.as_ref();
+        Self {
+            resource,
+            status,
+            change: changed
+                .map(|(from, to)| format!("The count went from {from} to {to}. {}", why(record))),
+            is_idle: situation.is_some_and(|situation| situation.estimate.quiet_for.0 > 0.0),
+        }
     }
-    let is_idle = record
-        .situation
-        .as_ref()
-        .is_some_and(|situation| situation.estimate.quiet_for.0 > 0.0);
-    reporter
-        .report(resource, status, is_idle, record.time.as_second())
-        .await;
+
+    /// Writes the Event of a change, and the status.
+    async fn write(self, reporter: &Reporter, now: i64) {
+        if let Some(note) = &self.change {
+            reporter
+                .event(self.resource, "Normal", "Scaled", note)
+                .await;
+        }
+        reporter
+            .report(self.resource, self.status, self.is_idle, now)
+            .await;
+    }
 }
 
 impl Counted {

@@ -1,7 +1,11 @@
 //! ConfigMaps beside each resource as a [`Store`]. The process holds the memories, and writes a copy now and then.
+//!
+//! A tick only notes which copies are due. They are written after it, one at a time, so that a thousand resources do not all
+//! hold their snapshots and their packed copies while they wait for the API server.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::future::join_all;
@@ -15,7 +19,7 @@ use super::api::{Api, Write};
 use super::resource::Resource;
 use super::stored::{Arrivals, Stored};
 use crate::config::{Address, ServiceConfig, ServiceKey};
-use crate::control::{COARSE, FINE, Memory};
+use crate::control::{COARSE, FINE, History, Memory};
 use crate::failure::{Answer, Failure, FailureKind};
 use crate::last::Last;
 use crate::scaler::{HistoryRequest, LoadRequest, Loaded, SaveRequest, Store};
@@ -31,6 +35,8 @@ const IDLE_EVERY: i64 = 1800;
 const HISTORY_EVERY: i64 = 3600;
 /// The seconds after its last work for which a service above its minimum may be waiting to scale in.
 const SETTLES_WITHIN: i64 = 3600;
+/// The time after a tick within which writes are begun. Those that are left follow the next tick.
+const WRITING_TIME: Duration = Duration::from_secs(1);
 
 /// The resources of one group, by the addresses of their services.
 pub type Members = HashMap<Address, Rc<Resource>>;
@@ -39,6 +45,8 @@ pub struct ClusterStore {
     api: Api,
     members: Members,
     services: HashMap<ServiceKey, Remembered>,
+    /// The history that is to be written next. A copy is large, so there is one at a time.
+    due_history: Option<(Address, Vec<Arrivals>)>,
 }
 
 /// What the process holds of one service.
@@ -51,6 +59,8 @@ struct Remembered {
     is_loaded: bool,
     memory_written: Last,
     history_written: Last,
+    /// The tick since which the memory has been waiting to be written.
+    memory_due_since: Option<i64>,
     /// The last tick with work or a change, or else this process's first.
     was_active: Last,
     /// Something worth keeping has happened since the memory was written, and since the history was.
@@ -66,15 +76,13 @@ impl ClusterStore {
             api,
             members: Members::new(),
             services: HashMap::new(),
+            due_history: None,
         }
     }
 
     /// Takes the resources of the next tick, and forgets all others.
     pub fn set_members(&mut self, members: Members) {
-        let services = members
-            .values()
-            .filter_map(|resource| resource.service.as_ref().ok());
-        let keys: HashSet<ServiceKey> = services.map(ServiceConfig::key).collect();
+        let keys: HashSet<ServiceKey> = services_of(&members).map(ServiceConfig::key).collect();
         self.services.retain(|key, _| keys.contains(key));
         self.members = members;
     }
@@ -85,18 +93,45 @@ impl ClusterStore {
             .map_or(&[], |kept| &kept.memories)
     }
 
+    /// Writes the copies that are due, those first that have waited longest.
+    pub async fn write_due(&mut self) {
+        let start = Instant::now();
+        let members = self.members.clone();
+        let due_since =
+            |service: &ServiceConfig| self.services.get(&service.key())?.memory_due_since;
+        let mut due = Vec::from_iter(
+            services_of(&members).filter_map(|service| Some((due_since(service)?, service))),
+        );
+        due.sort_by_key(|&(since, _)| since);
+        for (_, service) in due {
+            if start.elapsed() > WRITING_TIME {
+                break;
+            }
+            let answer = self
+                .write(MEMORY, service, self.memories(service).to_vec())
+                .await;
+            let kept = self.services.entry(service.key()).or_default();
+            kept.memory_due_since = None;
+            kept.memory_has_news = answer.is_err();
+            kept.failure = answer.err();
+        }
+
+        if let Some((address, tiers)) = self.due_history.take()
+            && let Some(service) = services_of(&members).find(|service| service.address == address)
+            && let Err(failure) = self.write(HISTORY, service, tiers).await
+        {
+            self.services.entry(service.key()).or_default().failure = Some(failure);
+        }
+    }
+
     /// Writes the memories that have news, as the process ends.
     pub async fn flush(&self) {
-        let services = self
-            .members
-            .values()
-            .filter_map(|resource| resource.service.as_ref().ok());
         let has_news = |service: &&ServiceConfig| {
             self.services
                 .get(&service.key())
                 .is_some_and(|kept| kept.is_loaded && kept.memory_has_news)
         };
-        let writes = services
+        let writes = services_of(&self.members)
             .filter(has_news)
             .map(|service| self.write(MEMORY, service, self.memories(service).to_vec()));
         for failure in join_all(writes).await.into_iter().filter_map(Result::err) {
@@ -175,36 +210,23 @@ impl ClusterStore {
             )
             .await
     }
-
-    /// Writes what is due of one service.
-    async fn write_due(&self, request: &SaveRequest<'_>, due: Due) -> Answer<()> {
-        if due.memory {
-            self.write(MEMORY, request.config, request.memories.to_vec())
-                .await?;
-        }
-        if due.history {
-            let histories = request.histories.iter().flatten();
-            let tiers = histories
-                .map(|history| Arrivals::new(history.bins()))
-                .collect();
-            self.write(HISTORY, request.config, tiers).await?;
-        }
-        Ok(())
-    }
 }
 
-#[derive(Clone, Copy)]
-struct Due {
-    memory: bool,
-    history: bool,
+fn services_of(members: &Members) -> impl Iterator<Item = &ServiceConfig> {
+    members
+        .values()
+        .filter_map(|resource| resource.service.as_ref().ok())
 }
 
 impl Remembered {
-    /// Takes in what a tick has left, and returns which copies are due. One that fails waits for its next turn.
-    fn update(&mut self, request: &SaveRequest, now: i64) -> Due {
+    /// Takes in what a tick has left, and notes whether a copy of the memory is due. One that fails waits for its next turn.
+    fn update(&mut self, request: &SaveRequest, now: i64) {
         self.memories = request.memories.to_vec();
         let earlier_counts = self.counts.replace(request.counts.to_vec());
-        let has_changed = earlier_counts.is_some_and(|counts| counts != request.counts);
+        let has_changed = match earlier_counts {
+            Some(counts) => counts != request.counts,
+            None => request.counts[0] != request.plan.tasks.desired,
+        };
         let newest = request
             .memories
             .last()
@@ -229,26 +251,28 @@ impl Remembered {
         } else {
             IDLE_EVERY
         };
-        let keeps_history = !request.config.source().keeps_history()
-            && request
-                .histories
-                .iter()
-                .all(|history| history.is_some_and(|history| history.has_minutes()));
-        let due = Due {
-            memory: self.is_loaded && (has_changed || self.memory_written.is_due(interval, now)),
-            history: keeps_history
-                && self.history_has_news
-                && self.history_written.is_due(HISTORY_EVERY, now),
-        };
-        if due.memory {
+        if self.is_loaded && (has_changed || self.memory_written.is_due(interval, now)) {
             self.memory_written = Last::at(now);
-            self.memory_has_news = false;
+            self.memory_due_since.get_or_insert(now);
         }
-        if due.history {
-            self.history_written = Last::at(now);
-            self.history_has_news = false;
+    }
+
+    /// Returns a copy of the tick's histories, if one is due.
+    fn take_history(&mut self, request: &SaveRequest, now: i64) -> Option<Vec<Arrivals>> {
+        if request.config.source().keeps_history()
+            || !self.history_has_news
+            || !self.history_written.is_due(HISTORY_EVERY, now)
+        {
+            return None;
         }
-        due
+        let copy = |history: &Option<&History>| {
+            let history = history.filter(|history| history.has_minutes())?;
+            Some(Arrivals::new(history.bins()))
+        };
+        let tiers = request.histories.iter().map(copy).collect::<Option<_>>()?;
+        self.history_written = Last::at(now);
+        self.history_has_news = false;
+        Some(tiers)
     }
 }
 
@@ -288,30 +312,19 @@ impl Store for ClusterStore {
         loaded
     }
 
+    /// Returns the failures of earlier writes, since this tick's are yet to be made.
     async fn save(&mut self, requests: &[SaveRequest<'_>], now: i64) -> Vec<Answer<()>> {
-        let update = |request: &SaveRequest| {
-            self.services
-                .entry(request.config.key())
-                .or_default()
-                .update(request, now)
-        };
-        let due = Vec::from_iter(requests.iter().map(update));
-        let writes = requests
-            .iter()
-            .zip(&due)
-            .map(|(request, &due)| self.write_due(request, due));
-        let answers = join_all(writes).await;
-
-        let mut saved = Vec::new();
-        for ((request, due), answer) in requests.iter().zip(due).zip(answers) {
+        let mut answers = Vec::new();
+        for request in requests {
             let kept = self.services.entry(request.config.key()).or_default();
-            if due.memory || due.history {
-                kept.memory_has_news |= answer.is_err();
-                kept.failure = answer.err();
+            kept.update(request, now);
+            if self.due_history.is_none() {
+                let history = kept.take_history(request, now);
+                self.due_history = history.map(|tiers| (request.config.address.clone(), tiers));
             }
-            saved.push(kept.failure.clone().map_or(Ok(()), Err));
+            answers.push(kept.failure.clone().map_or(Ok(()), Err));
         }
-        saved
+        answers
     }
 
     /// Returns the last weeks. The months before them are not kept.
