@@ -173,7 +173,12 @@ pub struct Processes {
 impl Processes {
     /// Returns the jobs that one task runs at once, if these processes are spread over so many `tasks`.
     pub fn task_concurrency(self, tasks: u32) -> u32 {
-        self.concurrency * (self.count / tasks.max(1)).max(1)
+        self.concurrency * self.per_task(tasks)
+    }
+
+    /// Returns the processes of one task, if these are spread over so many `tasks`.
+    pub fn per_task(self, tasks: u32) -> u32 {
+        (self.count / tasks.max(1)).max(1)
     }
 }
 

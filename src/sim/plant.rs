@@ -17,6 +17,8 @@ use crate::control::{Concurrency, Tasks};
 pub const STARTING_SURPLUS: f64 = 1.5;
 /// The seconds from the heartbeat that shows a task idle until the task gets `TERM`.
 const TIME_TO_TERM: f64 = 0.5;
+/// The seconds within which all of a task's processes have been heard when it is shown idle.
+const WATCH_TIME: f64 = 5.5;
 
 pub struct Plant<'a> {
     pub workers: Workers,
@@ -330,7 +332,9 @@ impl<'a> Plant<'a> {
         let Some(task) = self.tasks.choose_idle(self.now as f64) else {
             return false;
         };
-        let term_at = self.now as f64 + TIME_TO_TERM;
+        // The task's other processes were last heard half a watch ago, on average.
+        let unheard = (1.0 - 1.0 / f64::from(self.workers.processes)) * WATCH_TIME / 2.0;
+        let term_at = self.now as f64 + TIME_TO_TERM + unheard;
         self.serve(term_at);
         let cut = self.tasks.stop_chosen(task, term_at);
         self.cut_off(cut);

@@ -131,8 +131,8 @@ impl Plant<'_> {
                 timed: self.timed_by_reader(queue, done),
                 workers: WorkerReport {
                     processes: (tasks > 0).then_some(Processes {
-                        count: tasks,
-                        concurrency: self.tasks.concurrency,
+                        count: tasks * self.workers.processes,
+                        concurrency: self.tasks.concurrency / self.workers.processes,
                     }),
                     ..WorkerReport::default()
                 },

@@ -41,6 +41,8 @@ pub struct Workers {
     pub shield: Shield,
     /// If true, the tasks are pods, and the target can stop one that a heartbeat has just shown idle.
     pub stops_idle_task: bool,
+    /// The Sidekiq processes among which a task's workers are divided. Each has a heartbeat of its own.
+    pub processes: u32,
     /// The share of deliveries that fail, and stay in flight until the visibility timeout.
     pub failing: f64,
     /// The share of messages that fail every time.
@@ -119,6 +121,7 @@ impl Workers {
             hold: Hold::ByProtection,
             shield: Shield::None,
             stops_idle_task: false,
+            processes: 1,
             failing: 0.0,
             parked: Portion {
                 share: 0.0,

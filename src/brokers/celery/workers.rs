@@ -165,7 +165,7 @@ impl Workers {
         jobs
     }
 
-    /// Returns what is known of the workers on `hosts`, to be followed from heartbeat to heartbeat.
+    /// Returns the workers on `hosts`, to be followed from heartbeat to heartbeat.
     pub fn on_hosts(&self, hosts: &BTreeSet<String>, now: i64) -> WatchedHosts {
         let mut watched = WatchedHosts::default();
         if hide_jobs(self.all().filter(|worker| hosts.contains(&worker.host))) {
@@ -174,7 +174,7 @@ impl Workers {
         for (id, worker) in &self.0 {
             if hosts.contains(&worker.host) && worker.is_recent(now) {
                 let processes = watched.0.entry(worker.host.clone()).or_default();
-                processes.insert(id.clone(), worker.active);
+                processes.insert(id.clone(), false);
             }
         }
         watched
@@ -187,16 +187,16 @@ pub fn hide_jobs<'a>(mut workers: impl Iterator<Item = &'a Worker> + Clone) -> b
         && workers.any(|worker| worker.has_worked)
 }
 
-/// The running jobs of each process, by its host and then by its heartbeats' id.
+/// Whether a new heartbeat has shown a process with no job, by its host and then by its heartbeats' id.
 #[derive(Default)]
-pub struct WatchedHosts(HashMap<String, HashMap<String, f64>>);
+pub struct WatchedHosts(HashMap<String, HashMap<String, bool>>);
 
 impl WatchedHosts {
-    /// Takes in a heartbeat, and returns its host if that is watched and none of its processes has a job.
+    /// Takes in a heartbeat, and returns its host if that is watched and all its processes have now been shown idle.
     pub fn shown_idle_by(&mut self, heartbeat: Heartbeat) -> Option<String> {
         let processes = self.0.get_mut(&heartbeat.host)?;
-        processes.insert(heartbeat.id, heartbeat.active);
-        let is_idle = processes.values().all(|&jobs| jobs == 0.0);
+        processes.insert(heartbeat.id, heartbeat.active == 0.0);
+        let is_idle = processes.values().all(|&is_idle| is_idle);
         is_idle.then_some(heartbeat.host)
     }
 }

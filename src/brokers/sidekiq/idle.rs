@@ -27,6 +27,8 @@ pub struct Beating {
     key: String,
     host: String,
     last: Heartbeat,
+    /// True once a heartbeat has come, or the process has gone, since it was first read.
+    is_heard: bool,
 }
 
 #[derive(Default)]
@@ -53,6 +55,7 @@ async fn read_process(redis: &Link, key: String) -> Answer<Option<Beating>> {
     Ok(Some(Beating {
         host: host_in(&info),
         last: read_heartbeat(redis, &key).await?,
+        is_heard: false,
         key,
     }))
 }
@@ -87,7 +90,7 @@ pub fn worth_watching(mut processes: Vec<Beating>, hosts: &BTreeSet<String>) -> 
     processes
 }
 
-/// Returns the first host that a new heartbeat of these processes shows with no job, or `None` after `WATCH_TIME`.
+/// Returns the first host that new heartbeats of all its processes show with no job, or `None` after `WATCH_TIME`.
 pub async fn watch(redis: Link, mut processes: Vec<Beating>) -> Answer<Option<String>> {
     if processes.is_empty() {
         return Ok(None);
@@ -108,17 +111,22 @@ pub async fn watch(redis: Link, mut processes: Vec<Beating>) -> Answer<Option<St
     timeout(WATCH_TIME, until_idle).await.unwrap_or(Ok(None))
 }
 
-/// Takes in a reading of each process's heartbeat, and returns a host that a new one shows with no job.
+/// Takes in a reading of each process's heartbeat, and returns a host that a new one shows with no job. The host's other
+/// processes must have been heard during the watch too. Those that were started together beat within moments of each other.
 fn take_in(processes: &mut [Beating], heartbeats: Vec<Heartbeat>) -> Option<String> {
     let mut just_heard = Vec::new();
     for (process, heartbeat) in processes.iter_mut().zip(heartbeats) {
-        if heartbeat.sent_at.is_some() && heartbeat.sent_at != process.last.sent_at {
+        let is_new = heartbeat.sent_at != process.last.sent_at;
+        if is_new && heartbeat.sent_at.is_some() {
             just_heard.push(process.host.clone());
         }
+        process.is_heard |= is_new;
         process.last = heartbeat;
     }
-    let jobs = jobs_by_host(processes);
-    just_heard.into_iter().find(|host| jobs[host] == 0)
+    just_heard.into_iter().find(|host| {
+        let mut on_host = processes.iter().filter(|process| process.host == *host);
+        on_host.all(|process| process.is_heard && process.last.busy == 0)
+    })
 }
 
 #[test]
@@ -127,13 +135,15 @@ fn a_host_is_idle_only_at_a_new_heartbeat_and_with_no_job_in_any_process() {
         sent_at: Some(sent_at.into()),
         busy,
     };
-    let mut processes = [0, 1].map(|busy| Beating {
+    let mut processes = [0, 0].map(|busy| Beating {
         key: String::new(),
         host: "pod".into(),
         last: beat("1", busy),
+        is_heard: false,
     });
     let mut read = |heartbeats: [Heartbeat; 2]| take_in(&mut processes, heartbeats.into());
-    assert_eq!(read([beat("2", 0), beat("1", 1)]), None);
+    assert_eq!(read([beat("2", 0), beat("1", 0)]), None);
+    assert_eq!(read([beat("2", 0), beat("2", 1)]), None);
     assert_eq!(read([beat("2", 0), Heartbeat::default()]), None);
     assert_eq!(
         read([beat("0", 0), Heartbeat::default()]),

@@ -13,6 +13,8 @@ use crate::units::{DAY, MINUTE, Rate, Seconds, mean};
 
 /// The time from the heartbeat that shows a task idle until the task gets `TERM`.
 const TIME_TO_TERM: Seconds = Seconds(0.5);
+/// The mean age of the heartbeats of a task's other processes, which have all come within a watch of a few seconds.
+const HEARTBEAT_AGE: Seconds = Seconds(3.0);
 /// The chance that the platform stops another task than the chosen one.
 const WRONG_TASK_CHANCE: f64 = 1.0 / 300.0;
 /// The most tasks with a free worker that must stay beside the stopped one.
@@ -98,11 +100,19 @@ fn leaves_spare_tasks(request: &Request, work: &Work, rate: Rate) -> bool {
     tasks_with_room(request, work) > wanted
 }
 
+/// Returns the mean time before `TERM` in which a job can begin unseen. Where a task has several processes, only one of
+/// them has just been heard.
+fn unseen_time(request: &Request, work: &Work) -> Seconds {
+    let processes = work.reading.processes;
+    let per_task = processes.map_or(1, |processes| processes.per_task(request.tasks.running));
+    TIME_TO_TERM + HEARTBEAT_AGE * (1.0 - 1.0 / f64::from(per_task))
+}
+
 /// Returns the jobs that the stopped task is expected to have when it gets `TERM`.
 fn jobs_at_risk(request: &Request, work: &Work, rate: Rate) -> f64 {
     let workload = &work.workload;
     let running = f64::from(request.tasks.running);
-    let just_begun = rate * TIME_TO_TERM / tasks_with_room(request, work);
+    let just_begun = rate * unseen_time(request, work) / tasks_with_room(request, work);
     let on_another_task = workload.busy / (running - 1.0).max(1.0);
     just_begun.min(workload.concurrency.0) + WRONG_TASK_CHANCE * on_another_task
 }

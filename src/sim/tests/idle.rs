@@ -152,3 +152,28 @@ fn while_long_jobs_keep_coming_even_a_queue_that_shows_none_loses_only_idle_task
         );
     }
 }
+
+#[test]
+fn the_guard_reckons_with_the_older_heartbeats_of_a_pods_other_processes() {
+    let workers = Workers {
+        processes: 2,
+        ..pods(SourceModel::Sidekiq, 120.0, 2)
+    };
+    let mut reckoned = 0.0;
+    let mut cut = 0;
+    for seed in 1..=40 {
+        let (score, records) = play_rush("max_wait: 4m", workers, 20.0, seed);
+        cut += score.interrupted;
+        for record in &records {
+            if let Some(Reason::IdleTaskOnly { jobs_at_risk }) = record.reasons().last()
+                && record.action == Action::Changed
+            {
+                reckoned += jobs_at_risk;
+            }
+        }
+    }
+    assert!(
+        cut > 0 && (cut as f64) < reckoned,
+        "{cut} cut, {reckoned} reckoned"
+    );
+}
