@@ -128,6 +128,10 @@ fn keep_a_task_while_needed(observation: &Observation, workload: &Workload, dema
         }
         return;
     }
+    // A minimum keeps the last task anyway, and is then the true reason.
+    if observation.least_count > 0 {
+        return;
+    }
     let share = observation.outlook.waking_share;
     let idle_time = match rules.promise() {
         // A worker that deletes on receipt shows its job only when the counters come.
