@@ -47,12 +47,15 @@ impl Permissions {
     pub fn check(&self, namespace: &str, service: &ServiceConfig) -> Result<(), String> {
         match &service.source().kind {
             SourceKind::Sqs => {
-                let mut queues = service.queues.iter().chain(&service.dead_letter_queue);
-                match queues.find(|queue| !self.may_read(namespace, queue)) {
-                    Some(queue) => Err(format!(
-                        "spec.queue: namespace {namespace} may not read the SQS queue {queue}. Add spec.broker if the queue is \
-                         not in SQS, or have it added to the chart's allowQueues."
-                    )),
+                for queue in &service.queues {
+                    self.check_queue(namespace, queue).map_err(|refusal| {
+                        format!("spec.queue: {refusal} Add spec.broker if the queue is not in SQS.")
+                    })?;
+                }
+                match &service.dead_letter_queue {
+                    Some(queue) => self
+                        .check_queue(namespace, queue)
+                        .map_err(|refusal| format!("spec.deadLetterQueue: {refusal}")),
                     None => Ok(()),
                 }
             }
@@ -65,6 +68,19 @@ impl Permissions {
             }
             _ => Ok(()),
         }
+    }
+
+    fn check_queue(&self, namespace: &str, queue: &Queue) -> Result<(), String> {
+        if self.may_read(namespace, queue) {
+            return Ok(());
+        }
+        let name = match &queue.account {
+            Some(account) => format!("{account}/{queue}"),
+            None => queue.to_string(),
+        };
+        Err(format!(
+            "namespace {namespace} may not read the SQS queue {name}. Have it added to the chart's allowQueues."
+        ))
     }
 
     fn may_read(&self, namespace: &str, queue: &Queue) -> bool {
@@ -120,5 +136,16 @@ fn a_namespace_reads_only_the_queues_that_it_was_granted() {
             expected,
             "{namespace} {keys}"
         );
+    }
+    for (keys, part) in [
+        (
+            "queue: orders-eu, dead_letter_queue: dead".into(),
+            "spec.deadLetterQueue",
+        ),
+        (arn("2", "orders-eu"), "222222222222/orders-eu"),
+    ] {
+        let service = crate::config::testing::service(&keys);
+        let refusal = permissions.check("shop", &service).unwrap_err();
+        assert!(refusal.contains(part), "{refusal}");
     }
 }
