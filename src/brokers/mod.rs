@@ -8,6 +8,8 @@ mod bullmq;
 mod celery;
 mod client;
 mod cloudwatch;
+#[cfg(feature = "operator")]
+mod hosts;
 mod lengths;
 mod login;
 mod postgres;
@@ -19,7 +21,7 @@ mod sidekiq;
 mod tls;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -76,46 +78,6 @@ impl Broker<'_> {
         let client = Rc::new(Mutex::new(Client::new(self.config)?));
         clients.insert(self.config.clone(), client.clone());
         Ok(client)
-    }
-
-    /// Returns the running jobs of each host, as [`host_of`] names it. A host whose jobs are not known is absent.
-    ///
-    /// Sidekiq is read now. For Celery, the answer comes from the heartbeats that the last poll heard.
-    pub async fn jobs_by_host(&self, now: i64) -> Answer<BTreeMap<String, u32>> {
-        let client = self.client()?;
-        let mut client = client.lock().await;
-        let jobs = client
-            .poll(self.access, now, async |reader, poll| {
-                reader.jobs_by_host(poll).await
-            })
-            .await;
-        jobs.map_err(|failure| client.explain(failure))
-    }
-
-    /// Returns one of `hosts` at the moment at which a new heartbeat shows it with no job, or `None` after a few seconds.
-    ///
-    /// The client is free during the wait, so several services can wait on one broker at once.
-    pub async fn await_idle_host(
-        &self,
-        hosts: &BTreeSet<String>,
-        now: i64,
-    ) -> Answer<Option<String>> {
-        let client = self.client()?;
-        let watch = client
-            .lock()
-            .await
-            .poll(self.access, now, async |reader, poll| {
-                reader.watch_for_idle_host(poll, hosts).await
-            })
-            .await;
-        let host = match watch {
-            Ok(watch) => watch.await,
-            Err(failure) => Err(failure),
-        };
-        match host {
-            Ok(host) => Ok(host),
-            Err(failure) => Err(client.lock().await.explain(failure)),
-        }
     }
 
     /// Returns the names of some of the broker's queues, to offer in place of a name that matches none.

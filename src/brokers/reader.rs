@@ -1,11 +1,9 @@
 //! The trait that each kind of broker implements, and what a poll gives it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::LocalBoxFuture;
 use tokio::time::Instant;
 
 use super::access::Secrets;
@@ -18,9 +16,6 @@ pub const TIME_LIMIT: Duration = Duration::from_secs(4);
 
 /// The result of a poll, with an answer for each request. It fails as a whole only if the server cannot be used at all.
 pub type Answers = Answer<Vec<Answer<Samples>>>;
-
-/// A wait for a heartbeat that shows a host with no job. It has its own connection and its own time limit.
-pub type IdleWatch = LocalBoxFuture<'static, Answer<Option<String>>>;
 
 /// Reads one broker, and keeps what must be remembered between polls. A reader never changes a queue.
 #[async_trait(?Send)]
@@ -36,18 +31,10 @@ pub trait Reader {
         Ok(Vec::new())
     }
 
-    /// Returns the running jobs of each host whose workers show them.
-    async fn jobs_by_host(&mut self, _: &Poll<'_>) -> Answer<BTreeMap<String, u32>> {
-        Ok(BTreeMap::new())
-    }
-
-    /// Connects, and returns a watch for the first of `hosts` that a new heartbeat shows with no job.
-    async fn watch_for_idle_host(
-        &mut self,
-        _: &Poll<'_>,
-        _hosts: &BTreeSet<String>,
-    ) -> Answer<IdleWatch> {
-        Ok(Box::pin(async { Ok(None) }))
+    /// Returns this reader if its workers show which host has which job.
+    #[cfg(feature = "operator")]
+    fn hosts(&mut self) -> Option<&mut dyn super::hosts::ShowsHosts> {
+        None
     }
 
     /// Returns true if the broker may be polled only once a minute.

@@ -5,16 +5,17 @@
 
 mod bindings;
 mod held;
+#[cfg(feature = "operator")]
+mod idle;
 mod service;
 mod workers;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use async_trait::async_trait;
-use futures::StreamExt;
 use futures::future::{join_all, try_join_all};
 
-use super::reader::{Answers, IdleWatch, Poll, Reader};
+use super::reader::{Answers, Poll, Reader};
 use super::redis::{HeavyKeys, Link, Payloads, queue_label};
 use crate::config::Server;
 use crate::failure::Answer;
@@ -103,26 +104,9 @@ impl Reader for Celery {
         Ok(answers.collect())
     }
 
-    async fn jobs_by_host(&mut self, poll: &Poll<'_>) -> Answer<BTreeMap<String, u32>> {
-        Ok(self.workers.jobs_by_host(poll.now))
-    }
-
-    async fn watch_for_idle_host(
-        &mut self,
-        poll: &Poll<'_>,
-        hosts: &BTreeSet<String>,
-    ) -> Answer<IdleWatch> {
-        let redis = Link::open(&self.server, poll).await?;
-        let mut heartbeats = Box::pin(workers::subscribe(&redis, &self.prefix()).await?);
-        let mut watched = self.workers.on_hosts(hosts, poll.now);
-        Ok(Box::pin(async move {
-            while let Some(heartbeat) = heartbeats.next().await {
-                if let Some(host) = watched.shown_idle_by(heartbeat) {
-                    return Ok(Some(host));
-                }
-            }
-            Ok(None)
-        }))
+    #[cfg(feature = "operator")]
+    fn hosts(&mut self) -> Option<&mut dyn super::hosts::ShowsHosts> {
+        Some(self)
     }
 
     async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>> {

@@ -3,7 +3,7 @@
 //! A poll misses some heartbeats, so each worker is followed separately. A missed worker is not taken to have stopped,
 //! nor to have started afresh when it is heard again.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use base64::Engine;
@@ -24,14 +24,14 @@ pub const MAX_HEARTBEAT_AGE: i64 = 65;
 
 pub struct Heartbeat {
     /// The worker's name and its process id.
-    id: String,
-    host: String,
+    pub id: String,
+    pub host: String,
     /// The jobs that are running.
-    active: f64,
+    pub active: f64,
     /// The jobs that the worker has ever begun.
-    begun: f64,
+    pub begun: f64,
     /// When the heartbeat was sent, by the worker's clock.
-    sent_at: f64,
+    pub sent_at: f64,
 }
 
 /// Returns the heartbeats that arrive within `LISTEN_TIME`.
@@ -98,7 +98,7 @@ impl Worker {
         }
     }
 
-    fn is_recent(&self, now: i64) -> bool {
+    pub fn is_recent(&self, now: i64) -> bool {
         now - self.heard_at <= MAX_HEARTBEAT_AGE
     }
 
@@ -124,7 +124,7 @@ impl Worker {
 
 /// The workers that have been heard lately, by their heartbeats' id.
 #[derive(Default)]
-pub struct Workers(HashMap<String, Worker>);
+pub struct Workers(pub(super) HashMap<String, Worker>);
 
 impl Workers {
     /// Takes in the heartbeats of one poll, and forgets the workers that have long been silent.
@@ -153,82 +153,12 @@ impl Workers {
     pub fn all(&self) -> impl Iterator<Item = &Worker> + Clone {
         self.0.values()
     }
-
-    /// Returns the running jobs of each host at its workers' last heartbeats. A host whose workers hide them is absent.
-    pub fn jobs_by_host(&self, now: i64) -> BTreeMap<String, u32> {
-        let mut jobs = BTreeMap::<String, u32>::new();
-        for worker in self.all().filter(|worker| worker.is_recent(now)) {
-            let sum = jobs.entry(worker.host.clone()).or_default();
-            *sum = sum.saturating_add(worker.active as u32);
-        }
-        jobs.retain(|host, _| !hide_jobs(self.all().filter(|worker| worker.host == *host)));
-        jobs
-    }
-
-    /// Returns the workers on `hosts`, to be followed from heartbeat to heartbeat.
-    pub fn on_hosts(&self, hosts: &BTreeSet<String>, now: i64) -> WatchedHosts {
-        let mut watched = WatchedHosts::default();
-        if hide_jobs(self.all().filter(|worker| hosts.contains(&worker.host))) {
-            return watched;
-        }
-        for (id, worker) in &self.0 {
-            if hosts.contains(&worker.host) && worker.is_recent(now) {
-                let processes = watched.0.entry(worker.host.clone()).or_default();
-                processes.insert(id.clone(), false);
-            }
-        }
-        watched
-    }
 }
 
 /// Returns true if these workers begin jobs but have never reported one as running, as with the solo pool.
 pub fn hide_jobs<'a>(mut workers: impl Iterator<Item = &'a Worker> + Clone) -> bool {
     workers.clone().all(|worker| worker.most_active == 0.0)
         && workers.any(|worker| worker.has_worked)
-}
-
-/// Whether a new heartbeat has shown a process with no job, by its host and then by its heartbeats' id.
-#[derive(Default)]
-pub struct WatchedHosts(HashMap<String, HashMap<String, bool>>);
-
-impl WatchedHosts {
-    /// Takes in a heartbeat, and returns its host if that is watched and all its processes have now been shown idle.
-    pub fn shown_idle_by(&mut self, heartbeat: Heartbeat) -> Option<String> {
-        let processes = self.0.get_mut(&heartbeat.host)?;
-        processes.insert(heartbeat.id, heartbeat.active == 0.0);
-        let is_idle = processes.values().all(|&is_idle| is_idle);
-        is_idle.then_some(heartbeat.host)
-    }
-}
-
-#[test]
-fn a_host_is_idle_only_if_no_process_has_a_job_and_its_workers_show_their_jobs() {
-    let beat = |host: &str, process: u32, active, begun| Heartbeat {
-        id: format!("{host}/{process}"),
-        host: host.into(),
-        active,
-        begun,
-        sent_at: 0.0,
-    };
-    let mut workers = Workers::default();
-    workers.update(vec![beat("solo", 1, 0.0, 1.0)], 0);
-    let heard = vec![
-        beat("solo", 1, 0.0, 2.0),
-        beat("pod", 1, 2.0, 5.0),
-        beat("pod", 2, 1.0, 5.0),
-    ];
-    workers.update(heard, 5);
-    assert_eq!(workers.jobs_by_host(5), [("pod".into(), 3)].into());
-
-    let mut watched = workers.on_hosts(&["pod".into()].into(), 5);
-    assert_eq!(watched.shown_idle_by(beat("other", 1, 0.0, 5.0)), None);
-    assert_eq!(watched.shown_idle_by(beat("pod", 1, 0.0, 5.0)), None);
-    assert_eq!(
-        watched.shown_idle_by(beat("pod", 2, 0.0, 5.0)),
-        Some("pod".into())
-    );
-    let mut watched = workers.on_hosts(&["solo".into()].into(), 5);
-    assert_eq!(watched.shown_idle_by(beat("solo", 1, 0.0, 2.0)), None);
 }
 
 #[test]

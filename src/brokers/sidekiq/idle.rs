@@ -5,13 +5,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::future::try_join_all;
 use redis::cmd;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
+use super::Sidekiq;
 use super::keys::Keys;
 use super::processes::{host_in, names};
+use crate::brokers::hosts::{IdleWatch, ShowsHosts};
+use crate::brokers::reader::Poll;
 use crate::brokers::redis::Link;
 use crate::failure::Answer;
 
@@ -23,7 +27,7 @@ const PAUSE_PER_PROCESS: Duration = Duration::from_millis(2);
 const MAX_WATCHED_HOSTS: usize = 32;
 
 /// A live process, with its last heartbeat.
-pub struct Beating {
+struct Beating {
     key: String,
     host: String,
     last: Heartbeat,
@@ -38,8 +42,28 @@ struct Heartbeat {
     busy: u32,
 }
 
+#[async_trait(?Send)]
+impl ShowsHosts for Sidekiq {
+    async fn jobs_by_host(&mut self, poll: &Poll<'_>) -> Answer<BTreeMap<String, u32>> {
+        let redis = &Link::open(&self.server, poll).await?;
+        let keys = &Keys::new(redis, &self.heavy_keys, self.prefix(), poll.now);
+        Ok(jobs_by_host(&read_all(keys).await?))
+    }
+
+    async fn watch_for_idle_host(
+        &mut self,
+        poll: &Poll<'_>,
+        hosts: &BTreeSet<String>,
+    ) -> Answer<IdleWatch> {
+        let redis = Link::open(&self.server, poll).await?;
+        let keys = Keys::new(&redis, &self.heavy_keys, self.prefix(), poll.now);
+        let processes = worth_watching(read_all(&keys).await?, hosts);
+        Ok(Box::pin(watch(redis, processes)))
+    }
+}
+
 /// Reads the host and the last heartbeat of each live process.
-pub async fn read_all(keys: &Keys<'_>) -> Answer<Vec<Beating>> {
+async fn read_all(keys: &Keys<'_>) -> Answer<Vec<Beating>> {
     let names = names(keys).await?;
     let reads = names
         .iter()
@@ -71,7 +95,7 @@ async fn read_heartbeat(redis: &Link, key: &str) -> Answer<Heartbeat> {
 }
 
 /// Adds up the running jobs of each host's processes.
-pub fn jobs_by_host(processes: &[Beating]) -> BTreeMap<String, u32> {
+fn jobs_by_host(processes: &[Beating]) -> BTreeMap<String, u32> {
     let mut jobs = BTreeMap::<String, u32>::new();
     for process in processes {
         let sum = jobs.entry(process.host.clone()).or_default();
@@ -81,7 +105,7 @@ pub fn jobs_by_host(processes: &[Beating]) -> BTreeMap<String, u32> {
 }
 
 /// Returns the processes of those `hosts` that had fewest jobs, and so are likeliest to be shown idle.
-pub fn worth_watching(mut processes: Vec<Beating>, hosts: &BTreeSet<String>) -> Vec<Beating> {
+fn worth_watching(mut processes: Vec<Beating>, hosts: &BTreeSet<String>) -> Vec<Beating> {
     processes.retain(|process| hosts.contains(&process.host));
     let mut ranked = Vec::from_iter(jobs_by_host(&processes));
     ranked.sort_by_key(|&(_, jobs)| jobs);
@@ -91,7 +115,7 @@ pub fn worth_watching(mut processes: Vec<Beating>, hosts: &BTreeSet<String>) -> 
 }
 
 /// Returns the first host that new heartbeats of all its processes show with no job, or `None` after `WATCH_TIME`.
-pub async fn watch(redis: Link, mut processes: Vec<Beating>) -> Answer<Option<String>> {
+async fn watch(redis: Link, mut processes: Vec<Beating>) -> Answer<Option<String>> {
     if processes.is_empty() {
         return Ok(None);
     }

@@ -5,19 +5,20 @@
 
 mod capsules;
 mod due;
+#[cfg(feature = "operator")]
 mod idle;
 mod keys;
 mod processes;
 mod service;
 mod timings;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 use futures::future::{join_all, try_join_all, try_join3};
 use redis::cmd;
 
-use super::reader::{Answers, IdleWatch, Poll, Reader, Worker};
+use super::reader::{Answers, Poll, Reader, Worker};
 use super::redis::{HeavyKeys, Link, Search, queue_label};
 use crate::config::Server;
 use crate::control::{Figure, Presence, Sample};
@@ -123,21 +124,9 @@ impl Reader for Sidekiq {
         Ok(workers.collect())
     }
 
-    async fn jobs_by_host(&mut self, poll: &Poll<'_>) -> Answer<BTreeMap<String, u32>> {
-        let redis = &Link::open(&self.server, poll).await?;
-        let keys = &Keys::new(redis, &self.heavy_keys, self.prefix(), poll.now);
-        Ok(idle::jobs_by_host(&idle::read_all(keys).await?))
-    }
-
-    async fn watch_for_idle_host(
-        &mut self,
-        poll: &Poll<'_>,
-        hosts: &BTreeSet<String>,
-    ) -> Answer<IdleWatch> {
-        let redis = Link::open(&self.server, poll).await?;
-        let keys = Keys::new(&redis, &self.heavy_keys, self.prefix(), poll.now);
-        let processes = idle::worth_watching(idle::read_all(&keys).await?, hosts);
-        Ok(Box::pin(idle::watch(redis, processes)))
+    #[cfg(feature = "operator")]
+    fn hosts(&mut self) -> Option<&mut dyn super::hosts::ShowsHosts> {
+        Some(self)
     }
 
     async fn known_queues(&mut self, poll: &Poll<'_>) -> Answer<Vec<String>> {
