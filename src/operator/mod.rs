@@ -26,6 +26,7 @@ mod table;
 mod target;
 mod words;
 
+use std::io::Write;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
@@ -69,7 +70,7 @@ struct Args {
 /// Runs the command in the process's arguments.
 pub async fn run_operator() -> anyhow::Result<()> {
     match Command::parse() {
-        Command::Crd => println!("{:#}", crd::definition()),
+        Command::Crd => writeln!(std::io::stdout(), "{:#}", crd::definition())?,
         Command::Run(args) => LocalSet::new().run_until(run(args)).await?,
     }
     Ok(())
