@@ -7,7 +7,7 @@ use super::words::{BROKER_KEYS, ENTRY_KEYS, QUEUE_KEYS, SCHEDULE_KEYS, field, wi
 use crate::config::{Address, Author, Config, Document, ServiceConfig, Workload, unknown_key};
 
 const LONGEST_NAME: usize = 253;
-/// The guards that need nothing to protect a pod from a scale-in, which nothing does.
+/// The guards that work on pods. The others need a task to be protected from a scale-in, and no pod can be.
 const GUARDS: [&str; 4] = ["auto", "in_flight", "idle", "none"];
 
 /// Returns the service that the spec of the resource `name` describes, or an error that names the field.

@@ -114,8 +114,8 @@ fn measure(observation: &Observation, minutes: &[CountedMinute]) -> Option<Secon
     Some(cost_of(observation, seconds, total.jobs() + filled_in))
 }
 
-/// Returns the oldest cost since the moment `since`. In a service's first hour, that one is a guess from the first
-/// jobs, so the source's own guess takes its place, which has seen more jobs by now.
+/// Returns the oldest cost since the moment `since`. A new service's oldest cost rests on its first few jobs, so there
+/// it returns the source's present guess instead, if the source has one.
 fn earlier_cost(observation: &Observation, since: i64) -> Option<Seconds> {
     let points = &observation.memory.points;
     let mut since_bottleneck = points.iter().filter(|point| point.at >= since);
