@@ -58,6 +58,13 @@ impl Cluster {
             && self.rivals.iter().all(|(_, table)| table.is_current())
     }
 
+    /// Returns a resource as it is now, unless it has been deleted.
+    pub fn current(&self, resource: &Resource) -> Option<Rc<Resource>> {
+        let rows = self.resources.rows();
+        let current = rows.get(&resource.namespace)?.get(&resource.name)?;
+        (current.uid == resource.uid && !current.is_deleted).then(|| current.clone())
+    }
+
     /// Returns the pods of a Deployment or a StatefulSet. They are found by their owner, since labels may overlap.
     pub fn pods_of(&self, workload: &Workload) -> Answer<Vec<Pod>> {
         let owner = format!("{}/{}", workload.kind, workload.name);

@@ -1,6 +1,7 @@
 //! Telling a ReplicaSet which pods to remove first, by lowering their deletion cost just before a scale-in.
 //!
-//! Only the chosen pods are marked, so the marks go with them. A mark that is left over is taken back.
+//! Only the chosen pods are marked, so the marks go with them. A mark that is left over is taken back before the next tick, or
+//! as the process ends.
 
 use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};

@@ -99,12 +99,12 @@ impl Group {
         // Groups that begin together are spread over a tick.
         let offset = (RandomState::new().hash_one(()) % TICK_MILLISECONDS as u64) as i64;
         let mut due = Timestamp::now().as_millisecond() + offset;
-        let mut previous = Members::new();
+        let mut ticked = Members::new();
         loop {
             let pause = (due - Timestamp::now().as_millisecond()).clamp(0, TICK_MILLISECONDS);
             tokio::select! {
                 () = sleep(Duration::from_millis(pause as u64)) => {}
-                () = self.context.stopped() => return self.store.flush().await,
+                () = self.context.stopped() => break,
             }
             // A tick that begins a little late keeps its time, or the next would pass for the same one delivered twice.
             let now = Timestamp::now().as_millisecond();
@@ -112,7 +112,7 @@ impl Group {
             due = time + TICK_MILLISECONDS;
 
             let current = members.borrow().clone();
-            self.tidy(&previous).await;
+            self.tidy(&ticked).await;
             if current.is_empty() {
                 return;
             }
@@ -122,15 +122,17 @@ impl Group {
                 context.stopped().await;
                 sleep(TIME_TO_FINISH).await;
             };
+            ticked = current;
             tokio::select! {
-                () = self.tick(&current, time.div_euclid(1000)) => {}
-                () = out_of_time => return self.store.flush().await,
+                () = self.tick(&ticked, time.div_euclid(1000)) => {}
+                () = out_of_time => break,
             }
-            previous = current;
         }
+        join(self.store.flush(), self.tidy(&ticked)).await;
     }
 
-    /// Takes back the deletion costs that the last tick left, also for a resource that has gone since.
+    /// Takes back the deletion costs that the last tick left, also for a resource that has gone since. A dry run leaves
+    /// none, and those on its target may be another resource's.
     async fn tidy(&self, members: &Members) {
         if self.key.source.shows_jobs_by_host() {
             let target = ClusterTarget {
@@ -139,7 +141,10 @@ impl Group {
                 members,
                 broker: None,
             };
-            join_all(members.keys().map(|address| target.tidy(address))).await;
+            let live = members
+                .iter()
+                .filter(|(_, resource)| resource.claim.is_some());
+            join_all(live.map(|(address, _)| target.tidy(address))).await;
         }
     }
 
@@ -204,13 +209,7 @@ impl Group {
             });
             let (late, done) = counted.advance(record, memories);
             // A resource that was deleted during this tick must not get its metrics back.
-            if context
-                .cluster
-                .resources
-                .rows()
-                .get(&resource.namespace)
-                .is_some_and(|rows| rows.contains_key(&resource.name))
-            {
+            if context.cluster.current(resource).is_some() {
                 context
                     .metrics
                     .set(&labels(resource), status.is_ready(), Some(record));

@@ -10,7 +10,7 @@ use super::workload::WorkloadState;
 use super::{ClusterTarget, workload_at};
 use crate::brokers::Broker;
 use crate::config::{Address, Workload};
-use crate::failure::Answer;
+use crate::failure::{Answer, Failure};
 use crate::operator::deletion_cost;
 use crate::operator::pod::Pod;
 
@@ -42,8 +42,8 @@ impl ClusterTarget<'_> {
         self.mark(address, chosen, &found, COSTS_SETTLE).await
     }
 
-    /// Returns true at a moment at which lowering the count `from` by one takes a pod with no job, or false if there was
-    /// none within a few seconds.
+    /// Marks a pod, and returns true at a moment at which lowering the count `from` by one takes a pod with no job. Returns
+    /// false if there was no such moment within a few seconds. A mark then stays until the group tidies up.
     pub(super) async fn arrange_idle_stop(&self, address: &Address, from: u32) -> Answer<bool> {
         let found = self.find(address).await?;
         let wanted = found.wanted().count() as u32;
@@ -55,20 +55,67 @@ impl ClusterTarget<'_> {
         let Some(broker) = self.broker.filter(|_| wanted == from) else {
             return Ok(false);
         };
+        match self
+            .mark_idle_pod(address, broker, &candidates, &found)
+            .await?
+        {
+            Some(pod) => self.is_still_to_go(address, pod).await,
+            None => Ok(false),
+        }
+    }
+
+    /// Returns one of the `candidates` at a moment at which it is marked and has no job.
+    async fn mark_idle_pod<'a>(
+        &self,
+        address: &Address,
+        broker: &Broker<'_>,
+        candidates: &[&'a Pod],
+        found: &WorkloadState,
+    ) -> Answer<Option<&'a Pod>> {
+        let jobs = broker.jobs_by_host(Timestamp::now().as_second()).await?;
+        let has_crashed = |pod: &&&Pod| pod.complaint.is_some() && jobs_of(pod, &jobs).is_none();
+        if let Some(&pod) = candidates.iter().find(has_crashed) {
+            self.mark(address, &[pod], found, COSTS_SETTLE).await?;
+            return Ok(Some(pod));
+        }
+        let is_matched = |pod: &Pod| jobs_of(pod, &jobs).is_some();
+        if !found.wanted().any(is_matched) && jobs.values().any(|&jobs| jobs > 0) {
+            return Err(Failure::other(
+                "cannot choose an idle pod, since no worker gives the name of one as its host; \
+                 leave Sidekiq's DYNO unset, and keep the host in Celery's -n",
+            ));
+        }
 
         // A pod that was idle at its last heartbeat is marked before its next. Only the count's write then lies between
         // that heartbeat and `TERM`, which leaves the least time for a job to begin.
-        let jobs = broker.jobs_by_host(Timestamp::now().as_second()).await?;
         if let Some(&pod) = candidates.iter().find(|pod| jobs_of(pod, &jobs) == Some(0)) {
-            self.mark(address, &[pod], &found, COSTS_SETTLE).await?;
-            return Ok(await_idle_pod(broker, &[pod]).await?.is_some());
+            self.mark(address, &[pod], found, COSTS_SETTLE).await?;
+            return await_idle_pod(broker, &[pod]).await;
         }
-        let Some(pod) = await_idle_pod(broker, &candidates).await? else {
+        let idle = await_idle_pod(broker, candidates).await?;
+        if let Some(pod) = idle {
+            self.mark(address, &[pod], found, IDLE_COST_SETTLES).await?;
+        }
+        Ok(idle)
+    }
+
+    /// Returns false if, during the wait for a heartbeat, the resource was changed, paused or deleted, or another pod
+    /// has come to be the next to go.
+    async fn is_still_to_go(&self, address: &Address, chosen: &Pod) -> Answer<bool> {
+        let resource = &self.members[address];
+        let is_unchanged = self.context.cluster.current(resource).is_some_and(|now| {
+            now.generation == resource.generation && now.overrides == resource.overrides
+        });
+        let found = self.find(address).await?;
+        let candidates = next_to_go(workload_at(address)?, &found);
+        let cost = |pod: &Pod| pod.deletion_cost.unwrap_or(0);
+        let Some(pod) = candidates.iter().find(|pod| pod.name == chosen.name) else {
             return Ok(false);
         };
-        self.mark(address, &[pod], &found, IDLE_COST_SETTLES)
-            .await?;
-        Ok(true)
+        let is_cheapest = candidates
+            .iter()
+            .all(|other| other.name == pod.name || cost(other) > cost(pod));
+        Ok(is_unchanged && is_cheapest)
     }
 
     /// Makes the `chosen` pods the first to go, and gives their controller `time` to see that. A StatefulSet's need no mark.

@@ -32,6 +32,8 @@ const PARALLEL_CASES: &[ParallelCase] = &[
     ("zero", scaling::a_backlog_scales_out_from_zero),
     ("kinds", scaling::other_kinds_of_workload_are_scaled),
     ("idle", scaling::a_scale_in_takes_an_idle_pod),
+    ("crashed", scaling::a_crashed_pod_goes_without_a_heartbeat),
+    ("marks", scaling::only_a_live_resource_takes_a_mark_back),
     ("dry-run", scaling::a_dry_run_only_proposes),
     ("explain", scaling::explain_replays_the_log),
     ("metrics", scaling::metrics_show_the_count_and_the_wait),

@@ -113,6 +113,53 @@ pub fn a_scale_in_takes_an_idle_pod(site: &Site, namespace: &Namespace) {
     wait_for(|| namespace.list(POD), |pods| pods.iter().all(is_unmarked));
 }
 
+/// No worker runs in these pods, so no heartbeat can show one idle.
+pub fn a_crashed_pod_goes_without_a_heartbeat(_: &Site, namespace: &Namespace) {
+    let broker = Broker::start();
+    broker.send(WORKER, 0);
+    namespace.add_workload(DEPLOYMENT, WORKER, 3);
+    let spec = json!({
+        "broker": broker.spec(), "queue": WORKER, "maxReplicas": 3,
+        "policy": "backlog", "backlogPerTask": BACKLOG_PER_POD, "scaleInCooldown": "0s",
+    });
+    namespace.add_scaler(WORKER, spec);
+    let reason = || namespace.status(WORKER)["reason"].to_string();
+    wait_for(reason, |reason| reason.contains("only an idle pod"));
+    assert_eq!(namespace.replicas(WORKER), 3);
+
+    let crashed = namespace.list(POD).remove(0);
+    let mut status = ready_status(&crashed, Timestamp::now());
+    status["conditions"] = json!([{ "type": "Ready", "status": "False" }]);
+    status["containerStatuses"][0]["state"] =
+        json!({ "waiting": { "reason": "CrashLoopBackOff", "message": "back-off 5m0s" } });
+    let path = format!("{}/status", name_of(&crashed));
+    namespace.patch(POD, &path, json!({ "status": status }));
+    let pods = wait_for(|| namespace.list(POD), |pods| pods.len() == 2);
+    assert!(pods.iter().all(|pod| name_of(pod) != name_of(&crashed)));
+}
+
+pub fn only_a_live_resource_takes_a_mark_back(_: &Site, namespace: &Namespace) {
+    let broker = Broker::start();
+    broker.send(WORKER, BACKLOG_PER_POD);
+    namespace.add_workload(DEPLOYMENT, WORKER, 1);
+    let pod = wait_for(|| namespace.list(POD), |pods| pods.len() == 1).remove(0);
+    let mark = json!({ "controller.kubernetes.io/pod-deletion-cost": "-100", "headroom.internal/chosen": "" });
+    namespace.patch(
+        POD,
+        name_of(&pod),
+        json!({ "metadata": { "annotations": mark } }),
+    );
+    let annotations = || namespace.get(POD, name_of(&pod))["metadata"]["annotations"].take();
+
+    let mut spec = backlog_spec(broker.spec(), WORKER);
+    spec["dryRun"] = true.into();
+    namespace.add_scaler(WORKER, spec);
+    namespace.wait_for_condition(WORKER, "Ready", "True");
+    throughout(2, || assert_eq!(annotations(), mark));
+    namespace.patch(SCALER, WORKER, json!({ "spec": { "dryRun": false } }));
+    wait_for(annotations, Value::is_null);
+}
+
 fn name_of(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }
