@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::StreamExt;
 
 use super::Celery;
-use super::workers::{self, Heartbeat, Workers, hide_jobs};
+use super::workers::{self, Heartbeat, MAX_HEARTBEAT_AGE, Worker, Workers, hide_jobs};
 use crate::brokers::hosts::{IdleWatch, ShowsHosts};
 use crate::brokers::reader::Poll;
 use crate::brokers::redis::Link;
@@ -34,6 +34,12 @@ impl ShowsHosts for Celery {
             }
             Ok(None)
         }))
+    }
+}
+
+impl Worker {
+    fn is_recent(&self, now: i64) -> bool {
+        now - self.heard_at <= MAX_HEARTBEAT_AGE
     }
 }
 

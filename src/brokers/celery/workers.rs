@@ -98,10 +98,6 @@ impl Worker {
         }
     }
 
-    pub fn is_recent(&self, now: i64) -> bool {
-        now - self.heard_at <= MAX_HEARTBEAT_AGE
-    }
-
     fn jobs_done(&self) -> f64 {
         self.begun - self.active
     }
