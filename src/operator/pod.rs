@@ -30,6 +30,8 @@ pub struct Pod {
     pub ready_since: Option<i64>,
     /// Its containers have been started, so it may have jobs.
     pub has_started: bool,
+    /// All its containers wait to be started again, as in a crash loop.
+    pub is_down: bool,
     pub is_terminating: bool,
     /// It has ended for good, as an evicted pod has.
     pub has_ended: bool,
@@ -98,6 +100,14 @@ impl Status {
             .find(|condition| condition.r#type == kind && condition.status == status)
     }
 
+    fn is_down(&self) -> bool {
+        let containers = &self.container_statuses;
+        !containers.is_empty()
+            && containers
+                .iter()
+                .all(|container| container.state.waiting.is_some())
+    }
+
     fn complaint(&self) -> Option<String> {
         if let Some(unscheduled) = self.condition("PodScheduled", "False") {
             return Some(format!("The scheduler says: {}", unscheduled.message));
@@ -160,6 +170,7 @@ impl Row for Pod {
                     .map_or(created, Timestamp::as_second)
             }),
             has_started: status.phase == "Running",
+            is_down: status.is_down(),
             is_terminating: object.metadata.deletion_timestamp.is_some(),
             has_ended: ["Failed", "Succeeded"].contains(&status.phase.as_str()),
             complaint: status.complaint(),
