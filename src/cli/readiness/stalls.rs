@@ -106,7 +106,7 @@ fn minutes_without_jobs(minutes: &[RecordedMinute], least: usize) -> Vec<bool> {
 /// Returns, for each minute, the minutes since the other scaler last owed task-time against the replay.
 ///
 /// A scaler that runs too few tasks leaves a backlog, which explains late messages until it has made up for them. The
-/// backlog that the stretch began with is owed too.
+/// backlog that the stretch began with is owed too. Tasks that only the replay's guard kept are not, since they did no work.
 fn minutes_supplied(replay: &Replay, rerun: &Rerun, concurrency: u32) -> Vec<usize> {
     let minutes = replay.minutes();
     let backlog = minutes
@@ -116,7 +116,7 @@ fn minutes_supplied(replay: &Replay, rerun: &Rerun, concurrency: u32) -> Vec<usi
     let mut owed = backlog * (replay.workers.service_time / MINUTE) / f64::from(concurrency);
     let mut supplied_for = vec![0; minutes.len()];
     let mut run = 0;
-    for (index, (minute, &replayed)) in minutes.iter().zip(&rerun.tasks).enumerate() {
+    for (index, (minute, &replayed)) in minutes.iter().zip(&rerun.unguarded_tasks).enumerate() {
         if let Some(tasks) = minute.tasks {
             owed = (owed + f64::from(replayed) - tasks).max(0.0);
         }
