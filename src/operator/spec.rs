@@ -15,7 +15,8 @@ pub fn read(namespace: &str, name: &str, spec: &Value) -> Result<ServiceConfig, 
     let mut entry = to_keys(spec, "spec", &ENTRY_KEYS, &["scaleTargetRef", "broker"])?;
     let workload = workload(namespace, name, &spec["scaleTargetRef"])?;
     let guard = &spec["scaleInGuard"];
-    if !guard.is_null() && !GUARDS.iter().any(|name| guard == name) {
+    let given = guard.as_str().unwrap_or_default();
+    if !guard.is_null() && !GUARDS.iter().any(|name| name.eq_ignore_ascii_case(given)) {
         let names = GUARDS.join(", ");
         return Err(format!("spec.scaleInGuard: write one of {names}"));
     }
@@ -318,5 +319,14 @@ mod tests {
         ] {
             assert_eq!(with_namespace("shop", text), None);
         }
+    }
+
+    #[test]
+    fn a_guard_is_read_in_any_case_as_in_an_entry() {
+        let spec = json!({
+            "scaleTargetRef": { "name": "worker" }, "queue": "jobs", "maxReplicas": 5, "scaleInGuard": "None",
+        });
+        let service = read("shop", "worker", &spec).unwrap();
+        assert_eq!(service.rules.guard, crate::control::Guard::None);
     }
 }
